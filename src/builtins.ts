@@ -1,0 +1,9 @@
+import { code } from './steps/code.js';
+import { load } from './steps/load.js';
+import { read } from './steps/read.js';
+import { rename } from './steps/rename.js';
+import { sql } from './steps/sql.js';
+import { write } from './steps/write.js';
+
+/** The one list of step kinds, handed to whatever reads or runs a project. */
+export const kinds = [read, sql, rename, code, load, write] as const;

@@ -1,0 +1,29 @@
+import { Command } from 'commander';
+import { kinds } from '../../builtins.js';
+import { projectDirectory } from '../../project/locate.js';
+import { pipelineOfRun } from '../../project/resume.js';
+import { checkRetryable } from '../../run/runner.js';
+import { RunStore } from '../../run/store.js';
+import { runAndReport } from '../execute.js';
+import { type ProjectFlags, projectFlag, type RunFlags, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
+
+export const command = withRunFlags(new Command('retry'))
+  .description('go on with a run that did not finish, reusing the steps that did')
+  .argument('[run]', 'its id, or the end of it (default: the last run)')
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .option('--force', 'go past a safety stop')
+  .action(async (id: string | undefined, flags: RunFlags & ProjectFlags & { project?: string }) => {
+    const directory = projectDirectory(flags.project);
+    const store = new RunStore(directory);
+    const run = store.find(id);
+    checkRetryable(store, run);
+    const pipeline = await pipelineOfRun(run, directory, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const settings = {
+      ...run.settings,
+      strict: flags.strict ?? run.settings.strict,
+      force: flags.force ?? run.settings.force,
+    };
+    await runAndReport(pipeline, flags, { resume: { ...run, settings } });
+  });

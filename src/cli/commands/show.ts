@@ -1,0 +1,36 @@
+import { Command, Option } from 'commander';
+import { kinds } from '../../builtins.js';
+import { jsonLinesSql } from '../../engine/json/output.js';
+import { namesOf } from '../../engine/relation.js';
+import { readTexts } from '../../engine/rows.js';
+import { typeLabel } from '../../engine/types.js';
+import { parseInputName } from '../../project/link.js';
+import { loadProject } from '../../project/load.js';
+import { previewStep } from '../../run/preview.js';
+import { entriesOf } from '../../run/step.js';
+import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags.js';
+import { printRows, ROW_FORMATS, type RowFormat } from '../rows.js';
+import { paint, printable, say } from '../terminal.js';
+
+export const command = withEngineFlags(new Command('show'))
+  .description("print a step's first rows, without writing anything")
+  .argument('<step>', 'a step, or step.output')
+  .option('--limit <n>', 'how many rows', wholeNumber, 20)
+  .addOption(new Option('--format <format>', 'how to print them').choices(ROW_FORMATS).default('table'))
+  .addOption(new Option('--json', 'the same as --format jsonl').implies({ format: 'jsonl' }))
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (step: string, flags: ProjectFlags & { project?: string; limit: number; format: RowFormat }) => {
+    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    for (const [name, { sql, columns }] of entriesOf(await previewStep(pipeline, parseInputName(step)))) {
+      const types = columns.map((column) => `${column.name} ${typeLabel(column.type)}`).join(', ');
+      if (flags.format === 'table')
+        say(paint('dim', printable(`${name === undefined ? step : `${step}.${name}`}: ${types}`)));
+      await printRows(
+        namesOf(columns),
+        readTexts(await jsonLinesSql(`select * from (${sql}) limit ${flags.limit}`)),
+        flags.format,
+      );
+    }
+  });

@@ -1,0 +1,61 @@
+import { shownPath } from '../connectors/files/source.js';
+import { scratchPath } from '../engine/scratch.js';
+import { withoutSecrets } from '../engine/secrets.js';
+import { compileProject, draftOf, type Overrides } from '../project/compile.js';
+import type { Pipeline } from '../run/pipeline.js';
+import { exitCodeOf, type RunRecord } from '../run/record.js';
+import { executePipeline, type RunRequest } from '../run/runner.js';
+import type { StepKind } from '../run/step.js';
+import { RunStore } from '../run/store.js';
+import type { RunFlags } from './flags.js';
+import { startProgress } from './progress.js';
+import { summarize } from './summary.js';
+import { printJson, say } from './terminal.js';
+
+/** Runs a pipeline for a command: progress while it goes, a summary at the end, and the exit code. */
+export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request: RunRequest = {}): Promise<RunRecord> {
+  const { strict, force, fullRefresh } = flags;
+  const store = request.store ?? new RunStore(pipeline.directory);
+  const writesStdout = [...pipeline.steps.values()].some(
+    ({ options }) => (options as { write?: string }).write === '-',
+  );
+  const progress = await startProgress({ showsTasks: pipeline.source.file !== undefined, writesStdout });
+  const settings = { strict, force, fullRefresh, ...request.settings };
+  const record = await executePipeline(pipeline, { ...request, store, settings, onEvent: progress.onEvent }).finally(
+    progress.stop,
+  );
+
+  process.exitCode = exitCodeOf(record);
+  if (flags.json && !writesStdout) await printJson(record);
+  else say(await summarize(record, store.folder(record.id)));
+  const hasProgress = Object.values(record.steps).some(({ status }) => status === 'done' || status === 'reused');
+  if (record.status !== 'done' && hasProgress && !request.store && !flags.json) {
+    const folder = shownPath(pipeline.directory);
+    say(`go on from here with: rowsmith retry${folder === '.' ? '' : ` --project ${folder}`}`);
+  }
+  return record;
+}
+
+export interface OneShot extends Overrides {
+  /** Names the job in `rowsmith runs`. A later run of the same name supersedes an earlier one. */
+  name: string;
+  /** Step definitions, with camelCase keys. */
+  steps: Record<string, object>;
+  kinds: readonly StepKind[];
+  /** False for a job with nothing to retry or reject, which then leaves no `.rowsmith` folder. */
+  isRecorded?: boolean;
+  /** Whether the same command, typed again after a kill, means the same rows. */
+  resumeIfKilled?: boolean;
+}
+
+/** A one-shot command is a small pipeline, handed to the same runner. */
+export async function runOneShot(
+  { name, steps, kinds, isRecorded = true, resumeIfKilled, ...overrides }: OneShot,
+  flags: RunFlags,
+): Promise<RunRecord> {
+  // JSON leaves out the flags that were not given.
+  const definition: unknown = JSON.parse(JSON.stringify({ name, steps }));
+  const pipeline = await compileProject(draftOf(definition, process.cwd()), kinds, overrides);
+  pipeline.source.definition = withoutSecrets(definition);
+  return runAndReport(pipeline, flags, { resumeIfKilled, store: isRecorded ? undefined : new RunStore(scratchPath()) });
+}

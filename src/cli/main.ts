@@ -1,0 +1,64 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { asRowsmithError, codeOf, explain, InterruptedError } from '../engine/errors.js';
+import { withScope } from '../engine/scope.js';
+import { paint, say, sayWarning } from './terminal.js';
+
+/** Only the command that is asked for is loaded, which keeps start-up short. */
+const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
+  init: () => import('./commands/init.js'),
+  run: () => import('./commands/run.js'),
+  retry: () => import('./commands/retry.js'),
+  runs: () => import('./commands/runs.js'),
+  show: () => import('./commands/show.js'),
+  load: () => import('./commands/load.js'),
+  sql: () => import('./commands/sql.js'),
+};
+
+async function buildProgram(asked = ''): Promise<Command> {
+  const { version, description } = createRequire(import.meta.url)('../../package.json');
+  const program = new Command('rowsmith')
+    .description(description)
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride();
+  for (const name of Object.hasOwn(COMMANDS, asked) ? [asked] : Object.keys(COMMANDS)) {
+    const { command } = await (COMMANDS[name] as (typeof COMMANDS)[string])();
+    program.addCommand(command.copyInheritedSettings(program));
+  }
+  return program;
+}
+
+function interruptOnSignals(): AbortSignal {
+  const controller = new AbortController();
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(signal, () => {
+      // process.exit would wait for a running query.
+      if (controller.signal.aborted && signal === 'SIGINT') process.kill(process.pid, 'SIGKILL');
+      controller.abort(new InterruptedError());
+    });
+  }
+  return controller.signal;
+}
+
+function report(thrown: unknown): number {
+  if (thrown instanceof CommanderError) return thrown.exitCode === 0 ? 0 : 2;
+  const error = asRowsmithError(thrown);
+  if (codeOf(error.cause) === 'EPIPE') return 0;
+  say(`${paint('red', 'error:')} ${explain(error)}`);
+  if (process.env.ROWSMITH_DEBUG) console.error(thrown);
+  return error.exitCode;
+}
+
+// A reader such as `head` may close the pipe early; the write that meets it reports that.
+process.stdout.on('error', () => {});
+process.on('uncaughtException', (error) => process.exit(report(error)));
+try {
+  const program = await buildProgram(process.argv[2]);
+  await withScope({ signal: interruptOnSignals(), warn: sayWarning }, () => program.parseAsync());
+} catch (error) {
+  process.exitCode = report(error);
+}
+// Users' code may have left a timer or a socket open.
+process.stdout.write('', () => process.stderr.write('', () => process.exit()));

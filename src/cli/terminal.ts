@@ -1,0 +1,32 @@
+import { once } from 'node:events';
+
+const COLORS = { red: 31, green: 32, yellow: 33, dim: 2, bold: 1 };
+export type Color = keyof typeof COLORS;
+
+export const isLive = Boolean(process.stderr.isTTY) && process.env.TERM !== 'dumb' && !process.env.CI;
+
+export function paint(color: Color, text: string): string {
+  return isLive && !process.env.NO_COLOR ? `\x1b[${COLORS[color]}m${text}\x1b[0m` : text;
+}
+
+/** Data must not steer the terminal, so control characters other than line ends are shown as escapes. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+/** Messages go to stderr, so that stdout holds only data. */
+export function say(message: string): void {
+  process.stderr.write(`${message}\n`);
+}
+
+export function sayWarning(message: string): void {
+  say(`${paint('yellow', 'warning:')} ${printable(message)}`);
+}
+
+export async function print(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+}
+
+export function printJson(value: unknown): Promise<void> {
+  return print(`${JSON.stringify(value, null, 2)}\n`);
+}

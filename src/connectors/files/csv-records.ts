@@ -1,0 +1,141 @@
+import { DataError } from '../../engine/errors.js';
+import { MOST_RECORD_BYTES } from '../../engine/json/survey.js';
+import type { Matcher } from '../../engine/values/matcher.js';
+import { escapeRegExp } from '../../engine/words.js';
+
+export interface CsvRecord {
+  /** An empty cell is null unless it was quoted. */
+  cells: (string | null)[];
+  /** The record as written, with its line end. */
+  text: string;
+  lineEnd: string;
+  /** Whether it is plain RFC 4180, which DuckDB reads the same way. */
+  isStrict: boolean;
+  /** Why it could not be cut into cells. */
+  fault?: string;
+}
+
+const LINE = /[^\r\n]*(\r\n|\r|\n|$)/y;
+const QUOTED = '"([^"]*(?:""[^"]*)*)"';
+
+/** The grammar of one delimiter: as a parser for single records, and as patterns for the fast lane. */
+export class CsvGrammar {
+  readonly delimiter: string;
+  readonly #mark: string;
+  readonly #cell: RegExp;
+  readonly #unclosed = / *"[^"]*(?:""[^"]*)*$/y;
+
+  constructor(delimiter: string) {
+    this.delimiter = delimiter;
+    this.#mark = escapeRegExp(delimiter).replace('-', '\\-');
+    const pad = delimiter === ' ' ? '' : ' *';
+    this.#cell = new RegExp(
+      `(?:${pad}${QUOTED}${pad}|(?!${pad}")([^${this.#mark}\\r\\n]*))(${this.#mark}|\\r\\n|\\r|\\n|$)`,
+      'y',
+    );
+  }
+
+  /** The record at `start`; undefined if more text is needed to tell where it ends. */
+  parse(text: string, start: number, isFinal: boolean): CsvRecord | undefined {
+    const cells: (string | null)[] = [];
+    let isStrict = true;
+    for (let at = start; ; at = this.#cell.lastIndex) {
+      this.#cell.lastIndex = at;
+      const match = this.#cell.exec(text);
+      if (!match) return this.#broken(text, start, at, isFinal);
+      const [all, quoted, bare = '', after = ''] = match;
+      cells.push(quoted === undefined ? bare || null : quoted.replaceAll('""', '"'));
+      isStrict &&= quoted === undefined ? !bare.includes('"') : all.length === quoted.length + 2 + after.length;
+      if (after === this.delimiter) continue;
+      const end = this.#cell.lastIndex;
+      if (!isFinal && end === text.length && !after.endsWith('\n')) return undefined;
+      return { cells, text: text.slice(start, end), lineEnd: after, isStrict };
+    }
+  }
+
+  /** Matches a strict record on one line. A cell's pattern is for its value; undefined allows any. */
+  recordPattern(cellPatterns: readonly ((end: string) => string | undefined)[], lineEnd: string): string {
+    const cells = cellPatterns.map((pattern) => {
+      const [bare, quoted] = [pattern(`[${this.#mark}\\r\\n]`), pattern('"')];
+      if (bare !== undefined) return `(?:${bare}|"${quoted}"|)`;
+      return `(?:[^${this.#mark}"\\r\\n]*|"[^"\\r\\n]*(?:""[^"\\r\\n]*)*")`;
+    });
+    const end = lineEnd === '\r' ? '\\r(?=[^\\n])' : lineEnd;
+    return `(?![${this.#mark}" \\t]*[\\r\\n])${cells.join(this.#mark)}${end}`;
+  }
+
+  format(cells: readonly (string | null)[]): string {
+    return cells.map((cell) => (cell === null ? '' : `"${cell.replaceAll('"', '""')}"`)).join(this.delimiter);
+  }
+
+  #broken(text: string, start: number, cellStart: number, isFinal: boolean): CsvRecord | undefined {
+    this.#unclosed.lastIndex = cellStart;
+    const isUnclosed = this.#unclosed.test(text);
+    LINE.lastIndex = cellStart;
+    const lineEnd = LINE.exec(text)?.[1] ?? '';
+    if (!isFinal && (isUnclosed || LINE.lastIndex === text.length)) return undefined;
+    const fault = isUnclosed
+      ? 'a quote is never closed'
+      : 'a quoted value is followed by more text, or a quote inside it is not doubled';
+    return { cells: [], text: text.slice(start, LINE.lastIndex), lineEnd, isStrict: false, fault };
+  }
+}
+
+export function linesIn({ text }: CsvRecord): number {
+  return text.match(/\r\n|\r|\n/g)?.length ?? 1;
+}
+
+export function isBlank({ cells, fault }: CsvRecord): boolean {
+  const isQuotedEmptyValue = cells.length === 1 && cells[0] === '';
+  return !fault && !isQuotedEmptyValue && cells.every((cell) => !cell?.trim());
+}
+
+export interface CsvVisitor {
+  /** Lines before this one go to nobody. */
+  firstLine: number;
+  matcher: Matcher;
+  /** Consecutive records that the matcher accepted. */
+  onRun(text: string, records: number): void;
+  onRecord(record: CsvRecord, line: number): void;
+}
+
+/** Walks a file's records, pausing after each chunk. */
+export async function* scanCsv(
+  chunks: AsyncIterable<string>,
+  grammar: CsvGrammar,
+  visitor: CsvVisitor,
+  file: string,
+): AsyncGenerator<void> {
+  let line = 1;
+  const consume = (text: string, isFinal: boolean): string => {
+    let at = 0;
+    while (at < text.length) {
+      const [runStart, runLine] = [at, line];
+      while (line >= visitor.firstLine) {
+        const end = visitor.matcher.skip(text, at);
+        if (end < 0) break;
+        at = end;
+        line++;
+      }
+      if (at > runStart) visitor.onRun(text.slice(runStart, at), line - runLine);
+      const record = at < text.length ? grammar.parse(text, at, isFinal) : undefined;
+      if (!record) break;
+      if (line >= visitor.firstLine) visitor.onRecord(record, line);
+      at += record.text.length;
+      line += linesIn(record);
+    }
+    return text.slice(at);
+  };
+
+  let rest = '';
+  for await (const chunk of chunks) {
+    rest = consume(rest + chunk, false);
+    if (rest.length > MOST_RECORD_BYTES) {
+      const hint = 'Look for a quote that is never closed.';
+      throw new DataError('the record is larger than the limit of 64 MiB', { place: { file, line }, hint });
+    }
+    yield;
+  }
+  consume(rest, true);
+  yield;
+}

@@ -1,0 +1,229 @@
+import { DataError } from '../../engine/errors.js';
+import { distinctNames, folded } from '../../engine/names.js';
+import { type Column, NOTHING, type Relation } from '../../engine/relation.js';
+import { warn } from '../../engine/scope.js';
+import { fileLiteral, ident, literal } from '../../engine/sql.js';
+import { declaredType, TEXT } from '../../engine/types.js';
+import { Matcher } from '../../engine/values/matcher.js';
+import { TextProfile } from '../../engine/values/text-profile.js';
+import { counted, suggest } from '../../engine/words.js';
+import { type CsvLayout, findLayout } from './csv-layout.js';
+import { type CsvRecord, isBlank, scanCsv } from './csv-records.js';
+import { conventionsOf, placed, type ReadRequest, setAside } from './options.js';
+import { detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from './source.js';
+
+/**
+ * The CSV reader. DuckDB's sniffer misreads too much, so every file is surveyed here first: its layout, each record's
+ * soundness and each column's type. DuckDB then reads it as text, in place if it can and from a clean copy if not.
+ */
+
+interface CsvColumn {
+  spelling: string;
+  isNamed: boolean;
+  profile: TextProfile;
+}
+
+interface CsvFile {
+  source: SourceFile;
+  encoding: string;
+  layout: CsvLayout;
+  columns: CsvColumn[];
+}
+
+const LAYOUT_SAMPLE = 2 ** 19;
+
+export async function readCsv(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
+  const known: CsvColumn[] = [];
+  const scans: { columns: CsvColumn[]; from: string }[] = [];
+  let rows = 0;
+  for (const source of sources) {
+    try {
+      const file = await openCsv(source, request, known);
+      if (!file) continue;
+      const survey = await surveyCsv(file, request);
+      const readable = survey.needsCopy ? await spool(cleanCopy(file, request, survey.rejected), source.label) : source;
+      scans.push({ columns: file.columns, from: scanSql(readable, file.layout, survey.needsCopy, survey.longest) });
+      rows += survey.rows;
+    } catch (error) {
+      throw placed(error, source);
+    }
+  }
+  if (scans.length === 0) return NOTHING;
+  for (const name of Object.keys(request.columns ?? {})) {
+    if (known.some(({ spelling }) => folded(spelling) === folded(name))) continue;
+    const hint = suggest(
+      name,
+      known.map(({ spelling }) => spelling),
+    );
+    throw new DataError(`the declared column "${name}" is not in ${sources[0]?.label}`, { hint });
+  }
+
+  const outputs = outputsOf(known);
+  const selects = scans.map(({ columns, from }) => {
+    const items = outputs.map(({ source, sql, column }) => {
+      const index = columns.indexOf(source);
+      return `${index < 0 ? `cast(null as ${column.type})` : sql(`c${index}`)} as ${ident(column.name)}`;
+    });
+    return `select ${items.join(', ')} from ${from}`;
+  });
+  return {
+    sql: selects.join('\nunion all\n'),
+    columns: outputs.map(({ column }) => column),
+    key: [],
+    extent: 'snapshot',
+    rows,
+  };
+}
+
+function outputsOf(known: readonly CsvColumn[]): { source: CsvColumn; column: Column; sql(text: string): string }[] {
+  const names = distinctNames(known.map(({ spelling }) => spelling));
+  return known.flatMap((source) => {
+    const { type, sql, untyped, doubt } = source.profile.verdict();
+    const name = names.get(source.spelling) as string;
+    // Spreadsheets pad a table with columns that have neither a name nor a value.
+    if (!source.isNamed && source.profile.isEmpty) return [];
+    if (doubt && source.profile.declared) throw new DataError(`column "${name}": ${doubt}`);
+    if (doubt) warn(`column "${name}" stays text: ${doubt}`);
+    if (name !== source.spelling) warn(`header "${source.spelling}" is column "${name}", since names must differ`);
+    const spelling = name === source.spelling ? undefined : source.spelling;
+    return [{ source, sql, column: { name, type, origins: [], spelling, untyped } }];
+  });
+}
+
+/** Finds a file's layout, and matches its columns with those of the files before it. */
+async function openCsv(source: SourceFile, request: ReadRequest, known: CsvColumn[]): Promise<CsvFile | undefined> {
+  const encoding = request.encoding ?? (await detectEncoding(source));
+  let [start, isFinal] = ['', true];
+  for await (const chunk of textOf(source, encoding)) {
+    start += chunk;
+    isFinal = start.length <= LAYOUT_SAMPLE;
+    if (!isFinal) break;
+  }
+  const layout = findLayout(start, isFinal, request, source.label);
+  if (!layout) return undefined;
+
+  const conventions = conventionsOf({ ...request, delimiter: layout.grammar.delimiter });
+  const spellings: string[] = [];
+  for (const [index, cell] of layout.header.entries()) {
+    let spelling = cell || `column_${index + 1}`;
+    for (let n = 2; spellings.includes(spelling) || (spelling !== cell && layout.header.includes(spelling)); n++) {
+      spelling = `${cell || 'column'}_${n}`;
+    }
+    if (cell && spelling !== cell)
+      warn(`${source.label}: the header "${cell}" repeats; the later column is "${spelling}"`);
+    spellings.push(spelling);
+  }
+  const columns: CsvColumn[] = [];
+  for (const [index, spelling] of spellings.entries()) {
+    const isSame = (other: string): boolean =>
+      other === spelling || (folded(other) === folded(spelling) && !spellings.includes(other));
+    const earlier = known.find((column) => isSame(column.spelling) && !columns.includes(column));
+    const declared = Object.entries(request.columns ?? {}).find(([name]) => isSame(name))?.[1];
+    const isText = request.inferTypes === false || request.textColumns?.includes(spelling);
+    const profile = new TextProfile(conventions, declared ? declaredType(declared) : isText ? TEXT : undefined);
+    columns.push(earlier ?? { spelling, profile, isNamed: layout.header[index] !== '' || request.header === false });
+  }
+  known.push(...columns.filter((column) => !known.includes(column)));
+  return { source, encoding, layout, columns };
+}
+
+/** A record's cells, one for each column; or why that cannot be. */
+function fitCells(record: CsvRecord, { layout, columns }: CsvFile, request: ReadRequest): (string | null)[] | string {
+  const { cells, fault } = record;
+  const width = columns.length;
+  if (fault) return fault;
+  if (cells.length === width) return cells;
+  if (cells.length < width) {
+    const lacksOnlyPadding = columns.slice(cells.length).every((column) => !column.isNamed);
+    if (lacksOnlyPadding || request.shortRows === 'pad') return columns.map((_, index) => cells[index] ?? null);
+  } else if (request.longRows === 'join') {
+    return [...cells.slice(0, width - 1), cells.slice(width - 1).join(layout.grammar.delimiter)];
+  } else if (cells.slice(width).every((cell) => !cell)) {
+    return cells.slice(0, width);
+  }
+  return `the row has ${counted(cells.length, 'cell')}, but the table has ${counted(width, 'column')}`;
+}
+
+async function surveyCsv(
+  file: CsvFile,
+  request: ReadRequest,
+): Promise<{ rows: number; needsCopy: boolean; rejected: Set<number>; longest: number }> {
+  const { source, encoding, layout, columns } = file;
+  const survey = {
+    rows: 0,
+    needsCopy: !isUtf8Name(encoding) || !layout.hasPlainTop,
+    rejected: new Set<number>(),
+    longest: 0,
+  };
+  const cellPatterns = columns.map(
+    ({ profile }) =>
+      (end: string) =>
+        profile.pattern(end),
+  );
+  const matcher = new Matcher(() => layout.grammar.recordPattern(cellPatterns, layout.lineEnd));
+
+  const onRecord = (record: CsvRecord, line: number): undefined => {
+    const reject = (cause: string, column?: string, remedy?: string): undefined => {
+      setAside(
+        request,
+        source,
+        { line, column, cause, record: record.text.slice(0, record.text.length - record.lineEnd.length) },
+        remedy,
+      );
+      survey.rejected.add(line);
+      survey.needsCopy = true;
+    };
+    const isSkipped = isBlank(record);
+    const cells = fitCells(record, file, request);
+    survey.longest = Math.max(survey.longest, record.text.length);
+    survey.needsCopy ||=
+      isSkipped || cells !== record.cells || !record.isStrict || ![layout.lineEnd, ''].includes(record.lineEnd);
+    if (isSkipped) return;
+    if (typeof cells === 'string')
+      return reject(cells, undefined, 'Check the quoting, delimiter, header_row and short_rows');
+    for (const [index, { profile, spelling }] of columns.entries()) {
+      const cause = profile.misfit(cells[index] ?? '');
+      if (cause) return reject(cause, spelling, 'Mend the value or the declared type');
+    }
+    for (const [index, cell] of cells.entries()) if (cell !== null) columns[index]?.profile.add(cell);
+    survey.rows++;
+  };
+  const onRun = (text: string, records: number): void => {
+    survey.rows += records;
+    survey.longest = Math.max(survey.longest, text.length);
+  };
+  const visitor = { firstLine: layout.firstDataLine, matcher, onRun, onRecord };
+  for await (const _ of scanCsv(textOf(source, encoding), layout.grammar, visitor, source.label));
+  return survey;
+}
+
+async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<number>): AsyncGenerator<string> {
+  const { grammar, lineEnd, firstDataLine } = file.layout;
+  // With a header of its own, a first value that looks like a byte order mark or a gzip signature stays a value.
+  let pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
+  const anyCells = file.columns.map(() => () => undefined);
+  const visitor = {
+    firstLine: firstDataLine,
+    matcher: new Matcher(() => (rejected.size > 0 ? '(?!)' : grammar.recordPattern(anyCells, lineEnd))),
+    onRun: (text: string) => pieces.push(text),
+    onRecord: (record: CsvRecord, line: number) => {
+      const cells = fitCells(record, file, request);
+      if (typeof cells !== 'string' && !isBlank(record) && !rejected.has(line))
+        pieces.push(grammar.format(cells) + lineEnd);
+    },
+  };
+  for await (const _ of scanCsv(textOf(file.source, file.encoding), grammar, visitor, file.source.label)) {
+    yield pieces.join('');
+    pieces = [];
+  }
+}
+
+function scanSql({ path, gzip }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
+  // A character is at most three bytes, and a copy may add quotes.
+  const lineBytes = Math.max(2 ** 21, longest * (isCopy ? 4 : 3));
+  return `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, strict_mode = true,
+    delim = ${literal(layout.grammar.delimiter)}, quote = '"', escape = '"', comment = '', allow_quoted_nulls = false,
+    new_line = '${JSON.stringify(layout.lineEnd).slice(1, -1)}', max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
+    compression = '${gzip ? 'gzip' : 'none'}', hive_partitioning = false,
+    columns = {${layout.header.map((_, index) => `c${index}: 'varchar'`).join(', ')}})`;
+}

@@ -1,0 +1,77 @@
+import { DataError, RowsmithError } from '../../engine/errors.js';
+import type { Misfit } from '../../engine/json/survey.js';
+import { declaredType } from '../../engine/types.js';
+import { dateFormat } from '../../engine/values/dates.js';
+import { type Conventions, TextProfile } from '../../engine/values/text-profile.js';
+import type { SourceFile } from './source.js';
+
+export const FILE_FORMATS = ['csv', 'tsv', 'json', 'jsonl', 'parquet', 'xlsx'] as const;
+export type FileFormat = (typeof FILE_FORMATS)[number];
+
+export interface ReadOptions {
+  /** From the extension unless set. */
+  format?: FileFormat;
+  /** Declared types, such as `{ joined: 'date' }`. */
+  columns?: Readonly<Record<string, string>>;
+  delimiter?: string;
+  encoding?: string;
+  /** For a file without a header row: the column names, or false for `column_1`, `column_2` and so on. */
+  header?: boolean | readonly string[];
+  /** The line that holds the header, from 1. */
+  headerRow?: number;
+  /** A sheet's name, or its number from 1. */
+  sheet?: string | number;
+  /** Such as `%d/%m/%Y` or `DD/MM/YYYY`. */
+  dateFormat?: string;
+  decimal?: '.' | ',';
+  /** `pad` fills a row that has too few cells with nulls. */
+  shortRows?: 'fail' | 'pad';
+  /** `join` puts surplus cells, with their delimiters, into the last column. */
+  longRows?: 'fail' | 'join';
+  /** False leaves every undeclared column of a CSV file or a sheet, and every JSON string, as text. */
+  inferTypes?: boolean;
+}
+
+/** A record that was set aside, with all that is needed to mend it. */
+export interface Reject extends Misfit {
+  file: string;
+}
+
+export interface ReadRequest extends ReadOptions {
+  /** Takes the records that cannot be used. Without it, the first one is an error. */
+  reject?: (reject: Reject) => void;
+  /** Columns that were text in an earlier run, and so stay text as spelled. */
+  textColumns?: readonly string[];
+}
+
+export function setAside(request: ReadRequest, file: SourceFile, misfit: Misfit, remedy = 'Mend the record'): void {
+  if (request.reject) {
+    request.reject({ file: file.label, ...misfit });
+    return;
+  }
+  const column = misfit.column === undefined ? '' : `column "${misfit.column}": `;
+  throw new DataError(column + misfit.cause, {
+    place: { file: file.label, line: misfit.line },
+    hint: `${remedy}, or set such records aside with on_error: reject.`,
+  });
+}
+
+export function conventionsOf({ decimal, dateFormat: format, delimiter }: ReadOptions): Conventions {
+  return { decimal, delimiter, dateFormat: format && dateFormat(format) };
+}
+
+/** A profile for each declared column of a format whose own numbers have a point. */
+export function declaredProfiles(request: ReadOptions): Map<string, TextProfile> {
+  const conventions = conventionsOf({ ...request, decimal: request.decimal ?? '.' });
+  const declared = Object.entries(request.columns ?? {});
+  return new Map(declared.map(([name, type]) => [name, new TextProfile(conventions, declaredType(type))]));
+}
+
+/** Gives an error that does not yet say where it arose its file and line. */
+export function placed(error: unknown, file: SourceFile, line?: number): unknown {
+  const isUnplaced = error instanceof DataError && !error.place && !error.message.includes(file.label);
+  const isCorruption = !(error instanceof RowsmithError) && /^Z_/.test(`${(error as { code?: string }).code}`);
+  if (!isUnplaced && !isCorruption) return error;
+  const hint = isCorruption ? 'The compressed file is damaged or cut short.' : (error as DataError).hint;
+  return new DataError((error as Error).message, { place: { file: file.label, line }, hint });
+}

@@ -1,0 +1,65 @@
+import { concat } from '../../engine/combine.js';
+import { DataError, messageOf } from '../../engine/errors.js';
+import { jsonLinesSql } from '../../engine/json/output.js';
+import { columnNamed, describe, type Relation } from '../../engine/relation.js';
+import { readTexts } from '../../engine/rows.js';
+import { countRows } from '../../engine/session.js';
+import { fileLiteral, ident } from '../../engine/sql.js';
+import { convert, TEXT } from '../../engine/types.js';
+import { declaredProfiles, type ReadRequest, setAside } from './options.js';
+import { bytesOf, type SourceFile, spool } from './source.js';
+
+export async function readParquet(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
+  const parts: Relation[] = [];
+  for (const source of sources) {
+    const { path } = source.gzip ? await spool(bytesOf(source), source.label) : source;
+    const scan = `read_parquet(${fileLiteral(path)}, hive_partitioning = false)`;
+    const found = await describe(`select * from ${scan}`).catch((error: unknown) => {
+      throw new DataError(`not a Parquet file (${messageOf(error)})`, { place: { file: source.label } });
+    });
+    const relation = await withDeclaredTypes(found, source, request);
+    const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
+    parts.push({ ...relation, columns, rows: await countRows(relation.sql) });
+  }
+  return concat(parts);
+}
+
+/** A value fits a declared type by the rule for text, so the formats agree. A "line" here is a row. */
+async function withDeclaredTypes(relation: Relation, source: SourceFile, request: ReadRequest): Promise<Relation> {
+  const changes = [...declaredProfiles(request)]
+    .map(([name, profile]) => ({ column: columnNamed(relation, name), profile }))
+    .filter(({ column, profile }) => column.type !== profile.declared)
+    .map((change) => ({ ...change, text: convert(ident(change.column.name), change.column.type, TEXT) }));
+  if (changes.length === 0) return relation;
+
+  const rejected = new Map<number, { column: string; cause: string }>();
+  let line = 0;
+  for await (const rows of readTexts(
+    `select to_json([${changes.map(({ text }) => text).join(', ')}])::varchar from (${relation.sql})`,
+  )) {
+    for (const row of rows) {
+      line++;
+      const texts = (JSON.parse(row) as (string | null)[]).map((text) => text ?? '');
+      const causes = changes.map(({ profile }, index) => profile.misfit(texts[index] as string));
+      const failed = causes.findIndex(Boolean);
+      if (failed < 0) for (const [index, { profile }] of changes.entries()) profile.add(texts[index] as string);
+      else rejected.set(line, { column: changes[failed]?.column.name as string, cause: causes[failed] as string });
+    }
+    if (rejected.size > 0 && !request.reject) break;
+  }
+  const keep = (not: string): string =>
+    `from (${relation.sql}) qualify row_number() over () ${not} in (${[0, ...rejected.keys()]})`;
+  const misfits = rejected.entries();
+  for await (const records of rejected.size > 0 ? readTexts(await jsonLinesSql(keep(''))) : []) {
+    for (const record of records) {
+      const [row, misfit] = misfits.next().value as [number, { column: string; cause: string }];
+      setAside(request, source, { ...misfit, line: row, record });
+    }
+  }
+  const items = changes.map(({ column, profile, text }) => {
+    const { sql, doubt } = profile.verdict();
+    if (doubt) throw new DataError(`column "${column.name}": ${doubt}`);
+    return `${sql(text)} as ${ident(column.name)}`;
+  });
+  return describe(`select * replace (${items.join(', ')}) from (${rejected.size > 0 ? keep('not') : relation.sql})`);
+}

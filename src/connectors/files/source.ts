@@ -1,0 +1,112 @@
+import { createReadStream, createWriteStream } from 'node:fs';
+import { open, stat } from 'node:fs/promises';
+import { isAbsolute, relative, resolve } from 'node:path';
+import { pipeline as connect, type Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+import { DataError } from '../../engine/errors.js';
+import { currentScope, warn } from '../../engine/scope.js';
+import { scratchPath } from '../../engine/scratch.js';
+
+/** One file to read. */
+export interface SourceFile {
+  path: string;
+  /** What messages call it. */
+  label: string;
+  gzip: boolean;
+}
+
+const CHUNK_BYTES = 2 ** 19;
+
+/** A path as short as it can be shown. */
+export function shownPath(path: string): string {
+  const short = relative(process.cwd(), path);
+  return short.startsWith('..') || isAbsolute(short) ? path : short || '.';
+}
+
+/** The files that a path or glob names, in order of name. A file whose name looks like a glob is itself. */
+export async function matchingPaths(pattern: string, cwd = currentScope().directory ?? '.'): Promise<string[]> {
+  const path = resolve(cwd, pattern);
+  const found = await stat(path).catch(() => undefined);
+  if (found?.isDirectory())
+    throw new DataError(`${pattern} is a folder`, { hint: `Name its files, as in ${pattern}/*.csv.` });
+  if (found) return [path];
+  const { glob } = await import('tinyglobby');
+  const paths = await glob(pattern, { cwd, absolute: true, expandDirectories: false });
+  return paths.sort(new Intl.Collator('en', { numeric: true }).compare);
+}
+
+export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {
+  // A pipe can be read only once, and a file is read twice.
+  if (!(await stat(path)).isFile()) return spool(createReadStream(path), label);
+  const file = await open(path);
+  const { buffer } = await file.read(Buffer.alloc(2), 0, 2, 0).finally(() => file.close());
+  return { path, label, gzip: buffer.readUInt16BE() === 0x1f8b };
+}
+
+/** Saves a stream as a temporary file. */
+export async function spool(source: AsyncIterable<Buffer | string>, label: string): Promise<SourceFile> {
+  const path = scratchPath();
+  await pipeline(source, createWriteStream(path), { signal: currentScope().signal });
+  return sourceFile(path, label);
+}
+
+export async function findFiles(pattern: string): Promise<SourceFile[]> {
+  if (pattern === '-') return [await spool(process.stdin, 'standard input')];
+  const paths = await matchingPaths(pattern);
+  if (paths.length === 0) {
+    throw new DataError(`no file matches ${pattern}`, {
+      hint: `Paths start at ${resolve(currentScope().directory ?? '.')}.`,
+    });
+  }
+  const files = [];
+  for (const path of paths) files.push(await sourceFile(path));
+  return files;
+}
+
+export function bytesOf({ path, gzip }: SourceFile): Readable {
+  const bytes = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+  // An error reaches whoever reads the last stream.
+  return gzip ? connect(bytes, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : bytes;
+}
+
+export async function firstBytes(file: SourceFile): Promise<Buffer> {
+  for await (const chunk of bytesOf(file)) return chunk as Buffer;
+  return Buffer.alloc(0);
+}
+
+/** The file's encoding, as iconv names it. A guess other than Unicode is said aloud. */
+export async function detectEncoding(file: SourceFile): Promise<string> {
+  const { detect } = await import('chardet');
+  const guess = detect((await firstBytes(file)).subarray(0, 2 ** 15)) ?? 'UTF-8';
+  if (guess === 'ASCII') return 'UTF-8';
+  if (!guess.startsWith('UTF'))
+    warn(`${file.label} is read as ${guess}; if letters look wrong, set the encoding option`);
+  return guess;
+}
+
+/** The file's text, without a byte order mark. Bytes that the encoding has no letter for are an error. */
+export async function* textOf(file: SourceFile, encoding: string): AsyncGenerator<string> {
+  const { default: iconv } = await import('iconv-lite');
+  const hint = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
+  if (!iconv.encodingExists(encoding)) throw new DataError(`${file.label}: "${encoding}" is not an encoding`, { hint });
+  // The UTF-8 decoder can be made to throw; the others mark such bytes with U+FFFD.
+  const strict = isUtf8Name(encoding) ? new TextDecoder('utf-8', { fatal: true }) : undefined;
+  const decoder = iconv.getDecoder(encoding);
+  const decode = (chunk?: Buffer): string => {
+    try {
+      const text = strict?.decode(chunk, { stream: !!chunk }) ?? (chunk ? decoder.write(chunk) : decoder.end()) ?? '';
+      if (/^utf/i.test(encoding) || !text.includes('\uFFFD')) return text;
+    } catch {
+      // Reported below.
+    }
+    throw new DataError(`${file.label} is not valid ${encoding}`, { hint });
+  };
+  for await (const chunk of bytesOf(file)) {
+    currentScope().signal.throwIfAborted();
+    yield decode(chunk as Buffer);
+  }
+  yield decode();
+}
+
+export const isUtf8Name = (encoding: string): boolean => /^utf-?8$/i.test(encoding);

@@ -1,0 +1,102 @@
+import { createReadStream } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { gzipSync } from 'node:zlib';
+import { ConfigError, DataError } from '../../engine/errors.js';
+import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
+import { publish, removeAbandonedDrafts } from '../../engine/publish.js';
+import { type Column, type Relation, refuseChanges } from '../../engine/relation.js';
+import { scratchPath } from '../../engine/scratch.js';
+import { engine } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
+import { isNested, TEXT } from '../../engine/types.js';
+import { formatOfPath } from './read.js';
+
+export const OUTPUT_FORMATS = ['csv', 'tsv', 'jsonl', 'parquet'] as const;
+export type OutputFormat = (typeof OUTPUT_FORMATS)[number];
+
+export interface WriteOptions {
+  /** From the extension unless set. */
+  format?: OutputFormat;
+  delimiter?: string;
+  /** Puts `'` before text that a spreadsheet would run as a formula. */
+  escapeFormulas?: boolean;
+}
+
+const FORMULA_START = /^[=+\-@\t\r]/;
+/** Types that Parquet would round. */
+const BEYOND_PARQUET = /HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE/;
+
+export function outputFormat(path: string, { format }: WriteOptions): OutputFormat {
+  const found = format ?? (path === '-' ? 'jsonl' : formatOfPath(path));
+  if (found && found !== 'xlsx' && found !== 'json') return found;
+  throw new ConfigError(`the name ${path} does not tell a format that can be written`, {
+    hint: `End it in one of .${OUTPUT_FORMATS.join(', .')}, or set format.`,
+  });
+}
+
+/** Replaces the file at `path` atomically, or writes to standard output for `-`. Returns the number of rows. */
+export async function writeRelation(relation: Relation, path: string, options: WriteOptions = {}): Promise<number> {
+  refuseChanges(relation, 'a write to a file');
+  const format = outputFormat(path, options);
+  const gzip = /\.gz$/i.test(path) && format !== 'parquet';
+  const copyTo = async (target: string): Promise<number> => {
+    if (relation.columns.length === 0) {
+      if (format === 'parquet') throw new DataError('the input is empty, and a Parquet file needs at least one column');
+      await writeFile(target, gzip ? gzipSync('') : '');
+      return 0;
+    }
+    const [sql, settings] = await COPIES[format](relation, options);
+    return engine.run(
+      `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${gzip ? ', compression gzip' : ''})`,
+    );
+  };
+  if (path !== '-') {
+    await removeAbandonedDrafts(dirname(path));
+    return publish(path, copyTo);
+  }
+  const draft = scratchPath();
+  const rows = await copyTo(draft);
+  await pipeline(createReadStream(draft), process.stdout, { end: false });
+  return rows;
+}
+
+/** For each format, the query to copy and the settings to copy it with. */
+const COPIES: Record<OutputFormat, (relation: Relation, options: WriteOptions) => Promise<[string, string]>> = {
+  csv: delimited,
+  tsv: (relation, options) => delimited(relation, { delimiter: '\t', ...options }),
+  // JSON text holds no raw control character, so this writes each line as it is.
+  jsonl: async ({ sql }) => [
+    await jsonLinesSql(sql),
+    `format csv, header false, quote '', escape '', delimiter '\x01'`,
+  ],
+  parquet: async (relation) => {
+    const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type) && BEYOND_PARQUET.test(type));
+    const items = columns.map(({ name, type }) => {
+      const exact = type === 'HUGEINT' ? 'DECIMAL(38,0)' : TEXT;
+      return BEYOND_PARQUET.test(type) ? `cast(${ident(name)} as ${exact}) as ${ident(name)}` : ident(name);
+    });
+    return [`select ${items.join(', ')} from (${sql})`, 'format parquet'];
+  },
+};
+
+async function delimited(
+  relation: Relation,
+  { delimiter = ',', escapeFormulas }: WriteOptions,
+): Promise<[string, string]> {
+  const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
+  const items = columns.map((column) => {
+    const name = escapeFormulas ? column.name.replace(FORMULA_START, "'$&") : column.name;
+    return `${cellSql(column, escapeFormulas)} as ${ident(name)}`;
+  });
+  return [`select ${items.join(', ')} from (${sql})`, `format csv, header true, delimiter ${literal(delimiter)}`];
+}
+
+function cellSql({ name, type }: Column, escapeFormulas = false): string {
+  const value = ident(name);
+  if (type.startsWith('TIMESTAMP')) return isoTimestamp(value);
+  const text = type === 'BLOB' ? `to_base64(${value})` : value;
+  if (!escapeFormulas || !/^(VARCHAR|BLOB|ENUM)/.test(type)) return text;
+  return `regexp_replace(${text}, ${literal(FORMULA_START.source)}, '''\\0')`;
+}

@@ -1,0 +1,115 @@
+import { redact } from './secrets.js';
+
+/** A place in a file that a message points at. */
+export interface Place {
+  file: string;
+  line?: number;
+  column?: number;
+}
+
+export interface ErrorDetails {
+  /** How to mend it. */
+  hint?: string;
+  place?: Place;
+  cause?: unknown;
+}
+
+export function formatPlace({ file, line, column }: Place): string {
+  return [file, line, line && column].filter(Boolean).join(':');
+}
+
+/** Every error that Rowsmith raises on purpose. Its message is complete without a stack trace. */
+export class RowsmithError extends Error {
+  readonly exitCode: number = 1;
+  /** Whether the same work could succeed if it were simply tried again. */
+  readonly retryable: boolean = false;
+  readonly hint: string | undefined;
+  readonly place: Place | undefined;
+
+  constructor(message: string, { hint, place, cause }: ErrorDetails = {}) {
+    super(redact(place ? `${formatPlace(place)}: ${message}` : message), cause === undefined ? undefined : { cause });
+    this.name = new.target.name;
+    this.hint = hint && redact(hint);
+    this.place = place;
+  }
+}
+
+/** The command line or the project is wrong. */
+export class ConfigError extends RowsmithError {
+  override readonly exitCode: number = 2;
+}
+
+/** All the mistakes that one check of a project found. */
+export class ProjectError extends ConfigError {
+  readonly problems: readonly RowsmithError[];
+
+  constructor(problems: readonly RowsmithError[]) {
+    const listed = problems.map(explain).join('\n');
+    super(problems.length === 1 ? listed : `the project has ${problems.length} mistakes\n${listed}`);
+    this.problems = problems;
+  }
+}
+
+/** The data cannot be used as it is, or failed a check. */
+export class DataError extends RowsmithError {}
+
+/** A database refused a statement. */
+export class QueryError extends RowsmithError {}
+
+/** A user's function or program failed. */
+export class CodeError extends RowsmithError {
+  override readonly retryable: boolean = true;
+}
+
+/** A server or a lock was out of reach. */
+export class ConnectionError extends RowsmithError {
+  override readonly retryable: boolean = true;
+}
+
+/** A server refused the credentials or a privilege. Never retried, so that accounts are not locked. */
+export class AccessError extends RowsmithError {}
+
+export class TimeoutError extends RowsmithError {
+  override readonly retryable: boolean = true;
+}
+
+/** The output was written but did not reach its destination. */
+export class DeliveryError extends RowsmithError {
+  override readonly exitCode: number = 3;
+}
+
+export class InterruptedError extends RowsmithError {
+  override readonly exitCode: number = 130;
+
+  constructor() {
+    super('interrupted');
+  }
+}
+
+const SYSTEM_HINTS: Record<string, string> = {
+  ENOENT: 'Check the path.',
+  EACCES: 'Check the permissions of the file and its folder.',
+  EROFS: 'Use a folder that can be written to.',
+  ENOSPC: 'Free some disk space, or point TMPDIR at a larger disk.',
+};
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or driver error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null)?.code;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function asRowsmithError(error: unknown): RowsmithError {
+  if (error instanceof RowsmithError) return error;
+  return new RowsmithError(messageOf(error), { hint: SYSTEM_HINTS[codeOf(error) ?? ''], cause: error });
+}
+
+/** The message with its hint, as a person should read it. */
+export function explain(error: unknown): string {
+  const { message, hint } = asRowsmithError(error);
+  return hint ? `${message}\n  ${hint}` : message;
+}

@@ -1,0 +1,107 @@
+import { DataError } from '../errors.js';
+import { distinctNames } from '../names.js';
+import { type Column, NOTHING, type Relation } from '../relation.js';
+import { warn } from '../scope.js';
+import { fileLiteral, ident, literal, literals } from '../sql.js';
+import { INSTANT, TEXT } from '../types.js';
+import { markNumbers, pointer, unmarkJson, unmarkScalar } from './exact.js';
+import { Shape } from './shape.js';
+import type { JsonSurvey } from './survey.js';
+
+export interface JsonFile {
+  path: string;
+  gzip?: boolean;
+}
+
+export interface ColumnOptions {
+  /** Whether strings that are all ISO dates or timestamps get those types. True unless set. */
+  times?: boolean;
+  /** Types for members whose values are already known to fit them. */
+  types?: ReadonlyMap<string, string>;
+}
+
+interface Member {
+  key: string;
+  column: Column;
+  /** What to ask the JSON reader for, and SQL from that to the column. */
+  readAs: string;
+  finish: (value: string) => string;
+}
+
+/** The rows of surveyed JSON lines: a column for each key, with nested values as JSON. */
+export function jsonRelation(files: readonly JsonFile[], survey: JsonSurvey, options: ColumnOptions = {}): Relation {
+  const shapes = new Map(survey.shape.members);
+  for (const key of [...survey.declared.keys(), ...(options.types?.keys() ?? [])]) {
+    if (!shapes.has(key)) shapes.set(key, new Shape());
+  }
+  if (shapes.size === 0 && survey.records > 0) throw new DataError('the records have no keys, so there are no columns');
+  if (shapes.size === 0) return NOTHING;
+
+  const names = distinctNames(shapes.keys());
+  const members = [...shapes].map(([key, shape]) => memberOf(key, names.get(key) as string, shape, survey, options));
+  const isPlain = members.every(({ key, column }) => {
+    if (key !== column.name) warn(`key ${JSON.stringify(key)} is column "${column.name}", since names must differ`);
+    return key === column.name && (column.type === 'DOUBLE' || shapes.get(key)?.survivesParsing);
+  });
+  const selects = files.map((file) => (isPlain ? typedSelect : exactSelect)(source(file, survey), members));
+  const columns = members.map(({ key, column }) => (key === column.name ? column : { ...column, spelling: key }));
+  return { sql: selects.join('\nunion all\n'), columns, key: [], extent: 'snapshot', rows: survey.records };
+}
+
+function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, options: ColumnOptions): Member {
+  const verdict = survey.declared.get(key)?.verdict();
+  if (verdict?.doubt) throw new DataError(`column "${key}": ${verdict.doubt}`);
+  if (verdict) return { key, column: { name, type: verdict.type, origins: [] }, readAs: TEXT, finish: verdict.sql };
+
+  const given = options.types?.get(key);
+  const found = given ?? (shape.isNested ? 'JSON' : shape.scalarType(options.times));
+  const type = found ?? TEXT;
+  if (!given && type === TEXT && (shape.numbers || shape.hasBooleans)) {
+    const reason =
+      shape.scalarKinds > 1 ? 'it holds values of different kinds' : 'no numeric type holds all its digits';
+    warn(`column "${name}" is read as text, because ${reason}`);
+  }
+  const column: Column = {
+    name,
+    type,
+    origins: [],
+    ...(!found && { untyped: true }),
+    ...(type === 'JSON' && { shape }),
+  };
+  // The reader would try its own date formats; a cast is exact for the spellings that the survey let by.
+  const viaText = ['DATE', 'TIMESTAMP', INSTANT].includes(type);
+  return {
+    key,
+    column,
+    readAs: viaText ? TEXT : type,
+    finish: (value) => (viaText ? `cast(${value} as ${type})` : value),
+  };
+}
+
+function source({ path, gzip }: JsonFile, survey: JsonSurvey): string {
+  return `${fileLiteral(path)}, format = 'newline_delimited', hive_partitioning = false,
+    compression = '${gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(2 ** 22, survey.longestLine + 1)}`;
+}
+
+function typedSelect(file: string, members: readonly Member[]): string {
+  return `
+    select ${members.map(({ key, finish }) => `${finish(ident(key))} as ${ident(key)}`).join(', ')}
+    from read_json(${file}, columns = {${members.map(({ key, readAs }) => `${ident(key)}: ${literal(readAs)}`).join(', ')}})`;
+}
+
+/** Slower, for long numbers and for keys that cannot be column names. */
+function exactSelect(file: string, members: readonly Member[]): string {
+  const items = members.map(({ column, readAs, finish }, index) => {
+    const json = `parts[${index + 1}]`;
+    const scalar = `if(starts_with(${json}, '"'), ${unmarkScalar(`${json} ->> '$'`)}, ${unmarkJson(json)})`;
+    const value = `if(${json}::varchar = 'null', null, ${readAs === 'JSON' ? unmarkJson(json) : scalar})`;
+    return `${finish(`cast(${value} as ${readAs})`)} as ${ident(column.name)}`;
+  });
+  return `
+    select ${items.join(', ')}
+    from (
+      select json_extract(${markNumbers('json')}, [${literals(members.map(({ key }) => pointer(key)))}]) as parts
+      from read_json_objects(${file})
+      where if(list_unique(json_keys(json)) = len(json_keys(json)), true, error('a record has the same key twice'))
+    )`;
+}

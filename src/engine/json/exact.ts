@@ -1,0 +1,33 @@
+import { literal } from '../sql.js';
+import { NUMBER_MARK, RISKY_NUMBER } from './text.js';
+
+/** SQL that carries long numbers through DuckDB's JSON functions, which would read them as doubles. */
+
+const TOKENS = literal(String.raw`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[^"\d-]+`);
+
+/** The document with its numbers turned into marked strings, if any of them is at risk. */
+export function markNumbers(json: string): string {
+  return `case
+    when regexp_matches(${json}, ${literal(RISKY_NUMBER)})
+    then array_to_string(list_transform(
+      regexp_extract_all(${json}, ${TOKENS}),
+      lambda token: if(regexp_matches(token, '^-?\\d'), '"${NUMBER_MARK}' || token || '"', token)
+    ), '')
+    else ${json}::varchar
+  end`;
+}
+
+/** JSON text from a marked document, with its numbers restored. */
+export function unmarkJson(json: string): string {
+  return `regexp_replace(${json}, '"${NUMBER_MARK}([^"]*)"', '\\1', 'g')`;
+}
+
+/** A scalar's text from a marked document. */
+export function unmarkScalar(text: string): string {
+  return `replace(${text}, '${NUMBER_MARK}', '')`;
+}
+
+/** A JSON Pointer, which unlike a JSONPath can name any key. */
+export function pointer(...keys: string[]): string {
+  return keys.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
+}

@@ -1,0 +1,80 @@
+import { randomBytes } from 'node:crypto';
+import { DataError } from '../errors.js';
+import { survivesDouble } from '../values/numbers.js';
+
+/** JSON text to and from JavaScript values, with every digit kept. */
+
+/** Parsers turn numbers into doubles, so a long number travels through them as a string that starts with this. */
+export const NUMBER_MARK = `#${randomBytes(8).toString('hex')}#`;
+/** Finds a number that a double might change. A match inside a string costs only time. */
+export const RISKY_NUMBER = String.raw`(?:^|[:,\[])\s*-?(?:[\d.]{16}|[\d.]+[eE])`;
+
+const RISKY = new RegExp(RISKY_NUMBER);
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const MARKED = new RegExp(`"${NUMBER_MARK}([^"]*)"`, 'g');
+
+/** A number with more digits than a JavaScript number holds. It goes back into a frame or a file unchanged. */
+export class ExactNumber {
+  readonly text: string;
+
+  constructor(text: string) {
+    if (!/^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/.test(text)) throw new DataError(`"${text}" is not a number`);
+    this.text = text;
+  }
+
+  toString(): string {
+    return this.text;
+  }
+
+  toJSON(): string {
+    return this.text;
+  }
+
+  /** Arithmetic would round it without a word, so it is refused. */
+  valueOf(): number {
+    if (survivesDouble(this.text)) return Number(this.text);
+    throw new DataError(`${this.text} has more digits than a JavaScript number holds`, {
+      hint: 'Do the arithmetic in SQL, or accept the rounding with Number(String(value)).',
+    });
+  }
+}
+
+function exactValue(text: string): number | bigint | ExactNumber {
+  if (/^-?\d+$/.test(text)) return Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text);
+  return survivesDouble(text) ? Number(text) : new ExactNumber(text);
+}
+
+/** Like `JSON.parse`, but a number that a double would change becomes a bigint or an `ExactNumber`. */
+export function parseJson(text: string, number?: (text: string) => unknown): unknown {
+  const rounded: unknown = JSON.parse(text);
+  if (!number && !RISKY.test(text)) return rounded;
+  const marked = text.replace(STRING_OR_NUMBER, (token) => (token[0] === '"' ? token : `"${NUMBER_MARK}${token}"`));
+  return JSON.parse(marked, (_, value: unknown) =>
+    typeof value === 'string' && value.startsWith(NUMBER_MARK)
+      ? (number ?? exactValue)(value.slice(NUMBER_MARK.length))
+      : value,
+  );
+}
+
+function exactly(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  if (typeof value === 'number') return Number.isFinite(value) ? value : String(value);
+  if (typeof value === 'bigint') return NUMBER_MARK + value;
+  const original = this[key];
+  if (typeof original !== 'object' || original === null) {
+    if (typeof original !== 'function' && typeof original !== 'symbol') return value;
+    throw new DataError(`"${key}" is a ${typeof original}, which is not data`);
+  }
+  if (original instanceof ExactNumber) return NUMBER_MARK + original.text;
+  if (original instanceof Uint8Array) return Buffer.from(original).toString('base64');
+  if (original instanceof Map) return Object.fromEntries(original);
+  if (original instanceof Set) return [...original];
+  if (original instanceof Promise) throw new DataError(`"${key}" is a promise`, { hint: 'Await it first.' });
+  if (original instanceof Date && value === null) throw new DataError(`"${key}" is an invalid Date`);
+  return value;
+}
+
+/** Like `JSON.stringify`, but nothing is rounded, emptied or turned into null. Bytes become base64. */
+export function stringifyJson(value: unknown): string {
+  const text = JSON.stringify(value, exactly) ?? 'null';
+  return text.includes(NUMBER_MARK) ? text.replace(MARKED, '$1') : text;
+}

@@ -1,0 +1,47 @@
+import { createHash } from 'node:crypto';
+
+/** DuckDB ignores the case of ASCII letters in names. */
+export function folded(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
+}
+
+/** Cuts a name to a number of UTF-8 bytes, between characters. */
+export function cutToBytes(name: string, bytes: number): string {
+  const { read } = new TextEncoder().encodeInto(name, new Uint8Array(bytes));
+  return name.slice(0, read);
+}
+
+export interface NamingRules {
+  /** The name that a key would like. */
+  clean?: (key: string) => string;
+  /** Names already given to something else. */
+  taken?: Iterable<string>;
+  maxBytes?: number;
+}
+
+/**
+ * Gives each key a distinct name, whatever order the keys come in. Among keys that want the same name, one that is
+ * already spelled that way wins, then the first by code unit; the others end in a hash of their own spelling.
+ */
+export function distinctNames(keys: Iterable<string>, rules: NamingRules = {}): Map<string, string> {
+  const { clean = (key) => key, taken = [], maxBytes = 1024 } = rules;
+  const used = new Set([...taken].map(folded));
+  const wishes = [...new Set(keys)].sort().map((key) => {
+    const wish = cutToBytes(clean(key).replaceAll('\0', '_') || '_', maxBytes);
+    return { key, wish, claim: Number(wish === key) + Number(folded(wish) === key) };
+  });
+  const names = new Map<string, string>();
+  const give = (key: string, name: string): boolean => {
+    if (used.has(folded(name))) return false;
+    used.add(folded(name));
+    names.set(key, name);
+    return true;
+  };
+  const losers = wishes.sort((a, b) => b.claim - a.claim).filter(({ key, wish }) => !give(key, wish));
+  for (const { key, wish } of losers) {
+    const hash = createHash('sha256').update(key).digest('hex');
+    let length = 6;
+    while (!give(key, `${cutToBytes(wish, maxBytes - length - 1)}_${hash.slice(0, length)}`)) length++;
+  }
+  return names;
+}

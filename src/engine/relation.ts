@@ -1,0 +1,160 @@
+import { DataError } from './errors.js';
+import type { Shape } from './json/shape.js';
+import { engine, hasRows, scratchTable } from './session.js';
+import { ident } from './sql.js';
+import { changesValue, convert, TEXT, wideningCandidates } from './types.js';
+import { suggest } from './words.js';
+
+/** `snapshot` is everything, `delta` is what is new, and `changes` is ordered inserts, updates and deletes. */
+export type Extent = 'snapshot' | 'delta' | 'changes';
+
+/** A column of one of a step's inputs, or of a warehouse table. */
+export interface Origin {
+  source: string;
+  column: string;
+}
+
+export interface Column {
+  name: string;
+  /** DuckDB's name for the type, such as `BIGINT` or `DECIMAL(18,2)`. */
+  type: string;
+  /** The columns that this one is made from: none for a constant or a source's own column, unset when unknown. */
+  origins?: readonly Origin[];
+  /** The source's own name for it, where that collided with another and could not be used. */
+  spelling?: string;
+  /** Every value is null, so the type is a placeholder that any later type may replace. */
+  untyped?: boolean;
+  /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
+  shape?: Shape;
+}
+
+/** A query and what is known about its rows: the inside of a Frame. */
+export interface Relation {
+  /** One SELECT over the scratch database. For changes it also gives the `CHANGE_COLUMNS`, and its order is theirs. */
+  readonly sql: string;
+  readonly columns: readonly Column[];
+  readonly key: readonly string[];
+  readonly extent: Extent;
+  /** The number of rows, where it is known without running the query. */
+  readonly rows?: number;
+  /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */
+  readonly table?: string;
+}
+
+/**
+ * What a row of changes has besides its columns: `__op` (`upsert`, `delete` or `truncate`), the instant `__at`, and
+ * `__unavailable`, a list (or null) of the columns that the source left out because they did not change.
+ */
+export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
+
+export const namesOf = (columns: readonly Column[]): string[] => columns.map((column) => column.name);
+
+export function columnNamed(relation: Pick<Relation, 'columns'>, name: string): Column {
+  const column = relation.columns.find((candidate) => candidate.name === name);
+  if (column) return column;
+  throw new DataError(`there is no column "${name}"`, { hint: suggest(name, namesOf(relation.columns)) });
+}
+
+/** Binds a query without running it. */
+export async function describe(sql: string): Promise<Relation> {
+  const described = await engine.rows<{ column_name: string; column_type: string }>(`describe from (${sql})`);
+  const columns = described.map(
+    ({ column_name: name, column_type: type }): Column =>
+      type === '"NULL"' ? { name, type: TEXT, untyped: true } : { name, type },
+  );
+  const retyped = columns.filter((column) => column.untyped).map(({ name }) => `null::${TEXT} as ${ident(name)}`);
+  const typedSql = retyped.length > 0 ? `select * replace (${retyped.join(', ')}) from (${sql})` : sql;
+  return { sql: typedSql, columns, key: [], extent: 'snapshot' };
+}
+
+/** A relation with no columns and no rows, as an empty file gives. */
+export const NOTHING: Relation = {
+  sql: 'select null::varchar as __nothing where false',
+  columns: [],
+  key: [],
+  extent: 'snapshot',
+  rows: 0,
+};
+
+export type StoredRelation = Relation & { readonly table: string; readonly rows: number };
+
+/** Runs the query once and keeps its rows for the current scope. */
+export async function materialize(relation: Relation): Promise<StoredRelation> {
+  if (relation.table !== undefined && relation.rows !== undefined) return relation as StoredRelation;
+  const { table, rows } = await scratchTable(relation.sql);
+  return { ...relation, sql: `select * from ${table}`, table, rows };
+}
+
+/** One side of a widening: a column, and a way to ask whether a type would change any of its values. */
+export interface Values {
+  column: Column;
+  wouldChange(type: string): Promise<boolean>;
+}
+
+export function valuesOf(relation: Relation, column: Column): Values {
+  return {
+    column,
+    wouldChange: (type) =>
+      hasRows(`from (${relation.sql}) where ${changesValue(ident(column.name), column.type, type)}`),
+  };
+}
+
+/** The narrowest type that holds every value of every side exactly. */
+export async function commonType(sides: readonly Values[]): Promise<string> {
+  const typed = sides.filter((side) => !side.column.untyped);
+  let common = typed[0]?.column.type ?? TEXT;
+  for (const [index, side] of typed.entries()) {
+    common = await firstExact(wideningCandidates(common, side.column.type), typed.slice(0, index + 1));
+  }
+  return common;
+}
+
+async function firstExact(candidates: readonly string[], sides: readonly Values[]): Promise<string> {
+  for (const type of candidates.slice(0, -1)) {
+    let exact = true;
+    for (const side of sides) exact &&= side.column.type === type || !(await side.wouldChange(type));
+    if (exact) return type;
+  }
+  return candidates.at(-1) ?? TEXT;
+}
+
+/** SQL for a relation's rows as the given columns, which must be at least as wide. Missing ones are null. */
+export function selectAs(relation: Relation, columns: readonly Column[]): string {
+  const own = new Map(relation.columns.map((column) => [column.name, column]));
+  const items = columns.map(({ name, type }) => {
+    const column = own.get(name);
+    const value = column && !column.untyped ? convert(ident(name), column.type, type) : `cast(null as ${type})`;
+    return `${value} as ${ident(name)}`;
+  });
+  if (relation.extent === 'changes') items.push(...CHANGE_COLUMNS);
+  return items.length > 0 ? `select ${items.join(', ')} from (${relation.sql})` : relation.sql;
+}
+
+/** The origins of a column made from these. One unknown makes the whole unknown. */
+export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefined)[]): Origin[] | undefined {
+  const merged = new Map<string, Origin>();
+  for (const column of columns) {
+    if (!column?.origins) return undefined;
+    for (const origin of column.origins) merged.set(JSON.stringify([origin.source, origin.column]), origin);
+  }
+  return [...merged.values()];
+}
+
+/** The same rows, with each column as its own origin. */
+export function rootedAt(source: string, relation: Relation): Relation {
+  const columns = relation.columns.map((column) => ({ ...column, origins: [{ source, column: column.name }] }));
+  return { ...relation, columns };
+}
+
+export function refuseChanges(relation: Pick<Relation, 'extent'>, operation: string): void {
+  if (relation.extent !== 'changes') return;
+  throw new DataError(`changes cannot pass through ${operation}, because their deletes and updates would be lost`, {
+    hint: 'Only renames and choices of columns that keep the key are allowed. Load the changes, then query the table.',
+  });
+}
+
+/** The extent of rows made from these inputs: partial if any input is. */
+export function combinedExtent(inputs: readonly Relation[], operation: string): Extent {
+  for (const input of inputs) refuseChanges(input, operation);
+  return inputs.some((input) => input.extent === 'delta') ? 'delta' : 'snapshot';
+}

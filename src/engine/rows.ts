@@ -1,0 +1,148 @@
+import { createReadStream, createWriteStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { DataError } from './errors.js';
+import { jsonRelation } from './json/columns.js';
+import { jsonLinesSql } from './json/output.js';
+import type { Shape } from './json/shape.js';
+import { JsonSurvey } from './json/survey.js';
+import { parseJson, stringifyJson } from './json/text.js';
+import { type Column, materialize, type Relation } from './relation.js';
+import { currentScope } from './scope.js';
+import { scratchPath } from './scratch.js';
+import { Connection, hasRows } from './session.js';
+import { ident } from './sql.js';
+import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from './types.js';
+
+/** Rows between DuckDB and JavaScript. Both ways they travel as exact JSON, so files and code see the same values. */
+
+export type Row = Record<string, unknown>;
+export type RowSource<T = object> = Iterable<T> | AsyncIterable<T>;
+
+/** Streams any query's first column, which must be text. */
+export async function* readTexts(sql: string): AsyncGenerator<string[]> {
+  const connection = await Connection.open();
+  try {
+    yield* connection.texts(sql);
+  } finally {
+    connection.close();
+  }
+}
+
+/** Streams rows a chunk at a time. */
+export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
+  const revived = relation.columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
+  for await (const lines of readTexts(await jsonLinesSql(relation.sql))) {
+    const rows = lines.map((line) => parseJson(line) as Row);
+    for (const { name, type } of revived) {
+      for (const row of rows) {
+        if (row[name] !== null)
+          row[name] = type === 'BLOB' ? Buffer.from(row[name] as string, 'base64') : Number(row[name]);
+      }
+    }
+    yield rows;
+  }
+}
+
+/** The type that a JavaScript value has and its JSON does not show. */
+function hiddenType(value: unknown): string | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : 'DOUBLE';
+  if (value instanceof Date) return INSTANT;
+  return value instanceof Uint8Array ? 'BLOB' : undefined;
+}
+
+/**
+ * Stores rows and finds their types. A column named as one in `like` keeps that type if its values allow,
+ * which is how a date that went through JavaScript as a string stays a date.
+ */
+export async function writeRows(
+  batches: RowSource<readonly object[]>,
+  like: readonly Column[] = [],
+): Promise<Relation> {
+  const path = scratchPath('.jsonl');
+  const hidden = new Map<string, string>();
+  const line = (row: object): string => {
+    if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
+    for (const [name, value] of Object.entries(row)) {
+      const type = hiddenType(value);
+      if (type) hidden.set(name, type);
+    }
+    return `${stringifyJson(row)}\n`;
+  };
+  async function* lines(): AsyncGenerator<string> {
+    for await (const rows of batches) {
+      currentScope().signal.throwIfAborted();
+      yield rows.map(line).join('');
+    }
+  }
+  await pipeline(lines, createWriteStream(path));
+
+  const survey = new JsonSurvey();
+  await survey.scan(createReadStream(path), ({ line: row, cause }) => {
+    throw new DataError(`row ${row}: ${cause}`);
+  });
+  const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
+  const types = new Map(
+    survey.records === 0 ? like.map(({ name, type }) => [name, type === 'BLOB' ? TEXT : type]) : [],
+  );
+  for (const [name, shape] of survey.shape.members ?? []) {
+    const type = readingType(shape, hidden.get(name), wanted.get(name));
+    if (type) types.set(name, type);
+    if (hidden.has(name)) wanted.set(name, hidden.get(name) as string);
+  }
+  const relation = await materialize(jsonRelation([{ path }], survey, { times: false, types }));
+  return keepTypes(relation, wanted, hidden);
+}
+
+function readingType(shape: Shape, hidden: string | undefined, wanted: string | undefined): string | undefined {
+  if (wanted === 'JSON') return wanted;
+  if (shape.isNested) return undefined;
+  if (hidden === 'DOUBLE') return TEXT;
+  const time = shape.strings.size > 0 && shape.scalarType();
+  if (time && time === (hidden ?? wanted)) return time;
+  // A long fraction from JavaScript is the result of floating-point arithmetic, not a decimal.
+  const { numbers } = shape;
+  const isFloating = shape.scalarKinds === 1 && numbers?.fitsDouble && numbers.scale > 0 && !numbers.survivesParsing;
+  return isFloating ? 'DOUBLE' : undefined;
+}
+
+async function keepTypes(
+  relation: Relation,
+  wanted: Map<string, string>,
+  hidden: Map<string, string>,
+): Promise<Relation> {
+  const columns: Column[] = [];
+  const items: string[] = [];
+  for (const { origins, ...column } of relation.columns) {
+    const [value, type = column.type] = [ident(column.name), wanted.get(column.name)];
+    const change =
+      column.untyped || (hidden.has(column.name) && type === 'DOUBLE')
+        ? `try_cast(${value} as ${type}) is null and ${value} is not null`
+        : changeTest(value, column.type, type);
+    const keeps =
+      wanted.has(column.name) && change !== undefined && !(await hasRows(`from (${relation.sql}) where ${change}`));
+    columns.push(keeps ? { name: column.name, type } : column);
+    const converted = type === 'BLOB' ? `from_base64(${value})` : convert(value, column.type, type);
+    items.push(keeps ? `${converted} as ${value}` : value);
+  }
+  if (items.every((item, index) => item === ident(columns[index]?.name ?? ''))) return { ...relation, columns };
+  return { ...relation, sql: `select ${items.join(', ')} from (${relation.sql})`, columns, table: undefined };
+}
+
+/** SQL that is true where a conversion would change the value; undefined where it makes no sense to try. */
+function changeTest(value: string, from: string, to: string): string | undefined {
+  if (from === to) return undefined;
+  if (from === TEXT && to === 'BLOB') return `try(to_base64(from_base64(${value}))) is distinct from ${value}`;
+  const related = isNumeric(to) ? isNumeric(from) : isNested(to) ? from === 'JSON' : from === TEXT && to !== 'BOOLEAN';
+  return related ? changesValue(value, from, to) : undefined;
+}
+
+/** Groups single rows into batches. */
+export async function* inBatches<T>(rows: RowSource<T>, size = 2048): AsyncGenerator<T[]> {
+  let batch: T[] = [];
+  for await (const row of rows) {
+    if (batch.push(row) < size) continue;
+    yield batch;
+    batch = [];
+  }
+  if (batch.length > 0) yield batch;
+}

@@ -1,0 +1,75 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { redact } from './secrets.js';
+
+export type Scalar = string | number | bigint | boolean | null;
+
+/** What all work done for one task shares: how it is cancelled, where it warns, and what it leaves to clear up. */
+export interface Scope {
+  readonly signal: AbortSignal;
+  readonly warn: (message: string) => void;
+  /** Values for `$name` in SQL. */
+  readonly vars: Readonly<Record<string, Scalar>>;
+  /** Where relative paths start; the working directory if unset. */
+  readonly directory?: string;
+}
+
+type Cleanup = () => unknown;
+
+const storage = new AsyncLocalStorage<{ scope: Scope; cleanups: Cleanup[] }>();
+
+const processScope: Scope = {
+  signal: new AbortController().signal,
+  warn: (message) => process.emitWarning(message, 'RowsmithWarning'),
+  vars: {},
+};
+
+export function currentScope(): Scope {
+  return storage.getStore()?.scope ?? processScope;
+}
+
+export function warn(message: string): void {
+  currentScope().warn(redact(message));
+}
+
+/** Runs `cleanup` when the current scope ends. Outside any scope, things last as long as the process. */
+export function defer(cleanup: Cleanup): void {
+  storage.getStore()?.cleanups.push(cleanup);
+}
+
+/** Runs `work`, then drops the scratch tables and files that it made. */
+export async function withScope<T>(changes: Partial<Scope>, work: () => Promise<T>): Promise<T> {
+  const cleanups: Cleanup[] = [];
+  try {
+    return await storage.run({ scope: { ...currentScope(), ...changes }, cleanups }, work);
+  } finally {
+    await storage.run({ scope: processScope, cleanups: [] }, async () => {
+      for (const cleanup of cleanups.reverse()) await cleanup();
+    });
+  }
+}
+
+/** Runs `work` with other settings; what it makes still belongs to the enclosing scope. */
+export function adjustScope<T>(changes: Partial<Scope>, work: () => T): T {
+  return storage.run({ scope: { ...currentScope(), ...changes }, cleanups: storage.getStore()?.cleanups ?? [] }, work);
+}
+
+/** Waits, unless the scope is cancelled first. */
+export async function pause(milliseconds: number): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    await unlessCancelled(new Promise((resolve) => (timer = setTimeout(resolve, milliseconds))));
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Stops waiting for work that does not itself listen to the scope's signal. */
+export function unlessCancelled<T>(work: Promise<T>): Promise<T> {
+  const { signal } = currentScope();
+  return new Promise((resolve, reject) => {
+    const cancel = (): void => reject(signal.reason);
+    if (signal.aborted) cancel();
+    signal.addEventListener('abort', cancel, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', cancel));
+  });
+}

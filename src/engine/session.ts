@@ -1,0 +1,182 @@
+import { join } from 'node:path';
+import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { ConfigError, messageOf, QueryError, RowsmithError } from './errors.js';
+import { currentScope, defer, type Scalar } from './scope.js';
+import { scratchFolder, uniqueName } from './scratch.js';
+import { literal } from './sql.js';
+
+export interface EngineSettings {
+  /** Such as `2GB`. Work that needs more spills to the temporary folder. */
+  memoryLimit?: string;
+  threads?: number;
+}
+
+/** Something that runs SQL. Its rows are for counts and names; data goes through `readRows`. */
+export interface Queryable {
+  /** Returns how many rows the statement changed. */
+  run(sql: string): Promise<number>;
+  /** BIGINT, DECIMAL and time values come as text. */
+  rows<Row>(sql: string): Promise<Row[]>;
+}
+
+let settings: EngineSettings = {};
+let instance: Promise<DuckDBInstance> | undefined;
+const parameters = new Map<string, Scalar>();
+
+/** Sets the limits of the process's one DuckDB session. */
+export async function configureEngine({ memoryLimit, threads }: EngineSettings): Promise<void> {
+  if (memoryLimit !== undefined && !/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(memoryLimit)) {
+    throw new ConfigError(`"${memoryLimit}" is not a memory limit`, { hint: 'Write it like 512MB or 4GB.' });
+  }
+  settings = { memoryLimit, threads };
+  const limits = instance ? limitStatements() : '';
+  if (limits) await engine.run(limits);
+}
+
+function limitStatements(): string {
+  const { memoryLimit, threads } = settings;
+  const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
+  return memory + (threads ? `set threads = ${literal(threads)};` : '');
+}
+
+async function openInstance(): Promise<DuckDBInstance> {
+  const { DuckDBInstance } = await import('@duckdb/node-api');
+  const opened = await DuckDBInstance.create(':memory:', {
+    autoinstall_known_extensions: 'false',
+    autoload_known_extensions: 'false',
+    temp_directory: join(scratchFolder(), 'spill'),
+  });
+  const connection = await opened.connect();
+  await connection.run(`set global TimeZone = 'UTC'; ${limitStatements()}`);
+  connection.closeSync();
+  return opened;
+}
+
+/** A placeholder for `value`. Any statement that holds it, however it was put together, has the value bound. */
+export function parameter(value: Scalar): string {
+  const name = uniqueName('rowsmith_parameter');
+  parameters.set(name, value);
+  defer(() => parameters.delete(name));
+  return `$${name}`;
+}
+
+function valuesFor(sql: string): Record<string, Scalar> | undefined {
+  const names = sql.match(/(?<=\$)rowsmith_parameter_\d+/g)?.filter((name) => parameters.has(name));
+  return names?.length ? Object.fromEntries(names.map((name) => [name, parameters.get(name) ?? null])) : undefined;
+}
+
+function queryError(error: unknown): RowsmithError {
+  if (error instanceof RowsmithError) return error;
+  // The excerpt after "LINE n:" would show generated SQL, which the user never wrote.
+  const message = messageOf(error).replace(/\n+LINE \d+:[\s\S]*$/, '');
+  if (!message.includes('Out of Memory Error')) return new QueryError(message, { cause: error });
+  return new QueryError(message.split('\n')[0] ?? message, { hint: 'Raise --memory-limit, or lower --threads.' });
+}
+
+/** One connection to the session, for statements that must share a transaction or settings. */
+export class Connection implements Queryable {
+  readonly #native: DuckDBConnection;
+
+  private constructor(native: DuckDBConnection) {
+    this.#native = native;
+  }
+
+  static async open(): Promise<Connection> {
+    instance ??= openInstance();
+    const native = await (await instance).connect();
+    const { directory } = currentScope();
+    if (directory && directory !== process.cwd()) await native.run(`set file_search_path = ${literal(directory)}`);
+    return new Connection(native);
+  }
+
+  run(sql: string): Promise<number> {
+    return this.#cancellable(async () => (await this.#native.run(sql, valuesFor(sql))).rowsChanged);
+  }
+
+  rows<Row>(sql: string): Promise<Row[]> {
+    return this.#cancellable(async () => {
+      const result = await this.#native.runAndReadAll(sql, valuesFor(sql));
+      return result.getRowObjectsJson() as Row[];
+    });
+  }
+
+  /** The names and full types of a query's columns, without running it. */
+  types(sql: string): Promise<{ name: string; type: DuckDBType }[]> {
+    const empty = `select * from (${sql}) limit 0`;
+    return this.#cancellable(async () => {
+      const result = await this.#native.run(empty, valuesFor(empty));
+      return result.columnNames().map((name, index) => ({ name, type: result.columnType(index) }));
+    });
+  }
+
+  /** Streams a query whose first column is text, a chunk at a time. */
+  async *texts(sql: string): AsyncGenerator<string[]> {
+    const result: DuckDBResult = await this.#cancellable(() => this.#native.stream(sql, valuesFor(sql)));
+    try {
+      for (;;) {
+        const chunk = await this.#cancellable(() => result.fetchChunk());
+        if (!chunk?.rowCount) return;
+        yield chunk.getColumnValues(0) as string[];
+      }
+    } finally {
+      result.closeSync();
+    }
+  }
+
+  /** Rolls back any open transaction. */
+  close(): void {
+    this.#native.closeSync();
+  }
+
+  async #cancellable<T>(work: () => Promise<T>): Promise<T> {
+    const { signal } = currentScope();
+    signal.throwIfAborted();
+    let timer: NodeJS.Timeout | undefined;
+    // An interrupt is lost if it comes before execution starts, so it is repeated.
+    const interrupt = (): void => {
+      timer = setInterval(() => this.#native.interrupt(), 10);
+    };
+    signal.addEventListener('abort', interrupt, { once: true });
+    try {
+      return await work();
+    } catch (error) {
+      throw signal.aborted ? signal.reason : queryError(error);
+    } finally {
+      signal.removeEventListener('abort', interrupt);
+      clearInterval(timer);
+    }
+  }
+}
+
+export async function withConnection<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+  const connection = await Connection.open();
+  try {
+    return await work(connection);
+  } finally {
+    connection.close();
+  }
+}
+
+/** The scratch database. Each call has a connection of its own, so calls may overlap. */
+export const engine: Queryable & Pick<Connection, 'types'> = {
+  types: (sql) => withConnection((connection) => connection.types(sql)),
+  run: (sql) => withConnection((connection) => connection.run(sql)),
+  rows: (sql) => withConnection((connection) => connection.rows(sql)),
+};
+
+export async function countRows(sql: string, database: Queryable = engine): Promise<number> {
+  const [row] = await database.rows<{ n: string }>(`select count(*) as n from (${sql}) as counted`);
+  return Number(row?.n);
+}
+
+export async function hasRows(sql: string, database: Queryable = engine): Promise<boolean> {
+  return (await database.rows(`select 1 as found from (${sql}) as probed limit 1`)).length > 0;
+}
+
+/** Stores a query's rows, in order, in a table that lasts as long as the current scope. */
+export async function scratchTable(sql: string): Promise<{ table: string; rows: number }> {
+  const table = `memory.main.${uniqueName('scratch')}`;
+  defer(() => engine.run(`drop table if exists ${table}`));
+  await engine.run(`create table ${table} as ${sql}`);
+  return { table, rows: await countRows(`from ${table}`) };
+}

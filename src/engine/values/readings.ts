@@ -1,0 +1,160 @@
+import { literal, literals } from '../sql.js';
+import { INSTANT, TEXT } from '../types.js';
+import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
+import { NumberRange } from './numbers.js';
+
+/** One way to read a column of text, such as "numbers with a decimal comma" or "day/month/year". */
+export interface Reading {
+  /** The setting that picks this reading over its rivals. */
+  readonly setting?: string;
+  readonly type: string;
+  fits(text: string): boolean;
+  /** Takes in a value that fits. */
+  add(text: string): void;
+  /** A regular expression for values that fit and would teach it nothing new. */
+  pattern(): string;
+  /** SQL from the text to the value. */
+  sql(text: string, type: string): string;
+}
+
+const whole = (pattern: string): RegExp => new RegExp(`^(?:${pattern})$`);
+
+function fixedReading(type: string, pattern: string): Reading {
+  const expression = whole(pattern);
+  return {
+    type,
+    fits: (text) => expression.test(text),
+    add: () => {},
+    pattern: () => pattern,
+    sql: (text, target) => `cast(${text} as ${target})`,
+  };
+}
+
+export const BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false'));
+export const LOOSE_BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false|yes|no|[01]|t|f|y|n'));
+export const TIME = fixedReading('TIME', `(?:${MINUTES}|\\d:[0-5]\\d)(?:${SECONDS})?`);
+export const UUID = fixedReading('UUID', '[\\da-fA-F]{8}(?:-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}');
+export const ISO_DAY = fixedReading('DATE', ISO_DATE);
+export const ISO_LOCAL = fixedReading('TIMESTAMP', `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?)?`);
+export const ISO_INSTANT = fixedReading(INSTANT, `${ISO_DATE}[T ]${MINUTES}(?:${SECONDS})?${ZONE}`);
+/** For a declared instant, where a time without a zone is UTC. */
+export const ISO_ANY = fixedReading(INSTANT, `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?${ZONE}?)?`);
+
+export class NumberReading implements Reading {
+  readonly range = new NumberRange();
+  readonly setting: string;
+  hasGroups = false;
+  hasPoint = false;
+  readonly #point: string;
+  readonly #group: string;
+  readonly #expression: RegExp;
+
+  /** A `declared` number may also be spelled `007`, `+5` or `.5`, which would otherwise be text. */
+  constructor(point: '.' | ',', declared = false) {
+    this.setting = `decimal: "${point}"`;
+    this.#point = point;
+    this.#group = point === '.' ? ',' : '.';
+    const [mark, grouped] = [`[${point}]`, `[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+`];
+    // A bare exponent is more often a code, such as 2310009E13, than a number.
+    this.#expression = declared
+      ? whole(`[-+]?(?:(?:\\d+|${grouped})(?:${mark}\\d+)?|${mark}\\d+)(?:[eE][-+]?\\d+)?`)
+      : whole(`-?(?:0|[1-9]\\d*|${grouped})(?:${mark}\\d+(?:[eE][-+]?\\d{1,3})?|[eE][-+]\\d{1,3})?`);
+  }
+
+  get type(): string {
+    return this.range.type;
+  }
+
+  fits(text: string): boolean {
+    return this.#expression.test(text);
+  }
+
+  /** The number as JSON would spell it. */
+  plain(text: string): string {
+    const dotted = text.replaceAll(this.#group, '').replace(this.#point, '.');
+    return dotted.replace(/^(?:\+|(-))?0*(\d)?/, (_, sign = '', first = '0') => sign + first);
+  }
+
+  add(text: string): void {
+    this.hasGroups ||= text.includes(this.#group);
+    this.hasPoint ||= text.includes(this.#point);
+    this.range.add(this.plain(text));
+  }
+
+  pattern(): string {
+    const { digits, scale } = this.range;
+    const ungrouped = this.range.pattern(this.hasPoint ? `\\${this.#point}` : '\\0');
+    if (!this.hasGroups || digits + scale > 15) return ungrouped;
+    const tooLong = `(?![\\d${this.#group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
+    const fraction = this.hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
+    return `${ungrouped}|-?${tooLong}[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+${fraction}`;
+  }
+
+  sql(text: string, type: string): string {
+    if (type === TEXT) return text;
+    const ungrouped = this.hasGroups ? `replace(${text}, ${literal(this.#group)}, '')` : text;
+    return `cast(${this.#point === ',' ? `replace(${ungrouped}, ',', '.')` : ungrouped} as ${type})`;
+  }
+}
+
+const CLOCKS = [' %H:%M', ' %H:%M:%S', ' %I:%M %p', ' %I:%M:%S %p'];
+
+/** Dates in one `strptime` format, with or without a time of day after them. */
+export class DateReading implements Reading {
+  readonly setting: string;
+  readonly #format: string;
+  readonly #clocks = new Set<string>();
+  #expressions: Map<string, RegExp> | undefined;
+
+  constructor(format: string) {
+    this.setting = `date_format: "${format}"`;
+    this.#format = format;
+  }
+
+  get type(): string {
+    if (this.#format.includes('%z')) return INSTANT;
+    return /%[HI]/.test(this.#format + [...this.#clocks].join()) ? 'TIMESTAMP' : 'DATE';
+  }
+
+  /** The time format that follows the date in this text, which is '' if none does. */
+  clockOf(text: string): string | undefined {
+    // Most columns are ruled out here, before any large expression is compiled.
+    const marks = this.#format.replace(/%./g, '');
+    if (!/\d\d/.test(text) || ![...marks].every((mark) => text.includes(mark))) return undefined;
+    this.#expressions ??= new Map(['', ...CLOCKS].map((clock) => [clock, whole(formatPattern(this.#format + clock))]));
+    return [...this.#expressions].find(([, expression]) => expression.test(text))?.[0];
+  }
+
+  fits(text: string): boolean {
+    return this.clockOf(text) !== undefined;
+  }
+
+  add(text: string): void {
+    this.#clocks.add(this.clockOf(text) ?? '');
+  }
+
+  pattern(): string {
+    return [...this.#clocks].map((clock) => formatPattern(this.#format + clock)).join('|');
+  }
+
+  sql(text: string, type: string): string {
+    const spellings = new Set(['%b', '%B'].map((month) => this.#format.replace(/%[bB]/, month)));
+    const formats = [...spellings].flatMap((format) =>
+      [...new Set(['', ...this.#clocks])].map((clock) => format + clock),
+    );
+    return `cast(strptime(${text}, [${literals(formats)}]) as ${type})`;
+  }
+}
+
+/** The spellings of a date that are tried unasked. Two-digit years are not among them: `03-04-05` may be anything. */
+export const DATE_FORMATS = [
+  ...['-', '/', '.'].flatMap((mark) => [
+    ['%Y', '%m', '%d'].join(mark),
+    ['%d', '%m', '%Y'].join(mark),
+    ['%m', '%d', '%Y'].join(mark),
+  ]),
+  '%d-%b-%Y',
+  '%d %b %Y',
+  '%b %d, %Y',
+  '%b %d %Y',
+];

@@ -1,0 +1,41 @@
+import type { ReadOptions } from './connectors/files/options.js';
+import { readFiles } from './connectors/files/read.js';
+import { Frame as EngineFrame } from './engine/frame.js';
+import type { Row } from './engine/rows.js';
+
+export type Frame<R extends object = Row> = EngineFrame<R>;
+
+// The engine knows no file formats, so reading joins the class here.
+export const Frame = Object.assign(EngineFrame, {
+  /** Reads a path or glob, as the `read` step does. */
+  fromFile: <R extends object = Row>(path: string, options?: ReadOptions): Frame<R> =>
+    new EngineFrame<R>(() => readFiles(path, options)),
+});
+
+export type { JoinOptions } from './engine/combine.js';
+export {
+  AccessError,
+  CodeError,
+  ConfigError,
+  ConnectionError,
+  DataError,
+  DeliveryError,
+  InterruptedError,
+  ProjectError,
+  QueryError,
+  RowsmithError,
+  TimeoutError,
+} from './engine/errors.js';
+export type { Schema } from './engine/frame.js';
+export { ExactNumber } from './engine/json/text.js';
+export {
+  definePipeline,
+  type PipelineDefinition,
+  RunFailedError,
+  type RunOptions,
+  runPipeline,
+  type StepDefinition,
+} from './library.js';
+export type { RunEvent, RunRecord } from './run/record.js';
+export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/blocks.js';
+export type { ReadOptions, Row };

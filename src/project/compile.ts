@@ -1,0 +1,189 @@
+import { basename, resolve } from 'node:path';
+import type { z } from 'zod';
+import { asRowsmithError, ProjectError } from '../engine/errors.js';
+import { adjustScope, currentScope, type Scalar } from '../engine/scope.js';
+import { isSecretName, keepSecret, withoutSecrets } from '../engine/secrets.js';
+import { parameterEdits, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
+import { nearest } from '../engine/words.js';
+import type { Pipeline } from '../run/pipeline.js';
+import { OptionError, type StepKind, type StepSite } from '../run/step.js';
+import { DEFAULT_WAREHOUSE, isUrl } from '../warehouse/open.js';
+import { type LooseStep, linkSteps } from './link.js';
+import { ModuleLoader } from './modules.js';
+import { isMap, Normalizer, unknownKeyHint } from './normalize.js';
+import { type Draft, type Path, Problems } from './problems.js';
+import { commonOptions, projectOptions, snakeCase, stepSchema } from './schema.js';
+
+/** What the command line or a caller puts over the project's own values. */
+export interface Overrides {
+  vars?: Readonly<Record<string, Scalar>>;
+  warehouse?: string;
+}
+
+const STEP_NAME = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
+
+/** A draft of a definition given in code, whose mistakes have no line to point at. */
+export function draftOf(data: unknown, directory: string, file?: string): Draft {
+  return { data, directory, file, spell: (key) => key, locate: () => (file ? { file } : undefined) };
+}
+
+/** Checks a whole project and throws all its mistakes together. */
+export async function compileProject(
+  draft: Draft,
+  kinds: readonly StepKind[],
+  overrides: Overrides = {},
+  modules = new ModuleLoader(),
+): Promise<Pipeline> {
+  const problems = new Problems(draft);
+  const normalizer = new Normalizer(problems);
+  const parse = <Schema extends z.ZodObject>(
+    value: unknown,
+    schema: Schema,
+    path: Path,
+  ): z.output<Schema> | undefined => {
+    const parsed = schema.safeParse(normalizer.normalize(value, schema, path), { reportInput: true });
+    if (parsed.error) problems.addIssues(path, parsed.error.issues);
+    return parsed.data;
+  };
+
+  const { steps: written, ...top } = isMap(draft.data) ? draft.data : {};
+  const definitions = isMap(written) ? written : {};
+  if (Object.keys(definitions).length === 0)
+    problems.add(['steps'], 'a project needs steps: a map from each name to what it does');
+  // An overridden value need not resolve, as when it names an environment variable that is not set.
+  if (overrides.warehouse) delete top.warehouse;
+  const declaredVars = isMap(top.vars) ? Object.keys(top.vars) : [];
+  if (isMap(top.vars))
+    top.vars = Object.fromEntries(
+      Object.entries(top.vars).filter(([name]) => !Object.hasOwn(overrides.vars ?? {}, name)),
+    );
+  const project = parse(top, projectOptions.omit({ steps: true }), []);
+  const vars = { ...project?.vars, ...overrides.vars };
+  for (const [name, value] of Object.entries(vars)) if (isSecretName(name)) keepSecret(String(value));
+  for (const name of Object.keys(overrides.vars ?? {}).filter((given) => !declaredVars.includes(given))) {
+    const meant = nearest(name, declaredVars);
+    if (meant) currentScope().warn(`the project has no var "${name}"; did you mean "${meant}"?`);
+  }
+  normalizer.vars = vars;
+
+  const { directory } = draft;
+  const stepNames = Object.keys(definitions);
+  const steps: LooseStep[] = [];
+  for (const [name, definition] of Object.entries(definitions)) {
+    const path = ['steps', name];
+    if (!STEP_NAME.test(name) || name === '__proto__')
+      problems.add(path, 'a name starts with a letter and holds only letters, digits, _ and -', { atKey: true });
+    const kind = kindOf(definition, kinds, path, problems);
+    const options = kind && parse(definition, stepSchema(kind), path);
+    const site: StepSite = {
+      name,
+      directory,
+      vars,
+      stepNames,
+      importModule: (file) => modules.import(resolve(directory, file)),
+    };
+    const step =
+      kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, site, problems)));
+    const names = (key: string): string[] =>
+      isMap(definition) ? [definition[key]].flat().filter((item) => typeof item === 'string') : [];
+    steps.push(step ?? { name, from: names('from'), after: names('after') });
+  }
+  const linked = linkSteps(steps, problems);
+  problems.throwIfAny();
+
+  return {
+    name: project?.name ?? basename(directory),
+    directory,
+    warehouse: overrides.warehouse ? locate(overrides.warehouse, '.') : locate(project?.warehouse, directory),
+    vars,
+    steps: linked,
+    source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
+  };
+}
+
+function locate(warehouse: string | undefined, directory: string): string {
+  return warehouse && isUrl(warehouse) ? warehouse : resolve(directory, warehouse ?? DEFAULT_WAREHOUSE);
+}
+
+export function warehouseOf(draft: Draft): string {
+  const problems = new Problems(draft);
+  const written = isMap(draft.data) ? draft.data.warehouse : undefined;
+  const warehouse = new Normalizer(problems).normalize(written, projectOptions.shape.warehouse, ['warehouse']);
+  problems.throwIfAny();
+  return locate(typeof warehouse === 'string' ? warehouse : undefined, draft.directory);
+}
+
+function kindOf(definition: unknown, kinds: readonly StepKind[], path: Path, problems: Problems): StepKind | undefined {
+  const spelled = (kind: StepKind): string => problems.draft.spell(kind.name);
+  const keys = isMap(definition) ? Object.keys(definition) : [];
+  const named = kinds.filter((kind) => keys.includes(spelled(kind)));
+  // One kind's name may be another's option, as `template` is for `crawl`.
+  const [kind, other] = named.filter(
+    (candidate) => !named.some((owner) => owner !== candidate && candidate.name in owner.options.shape),
+  );
+  if (kind && !other) return kind;
+  if (kind && other) {
+    problems.add(
+      [...path, other.name],
+      `a step does one thing, but this has both ${spelled(kind)} and ${spelled(other)}`,
+      { atKey: true, hint: 'Make two steps, and join them with from.' },
+    );
+    return undefined;
+  }
+  const stranger = keys.find((key) => !(key in commonOptions.shape));
+  const hint = stranger
+    ? unknownKeyHint(stranger, kinds.map(spelled))
+    : `Give it one of the keys ${kinds.map(spelled).join(', ')}.`;
+  problems.add(
+    stranger ? [...path, stranger] : path,
+    stranger ? `"${stranger}" is not a kind of step` : 'it does not say what it does',
+    { atKey: true, hint },
+  );
+  return undefined;
+}
+
+async function prepareStep(
+  kind: StepKind,
+  all: Record<string, unknown>,
+  site: StepSite,
+  problems: Problems,
+): Promise<LooseStep | undefined> {
+  const {
+    from,
+    after = [],
+    tags = [],
+    checkpoint = false,
+    expect,
+    retry,
+    timeout,
+    description,
+    ...options
+  } = all as z.output<typeof commonOptions>;
+  const report = (thrown: unknown, fallback: Path): undefined => {
+    const error = asRowsmithError(thrown);
+    const offset = error instanceof OptionError || error instanceof SqlSyntaxError ? error.offset : undefined;
+    if (error.place || error instanceof ProjectError) problems.addPlaced(error);
+    else
+      problems.add(['steps', site.name, ...(error instanceof OptionError ? error.path : fallback)], error.message, {
+        hint: error.hint,
+        offset,
+      });
+    return undefined;
+  };
+  for (const [index, condition] of (expect?.conditions ?? []).entries()) {
+    await parseExpression(condition)
+      .then((parsed) => parameterEdits(parsed, site.vars))
+      .catch((error) => report(error, ['expect', 'conditions', index]));
+  }
+  try {
+    const action = await kind.prepare(options, site);
+    if (action.from && from)
+      throw new OptionError(['from'], 'its inputs are read from its text, so it takes no from', {
+        hint: 'Use after to order it.',
+      });
+    const details = { kind: snakeCase(kind.name), options, action, tags, checkpoint, expect, retry, timeout };
+    return { name: site.name, from: action.from ?? from ?? [], after, details };
+  } catch (error) {
+    return report(error, [kind.name]);
+  }
+}

@@ -1,0 +1,89 @@
+import { folded } from '../engine/names.js';
+import { counted, suggest } from '../engine/words.js';
+import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/pipeline.js';
+import type { Action } from '../run/step.js';
+import type { TableName } from '../warehouse/warehouse.js';
+import type { Problems } from './problems.js';
+
+/** A step whose links are still text. One with a mistake of its own has no details, but can still be linked to. */
+export interface LooseStep {
+  name: string;
+  from: readonly string[];
+  after: readonly string[];
+  details?: Omit<Step, 'name' | 'from' | 'after'>;
+}
+
+export function parseInputName(text: string): InputName {
+  const dot = text.indexOf('.');
+  return dot < 0 ? { step: text } : { step: text.slice(0, dot), output: text.slice(dot + 1) };
+}
+
+/** Checks each step's inputs, orders readers of tables after their writers, and sorts the steps. */
+export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<string, Step> {
+  const byName = new Map(loose.map((step) => [step.name, step]));
+  const links = new Map(loose.map((step) => [step.name, linksOf(step, byName, problems)]));
+  const parents = (name: string): string[] => parentsOf(links.get(name) ?? { from: [], after: [] });
+
+  for (const reader of loose) {
+    for (const writer of loose.filter((step) =>
+      reader.details?.action.reads?.some((table) => writes(step.details?.action, table)),
+    )) {
+      // A step that feeds the table's own load, as in "rows newer than those stored", reads it as it was.
+      if (!reach([writer.name], parents).has(reader.name)) links.get(reader.name)?.after.push(writer.name);
+    }
+  }
+  const { order, cycle } = inOrder(byName.keys(), parents);
+  if (cycle)
+    problems.add(['steps', cycle[0] ?? ''], `the steps wait for each other: ${cycle.join(' needs ')}`, { atKey: true });
+  return new Map(order.map((name) => [name, { name, ...links.get(name), ...byName.get(name)?.details } as Step]));
+}
+
+function writes(action: Action | undefined, table: TableName): boolean {
+  const { schema, name } = action?.writes ?? {};
+  if (schema === undefined || (schema !== '*' && folded(schema) !== folded(table.schema))) return false;
+  return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);
+}
+
+function linksOf(
+  step: LooseStep,
+  all: ReadonlyMap<string, LooseStep>,
+  problems: Problems,
+): Pick<Step, 'from' | 'after'> {
+  const links: Pick<Step, 'from' | 'after'> = { from: [], after: [] };
+  let isCountable = true;
+  for (const key of ['from', 'after'] as const) {
+    for (const [index, text] of step[key].entries()) {
+      const input = parseInputName(text);
+      const action = all.get(input.step)?.details?.action;
+      const fail = (message: string, hint?: string): void =>
+        problems.add(['steps', step.name, key, index], message, { hint });
+      isCountable &&= action !== undefined;
+      if (!all.has(input.step))
+        fail(
+          `there is no step "${input.step}"`,
+          suggest(
+            input.step,
+            [...all.keys()].filter((name) => name !== step.name),
+          ),
+        );
+      else if (key === 'after' || (action?.role === 'sink' && action.isSensor)) links.after.push(input.step);
+      else {
+        if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
+        if (action?.role === 'load' && !action.writes?.name && !input.output)
+          fail(`"${input.step}" loads several tables`, `Name one, as ${input.step}.TABLE.`);
+        links.from.push(input);
+      }
+    }
+  }
+  const { least = 0, most = Number.POSITIVE_INFINITY } = step.details?.action.inputs ?? {};
+  if (isCountable && (links.from.length < least || links.from.length > most)) {
+    const wanted =
+      least === most
+        ? counted(least, 'input')
+        : links.from.length < least
+          ? `at least ${counted(least, 'input')}`
+          : `at most ${counted(most, 'input')}`;
+    problems.add(['steps', step.name, 'from'], `it takes ${wanted}, but from lists ${links.from.length}`);
+  }
+  return links;
+}

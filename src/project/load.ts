@@ -1,0 +1,39 @@
+import { dirname, resolve } from 'node:path';
+import { ConfigError } from '../engine/errors.js';
+import type { Pipeline } from '../run/pipeline.js';
+import type { StepKind } from '../run/step.js';
+import { compileProject, draftOf, type Overrides, warehouseOf } from './compile.js';
+import { findProjectFile, loadDotEnv } from './locate.js';
+import { ModuleLoader } from './modules.js';
+import type { Draft } from './problems.js';
+import { readYamlDraft } from './yaml.js';
+
+async function readDraft(project: string | undefined, modules: ModuleLoader): Promise<Draft> {
+  const file = findProjectFile(project);
+  if (!file) {
+    throw new ConfigError(`there is no rowsmith.yaml or rowsmith.ts in ${resolve(project ?? '.')}`, {
+      hint: 'Start one with rowsmith init.',
+    });
+  }
+  loadDotEnv(dirname(file));
+  return /\.ya?ml$/i.test(file)
+    ? readYamlDraft(file)
+    : draftOf((await modules.import(file)).exports.default, dirname(file), file);
+}
+
+/** Reads and checks the project in a folder or file. */
+export async function loadProject(
+  project: string | undefined,
+  kinds: readonly StepKind[],
+  overrides: Overrides = {},
+): Promise<Pipeline> {
+  const modules = new ModuleLoader();
+  const draft = await readDraft(project, modules);
+  const warehouse = overrides.warehouse ?? (process.env.ROWSMITH_WAREHOUSE || undefined);
+  return compileProject(draft, kinds, { ...overrides, warehouse }, modules);
+}
+
+/** Where a project keeps its tables. Mistakes in its steps do not matter here. */
+export async function projectWarehouse(project: string | undefined): Promise<string> {
+  return warehouseOf(await readDraft(project, new ModuleLoader()));
+}

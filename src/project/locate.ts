@@ -1,0 +1,32 @@
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { parseEnv } from 'node:util';
+
+const PROJECT_FILES = [
+  'rowsmith.yaml',
+  'rowsmith.yml',
+  'rowsmith.ts',
+  'rowsmith.config.ts',
+  'rowsmith.js',
+  'rowsmith.mjs',
+];
+
+/** The project file that a folder holds or a path names, if there is one. */
+export function findProjectFile(project = '.'): string | undefined {
+  const path = resolve(project);
+  if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
+  return PROJECT_FILES.map((name) => join(path, name)).find((file) => existsSync(file));
+}
+
+/** Adds a folder's `.env` to the environment. What is already set wins. */
+export function loadDotEnv(directory: string): void {
+  const file = join(directory, '.env');
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return;
+  for (const [name, value] of Object.entries(parseEnv(readFileSync(file, 'utf8')))) process.env[name] ??= value;
+}
+
+/** The folder that holds a project's `.rowsmith`. */
+export function projectDirectory(project = '.'): string {
+  const file = findProjectFile(project);
+  return file ? dirname(file) : resolve(project);
+}

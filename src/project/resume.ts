@@ -1,0 +1,47 @@
+import { basename, join, resolve } from 'node:path';
+import { ConfigError } from '../engine/errors.js';
+import { HIDDEN, withoutSecrets } from '../engine/secrets.js';
+import type { Pipeline } from '../run/pipeline.js';
+import type { RunRecord } from '../run/record.js';
+import type { StepKind } from '../run/step.js';
+import { compileProject, draftOf, type Overrides } from './compile.js';
+import { loadProject, projectWarehouse } from './load.js';
+import { loadDotEnv } from './locate.js';
+
+/** The pipeline of an earlier run, as its files are now. Secrets were not stored, so they come from `overrides`. */
+export async function pipelineOfRun(
+  run: RunRecord,
+  directory: string,
+  kinds: readonly StepKind[],
+  overrides: Overrides,
+): Promise<Pipeline> {
+  const { file, definition } = run.source;
+  if (!file && !definition)
+    throw new ConfigError(`run ${run.id} was started from code`, {
+      hint: `Retry it there: runPipeline(pipeline, { retry: '${run.id}' }).`,
+    });
+  const vars = { ...run.source.vars, ...overrides.vars };
+  const hidden = Object.keys(vars).find((name) => vars[name] === HIDDEN);
+  if (hidden)
+    throw new ConfigError(`the var ${hidden} is a secret, so the run did not store it`, {
+      hint: `Give it again with --var ${hidden}=VALUE.`,
+    });
+  if (
+    overrides.warehouse &&
+    ![withoutSecrets(overrides.warehouse), resolve(overrides.warehouse)].includes(run.warehouse)
+  ) {
+    throw new ConfigError(`run ${run.id} began on ${run.warehouse}, and must end there`);
+  }
+
+  loadDotEnv(directory);
+  const project = file && join(directory, basename(file));
+  // The record has the warehouse's address; whichever of these matches it also has the password.
+  const known = [
+    overrides.warehouse,
+    process.env.ROWSMITH_WAREHOUSE,
+    project && (await projectWarehouse(project).catch(() => undefined)),
+  ];
+  const warehouse = known.find((location) => location && withoutSecrets(location) === run.warehouse) || run.warehouse;
+  if (project) return loadProject(project, kinds, { vars, warehouse });
+  return { ...(await compileProject(draftOf(definition, directory), kinds, { vars, warehouse })), source: run.source };
+}

@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import type { StepKind } from '../run/step.js';
+import { columnName, duration, listOf, scalar, sqlText, text } from './fields.js';
+
+/** The one schema of a project. Its keys are camelCase, as in TypeScript; YAML spells them in snake_case. */
+
+export function snakeCase(key: string): string {
+  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}
+
+const count = z.int().nonnegative();
+
+export const commonOptions = z.object({
+  from: listOf(text).optional().describe('The inputs, in order: steps, or step.output.'),
+  after: listOf(text).optional().describe('Steps that must finish first but pass no rows.'),
+  tags: listOf(text).optional().describe('Labels to select by, as tag:NAME.'),
+  description: z.string().optional(),
+  checkpoint: z.boolean().optional().describe('Store the rows, so that a retry starts from them.'),
+  timeout: duration.optional().describe('How long one attempt may take.'),
+  retry: z
+    .object({ attempts: z.int().min(1).default(3), delay: duration.optional(), maxDelay: duration.optional() })
+    .optional()
+    .describe('Try again after errors that may pass. The delay doubles each time.'),
+  expect: z
+    .object({
+      unique: listOf(z.union([columnName, z.array(columnName).min(1)])).optional(),
+      notNull: listOf(columnName).optional(),
+      acceptedValues: z.record(z.string(), z.array(z.union([z.string(), z.number(), z.boolean()])).min(1)).optional(),
+      rowCount: z.union([count, z.object({ min: count.optional(), max: count.optional() })]).optional(),
+      conditions: listOf(sqlText).optional(),
+    })
+    .optional()
+    .describe("Checks on the step's rows. A sink checks its input before it writes."),
+});
+
+export const projectOptions = z.object({
+  name: text.optional().describe("The folder's name unless set. Stream positions are stored under it."),
+  warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
+  vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
+  steps: z.record(z.string(), z.unknown()),
+});
+
+export function stepSchema(kind: StepKind): z.ZodObject {
+  return commonOptions.extend(kind.options.shape);
+}
+
+/** A JSON Schema of `rowsmith.yaml`, for editors. */
+export function editorSchema(kinds: readonly StepKind[]): object {
+  const schema = projectOptions.extend({ steps: z.record(z.string(), z.union(kinds.map(stepSchema))) });
+  const plain = JSON.stringify(z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any' }));
+  return JSON.parse(plain, (key, value) => {
+    if (key === 'holdsSql') return undefined;
+    if (value?.type !== 'object' || !value.properties) return value;
+    const properties = Object.fromEntries(
+      Object.entries(value.properties).map(([name, field]) => [snakeCase(name), field]),
+    );
+    return { additionalProperties: false, ...value, properties, required: value.required?.map(snakeCase) };
+  });
+}

@@ -1,0 +1,166 @@
+import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { DataError } from '../engine/errors.js';
+import { materialize, rootedAt } from '../engine/relation.js';
+import { adjustScope, currentScope } from '../engine/scope.js';
+import { redact } from '../engine/secrets.js';
+import { suggest } from '../engine/words.js';
+import type { TaskResult } from './checkpoint.js';
+import { checkExpectations } from './expect.js';
+import { definitionOf, hashOf } from './fingerprint.js';
+import type { Job } from './job.js';
+import { type InputName, inputLabel, type Step, stepNamed } from './pipeline.js';
+import type { StepReport } from './record.js';
+import { isSeveral, mapOutput, type Output, type RunContext } from './step.js';
+
+/** One attempt at some steps: it gives each its inputs and context, and gathers what they report. */
+export class Attempt {
+  readonly job: Job;
+  readonly reports: Record<string, StepReport> = {};
+  readonly memories: Record<string, unknown> = {};
+  /** The step to blame if the attempt fails now. */
+  currentStep: string | undefined;
+  /** Names the batch under way, so that a `task` call in one is not mistaken for the same call in the next. */
+  batch = '';
+  readonly #upstream: ReadonlyMap<string, TaskResult>;
+  readonly #abort: (reason: Error) => void;
+  readonly #seen = new Set<string>();
+  readonly #unwrittenRejects = new Map<string, string[]>();
+
+  /** `upstream` holds the results of the tasks that this one needs. */
+  constructor(job: Job, upstream: ReadonlyMap<string, TaskResult>, abort: (reason: Error) => void) {
+    this.job = job;
+    this.#upstream = upstream;
+    this.#abort = abort;
+  }
+
+  report(step: Step): StepReport {
+    this.reports[step.name] ??= {};
+    return this.reports[step.name] as StepReport;
+  }
+
+  /** Rejects so far, here and upstream. */
+  get rejected(): number {
+    const counts = [
+      ...Object.values(this.reports).map((report) => report.rejects ?? 0),
+      ...[...this.#upstream.values()].map((result) => result.rejected),
+    ];
+    return counts.reduce((sum, count) => sum + count, 0);
+  }
+
+  /** Runs part of a step, so that its time, warnings and any failure are put down to it. */
+  async as<T>(step: Step, work: (context: RunContext) => Promise<T>): Promise<T> {
+    const started = performance.now();
+    const context = this.#context(step);
+    this.currentStep = step.name;
+    try {
+      const result = await adjustScope({ warn: context.log.warn }, () => work(context));
+      currentScope().signal.throwIfAborted();
+      return result;
+    } finally {
+      const report = this.report(step);
+      report.seconds = (report.seconds ?? 0) + (performance.now() - started) / 1000;
+      this.#writeRejects(step);
+    }
+  }
+
+  /** A step's inputs: from `local` if they were made in this attempt, else from a checkpoint or the warehouse. */
+  async inputsOf(step: Step, local: ReadonlyMap<string, Output>): Promise<Output[]> {
+    const inputs: Output[] = [];
+    for (const input of step.from) {
+      const output = await this.#input(input, local);
+      inputs.push(
+        await mapOutput(output, (relation, name) => rootedAt(inputLabel({ output: name, ...input }), relation)),
+      );
+    }
+    return inputs;
+  }
+
+  /** Runs a step's `expect` on its output, or on its input if it is a sink. */
+  checked(step: Step, output: Output): Promise<Output> {
+    return mapOutput(output, async (relation) => {
+      if (!step.expect) return relation;
+      const stored = await materialize(relation);
+      await checkExpectations(stored, step.expect);
+      return stored;
+    });
+  }
+
+  async #input(input: InputName, local: ReadonlyMap<string, Output>): Promise<Output> {
+    const { action } = stepNamed(this.job.pipeline, input.step);
+    if (action.role === 'load' && action.writes) {
+      const table = { schema: action.writes.schema, name: input.output ?? action.writes.name ?? '' };
+      return this.job.warehouse.query([table], async ([relation]) => relation as NonNullable<typeof relation>);
+    }
+    const saved = this.#upstream.get(input.step)?.output;
+    const output = local.get(input.step) ?? (saved && (await this.job.checkpoints.openOutput(saved)));
+    if (!output) throw new DataError(`step "${input.step}" has left no rows to read`);
+    if (input.output === undefined) return output;
+    const named = isSeveral(output) ? output.get(input.output) : undefined;
+    if (named) return named;
+    const hint = isSeveral(output)
+      ? suggest(input.output, output.keys())
+      : `It has just one, which is read as ${input.step}.`;
+    throw new DataError(`step "${input.step}" has no output "${input.output}"`, { hint });
+  }
+
+  #isFirst(...subject: string[]): boolean {
+    const before = this.#seen.size;
+    return this.#seen.add(JSON.stringify(subject)).size > before;
+  }
+
+  #context(step: Step): RunContext {
+    const { pipeline, settings, folder, store, checkpoints } = this.job;
+    const say = (type: 'info' | 'warning' | 'progress', message: string): void =>
+      this.job.emit({ type, step: step.name, message: redact(String(message)) });
+    const warn = (message: string): void => {
+      if (this.#isFirst('warning', step.name, message)) say('warning', message);
+      if (settings.strict)
+        this.#abort(new DataError(message, { hint: 'This warning is an error because of --strict.' }));
+    };
+    const inputIds = [...this.#upstream.values()].map((result) => result.id);
+    return {
+      runId: folder.id,
+      startedAt: this.job.startedAt,
+      isRetry: this.job.isRetry,
+      fullRefresh: settings.fullRefresh ?? false,
+      force: settings.force ?? false,
+      warehouse: this.job.warehouse,
+      log: { info: (message) => say('info', message), warn },
+      progress: (text) => say('progress', text),
+      reject: (record) => this.#reject(step, record),
+      rejectedUpstream: this.rejected,
+      isFirst: (subject) => this.#isFirst('subject', step.name, subject),
+      recall: async () => (settings.fullRefresh ? undefined : store.recall(pipeline.name, step.name)),
+      remember: (value) => {
+        this.memories[step.name] = value;
+      },
+      task: async (name, args, work) => {
+        const inputs = await Promise.all(step.from.map((input) => this.job.fingerprints.of(input.step)));
+        return checkpoints.call(
+          hashOf([step.name, name, args ?? null, definitionOf(pipeline.vars), inputIds, inputs, this.batch]),
+          work,
+        );
+      },
+    };
+  }
+
+  #reject(step: Step, record: object): number {
+    const report = this.report(step);
+    const unwritten = this.#unwrittenRejects.get(step.name) ?? [];
+    this.#unwrittenRejects.set(step.name, unwritten);
+    if (unwritten.push(`${JSON.stringify(record)}\n`) >= 1000) this.#writeRejects(step);
+    report.rejects = (report.rejects ?? 0) + 1;
+    return report.rejects;
+  }
+
+  #writeRejects(step: Step): void {
+    const path = this.job.folder.rejectsPath(step.name);
+    // An attempt reads its input again from the start, unless a stream has moved past the records that it rejected.
+    if (step.action.role !== 'stream' && this.#isFirst('rejects', step.name)) rmSync(path, { force: true });
+    const lines = this.#unwrittenRejects.get(step.name)?.splice(0) ?? [];
+    if (lines.length === 0) return;
+    mkdirSync(dirname(path), { recursive: true });
+    appendFileSync(path, lines.join(''));
+  }
+}

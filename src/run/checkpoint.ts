@@ -1,0 +1,114 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { deserialize, serialize } from 'node:v8';
+import { Frame } from '../engine/frame.js';
+import { publish } from '../engine/publish.js';
+import type { Relation } from '../engine/relation.js';
+import { withScope } from '../engine/scope.js';
+import { uniqueName } from '../engine/scratch.js';
+import { countRows, engine } from '../engine/session.js';
+import { fileLiteral, literal } from '../engine/sql.js';
+import type { StepReport } from './record.js';
+import { entriesOf, type Output } from './step.js';
+import { fileName, type RunFolder } from './store.js';
+
+/** A relation kept in a DuckDB file, which unlike Parquet holds every type exactly. */
+interface SavedRelation extends Pick<Relation, 'columns' | 'key' | 'extent'> {
+  name?: string;
+  rows: number;
+}
+
+export interface SavedOutput {
+  file: string;
+  isSeveral: boolean;
+  relations: SavedRelation[];
+}
+
+/** What a finished task leaves for later tasks, and for a retry. */
+export interface TaskResult {
+  /** Differs for each attempt that finishes, so that what was built on another one can tell. */
+  id: string;
+  fingerprint: string;
+  /** The fingerprint of its last step alone, which does not depend on the run. */
+  stepFingerprint: string;
+  reports: Record<string, StepReport>;
+  /** Rejects in this task and all that feed it. */
+  rejected: number;
+  /** What its steps asked to remember, by step. */
+  memories: Record<string, unknown>;
+  output?: SavedOutput;
+}
+
+/** The data files of one run. Each appears whole or not at all. */
+export class Checkpoints {
+  readonly #folder: RunFolder;
+
+  constructor(folder: RunFolder) {
+    this.#folder = folder;
+  }
+
+  async result(task: string): Promise<TaskResult | undefined> {
+    const bytes = await this.#read(`${fileName(task)}.json`);
+    return bytes && (JSON.parse(bytes.toString()) as TaskResult);
+  }
+
+  saveResult(task: string, result: TaskResult): Promise<void> {
+    return this.#publish(`${fileName(task)}.json`, (draft) => writeFile(draft, JSON.stringify(result)));
+  }
+
+  async saveOutput(output: Output): Promise<SavedOutput> {
+    const saved: SavedOutput = { file: `${randomUUID()}.duckdb`, isSeveral: output instanceof Map, relations: [] };
+    await this.#publish(saved.file, async (draft) => {
+      const catalog = uniqueName('rowsmith_checkpoint');
+      await engine.run(`attach ${literal(draft)} as ${catalog} (type duckdb)`);
+      try {
+        for (const [index, [name, { sql, columns, key, extent }]] of entriesOf(output).entries()) {
+          await engine.run(`create table ${catalog}.output_${index} as ${sql}`);
+          const rows = await countRows(`from ${catalog}.output_${index}`);
+          saved.relations.push({ name, columns: columns.map(({ shape, ...column }) => column), key, extent, rows });
+        }
+        // DETACH would also do this, but would not report a full disk.
+        await engine.run(`checkpoint ${catalog}`);
+      } finally {
+        await withScope({ signal: new AbortController().signal }, () => engine.run(`detach ${catalog}`));
+      }
+    });
+    return saved;
+  }
+
+  async openOutput({ file, isSeveral, relations }: SavedOutput): Promise<Output> {
+    const path = fileLiteral(this.#folder.dataPath(file));
+    const opened = relations.map(({ name = '', ...relation }, index): [string, Relation] => [
+      name,
+      { ...relation, sql: `select * from read_duckdb(${path}, table_name = 'output_${index}')` },
+    ]);
+    return isSeveral || !opened[0] ? new Map(opened) : opened[0][1];
+  }
+
+  /** The result of `work`, which runs only if no call with this `id` has finished. It may be plain data or a Frame. */
+  async call<T>(id: string, work: () => T | Promise<T>): Promise<T> {
+    const name = `call-${id}.bin`;
+    let bytes = await this.#read(name);
+    if (!bytes) {
+      const value = await work();
+      const fresh = serialize(
+        value instanceof Frame ? { frame: await this.saveOutput(await value.relation()) } : { value },
+      );
+      await this.#publish(name, (draft) => writeFile(draft, fresh));
+      bytes = fresh;
+    }
+    // Even a first call returns the stored copy, so that code behaves the same when it is re-entered.
+    const { frame, value } = deserialize(bytes) as { frame?: SavedOutput; value: T };
+    return frame ? (Frame.of((await this.openOutput(frame)) as Relation) as T) : value;
+  }
+
+  async #read(name: string): Promise<Buffer | undefined> {
+    const path = this.#folder.dataPath(name);
+    return existsSync(path) ? readFile(path) : undefined;
+  }
+
+  #publish(name: string, write: (draft: string) => Promise<void>): Promise<void> {
+    return publish(this.#folder.dataPath(name), write);
+  }
+}

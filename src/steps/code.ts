@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import { ConfigError, TimeoutError } from '../engine/errors.js';
+import { Frame } from '../engine/frame.js';
+import { materialize } from '../engine/relation.js';
+import { adjustScope, currentScope, pause } from '../engine/scope.js';
+import { duration, text } from '../project/fields.js';
+import {
+  type Action,
+  entriesOf,
+  OptionError,
+  type Output,
+  type RunContext,
+  type StepSite,
+  single,
+  stepKind,
+} from '../run/step.js';
+import { type Block, isBlock } from './blocks.js';
+import { callUserCode, inputsOf, outputOf } from './user-code.js';
+
+const DEFAULT_INTERVAL = 10_000;
+const DEFAULT_DEADLINE = 3_600_000;
+
+type Work = (...inputs: Frame[]) => unknown;
+
+export const code = stepKind({
+  name: 'code',
+  options: z.object({
+    code: z
+      .union([text, z.custom<Block>(isBlock, 'expected a file, or a function wrapped in transformer() or the like')])
+      .describe('A .ts or .js file that exports a loader, transformer, exporter or sensor.'),
+    interval: duration.optional().describe('How long a sensor waits between calls; 10s unless set.'),
+    deadline: duration.optional().describe('How long a sensor waits in all; 1h unless set.'),
+  }),
+  async prepare(options, site): Promise<Action> {
+    const { block, files } =
+      typeof options.code === 'string' ? await importBlock(options.code, site) : { block: options.code, files: [] };
+    const work = block as unknown as Work;
+    const base = { inputs: inputsOf(block), files: () => files };
+    if (block.rowsmithRole === 'sensor') {
+      return {
+        ...base,
+        role: 'sink',
+        isSensor: true,
+        deliver: (inputs, context) => sense(work, inputs, context, options).then(() => ({})),
+      };
+    }
+    const misplaced = (['interval', 'deadline'] as const).find((key) => options[key] !== undefined);
+    if (misplaced)
+      throw new OptionError([misplaced], `only a sensor has a ${misplaced}`, {
+        hint: 'Use timeout to limit any step.',
+      });
+    if (block.rowsmithRole === 'exporter')
+      return {
+        ...base,
+        role: 'sink',
+        deliver: (inputs, context) => exportAll(work, inputs, context).then((rows) => ({ rows })),
+      };
+    return {
+      ...base,
+      role: 'compute',
+      lazy: false,
+      run(inputs, context) {
+        const relations = inputs.map(single);
+        return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations));
+      },
+    };
+  },
+});
+
+async function importBlock(path: string, site: StepSite): Promise<{ block: Block; files: string[] }> {
+  const { exports, files } = await site.importModule(path);
+  const [block, other] = isBlock(exports.default) ? [exports.default] : Object.values(exports).filter(isBlock);
+  if (block && !other) return { block, files };
+  throw new ConfigError(`${path} exports ${other ? 'several steps' : 'no step'}`, {
+    hint: 'Write: export default transformer((input) => ...), or loader, exporter or sensor.',
+  });
+}
+
+async function exportAll(work: Work, inputs: readonly Output[], context: RunContext): Promise<number | undefined> {
+  const [first, ...others] = inputs;
+  const rest = others.map((input) => Frame.of(single(input)));
+  if (!first) return callUserCode(context, () => work()).then(() => undefined);
+  let rows = 0;
+  for (const [name, relation] of entriesOf(first)) {
+    // The function may read its input more than once, and should see the same rows each time.
+    const stored = await materialize(relation);
+    await callUserCode(context, () => work(Frame.of(stored), ...rest), name);
+    rows += stored.rows;
+  }
+  return rows;
+}
+
+async function sense(
+  work: Work,
+  inputs: readonly Output[],
+  context: RunContext,
+  timing: { interval?: number; deadline?: number },
+): Promise<void> {
+  const { interval = DEFAULT_INTERVAL, deadline = DEFAULT_DEADLINE } = timing;
+  const frames = inputs.map((input) => Frame.of(single(input)));
+  const expiry = new AbortController();
+  const timer = setTimeout(
+    () => expiry.abort(new TimeoutError(`the sensor was still false after ${deadline / 1000} s`)),
+    deadline,
+  );
+  await adjustScope({ signal: AbortSignal.any([currentScope().signal, expiry.signal]) }, async () => {
+    while (!(await callUserCode(context, () => work(...frames)))) {
+      context.progress('waiting');
+      await pause(interval);
+    }
+  }).finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,81 @@
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import { shownPath } from '../connectors/files/source.js';
+import { ConfigError } from '../engine/errors.js';
+import { folded } from '../engine/names.js';
+import { query } from '../engine/query.js';
+import type { Relation } from '../engine/relation.js';
+import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../engine/syntax.js';
+import { suggest } from '../engine/words.js';
+import { sqlText } from '../project/fields.js';
+import { type Action, type StepSite, single, stepKind } from '../run/step.js';
+import type { TableName } from '../warehouse/warehouse.js';
+
+export const sql = stepKind({
+  name: 'sql',
+  options: z.object({
+    sql: sqlText.describe('One SELECT over steps and warehouse tables, or a .sql file that holds one.'),
+  }),
+  prepare: (options, site) => withSqlText(options.sql, site, (text) => prepareQuery(text, site)),
+});
+
+/** Prepares from SQL that is given in place or as a `.sql` file. A syntax error in a file is reported in that file. */
+export async function withSqlText(
+  value: string,
+  site: StepSite,
+  prepare: (text: string) => Promise<Action>,
+): Promise<Action> {
+  if (!/^[^\n']+\.sql$/i.test(value) || /^\s*(select|with|from)\s/i.test(value)) return prepare(value);
+  const file = resolve(site.directory, value);
+  const text = await readFile(file, 'utf8').catch(() => {
+    throw new ConfigError(`there is no file ${shownPath(file)}`);
+  });
+  try {
+    return { ...(await prepare(text.replace(/^\uFEFF/, ''))), files: () => [file] };
+  } catch (error) {
+    if (!(error instanceof SqlSyntaxError)) throw error;
+    const lines = text.slice(0, error.offset).split('\n');
+    throw new ConfigError(error.message, {
+      hint: error.hint,
+      place: { file: shownPath(file), line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 },
+    });
+  }
+}
+
+async function prepareQuery(text: string, site: StepSite): Promise<Action> {
+  const parsed = await parseQuery(text);
+  parameterEdits(parsed, site.vars);
+  const keyOf = (path: readonly string[]): string => folded(JSON.stringify(path));
+  const others = site.stepNames.filter((name) => name !== site.name);
+  const steps = new Map<string, string>();
+  const tables = new Map<string, TableName>();
+  for (const { path, node } of tableReferences(parsed.tree)) {
+    const [first = '', second] = path;
+    const step = others.find((name) => name === first) ?? others.find((name) => folded(name) === folded(first));
+    const isFile = second === undefined && first.includes('.');
+    if (step && path.length <= 2) steps.set(keyOf(path), [step, ...path.slice(1)].join('.'));
+    else if (second !== undefined && path.length === 2) tables.set(keyOf(path), { schema: first, name: second });
+    else {
+      const hint = isFile
+        ? 'Read the file in a step of its own.'
+        : `${suggest(first, others) ?? ''} A warehouse table is named schema.table.`.trim();
+      throw new SqlSyntaxError(`there is no other step "${path.join('.')}"`, offsetOf(parsed, node), hint);
+    }
+  }
+  const keys = [...steps.keys(), ...tables.keys()];
+  return {
+    role: 'compute',
+    lazy: true,
+    inputs: { least: 0, most: Number.POSITIVE_INFINITY },
+    from: [...steps.values()],
+    reads: [...tables.values()],
+    run(inputs, { warehouse }) {
+      const over = (stored: Relation[]): Promise<Relation> => {
+        const relations = [...inputs.map(single), ...stored];
+        return query(parsed, (path) => relations[keys.indexOf(keyOf(path))]);
+      };
+      return tables.size > 0 ? warehouse.query([...tables.values()], over) : over([]);
+    },
+  };
+}

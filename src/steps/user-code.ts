@@ -1,0 +1,75 @@
+import { fileURLToPath } from 'node:url';
+import { shownPath } from '../connectors/files/source.js';
+import { CodeError, DataError, messageOf, type Place, RowsmithError } from '../engine/errors.js';
+import { Frame } from '../engine/frame.js';
+import { combinedExtent, namesOf, type Relation } from '../engine/relation.js';
+import { inBatches, type RowSource, writeRows } from '../engine/rows.js';
+import { unlessCancelled } from '../engine/scope.js';
+import type { Output, RunContext } from '../run/step.js';
+import { withStepContext } from './blocks.js';
+
+/** Calling users' functions, and reading what they return. */
+
+const OWN_FOLDER = fileURLToPath(new URL('..', import.meta.url));
+
+/** Runs a user's code with `stepContext()` at hand. What it throws is reported at its own line. */
+export async function callUserCode<T>(context: RunContext, work: () => T | Promise<T>, output?: string): Promise<T> {
+  try {
+    return await unlessCancelled(withStepContext(context, async () => work(), output));
+  } catch (error) {
+    if (error instanceof RowsmithError) throw error;
+    throw new CodeError(error instanceof Error ? `${error.name}: ${error.message}` : messageOf(error), {
+      place: placeOf(error),
+      cause: error,
+    });
+  }
+}
+
+function placeOf(error: unknown): Place | undefined {
+  const frames = `${(error as Error | undefined)?.stack}`.matchAll(
+    /^\s+at (?:.*\()?(?:async )?(?:file:\/\/)?(\/.*?|[A-Z]:.*?):(\d+):\d+\)?$/gm,
+  );
+  const [, file, line] =
+    [...frames].find(([, path = '']) => !path.startsWith(OWN_FOLDER) && !path.includes('node_modules')) ?? [];
+  return file === undefined ? undefined : { file: shownPath(file), line: Number(line) };
+}
+
+/** How many inputs a function takes, from its parameter list. */
+export function inputsOf(work: (...inputs: never[]) => unknown): { least: number; most: number } {
+  const parameters = /^[^(=]*\(([^)]*)/.exec(String(work))?.[1] ?? '';
+  const isOpen = /\.\.\.|=/.test(parameters) || String(work).includes('[native code]');
+  return { least: work.length, most: isOpen ? Number.POSITIVE_INFINITY : work.length };
+}
+
+const isRows = (value: object): value is RowSource => Symbol.iterator in value || Symbol.asyncIterator in value;
+
+export async function outputOf(result: unknown, inputs: readonly Relation[]): Promise<Output> {
+  const isFrameList = Array.isArray(result) && result.length > 0 && result.every((item) => item instanceof Frame);
+  if (typeof result !== 'object' || result === null || (isRows(result) && !isFrameList))
+    return relationOf(result, inputs);
+  const outputs = new Map<string, Relation>();
+  for (const [name, value] of Object.entries(result)) outputs.set(name, await relationOf(value, inputs));
+  return outputs;
+}
+
+async function relationOf(result: unknown, inputs: readonly Relation[]): Promise<Relation> {
+  if (typeof result !== 'object' || result === null || !isRows(result)) {
+    throw new DataError(`the function returned ${result === null ? 'null' : typeof result} where rows were expected`, {
+      hint: 'Return a Frame, a list of rows, or an object of those. A step that only sends rows out is an exporter.',
+    });
+  }
+  const relation = result instanceof Frame ? await result.relation() : await rebuilt(result, inputs);
+  if (relation.extent === 'changes') return relation;
+  // Rows made from a delta are no snapshot, however they were put together.
+  return combinedExtent(inputs, 'code that rebuilds rows') === 'delta' ? { ...relation, extent: 'delta' } : relation;
+}
+
+/** Plain rows get the types and key of the input columns whose names they kept. */
+async function rebuilt(rows: RowSource, inputs: readonly Relation[]): Promise<Relation> {
+  const relation = await writeRows(
+    inBatches(rows),
+    inputs.toReversed().flatMap((input) => input.columns),
+  );
+  const key = inputs.length === 1 ? (inputs[0]?.key ?? []) : [];
+  return key.every((name) => namesOf(relation.columns).includes(name)) ? { ...relation, key } : relation;
+}

@@ -1,0 +1,73 @@
+import { spawn } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished } from 'vitest';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const MAIN = join(ROOT, 'dist/cli/main.js');
+
+/** A temporary folder holding `files`, in which the built command can be run. It goes when the test ends. */
+export function folder(files: Record<string, string | Buffer> = {}, env: Record<string, string> = {}) {
+  const root = mkdtempSync(join(tmpdir(), 'rowsmith-test-'));
+  const children = [];
+  onTestFinished(() => {
+    for (const child of children) child.kill('SIGKILL');
+    rmSync(root, { recursive: true, force: true, maxRetries: 3 });
+  });
+
+  const path = (name = '') => join(root, name);
+  const write = (more: Record<string, string | Buffer>) => {
+    for (const [name, content] of Object.entries(more)) {
+      mkdirSync(dirname(path(name)), { recursive: true });
+      writeFileSync(path(name), content);
+    }
+  };
+  /** Starts the command; `output` fills as it runs, and `done` resolves when it ends. */
+  const start = (...args: string[]) => {
+    const child = spawn(process.execPath, [MAIN, ...args], {
+      cwd: root,
+      env: { ...process.env, ROWSMITH_WAREHOUSE: '', TMPDIR: path('.tmp'), ...env },
+    });
+    children.push(child);
+    const output = { stdout: '', stderr: '' };
+    for (const name of ['stdout', 'stderr'])
+      child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+    const done = new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) =>
+      child.on('close', (code) => resolve({ code, ...output })),
+    );
+    return { child, output, done };
+  };
+  const pipe = (input: string | Buffer, ...args: string[]) => {
+    const { child, done } = start(...args);
+    child.stdin.on('error', () => {}).end(input);
+    return done;
+  };
+  const run = (...args: string[]) => pipe('', ...args);
+  /** Runs the command and expects it to succeed. */
+  const ok = async (...args: string[]) => {
+    const result = await run(...args);
+    expect(result.code, result.stderr).toBe(0);
+    return result;
+  };
+  const query = async (sql: string, ...flags: string[]) =>
+    jsonLines((await ok('sql', sql, '--format', 'jsonl', ...flags)).stdout);
+
+  mkdirSync(path('.tmp'));
+  write(files);
+  const read = (name: string) => readFileSync(path(name), 'utf8');
+  return { path, write, read, has: (name: string) => existsSync(path(name)), start, pipe, run, ok, query };
+}
+
+export function jsonLines(text: string) {
+  return text
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
+}
+
+/** Waits until `check` stops throwing or returning false. */
+export async function until(check: () => unknown, seconds = 60) {
+  await expect.poll(async () => (await check()) !== false, { timeout: seconds * 1000, interval: 50 }).toBe(true);
+}
