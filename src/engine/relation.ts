@@ -3,7 +3,7 @@ import type { Shape } from './json/shape.js';
 import { engine, hasRows, scratchTable } from './session.js';
 import { ident } from './sql.js';
 import { changesValue, convert, TEXT, wideningCandidates } from './types.js';
-import { suggest } from './words.js';
+import { counted, suggest } from './words.js';
 
 /** `snapshot` is everything, `delta` is what is new, and `changes` is ordered inserts, updates and deletes. */
 export type Extent = 'snapshot' | 'delta' | 'changes';
@@ -78,10 +78,19 @@ export const NOTHING: Relation = {
 
 export type StoredRelation = Relation & { readonly table: string; readonly rows: number };
 
+/** A file is surveyed and then read. If the two disagree, rows were lost or went unchecked. */
+export function checkRowCount({ rows: expected }: Pick<Relation, 'rows'>, rows: number): void {
+  if (expected === undefined || expected === rows) return;
+  throw new DataError(`${counted(rows, 'row')} were read where ${expected} had been counted`, {
+    hint: 'A file changed while it was being read. Run again once it is complete.',
+  });
+}
+
 /** Runs the query once and keeps its rows for the current scope. */
 export async function materialize(relation: Relation): Promise<StoredRelation> {
   if (relation.table !== undefined && relation.rows !== undefined) return relation as StoredRelation;
   const { table, rows } = await scratchTable(relation.sql);
+  checkRowCount(relation, rows);
   return { ...relation, sql: `select * from ${table}`, table, rows };
 }
 

@@ -1,5 +1,6 @@
 const SECRET_NAME = /pass(word|wd|phrase)?(?![a-z])|secret|token|credential|(api|access|private)_?key/i;
-const URL_PASSWORD = /(\b[a-z][\w+.-]{0,40}:\/\/[^\s:/@]*):[^\s/]*@/gi;
+// A password as typed may hold spaces and slashes; digits and then a slash are a port.
+const URL_PASSWORD = /(\b[a-z][\w+.-]{0,40}:\/\/[^\s:/@[]*):(?!\d+(?:[\s/?]|$))[^\n]{0,500}?@(?![^\s@/?]*@)/gi;
 const QUERY_SECRET = /([?&][\w-]*(?:password|secret|token)=)[^\s&"']*/gi;
 // Hiding shorter text would blank out ordinary words, and so give it away.
 const SHORTEST_SECRET = 5;

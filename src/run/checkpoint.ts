@@ -4,7 +4,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
 import { Frame } from '../engine/frame.js';
 import { publish } from '../engine/publish.js';
-import type { Relation } from '../engine/relation.js';
+import { checkRowCount, type Relation } from '../engine/relation.js';
 import { withScope } from '../engine/scope.js';
 import { uniqueName } from '../engine/scratch.js';
 import { countRows, engine } from '../engine/session.js';
@@ -63,9 +63,10 @@ export class Checkpoints {
       const catalog = uniqueName('rowsmith_checkpoint');
       await engine.run(`attach ${literal(draft)} as ${catalog} (type duckdb)`);
       try {
-        for (const [index, [name, { sql, columns, key, extent }]] of entriesOf(output).entries()) {
+        for (const [index, [name, { sql, columns, key, extent, rows: expected }]] of entriesOf(output).entries()) {
           await engine.run(`create table ${catalog}.output_${index} as ${sql}`);
           const rows = await countRows(`from ${catalog}.output_${index}`);
+          checkRowCount({ rows: expected }, rows);
           saved.relations.push({ name, columns: columns.map(({ shape, ...column }) => column), key, extent, rows });
         }
         // DETACH would also do this, but would not report a full disk.

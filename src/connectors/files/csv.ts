@@ -221,9 +221,10 @@ async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<num
 function scanSql({ path, gzip }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
   // A character is at most three bytes, and a copy may add quotes.
   const lineBytes = Math.max(2 ** 21, longest * (isCopy ? 4 : 3));
+  // Left to find the line end in the header: told that it is CRLF, DuckDB reads no rows at all.
   return `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, strict_mode = true,
     delim = ${literal(layout.grammar.delimiter)}, quote = '"', escape = '"', comment = '', allow_quoted_nulls = false,
-    new_line = '${JSON.stringify(layout.lineEnd).slice(1, -1)}', max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
+    max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
     compression = '${gzip ? 'gzip' : 'none'}', hive_partitioning = false,
     columns = {${layout.header.map((_, index) => `c${index}: 'varchar'`).join(', ')}})`;
 }

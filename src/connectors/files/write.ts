@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { ConfigError, DataError } from '../../engine/errors.js';
 import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
 import { publish, removeAbandonedDrafts } from '../../engine/publish.js';
-import { type Column, type Relation, refuseChanges } from '../../engine/relation.js';
+import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
@@ -48,9 +48,11 @@ export async function writeRelation(relation: Relation, path: string, options: W
       return 0;
     }
     const [sql, settings] = await COPIES[format](relation, options);
-    return engine.run(
+    const rows = await engine.run(
       `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${gzip ? ', compression gzip' : ''})`,
     );
+    checkRowCount(relation, rows);
+    return rows;
   };
   if (path !== '-') {
     await removeAbandonedDrafts(dirname(path));
