@@ -1,0 +1,103 @@
+// npm run bench -- [JOB...] [--rows N] [--rounds N]
+// Runs each job's contenders as whole processes, turn about, and prints the medians.
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { benchPath } from './support.mjs';
+
+/**
+ * A job is a file in jobs/. Its default export takes `{ rows, defer }`, where `rows` is undefined unless --rows is
+ * given and `defer` takes a function to call at the end. It returns `{ title, contenders }`.
+ *
+ * @typedef {object} Contender The first of a job is the one that the others are compared with.
+ * @property {string} name
+ * @property {string[]} command Runs in an empty folder.
+ * @property {Record<string, string>} [env]
+ * @property {(folder: string) => unknown} [before] Sets the folder up, off the clock.
+ * @property {(folder: string) => unknown} [check] Throws unless the command did all of its work.
+ * @property {{ ratio?: number, megabytes?: number }} [limits] The most time, against the first, and peak memory.
+ */
+
+const GNU_TIME = process.platform === 'darwin' ? 'gtime' : 'time';
+
+function stop(message) {
+  console.error(message);
+  process.exit(2);
+}
+
+async function measure({ name, command, env, before, check }) {
+  const root = mkdtempSync(join(tmpdir(), 'rowsmith-bench-'));
+  const [folder, usage] = [join(root, 'work'), join(root, 'usage')];
+  try {
+    mkdirSync(folder);
+    await before?.(folder);
+    const started = performance.now();
+    const { status, stderr, error } = spawnSync(GNU_TIME, ['-f', '%U %S %M', '-o', usage, ...command.map(String)], {
+      cwd: folder,
+      env: { ...process.env, ...env },
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+    const seconds = (performance.now() - started) / 1000;
+    if (error?.code === 'ENOENT') throw new Error('peak memory is read from GNU time: install time, or gnu-time');
+    if (status !== 0) throw new Error(`${name} failed\n${stderr}`);
+    await check?.(folder);
+    const [user, system, kilobytes] = readFileSync(usage, 'utf8').split(' ').map(Number);
+    return { seconds, cpu: user + system, megabytes: kilobytes / 1024 };
+  } finally {
+    rmSync(root, { recursive: true, force: true });
+  }
+}
+
+const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+
+function summarize({ limits = {} }, runs, firstRuns) {
+  const ratioOf = (figure) => median(runs.map((run, round) => run[figure] / firstRuns[round][figure]));
+  const [ratio, megabytes] = [ratioOf('seconds'), Math.max(...runs.map((run) => run.megabytes))];
+  const targets = [limits.ratio && `${limits.ratio}x`, limits.megabytes && `${limits.megabytes} MB`].filter(Boolean);
+  const isMissed = ratio > limits.ratio || megabytes > limits.megabytes;
+  if (isMissed) process.exitCode = 1;
+  return {
+    seconds: Number(median(runs.map((run) => run.seconds)).toFixed(2)),
+    ratio: Number(ratio.toFixed(2)),
+    'CPU seconds': Number(median(runs.map((run) => run.cpu)).toFixed(2)),
+    'CPU ratio': Number(ratioOf('cpu').toFixed(2)),
+    'peak MB': Math.round(megabytes),
+    ...(targets.length > 0 && { target: `${targets.join(', ')}: ${isMissed ? 'MISSED' : 'met'}` }),
+  };
+}
+
+async function runJob(name, rows, rounds) {
+  const cleanups = [];
+  try {
+    const { default: job } = await import(`./jobs/${name}.mjs`);
+    const { title, contenders } = await job({ rows, defer: (cleanup) => cleanups.unshift(cleanup) });
+    console.log(`\n${name}: ${title}`);
+    const runs = contenders.map(() => []);
+    for (let round = 0; round < rounds; round++) {
+      for (const [index, contender] of contenders.entries()) runs[index].push(await measure(contender));
+    }
+    const lines = contenders.map((contender, index) => [contender.name, summarize(contender, runs[index], runs[0])]);
+    console.table(Object.fromEntries(lines));
+  } catch (error) {
+    console.error(`${name}: ${error.message}`);
+    process.exitCode = 1;
+  } finally {
+    for (const cleanup of cleanups) await cleanup();
+  }
+}
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rows: { type: 'string' }, rounds: { type: 'string', default: '3' } },
+});
+const jobs = readdirSync(benchPath('jobs')).flatMap((file) => /^(.*)\.mjs$/.exec(file)?.[1] ?? []);
+const unknown = positionals.find((name) => !jobs.includes(name));
+if (unknown) stop(`There is no job "${unknown}". Choose from ${jobs.join(', ')}.`);
+if (Object.values(values).some((value) => !/^[1-9]\d*$/.test(value))) stop('--rows and --rounds take whole numbers.');
+
+console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}, median of ${values.rounds}`);
+for (const name of positionals.length > 0 ? positionals : jobs) {
+  await runJob(name, values.rows && Number(values.rows), Number(values.rounds));
+}

@@ -1,0 +1,47 @@
+// What jobs are written with.
+import { execFileSync } from 'node:child_process';
+import { createReadStream, existsSync, mkdirSync, renameSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const benchPath = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+/** The built command with these arguments. */
+export const rowsmith = (...args) => [process.execPath, benchPath('../dist/cli/main.js'), ...args];
+
+/** The least that DuckDB needs for a job of floor.mjs. */
+export const floor = (job, input) => ({
+  name: 'floor',
+  command: [process.execPath, benchPath('floor.mjs'), job, input, 'floor'],
+});
+
+/** Runs a command off the clock, and returns what it printed. */
+export function run([program, ...args], cwd) {
+  return execFileSync(program, args.map(String), { cwd, encoding: 'utf8', stdio: 'pipe' });
+}
+
+/** The path of an input that a script in inputs/ makes, once. `argsFor` gives its arguments for a path. */
+export function generated(name, script, argsFor) {
+  const folder = join(tmpdir(), 'rowsmith-bench-data');
+  const [path, draft] = [join(folder, name), join(folder, `${process.pid}-${name}`)];
+  if (!existsSync(path)) {
+    mkdirSync(folder, { recursive: true });
+    run([process.execPath, benchPath(`inputs/${script}`), ...argsFor(draft)]);
+    renameSync(draft, path);
+  }
+  return path;
+}
+
+/** Seeded JSON lines: `columns`, `inventory` or `inventory-changes`. */
+export function jsonLines(kind, rows) {
+  return generated(`${kind}-${rows}.jsonl`, 'make-data.mjs', (path) => [kind, rows, path]);
+}
+
+export async function expectLines(path, wanted) {
+  let lines = 0;
+  for await (const chunk of createReadStream(path)) {
+    for (let at = chunk.indexOf('\n'); at >= 0; at = chunk.indexOf('\n', at + 1)) lines++;
+  }
+  if (lines !== wanted) throw new Error(`${path} has ${lines} lines, not ${wanted}`);
+}

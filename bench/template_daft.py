@@ -1,0 +1,38 @@
+"""inputs/column.yaml as a daft projection, with daft's own JSON writer: python template_daft.py INPUT FOLDER"""
+import sys
+
+import daft
+from daft import col, lit
+
+
+def struct(**fields):
+    return daft.struct(*(value.alias(name) for name, value in fields.items()))
+
+
+source, folder = sys.argv[1:]
+connection = lit("default/postgres/1700000000")
+table = connection + "/" + col("table_catalog") + "/" + col("table_schema") + "/" + col("table_name")
+
+daft.read_json(source).select(
+    lit("Column").alias("typeName"),
+    lit("ACTIVE").alias("status"),
+    struct(
+        name=col("column_name"),
+        qualifiedName=table + "/" + col("column_name"),
+        connectionQualifiedName=connection,
+        databaseName=col("table_catalog"),
+        schemaName=col("table_schema"),
+        tableName=col("table_name"),
+        dataType=daft.sql_expr("upper(data_type)"),
+        order=col("ordinal_position"),
+        isNullable=col("is_nullable") == "YES",
+        maxLength=col("character_maximum_length"),
+        precision=col("numeric_precision"),
+        numericScale=col("numeric_scale"),
+        defaultValue=col("column_default"),
+        table=struct(typeName=lit("Table"), uniqueAttributes=struct(qualifiedName=table)),
+    ).alias("attributes"),
+    struct(
+        type_name=col("udt_name"), is_identity=col("is_identity"), is_generated=col("is_generated")
+    ).alias("customAttributes"),
+).write_json(folder)
