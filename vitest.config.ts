@@ -11,5 +11,10 @@ export default defineConfig({
       { find: /^rowsmith\/(catalog|roster)$/, replacement: source('$1/index.ts') },
     ],
   },
-  test: { include: ['test/**/*.test.ts'], testTimeout: 120_000, hookTimeout: 600_000 },
+  test: {
+    globalSetup: ['test/support/programs.ts'],
+    include: ['test/**/*.test.ts'],
+    testTimeout: 120_000,
+    hookTimeout: 600_000,
+  },
 });

@@ -79,7 +79,7 @@ export async function lastOfEachKey(relation: StoredRelation, key: readonly stri
     select * from ${table}
     where rowid in (select max(rowid) from ${table} group by ${idents(key)})
     order by rowid`;
-  return materialize({ ...relation, sql, table: undefined });
+  return materialize({ ...relation, sql, rows: rows - repeats, table: undefined });
 }
 
 async function applyLoad(

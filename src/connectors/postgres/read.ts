@@ -1,0 +1,71 @@
+import { createWriteStream, statSync } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { DataError } from '../../engine/errors.js';
+import { distinctNames } from '../../engine/names.js';
+import type { Relation } from '../../engine/relation.js';
+import { scratchPath } from '../../engine/scratch.js';
+import { fileLiteral } from '../../engine/sql.js';
+import type { Postgres } from './connection.js';
+import { JSON_OID, type PostgresField, typedColumns } from './types.js';
+
+/** The longest row that can be read, as text. */
+const MOST_ROW_BYTES = 32 * 2 ** 20;
+
+/** Runs `COPY … TO STDOUT` into a file. Returns the number of rows. */
+export async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<number> {
+  const { to } = (await import('pg-copy-streams')).default;
+  const copy = to(statement);
+  await postgres.guarded(() =>
+    pipeline(postgres.client.query(copy), createWriteStream(path, { highWaterMark: 2 ** 20 })),
+  );
+  // The count comes after the data, and so would an error.
+  await postgres.run('select 1');
+  return copy.rowCount;
+}
+
+/** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
+export async function fieldsOf(postgres: Postgres, sql: string): Promise<PostgresField[]> {
+  const { fields } = await postgres.query(`select * from (\n${sql}\n) as source limit 0`, []);
+  const twice = fields.find((field, index) => fields.findIndex(({ name }) => name === field.name) < index);
+  if (twice)
+    throw new DataError(`the query has two columns named "${twice.name}"`, { hint: 'Give one another name with AS.' });
+  const names = distinctNames(fields.map(({ name }) => name));
+  return fields.map((field) => ({
+    name: names.get(field.name) as string,
+    oid: field.dataTypeID,
+    modifier: field.dataTypeModifier,
+  }));
+}
+
+/**
+ * The rows of one SELECT (with no closing semicolon), exactly and in order, by way of a temporary file.
+ * Arrays and composite values become JSON, unless `nestedAsText` leaves them as PostgreSQL spells them.
+ */
+export async function readQuery(postgres: Postgres, sql: string, { nestedAsText = false } = {}): Promise<Relation> {
+  const described = await fieldsOf(postgres, sql);
+  const nested = nestedAsText
+    ? []
+    : await postgres.rows<{ oid: string }>(
+        `select oid from pg_catalog.pg_type where oid = any($1) and typcategory in ('A', 'C')`,
+        [described.map(({ oid }) => oid)],
+      );
+  const isNested = (field: PostgresField): boolean => nested.some(({ oid }) => Number(oid) === field.oid);
+  const aliases = described.map((_, index) => `c${index}`);
+  const items = described.map((field, index) => (isNested(field) ? `to_jsonb(c${index})` : `c${index}`));
+  const path = scratchPath('.csv');
+  // With a header, a first value that starts with a byte order mark keeps it.
+  const rows = await copyToFile(
+    postgres,
+    `copy (select ${items.join(', ')}, 0 from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
+    path,
+  );
+  const lineBytes = Math.min(MOST_ROW_BYTES, Math.max(2 ** 21, statSync(path).size));
+  // The last column is there so that a row of one null is not an empty line.
+  const source = `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
+    comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
+    max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2},
+    columns = {${[...aliases, 'filler'].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
+  const fields = described.map((field) => (isNested(field) ? { ...field, oid: JSON_OID } : field));
+  const { columns, selectList } = await typedColumns(fields, source);
+  return { sql: `select ${selectList} from ${source}`, columns, key: [], extent: 'snapshot', rows };
+}

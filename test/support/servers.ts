@@ -1,0 +1,99 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { homedir, tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Finding, installing and starting the real servers that tests run against. */
+
+const CONDA = process.env.ROWSMITH_TEST_SERVERS ?? join(homedir(), '.cache', 'rowsmith-test-servers');
+
+export interface Program {
+  name: string;
+  /** Folders to look in besides PATH. */
+  folders?: string[];
+  /** Its packages in Debian and in conda-forge. */
+  apt?: string[];
+  conda?: string;
+}
+
+const has = (command: string) => spawnSync('sh', ['-c', `command -v ${command}`]).status === 0;
+
+export function subfolders(parent: string, below: string) {
+  return existsSync(parent)
+    ? readdirSync(parent)
+        .sort()
+        .reverse()
+        .map((name) => join(parent, name, below))
+    : [];
+}
+
+function locate({ name, folders = [], conda }: Program) {
+  const all = [...folders, ...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', join(CONDA, conda ?? '', 'bin')];
+  return all.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
+
+/** Installs a missing program from conda-forge into a cache folder, which needs no privileges and changes nothing else. */
+export function installIfMissing(program: Program) {
+  if (locate(program) || !program.conda || !has('micromamba')) return;
+  console.error(`installing ${program.conda} into ${CONDA}`);
+  const prefix = join(CONDA, program.conda);
+  const result = spawnSync('micromamba', ['create', '-y', '-q', '-p', prefix, '-c', 'conda-forge', program.conda], {
+    stdio: ['ignore', 'ignore', 'inherit'],
+  });
+  if (result.status !== 0) rmSync(prefix, { recursive: true, force: true });
+}
+
+/** A program's path. If it is missing, says what is skipped and how to get it; in CI that is a failure. */
+export function findProgram(program: Program, neededFor: string) {
+  const path = locate(program);
+  if (path) return path;
+  const ways = [
+    program.apt && `apt-get install ${program.apt.join(' ')}`,
+    program.conda && 'install micromamba and run npm test again',
+  ];
+  const message = `${program.name} is missing, so the tests of ${neededFor} are skipped. To get it: ${ways.filter(Boolean).join(', or ')}.`;
+  if (process.env.CI) throw new Error(message);
+  console.warn(message);
+  return undefined;
+}
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as { port: number };
+  await once(server.close(), 'close');
+  return port;
+}
+
+export const serverFolder = () => mkdtempSync(join(tmpdir(), 'rowsmith-server-'));
+
+function isListening(port: number) {
+  return new Promise((resolve) => {
+    const socket = connect(port, '127.0.0.1', () => resolve(socket.destroy() && true)).on('error', () =>
+      resolve(false),
+    );
+  });
+}
+
+/** Starts a server and waits until it listens on `port`. */
+export async function startServer(program: string, args: string[], port: number, options = {}) {
+  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], ...options });
+  const exited = once(child, 'exit');
+  let log = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (log = (log + text).slice(-4000)));
+  const stop = async (signal: NodeJS.Signals = 'SIGKILL') => {
+    child.kill(signal);
+    await exited;
+  };
+  for (let tries = 0; !(await isListening(port)); tries++) {
+    if (child.exitCode !== null || tries > 2400) {
+      await stop();
+      throw new Error(`${program} did not start:\n${log}`);
+    }
+    await sleep(50);
+  }
+  return { stop, log: () => log };
+}
