@@ -38,4 +38,6 @@ export {
 } from './library.js';
 export type { RunEvent, RunRecord } from './run/record.js';
 export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/blocks.js';
+export { getYamlQueryTemplatePathMappings } from './transform/template/folders.js';
+export { QueryBasedTransformer } from './transform/template/transformer.js';
 export type { ReadOptions, Row };

@@ -14,6 +14,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   show: () => import('./commands/show.js'),
   load: () => import('./commands/load.js'),
   sql: () => import('./commands/sql.js'),
+  template: () => import('./commands/template.js'),
 };
 
 async function buildProgram(asked = ''): Promise<Command> {

@@ -20,6 +20,8 @@ export interface Column {
   type: string;
   /** The columns that this one is made from: none for a constant or a source's own column, unset when unknown. */
   origins?: readonly Origin[];
+  /** For a struct that a step has built, the origins of each leaf, by its path below the column. */
+  fields?: readonly { path: readonly string[]; origins: readonly Origin[] | undefined }[];
   /** The source's own name for it, where that collided with another and could not be used. */
   spelling?: string;
   /** Every value is null, so the type is a placeholder that any later type may replace. */
@@ -151,7 +153,10 @@ export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefi
 
 /** The same rows, with each column as its own origin. */
 export function rootedAt(source: string, relation: Relation): Relation {
-  const columns = relation.columns.map((column) => ({ ...column, origins: [{ source, column: column.name }] }));
+  const columns = relation.columns.map(({ fields, ...column }) => ({
+    ...column,
+    origins: [{ source, column: column.name }],
+  }));
   return { ...relation, columns };
 }
 

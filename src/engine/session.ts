@@ -65,10 +65,25 @@ function valuesFor(sql: string): Record<string, Scalar> | undefined {
   return names?.length ? Object.fromEntries(names.map((name) => [name, parameters.get(name) ?? null])) : undefined;
 }
 
-function queryError(error: unknown): RowsmithError {
+/** Marks part of a statement, so that an error that arises in it, however much later, starts with `label`. */
+export function attributed(sql: string, label: string): string {
+  return `\n/* rowsmith_from ${Buffer.from(label).toString('base64url')} */ ${sql}\n/* rowsmith_from */`;
+}
+
+function labelAt(sql: string, line: number): string {
+  const marks = sql
+    .split('\n', line)
+    .join('\n')
+    .match(/(?<=\/\* rowsmith_from )[\w-]*/g);
+  const label = Buffer.from(marks?.at(-1) ?? '', 'base64url').toString();
+  return label && `${label}: `;
+}
+
+function queryError(error: unknown, sql: string): RowsmithError {
   if (error instanceof RowsmithError) return error;
   // The excerpt after "LINE n:" would show generated SQL, which the user never wrote.
-  const message = messageOf(error).replace(/\n+LINE \d+:[\s\S]*$/, '');
+  const [finding = '', line = 0] = messageOf(error).split(/\n+LINE (\d+):/);
+  const message = labelAt(sql, Number(line)) + finding;
   if (!message.includes('Out of Memory Error')) return new QueryError(message, { cause: error });
   return new QueryError(message.split('\n')[0] ?? message, { hint: 'Raise --memory-limit, or lower --threads.' });
 }
@@ -90,11 +105,11 @@ export class Connection implements Queryable {
   }
 
   run(sql: string): Promise<number> {
-    return this.#cancellable(async () => (await this.#native.run(sql, valuesFor(sql))).rowsChanged);
+    return this.#cancellable(sql, async () => (await this.#native.run(sql, valuesFor(sql))).rowsChanged);
   }
 
   rows<Row>(sql: string): Promise<Row[]> {
-    return this.#cancellable(async () => {
+    return this.#cancellable(sql, async () => {
       const result = await this.#native.runAndReadAll(sql, valuesFor(sql));
       return result.getRowObjectsJson() as Row[];
     });
@@ -103,7 +118,7 @@ export class Connection implements Queryable {
   /** The names and full types of a query's columns, without running it. */
   types(sql: string): Promise<{ name: string; type: DuckDBType }[]> {
     const empty = `select * from (${sql}) limit 0`;
-    return this.#cancellable(async () => {
+    return this.#cancellable(empty, async () => {
       const result = await this.#native.run(empty, valuesFor(empty));
       return result.columnNames().map((name, index) => ({ name, type: result.columnType(index) }));
     });
@@ -111,10 +126,10 @@ export class Connection implements Queryable {
 
   /** Streams a query whose first column is text, a chunk at a time. */
   async *texts(sql: string): AsyncGenerator<string[]> {
-    const result: DuckDBResult = await this.#cancellable(() => this.#native.stream(sql, valuesFor(sql)));
+    const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(sql, valuesFor(sql)));
     try {
       for (;;) {
-        const chunk = await this.#cancellable(() => result.fetchChunk());
+        const chunk = await this.#cancellable(sql, () => result.fetchChunk());
         if (!chunk?.rowCount) return;
         yield chunk.getColumnValues(0) as string[];
       }
@@ -128,7 +143,7 @@ export class Connection implements Queryable {
     this.#native.closeSync();
   }
 
-  async #cancellable<T>(work: () => Promise<T>): Promise<T> {
+  async #cancellable<T>(sql: string, work: () => Promise<T>): Promise<T> {
     const { signal } = currentScope();
     signal.throwIfAborted();
     let timer: NodeJS.Timeout | undefined;
@@ -140,7 +155,7 @@ export class Connection implements Queryable {
     try {
       return await work();
     } catch (error) {
-      throw signal.aborted ? signal.reason : queryError(error);
+      throw signal.aborted ? signal.reason : queryError(error, sql);
     } finally {
       signal.removeEventListener('abort', interrupt);
       clearInterval(timer);

@@ -1,0 +1,60 @@
+import { type Edit, nodesOf, type ParsedSql, STRINGS_AND_COMMENTS, type SyntaxNode } from '../../engine/syntax.js';
+
+/** Where templates that were written for daft's SQL need care. */
+
+const PUNCTUATION = new RegExp(`${STRINGS_AND_COMMENTS}|[()[\\]{},]`, 'g');
+
+const argumentsOf = (call: SyntaxNode): SyntaxNode[] =>
+  ((call.arguments ?? []) as { expression: SyntaxNode }[]).map(({ expression }) => expression);
+
+const literalOf = (node?: SyntaxNode): { kind?: string; text?: string } => node?.literal ?? {};
+
+/** Calls written as `name(...)`. The form `value.name(...)` is DuckDB's own, and keeps DuckDB's meaning. */
+function callsOf(tree: SyntaxNode, name: string): SyntaxNode[] {
+  return nodesOf(tree).filter((node) => node.function_name?.toLowerCase() === name && !node.schema);
+}
+
+/** The byte offsets of a call's opening bracket, its own commas and its closing bracket. */
+function separatorsOf({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode): number[] {
+  const offsets: number[] = [];
+  let depth = 0;
+  for (const { 0: token, index } of Buffer.from(text).toString('latin1', start).matchAll(PUNCTUATION)) {
+    if ('([{'.includes(token) && depth++ === 0) offsets.push(start + index);
+    if (token === ',' && depth === 1) offsets.push(start + index);
+    if (')]}'.includes(token) && --depth === 0) return [...offsets, start + index];
+  }
+  return offsets;
+}
+
+/** Makes `concat` with a NULL give NULL, and `regexp_replace` without flags replace every match. */
+export function daftEdits(parsed: ParsedSql): Edit[] {
+  const at = (start: number, text: string): Edit => ({ start, end: start + 1, text });
+  const concats = callsOf(parsed.tree, 'concat').flatMap((call) => {
+    const [open = 0, ...commas] = separatorsOf(parsed, call);
+    const close = commas.pop() ?? 0;
+    return [
+      { start: call.query_location ?? 0, end: open + 1, text: commas.length > 0 ? '((' : "('' || (" },
+      ...commas.map((comma) => at(comma, ') || (')),
+      at(close, '))'),
+    ];
+  });
+  const replaces = callsOf(parsed.tree, 'regexp_replace')
+    .filter((call) => argumentsOf(call).length === 3)
+    .map((call) => at(separatorsOf(parsed, call).at(-1) ?? 0, ", 'g')"));
+  return [...concats, ...replaces];
+}
+
+/** What in an expression runs on both engines, and means something else on daft. */
+export function daftDifferences({ tree }: ParsedSql): string[] {
+  const hasIndex = nodesOf(tree).some(
+    (node) => node.type === 'ARRAY_EXTRACT' && literalOf((node.children as SyntaxNode[])[1]).kind !== 'STRING',
+  );
+  const hasGroup = callsOf(tree, 'regexp_replace').some((call) =>
+    /\$\{?\d/.test(literalOf(argumentsOf(call)[2]).text ?? ''),
+  );
+  return [
+    callsOf(tree, 'substr').length > 0 && 'substr counts from 1 here and from 0 on daft; substring does from 1 on both',
+    hasIndex && 'a list index counts from 1 here and from 0 on daft',
+    hasGroup && '$1 in a replacement is plain text here and a group on daft; \\1 is the group on both',
+  ].filter((difference) => difference !== false);
+}

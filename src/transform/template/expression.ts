@@ -1,0 +1,101 @@
+import { folded } from '../../engine/names.js';
+import { engine } from '../../engine/session.js';
+import {
+  applyEdits,
+  childrenOf,
+  type Edit,
+  nodesOf,
+  type ParsedSql,
+  parseExpression,
+  type SyntaxNode,
+} from '../../engine/syntax.js';
+import { daftDifferences, daftEdits } from './daft.js';
+import type { Definition } from './definition.js';
+
+/** A leaf's SQL, parsed once and ready to be pointed at any input. */
+export interface Expression {
+  /** The names that it reads, as written. */
+  names: readonly string[];
+  hasWindow: boolean;
+  /** What it does that a template may not. */
+  trespass: string | undefined;
+  differences: readonly string[];
+  /** Its SQL, with each name replaced by what `sqlOf` gives for it. */
+  render(sqlOf: (name: string) => string): string;
+}
+
+const PREFIX = 'select '.length;
+const FIRST_NAME = /^(?:"(?:[^"]|"")*"|[\w$\x80-\xff]+)/;
+/** Functions that are called without brackets, and so parse as columns. */
+export const BARE_FUNCTION = /^(current_(date|time|timestamp)|localtime|localtimestamp)$/i;
+
+const FORBIDDEN_CLASSES: Record<string, string> = {
+  SUBQUERY: 'run a subquery',
+  STAR: 'use * or COLUMNS',
+  PARAMETER: 'hold a parameter',
+  POSITIONAL_REFERENCE: 'name a column by its position',
+};
+/** These bind or show other SQL, read files and settings, or change the session. */
+const FORBIDDEN_FUNCTION =
+  /^(read_\w+|glob|query(_table)?|json_serialize_plan|current_(query|setting)|get(env|variable)|write_log|nextval|setseed|sleep_ms|pg_\w+)$/i;
+
+export async function compileExpression(text: string, dialect: Definition['dialect']): Promise<Expression> {
+  const parsed = await parseExpression(text);
+  const nodes = nodesOf(parsed.expression);
+  const references = referencesIn(parsed.expression, new Set());
+  const edits = dialect === 'daft' ? daftEdits(parsed) : [];
+  if (nodes.some((node) => node.function_name?.toLowerCase() === 'child_name')) await defineChildName();
+  return {
+    names: [...new Set(references.map(({ name }) => name))],
+    hasWindow: nodes.some((node) => node.class === 'WINDOW'),
+    trespass: nodes.map(trespassOf).find(Boolean),
+    differences: dialect === 'daft' ? daftDifferences(parsed) : [],
+    render(sqlOf) {
+      const renames = references.map(({ name, node }) => renaming(parsed, node, sqlOf(name)));
+      const sql = applyEdits(parsed, [...edits, ...renames]).slice(PREFIX);
+      // A comment on the last line would swallow the bracket.
+      return `(${/--.*\n$/.test(sql) ? sql : sql.trim()})`;
+    },
+  };
+}
+
+function trespassOf(node: SyntaxNode): string | undefined {
+  const name = node.function_name ?? '';
+  return FORBIDDEN_FUNCTION.test(name) ? `call ${name}` : FORBIDDEN_CLASSES[node.class ?? ''];
+}
+
+/** The names that start a column reference or a call such as `name.upper()`, less the parameters of lambdas. */
+function referencesIn(node: SyntaxNode, bound: ReadonlySet<string>): { name: string; node: SyntaxNode }[] {
+  if (node.syntax_type === 'LAMBDA_KEYWORD') {
+    const parameters = referencesIn(node.lhs as SyntaxNode, new Set()).map(({ name }) => folded(name));
+    return referencesIn(node.expr as SyntaxNode, new Set([...bound, ...parameters]));
+  }
+  const below = childrenOf(node).flatMap((child) => referencesIn(child, bound));
+  const called = node.class === 'FUNCTION' ? (node.qualified_name as { path: string[] }).path.slice(0, -1) : [];
+  const [name] = node.column_names ?? called.filter((part) => part !== 'main' && part !== 'system');
+  return name === undefined || bound.has(folded(name)) || BARE_FUNCTION.test(name) ? below : [{ name, node }, ...below];
+}
+
+function renaming({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode, sql: string): Edit {
+  const written = FIRST_NAME.exec(Buffer.from(text).toString('latin1', start))?.[0] ?? '';
+  return { start, end: start + written.length, text: sql };
+}
+
+let childName: Promise<unknown> | undefined;
+
+/** The SQL twin of the catalog's `childName`, which explains the rule. */
+function defineChildName(): Promise<unknown> {
+  childName ??= engine
+    .run(`
+      create macro if not exists memory.main.child_name(parent, child) as
+        parent || '/' || if(
+          contains(child::varchar, '/'),
+          '/' || replace(replace(child::varchar, '%', '%25'), '/', '%2F'),
+          child::varchar
+        )`)
+    .catch((error: unknown) => {
+      childName = undefined;
+      throw error;
+    });
+  return childName;
+}
