@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
 import { redact } from './secrets.js';
 
 export type Scalar = string | number | bigint | boolean | null;
@@ -22,6 +23,7 @@ const processScope: Scope = {
   warn: (message) => process.emitWarning(message, 'RowsmithWarning'),
   vars: {},
 };
+setMaxListeners(0, processScope.signal);
 
 export function currentScope(): Scope {
   return storage.getStore()?.scope ?? processScope;
@@ -39,6 +41,8 @@ export function defer(cleanup: Cleanup): void {
 /** Runs `work`, then drops the scratch tables and files that it made. */
 export async function withScope<T>(changes: Partial<Scope>, work: () => Promise<T>): Promise<T> {
   const cleanups: Cleanup[] = [];
+  // Any number of statements may be listening at once.
+  if (changes.signal) setMaxListeners(0, changes.signal);
   try {
     return await storage.run({ scope: { ...currentScope(), ...changes }, cleanups }, work);
   } finally {

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
@@ -75,11 +76,11 @@ export async function firstBytes(file: SourceFile): Promise<Buffer> {
   return Buffer.alloc(0);
 }
 
-/** The file's encoding, as iconv names it. A guess other than Unicode is said aloud. */
+/** UTF-8, unless the file does not start as that. Any other encoding is a guess, and is said aloud. */
 export async function detectEncoding(file: SourceFile): Promise<string> {
-  const { detect } = await import('chardet');
-  const guess = detect((await firstBytes(file)).subarray(0, 2 ** 15)) ?? 'UTF-8';
-  if (guess === 'ASCII') return 'UTF-8';
+  const start = await firstBytes(file);
+  if (isUtf8(start.subarray(0, start.lastIndexOf('\n') + 1 || undefined))) return 'UTF-8';
+  const guess = (await import('chardet')).detect(start) ?? 'UTF-8';
   if (!guess.startsWith('UTF'))
     warn(`${file.label} is read as ${guess}; if letters look wrong, set the encoding option`);
   return guess;
