@@ -5,6 +5,7 @@ import { codeOf } from './errors.js';
 import { currentScope } from './scope.js';
 
 const ABANDONED = /^\.rowsmith-(\d+)-[\da-f]{8}\.tmp/;
+const FLUSH_MILLISECONDS = 200;
 
 export function isRunning(pid: number): boolean {
   try {
@@ -27,6 +28,23 @@ export async function publish<T>(path: string, write: (draft: string) => Promise
     return result;
   } finally {
     await rm(draft, { force: true });
+  }
+}
+
+/** Sends a large draft to the disk as it grows, so that `publish` has little left to wait for. */
+export async function whileFlushing<T>(draft: string, write: () => Promise<T>): Promise<T> {
+  const file = await open(draft, 'a');
+  let flushed: Promise<void> = Promise.resolve();
+  const timer = setInterval(() => {
+    flushed = flushed.then(() => file.datasync());
+    // A failure is reported below, once the writer has stopped.
+    flushed.catch(() => {});
+  }, FLUSH_MILLISECONDS);
+  try {
+    return await write();
+  } finally {
+    clearInterval(timer);
+    await flushed.finally(() => file.close());
   }
 }
 

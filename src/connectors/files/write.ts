@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { gzipSync } from 'node:zlib';
 import { ConfigError, DataError } from '../../engine/errors.js';
 import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
-import { publish, removeAbandonedDrafts } from '../../engine/publish.js';
+import { publish, removeAbandonedDrafts, whileFlushing } from '../../engine/publish.js';
 import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
@@ -56,7 +56,7 @@ export async function writeRelation(relation: Relation, path: string, options: W
   };
   if (path !== '-') {
     await removeAbandonedDrafts(dirname(path));
-    return publish(path, copyTo);
+    return publish(path, (draft) => whileFlushing(draft, () => copyTo(draft)));
   }
   const draft = scratchPath();
   const rows = await copyTo(draft);
@@ -68,10 +68,11 @@ export async function writeRelation(relation: Relation, path: string, options: W
 const COPIES: Record<OutputFormat, (relation: Relation, options: WriteOptions) => Promise<[string, string]>> = {
   csv: delimited,
   tsv: (relation, options) => delimited(relation, { delimiter: '\t', ...options }),
-  // JSON text holds no raw control character, so this writes each line as it is.
+  // JSON text holds no raw control character, so this writes each line as it is. Forcing the empty quote
+  // spares the writer a search of every line for a reason to quote it.
   jsonl: async ({ sql }) => [
     await jsonLinesSql(sql),
-    `format csv, header false, quote '', escape '', delimiter '\x01'`,
+    `format csv, header false, quote '', escape '', force_quote *, delimiter '\x01'`,
   ],
   parquet: async (relation) => {
     const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type) && BEYOND_PARQUET.test(type));

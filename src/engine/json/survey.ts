@@ -8,6 +8,8 @@ import { ExactNumber, parseJson, stringifyJson } from './text.js';
 
 export const MOST_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
+/** A string of this size stays in V8's young heap, which is reused; each larger one costs fresh pages. */
+const BLOCK_BYTES = 2 ** 16;
 
 /** A record that cannot be used. */
 export interface Misfit {
@@ -26,7 +28,11 @@ export async function* lineBlocks(source: AsyncIterable<Buffer>): AsyncGenerator
     const [first, last] = [chunk.indexOf(NEWLINE) + 1, chunk.lastIndexOf(NEWLINE) + 1];
     if (first > 0) {
       yield Buffer.concat([...pending, chunk.subarray(0, first)]);
-      yield chunk.subarray(first, last);
+      for (let start = first; start < last; ) {
+        const end = chunk.indexOf(NEWLINE, Math.min(start + BLOCK_BYTES, last - 1)) + 1;
+        yield chunk.subarray(start, end);
+        start = end;
+      }
       [pending, pendingBytes] = [[], 0];
     }
     pending.push(chunk.subarray(last));
