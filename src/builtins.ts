@@ -1,5 +1,8 @@
+import { packs } from './packs.js';
 import { code } from './steps/code.js';
+import { fieldMap } from './steps/field-map.js';
 import { load } from './steps/load.js';
+import { mapping } from './steps/mapping.js';
 import { read } from './steps/read.js';
 import { rename } from './steps/rename.js';
 import { sql } from './steps/sql.js';
@@ -7,4 +10,4 @@ import { template } from './steps/template.js';
 import { write } from './steps/write.js';
 
 /** The one list of step kinds, handed to whatever reads or runs a project. */
-export const kinds = [read, sql, template, rename, code, load, write] as const;
+export const kinds = [read, sql, template, fieldMap(packs), rename, code, mapping(packs), load, write] as const;

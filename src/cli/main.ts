@@ -14,6 +14,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   show: () => import('./commands/show.js'),
   load: () => import('./commands/load.js'),
   sql: () => import('./commands/sql.js'),
+  map: () => import('./commands/map.js'),
   template: () => import('./commands/template.js'),
 };
 

@@ -6,6 +6,7 @@ import {
   type Column,
   columnNamed,
   type Extent,
+  materialize,
   namesOf,
   type Origin,
   type Relation,
@@ -149,6 +150,11 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
 
   head(count = 10): Frame<R> {
     return this.#then((relation) => operations.head(relation, count));
+  }
+
+  /** The same rows, worked out once and kept until the step ends. Use it for a frame that is read several times. */
+  store(): Frame<R> {
+    return this.#then(materialize);
   }
 
   /** One SELECT, in which this frame is the table `this`. `bindings` names other frames, and values for `$name`. */

@@ -6,7 +6,7 @@ import { ConfigError, type Place, ProjectError } from '../engine/errors.js';
 import type { Draft, Path, Spot } from './problems.js';
 import { snakeCase } from './schema.js';
 
-export async function readYamlDraft(file: string): Promise<Draft> {
+export async function readYamlDraft(file: string): Promise<Draft & { document: Document }> {
   const source = await readFile(file, 'utf8');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { lineCounter, merge: true, prettyErrors: false });
@@ -27,6 +27,7 @@ export async function readYamlDraft(file: string): Promise<Draft> {
   });
   return {
     data: document.toJS(),
+    document,
     directory: dirname(file),
     file,
     spell: snakeCase,

@@ -45,9 +45,9 @@ export async function evaluate(
       if (action.role === 'load')
         pending.push(...(await action.stage(checked, context)).map((load) => ({ step, load })));
       if (action.role !== 'sink') return;
-      const { rows, note } = await action.deliver(checked, context);
+      const { rows, ...told } = await action.deliver(checked, context);
       countInto(attempt, step, rows);
-      attempt.report(step).note = note;
+      Object.assign(attempt.report(step), told);
     });
   }
   return pending;

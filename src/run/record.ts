@@ -20,6 +20,8 @@ export interface StepReport {
   seconds?: number;
   rejects?: number;
   note?: string;
+  /** What a sink has to tell beyond its note, in a shape of its own. */
+  details?: object;
   tables?: TableReport[];
 }
 

@@ -116,6 +116,8 @@ export interface Delivery {
   rows?: number;
   /** For the summary, such as the file that was written. */
   note?: string;
+  /** Plain data for the run's record and `--json`. */
+  details?: object;
 }
 
 /** Puts rows in the warehouse. The runner owns the transaction, so that it can add receipts and positions. */

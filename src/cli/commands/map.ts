@@ -1,0 +1,49 @@
+import { resolve } from 'node:path';
+import { Command } from 'commander';
+import { ConfigError } from '../../engine/errors.js';
+import { packs } from '../../packs.js';
+import { mapping } from '../../steps/mapping.js';
+import type { MappingReport } from '../../transform/field-map/deliver.js';
+import { reportLines } from '../../transform/field-map/report.js';
+import { runOneShot } from '../execute.js';
+import { type RunFlags, withRunFlags } from '../flags.js';
+import { print, printable } from '../terminal.js';
+
+interface MapFlags extends RunFlags {
+  sis?: string;
+  mappings?: string;
+  input: string;
+  output: string;
+  transformers?: string;
+  dryRun?: boolean;
+  diff?: boolean;
+  quality?: boolean;
+}
+
+const base = new Command('map')
+  .description('turn a folder of exports into a CSV file for each entity of a mapping')
+  .argument('[mapping]', 'a mapping file')
+  .option('--sis <name>', 'use NAME_mapping.yaml from the mappings folder, or the bundled one (standard)')
+  .option('--mappings <dir>', 'where --sis looks first (default: mappings)')
+  .requiredOption('--input <dir>', 'the folder of source files')
+  .requiredOption('--output <dir>', 'the folder to write to')
+  .option('--transformers <file>', 'a .ts or .js file with your own transformers and transforms')
+  .option('--dry-run', "show each entity's row count and columns, and write no files")
+  .option('--diff', 'count the rows added, removed and changed since the files in the output folder')
+  .option('--quality', 'report blanks, repeated keys and broken references');
+
+function chosenMapping(file: string | undefined, sis: string | undefined): string {
+  if (file !== undefined && sis === undefined) return resolve(file);
+  if (file !== undefined || sis === undefined) throw new ConfigError('give either a mapping file or --sis NAME');
+  if (!/^\w+$/.test(sis)) throw new ConfigError('a name for --sis holds only letters, digits and _');
+  return sis;
+}
+
+export const command = withRunFlags(base).action(async (file: string | undefined, flags: MapFlags) => {
+  const { sis, mappings, input, output, transformers, dryRun, diff, quality } = flags;
+  const map = { mapping: chosenMapping(file, sis), mappings, input, output, transformers, dryRun, diff, quality };
+  const kinds = [mapping(packs, { logsReport: false })];
+  const record = await runOneShot({ name: `map ${output}`, steps: { map }, kinds, isRecorded: !dryRun }, flags);
+  const report = record.steps.map?.details as MappingReport | undefined;
+  if (report && !flags.json) await print(`${printable(reportLines(report).join('\n'))}\n`);
+});

@@ -1,0 +1,25 @@
+import { lookedUp, trimmed } from '../transform/field-map/cells.js';
+
+/** Each CEDS grade code, and the other ways in which exports spell it. Anything else is ungraded. */
+const SPELLINGS: [code: string, ...others: string[]][] = [
+  ['IT', 'INFANT/TODDLER'],
+  ['PR', 'PRESCHOOL'],
+  ['PK', 'PRE-K', 'PREKINDERGARTEN'],
+  ['TK', 'TRANSITIONAL KINDERGARTEN'],
+  ['KG', 'K', 'KINDERGARTEN', 'KF', 'EL'],
+  ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((year): [string, string] => [`0${year}`, `${year}`]),
+  ['10'],
+  ['11'],
+  ['12'],
+  ['13'],
+  ['PS', 'POSTSECONDARY'],
+  ['Other'],
+  ['UG'],
+];
+
+export const GRADE_CODES = SPELLINGS.map(([code]) => code);
+
+export function gradeCode(cell: string): string {
+  const table = SPELLINGS.flatMap((texts) => texts.map((text) => [text.toUpperCase(), texts[0]] as const));
+  return `coalesce(${lookedUp(`upper(${trimmed(cell)})`, table)}, 'UG')`;
+}

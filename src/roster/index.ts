@@ -1,0 +1,2 @@
+export { RosterContext, type RosterContextOptions } from './context.js';
+export { rosterRegistry } from './pack.js';

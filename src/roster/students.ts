@@ -1,0 +1,74 @@
+import type { Frame } from '../engine/frame.js';
+import { ident, literal } from '../engine/sql.js';
+import { anyDate, isoDate, once, trimmed } from '../transform/field-map/cells.js';
+import { type FieldDefinition, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
+import { statusField } from './checks.js';
+import { emailAddress } from './email.js';
+import { gradeCode } from './grades.js';
+import { isAmong } from './source.js';
+import type { Job } from './transformer.js';
+
+/** Students: those who are active, once each if cross-enrolment is collapsed, in the grades that are rostered. */
+export async function students(job: Job): Promise<Frame> {
+  const { primary: pupils, mapping } = job;
+  const fields: Record<string, FieldDefinition> = { ...mapping.field_map };
+  const emailOptions = optionsOf(fields['Email Address']);
+  const email = emailOptions.format && !emailOptions.verbatim ? emailAddress(emailOptions, pupils) : undefined;
+
+  const kept = inScope(job, collapsed(job, active(job)));
+  if (email?.fault) job.reportDataError('Email Address', await kept.count(), email.fault);
+  if (email) fields['Email Address'] = '__email';
+  if ('EnrollStatus' in fields) fields.EnrollStatus = '__status';
+  return tidied(job, job.map(email ? kept.withColumn('__email', email.sql) : kept, fields));
+}
+
+/** A status decides alone. Without one, a student is active until the day of withdrawal. */
+function active({ primary: pupils, mapping, context }: Job): Frame {
+  const options = statusField.strip().parse(optionsOf(mapping.field_map.EnrollStatus));
+  pupils.expect(options.status_column);
+  pupils.expect(options.withdraw_date_column);
+  const status = options.status_column
+    ? pupils.trimmed(options.status_column)
+    : pupils.trimmed('enrollment status', 'enrolment status');
+  const isStaying = once(
+    pupils.trimmed(options.withdraw_date_column || 'withdraw date'),
+    (day) => `${day} is null or ${anyDate(day)} > ${literal(context.today)}::date`,
+  );
+  return pupils.frame.sql(`
+    select * replace (coalesce(__status, 'Active') as __status)
+    from (select *, ${status} as __status from this)
+    where if(__status is null, ${isStaying}, ${isAmong('__status', options.active_values ?? ['Active', 'PreReg'])})`);
+}
+
+/** One row for each student, the home school's if there is one, in order of id. */
+function collapsed({ primary: pupils, mapping, context }: Job, rows: Frame): Frame {
+  const { collapse, home_school_column: home } = context.settings.cross_enrollment ?? {};
+  if (!collapse) return rows;
+  const id = sourceColumn(mapping.field_map['User ID']) ?? 'student number';
+  const school = sourceColumn(mapping.field_map.SchoolCode) ?? 'school number';
+  for (const name of [home, id, school]) pupils.require(name);
+  const isAway = `${pupils.trimmed(school)} is distinct from ${pupils.trimmed(home)}`;
+  return rows.sql(`
+    select * exclude (__place) from (select *, row_number() over () as __place from this)
+    qualify row_number() over (partition by ${pupils.raw(id)} order by ${isAway}, __place) = 1
+    order by ${pupils.raw(id)}`);
+}
+
+function inScope({ primary: pupils, mapping, context }: Job, rows: Frame): Frame {
+  const grades = context.settings.student_rostering_grades;
+  if (!grades) return rows;
+  const column = sourceColumn(mapping.field_map.Grade) ?? 'grade';
+  pupils.require(column);
+  return rows.filter(isAmong(gradeCode(pupils.raw(column)), grades));
+}
+
+/** The birth date is always normalised, and a preferred name stands in for a blank legal one. */
+function tidied({ mapping: { field_map: fields } }: Job, rows: Frame): Frame {
+  const changes = ['First Name', 'Last Name']
+    .filter((name) => name in fields && `Preferred ${name}` in fields)
+    .map(
+      (name) => `if(${trimmed(ident(name))} is null, ${ident(`Preferred ${name}`)}, ${ident(name)}) as ${ident(name)}`,
+    );
+  if ('Date of Birth' in fields) changes.push(`${isoDate('"Date of Birth"::varchar')} as "Date of Birth"`);
+  return changes.length > 0 ? rows.sql(`select * replace (${changes.join(', ')}) from this`) : rows;
+}

@@ -1,0 +1,49 @@
+import type { Frame } from '../engine/frame.js';
+import { optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
+import type { RosterContext } from './context.js';
+import { gradeCode } from './grades.js';
+import { timetableGrades } from './settings.js';
+import { COURSE_CODE, isAmong, type Name, type Source } from './source.js';
+import type { Job } from './transformer.js';
+
+/** The schedule and `class_info`, as Classes and Enrollments both see them. */
+
+export const SECTION = 'master timetable id';
+
+/** The columns that hold people's ids, which the User ID field of Enrollments may rename. */
+export function idColumns(
+  { mappings }: RosterContext,
+  mapping = mappings.Enrollments,
+): { student: Name[]; teacher: Name[] } {
+  const options = optionsOf(mapping?.field_map['User ID']) as { student_id_col?: Name; staff_id_col?: Name };
+  return { student: [options.student_id_col || 'student number'], teacher: [options.staff_id_col, 'teacher id'] };
+}
+
+/** A file without the rows of excluded courses. `__place` numbers its rows. */
+export async function withoutExcluded({ context, source }: Job, role: string): Promise<Source> {
+  const file = await source(role);
+  const codes = context.settings.excluded_course_codes?.map((code) => code.trim().toUpperCase());
+  const isExcluded = isAmong(`upper(${file.trimmed(...COURSE_CODE)})`, codes);
+  return file.over(file.frame.sql(`select *, row_number() over () as __place from this where not ${isExcluded}`));
+}
+
+/**
+ * The schedule with what its rules need: `__section`, `__class` (blank if the row has no id) and `__is_subject`,
+ * which is true for the grades whose classes come from the timetable.
+ */
+export async function scheduleOf(job: Job): Promise<Source> {
+  const { context, mapping } = job;
+  const schedule = await withoutExcluded(job, 'student_schedule');
+  const idColumn = sourceColumn(mapping.field_map['Class ID']) ?? SECTION;
+  const grades = timetableGrades(context.settings);
+  if (grades.length > 0) for (const name of [idColumn, 'school number', 'grade']) schedule.require(name);
+  const id =
+    idColumn === SECTION ? '__section' : `if(${schedule.trimmed(idColumn)} is null, null, ${schedule.raw(idColumn)})`;
+  const rows: Frame = schedule.frame.sql(`
+    select *, ${id} || '_${context.schoolYear}' as __class
+    from (
+      select *, ${schedule.trimmed(SECTION)} as __section, ${isAmong(gradeCode(schedule.raw('grade')), grades)} as __is_subject
+      from this
+    )`);
+  return schedule.over(rows);
+}

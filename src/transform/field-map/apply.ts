@@ -1,0 +1,199 @@
+import { DataError } from '../../engine/errors.js';
+import { numbered, PLACE, refuseTwins } from '../../engine/operations.js';
+import {
+  type Column,
+  materialize,
+  mergeOrigins,
+  namesOf,
+  type Relation,
+  refuseChanges,
+} from '../../engine/relation.js';
+import { readRows, writeRows } from '../../engine/rows.js';
+import { warn } from '../../engine/scope.js';
+import { countRows } from '../../engine/session.js';
+import { ident, literal, literals } from '../../engine/sql.js';
+import { TEXT } from '../../engine/types.js';
+import { nearest } from '../../engine/words.js';
+import { BLANK, lookedUp, trimmed } from './cells.js';
+import type { TransformContext } from './context.js';
+import { formatSql, parseFormat, placeholdersOf } from './format.js';
+import { type FieldMap, type FieldOptions, optionsOf, type RowFilter, sourceColumn } from './mapping.js';
+import type { Transform } from './registry.js';
+
+/** Compiles a field map to one SELECT. */
+
+/** Past this, a join is quicker than searching the table for each row. */
+const MOST_INLINE_ENTRIES = 64;
+
+interface Value {
+  sql: string;
+  reads: Column[];
+  /** Set where the value is just this column. */
+  copies?: Column;
+}
+
+const constant = (text: string | null): Value => ({ sql: `${literal(text)}::varchar`, reads: [] });
+const asText = ({ name, type }: Column): string => (type === TEXT ? ident(name) : `${ident(name)}::varchar`);
+
+function findColumn({ columns }: Relation, name: string): Column | undefined {
+  return columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
+}
+
+/** Never the whole list of names: in a file that lacks its header, they are somebody's data. */
+export function nearestHint(name: string, known: Iterable<string>): string {
+  const meant = nearest(name, known);
+  return meant === undefined ? '' : `; did you mean "${meant}"?`;
+}
+
+class Compiler {
+  /** The tables of answers that the values refer to. */
+  readonly joins: string[] = [];
+  #input: Relation;
+  readonly #entity: string;
+  readonly #context: TransformContext;
+
+  constructor(input: Relation, entity: string, context: TransformContext) {
+    this.#input = input;
+    this.#entity = entity;
+    this.#context = context;
+  }
+
+  get from(): string {
+    if (this.joins.length === 0) return `(${this.#input.sql})`;
+    return `(${numbered(this.#input)}) ${this.joins.join('\n')} order by ${PLACE}`;
+  }
+
+  async field(field: string, options: FieldOptions): Promise<Value> {
+    if (typeof options.value === 'string') return constant(options.value);
+    if (options.format) return this.#formatted(field, options.format);
+    const name = sourceColumn(options);
+    const column = name === undefined ? undefined : this.#column(field, name);
+    if (!column) return constant(null);
+    const { transform, lookup, suffix } = options;
+    if (!transform && !lookup && !suffix) return { sql: ident(column.name), reads: [column], copies: column };
+
+    let sql = asText(column);
+    if (transform) sql = await this.#transformed(field, sql, transform, this.#context.registry.transform(transform));
+    if (lookup) sql = await this.#lookedUp(field, sql, new Map(Object.entries(lookup)), options.default);
+    return { sql: suffix ? `nullif(${sql}, '') || ${literal(suffix)}` : sql, reads: [column] };
+  }
+
+  #column(field: string, name: string): Column | undefined {
+    const column = findColumn(this.#input, name);
+    const known = namesOf(this.#input.columns);
+    if (!column && known.length > 0)
+      warn(`${this.#entity}.${field}: there is no column "${name}", so it is blank${nearestHint(name, known)}`);
+    return column;
+  }
+
+  #formatted(field: string, format: string): Value {
+    const parts = parseFormat(format);
+    const reads = placeholdersOf(parts).map((name) => this.#column(field, name));
+    if (!reads.every((column) => column !== undefined)) return constant(null);
+    return { sql: formatSql(parts, (name) => asText(findColumn(this.#input, name) as Column)), reads };
+  }
+
+  async #lookedUp(field: string, cell: string, table: Map<string, string | null>, or?: string | null): Promise<string> {
+    if (table.size > MOST_INLINE_ENTRIES) {
+      const unlisted = (value: string | null): string | null => (or === undefined ? value : or);
+      return this.#transformed(field, cell, 'lookup', (value) =>
+        table.has(value ?? '') ? table.get(value ?? '') : unlisted(value),
+      );
+    }
+    const key = `coalesce(${cell}, '')`;
+    const isListed = `list_contains([${literals([...table.keys()])}]::varchar[], ${key})`;
+    return `if(${isListed}, ${lookedUp(key, table)}, ${or === undefined ? cell : constant(or).sql})`;
+  }
+
+  async #transformed(field: string, cell: string, name: string, transform: Transform): Promise<string> {
+    const report = (rows: number, cause: string): void =>
+      this.#context.reportDataError({ entity: this.#entity, field, rows, cause });
+    if (typeof transform !== 'function') {
+      const failing = transform.failsOn?.(cell);
+      if (failing)
+        report(await countRows(`from (${this.#input.sql}) where ${failing}`), `${name} cannot use the value`);
+      return `(${transform.sql(cell)})`;
+    }
+    // The rows are read twice, and both readings must agree.
+    this.#input = await materialize(this.#input);
+    const values = `select ${cell} as value, count(*) as uses from (select * from ${this.from}) group by all`;
+    const { answers, failures } = await answersFor({ ...this.#input, sql: values, columns: [] }, transform);
+    report(failures, `${name} threw an error, so the cell is blank`);
+    const [asked, answer] = [`__asked_${this.joins.length}`, `__answer_${this.joins.length}`];
+    this.joins.push(`
+      left join (select value as ${asked}, answer as ${answer} from (${answers.sql}))
+      on ${asked} is not distinct from ${cell}`);
+    return answer;
+  }
+}
+
+/** Calls a function on each distinct value. What it throws is dropped, since that may quote the value. */
+async function answersFor(
+  values: Relation,
+  transform: Extract<Transform, (value: string | null) => unknown>,
+): Promise<{ answers: Relation; failures: number }> {
+  let failures = 0;
+  const answerTo = async (value: string | null, uses: number): Promise<string | null> => {
+    try {
+      return (await transform(value || null))?.toString() ?? null;
+    } catch {
+      failures += uses;
+      return null;
+    }
+  };
+  async function* batches(): AsyncGenerator<object[]> {
+    for await (const rows of readRows(values)) {
+      const asked = rows as { value: string | null; uses: number }[];
+      yield await Promise.all(asked.map(async ({ value, uses }) => ({ value, answer: await answerTo(value, uses) })));
+    }
+  }
+  const answers = await writeRows(
+    batches(),
+    ['value', 'answer'].map((name) => ({ name, type: TEXT })),
+  );
+  return { answers, failures };
+}
+
+/** Row for row. A copied column keeps its type and its part in the key; everything else is text. */
+export async function applyFieldMap(
+  input: Relation,
+  fieldMap: FieldMap,
+  entity: string,
+  context: TransformContext,
+): Promise<Relation> {
+  refuseChanges(input, 'a field map');
+  if (Object.keys(fieldMap).length === 0) throw new DataError(`the field map of ${entity} is empty`);
+  refuseTwins(Object.keys(fieldMap));
+  const compiler = new Compiler(input, entity, context);
+  const fields: (Value & { name: string })[] = [];
+  for (const [name, definition] of Object.entries(fieldMap))
+    fields.push({ name, ...(await compiler.field(name, optionsOf(context.resolveField(name, definition)))) });
+
+  const key = input.key.flatMap((part) => fields.find(({ copies }) => copies?.name === part)?.name ?? []);
+  return {
+    sql: `select ${fields.map(({ name, sql }) => `${sql} as ${ident(name)}`).join(',\n')} from ${compiler.from}`,
+    columns: fields.map(({ name, reads, copies }) =>
+      copies ? { ...copies, name, spelling: undefined } : { name, type: TEXT, origins: mergeOrigins(reads) },
+    ),
+    key: key.length === input.key.length ? key : [],
+    extent: input.extent,
+    rows: input.rows,
+  };
+}
+
+/** Keeps the rows that pass every filter, compared trimmed and in any case. */
+export function filterRows(input: Relation, filters: readonly RowFilter[] | undefined, entity: string): Relation {
+  if (!filters?.length || input.columns.length === 0) return input;
+  refuseChanges(input, 'a row filter');
+  const conditions = filters.map(({ column: name, include }) => {
+    const column = findColumn(input, name.trim());
+    if (!column) {
+      const hint = nearestHint(name, namesOf(input.columns));
+      throw new DataError(`${entity}: a row filter needs the column "${name}", which is not there${hint}`);
+    }
+    const allowed = include.map((text) => `lower(${literal(text.trim())})`);
+    return `lower(coalesce(${trimmed(asText(column))}, '')) in (${[...allowed, BLANK].join(', ')})`;
+  });
+  const sql = `select * from (${input.sql}) where ${conditions.join(' and ')}`;
+  return { ...input, sql, rows: undefined, table: undefined };
+}

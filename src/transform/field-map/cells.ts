@@ -1,0 +1,48 @@
+import { literal } from '../../engine/sql.js';
+
+/** SQL over one cell of text. Each takes an expression, may repeat it, and gives null for a blank. */
+
+const WHITE_SPACE = literal(' \t\n\v\f\r\u0085\u00a0\u2002\u2003\u2007\u2009\u202f\u3000');
+
+export const BLANK = 'null::varchar';
+
+export function trimmed(cell: string): string {
+  // Most cells need no trimming, and asking is cheaper than doing.
+  return `if(regexp_full_match(${cell}, '[!-~](.*[!-~])?'), ${cell}, nullif(trim(${cell}, ${WHITE_SPACE}), ''))`;
+}
+
+/** A trimmed cell written like 3-Sep-2024, as a date. */
+export function namedMonthDate(cell: string): string {
+  const isShaped = `regexp_full_match(${cell}, '\\d\\d?-[A-Za-z]{3}-\\d{4}')`;
+  return `case when ${isShaped} then try_strptime(${cell}, '%d-%b-%Y')::date end`;
+}
+
+/** A trimmed cell as a date. The patterns are there because strptime alone would take 1/2/24 as the year 24. */
+export function anyDate(cell: string): string {
+  return `case
+    when contains(${cell}, '0000') then null
+    when regexp_full_match(${cell}, '\\d{4}-\\d\\d?-\\d\\d?') then try_cast(${cell} as date)
+    when regexp_full_match(${cell}, '\\d\\d?/\\d\\d?/\\d{4}') then try_strptime(${cell}, ['%m/%d/%Y', '%d/%m/%Y'])::date
+    else ${namedMonthDate(cell)}
+  end`;
+}
+
+/** Gives `expression` a name for the length of `body`, so that it is worked out once however often it is used. */
+export function once(expression: string, body: (name: string) => string): string {
+  return `list_transform([${expression}], lambda cell: ${body('cell')})[1]`;
+}
+
+/** A date as YYYY-MM-DD; anything else as it is, trimmed. */
+export function isoDate(cell: string): string {
+  return once(trimmed(cell), (text) => `coalesce((${anyDate(text)})::varchar, ${text})`);
+}
+
+/** At most 100 characters, cut between words where there is a space to cut at. */
+export function shortened(cell: string): string {
+  return `if(length(${cell}) > 100, regexp_replace(left(${cell}, 97), ' [^ ]*$', '') || '...', ${cell})`;
+}
+
+export function lookedUp(cell: string, table: Iterable<readonly [string, string | null]>): string {
+  const pairs = [...table].map(([key, value]) => `${literal(key)}: ${literal(value)}::varchar`);
+  return pairs.length > 0 ? `(map {${pairs.join(', ')}})[${cell}]` : BLANK;
+}

@@ -1,0 +1,55 @@
+import type { Frame } from '../../engine/frame.js';
+import { warn } from '../../engine/scope.js';
+import { counted } from '../../engine/words.js';
+import type { EntityMapping, FieldDefinition } from './mapping.js';
+import { TransformerRegistry } from './registry.js';
+
+export interface TransformContextOptions {
+  /** Source files, by the name that the mapping gives them. */
+  rawData?: Readonly<Record<string, Frame>>;
+  /** The rows of the entities that have already run. */
+  outputs?: Readonly<Record<string, Frame>>;
+  globalConfig?: Readonly<Record<string, unknown>>;
+  /** Every entity's definition. */
+  mappings?: Readonly<Record<string, EntityMapping>>;
+  registry?: TransformerRegistry;
+}
+
+/** Rows with a cell that could not be used. It says what was wrong with them, and never what they held. */
+export interface DataProblem {
+  entity: string;
+  field: string;
+  rows: number;
+  cause: string;
+}
+
+/** What the transformers of one run share. */
+export class TransformContext {
+  readonly rawData: Readonly<Record<string, Frame>>;
+  readonly outputs: Record<string, Frame>;
+  readonly globalConfig: Readonly<Record<string, unknown>>;
+  readonly mappings: Readonly<Record<string, EntityMapping>>;
+  readonly registry: TransformerRegistry;
+  readonly dataErrors: DataProblem[] = [];
+
+  constructor(options: TransformContextOptions = {}) {
+    // Without a prototype, a file or an entity may be named `constructor`.
+    this.rawData = Object.assign(Object.create(null), options.rawData);
+    this.outputs = Object.assign(Object.create(null), options.outputs);
+    this.globalConfig = options.globalConfig ?? {};
+    this.mappings = options.mappings ?? {};
+    this.registry = options.registry ?? new TransformerRegistry();
+  }
+
+  /** Counts bad cells and warns of them. The run goes on, unless it is strict. */
+  reportDataError(problem: DataProblem): void {
+    if (problem.rows === 0) return;
+    this.dataErrors.push(problem);
+    warn(`${problem.entity}.${problem.field}: data error in ${counted(problem.rows, 'row')}: ${problem.cause}`);
+  }
+
+  /** Lets a pack turn a definition of its own into a plain one. */
+  resolveField(_field: string, definition: FieldDefinition): FieldDefinition {
+    return definition;
+  }
+}

@@ -1,0 +1,112 @@
+import { existsSync, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { shownPath } from '../../connectors/files/source.js';
+import { ConfigError } from '../../engine/errors.js';
+import { Frame } from '../../engine/frame.js';
+import { namesOf, type Relation, type StoredRelation } from '../../engine/relation.js';
+import { currentScope, warn } from '../../engine/scope.js';
+import type { DataProblem } from './context.js';
+import { type LoadedMapping, locateSources, runEntities } from './entities.js';
+import { fileNameOf, readEntityFile, writeEntityFile } from './entity-file.js';
+import { FileSet } from './file-set.js';
+import { diffOf, type EntityDiff, type EntityQuality, keyOf, qualityOf } from './review.js';
+
+/** A mapping's run, from a folder of exports to a folder of CSV files. */
+
+export interface DeliveryOptions {
+  input: string;
+  output: string;
+  dryRun?: boolean;
+  diff?: boolean;
+  quality?: boolean;
+}
+
+export interface EntityReport {
+  name: string;
+  rows: number;
+  columns: string[];
+  diff?: EntityDiff;
+  quality?: EntityQuality;
+}
+
+export interface MappingReport {
+  entities: EntityReport[];
+  /** The paths that this run wrote. */
+  files: string[];
+  /** Where the files of entities that this run did not make have gone. */
+  archive?: string;
+  dataErrors: readonly DataProblem[];
+  /** Findings across entities, if quality was asked for. */
+  findings: string[];
+}
+
+const LEAST_SHARE_KEPT = 0.8;
+
+export async function deliverMapping(loaded: LoadedMapping, options: DeliveryOptions): Promise<MappingReport> {
+  const { rules } = loaded;
+  const pathOf = (entity: string): string => join(options.output, fileNameOf(entity));
+  await refuseOverwritingInputs(loaded, options.input, pathOf);
+  mkdirSync(options.output, { recursive: true });
+  const set = options.dryRun ? undefined : new FileSet(options.output);
+  const drafts: Promise<void>[] = [];
+  const { outputs, dataErrors } = await runEntities(loaded, options.input, (name, rows) => {
+    if (!set || rows.rows === 0) return;
+    const draft = writeEntityFile(rows, set.draftPath(fileNameOf(name)), rules.hasByteOrderMark(name));
+    draft.catch(() => {});
+    drafts.push(draft);
+  }).finally(() => Promise.allSettled(drafts));
+  await Promise.all(drafts);
+
+  const entities: EntityReport[] = [];
+  for (const [name, rows] of outputs) entities.push(await reportOn(name, rows, pathOf(name), loaded, options));
+  const made = entities.filter(({ rows }) => rows > 0).map(({ name }) => name);
+  const frames = new Map(made.map((name) => [name, Frame.of(outputs.get(name) as Relation)]));
+  const report = { entities, dataErrors, findings: options.quality ? await rules.review(frames) : [] };
+  if (!set) return { ...report, files: [] };
+
+  const stale = rules.entities.filter((name) => !made.includes(name) && existsSync(pathOf(name)));
+  const archive = await set.commit(made.map(fileNameOf), stale.map(fileNameOf));
+  return { ...report, files: made.map(pathOf), archive };
+}
+
+async function refuseOverwritingInputs(
+  { mapping, rules }: LoadedMapping,
+  input: string,
+  pathOf: (entity: string) => string,
+): Promise<void> {
+  const inputs = [...(await locateSources(mapping, input)).values()];
+  const clash = [...mapping.due.keys(), ...rules.entities].map(pathOf).find((path) => inputs.includes(path));
+  if (clash)
+    throw new ConfigError(`${shownPath(clash)} is an input and an output`, { hint: 'Write to another folder.' });
+}
+
+async function reportOn(
+  name: string,
+  fresh: StoredRelation,
+  path: string,
+  { registry }: LoadedMapping,
+  { dryRun, diff, quality }: DeliveryOptions,
+): Promise<EntityReport> {
+  const old = dryRun && !diff ? undefined : await previous(name, path);
+  if (old?.rows && !dryRun && fresh.rows < old.rows * LEAST_SHARE_KEPT) {
+    const decrease = Math.round((1 - fresh.rows / old.rows) * 100);
+    warn(`ANOMALY: ${name} dropped from ${old.rows} to ${fresh.rows} rows (${decrease}% decrease)`);
+  }
+  const key = keyOf(fresh, registry.transformer(name)?.key);
+  return {
+    name,
+    rows: fresh.rows,
+    columns: namesOf(fresh.columns),
+    diff: diff ? await diffOf(old, fresh, key) : undefined,
+    quality: quality ? await qualityOf(fresh, key) : undefined,
+  };
+}
+
+async function previous(name: string, path: string): Promise<Relation | undefined> {
+  if (!existsSync(path)) return undefined;
+  return readEntityFile(path).catch(() => {
+    currentScope().signal.throwIfAborted();
+    warn(`ANOMALY: the previous ${fileNameOf(name)} cannot be read, so a drop in ${name} would go unseen`);
+    return undefined;
+  });
+}

@@ -1,0 +1,37 @@
+import { readSources } from '../../connectors/files/read.js';
+import { sourceFile } from '../../connectors/files/source.js';
+import { withJsonColumns } from '../../engine/json/output.js';
+import type { Relation } from '../../engine/relation.js';
+import { engine } from '../../engine/session.js';
+import { ident, literal } from '../../engine/sql.js';
+import { isNested } from '../../engine/types.js';
+
+/** An entity's CSV file. Importers compare these byte for byte, and DuckDB's own writer would also quote `#`. */
+
+const NEEDS_QUOTES = /[,"\r\n]/;
+
+export const fileNameOf = (entity: string): string => `${entity}.csv`;
+
+/** A cell as the file holds it, before quoting. */
+export const cellText = (name: string): string => `coalesce(${ident(name)}::varchar, '')`;
+
+export async function writeEntityFile(relation: Relation, path: string, hasByteOrderMark: boolean): Promise<void> {
+  const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
+  const header = columns.map(({ name }) => (NEEDS_QUOTES.test(name) ? `"${name.replaceAll('"', '""')}"` : name));
+  const cells = columns.map(({ name }) => {
+    const text = `${ident(name)}::varchar`;
+    return `if(regexp_matches(${text}, ${literal(NEEDS_QUOTES.source)}), '"' || replace(${text}, '"', '""') || '"', ${text})`;
+  });
+  // An empty line would be no row at all.
+  const line = cells.length > 1 ? `concat(${cells.join(", ',', ")})` : `coalesce(nullif(${cells[0]}, ''), '""')`;
+  await engine.run(`
+    copy (select ${line} from (${sql})) to ${literal(path)} (
+      format csv, header false, quote '', escape '', delimiter '\x01', compression none, use_tmp_file false,
+      prefix ${literal(`${hasByteOrderMark ? '\uFEFF' : ''}${header.join(',')}\n`)}, suffix '\n'
+    )`);
+}
+
+export async function readEntityFile(path: string): Promise<Relation> {
+  const options = { format: 'csv', delimiter: ',', encoding: 'utf-8', headerRow: 1, inferTypes: false } as const;
+  return readSources([await sourceFile(path)], options);
+}

@@ -1,0 +1,86 @@
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
+import { open, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { shownPath } from '../../connectors/files/source.js';
+import { DataError } from '../../engine/errors.js';
+import { isRunning, publish } from '../../engine/publish.js';
+import { currentScope, defer, warn } from '../../engine/scope.js';
+
+/** From and to, inside the folder. */
+type Move = [string, string];
+
+const WORKSHOP = /^\.rowsmith-set-(\d+)-/;
+const JOURNAL = 'journal.json';
+
+/**
+ * Replaces several files together. They are drafted in a private folder, and the renames are listed in a journal before
+ * any is made. While the journal exists, a failure here, or the next run after a kill, puts the old set back.
+ */
+export class FileSet {
+  readonly #folder: string;
+  readonly #workshop: string;
+
+  constructor(folder: string) {
+    mkdirSync(folder, { recursive: true });
+    for (const name of readdirSync(folder)) {
+      const pid = WORKSHOP.exec(name)?.[1];
+      if (pid && !isRunning(Number(pid)) && undo(folder, name))
+        warn(`an earlier run died while replacing the files in ${shownPath(folder)}; its changes were undone`);
+    }
+    this.#folder = folder;
+    this.#workshop = mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)).slice(join(folder, '/').length);
+    defer(() => undo(folder, this.#workshop));
+  }
+
+  /** Where to write the file that is to have this name. */
+  draftPath(name: string): string {
+    return join(this.#folder, this.#workshop, `new-${name}`);
+  }
+
+  /** Puts the drafts in place and moves the `retired` files to an archive, whose path it returns. */
+  async commit(names: readonly string[], retired: readonly string[]): Promise<string | undefined> {
+    const at = (name: string): string => join(this.#folder, name);
+    const obstacle = names.find((name) => statSync(at(name), { throwIfNoEntry: false })?.isDirectory());
+    if (obstacle) throw new DataError(`${shownPath(at(obstacle))} is a folder, so nothing was written`);
+    for (const name of names) {
+      const draft = await open(this.draftPath(name), 'r+');
+      await draft.sync().finally(() => draft.close());
+    }
+    const archive = this.#archiveName();
+    const moves: Move[] = [
+      ...names.filter((name) => existsSync(at(name))).map((name): Move => [name, join(this.#workshop, `old-${name}`)]),
+      ...retired.map((name): Move => [name, join(archive, name)]),
+      ...names.map((name): Move => [join(this.#workshop, `new-${name}`), name]),
+    ];
+    const journal = at(join(this.#workshop, JOURNAL));
+    await publish(journal, (draft) => writeFile(draft, JSON.stringify(moves)));
+    currentScope().signal.throwIfAborted();
+    // Nothing else in this process runs between the renames.
+    for (const [from, to] of moves) {
+      mkdirSync(dirname(at(to)), { recursive: true });
+      renameSync(at(from), at(to));
+    }
+    rmSync(journal);
+    return retired.length > 0 ? at(archive) : undefined;
+  }
+
+  #archiveName(): string {
+    const stamp = `archive_${new Date().toISOString().slice(0, 19).replace(/[-:]/g, '').replace('T', '_')}`;
+    let name = stamp;
+    for (let n = 2; existsSync(join(this.#folder, name)); n++) name = `${stamp}_${n}`;
+    return name;
+  }
+}
+
+/** Takes back the renames of an unfinished commit, if there is one, and clears up. */
+function undo(folder: string, workshop: string): boolean {
+  const journal = join(folder, workshop, JOURNAL);
+  const moves = existsSync(journal) ? (JSON.parse(readFileSync(journal, 'utf8')) as Move[]) : [];
+  for (const move of moves.toReversed()) {
+    const [from, to] = move.map((name) => join(folder, name)) as Move;
+    if (existsSync(to) && !existsSync(from)) renameSync(to, from);
+  }
+  rmSync(journal, { force: true });
+  rmSync(join(folder, workshop), { recursive: true, force: true });
+  return moves.length > 0;
+}

@@ -1,0 +1,83 @@
+import { ConfigError } from '../../engine/errors.js';
+import type { Frame } from '../../engine/frame.js';
+import { suggest } from '../../engine/words.js';
+import { isoDate, shortened } from './cells.js';
+import type { TransformContext } from './context.js';
+import type { EntityMapping } from './mapping.js';
+
+/** A transform that runs inside the query. Each function is given the SQL of a cell of text. */
+export interface SqlTransform {
+  sql(cell: string): string;
+  /** A condition for the cells to count as data errors. */
+  failsOn?(cell: string): string;
+}
+
+/**
+ * What `transform:` may name. A function is called once for each distinct value, with null for a blank; if it throws,
+ * those cells are blank and are counted as data errors.
+ */
+export type Transform = SqlTransform | ((value: string | null) => string | number | boolean | null | undefined);
+
+/** Makes one entity's rows. */
+export interface EntityTransformer {
+  /** The output columns that identify a row, for the diff and the quality report. */
+  readonly key?: readonly string[];
+  transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;
+}
+
+export interface RegistryOptions {
+  transformers?: Readonly<Record<string, EntityTransformer>>;
+  transforms?: Readonly<Record<string, Transform>>;
+}
+
+const BUILT_IN: Record<string, SqlTransform> = {
+  normalize_iso_date: { sql: isoDate },
+  truncate_name: { sql: shortened, failsOn: (cell) => `nullif(${cell}, '') is null` },
+};
+
+/** Which transformer makes which entity, and the only transforms that a mapping may name. */
+export class TransformerRegistry {
+  readonly #transformers = new Map<string, EntityTransformer>();
+  readonly #transforms = new Map<string, Transform>(Object.entries(BUILT_IN));
+
+  constructor({ transformers = {}, transforms = {} }: RegistryOptions = {}) {
+    for (const [entity, transformer] of Object.entries(transformers)) this.register(entity, transformer);
+    for (const [name, transform] of Object.entries(transforms)) this.allow(name, transform);
+  }
+
+  register(entity: string, transformer: EntityTransformer): this {
+    if (typeof transformer?.transform !== 'function')
+      throw new ConfigError(`the transformer for ${entity} has no transform method`, {
+        hint: 'Register an instance, such as new CourseTransformer().',
+      });
+    this.#transformers.set(entity, transformer);
+    return this;
+  }
+
+  allow(name: string, transform: Transform): this {
+    if (typeof transform !== 'function' && typeof transform?.sql !== 'function')
+      throw new ConfigError(`the transform "${name}" is neither a function nor { sql }`);
+    this.#transforms.set(name, transform);
+    return this;
+  }
+
+  /** A new registry with this one's entries, and the other's over them. */
+  with(other: TransformerRegistry): TransformerRegistry {
+    return new TransformerRegistry({
+      transformers: Object.fromEntries([...this.#transformers, ...other.#transformers]),
+      transforms: Object.fromEntries([...this.#transforms, ...other.#transforms]),
+    });
+  }
+
+  /** Undefined for an entity that needs only its field map. */
+  transformer(entity: string): EntityTransformer | undefined {
+    return this.#transformers.get(entity);
+  }
+
+  /** Throws for a name that is not allowed. */
+  transform(name: string): Transform {
+    const transform = this.#transforms.get(name);
+    if (transform) return transform;
+    throw new ConfigError(`"${name}" is not an allowed transform`, { hint: suggest(name, this.#transforms.keys()) });
+  }
+}

@@ -1,0 +1,100 @@
+import { isUtf8 } from 'node:buffer';
+import { readdir } from 'node:fs/promises';
+import { basename, dirname, resolve } from 'node:path';
+import { formatOfPath, readSources } from '../../connectors/files/read.js';
+import { bytesOf, firstBytes, type SourceFile, shownPath, sourceFile, spool } from '../../connectors/files/source.js';
+import { DataError } from '../../engine/errors.js';
+import { distinctNames } from '../../engine/names.js';
+import { namesOf, type Relation } from '../../engine/relation.js';
+import { warn } from '../../engine/scope.js';
+import { ident } from '../../engine/sql.js';
+import { TEXT } from '../../engine/types.js';
+import { counted } from '../../engine/words.js';
+
+/** Reading a mapping's files: every value is text, and ragged rows are mended. */
+
+/** The file of this name, or else the one that differs only by case. */
+export async function locateSource(folder: string, name: string): Promise<string | undefined> {
+  const path = resolve(folder, name);
+  const names = await readdir(dirname(path)).catch((): string[] => []);
+  if (names.includes(basename(path))) return path;
+  const [match, other] = names.filter((candidate) => candidate.toLowerCase() === basename(path).toLowerCase());
+  if (other === undefined) return match && resolve(dirname(path), match);
+  throw new DataError(`${name} could be ${match} or ${other} in ${shownPath(folder)}`, { hint: 'Remove one of them.' });
+}
+
+/** Names are trimmed and in lower case, and an empty cell is null. */
+export async function readSource(
+  path: string,
+  given: { header?: readonly string[]; encoding?: string } = {},
+): Promise<Relation> {
+  const original = await sourceFile(path);
+  const start = await firstBytes(original);
+  if (start.length === 0)
+    throw new DataError(`${original.label} has no bytes at all`, {
+      hint: 'Export it again: it was probably cut short.',
+    });
+  const format = formatOfPath(path) ?? 'csv';
+  const isText = format === 'csv' || format === 'tsv';
+  const { file, encoding } =
+    isText && !given.encoding ? await decodable(original, start) : { file: original, encoding: given.encoding };
+  const ragged = { shortRows: 'pad', longRows: 'join', inferTypes: false } as const;
+  const layout = isText ? layoutOf(start.toString('latin1', 0, 2 ** 16)) : {};
+  const read = await readSources([file], { format, encoding, header: given.header, ...ragged, ...layout });
+  if (read.columns.length === 0) return read;
+
+  const names = distinctNames(namesOf(read.columns), { clean: (name) => name.trim().toLowerCase() });
+  const columns = read.columns.map(({ name }) => ({ name: names.get(name) as string, type: TEXT, origins: [] }));
+  const items = read.columns.map(({ name }) => `nullif(${ident(name)}::varchar, '') as ${ident(`${names.get(name)}`)}`);
+  return { ...read, sql: `select ${items.join(', ')} from (${read.sql})`, columns, table: undefined };
+}
+
+/** Comma or tab, whichever the first line has more of. The reader finds any other, and one column has none. */
+function layoutOf(start: string): { delimiter?: string; headerRow?: number } {
+  const line = /[^\r\n]+/.exec(start)?.[0] ?? '';
+  const [commas, tabs] = [line.split(',').length, line.split('\t').length];
+  if (commas > 1 || tabs > 1) return { delimiter: tabs > commas ? '\t' : ',' };
+  return /[;|]/.test(line) ? {} : { delimiter: ',', headerRow: 1 };
+}
+
+/** The bytes in pieces that end between characters. */
+async function* wholeLines(file: SourceFile): AsyncGenerator<Buffer> {
+  let rest: Buffer = Buffer.alloc(0);
+  for await (const chunk of bytesOf(file)) {
+    const bytes = Buffer.concat([rest, chunk]);
+    const end = bytes.findLastIndex((byte) => byte < 0x80) + 1;
+    yield bytes.subarray(0, end);
+    rest = bytes.subarray(end);
+  }
+  yield rest;
+}
+
+async function isAllUtf8(file: SourceFile): Promise<boolean> {
+  for await (const bytes of wholeLines(file)) if (!isUtf8(bytes)) return false;
+  return true;
+}
+
+/** The bytes that Windows-1252 has no letter for. */
+const NOT_WINDOWS_1252 = /[\x81\x8d\x8f\x90\x9d]/;
+
+/** UTF-8, if need be with a few broken letters marked; else Windows-1252; else Latin-1. */
+async function decodable(file: SourceFile, start: Buffer): Promise<{ file: SourceFile; encoding: string }> {
+  if (/^(fffe|feff)/.test(start.toString('hex', 0, 2))) return { file, encoding: 'utf-16' };
+  if (await isAllUtf8(file)) return { file, encoding: 'utf-8' };
+  let [broken, high, encoding] = [0, 0, 'windows-1252'];
+  for await (const bytes of wholeLines(file)) {
+    const raw = bytes.toString('latin1');
+    broken += bytes.toString().match(/\uFFFD/g)?.length ?? 0;
+    high += raw.match(/[\x80-\xff]/g)?.length ?? 0;
+    if (NOT_WINDOWS_1252.test(raw)) encoding = 'iso-8859-1';
+  }
+  if (broken * 2 >= high) {
+    warn(`${file.label} is read as ${encoding}; set global_config.encodings to confirm or change that`);
+    return { file, encoding };
+  }
+  warn(`${file.label} is UTF-8 with ${counted(broken, 'broken letter')}, each read as U+FFFD`);
+  async function* marked(): AsyncGenerator<string> {
+    for await (const bytes of wholeLines(file)) yield bytes.toString();
+  }
+  return { file: await spool(marked(), file.label), encoding: 'utf-8' };
+}

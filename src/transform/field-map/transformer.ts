@@ -1,0 +1,51 @@
+import { Frame } from '../../engine/frame.js';
+import { distinctNames } from '../../engine/names.js';
+import { rename } from '../../engine/operations.js';
+import { NOTHING, namesOf } from '../../engine/relation.js';
+import { applyFieldMap } from './apply.js';
+import type { TransformContext } from './context.js';
+import type { EntityMapping, FieldMap } from './mapping.js';
+import type { EntityTransformer } from './registry.js';
+
+/** Extend this for an entity that needs more than its field map. */
+export abstract class BaseTransformer implements EntityTransformer {
+  /** Unless set, the output columns whose names end in " ID" or " Code". */
+  readonly key?: readonly string[];
+
+  /** `frame` is the entity's first source file, after its row filters. */
+  abstract transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;
+
+  /** The same rows, with names trimmed and in lower case. */
+  normalizeColumns(frame: Frame): Frame {
+    return new Frame(async () => {
+      const relation = await frame.relation();
+      const names = distinctNames(namesOf(relation.columns), { clean: (name) => name.trim().toLowerCase() });
+      return [...names].every(([old, name]) => old === name) ? relation : rename(relation, Object.fromEntries(names));
+    });
+  }
+
+  /** One output row for each row. `entity` is for messages. */
+  applyFieldMap(frame: Frame, fieldMap: FieldMap, entity: string, context: TransformContext): Frame {
+    return new Frame(async () => applyFieldMap(await frame.relation(), fieldMap, entity, context));
+  }
+
+  /** The file that plays a role. One that is not mapped or not there has no rows and no columns. */
+  getSourceFile(context: TransformContext, sourceFiles: EntityMapping['source_files'], role: string): Frame {
+    const file = Object.hasOwn(sourceFiles, role) ? sourceFiles[role] : undefined;
+    return (file !== undefined && context.rawData[file]) || Frame.of(NOTHING);
+  }
+}
+
+/** Makes every entity that has no transformer of its own: the field map, row for row. */
+export class DefaultTransformer extends BaseTransformer {
+  readonly #entity: string;
+
+  constructor({ entity = 'the entity' }: { entity?: string } = {}) {
+    super();
+    this.#entity = entity;
+  }
+
+  transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame {
+    return this.applyFieldMap(this.normalizeColumns(frame), mapping.field_map, this.#entity, context);
+  }
+}
