@@ -5,9 +5,23 @@ import { load } from './steps/load.js';
 import { mapping } from './steps/mapping.js';
 import { read } from './steps/read.js';
 import { rename } from './steps/rename.js';
+import { singerTap } from './steps/singer-tap.js';
+import { singerTarget } from './steps/singer-target.js';
 import { sql } from './steps/sql.js';
 import { template } from './steps/template.js';
 import { write } from './steps/write.js';
 
 /** The one list of step kinds, handed to whatever reads or runs a project. */
-export const kinds = [read, sql, template, fieldMap(packs), rename, code, mapping(packs), load, write] as const;
+export const kinds = [
+  read,
+  sql,
+  template,
+  fieldMap(packs),
+  rename,
+  code,
+  mapping(packs),
+  load,
+  write,
+  singerTap,
+  singerTarget,
+] as const;

@@ -58,6 +58,11 @@ describe('types', () => {
     expect([rows[0].v, warnings]).toEqual([`1${'2'.repeat(45)}`, expect.stringContaining('digits')]);
   });
 
+  test('a totals row is pointed out; spaces after delimiters and in thousands are understood', async () => {
+    expect((await readCsv(column(['1', '2', '3', 'Total']))).warnings).toContain('it holds "Total"');
+    expect((await readCsv('a; b\n1\u00a0234,50; x\n')).rows).toEqual([{ a: 1234.5, b: 'x' }]);
+  });
+
   test('null, empty text and the word NULL differ', async () => {
     expect((await readCsv('a,b,c\n,"",NULL\n')).rows).toEqual([{ a: null, b: '', c: 'NULL' }]);
   });

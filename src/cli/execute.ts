@@ -17,7 +17,7 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
   const { strict, force, fullRefresh } = flags;
   const store = request.store ?? new RunStore(pipeline.directory);
   const writesStdout = [...pipeline.steps.values()].some(
-    ({ options }) => (options as { write?: string }).write === '-',
+    ({ options }) => (options as { write?: string }).write === '-' || (options as { printState?: boolean }).printState,
   );
   const progress = await startProgress({ showsTasks: pipeline.source.file !== undefined, writesStdout });
   const settings = { strict, force, fullRefresh, ...request.settings };

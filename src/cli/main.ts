@@ -13,6 +13,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   runs: () => import('./commands/runs.js'),
   show: () => import('./commands/show.js'),
   load: () => import('./commands/load.js'),
+  discover: () => import('./commands/discover.js'),
   sql: () => import('./commands/sql.js'),
   map: () => import('./commands/map.js'),
   template: () => import('./commands/template.js'),

@@ -24,6 +24,8 @@ export interface Column {
   fields?: readonly { path: readonly string[]; origins: readonly Origin[] | undefined }[];
   /** The source's own name for it, where that collided with another and could not be used. */
   spelling?: string;
+  /** Names that code may give it when it rebuilds rows, by which it gets its type and its part in the key back. */
+  aliases?: readonly string[];
   /** Every value is null, so the type is a placeholder that any later type may replace. */
   untyped?: boolean;
   /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
@@ -37,6 +39,8 @@ export interface Relation {
   readonly columns: readonly Column[];
   readonly key: readonly string[];
   readonly extent: Extent;
+  /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
+  readonly keepsStored?: boolean;
   /** The number of rows, where it is known without running the query. */
   readonly rows?: number;
   /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */

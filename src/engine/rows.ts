@@ -10,8 +10,9 @@ import { type Column, materialize, type Relation } from './relation.js';
 import { currentScope } from './scope.js';
 import { scratchPath } from './scratch.js';
 import { Connection, hasRows } from './session.js';
-import { ident } from './sql.js';
+import { ident, literal } from './sql.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from './types.js';
+import { ISO_INSTANT, ISO_LOCAL } from './values/readings.js';
 
 /** Rows between DuckDB and JavaScript. Both ways they travel as exact JSON, so files and code see the same values. */
 
@@ -90,7 +91,8 @@ export async function writeRows(
     if (hidden.has(name)) wanted.set(name, hidden.get(name) as string);
   }
   const relation = await materialize(jsonRelation([{ path }], survey, { times: false, types }));
-  return keepTypes(relation, wanted, hidden);
+  const columns = relation.columns.map(({ origins, ...column }) => column);
+  return keepTypes({ ...relation, columns }, wanted, hidden);
 }
 
 function readingType(shape: Shape, hidden: string | undefined, wanted: string | undefined): string | undefined {
@@ -105,14 +107,15 @@ function readingType(shape: Shape, hidden: string | undefined, wanted: string | 
   return isFloating ? 'DOUBLE' : undefined;
 }
 
-async function keepTypes(
+/** Gives each column its wanted type, unless that would change one of its values. */
+export async function keepTypes(
   relation: Relation,
   wanted: Map<string, string>,
-  hidden: Map<string, string>,
+  hidden = new Map<string, string>(),
 ): Promise<Relation> {
   const columns: Column[] = [];
   const items: string[] = [];
-  for (const { origins, ...column } of relation.columns) {
+  for (const column of relation.columns) {
     const [value, type = column.type] = [ident(column.name), wanted.get(column.name)];
     const change =
       column.untyped || (hidden.has(column.name) && type === 'DOUBLE')
@@ -120,7 +123,7 @@ async function keepTypes(
         : changeTest(value, column.type, type);
     const keeps =
       wanted.has(column.name) && change !== undefined && !(await hasRows(`from (${relation.sql}) where ${change}`));
-    columns.push(keeps ? { name: column.name, type } : column);
+    columns.push(keeps ? { name: column.name, type, origins: column.origins } : column);
     const converted = type === 'BLOB' ? `from_base64(${value})` : convert(value, column.type, type);
     items.push(keeps ? `${converted} as ${value}` : value);
   }
@@ -131,6 +134,8 @@ async function keepTypes(
 /** SQL that is true where a conversion would change the value; undefined where it makes no sense to try. */
 function changeTest(value: string, from: string, to: string): string | undefined {
   if (from === to) return undefined;
+  if (from === TEXT && to === INSTANT) return `not regexp_full_match(${value}, ${literal(ISO_INSTANT.pattern())})`;
+  if (from === TEXT && to === 'TIMESTAMP') return `not regexp_full_match(${value}, ${literal(ISO_LOCAL.pattern())})`;
   if (from === TEXT && to === 'BLOB') return `try(to_base64(from_base64(${value}))) is distinct from ${value}`;
   const related = isNumeric(to) ? isNumeric(from) : isNested(to) ? from === 'JSON' : from === TEXT && to !== 'BOOLEAN';
   return related ? changesValue(value, from, to) : undefined;

@@ -35,7 +35,7 @@ export async function evaluate(
       const { action } = step;
       const inputs = await attempt.inputsOf(step, outputs);
       if (action.role === 'compute') {
-        const output = await attempt.checked(step, await action.run(inputs, context));
+        const output = await attempt.checked(step, await inheriting(inputs, await action.run(inputs, context)));
         const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
         outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
         countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
@@ -51,6 +51,12 @@ export async function evaluate(
     });
   }
   return pending;
+}
+
+/** A source's rule for conflicts reaches the load, however the steps between rebuild the rows. */
+async function inheriting(inputs: readonly Output[], output: Output): Promise<Output> {
+  const keepsStored = inputs.flatMap(entriesOf).some(([, relation]) => relation.keepsStored);
+  return keepsStored ? mapOutput(output, (relation) => ({ ...relation, keepsStored })) : output;
 }
 
 /** Applies staged loads. The reports are only final once the transaction commits. */

@@ -18,14 +18,17 @@ export const rejectOptions = {
     .describe(`The step fails beyond this many; ${DEFAULT_MAX_REJECTS} unless set.`),
 };
 
-/** Gives `work` a way to set records aside, if the step allows that, and warns of any that it did. */
-export async function withRejects<T>(
+type RejectOptions = z.output<z.ZodObject<typeof rejectOptions>>;
+type Rejecting = ((reject: Reject) => void) | undefined;
+
+const describe = ({ file, line, column, cause }: Reject): string =>
+  `${formatPlace({ file, line })}: ${column ? `column "${column}": ` : ''}${cause}`;
+
+/** `reject` sets a record aside, if the step allows that. `warn` tells of those since it was last called. */
+export function rejecter(
   context: RunContext,
-  { onError, maxRejects = DEFAULT_MAX_REJECTS }: z.output<z.ZodObject<typeof rejectOptions>>,
-  work: (reject: ((reject: Reject) => void) | undefined) => Promise<T>,
-): Promise<T> {
-  const describe = ({ file, line, column, cause }: Reject): string =>
-    `${formatPlace({ file, line })}: ${column ? `column "${column}": ` : ''}${cause}`;
+  { onError, maxRejects = DEFAULT_MAX_REJECTS }: RejectOptions,
+): { reject: Rejecting; warn(): void } {
   let first: Reject | undefined;
   let count = 0;
   const reject = (record: Reject): void => {
@@ -37,7 +40,21 @@ export async function withRejects<T>(
       { hint: 'Mend the source, or raise max_rejects.' },
     );
   };
-  const result = await work(onError === 'reject' ? reject : undefined);
-  if (first) context.log.warn(`${counted(count, 'record')} rejected; the first is ${describe(first)}`);
+  const warn = (): void => {
+    if (first) context.log.warn(`${counted(count, 'record')} rejected; the first is ${describe(first)}`);
+    [first, count] = [undefined, 0];
+  };
+  return { reject: onError === 'reject' ? reject : undefined, warn };
+}
+
+/** Gives `work` a way to set records aside, and warns of any that it did. */
+export async function withRejects<T>(
+  context: RunContext,
+  options: RejectOptions,
+  work: (reject: Rejecting) => Promise<T>,
+): Promise<T> {
+  const { reject, warn } = rejecter(context, options);
+  const result = await work(reject);
+  warn();
   return result;
 }

@@ -2,9 +2,9 @@ import { fileURLToPath } from 'node:url';
 import { shownPath } from '../connectors/files/source.js';
 import { CodeError, DataError, messageOf, type Place, RowsmithError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
-import { combinedExtent, namesOf, type Relation } from '../engine/relation.js';
-import { inBatches, type RowSource, writeRows } from '../engine/rows.js';
-import { unlessCancelled } from '../engine/scope.js';
+import { columnNamed, combinedExtent, namesOf, type Relation } from '../engine/relation.js';
+import { inBatches, keepTypes, type RowSource, writeRows } from '../engine/rows.js';
+import { unlessCancelled, warn } from '../engine/scope.js';
 import type { Output, RunContext } from '../run/step.js';
 import { withStepContext } from './blocks.js';
 
@@ -58,8 +58,9 @@ async function relationOf(result: unknown, inputs: readonly Relation[]): Promise
       hint: 'Return a Frame, a list of rows, or an object of those. A step that only sends rows out is an exporter.',
     });
   }
-  const relation = result instanceof Frame ? await result.relation() : await rebuilt(result, inputs);
-  if (relation.extent === 'changes') return relation;
+  const returned = result instanceof Frame ? await result.relation() : await rebuilt(result, inputs);
+  if (returned.extent === 'changes') return returned;
+  const relation = await withAliases(returned, inputs);
   // Rows made from a delta are no snapshot, however they were put together.
   return combinedExtent(inputs, 'code that rebuilds rows') === 'delta' ? { ...relation, extent: 'delta' } : relation;
 }
@@ -72,4 +73,25 @@ async function rebuilt(rows: RowSource, inputs: readonly Relation[]): Promise<Re
   );
   const key = inputs.length === 1 ? (inputs[0]?.key ?? []) : [];
   return key.every((name) => namesOf(relation.columns).includes(name)) ? { ...relation, key } : relation;
+}
+
+/** A column that code renamed by rebuilding rows gets its type and its part in the key back through its alias. */
+async function withAliases(relation: Relation, inputs: readonly Relation[]): Promise<Relation> {
+  const names = namesOf(relation.columns);
+  const columns = inputs.flatMap((input) => input.columns);
+  const types = new Map(columns.flatMap(({ aliases = [], type }) => aliases.map((alias) => [alias, type] as const)));
+  const typed = names.some((name) => types.has(name)) ? await keepTypes(relation, types) : relation;
+  const [input, other] = inputs;
+  if (!input || other || input.key.length === 0 || typed.key.length > 0 || names.length === 0) return typed;
+
+  const spellings = input.key.map((part) => [part, ...(columnNamed(input, part).aliases ?? [])]);
+  const key = spellings.flatMap((choices) => choices.find((name) => names.includes(name)) ?? []);
+  // A key that is there under its own name was dropped on purpose, as by a join.
+  if (key.length === input.key.length) return key.join() === input.key.join() ? typed : { ...typed, key };
+  if (input.extent === 'delta') {
+    warn(
+      `the rows have lost their key (${input.key.join(', ')}), so a load appends them unless it names one; Frame.rename keeps it`,
+    );
+  }
+  return typed;
 }

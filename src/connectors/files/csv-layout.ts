@@ -79,8 +79,9 @@ export function findLayout(text: string, isFinal: boolean, options: ReadOptions,
   }
   const names =
     typeof options.header === 'object' ? options.header : first.cells.map((cell) => (hasHeader ? cell : ''));
+  const isSpaced = hasHeader && best.width > 1 && first.cells.slice(1).every((cell) => cell?.startsWith(' '));
   return {
-    grammar: best.grammar,
+    grammar: new CsvGrammar(best.grammar.delimiter, isSpaced),
     header: names.map((name) => name?.trim() ?? ''),
     firstDataLine: first.line + (hasHeader ? linesIn(first) : 0),
     lineEnd: first.lineEnd || '\n',

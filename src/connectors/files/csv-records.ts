@@ -21,11 +21,14 @@ const QUOTED = '"([^"]*(?:""[^"]*)*)"';
 /** The grammar of one delimiter: as a parser for single records, and as patterns for the fast lane. */
 export class CsvGrammar {
   readonly delimiter: string;
+  readonly #isSpaced: boolean;
   readonly #mark: string;
   readonly #cell: RegExp;
   readonly #unclosed = / *"[^"]*(?:""[^"]*)*$/y;
 
-  constructor(delimiter: string) {
+  /** In a `spaced` file, as people type one, the spaces after a delimiter are not part of the value. */
+  constructor(delimiter: string, spaced = false) {
+    this.#isSpaced = spaced;
     this.delimiter = delimiter;
     this.#mark = escapeRegExp(delimiter).replace('-', '\\-');
     const pad = delimiter === ' ' ? '' : ' *';
@@ -38,13 +41,15 @@ export class CsvGrammar {
   /** The record at `start`; undefined if more text is needed to tell where it ends. */
   parse(text: string, start: number, isFinal: boolean): CsvRecord | undefined {
     const cells: (string | null)[] = [];
-    let isStrict = true;
+    let isStrict = !this.#isSpaced;
     for (let at = start; ; at = this.#cell.lastIndex) {
       this.#cell.lastIndex = at;
       const match = this.#cell.exec(text);
       if (!match) return this.#broken(text, start, at, isFinal);
       const [all, quoted, bare = '', after = ''] = match;
-      cells.push(quoted === undefined ? bare || null : quoted.replaceAll('""', '"'));
+      cells.push(
+        quoted === undefined ? (this.#isSpaced ? bare.trimStart() : bare) || null : quoted.replaceAll('""', '"'),
+      );
       isStrict &&= quoted === undefined ? !bare.includes('"') : all.length === quoted.length + 2 + after.length;
       if (after === this.delimiter) continue;
       const end = this.#cell.lastIndex;
@@ -55,6 +60,7 @@ export class CsvGrammar {
 
   /** Matches a strict record on one line. A cell's pattern is for its value; undefined allows any. */
   recordPattern(cellPatterns: readonly ((end: string) => string | undefined)[], lineEnd: string): string {
+    if (this.#isSpaced) return '(?!)';
     const cells = cellPatterns.map((pattern) => {
       const [bare, quoted] = [pattern(`[${this.#mark}\\r\\n]`), pattern('"')];
       if (bare !== undefined) return `(?:${bare}|"${quoted}"|)`;

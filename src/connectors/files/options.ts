@@ -44,7 +44,12 @@ export interface ReadRequest extends ReadOptions {
   textColumns?: readonly string[];
 }
 
-export function setAside(request: ReadRequest, file: SourceFile, misfit: Misfit, remedy = 'Mend the record'): void {
+export function setAside(
+  request: ReadRequest,
+  file: Pick<SourceFile, 'label'>,
+  misfit: Misfit,
+  remedy = 'Mend the record',
+): void {
   if (request.reject) {
     request.reject({ file: file.label, ...misfit });
     return;

@@ -18,6 +18,8 @@ export interface ColumnOptions {
   times?: boolean;
   /** Types for members whose values are already known to fit them. */
   types?: ReadonlyMap<string, string>;
+  /** Keys that come first, and are columns even if no record has them. */
+  keys?: readonly string[];
 }
 
 interface Member {
@@ -30,7 +32,10 @@ interface Member {
 
 /** The rows of surveyed JSON lines: a column for each key, with nested values as JSON. */
 export function jsonRelation(files: readonly JsonFile[], survey: JsonSurvey, options: ColumnOptions = {}): Relation {
-  const shapes = new Map(survey.shape.members);
+  const shapes = new Map([
+    ...(options.keys ?? []).map((key) => [key, new Shape()] as const),
+    ...(survey.shape.members ?? []),
+  ]);
   for (const key of [...survey.declared.keys(), ...(options.types?.keys() ?? [])]) {
     if (!shapes.has(key)) shapes.set(key, new Shape());
   }

@@ -47,6 +47,8 @@ export interface SurveyOptions {
   declared?: ReadonlyMap<string, TextProfile>;
   /** Whether a line may hold any JSON value, not just an object. */
   anyValue?: boolean;
+  /** Records stand inside other text, and are given one at a time to `skip` and `study` instead of to `scan`. */
+  embedded?: boolean;
 }
 
 /** Checks JSON lines and finds the shape of them all, in one pass. */
@@ -59,12 +61,14 @@ export class JsonSurvey {
   /** The line being read, for messages. */
   line = 0;
   readonly #anyValue: boolean;
+  readonly #embedded: boolean;
   readonly #matcher = new Matcher(() => this.#pattern());
   #space = '';
 
-  constructor({ declared = new Map(), anyValue = false }: SurveyOptions = {}) {
+  constructor({ declared = new Map(), anyValue = false, embedded = false }: SurveyOptions = {}) {
     this.declared = declared;
     this.#anyValue = anyValue;
+    this.#embedded = embedded;
   }
 
   /** Surveys one source. A line that cannot be used teaches nothing and goes to `onMisfit`, which may throw. */
@@ -80,7 +84,7 @@ export class JsonSurvey {
         if (end >= 0) this.records++;
         else {
           end = bytes.indexOf('\n', start) + 1;
-          const misfit = this.#study(block.subarray(start, end), bytes.slice(start, end));
+          const misfit = this.study(block.subarray(start, end), bytes.slice(start, end));
           if (misfit) onMisfit({ ...misfit, line: this.line, record: block.toString('utf8', start, end).trimEnd() });
         }
         start = end;
@@ -88,7 +92,13 @@ export class JsonSurvey {
     }
   }
 
-  #study(line: Buffer, bytes: string): Pick<Misfit, 'cause' | 'column'> | undefined {
+  /** Where the record at `start` ends, if it would teach nothing new; else -1. It is not counted. */
+  skip(bytes: string, start: number): number {
+    return this.#matcher.skip(bytes, start);
+  }
+
+  /** Learns from one record and counts it, or says why it cannot be used. `bytes` is `line` as Latin-1. */
+  study(line: Buffer, bytes = line.toString('latin1')): Pick<Misfit, 'cause' | 'column'> | undefined {
     if (/^[ \t\r\n]*$/.test(bytes)) return undefined;
     if (!isUtf8(line)) return { cause: 'the text is not UTF-8; name its encoding with the encoding option' };
     const cause = syntaxFault(bytes) ?? (this.#anyValue || /^\s*\{/.test(bytes) ? undefined : 'not a JSON object');
@@ -127,7 +137,7 @@ export class JsonSurvey {
       return quoted === undefined ? '' : `(?=null|"${quoted}"|${bare} *[,}])`;
     };
     const value = this.#anyValue ? this.shape.pattern(this.#space) : this.shape.objectPattern(this.#space, guard);
-    return `${this.#space}${value}${this.#space}\\r?\\n`;
+    return this.#embedded ? value : `${this.#space}${value}${this.#space}\\r?\\n`;
   }
 }
 

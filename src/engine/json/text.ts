@@ -74,7 +74,7 @@ function exactly(this: Record<string, unknown>, key: string, value: unknown): un
 }
 
 /** Like `JSON.stringify`, but nothing is rounded, emptied or turned into null. Bytes become base64. */
-export function stringifyJson(value: unknown): string {
-  const text = JSON.stringify(value, exactly) ?? 'null';
+export function stringifyJson(value: unknown, indent?: number): string {
+  const text = JSON.stringify(value, exactly, indent) ?? 'null';
   return text.includes(NUMBER_MARK) ? text.replace(MARKED, '$1') : text;
 }

@@ -47,13 +47,16 @@ export class NumberReading implements Reading {
   hasPoint = false;
   readonly #point: string;
   readonly #group: string;
+  readonly #groupMarks: RegExp;
   readonly #expression: RegExp;
 
   /** A `declared` number may also be spelled `007`, `+5` or `.5`, which would otherwise be text. */
   constructor(point: '.' | ',', declared = false) {
     this.setting = `decimal: "${point}"`;
     this.#point = point;
-    this.#group = point === '.' ? ',' : '.';
+    // Spreadsheets in many languages group thousands with a no-break space.
+    this.#group = `${point === '.' ? ',' : '.'}\u00a0\u202f`;
+    this.#groupMarks = new RegExp(`[${this.#group}]`, 'g');
     const [mark, grouped] = [`[${point}]`, `[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+`];
     // A bare exponent is more often a code, such as 2310009E13, than a number.
     this.#expression = declared
@@ -71,12 +74,12 @@ export class NumberReading implements Reading {
 
   /** The number as JSON would spell it. */
   plain(text: string): string {
-    const dotted = text.replaceAll(this.#group, '').replace(this.#point, '.');
+    const dotted = text.replace(this.#groupMarks, '').replace(this.#point, '.');
     return dotted.replace(/^(?:\+|(-))?0*(\d)?/, (_, sign = '', first = '0') => sign + first);
   }
 
   add(text: string): void {
-    this.hasGroups ||= text.includes(this.#group);
+    this.hasGroups ||= text.search(this.#groupMarks) >= 0;
     this.hasPoint ||= text.includes(this.#point);
     this.range.add(this.plain(text));
   }
@@ -92,7 +95,7 @@ export class NumberReading implements Reading {
 
   sql(text: string, type: string): string {
     if (type === TEXT) return text;
-    const ungrouped = this.hasGroups ? `replace(${text}, ${literal(this.#group)}, '')` : text;
+    const ungrouped = this.hasGroups ? `translate(${text}, ${literal(this.#group)}, '')` : text;
     return `cast(${this.#point === ',' ? `replace(${ungrouped}, ',', '.')` : ungrouped} as ${type})`;
   }
 }

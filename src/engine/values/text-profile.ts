@@ -80,6 +80,9 @@ export class TextProfile {
   #example: string | undefined;
   #padded = false;
   #hasEmpty = false;
+  #typedValues = 0;
+  /** A word that turned a column of numbers or dates into text, as the label of a totals row does. */
+  #spoiler: string | undefined;
 
   constructor(conventions: Conventions, declared?: string) {
     this.declared = declared;
@@ -103,7 +106,10 @@ export class TextProfile {
     this.#hasEmpty ||= text === '';
     if (text === '') return;
     const value = unpadded(text);
-    this.#readings = this.#allowing(text);
+    const readings = this.#allowing(text);
+    if (readings.length > 0) this.#typedValues++;
+    else if (this.#readings.length > 0 && this.#typedValues >= 3 && /^\D*$|^#/.test(value)) this.#spoiler = value;
+    this.#readings = readings;
     for (const reading of this.#readings) reading.add(value);
     this.#padded ||= value !== text;
     if (this.#example === undefined || /^-?\d+$/.test(this.#example)) this.#example = value;
@@ -125,6 +131,8 @@ export class TextProfile {
     const asText: Verdict = { type: TEXT, sql: (text) => text };
     if (this.#example === undefined && this.declared === undefined) return { ...asText, untyped: !this.#hasEmpty };
     const [first] = this.#readings;
+    if (this.#spoiler !== undefined)
+      return { ...asText, doubt: `it holds ${excerpt(this.#spoiler)}; declare its type under columns` };
     if (!first) return asText;
     const example = excerpt(this.#example ?? '');
     if (this.#example !== undefined && this.#isDoubtful(first)) {

@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { Command } from 'commander';
+import { kinds } from '../../builtins.js';
+import { shownPath } from '../../connectors/files/source.js';
+import { applySelection, nameOf } from '../../connectors/singer/catalog.js';
+import { discover } from '../../connectors/singer/tap.js';
+import { ConfigError } from '../../engine/errors.js';
+import { stringifyJson } from '../../engine/json/text.js';
+import { publish } from '../../engine/publish.js';
+import { adjustScope } from '../../engine/scope.js';
+import { counted, someOf, suggest } from '../../engine/words.js';
+import { loadProject } from '../../project/load.js';
+import { configIn, type TapOptions } from '../../steps/singer-tap.js';
+import { type ProjectFlags, projectFlag, varFlag } from '../flags.js';
+import { printable, say } from '../terminal.js';
+
+export const command = new Command('discover')
+  .description("ask a step's tap for its catalog, and write it to the step's catalog file")
+  .argument('<step>', 'a singer_tap step')
+  .option('--force', 'replace a catalog that is already there')
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .action(async (name: string, flags: ProjectFlags & { project?: string; force?: boolean }) => {
+    const { steps, directory } = await loadProject(flags.project, kinds, { vars: flags.var });
+    const taps = [...steps.values()].filter((step) => step.kind === 'singer_tap');
+    const options = taps.find((step) => step.name === name)?.options as TapOptions | undefined;
+    if (!options || options.singerTap === '-')
+      throw new ConfigError(`there is no step "${name}" that runs a tap`, {
+        hint: suggest(
+          name,
+          taps.map((step) => step.name),
+        ),
+      });
+    const { singerTap: tap, config, streams, catalog: file = `${name}.catalog.json` } = options;
+    const path = resolve(directory, file);
+    if (existsSync(path) && !flags.force)
+      throw new ConfigError(`${shownPath(path)} is already there`, {
+        hint: 'Replace it, and any edits to it, with --force.',
+      });
+
+    const catalog = applySelection(
+      await adjustScope({ directory }, () => discover(tap, configIn(directory, config))),
+      streams,
+    );
+    await publish(path, (draft) => writeFile(draft, `${stringifyJson(catalog, 2)}\n`));
+    say(
+      printable(
+        `wrote ${shownPath(path)} with ${counted(catalog.streams.length, 'stream')}: ${someOf(catalog.streams.map(nameOf), 20)}`,
+      ),
+    );
+    if (!options.catalog) say(`to use it, add to the step: catalog: ${file}`);
+  });

@@ -1,0 +1,143 @@
+import { ConfigError, messageOf } from '../../engine/errors.js';
+import { parseJson } from '../../engine/json/text.js';
+import { suggest } from '../../engine/words.js';
+import type { JsonSchema } from './schema.js';
+
+interface MetadataEntry {
+  breadcrumb: string[];
+  metadata: Record<string, unknown>;
+}
+
+export interface CatalogStream {
+  tap_stream_id?: string;
+  stream?: string;
+  schema?: JsonSchema;
+  metadata?: MetadataEntry[];
+  key_properties?: string[];
+  replication_method?: string;
+  unique_constraints?: string[];
+  unique_conflict_method?: string;
+}
+
+export interface Catalog {
+  streams: CatalogStream[];
+}
+
+/** Stream names, or for each stream its columns. */
+export type StreamSelection = readonly string[] | Readonly<Record<string, readonly string[] | '*'>>;
+
+const METHODS = ['FULL_TABLE', 'INCREMENTAL', 'LOG_BASED'];
+const CONFLICT_METHODS = ['UPDATE', 'IGNORE'];
+
+export const nameOf = (stream: CatalogStream): string => stream.stream ?? stream.tap_stream_id ?? '';
+
+function metadataOf(stream: CatalogStream | undefined, ...breadcrumb: string[]): Record<string, unknown> | undefined {
+  return stream?.metadata?.find((entry) => JSON.stringify(entry.breadcrumb) === JSON.stringify(breadcrumb))?.metadata;
+}
+
+function setSelected(stream: CatalogStream, selected: boolean, ...breadcrumb: string[]): void {
+  const metadata = metadataOf(stream, ...breadcrumb);
+  if (metadata) metadata.selected = selected;
+  else stream.metadata = [...(stream.metadata ?? []), { breadcrumb, metadata: { selected } }];
+}
+
+export function findStream(catalog: Catalog | undefined, name: string): CatalogStream | undefined {
+  return (
+    catalog?.streams.find((stream) => stream.tap_stream_id === name) ??
+    catalog?.streams.find((stream) => stream.stream === name)
+  );
+}
+
+export function replicationMethod(stream: CatalogStream | undefined): string | undefined {
+  const metadata = metadataOf(stream);
+  const method =
+    metadata?.['forced-replication-method'] || stream?.replication_method || metadata?.['replication-method'];
+  return typeof method === 'string' && method ? method.toUpperCase() : undefined;
+}
+
+/** The columns by which rows conflict: the unique constraint if there is one, else the key. */
+export function keyOf(stream: CatalogStream | undefined, announced: readonly string[] = []): readonly string[] {
+  const metadata = metadataOf(stream);
+  const choices = [
+    stream?.unique_constraints,
+    announced,
+    stream?.key_properties,
+    metadata?.['table-key-properties'],
+    metadata?.['view-key-properties'],
+  ];
+  return (choices.find((choice) => Array.isArray(choice) && choice.length > 0) ?? []) as string[];
+}
+
+export function isStreamLeftOut(stream: CatalogStream | undefined): boolean {
+  return metadataOf(stream)?.selected === false;
+}
+
+export function isColumnLeftOut(stream: CatalogStream | undefined, column: string): boolean {
+  const { inclusion, selected, 'selected-by-default': byDefault } = metadataOf(stream, 'properties', column) ?? {};
+  return inclusion === 'unsupported' || (inclusion !== 'automatic' && (selected ?? byDefault) === false);
+}
+
+/** Reads a catalog, with or without Mage's wrapper, and checks what Rowsmith relies on. */
+export function parseCatalog(text: string, label: string): Catalog {
+  const fail = (message: string, hint?: string): never => {
+    throw new ConfigError(`${label}: ${message}`, { hint });
+  };
+  let parsed: (Partial<Catalog> & { catalog?: Catalog }) | undefined;
+  try {
+    parsed = parseJson(text.replace(/^\uFEFF/, '')) as typeof parsed;
+  } catch (error) {
+    fail(`not valid JSON (${messageOf(error)})`);
+  }
+  const catalog = parsed?.catalog ?? parsed;
+  const isSound = (stream: CatalogStream): boolean =>
+    Boolean(stream && nameOf(stream)) && Array.isArray(stream.metadata ?? []);
+  if (!Array.isArray(catalog?.streams) || !catalog.streams.every(isSound))
+    return fail('a catalog is an object with a list of named streams');
+
+  for (const stream of catalog.streams) {
+    for (const [value, choices] of [
+      [replicationMethod(stream), METHODS],
+      [stream.unique_conflict_method?.toUpperCase(), CONFLICT_METHODS],
+    ] as const) {
+      if (value && !choices.includes(value))
+        fail(`stream "${nameOf(stream)}" has the unknown method "${value}"`, suggest(value, choices));
+    }
+    const owners = new Map<string, string>();
+    for (const [column, schema] of Object.entries(stream.schema?.properties ?? {})) {
+      for (const alias of new Set([schema?.aliases ?? []].flat())) {
+        if (owners.has(alias))
+          fail(
+            `in stream "${nameOf(stream)}", both "${owners.get(alias)}" and "${column}" claim the alias "${alias}"`,
+            'Give each alias to one column.',
+          );
+        owners.set(alias, column);
+      }
+    }
+  }
+  return catalog as Catalog;
+}
+
+/** Marks what is selected. With no selection, that is every stream, unless the catalog has already made a choice. */
+export function applySelection(catalog: Catalog, selection: StreamSelection | undefined): Catalog {
+  if (!selection) {
+    const hasChosen = catalog.streams.some((stream) => metadataOf(stream)?.selected === true);
+    for (const stream of catalog.streams) if (!hasChosen && !isStreamLeftOut(stream)) setSelected(stream, true);
+    return catalog;
+  }
+  for (const stream of catalog.streams) setSelected(stream, false);
+  const chosen = Array.isArray(selection) ? selection.map((name) => [name, '*'] as const) : Object.entries(selection);
+  for (const [name, columns] of chosen) {
+    const stream = findStream(catalog, name);
+    if (!stream)
+      throw new ConfigError(`the tap has no stream "${name}"`, { hint: suggest(name, catalog.streams.map(nameOf)) });
+    setSelected(stream, true);
+    if (columns === '*') continue;
+    const known = Object.keys(stream.schema?.properties ?? {});
+    const unknown = columns.find((column: string) => !known.includes(column));
+    if (unknown)
+      throw new ConfigError(`stream "${name}" has no column "${unknown}"`, { hint: suggest(unknown, known) });
+    for (const column of known)
+      setSelected(stream, columns.includes(column) || keyOf(stream).includes(column), 'properties', column);
+  }
+  return catalog;
+}
