@@ -1,4 +1,5 @@
 import { packs } from './packs.js';
+import { changes } from './steps/changes.js';
 import { code } from './steps/code.js';
 import { fieldMap } from './steps/field-map.js';
 import { load } from './steps/load.js';
@@ -14,6 +15,7 @@ import { write } from './steps/write.js';
 /** The one list of step kinds, handed to whatever reads or runs a project. */
 export const kinds = [
   read,
+  changes,
   sql,
   template,
   fieldMap(packs),

@@ -30,6 +30,18 @@ export interface Column {
   untyped?: boolean;
   /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
   shape?: Shape;
+  /** It holds numbers of any size, so it is stored as `numeric` where the warehouse has that. */
+  numeric?: boolean;
+  /** On the way into a load only: the query gives each value's text, so that a text column gets it as written. */
+  spelled?: boolean;
+}
+
+/** The table that a feed's changes were made to. */
+export interface SourceTable {
+  schema: string;
+  table: string;
+  /** Goes before the schema's name in the warehouse, once any data origin has been split off. */
+  schemaPrefix?: string;
 }
 
 /** A query and what is known about its rows: the inside of a Frame. */
@@ -45,6 +57,7 @@ export interface Relation {
   readonly rows?: number;
   /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */
   readonly table?: string;
+  readonly source?: SourceTable;
 }
 
 /**

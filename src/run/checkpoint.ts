@@ -14,7 +14,7 @@ import { entriesOf, type Output } from './step.js';
 import { fileName, type RunFolder } from './store.js';
 
 /** A relation kept in a DuckDB file, which unlike Parquet holds every type exactly. */
-interface SavedRelation extends Pick<Relation, 'columns' | 'key' | 'extent'> {
+interface SavedRelation extends Pick<Relation, 'columns' | 'key' | 'extent' | 'source'> {
   name?: string;
   rows: number;
 }
@@ -63,11 +63,20 @@ export class Checkpoints {
       const catalog = uniqueName('rowsmith_checkpoint');
       await engine.run(`attach ${literal(draft)} as ${catalog} (type duckdb)`);
       try {
-        for (const [index, [name, { sql, columns, key, extent, rows: expected }]] of entriesOf(output).entries()) {
+        for (const [index, [name, { sql, columns, key, extent, source, rows: expected }]] of entriesOf(
+          output,
+        ).entries()) {
           await engine.run(`create table ${catalog}.output_${index} as ${sql}`);
           const rows = await countRows(`from ${catalog}.output_${index}`);
           checkRowCount({ rows: expected }, rows);
-          saved.relations.push({ name, columns: columns.map(({ shape, ...column }) => column), key, extent, rows });
+          saved.relations.push({
+            name,
+            columns: columns.map(({ shape, ...column }) => column),
+            key,
+            extent,
+            source,
+            rows,
+          });
         }
         // DETACH would also do this, but would not report a full disk.
         await engine.run(`checkpoint ${catalog}`);

@@ -1,43 +1,92 @@
 import { z } from 'zod';
 import { ConfigError } from '../engine/errors.js';
-import { columnName, listOf, text } from '../project/fields.js';
+import type { Relation } from '../engine/relation.js';
+import { checkedBy, columnName, listOf, text } from '../project/fields.js';
 import { entriesOf, ONE_INPUT, stepKind } from '../run/step.js';
-import { LOAD_MODES, type StagedLoad, stageLoad } from '../warehouse/load.js';
-import { parseTarget, tableLabel } from '../warehouse/warehouse.js';
+import { NESTING_RULES } from '../transform/json/normalize.js';
+import { LOAD_MODES, type LoadOptions, type StagedLoad, stageLoad } from '../warehouse/load.js';
+import { checkIdentifier, checkOrigin, checkPath } from '../warehouse/mappings.js';
+import { parseTarget, type TableName, tableLabel } from '../warehouse/warehouse.js';
+
+/** As a target, it sends each table of a feed to the schema that it has at its source. */
+export const OWN_SCHEMA = '*';
 
 export const load = stepKind({
   name: 'load',
   options: z.object({
-    load: text.describe('schema.table; or a schema, for an input with named outputs.'),
-    mode: z.enum(LOAD_MODES).optional().describe('Unless set: replace for a snapshot; merge or append for a delta.'),
+    load: text.describe(
+      'schema.table; or a schema, for an input with named outputs; or "*" for the schemas of a feed.',
+    ),
+    mode: z
+      .enum(LOAD_MODES)
+      .optional()
+      .describe('Unless set: replace for a snapshot; merge or append for a delta; history for changes.'),
     key: listOf(columnName).optional().describe("The columns that identify a row; the input's own key unless set."),
+    missing: z
+      .enum(['keep', 'close'])
+      .optional()
+      .describe('With close, history closes the records that a snapshot lacks.'),
+    updatedAt: columnName.optional().describe("The column that dates a version; the run's start unless set."),
+    origin: checkedBy(checkOrigin).optional().describe('Tells apart the records of several sources in one history.'),
+    normalize: z
+      .union([z.boolean(), z.record(z.string(), z.enum(NESTING_RULES))])
+      .optional()
+      .describe('Makes columns of nested objects and tables of arrays. A map sets columns, table or json by path.'),
+    mappings: z
+      .record(z.string(), z.record(checkedBy(checkPath), checkedBy(checkIdentifier)))
+      .optional()
+      .describe('Data mappings: for each JSON column, the identifier of each path.'),
   }),
-  prepare({ load: written, ...options }) {
+  prepare({ load: written, normalize, mappings, ...given }) {
     const target = parseTarget(written);
+    const options: LoadOptions = {
+      ...given,
+      normalize: normalize === true ? {} : normalize || undefined,
+      mappings:
+        mappings &&
+        Object.entries(mappings).flatMap(([column, paths]) =>
+          Object.entries(paths).map(([path, id]) => ({ column, path, id })),
+        ),
+      namedBySource: target.schema === OWN_SCHEMA ? 'both' : target.name ? undefined : 'table',
+    };
     return {
       role: 'load',
       inputs: ONE_INPUT,
       writes: target,
       async stage([input], context) {
         const outputs = entriesOf(input);
+        if (target.name && outputs.length > 1) {
+          throw new ConfigError('its input has several outputs, which need a table each', {
+            hint: `Load into the schema ${target.schema}, or name one as step.output.`,
+          });
+        }
+        const { startedAt, force, rejectedUpstream: rejects } = context;
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
-          const name = target.name ?? output;
-          if (name === undefined)
-            throw new ConfigError(`"${written}" names no table`, {
-              hint: `Write it as schema.table, such as main.${written}.`,
-            });
-          if (target.name && outputs.length > 1) {
-            throw new ConfigError('its input has several outputs, which need a table each', {
-              hint: `Load into the schema ${target.schema}, or name one as step.output.`,
-            });
-          }
-          const table = { schema: target.schema, name };
+          const table = tableFor(target, output, relation);
           const fullRefresh = context.fullRefresh && context.isFirst(tableLabel(table));
-          loads.push(await stageLoad(relation, table, { ...options, fullRefresh }));
+          loads.push(await stageLoad(relation, table, { ...options, fullRefresh, startedAt, force, rejects }));
         }
         return loads;
       },
     };
   },
 });
+
+function tableFor(
+  target: { schema: string; name?: string },
+  output: string | undefined,
+  { source }: Relation,
+): TableName {
+  if (target.schema === OWN_SCHEMA) {
+    if (source && !target.name) return { schema: source.schema, name: source.table };
+    throw new ConfigError('"*" stands for the schemas and tables that a feed of changes names', {
+      hint: 'Write the target as schema.table.',
+    });
+  }
+  const name = target.name ?? output ?? source?.table;
+  if (name !== undefined) return { schema: target.schema, name };
+  throw new ConfigError(`"${target.schema}" names no table`, {
+    hint: `Write it as schema.table, such as main.${target.schema}.`,
+  });
+}

@@ -1,10 +1,15 @@
+import { DataError } from '../engine/errors.js';
 import { distinctNames, folded } from '../engine/names.js';
-import { type Column, commonType, namesOf, type Relation, valuesOf } from '../engine/relation.js';
+import { type Column, commonType, namesOf, type Relation, type Values } from '../engine/relation.js';
 import { warn } from '../engine/scope.js';
 import { hasRows } from '../engine/session.js';
 import { ident, literal, literals } from '../engine/sql.js';
-import { TEXT, typeLabel } from '../engine/types.js';
-import { type TableName, type Transaction, tableLabel, tableSql } from './warehouse.js';
+import { changesValue, convert, isFloat, isInteger, isNumeric, TEXT, typeLabel } from '../engine/types.js';
+import { counted } from '../engine/words.js';
+import type { Field } from '../transform/json/level.js';
+import { MOST_COLUMNS } from '../transform/json/shred.js';
+import { recordsOf } from './catalog.js';
+import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } from './warehouse.js';
 
 /** Schema evolution: a table gains columns and widens them, and never narrows or drops one by itself. */
 
@@ -22,41 +27,89 @@ interface NameRecord {
 
 /** As JSON, so that a NUL in a key can be stored. */
 const keyOf = (column: Column): string => JSON.stringify(column.spelling ?? column.name);
-const recordsOf = ({ schema, name }: TableName): string =>
-  `schema_name = ${literal(schema)} and table_name = ${literal(name)}`;
 
-/** Creates or alters a table so that it holds `relation` exactly. Returns where each column goes, and those left over. */
+export interface Evolution {
+  placements: Placement[];
+  /** The stored columns that the input lacks. */
+  absent: Column[];
+  /** Whether the table was created or altered. */
+  hasChanged: boolean;
+}
+
+export interface EvolveOptions {
+  /** Columns that the caller fills itself. */
+  own?: readonly string[];
+  /** Creates the table, if it is not a plain one. */
+  create?(definitions: string[]): Promise<void>;
+}
+
+/** Creates or alters a table so that it holds `relation` exactly. */
 export async function evolveTable(
   transaction: Transaction,
   table: TableName,
   relation: Relation,
-): Promise<{ placements: Placement[]; absent: Column[] }> {
-  const existing = await transaction.columns(table);
+  { own = [], create }: EvolveOptions = {},
+): Promise<Evolution> {
+  const existing = (await transaction.columns(table))?.filter(({ name }) => !own.includes(name));
   if (!existing) await transaction.run(`delete from rowsmith.column_name where ${recordsOf(table)}`);
   const records = await transaction.rows<NameRecord>(
     `select source_key, column_name, untyped from rowsmith.column_name where ${recordsOf(table)}`,
   );
+  const recordOf = new Map(records.map((record) => [record.column_name, record]));
   const matches = matchColumns(relation.columns, existing ?? [], records);
   const fresh = relation.columns.filter((column) => !matches.has(column));
-  const names = distinctNames(namesOf(fresh), { taken: namesOf(existing ?? []), maxBytes: transaction.mostNameBytes });
+  if (fresh.length > 0) refuseTooWide(table, (existing?.length ?? 0) + fresh.length);
+  const taken = [...own, ...namesOf(existing ?? [])];
+  const names = distinctNames(namesOf(fresh), { taken, maxBytes: transaction.mostNameBytes });
 
   const placements: Placement[] = [];
-  const added: Column[] = [];
+  const definitions: string[] = [];
   for (const incoming of relation.columns) {
     const match = matches.get(incoming);
-    const untyped = records.some((record) => record.column_name === match?.name && record.untyped);
     const stored = match
-      ? await widen(transaction, table, { ...match, untyped }, relation, incoming)
-      : { ...incoming, name: names.get(incoming.name) as string };
-    if (!match) added.push(stored);
+      ? await widen(transaction, table, { ...match, untyped: recordOf.get(match.name)?.untyped }, relation, incoming)
+      : { name: names.get(incoming.name) as string, type: transaction.storedType(incoming), untyped: incoming.untyped };
+    if (!match) definitions.push(`${ident(stored.name)} ${transaction.typeSql(stored.type)}`);
     if (!match && stored.name !== incoming.name)
       warn(`"${incoming.name}" is stored as column "${stored.name}" of ${tableLabel(table)}`);
     placements.push({ incoming, stored });
   }
-  await addColumns(transaction, table, added, existing === undefined);
+  if (existing) {
+    for (const definition of definitions)
+      await transaction.run(`alter table ${tableSql(table)} add column ${definition}`);
+  } else {
+    await createSchema(transaction, table.schema);
+    await (create?.(definitions) ?? transaction.run(`create table ${tableSql(table)} (${definitions.join(', ')})`));
+  }
   await recordNames(transaction, table, placements, records);
+
   const used = new Set(matches.values());
-  return { placements, absent: (existing ?? []).filter((column) => !used.has(column)) };
+  const spellingOf = ({ name }: Column): string | undefined =>
+    JSON.parse(recordOf.get(name)?.source_key ?? '""') || undefined;
+  const absent = (existing ?? [])
+    .filter((column) => !used.has(column))
+    .map((column) => ({ ...column, spelling: spellingOf(column) }));
+  const hasChanged =
+    !existing || placements.some(({ incoming, stored }) => matches.get(incoming)?.type !== stored.type);
+  return { placements, absent, hasChanged };
+}
+
+/** PostgreSQL would ask for the right to create schemas even if this one exists. */
+export async function createSchema(transaction: Transaction, schema: string): Promise<void> {
+  const found = `
+    select 1 from information_schema.schemata
+    where catalog_name = current_database() and schema_name = ${literal(schema)}`;
+  if (!(await hasRows(found, transaction))) await transaction.run(`create schema if not exists ${ident(schema)}`);
+}
+
+function refuseTooWide(table: TableName, columns: number): void {
+  if (columns <= MOST_COLUMNS) return;
+  throw new DataError(
+    `${tableLabel(table)} would have ${counted(columns, 'column')}, and the limit is ${MOST_COLUMNS}`,
+    {
+      hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
+    },
+  );
 }
 
 /** By the choice stored earlier, else by name, else by a name that differs only in case. */
@@ -66,10 +119,14 @@ function matchColumns(
   records: readonly NameRecord[],
 ): Map<Column, Column> {
   const chosen = new Map(records.map((record) => [record.source_key, record.column_name]));
+  const claimed = new Set(chosen.values());
+  // A cleaned name says nothing about whether two keys are the same one.
+  const mayShare = (column: Column, stored: Column): boolean =>
+    column.spelling === undefined || !claimed.has(stored.name);
   const rules: ((column: Column, stored: Column) => boolean)[] = [
     (column, stored) => chosen.get(keyOf(column)) === stored.name,
-    (column, stored) => column.name === stored.name,
-    (column, stored) => folded(column.name) === folded(stored.name),
+    (column, stored) => column.name === stored.name && mayShare(column, stored),
+    (column, stored) => folded(column.name) === folded(stored.name) && mayShare(column, stored),
   ];
   const free = new Set(existing);
   const matches = new Map<Column, Column>();
@@ -95,33 +152,60 @@ async function widen(
     stored.untyped &&
     !(await hasRows(`select 1 from ${tableSql(table)} where ${ident(stored.name)} is not null`, transaction));
   if (stored.type === TEXT && !untyped) return { ...stored, untyped };
-  const storedValues = {
+  const wished = transaction.storedType(incoming);
+  const value = incoming.spelled ? `cast(${ident(incoming.name)} as ${incoming.type})` : ident(incoming.name);
+  const storedValues: Values = {
     column: { ...stored, untyped },
-    wouldChange: (type: string) => transaction.wouldChange(table, stored, type),
+    wouldChange: (type) => transaction.wouldChange(table, stored, type),
   };
-  const type = await commonType([storedValues, valuesOf(relation, incoming)]);
-  if (transaction.typeSql(type) !== transaction.typeSql(stored.type)) {
-    if (type === TEXT)
+  const incomingValues: Values = {
+    column: { ...incoming, type: wished },
+    wouldChange: (type) =>
+      hasRows(`from (${relation.sql}) where ${changesValue(value, incoming.type, type)}`, transaction.scratch),
+  };
+  const type = untyped ? wished : await widerType(transaction, storedValues, incomingValues);
+  if (type !== stored.type) {
+    if (type === TEXT && !untyped)
       warn(`column "${stored.name}" of ${tableLabel(table)} widens from ${typeLabel(stored.type)} to text`);
-    await transaction.changeType(table, stored, type);
+    await transaction.changeType(table, stored, type, incoming.spelled);
   }
   return { name: stored.name, type };
 }
 
-async function addColumns(
-  transaction: Transaction,
-  table: TableName,
-  columns: readonly Column[],
-  isNewTable: boolean,
-): Promise<void> {
-  const definitions = columns.map(({ name, type }) => `${ident(name)} ${transaction.typeSql(type)}`);
-  if (isNewTable) {
-    await transaction.run(`create schema if not exists ${ident(table.schema)}`);
-    await transaction.run(`create table ${tableSql(table)} (${definitions.join(', ')})`);
-    return;
-  }
-  for (const definition of definitions)
-    await transaction.run(`alter table ${tableSql(table)} add column ${definition}`);
+/** The one widening rule, except that numbers need not become text where the warehouse has a type for any number. */
+async function widerType(transaction: Transaction, stored: Values, incoming: Values): Promise<string> {
+  const types = [stored.column.type, incoming.column.type];
+  const hasAnyNumber = transaction.storedType({ name: '', type: TEXT, numeric: true }) === ANY_NUMBER;
+  const areNumbers = hasAnyNumber && types.every((type) => type === ANY_NUMBER || isNumeric(type));
+  if (!areNumbers || types.every(isInteger) || types.every(isFloat)) return commonType([stored, incoming]);
+  const { type } = incoming.column;
+  return isInteger(stored.column.type) && isFloat(type) && !(await stored.wouldChange(type)) ? type : ANY_NUMBER;
+}
+
+/** SQL, in the scratch database, for an incoming value as its column stores it. */
+export function storedValue({ incoming, stored }: Placement): string {
+  const name = ident(incoming.name);
+  if (incoming.untyped) return nullOf(stored);
+  if (stored.type === ANY_NUMBER) return name;
+  return incoming.spelled ? `cast(${name} as ${stored.type})` : convert(name, incoming.type, stored.type);
+}
+
+const nullOf = ({ type }: Column): string => `cast(null as ${type})`;
+
+/** The rows under their stored names and types, with nulls for `absent`, and with the columns of `extra`. */
+export function asStored(
+  relation: Pick<Relation, 'sql'>,
+  placements: readonly Placement[],
+  absent: readonly Column[] = [],
+  extra: readonly Field[] = [],
+): Relation {
+  const fields = [
+    ...extra,
+    ...placements.map((placement) => ({ ...placement.stored, sql: storedValue(placement) })),
+    ...absent.map((column) => ({ ...column, sql: nullOf(column) })),
+  ];
+  const items = fields.map(({ sql, name }) => `${sql} as ${ident(name)}`);
+  return { sql: `select ${items.join(', ')} from (${relation.sql})`, columns: fields, key: [], extent: 'snapshot' };
 }
 
 async function recordNames(

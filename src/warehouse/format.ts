@@ -24,7 +24,44 @@ const MIGRATIONS: readonly string[] = [
      source_key text not null,
      column_name text not null,
      untyped boolean not null
-   );`,
+   );
+   create table rowsmith.managed_table (
+     schema_name text not null,
+     table_name text not null,
+     root_name text not null,
+     entry text not null
+   );
+   create table rowsmith.data_mapping (
+     schema_name text not null,
+     table_name text not null,
+     column_name text not null,
+     object_path text not null,
+     target_identifier text not null,
+     is_pending boolean not null
+   );
+   create table rowsmith.data_origin (name text not null);
+   create table rowsmith.batch (
+     schema_name text not null,
+     table_name text not null,
+     origin text not null,
+     serial bigint not null,
+     opening text not null,
+     events bigint not null,
+     digest text not null,
+     latest timestamptz not null
+   );
+   create table rowsmith.setting (name text not null, value text not null);
+   create table rowsmith.access (user_name text not null, schema_name text not null, table_name text not null);
+   create table rowsmith.table_update (
+     schema_name text not null,
+     table_name text not null,
+     last_update timestamptz not null,
+     elapsed_real_time real not null
+   );
+   create table rowsmith.log (log_time timestamptz not null, error_severity text not null, message text not null);
+   create schema if not exists metadb;
+   create view metadb.table_update as select * from rowsmith.table_update;
+   create view metadb.log as select * from rowsmith.log;`,
 ];
 
 export const WAREHOUSE_FORMAT = MIGRATIONS.length;
@@ -48,9 +85,9 @@ export async function checkFormat(database: Queryable, label: string): Promise<n
   );
 }
 
-/** Call inside a transaction, before anything else. */
-export async function migrate(database: Queryable, label: string): Promise<void> {
+/** Call inside a transaction, before anything else. `functions` creates or replaces the dialect's own. */
+export async function migrate(database: Queryable, label: string, functions: string): Promise<void> {
   const pending = MIGRATIONS.slice(await checkFormat(database, label));
   for (const migration of pending) await database.run(migration);
-  if (pending.length > 0) await database.run(`update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);
+  if (pending.length > 0) await database.run(`${functions}; update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);
 }

@@ -1,7 +1,14 @@
-import { asRowsmithError, QueryError } from '../engine/errors.js';
+import { ConfigError, QueryError } from '../engine/errors.js';
 import { parseQuery } from '../engine/syntax.js';
-import { splitStatements } from './statements.js';
+import { commandFor } from './commands/commands.js';
+import { type Statement, splitStatements } from './statements.js';
 import type { StatementResult, Warehouse } from './warehouse.js';
+
+const isQuery = ({ text }: Statement): Promise<boolean> =>
+  parseQuery(text).then(
+    () => true,
+    () => false,
+  );
 
 /** Runs a user's statements in order, stopping at the first that fails. `file` is where messages say they are from. */
 export async function runScript(
@@ -10,26 +17,35 @@ export async function runScript(
   onResult: (result: StatementResult) => Promise<void>,
   file?: string,
 ): Promise<void> {
-  const statements = splitStatements(script);
-  const areQueries = await Promise.all(
-    statements.map(({ text }) =>
-      parseQuery(text).then(
-        () => true,
-        () => false,
-      ),
-    ),
-  );
-  await warehouse.console(
-    async (console) => {
-      for (const { text, line } of statements) {
-        try {
-          await onResult(await console.execute(text));
-        } catch (error) {
-          if (!(error instanceof QueryError) || file === undefined) throw error;
-          throw new QueryError(error.message, { place: { file, line }, hint: asRowsmithError(error).hint });
-        }
-      }
-    },
-    { readOnly: areQueries.every(Boolean) },
-  );
+  const run = async ({ line }: Statement, execute: () => Promise<StatementResult>): Promise<void> => {
+    try {
+      await onResult(await execute());
+    } catch (error) {
+      if (!(error instanceof QueryError || error instanceof ConfigError) || file === undefined) throw error;
+      const Kind = error instanceof QueryError ? QueryError : ConfigError;
+      throw new Kind(error.message, { place: { file, line }, hint: error.hint });
+    }
+  };
+  // Ordinary statements that follow one another share a connection, and so its transaction and settings.
+  const waiting: Statement[] = [];
+  const runWaiting = async (): Promise<void> => {
+    const statements = waiting.splice(0);
+    if (statements.length === 0) return;
+    const readOnly = (await Promise.all(statements.map(isQuery))).every(Boolean);
+    await warehouse.console(
+      async (console) => {
+        for (const statement of statements) await run(statement, () => console.execute(statement.text));
+      },
+      { readOnly },
+    );
+  };
+  for (const statement of splitStatements(script)) {
+    const command = commandFor(statement.text);
+    if (!command) waiting.push(statement);
+    else {
+      await runWaiting();
+      await run(statement, () => command(warehouse));
+    }
+  }
+  await runWaiting();
 }

@@ -11,6 +11,8 @@ export interface Statement {
 /** The last choice is a quote that is never closed, which takes the rest of the script. */
 const TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|;|(?:['"]|\\$[a-z_]*\\$)[\\s\\S]*`, 'g');
 
+export const GIVES_ROWS = /^[(\s]*(select|with|from|values|table|describe|show|summarize|pivot|unpivot)\b/i;
+
 /** The same text, with each comment blanked out. */
 export function withoutComments(sql: string): string {
   return sql.replace(TOKEN, (token) => (/^(--|\/\*)/.test(token) ? token.replace(/[^\n]/g, ' ') : token));

@@ -2,6 +2,7 @@ import { ConfigError } from '../engine/errors.js';
 import type { Column, Relation, StoredRelation } from '../engine/relation.js';
 import type { Queryable } from '../engine/session.js';
 import { ident } from '../engine/sql.js';
+import type { Scratch } from '../transform/json/shred.js';
 
 export interface TableName {
   schema: string;
@@ -10,6 +11,12 @@ export interface TableName {
 
 export const tableSql = ({ schema, name }: TableName): string => ident(schema, name);
 export const tableLabel = ({ schema, name }: TableName): string => `${schema}.${name}`;
+
+/** The table with every version, given the one with the current versions. */
+export const mainOf = ({ schema, name }: TableName): TableName => ({ schema, name: `${name}__` });
+
+/** The stored type of PostgreSQL's `numeric`, which has no limit and so no twin in DuckDB. */
+export const ANY_NUMBER = 'NUMERIC';
 
 /** Reads `schema.table`, or a schema alone. */
 export function parseTarget(text: string): { schema: string; name?: string } {
@@ -34,16 +41,38 @@ export interface TableReport {
 
 /** A transaction that has the warehouse to itself. Columns have DuckDB's types on both sides of this seam. */
 export interface Transaction extends Queryable {
+  readonly dialect: 'duckdb' | 'postgres';
   readonly mostNameBytes: number;
-  /** The warehouse's name for a type. */
+  /** The scratch database, as this transaction sees it: with the tables that predate it, and those from `keep`. */
+  readonly scratch: Scratch;
+  /** The type that a new column would get. It may be `ANY_NUMBER`. */
+  storedType(column: Column): string;
+  /** The warehouse's name for a stored type. */
   typeSql(type: string): string;
-  /** Undefined if there is no such table. */
+  /** SQL that is true where two JSON values, which may be null, are equal whatever the order of their keys. */
+  sameJson(a: string, b: string): string;
+  /** Undefined if there is no such table or view. */
   columns(table: TableName): Promise<Column[] | undefined>;
-  /** Makes scratch rows readable here, as something to put after FROM. Their tables must predate the transaction. */
+  /** Makes scratch rows readable here, as something to put after FROM. */
   stage(relation: Relation): Promise<string>;
-  changeType(table: TableName, column: Column, type: string): Promise<void>;
+  /** Adds scratch rows to a table, by column name. Returns how many. */
+  insert(table: TableName, relation: Relation): Promise<number>;
+  /** Stores the rows of a query of the warehouse until the transaction ends. */
+  temporary(sql: string): Promise<{ table: string; rows: number }>;
+  /** The reverse of `stage`: a scratch query with the rows of a query of the warehouse. */
+  fetch(sql: string): Promise<string>;
+  /** With `trimsZeros`, a decimal that becomes text loses the zeros that its old type padded it with. */
+  changeType(table: TableName, column: Column, type: string, trimsZeros?: boolean): Promise<void>;
   /** Whether changing a stored column's type would change any of its values. */
   wouldChange(table: TableName, column: Column, type: string): Promise<boolean>;
+  /** Runs `work`, which drops a table and makes it again, and keeps users' views, grants and indexes. */
+  rebuilding(table: TableName, work: () => Promise<void>): Promise<void>;
+  /** Creates the main table of a history. */
+  createMain(current: TableName, definitions: readonly string[]): Promise<void>;
+  /** Makes the current table show all the columns of the main one. */
+  showCurrent(current: TableName): Promise<void>;
+  /** Called once a main table has its first rows, so that a few keys can be found without reading them all. */
+  indexKey(main: TableName, key: readonly string[]): Promise<void>;
 }
 
 /** What a statement gave: rows as JSON lines, or a word on what it did. */

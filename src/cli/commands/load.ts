@@ -1,37 +1,78 @@
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
-import { load } from '../../steps/load.js';
+import { ConfigError } from '../../engine/errors.js';
+import { changes } from '../../steps/changes.js';
+import { load, OWN_SCHEMA } from '../../steps/load.js';
 import { read } from '../../steps/read.js';
 import { LOAD_MODES } from '../../warehouse/load.js';
 import { runOneShot } from '../execute.js';
-import { commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags.js';
+import { assignments, commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags.js';
 import { type ReadFlags, readStep, withReadFlags } from '../read-flags.js';
 import { chooseWarehouse } from '../warehouse.js';
 
 interface LoadFlags extends RunFlags, ReadFlags {
-  into: string;
+  into?: string;
   mode?: string;
   key?: string[];
+  normalize?: boolean;
+  nested?: Record<string, string>;
+  missing?: string;
+  updatedAt?: string;
+  origin?: string;
 }
 
 const base = new Command('load')
   .description('load a file into a table')
   .argument('<input>', 'a file, a quoted glob, or - for standard input')
-  .requiredOption('--into <schema.table>', 'the table')
+  .option('--into <schema.table>', "the table; for Debezium messages, a schema (default: each message's own)")
   .addOption(
-    new Option('--mode <mode>', 'how the rows meet those already there (default: replace)').choices(LOAD_MODES),
+    new Option(
+      '--mode <mode>',
+      'how the rows meet those already there (default: replace; history for changes)',
+    ).choices(LOAD_MODES),
   )
   .option('--key <a,b>', 'the columns that identify a row', commaList)
-  .addOption(new Option('--input-format <format>', 'by default, from the extension').choices(FILE_FORMATS))
+  .option('--normalize', 'make columns of nested objects and tables of arrays')
+  .option('--nested <path=rule>', 'normalize, with columns, table or json for a path; may be repeated', assignments)
+  .addOption(
+    new Option('--input-format <format>', 'by default, from the extension').choices([...FILE_FORMATS, 'debezium']),
+  )
   .addOption(warehouseFlag())
-  .option('--full-refresh', "rebuild a replaced table with the input's own columns and types");
+  .option('--full-refresh', "rebuild a replaced table with the input's own columns and types")
+  .optionsGroup('History:')
+  .option('--updated-at <column>', "the column that dates a version (default: the run's start)")
+  .addOption(new Option('--missing <action>', 'for a record that the file lacks').choices(['keep', 'close']))
+  .option('--force', 'close missing records even if they are more than 20%')
+  .option('--origin <name>', 'tells apart the records of several sources in one table');
+
+function sourceStep(input: string, flags: LoadFlags): object {
+  if (flags.inputFormat !== 'debezium') return readStep(input, flags);
+  return { changes: input, key: flags.key, onError: flags.onError, maxRejects: flags.maxRejects };
+}
 
 export const command = withRunFlags(withReadFlags(base)).action(async (input: string, flags: LoadFlags) => {
-  const { into, mode, key } = flags;
-  const steps = { read: readStep(input, flags), load: { load: into, from: 'read', mode, key } };
+  const { mode, missing, updatedAt, origin } = flags;
+  const isFeed = flags.inputFormat === 'debezium';
+  if (flags.into === undefined && !isFeed)
+    throw new ConfigError("required option '--into <schema.table>' not specified");
+  const options = {
+    mode,
+    key: isFeed ? undefined : flags.key,
+    normalize: flags.nested ?? flags.normalize,
+    missing,
+    updatedAt,
+    origin,
+  };
+  const steps = { read: sourceStep(input, flags), load: { load: flags.into ?? OWN_SCHEMA, from: 'read', ...options } };
   const warehouse = await chooseWarehouse(flags);
   await runOneShot(
-    { name: `load ${into}`, steps, kinds: [read, load], warehouse, resumeIfKilled: input !== '-' },
+    {
+      name: `load ${flags.into ?? input}`,
+      steps,
+      kinds: [read, changes, load],
+      warehouse,
+      resumeIfKilled: input !== '-',
+    },
     flags,
   );
 });

@@ -3,6 +3,7 @@ import { INSTANT, TEXT } from '../types.js';
 import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../values/dates.js';
 import { NumberRange } from '../values/numbers.js';
 import { escapeRegExp } from '../words.js';
+import { KeyOrder } from './key-order.js';
 
 export const MOST_LEVELS = 100;
 /** An object with more distinct keys than this is a dictionary rather than a record. */
@@ -39,6 +40,8 @@ export class Shape {
   elements: Shape | undefined;
   readonly #bySpelling = new Map<string, Shape>();
   #lostExactness = false;
+  /** The spellings in an order that every object so far has kept, while there is one. */
+  #order: KeyOrder | undefined = new KeyOrder();
 
   /** Takes in one valid JSON document, given as UTF-8 bytes in a Latin-1 string. */
   learn(bytes: string): void {
@@ -48,6 +51,11 @@ export class Shape {
 
   get isNested(): boolean {
     return this.members !== undefined || this.elements !== undefined;
+  }
+
+  /** Whether an object here might have the same key twice. It cannot if the keys always come in one order. */
+  get mayRepeatKeys(): boolean {
+    return this.#order === undefined || this.#bySpelling.size !== (this.members?.size ?? 0);
   }
 
   /** How many of boolean, number and string have been seen. */
@@ -87,11 +95,14 @@ export class Shape {
 
   /** `guard` may add a lookahead that a member's value must also satisfy. */
   objectPattern(space: string, guard: (member: Shape) => string = () => ''): string {
-    const named = [...this.#bySpelling].map(([spelling, shape]) => [escapeRegExp(spelling), shape] as const);
+    const spellings = this.#order?.keys ?? [...this.#bySpelling.keys()];
+    const named = spellings.map((key) => [escapeRegExp(key), this.#bySpelling.get(key) as Shape] as const);
     const members = (this.entries ? [[STRING_PATTERNS.other, this.entries] as const] : named).map(
       ([key, shape]) => `${key}${space}:${space}${guard(shape)}${shape.pattern(space)}`,
     );
-    return `\\{${space}(?:(?:${members.join('|') || '(?!)'})${space}(?:,${space}(?=")|(?=\\})))*\\}`;
+    const end = `${space}(?:,${space}(?=")|(?=\\}))`;
+    if (this.#order) return `\\{${space}${members.map((member) => `(?:${member}${end})?`).join('')}\\}`;
+    return `\\{${space}(?:(?:${members.join('|') || '(?!)'})${end})*\\}`;
   }
 
   /** Learns the value that starts at token `at`, and returns the index after it. */
@@ -108,7 +119,12 @@ export class Shape {
       while (tokens[next] !== ']') next = this.elements.#learn(tokens, next, depth + 1);
     } else {
       this.members ??= new Map();
-      while (tokens[next] !== '}') next = this.#member(tokens[next] as string).#learn(tokens, next + 1, depth + 1);
+      const spellings: string[] = [];
+      while (tokens[next] !== '}') {
+        spellings.push(tokens[next] as string);
+        next = this.#member(tokens[next] as string).#learn(tokens, next + 1, depth + 1);
+      }
+      if (this.entries || !this.#order?.add(spellings)) this.#order = undefined;
     }
     return next + 1;
   }

@@ -141,7 +141,8 @@ export class JsonSurvey {
   }
 }
 
-function syntaxFault(bytes: string): string | undefined {
+/** Why a text is not JSON that DuckDB can read, if it is not. */
+export function syntaxFault(bytes: string): string | undefined {
   try {
     JSON.parse(bytes);
   } catch (error) {

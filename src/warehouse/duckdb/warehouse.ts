@@ -1,20 +1,12 @@
-import { DataError, QueryError } from '../../engine/errors.js';
+import { existsSync } from 'node:fs';
+import { QueryError } from '../../engine/errors.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import {
-  type Column,
-  describe,
-  materialize,
-  type Relation,
-  rootedAt,
-  type StoredRelation,
-} from '../../engine/relation.js';
+import { describe, materialize, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
-import { type Connection, hasRows, withConnection } from '../../engine/session.js';
-import { ident, literal } from '../../engine/sql.js';
-import { changesValue, convert } from '../../engine/types.js';
-import { suggest } from '../../engine/words.js';
+import { type Connection, withConnection } from '../../engine/session.js';
+import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
-import { withoutComments } from '../statements.js';
+import { GIVES_ROWS, withoutComments } from '../statements.js';
 import {
   type Console,
   type StatementResult,
@@ -24,7 +16,9 @@ import {
   tableSql,
   type Warehouse,
 } from '../warehouse.js';
+import { explainingDialect, FUNCTIONS } from './compatibility.js';
 import { withAttached } from './lock.js';
+import { columnsOf, transactionOn } from './transaction.js';
 
 export class DuckDbWarehouse implements Warehouse {
   readonly label: string;
@@ -36,7 +30,7 @@ export class DuckDbWarehouse implements Warehouse {
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T> {
     return this.#connected(false, async (connection) => {
       await connection.run('begin');
-      await migrate(connection, this.label);
+      await migrate(connection, this.label, FUNCTIONS);
       const result = await work(transactionOn(connection));
       // COMMIT after a failed statement would succeed and roll back; this fails instead.
       await connection.run('select 1; commit');
@@ -58,8 +52,14 @@ export class DuckDbWarehouse implements Warehouse {
 
   console<T>(work: (console: Console) => Promise<T>, { readOnly }: { readOnly: boolean }): Promise<T> {
     return this.#connected(readOnly, async (connection) => {
-      await checkFormat(connection, this.label);
-      const result = await work({ execute: (sql) => execute(connection, sql) });
+      // A warehouse that is not there yet is read as an empty one in memory, which can be set up too.
+      if (readOnly && existsSync(this.label)) await checkFormat(connection, this.label);
+      else {
+        await connection.run('begin');
+        await migrate(connection, this.label, FUNCTIONS);
+        await connection.run('commit');
+      }
+      const result = await work({ execute: (sql) => explainingDialect(sql, () => execute(connection, sql)) });
       const wasOpen = await connection.run('rollback').then(
         () => true,
         () => false,
@@ -78,50 +78,6 @@ export class DuckDbWarehouse implements Warehouse {
     );
   }
 }
-
-async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
-  const columns = await connection.rows<Column>(`
-    select column_name as name, data_type as type
-    from duckdb_columns()
-    where database_name = current_database()
-      and lower(schema_name) = lower(${literal(schema)}) and lower(table_name) = lower(${literal(name)})
-    order by column_index`);
-  return columns.length > 0 ? columns : undefined;
-}
-
-async function missingTable(connection: Connection, table: TableName): Promise<DataError> {
-  const tables = await connection.rows<{ label: string }>(`
-    select table_schema || '.' || table_name as label
-    from information_schema.tables
-    where table_catalog = current_database() and table_schema <> 'rowsmith'`);
-  const hint =
-    suggest(
-      tableLabel(table),
-      tables.map(({ label }) => label),
-    ) ?? 'Load it first.';
-  return new DataError(`the warehouse has no table ${tableLabel(table)}`, { hint });
-}
-
-function transactionOn(connection: Connection): Transaction {
-  return {
-    mostNameBytes: 1024,
-    run: (sql) => connection.run(sql),
-    rows: (sql) => connection.rows(sql),
-    typeSql: (type) => type,
-    columns: (table) => columnsOf(connection, table),
-    stage: async ({ sql }) => `(${sql})`,
-    changeType: async (table, column, type) => {
-      const name = ident(column.name);
-      await connection.run(
-        `alter table ${tableSql(table)} alter column ${name} type ${type} using ${convert(name, column.type, type)}`,
-      );
-    },
-    wouldChange: (table, column, type) =>
-      hasRows(`from ${tableSql(table)} where ${changesValue(ident(column.name), column.type, type)}`, connection),
-  };
-}
-
-const GIVES_ROWS = /^[(\s]*(select|with|from|values|table|describe|show|summarize|pivot|unpivot)\b/i;
 
 async function execute(connection: Connection, sql: string): Promise<StatementResult> {
   const text = withoutComments(sql).trim();

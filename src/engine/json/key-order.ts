@@ -1,0 +1,42 @@
+/** Beyond this many keys, a pattern that tries each in turn is too long to be worth it. */
+const MOST_KEYS = 200;
+
+/** One order of keys that many objects all keep, though each may leave some out. */
+export class KeyOrder {
+  keys: string[] = [];
+  readonly #before = new Map<string, Set<string>>();
+
+  /** Takes in the keys of one object. Returns false if no order fits it and all the earlier ones. */
+  add(keys: readonly string[]): boolean {
+    let isNews = false;
+    let previous: string | undefined;
+    for (const key of keys) {
+      if (!this.#before.has(key)) {
+        this.#before.set(detached(key), new Set());
+        isNews = true;
+      }
+      const before = this.#before.get(key) as Set<string>;
+      if (previous !== undefined && !before.has(previous)) {
+        before.add(detached(previous));
+        isNews = true;
+      }
+      previous = key;
+    }
+    return !isNews || (this.#before.size <= MOST_KEYS && this.#sort());
+  }
+
+  #sort(): boolean {
+    const [entered, sorted] = [new Set<string>(), new Set<string>()];
+    const visit = (key: string): boolean => {
+      if (entered.has(key)) return sorted.has(key);
+      entered.add(key);
+      return [...(this.#before.get(key) ?? [])].every(visit) && sorted.add(key).has(key);
+    };
+    const fits = [...this.#before.keys()].every(visit);
+    this.keys = [...sorted];
+    return fits;
+  }
+}
+
+/** A copy that does not keep alive the large string that the key was cut from. */
+const detached = (key: string): string => Buffer.from(key, 'latin1').toString('latin1');

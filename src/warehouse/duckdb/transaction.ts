@@ -1,0 +1,78 @@
+import { markNumbers } from '../../engine/json/exact.js';
+import { type Column, namesOf } from '../../engine/relation.js';
+import { uniqueName } from '../../engine/scratch.js';
+import { type Connection, countRows, hasRows } from '../../engine/session.js';
+import { ident, idents, literal } from '../../engine/sql.js';
+import { changesValue, convert, TEXT } from '../../engine/types.js';
+import { mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
+
+export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
+  const columns = await connection.rows<Column>(`
+    select column_name as name, data_type as type
+    from duckdb_columns()
+    where database_name = current_database()
+      and lower(schema_name) = lower(${literal(schema)}) and lower(table_name) = lower(${literal(name)})
+    order by column_index`);
+  return columns.length > 0 ? columns : undefined;
+}
+
+/** Each test is dearer than the last. Normalizing rounds long numbers, so those get a look of their own. */
+function sameJson(a: string, b: string): string {
+  return `case
+    when cast(${a} as varchar) is not distinct from cast(${b} as varchar) then true
+    when json_normalize(${a}) is distinct from json_normalize(${b}) then false
+    else json_normalize(${markNumbers(a)}) = json_normalize(${markNumbers(b)})
+  end`;
+}
+
+/** The warehouse is attached to the scratch database, so one connection serves as both. */
+export function transactionOn(connection: Connection): Transaction {
+  const queryable = {
+    run: (sql: string) => connection.run(sql),
+    rows: <Row>(sql: string) => connection.rows<Row>(sql),
+  };
+  const keep = async (sql: string): Promise<string> => {
+    const table = `temp.main.${uniqueName('rowsmith_work')}`;
+    await connection.run(`create temp table ${table} as ${sql}`);
+    return table;
+  };
+  return {
+    ...queryable,
+    dialect: 'duckdb',
+    mostNameBytes: 1024,
+    scratch: { ...queryable, keep },
+    storedType: ({ type }) => type,
+    typeSql: (type) => type,
+    sameJson,
+    columns: (table) => columnsOf(connection, table),
+    stage: async ({ sql }) => `(${sql})`,
+    insert: (table, { sql, columns }) =>
+      connection.run(`insert into ${tableSql(table)} (${idents(namesOf(columns))}) ${sql}`),
+    temporary: async (sql) => {
+      const table = await keep(sql);
+      return { table, rows: await countRows(`from ${table}`, connection) };
+    },
+    fetch: async (sql) => `select * from ${await keep(sql)}`,
+    changeType: async (table, column, type, trimsZeros) => {
+      const name = ident(column.name);
+      const converted = convert(name, column.type, type);
+      const isPadded = trimsZeros && type === TEXT && /^DECIMAL.*,[1-9]/.test(column.type);
+      const value = isPadded ? `regexp_replace(${converted}, '\\.?0*$', '')` : converted;
+      await connection.run(`alter table ${tableSql(table)} alter column ${name} type ${type} using ${value}`);
+    },
+    wouldChange: (table, column, type) =>
+      hasRows(`from ${tableSql(table)} where ${changesValue(ident(column.name), column.type, type)}`, connection),
+    // A view here is bound anew each time that it is read, and there are no grants.
+    rebuilding: (_, work) => work(),
+    createMain: async (current, definitions) => {
+      await connection.run(`create table ${tableSql(mainOf(current))} (${definitions.join(', ')})`);
+    },
+    showCurrent: async (current) => {
+      await connection.run(
+        `create or replace view ${tableSql(current)} as select * from ${tableSql(mainOf(current))} where __current`,
+      );
+    },
+    // An index would slow every load and block type changes; a scan of the key column alone is quick.
+    indexKey: async () => {},
+  };
+}

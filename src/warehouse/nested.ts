@@ -1,0 +1,45 @@
+import { ConfigError } from '../engine/errors.js';
+import type { Field } from '../transform/json/level.js';
+import { rootFields } from '../transform/json/mapped.js';
+import { arrayTables, type ChildRows } from '../transform/json/shred.js';
+import type { Entry, Family } from './catalog.js';
+import { type Placement, storedValue } from './evolve.js';
+import { RESERVED, type Rows } from './rows.js';
+import type { Transaction } from './warehouse.js';
+
+/** What every load mode needs for the tables that are cut from nested values. */
+
+/** The key as the parent stores it, so that its children agree with it. */
+export function keyFields(placements: readonly Placement[], key: readonly string[]): Field[] {
+  return key.map((name) => {
+    const placement = placements.find(({ incoming }) => incoming.name === name) as Placement;
+    return { name: placement.stored.name, type: placement.stored.type, sql: storedValue(placement) };
+  });
+}
+
+/** The rows of each array of normalized rows, parents first. */
+export async function normalizedChildren(
+  { scratch }: Transaction,
+  { nested, sql }: Rows,
+  key: readonly Field[],
+  carried: readonly string[],
+): Promise<ChildRows[]> {
+  if (!nested) return [];
+  const shredding = { layout: nested.layout, scratch, carried, reserved: RESERVED };
+  return arrayTables(shredding, nested.arrays, sql, { fields: rootFields(key), ordinals: 0 });
+}
+
+/** The entry for a child's rows, which is added if it is new. `column` is the one that a data mapping reads. */
+export async function entryFor(family: Family, child: ChildRows, column?: string): Promise<Entry> {
+  const parent = (child.parentPath && family.memberAt({ column, path: child.parentPath })) ?? family.root;
+  const source = { column, path: child.path };
+  return family.memberAt(source) ?? family.add(child.id, { kind: family.root.kind, parent: parent.name, source });
+}
+
+export function refuseUnnormalized(family: Family, rows: Rows): void {
+  if (rows.nested || rows.columns.length === 0 || family.members.every(({ source }) => source?.column !== undefined))
+    return;
+  throw new ConfigError(`${family.label(family.root)} is normalized, and this load is not`, {
+    hint: 'Add --normalize (normalize: true in a project), or load into another table.',
+  });
+}

@@ -1,0 +1,167 @@
+import { columnNamed, namesOf, type Relation } from '../engine/relation.js';
+import { warn } from '../engine/scope.js';
+import { hasRows } from '../engine/session.js';
+import { ident, idents } from '../engine/sql.js';
+import { counted, someOf } from '../engine/words.js';
+import type { Field } from '../transform/json/level.js';
+import { type Entry, Family, recordsOf } from './catalog.js';
+import { asStored, type Evolution, evolveTable } from './evolve.js';
+import { noteUpdates } from './monitor.js';
+import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './nested.js';
+import type { Rows } from './rows.js';
+import { type TableName, type TableReport, type Transaction, tableLabel, tableSql } from './warehouse.js';
+
+/** The modes that keep no history. */
+
+export interface PlainOptions {
+  mode: 'replace' | 'append' | 'merge';
+  rebuilds: boolean;
+}
+
+const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
+
+export async function applyPlain(
+  transaction: Transaction,
+  wish: TableName,
+  input: Rows,
+  options: PlainOptions,
+): Promise<TableReport[]> {
+  const began = performance.now();
+  const family = await Family.open(transaction, wish, 'plain');
+  const table = family.table(family.root);
+  const stored = await transaction.columns(table);
+  if (input.columns.length === 0 && !input.nested?.arrays.length && !stored) {
+    warn(`${tableLabel(table)} is not created, because its input has no columns`);
+    return [{ table: tableLabel(table), rows: input.rows, effect: 'not created' }];
+  }
+  if (!options.rebuilds) refuseUnnormalized(family, input);
+  if (!stored && (await hasRows(`select 1 from rowsmith.data_mapping where ${recordsOf(table)}`, transaction)))
+    warn(`${tableLabel(table)} has data mappings, which apply only with mode history`);
+  const rows = await withRootKey(transaction, family, input, options);
+  const evolution = await prepare(transaction, table, rows, options);
+  const { placements, absent } = evolution;
+  const key = keyFields(placements, rows.key);
+  // A document that lacks a member has no value for it, whereas a flat input may bring only some columns.
+  const values = asStored(rows, placements, rows.nested ? absent : []);
+  let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
+  if (placements.length > 0 && options.mode === 'merge') {
+    effect = `merged, ${await merge(transaction, table, values, namesOf(key))} new`;
+  } else if (placements.length > 0) {
+    await transaction.insert(table, values);
+    effect = EFFECTS[options.mode];
+  }
+  const children = await applyChildren(transaction, family, rows, key, options);
+  await family.save();
+  await noteUpdates(
+    transaction,
+    [family.root, ...family.members].map((entry) => family.table(entry)),
+    began,
+  );
+  return [{ table: tableLabel(table), rows: rows.rows, effect }, ...children];
+}
+
+/** Gives the table the input's columns, and empties it if the input replaces it. */
+async function prepare(
+  transaction: Transaction,
+  table: TableName,
+  rows: Relation,
+  options: PlainOptions,
+): Promise<Evolution> {
+  let evolution: Evolution | undefined;
+  if (options.rebuilds && rows.columns.length > 0 && (await transaction.columns(table))) {
+    await transaction.rebuilding(table, async () => {
+      await transaction.run(`drop table ${tableSql(table)}`);
+      evolution = await evolveTable(transaction, table, rows);
+    });
+  }
+  evolution ??= await evolveTable(transaction, table, rows);
+  if (options.mode !== 'replace' && !options.rebuilds) return evolution;
+  const removed = await transaction.run(`delete from ${tableSql(table)}`);
+  if (removed > 0 && rows.rows === 0) warn(`${tableLabel(table)} had ${counted(removed, 'row')} and is now empty`);
+  if (evolution.absent.length > 0 && rows.rows) {
+    warn(
+      `${tableLabel(table)} keeps ${someOf(namesOf(evolution.absent))} as null, since the input lacks them; --full-refresh drops them`,
+    );
+  }
+  return evolution;
+}
+
+/** Returns how many rows were new. */
+async function merge(
+  transaction: Transaction,
+  table: TableName,
+  rows: Relation,
+  key: readonly string[],
+): Promise<number> {
+  const [target, names] = [tableSql(table), namesOf(rows.columns)];
+  const source = `${await transaction.stage(rows)} as incoming`;
+  const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
+  const values = names
+    .filter((name) => !key.includes(name))
+    .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
+  if (values.length > 0)
+    await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);
+  return transaction.run(`
+    insert into ${target} (${idents(names)})
+    select ${idents(names)} from ${source}
+    where not exists (select 1 from ${target} as stored where ${sameKey})`);
+}
+
+/** Child rows need something to point at: the key, else an `id` that tells the rows apart, else a row number. */
+async function withRootKey(transaction: Transaction, family: Family, rows: Rows, options: PlainOptions): Promise<Rows> {
+  if (rows.key.length > 0 || !rows.nested?.arrays.length) return rows;
+  const table = family.table(family.root);
+  const startsAfresh = options.mode === 'replace' || options.rebuilds;
+  const isNumbered = !options.rebuilds && (await transaction.columns(table))?.some(({ name }) => name === '__row');
+  const hasId = rows.columns.some(({ name, type }) => name === 'id' && type !== 'JSON');
+  if (hasId && !isNumbered && (options.mode === 'replace' || family.members.length > 0)) {
+    const isAmbiguous = `select 1 from (${rows.sql}) having count(distinct id) < count(*)`;
+    if (!(await hasRows(isAmbiguous, transaction.scratch))) return { ...rows, key: ['id'] };
+  }
+  const [{ last = '0' } = {}] =
+    isNumbered && !startsAfresh
+      ? await transaction.rows<{ last?: string }>(`select coalesce(max(__row), 0) as last from ${tableSql(table)}`)
+      : [];
+  const sql = `select *, __place + ${BigInt(last)} as __row from (${rows.sql})`;
+  return { ...rows, sql, columns: [{ name: '__row', type: 'BIGINT' }, ...rows.columns], key: ['__row'] };
+}
+
+/** Replaces the child rows of the records that came in, in the tables that this input has nothing for as well. */
+async function applyChildren(
+  transaction: Transaction,
+  family: Family,
+  rows: Rows,
+  key: readonly Field[],
+  options: PlainOptions,
+): Promise<TableReport[]> {
+  const counts = new Map<Entry, number>();
+  const merges = options.mode === 'merge' && !options.rebuilds && key.length > 0;
+  const children = await normalizedChildren(transaction, rows, key, ['__place']);
+  const keys = merges && family.members.length > 0 && (await transaction.stage(asStored(rows, [], [], key)));
+  for (const entry of family.members) {
+    const target = tableSql(family.table(entry));
+    if (keys) {
+      const stored = (await transaction.columns(family.table(entry))) ?? [];
+      const sameKey = key.map(({ name, type }, index) => {
+        const root = columnNamed({ columns: stored }, entry.key?.[index] ?? `__root__${name}`);
+        const value = ident('stored', root.name);
+        // The parent's key may have widened since this table last had rows.
+        return `${root.type === type ? value : `cast(${value} as ${transaction.typeSql(type)})`} = ${ident('incoming', name)}`;
+      });
+      await transaction.run(`delete from ${target} as stored using ${keys} as incoming where ${sameKey.join(' and ')}`);
+    } else if (options.mode === 'replace' || options.rebuilds) await transaction.run(`delete from ${target}`);
+  }
+  for (const child of children) {
+    const entry = await entryFor(family, child);
+    const relation: Relation = { ...child, key: [], extent: 'snapshot' };
+    const { placements } = await prepare(transaction, family.table(entry), relation, options);
+    entry.key = placements.slice(0, key.length).map(({ stored }) => stored.name);
+    counts.set(entry, await transaction.insert(family.table(entry), asStored(child, placements)));
+  }
+  return family.members.map((entry) => ({
+    table: family.label(entry),
+    parent: `${family.schema}.${entry.parent}`,
+    rows: counts.get(entry) ?? 0,
+    effect: EFFECTS[options.mode],
+  }));
+}
