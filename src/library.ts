@@ -2,10 +2,12 @@ import { resolve } from 'node:path';
 import type { z } from 'zod';
 import { kinds } from './builtins.js';
 import { InterruptedError, RowsmithError } from './engine/errors.js';
+import { adjustScope } from './engine/scope.js';
 import { configureEngine, type EngineSettings } from './engine/session.js';
 import { compileProject, draftOf, type Overrides } from './project/compile.js';
 import { loadProject } from './project/load.js';
 import type { commonOptions, projectOptions } from './project/schema.js';
+import { followPipeline } from './run/follow.js';
 import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from './run/record.js';
 import { checkRetryable, executePipeline } from './run/runner.js';
 import { RunStore } from './run/store.js';
@@ -49,7 +51,18 @@ export class RunFailedError extends RowsmithError {
 
 /** Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. */
 export async function runPipeline(project: PipelineDefinition | string, options: RunOptions = {}): Promise<RunRecord> {
-  const { directory = '.', retry, signal, onEvent, vars, warehouse, memoryLimit, threads, ...settings } = options;
+  const {
+    directory = '.',
+    retry,
+    follow,
+    signal,
+    onEvent,
+    vars,
+    warehouse,
+    memoryLimit,
+    threads,
+    ...settings
+  } = options;
   if (memoryLimit || threads) await configureEngine({ memoryLimit, threads });
   const pipeline =
     typeof project === 'string'
@@ -58,7 +71,11 @@ export async function runPipeline(project: PipelineDefinition | string, options:
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
   if (resume) checkRetryable(store, resume);
-  const run = await executePipeline(pipeline, { settings, resume, signal, onEvent });
+  const once = (chosen: RunSettings): Promise<RunRecord> =>
+    executePipeline(pipeline, { settings: chosen, resume, onEvent });
+  const run = await adjustScope(signal ? { signal } : {}, () =>
+    follow ? followPipeline(pipeline, settings, once) : once(settings),
+  );
   if (run.status === 'done') return run;
   throw run.status === 'interrupted' ? new InterruptedError() : new RunFailedError(run);
 }

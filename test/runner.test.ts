@@ -2,6 +2,10 @@ import { readdirSync } from 'node:fs';
 import { DataError, exporter, Frame, loader, sensor, stepContext, transformer } from 'rowsmith';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
+import { kinds } from '../src/builtins.js';
+import { compileProject, draftOf } from '../src/project/compile.js';
+import { runLocally } from '../src/run/local.js';
+import { executePipeline } from '../src/run/runner.js';
 import { jsonLines } from './support/folder.js';
 import { workplace } from './support/pipeline.js';
 
@@ -254,4 +258,13 @@ describe('failure', () => {
     await expect(place.run(steps('replace'), { retry: replaced.id })).rejects.toThrow('superseded');
     expect(readdirSync(place.path(`.rowsmith/runs/${replaced.id}`))).not.toContain('data');
   });
+});
+
+test('an attempt that runs twice at once appends once', async () => {
+  const place = workplace({ 'in.csv': 'id\n1\n' });
+  const steps = { in: { read: 'in.csv' }, keep: { load: 's.t', from: 'in', mode: 'append' } };
+  const pipeline = await compileProject(draftOf({ steps }, place.path()), kinds);
+  const twice = async (job) => void (await Promise.all([runLocally(job), runLocally(job)]));
+  expect((await executePipeline(pipeline, { executor: twice })).status).toBe('done');
+  expect(await place.select('from s.t')).toEqual([{ id: 1 }]);
 });

@@ -29,7 +29,7 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
   if (flags.json && !writesStdout) await printJson(record);
   else say(await summarize(record, store.folder(record.id)));
   const hasProgress = Object.values(record.steps).some(({ status }) => status === 'done' || status === 'reused');
-  if (record.status !== 'done' && hasProgress && !request.store && !flags.json) {
+  if (record.status !== 'done' && !record.settings.follow && hasProgress && !request.store && !flags.json) {
     const folder = shownPath(pipeline.directory);
     say(`go on from here with: rowsmith retry${folder === '.' ? '' : ` --project ${folder}`}`);
   }

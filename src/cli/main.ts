@@ -12,6 +12,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   retry: () => import('./commands/retry.js'),
   runs: () => import('./commands/runs.js'),
   show: () => import('./commands/show.js'),
+  worker: () => import('./commands/worker.js'),
   load: () => import('./commands/load.js'),
   discover: () => import('./commands/discover.js'),
   sql: () => import('./commands/sql.js'),

@@ -29,7 +29,7 @@ function lineFor(event: RunEvent): string | undefined {
 }
 
 /** For logs: a plain line as each task starts and ends. */
-function plainProgress(showsTasks: boolean): Progress {
+export function plainProgress(showsTasks: boolean): Progress {
   return {
     onEvent(event) {
       const line = lineFor(event);

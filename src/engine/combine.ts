@@ -6,6 +6,7 @@ import {
   columnNamed,
   combinedExtent,
   commonType,
+  type Extent,
   mergeOrigins,
   NOTHING,
   namesOf,
@@ -83,7 +84,11 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
 
 /** One after another, matched by column name, each column as wide as it needs to be. */
 export async function concat(relations: readonly Relation[]): Promise<Relation> {
-  const extent = combinedExtent(relations, 'concat');
+  return stack(relations, combinedExtent(relations, 'concat'));
+}
+
+/** The same for parts of one source, whose extent the caller knows. */
+export async function stack(relations: readonly Relation[], extent: Extent): Promise<Relation> {
   const parts = relations.filter((relation) => relation.columns.length > 0);
   const [first] = parts;
   if (!first || parts.length === 1) return { ...(first ?? NOTHING), extent };

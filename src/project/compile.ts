@@ -1,6 +1,6 @@
 import { basename, resolve } from 'node:path';
 import type { z } from 'zod';
-import { asRowsmithError, ProjectError } from '../engine/errors.js';
+import { asRowsmithError, ConfigError, ProjectError } from '../engine/errors.js';
 import { adjustScope, currentScope, type Scalar } from '../engine/scope.js';
 import { isSecretName, keepSecret, withoutSecrets } from '../engine/secrets.js';
 import { parameterEdits, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
@@ -86,7 +86,7 @@ export async function compileProject(
       kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, site, problems)));
     const names = (key: string): string[] =>
       isMap(definition) ? [definition[key]].flat().filter((item) => typeof item === 'string') : [];
-    steps.push(step ?? { name, from: names('from'), after: names('after') });
+    steps.push(...partsOf(step), step ?? { name, from: names('from'), after: names('after') });
   }
   const linked = linkSteps(steps, problems);
   problems.throwIfAny();
@@ -156,6 +156,7 @@ async function prepareStep(
     expect,
     retry,
     timeout,
+    schedule,
     description,
     ...options
   } = all as z.output<typeof commonOptions>;
@@ -175,15 +176,39 @@ async function prepareStep(
       .then((parsed) => parameterEdits(parsed, site.vars))
       .catch((error) => report(error, ['expect', 'conditions', index]));
   }
+  if (schedule) await checkSchedule(schedule).catch((error) => report(error, ['schedule']));
   try {
     const action = await kind.prepare(options, site);
     if (action.from && from)
       throw new OptionError(['from'], 'its inputs are read from its text, so it takes no from', {
         hint: 'Use after to order it.',
       });
-    const details = { kind: snakeCase(kind.name), options, action, tags, checkpoint, expect, retry, timeout };
+    const details = { kind: snakeCase(kind.name), options, action, tags, checkpoint, expect, retry, timeout, schedule };
     return { name: site.name, from: action.from ?? from ?? [], after, details };
   } catch (error) {
     return report(error, [kind.name]);
   }
+}
+
+async function checkSchedule(pattern: string): Promise<void> {
+  const { Cron } = await import('croner');
+  const hint = 'Write minute, hour, day, month and weekday, as in "0 3 * * *"; a sixth field, put first, is seconds.';
+  try {
+    if (new Cron(pattern, { timezone: 'UTC' }).nextRun()) return;
+  } catch {
+    // Reported below.
+  }
+  throw new ConfigError(`"${pattern}" is not a cron pattern that ever comes due`, { hint });
+}
+
+/** The steps that a step expands into. They wait for what it waits for, and are retried as it is. */
+function partsOf(step: LooseStep | undefined): LooseStep[] {
+  const details = step?.details;
+  if (!step || details?.action.role !== 'compute') return [];
+  return Object.entries(details.action.parts ?? {}).map(([name, action]) => ({
+    name,
+    from: action.from ?? [],
+    after: step.after,
+    details: { ...details, action, expect: undefined, schedule: undefined },
+  }));
 }

@@ -16,6 +16,9 @@ export const commonOptions = z.object({
   tags: listOf(text).optional().describe('Labels to select by, as tag:NAME.'),
   description: z.string().optional(),
   checkpoint: z.boolean().optional().describe('Store the rows, so that a retry starts from them.'),
+  schedule: text
+    .optional()
+    .describe('A cron pattern, in UTC, by which the step and those after it run under --follow.'),
   timeout: duration.optional().describe('How long one attempt may take.'),
   retry: z
     .object({ attempts: z.int().min(1).default(3), delay: duration.optional(), maxDelay: duration.optional() })

@@ -110,7 +110,7 @@ export class Attempt {
   }
 
   #context(step: Step): RunContext {
-    const { pipeline, settings, folder, store, checkpoints } = this.job;
+    const { pipeline, settings, folder, checkpoints } = this.job;
     const say = (type: 'info' | 'warning' | 'progress', message: string): void =>
       this.job.emit({ type, step: step.name, message: redact(String(message)) });
     const warn = (message: string): void => {
@@ -131,7 +131,7 @@ export class Attempt {
       reject: (record) => this.#reject(step, record),
       rejectedUpstream: this.rejected,
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
-      recall: async () => (settings.fullRefresh ? undefined : store.recall(pipeline.name, step.name)),
+      recall: async () => (settings.fullRefresh ? undefined : this.job.recall(step.name)),
       remember: (value) => {
         this.memories[step.name] = value;
       },

@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
+import { DataError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
-import { publish } from '../engine/publish.js';
 import { checkRowCount, type Relation } from '../engine/relation.js';
 import { withScope } from '../engine/scope.js';
 import { uniqueName } from '../engine/scratch.js';
 import { countRows, engine } from '../engine/session.js';
 import { fileLiteral, literal } from '../engine/sql.js';
+import type { RunData } from './data.js';
 import type { StepReport } from './record.js';
 import { entriesOf, type Output } from './step.js';
-import { fileName, type RunFolder } from './store.js';
+import { fileName } from './store.js';
 
 /** A relation kept in a DuckDB file, which unlike Parquet holds every type exactly. */
 interface SavedRelation extends Pick<Relation, 'columns' | 'key' | 'extent' | 'source'> {
@@ -42,24 +42,25 @@ export interface TaskResult {
 
 /** The data files of one run. Each appears whole or not at all. */
 export class Checkpoints {
-  readonly #folder: RunFolder;
+  readonly #data: RunData;
 
-  constructor(folder: RunFolder) {
-    this.#folder = folder;
+  constructor(data: RunData) {
+    this.#data = data;
   }
 
-  async result(task: string): Promise<TaskResult | undefined> {
-    const bytes = await this.#read(`${fileName(task)}.json`);
-    return bytes && (JSON.parse(bytes.toString()) as TaskResult);
+  result(task: string): Promise<TaskResult | undefined> {
+    return this.#data.readJson(`${fileName(task)}.json`);
   }
 
-  saveResult(task: string, result: TaskResult): Promise<void> {
-    return this.#publish(`${fileName(task)}.json`, (draft) => writeFile(draft, JSON.stringify(result)));
+  /** If two attempts ran at once, the first to finish stands, since later tasks may already be built on it. */
+  async saveResult(task: string, result: TaskResult): Promise<void> {
+    if ((await this.result(task))?.fingerprint === result.fingerprint) return;
+    await this.#data.writeJson(`${fileName(task)}.json`, result);
   }
 
   async saveOutput(output: Output): Promise<SavedOutput> {
     const saved: SavedOutput = { file: `${randomUUID()}.duckdb`, isSeveral: output instanceof Map, relations: [] };
-    await this.#publish(saved.file, async (draft) => {
+    await this.#data.put(saved.file, async (draft) => {
       const catalog = uniqueName('rowsmith_checkpoint');
       await engine.run(`attach ${literal(draft)} as ${catalog} (type duckdb)`);
       try {
@@ -88,7 +89,9 @@ export class Checkpoints {
   }
 
   async openOutput({ file, isSeveral, relations }: SavedOutput): Promise<Output> {
-    const path = fileLiteral(this.#folder.dataPath(file));
+    const found = await this.#data.find(file);
+    if (!found) throw new DataError('a checkpoint of this run is gone', { hint: 'Start a new run.' });
+    const path = fileLiteral(found);
     const opened = relations.map(({ name = '', ...relation }, index): [string, Relation] => [
       name,
       { ...relation, sql: `select * from read_duckdb(${path}, table_name = 'output_${index}')` },
@@ -99,26 +102,18 @@ export class Checkpoints {
   /** The result of `work`, which runs only if no call with this `id` has finished. It may be plain data or a Frame. */
   async call<T>(id: string, work: () => T | Promise<T>): Promise<T> {
     const name = `call-${id}.bin`;
-    let bytes = await this.#read(name);
+    const path = await this.#data.find(name);
+    let bytes: Buffer | undefined = path === undefined ? undefined : await readFile(path);
     if (!bytes) {
       const value = await work();
       const fresh = serialize(
         value instanceof Frame ? { frame: await this.saveOutput(await value.relation()) } : { value },
       );
-      await this.#publish(name, (draft) => writeFile(draft, fresh));
+      await this.#data.put(name, (draft) => writeFile(draft, fresh));
       bytes = fresh;
     }
     // Even a first call returns the stored copy, so that code behaves the same when it is re-entered.
     const { frame, value } = deserialize(bytes) as { frame?: SavedOutput; value: T };
     return frame ? (Frame.of((await this.openOutput(frame)) as Relation) as T) : value;
-  }
-
-  async #read(name: string): Promise<Buffer | undefined> {
-    const path = this.#folder.dataPath(name);
-    return existsSync(path) ? readFile(path) : undefined;
-  }
-
-  #publish(name: string, write: (draft: string) => Promise<void>): Promise<void> {
-    return publish(this.#folder.dataPath(name), write);
   }
 }

@@ -1,11 +1,12 @@
 import { openWarehouse } from '../warehouse/open.js';
 import type { Warehouse } from '../warehouse/warehouse.js';
 import { Checkpoints } from './checkpoint.js';
+import type { RunData } from './data.js';
 import { Fingerprints } from './fingerprint.js';
 import type { Pipeline } from './pipeline.js';
 import type { Task } from './plan.js';
 import type { RunEvent, RunSettings } from './record.js';
-import type { RunFolder, RunStore } from './store.js';
+import type { RunFolder } from './store.js';
 
 export interface JobTerms {
   pipeline: Pipeline;
@@ -13,8 +14,10 @@ export interface JobTerms {
   settings: RunSettings;
   startedAt: string;
   isRetry: boolean;
-  store: RunStore;
   folder: RunFolder;
+  data: RunData;
+  /** What a step remembered in the last run that succeeded. */
+  recall(step: string): unknown;
   emit(event: RunEvent): void;
 }
 
@@ -29,7 +32,7 @@ export function createJob(terms: JobTerms): Job {
   return {
     ...terms,
     warehouse: openWarehouse(terms.pipeline.warehouse),
-    checkpoints: new Checkpoints(terms.folder),
+    checkpoints: new Checkpoints(terms.data),
     fingerprints: new Fingerprints(terms.pipeline),
   };
 }

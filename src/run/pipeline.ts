@@ -23,6 +23,8 @@ export interface Step {
   checkpoint: boolean;
   expect?: Expectations;
   retry?: Partial<RetryPolicy>;
+  /** A cron pattern, kept under `--follow`. */
+  schedule?: string;
   /** Milliseconds for one attempt. */
   timeout?: number;
 }

@@ -1,6 +1,7 @@
 import { ConfigError } from '../engine/errors.js';
 import { inOrder, type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
-import { type Selection, selectSteps } from './select.js';
+import type { RunSettings } from './record.js';
+import { selectSteps } from './select.js';
 import type { RetryPolicy } from './step.js';
 
 /** The unit that is run, retried and checkpointed. It is plain data, so that any executor can carry it. */
@@ -16,9 +17,11 @@ export interface Task {
 }
 
 const DEFAULT_RETRY: RetryPolicy = { attempts: 1, delay: 1000, maxDelay: 60_000 };
+/** A follower never stops reconnecting. */
+const FOLLOWER_RETRY: RetryPolicy = { attempts: 1e9, delay: 250, maxDelay: 30_000 };
 
 /** Cuts the selected steps into tasks, each after those that it needs. */
-export function planTasks(pipeline: Pipeline, selection: Selection = {}): Task[] {
+export function planTasks(pipeline: Pipeline, selection: RunSettings = {}): Task[] {
   const selected = selectSteps(pipeline, selection);
   const steps = [...pipeline.steps.values()].filter((step) => selected.has(step.name));
   const taskOf = streamTasks(pipeline, selected);
@@ -44,7 +47,9 @@ export function planTasks(pipeline: Pipeline, selection: Selection = {}): Task[]
       ...members.map((step) => step.action.retry),
       ...members.map((step) => step.retry),
     );
-    const timeout = members.find((step) => step.timeout !== undefined)?.timeout;
+    const isFollower = selection.follow && members.some((step) => step.action.role === 'stream');
+    if (isFollower) Object.assign(retry, FOLLOWER_RETRY);
+    const timeout = isFollower ? undefined : members.find((step) => step.timeout !== undefined)?.timeout;
     tasks.set(name, { name, steps: members.map((step) => step.name), needs: [...needs], retry, timeout });
   }
   const { order, cycle } = inOrder(tasks.keys(), (name) => tasks.get(name)?.needs ?? []);

@@ -4,6 +4,7 @@ import { scratchPath } from '../engine/scratch.js';
 import { suggest } from '../engine/words.js';
 import { Attempt } from './attempt.js';
 import { Checkpoints } from './checkpoint.js';
+import { RunData } from './data.js';
 import { createJob, type Job } from './job.js';
 import { type InputName, type Pipeline, type Step, stepNamed } from './pipeline.js';
 import type { RunEvent } from './record.js';
@@ -33,8 +34,9 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
     settings: {},
     startedAt: new Date().toISOString(),
     isRetry: false,
-    store,
     folder,
+    data: new RunData(folder),
+    recall: (name) => store.recall(pipeline.name, name),
     emit,
   });
   const attempt = new Attempt(job, new Map(), () => {});
@@ -43,7 +45,7 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
   const inputsOf = async (reader: Step): Promise<Output[]> => {
     for (const { step: name } of reader.from) {
       const output =
-        outputs.get(name) ?? (await savedOutput(job, name)) ?? (await freshOutput(stepNamed(pipeline, name)));
+        outputs.get(name) ?? (await savedOutput(job, store, name)) ?? (await freshOutput(stepNamed(pipeline, name)));
       if (output) outputs.set(name, output);
     }
     return attempt.inputsOf(reader, outputs);
@@ -68,10 +70,14 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
   return output as Output;
 }
 
-async function savedOutput({ store, pipeline, fingerprints }: Job, name: string): Promise<Output | undefined> {
+async function savedOutput(
+  { pipeline, fingerprints }: Job,
+  store: RunStore,
+  name: string,
+): Promise<Output | undefined> {
   for (const record of store.records()) {
     if (record.pipeline !== pipeline.name || !Object.hasOwn(record.steps, name)) continue;
-    const checkpoints = new Checkpoints(store.folder(record.id));
+    const checkpoints = new Checkpoints(new RunData(store.folder(record.id)));
     const result = await checkpoints.result(name);
     const holds = result?.output && result.stepFingerprint === (await fingerprints.of(name));
     return holds && result.output ? checkpoints.openOutput(result.output) : undefined;

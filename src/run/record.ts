@@ -12,6 +12,10 @@ export interface RunSettings extends Selection {
   strict?: boolean;
   /** Overrides a safety stop, such as closing too many rows. */
   force?: boolean;
+  /** Live sources go on until the run is stopped. */
+  follow?: boolean;
+  /** A folder or `s3://` URL for checkpoints, in place of the run's own folder. */
+  storage?: string;
 }
 
 export interface StepReport {

@@ -2,19 +2,24 @@ import { asRowsmithError, type RowsmithError } from '../engine/errors.js';
 import { currentScope, pause } from '../engine/scope.js';
 import type { RetryPolicy } from './step.js';
 
+const HEALTHY_MILLISECONDS = 60_000;
+
 /** The one retry loop. An error that no retry can mend ends it at once. */
 export async function withRetries<T>(
   policy: RetryPolicy,
   work: (attempt: number) => Promise<T>,
   onRetry: (error: RowsmithError, milliseconds: number) => void,
 ): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
+  for (let attempt = 1, streak = 0; ; attempt++) {
+    const started = Date.now();
     try {
       return await work(attempt);
     } catch (thrown) {
       const error = asRowsmithError(thrown);
       if (!error.retryable || attempt >= policy.attempts || currentScope().signal.aborted) throw error;
-      const delay = Math.min(policy.delay * 2 ** (attempt - 1), Math.max(policy.maxDelay, policy.delay));
+      // After a long healthy stretch, a failure is a new one.
+      if (Date.now() - started > HEALTHY_MILLISECONDS) streak = 0;
+      const delay = Math.min(policy.delay * 2 ** Math.min(streak++, 40), Math.max(policy.maxDelay, policy.delay));
       onRetry(error, delay);
       await pause(delay);
     }

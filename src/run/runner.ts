@@ -2,6 +2,7 @@ import { hostname } from 'node:os';
 import { ConfigError, InterruptedError } from '../engine/errors.js';
 import { currentScope, withScope } from '../engine/scope.js';
 import { withoutSecrets } from '../engine/secrets.js';
+import { RunData } from './data.js';
 import { Fingerprints, hashOf } from './fingerprint.js';
 import { createJob, type Executor, type Job } from './job.js';
 import { runLocally } from './local.js';
@@ -41,7 +42,7 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
     process: { host: hostname(), pid: process.pid },
     source: pipeline.source,
     warehouse: withoutSecrets(pipeline.warehouse),
-    settings,
+    settings: withoutSecrets(settings),
     fingerprint,
     steps: stepRecords(pipeline, tasks, resume),
   };
@@ -64,21 +65,23 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
     settings,
     startedAt: record.startedAt,
     isRetry: resume !== undefined,
-    store,
     folder,
+    data: new RunData(folder, settings.storage),
+    recall: (step) => store.recall(pipeline.name, step),
     emit,
   });
   const started = performance.now();
-  const signal = interruption(request.signal ?? currentScope().signal);
+  const { signal, release } = interruption(request.signal ?? currentScope().signal);
   try {
     await withScope({ signal }, () => executor(job));
   } finally {
+    release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);
     folder.write(record);
   }
-  if (record.status === 'done') await keepMemories(job);
+  if (record.status === 'done') await keepMemories(job, store);
   // A project's checkpoints serve `show` until its next run.
-  if (record.status === 'done' && !pipeline.source.file) folder.removeData();
+  if (record.status === 'done' && (!pipeline.source.file || settings.storage)) await job.data.clear();
   store.prune();
   return record;
 }
@@ -97,12 +100,12 @@ export function checkRetryable(store: RunStore, run: RunRecord): void {
 }
 
 /** A signal whose reason is always an InterruptedError, whatever the caller aborted with. */
-function interruption(signal: AbortSignal): AbortSignal {
+function interruption(signal: AbortSignal): { signal: AbortSignal; release(): void } {
   const controller = new AbortController();
   const abort = (): void => controller.abort(new InterruptedError());
   if (signal.aborted) abort();
   signal.addEventListener('abort', abort, { once: true });
-  return controller.signal;
+  return { signal: controller.signal, release: () => signal.removeEventListener('abort', abort) };
 }
 
 async function fingerprintOf(pipeline: Pipeline, settings: RunSettings): Promise<string> {
@@ -140,7 +143,7 @@ function conclude(record: RunRecord, wasInterrupted: boolean, seconds: number): 
 }
 
 /** Only a run that succeeded is learned from, so that one bad file does not turn a column into text for good. */
-async function keepMemories({ tasks, checkpoints, store, pipeline }: Job): Promise<void> {
+async function keepMemories({ tasks, checkpoints, pipeline }: Job, store: RunStore): Promise<void> {
   for (const task of tasks) {
     const memories = (await checkpoints.result(task.name))?.memories ?? {};
     for (const [step, value] of Object.entries(memories)) store.remember(pipeline.name, step, value);

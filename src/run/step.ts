@@ -73,12 +73,16 @@ interface ActionBase {
 export interface Compute extends ActionBase {
   role: 'compute';
   lazy: boolean;
+  /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
+  parts?: Readonly<Record<string, Compute>>;
   run(inputs: Output[], context: RunContext): Promise<Output>;
 }
 
 /** Gives rows in batches, each with the position from which the source would go on after it. */
 export interface Stream extends ActionBase {
   role: 'stream';
+  /** Whether it can wait for more, under `--follow`. */
+  isLive?: boolean;
   /** Scratch tables and files made for a batch are dropped once the next one is asked for. */
   batches(request: BatchRequest, context: RunContext): AsyncIterable<Batch>;
 }
@@ -86,6 +90,10 @@ export interface Stream extends ActionBase {
 export interface BatchRequest {
   /** The last committed position; undefined at first and under `--full-refresh`. */
   position: string | undefined;
+  /** The last committed position, even under `--full-refresh`. */
+  committed?: string;
+  /** A live source does not end once it has caught up. */
+  follow?: boolean;
   /** Everything must come as one batch, because a step downstream cannot take it in parts. */
   whole: boolean;
   /** Only the first batch will be looked at, and nothing may be changed at the source. */
@@ -96,6 +104,8 @@ export interface Batch {
   output: Output;
   /** Undefined leaves the position as it is. */
   position?: string;
+  /** Seconds from the newest change at the source until it was read. */
+  lag?: number;
   /** Set on the last batch, if the source can tell. */
   isLast?: boolean;
   /** Called once the rows and the position are committed. */
@@ -159,7 +169,10 @@ export interface RunContext {
   task<T>(name: string, args: unknown, work: () => T | Promise<T>): Promise<T>;
 }
 
+/** For steps that cross a network, unless they set their own. */
+export const NETWORK_RETRY = { attempts: 3, delay: 2000 };
 export const NO_INPUTS = { least: 0, most: 0 };
+export const ANY_INPUTS = { least: 0, most: Number.POSITIVE_INFINITY };
 export const ONE_INPUT = { least: 1, most: 1 };
 
 export function isSeveral(output: Output): output is ReadonlyMap<string, Relation> {

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { ConfigError } from '../engine/errors.js';
 import { materialize } from '../engine/relation.js';
 import { withScope } from '../engine/scope.js';
-import { counted } from '../engine/words.js';
 import { movePosition, readPosition } from '../warehouse/ledger.js';
 import type { Attempt } from './attempt.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './evaluate.js';
+import { Meter } from './meter.js';
 import { inputLabel, type Step } from './pipeline.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from './step.js';
 
@@ -16,6 +17,7 @@ interface Source {
   id: string;
   position: string | undefined;
   batches: AsyncIterator<Batch>;
+  meter: Meter;
 }
 
 export async function runStreamTask(attempt: Attempt, steps: readonly Step[], claim: Claim): Promise<undefined> {
@@ -31,15 +33,25 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   if (isDone) return;
 
   const whole = streams.length > 1 || steps.some((step) => needsWhole(step, steps));
+  if (whole && settings.follow) {
+    throw new ConfigError('these steps need all of their input at once, and a source that is followed never ends', {
+      hint: 'Load the changes, and give a step that reads the table a schedule.',
+    });
+  }
   const sources: Source[] = [];
   try {
     for (const step of streams) {
       const position = positions.get(step);
-      const request = { position: settings.fullRefresh ? undefined : position, whole };
+      const request = {
+        position: settings.fullRefresh ? undefined : position,
+        committed: position,
+        whole,
+        follow: settings.follow,
+      };
       const batches = await attempt.as(step, async (context) =>
         (step.action as Stream).batches(request, context)[Symbol.asyncIterator](),
       );
-      sources.push({ step, id: idOf(step), position, batches });
+      sources.push({ step, id: idOf(step), position, batches, meter: new Meter() });
     }
     const seen = new Set<string>();
     while (await withScope({}, () => runBatch(attempt, sources, downstream, claim, seen)));
@@ -72,14 +84,13 @@ async function runBatch(
   const batches = new Map<Source, Batch>();
   attempt.batch = randomUUID();
   for (const source of sources) {
-    await attempt.as(source.step, async (context) => {
+    await attempt.as(source.step, async () => {
       const { done, value: batch } = await source.batches.next();
       if (done) return;
       const output = await attempt.checked(source.step, await mapOutput(batch.output, materialize));
       outputs.set(source.step.name, output);
       batches.set(source, batch);
       countInto(attempt, source.step, knownRows(output));
-      context.progress(counted(attempt.report(source.step).rows ?? 0, 'row'));
     });
   }
   if (batches.size === 0) return false;
@@ -99,7 +110,10 @@ async function runBatch(
   });
   for (const [source, batch] of batches) {
     source.position = batch.position ?? source.position;
-    await attempt.as(source.step, async () => batch.acknowledge?.());
+    await attempt.as(source.step, async (context) => {
+      await batch.acknowledge?.();
+      source.meter.show(attempt.report(source.step).rows ?? 0, batch.lag, context);
+    });
   }
   return true;
 }

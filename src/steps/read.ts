@@ -1,13 +1,16 @@
 import { z } from 'zod';
-import { FILE_FORMATS } from '../connectors/files/options.js';
+import { FILE_FORMATS, type ReadRequest } from '../connectors/files/options.js';
 import { readFiles } from '../connectors/files/read.js';
 import { matchingPaths } from '../connectors/files/source.js';
+import { isRemote } from '../connectors/remote/remote.js';
 import { DataError } from '../engine/errors.js';
+import type { Relation } from '../engine/relation.js';
 import { declaredType } from '../engine/types.js';
 import { dateFormat } from '../engine/values/dates.js';
 import { checkedBy, columnName, text } from '../project/fields.js';
-import { NO_INPUTS, stepKind } from '../run/step.js';
+import { ANY_INPUTS, NETWORK_RETRY, NO_INPUTS, OptionError, type RunContext, stepKind } from '../run/step.js';
 import { lastSchema, textColumns, widenToLast } from './drift.js';
+import { joinParts, readingParts } from './read-parts.js';
 import { rejectOptions, withRejects } from './rejects.js';
 
 export const delimiter = z.string().regex(/^([^"\r\n\w]|tab|\\t)$/, 'expected one punctuation character, or tab');
@@ -15,7 +18,7 @@ export const delimiter = z.string().regex(/^([^"\r\n\w]|tab|\\t)$/, 'expected on
 export const read = stepKind({
   name: 'read',
   options: z.object({
-    read: text.describe('A file, a glob, or - for standard input.'),
+    read: text.describe('A file, a glob, an s3:// or sftp:// URL, or - for standard input.'),
     format: z.enum(FILE_FORMATS).optional(),
     columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
     delimiter: delimiter.optional(),
@@ -31,24 +34,31 @@ export const read = stepKind({
     shortRows: z.enum(['fail', 'pad']).optional(),
     longRows: z.enum(['fail', 'join']).optional(),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
+    fanOut: z.int().min(2).max(200).optional().describe('Read the files in this many tasks, for several workers.'),
     ...rejectOptions,
   }),
-  prepare({ read: pattern, ...options }, site) {
+  prepare({ read: pattern, fanOut, ...options }, site) {
     const isPiped = pattern === '-';
+    const isLocal = !isPiped && !isRemote(pattern);
+    if (fanOut && isPiped) throw new OptionError(['fanOut'], 'standard input cannot be read in parts');
+    const files = (): Promise<string[]> | string[] => (isLocal ? matchingPaths(pattern, site.directory) : []);
+    const reading = (context: RunContext, work: (request: ReadRequest) => Promise<Relation>): Promise<Relation> =>
+      withRejects(context, options, (reject) => work({ ...options, reject }));
+    const retry = isRemote(pattern) ? NETWORK_RETRY : undefined;
+    const parts = fanOut ? readingParts(site.name, pattern, fanOut, reading, { files, retry }) : undefined;
     return {
       role: 'compute',
-      // Checks must see every row, and standard input cannot be read twice.
-      lazy: !options.columns && options.onError !== 'reject' && !isPiped,
-      inputs: NO_INPUTS,
-      files: () => (isPiped ? [] : matchingPaths(pattern, site.directory)),
-      async run(_, context) {
+      // Checks must see every row, and what comes from elsewhere is not fetched twice.
+      lazy: parts !== undefined || (isLocal && !options.columns && options.onError !== 'reject'),
+      ...(parts ? { parts, from: Object.keys(parts), inputs: ANY_INPUTS } : { inputs: NO_INPUTS, files, retry }),
+      async run(inputs, context) {
         if (isPiped && context.isRetry) {
           throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
         }
         const last = await lastSchema(context, options);
-        const relation = await withRejects(context, options, (reject) =>
-          readFiles(pattern, { ...options, reject, textColumns: textColumns(last) }),
-        );
+        const relation = parts
+          ? await joinParts(inputs, pattern, options, context)
+          : await reading(context, (request) => readFiles(pattern, { ...request, textColumns: textColumns(last) }));
         return widenToLast(relation, last, context, options);
       },
     };

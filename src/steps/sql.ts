@@ -9,7 +9,7 @@ import type { Relation } from '../engine/relation.js';
 import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../engine/syntax.js';
 import { suggest } from '../engine/words.js';
 import { sqlText } from '../project/fields.js';
-import { type Action, type StepSite, single, stepKind } from '../run/step.js';
+import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../run/step.js';
 import type { TableName } from '../warehouse/warehouse.js';
 
 export const sql = stepKind({
@@ -67,7 +67,7 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
   return {
     role: 'compute',
     lazy: true,
-    inputs: { least: 0, most: Number.POSITIVE_INFINITY },
+    inputs: ANY_INPUTS,
     from: [...steps.values()],
     reads: [...tables.values()],
     run(inputs, { warehouse }) {

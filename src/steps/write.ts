@@ -2,9 +2,11 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../connectors/files/source.js';
 import { OUTPUT_FORMATS, outputFormat, writeRelation } from '../connectors/files/write.js';
+import { isRemote } from '../connectors/remote/remote.js';
 import { ConfigError } from '../engine/errors.js';
+import { redact } from '../engine/secrets.js';
 import { text } from '../project/fields.js';
-import { entriesOf, ONE_INPUT, stepKind } from '../run/step.js';
+import { entriesOf, NETWORK_RETRY, ONE_INPUT, stepKind } from '../run/step.js';
 import { delimiter } from './read.js';
 
 export const write = stepKind({
@@ -20,8 +22,10 @@ export const write = stepKind({
   }),
   prepare({ write: target, ...options }, site) {
     outputFormat(target, options);
+    const locate = (path: string): string => (path === '-' || isRemote(path) ? path : resolve(site.directory, path));
     return {
       role: 'sink',
+      retry: isRemote(target) ? NETWORK_RETRY : undefined,
       replaces: true,
       inputs: ONE_INPUT,
       async deliver([input]) {
@@ -37,9 +41,12 @@ export const write = stepKind({
           const file = target.replaceAll('{name}', () =>
             name.replace(/[%/\\]|^\./g, (mark) => `%${mark.charCodeAt(0).toString(16)}`),
           );
-          rows += await writeRelation(relation, target === '-' ? target : resolve(site.directory, file), options);
+          rows += await writeRelation(relation, locate(file), options);
         }
-        return { rows, note: target === '-' ? undefined : shownPath(resolve(site.directory, target)) };
+        return {
+          rows,
+          note: target === '-' ? undefined : isRemote(target) ? redact(target) : shownPath(locate(target)),
+        };
       },
     };
   },

@@ -1,13 +1,14 @@
-import { resolve } from 'node:path';
+import { basename, resolve } from 'node:path';
 import { Command } from 'commander';
 import { ConfigError } from '../../engine/errors.js';
 import { packs } from '../../packs.js';
+import { loadDotEnv } from '../../project/locate.js';
 import { mapping } from '../../steps/mapping.js';
 import type { MappingReport } from '../../transform/field-map/deliver.js';
 import { reportLines } from '../../transform/field-map/report.js';
 import { runOneShot } from '../execute.js';
 import { type RunFlags, withRunFlags } from '../flags.js';
-import { print, printable } from '../terminal.js';
+import { print, printable, say } from '../terminal.js';
 
 interface MapFlags extends RunFlags {
   sis?: string;
@@ -18,6 +19,7 @@ interface MapFlags extends RunFlags {
   dryRun?: boolean;
   diff?: boolean;
   quality?: boolean;
+  sftp?: string | true;
 }
 
 const base = new Command('map')
@@ -30,7 +32,8 @@ const base = new Command('map')
   .option('--transformers <file>', 'a .ts or .js file with your own transformers and transforms')
   .option('--dry-run', "show each entity's row count and columns, and write no files")
   .option('--diff', 'count the rows added, removed and changed since the files in the output folder')
-  .option('--quality', 'report blanks, repeated keys and broken references');
+  .option('--quality', 'report blanks, repeated keys and broken references')
+  .option('--sftp [url]', 'deliver the files as a zip to sftp://user@host/folder (or SFTP_URL)');
 
 function chosenMapping(file: string | undefined, sis: string | undefined): string {
   if (file !== undefined && sis === undefined) return resolve(file);
@@ -46,4 +49,9 @@ export const command = withRunFlags(base).action(async (file: string | undefined
   const record = await runOneShot({ name: `map ${output}`, steps: { map }, kinds, isRecorded: !dryRun }, flags);
   const report = record.steps.map?.details as MappingReport | undefined;
   if (report && !flags.json) await print(`${printable(reportLines(report).join('\n'))}\n`);
+  if (!flags.sftp || dryRun || record.status !== 'done' || !report) return;
+  loadDotEnv('.');
+  const name = sis ?? basename(file ?? '').replace(/(_mapping)?\.ya?ml$/i, '');
+  const { deliverBySftp } = await import('../delivery.js');
+  say(await deliverBySftp(flags.sftp === true ? process.env.SFTP_URL : flags.sftp, name, report.files));
 });

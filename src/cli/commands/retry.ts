@@ -6,15 +6,16 @@ import { checkRetryable } from '../../run/runner.js';
 import { RunStore } from '../../run/store.js';
 import { runAndReport } from '../execute.js';
 import { type ProjectFlags, projectFlag, type RunFlags, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
+import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
 
-export const command = withRunFlags(new Command('retry'))
+export const command = withTemporalFlags(withRunFlags(new Command('retry')))
   .description('go on with a run that did not finish, reusing the steps that did')
   .argument('[run]', 'its id, or the end of it (default: the last run)')
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .option('--force', 'go past a safety stop')
-  .action(async (id: string | undefined, flags: RunFlags & ProjectFlags & { project?: string }) => {
+  .action(async (id: string | undefined, flags: RunFlags & ProjectFlags & TemporalFlags & { project?: string }) => {
     const directory = projectDirectory(flags.project);
     const store = new RunStore(directory);
     const run = store.find(id);
@@ -22,8 +23,9 @@ export const command = withRunFlags(new Command('retry'))
     const pipeline = await pipelineOfRun(run, directory, kinds, { vars: flags.var, warehouse: flags.warehouse });
     const settings = {
       ...run.settings,
+      storage: run.settings.storage && (storageOf(flags) ?? run.settings.storage),
       strict: flags.strict ?? run.settings.strict,
       force: flags.force ?? run.settings.force,
     };
-    await runAndReport(pipeline, flags, { resume: { ...run, settings } });
+    await runAndReport(pipeline, flags, { resume: { ...run, settings }, executor: await executorOf(flags) });
   });

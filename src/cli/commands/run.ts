@@ -1,11 +1,14 @@
 import { Command } from 'commander';
 import { kinds } from '../../builtins.js';
 import { loadProject } from '../../project/load.js';
+import { followPipeline } from '../../run/follow.js';
+import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/record.js';
 import type { Selection } from '../../run/select.js';
 import { runAndReport } from '../execute.js';
 import { type ProjectFlags, type RunFlags, repeated, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
+import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
 
-export const command = withRunFlags(new Command('run'))
+export const command = withTemporalFlags(withRunFlags(new Command('run')))
   .description('run a project')
   .argument('[project]', 'its folder or file (default: this folder)')
   .option('-s, --select <steps>', 'x, +x, x+, stg_*, tag:daily; may be repeated', repeated)
@@ -13,8 +16,19 @@ export const command = withRunFlags(new Command('run'))
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .option('--full-refresh', 'read sources from the start and rebuild tables; history is kept')
+  .option('--follow', 'after catching up, keep following live sources and keep schedules')
   .option('--force', 'go past a safety stop')
-  .action(async (project: string | undefined, flags: RunFlags & ProjectFlags & Selection) => {
-    const pipeline = await loadProject(project, kinds, { vars: flags.var, warehouse: flags.warehouse });
-    await runAndReport(pipeline, flags, { settings: { select: flags.select, exclude: flags.exclude } });
-  });
+  .action(
+    async (
+      project: string | undefined,
+      flags: RunFlags & ProjectFlags & Selection & TemporalFlags & { follow?: boolean },
+    ) => {
+      const pipeline = await loadProject(project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+      const { select, exclude, fullRefresh } = flags;
+      const settings = { select, exclude, fullRefresh, storage: storageOf(flags) };
+      const executor = await executorOf(flags);
+      const run = (chosen: RunSettings): Promise<RunRecord> =>
+        runAndReport(pipeline, flags, { settings: chosen, executor });
+      process.exitCode = exitCodeOf(await (flags.follow ? followPipeline(pipeline, settings, run) : run(settings)));
+    },
+  );

@@ -2,8 +2,9 @@ import { extname } from 'node:path';
 import { concat } from '../../engine/combine.js';
 import { DataError } from '../../engine/errors.js';
 import type { Relation } from '../../engine/relation.js';
+import { findFiles } from './find.js';
 import { FILE_FORMATS, type FileFormat, type ReadRequest } from './options.js';
-import { findFiles, firstBytes, type SourceFile } from './source.js';
+import { firstBytes, type SourceFile } from './source.js';
 
 type Reader = (sources: readonly SourceFile[], request: ReadRequest) => Promise<Relation>;
 

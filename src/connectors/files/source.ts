@@ -25,6 +25,14 @@ export function shownPath(path: string): string {
   return short.startsWith('..') || isAbsolute(short) ? path : short || '.';
 }
 
+let collator: Intl.Collator | undefined;
+
+/** Puts part-2 before part-10, since the last row of a key wins. */
+export function byName(a: string, b: string): number {
+  collator ??= new Intl.Collator('en', { numeric: true });
+  return collator.compare(a, b);
+}
+
 /** The files that a path or glob names, in order of name. A file whose name looks like a glob is itself. */
 export async function matchingPaths(pattern: string, cwd = currentScope().directory ?? '.'): Promise<string[]> {
   const path = resolve(cwd, pattern);
@@ -34,7 +42,7 @@ export async function matchingPaths(pattern: string, cwd = currentScope().direct
   if (found) return [path];
   const { glob } = await import('tinyglobby');
   const paths = await glob(pattern, { cwd, absolute: true, expandDirectories: false });
-  return paths.sort(new Intl.Collator('en', { numeric: true }).compare);
+  return paths.sort(byName);
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {
@@ -50,19 +58,6 @@ export async function spool(source: AsyncIterable<Buffer | string>, label: strin
   const path = scratchPath();
   await pipeline(source, createWriteStream(path), { signal: currentScope().signal });
   return sourceFile(path, label);
-}
-
-export async function findFiles(pattern: string): Promise<SourceFile[]> {
-  if (pattern === '-') return [await spool(process.stdin, 'standard input')];
-  const paths = await matchingPaths(pattern);
-  if (paths.length === 0) {
-    throw new DataError(`no file matches ${pattern}`, {
-      hint: `Paths start at ${resolve(currentScope().directory ?? '.')}.`,
-    });
-  }
-  const files = [];
-  for (const path of paths) files.push(await sourceFile(path));
-  return files;
 }
 
 export function bytesOf({ path, gzip }: SourceFile): Readable {

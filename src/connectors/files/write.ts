@@ -11,6 +11,7 @@ import { scratchPath } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { isNested, TEXT } from '../../engine/types.js';
+import { isRemote, splitRemote, upload } from '../remote/remote.js';
 import { formatOfPath } from './read.js';
 
 export const OUTPUT_FORMATS = ['csv', 'tsv', 'jsonl', 'parquet'] as const;
@@ -28,8 +29,10 @@ const FORMULA_START = /^[=+\-@\t\r]/;
 /** Types that Parquet would round. */
 const BEYOND_PARQUET = /HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE/;
 
+const filePart = (path: string): string => (isRemote(path) ? splitRemote(path).path : path);
+
 export function outputFormat(path: string, { format }: WriteOptions): OutputFormat {
-  const found = format ?? (path === '-' ? 'jsonl' : formatOfPath(path));
+  const found = format ?? (path === '-' ? 'jsonl' : formatOfPath(filePart(path)));
   if (found && found !== 'xlsx' && found !== 'json') return found;
   throw new ConfigError(`the name ${path} does not tell a format that can be written`, {
     hint: `End it in one of .${OUTPUT_FORMATS.join(', .')}, or set format.`,
@@ -40,7 +43,7 @@ export function outputFormat(path: string, { format }: WriteOptions): OutputForm
 export async function writeRelation(relation: Relation, path: string, options: WriteOptions = {}): Promise<number> {
   refuseChanges(relation, 'a write to a file');
   const format = outputFormat(path, options);
-  const gzip = /\.gz$/i.test(path) && format !== 'parquet';
+  const gzip = /\.gz$/i.test(filePart(path)) && format !== 'parquet';
   const copyTo = async (target: string): Promise<number> => {
     if (relation.columns.length === 0) {
       if (format === 'parquet') throw new DataError('the input is empty, and a Parquet file needs at least one column');
@@ -54,13 +57,13 @@ export async function writeRelation(relation: Relation, path: string, options: W
     checkRowCount(relation, rows);
     return rows;
   };
-  if (path !== '-') {
+  if (path !== '-' && !isRemote(path)) {
     await removeAbandonedDrafts(dirname(path));
     return publish(path, (draft) => whileFlushing(draft, () => copyTo(draft)));
   }
   const draft = scratchPath();
   const rows = await copyTo(draft);
-  await pipeline(createReadStream(draft), process.stdout, { end: false });
+  await (path === '-' ? pipeline(createReadStream(draft), process.stdout, { end: false }) : upload(draft, path));
   return rows;
 }
 

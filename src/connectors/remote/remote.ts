@@ -1,0 +1,54 @@
+import { ConfigError } from '../../engine/errors.js';
+
+/** Files somewhere else. A path is the part of a URL after the host. */
+export interface Remote {
+  /** The files in a folder, and with `deep` those below it too. */
+  list(folder: string, deep: boolean): Promise<string[]>;
+  /** Returns false if there is no such file. */
+  download(path: string, to: string): Promise<boolean>;
+  /** The file appears whole or not at all. */
+  upload(from: string, path: string): Promise<void>;
+  remove(path: string): Promise<void>;
+  close(): Promise<void>;
+}
+
+export const isRemote = (location: string): boolean => /^(s3|sftp):\/\//i.test(location);
+
+/** A URL as its server, options included, and its path, in which `?` and `#` are ordinary characters. */
+export function splitRemote(url: string): { server: string; path: string } {
+  const pattern = /^s3:/i.test(url)
+    ? /^(s3:\/\/[^/]+)\/?(.*)()$/is
+    : /^(sftp:\/\/(?:[^:/]*(?::(?!\d+\/).*)?@)?[^/?]+)\/?(.*?)(\?\w+=.*)?$/is;
+  const [, host, path = '', options = ''] = pattern.exec(url) ?? [];
+  if (!host)
+    throw new ConfigError(`${url} is not a remote location`, {
+      hint: 'Write s3://bucket/path or sftp://user@host/path.',
+    });
+  return { server: host + options, path };
+}
+
+/** Another path on the same server. */
+export function remoteUrl(url: string, path: string): string {
+  const [host, options] = splitRemote(url).server.split(/(?=\?\w+=[^@]*$)/);
+  return `${host}/${path}${options ?? ''}`;
+}
+
+export function childUrl(url: string, name: string): string {
+  return remoteUrl(url, `${splitRemote(url).path.replace(/([^/])$/, '$1/')}${name}`);
+}
+
+export async function withRemote<T>(url: string, work: (remote: Remote, path: string) => Promise<T>): Promise<T> {
+  const { server, path } = splitRemote(url);
+  const remote = /^s3:/i.test(url)
+    ? await (await import('./s3.js')).openS3(server.slice('s3://'.length))
+    : await (await import('./sftp.js')).openSftp(server);
+  try {
+    return await work(remote, path);
+  } finally {
+    await remote.close();
+  }
+}
+
+export function upload(from: string, url: string): Promise<void> {
+  return withRemote(url, (remote, path) => remote.upload(from, path));
+}

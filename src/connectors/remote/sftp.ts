@@ -1,0 +1,90 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { posix } from 'node:path';
+import { AccessError, ConnectionError, messageOf } from '../../engine/errors.js';
+import { currentScope, unlessCancelled } from '../../engine/scope.js';
+import { keepSecret } from '../../engine/secrets.js';
+import { withPeers } from '../peers.js';
+import { parseServerUrl } from '../url.js';
+import { fingerprintOf, trustedFingerprints } from './host-keys.js';
+import type { Remote } from './remote.js';
+
+/** A path is absolute, unless it starts with `~/` for the login's own folder. */
+const serverPath = (path: string): string => (/^~(\/|$)/.test(path) ? `./${path.slice(2)}` : `/${path}`);
+
+export async function openSftp(server: string): Promise<Remote> {
+  const { default: Client } = await withPeers('SFTP', ['ssh2-sftp-client'], () => import('ssh2-sftp-client'));
+  const {
+    host = '',
+    port = 22,
+    user = userInfo().username,
+    password = process.env.SFTP_PASSWORD,
+    parameters,
+  } = parseServerUrl(server);
+  const label = `sftp://${user}@${host}:${port}`;
+  const trusted = trustedFingerprints(host, port, parameters.get('host_key') ?? process.env.SFTP_HOST_KEY);
+  const keyFile = parameters.get('key_file') ?? process.env.SFTP_KEY_FILE;
+  keepSecret(process.env.SFTP_PASSWORD);
+
+  let untrusted: string | undefined;
+  const guarded = <T>(work: () => Promise<T>): Promise<T> =>
+    unlessCancelled(work()).catch((error: unknown) => {
+      currentScope().signal.throwIfAborted();
+      if (untrusted) {
+        throw new AccessError(
+          `${label} has the host key ${untrusted}, which is ${trusted.length > 0 ? 'not the one that is known' : 'not known'}`,
+          {
+            hint: "Check it with the server's owner, then put it in SFTP_HOST_KEY or in ~/.ssh/known_hosts.",
+          },
+        );
+      }
+      const message = `${label}: ${messageOf(error)}`;
+      if (!/authentication methods failed|permission denied|privateKey/i.test(message))
+        throw new ConnectionError(message);
+      throw new AccessError(message, { hint: "Check the user's rights, and SFTP_PASSWORD or SFTP_KEY_FILE." });
+    });
+
+  // Without callbacks of its own, the client would print to standard output and throw outside any promise.
+  const client = new Client('rowsmith', { error: () => {}, end: () => {}, close: () => {} });
+  const privateKey = keyFile ? readFileSync(keyFile) : undefined;
+  const hostVerifier = (key: Buffer): boolean => {
+    untrusted = trusted.includes(fingerprintOf(key)) ? undefined : fingerprintOf(key);
+    return untrusted === undefined;
+  };
+  const login = { username: user, password, privateKey, passphrase: process.env.SFTP_KEY_PASSPHRASE };
+  await guarded(() =>
+    client.connect({ host, port, ...login, hostVerifier, readyTimeout: 30_000, keepaliveInterval: 15_000 }),
+  );
+
+  const list = async (folder: string, deep: boolean): Promise<string[]> => {
+    const paths: string[] = [];
+    for (const { name, type } of (await client.exists(serverPath(folder)))
+      ? await client.list(serverPath(folder))
+      : []) {
+      if (type !== 'd') paths.push(posix.join(folder, name));
+      else if (deep) paths.push(...(await list(posix.join(folder, name), deep)));
+    }
+    return paths;
+  };
+  const upload = async (from: string, target: string): Promise<void> => {
+    const draft = posix.join(posix.dirname(target), `.rowsmith-${randomBytes(4).toString('hex')}.tmp`);
+    if (!(await client.exists(posix.dirname(target)))) await client.mkdir(posix.dirname(target), true);
+    try {
+      await client.put(from, draft);
+      // A plain rename refuses to replace a file, and not every server has the other kind.
+      await ((await client.exists(target)) ? client.posixRename(draft, target) : client.rename(draft, target));
+    } catch (error) {
+      await client.delete(draft, true).catch(() => {});
+      throw error;
+    }
+  };
+  return {
+    list: (folder, deep) => guarded(() => list(folder, deep)),
+    download: (path, to) =>
+      guarded(async () => Boolean((await client.exists(serverPath(path))) && (await client.get(serverPath(path), to)))),
+    upload: (from, path) => guarded(() => upload(from, serverPath(path))),
+    remove: (path) => guarded(async () => void (await client.delete(serverPath(path), true))),
+    close: async () => void (await client.end().catch(() => {})),
+  };
+}

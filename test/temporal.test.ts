@@ -1,0 +1,100 @@
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { folder, jsonLines, ROOT, until } from './support/folder.js';
+import { hasS3, hasTemporal, useS3, useTemporal } from './support/remote.js';
+
+describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
+  const temporal = useTemporal();
+  const s3 = useS3();
+  let queues = 0;
+
+  /** A command's folder and workers' folders that hold the same project and share nothing. */
+  async function cluster(files, workers = 2, fill = (_place) => {}) {
+    const flags = ['--temporal', temporal.address, '--task-queue', `queue-${++queues}`];
+    const places = Array.from({ length: workers + 1 }, () => folder(files, s3.env));
+    places.forEach(fill);
+    const started = places
+      .slice(1)
+      .map((place) => ({ place, ...place.start('worker', ...flags, '--concurrency', '1') }));
+    await until(() => started.every(({ output }) => output.stderr.includes('is listening')), 100);
+    return { place: places[0], workers: started, flags: [...flags, '--storage', 's3://data/runs'] };
+  }
+  const project = (steps, more = {}) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps, ...more }) });
+
+  test('the library example gives what it gives locally, and neither rows nor vars cross Temporal', async () => {
+    const copy = (place) => cpSync(join(ROOT, 'examples/library'), place.path(), { recursive: true });
+    const { place, flags } = await cluster({}, 2, copy);
+    const table = 'from library.notice';
+    await place.ok('run', '--var', 'today=2026-02-21', '--warehouse', 'local.duckdb');
+    const { stdout, stderr } = await place.ok('run', '--var', 'today=2026-02-21', '--json', ...flags);
+    expect(stderr).toContain('Several workers need a PostgreSQL warehouse');
+    expect(await place.query(table)).toEqual(await place.query(table, '--warehouse', 'local.duckdb'));
+
+    const { id, steps } = JSON.parse(stdout);
+    expect(steps.notices).toMatchObject({ status: 'done', rows: 2 });
+    const history = temporal.cli('workflow', 'show', '--workflow-id', `rowsmith-${id}`, '--output', 'json');
+    const payloads = [...history.matchAll(/"data": *"([^"]*)"/g)].map(([, data]) => Buffer.from(data, 'base64')).join();
+    expect(payloads).toContain('notices');
+    expect(history + payloads).not.toMatch(/2026-02-21|Winter Atlas/);
+    expect(await s3.keys(`runs/${id}`)).toEqual([]);
+  });
+
+  test('failures keep their policy and their words, rejects come home, and a retry goes on', async () => {
+    const { place, workers, flags } = await cluster(
+      {
+        ...project({
+          rows: { read: 'in.csv', columns: { n: 'int' }, on_error: 'reject' },
+          checked: { sql: 'from rows', expect: { row_count: 5 }, retry: { attempts: 3, delay: '1ms' } },
+          flaky: { code: 'flaky.ts', from: 'rows', retry: { attempts: 2, delay: '1ms' } },
+        }),
+        'in.csv': 'n\n1\nx\n',
+        'flaky.ts': `import { existsSync } from 'node:fs'; import { exporter } from 'rowsmith';
+        export default exporter((_rows) => { if (!existsSync('mended')) throw new Error('down'); });`,
+      },
+      1,
+    );
+    const starts = (task) => workers[0].output.stderr.split(`${task}: started`).length - 1;
+    const failed = await place.run('run', '--json', ...flags);
+    const { id, steps } = JSON.parse(failed.stdout);
+    expect([failed.code, starts('checked'), starts('flaky')]).toEqual([1, 1, 2]);
+    expect(steps.checked.error.message).toContain('row_count: 1 row');
+    expect(jsonLines(place.read(`.rowsmith/runs/${id}/rejects/rows.jsonl`))).toMatchObject([{ record: 'x' }]);
+
+    workers[0].place.write({ mended: '' });
+    expect(JSON.parse((await place.run('retry', '--json', ...flags)).stdout).steps).toMatchObject({
+      rows: { status: 'reused' },
+      flaky: { status: 'done' },
+    });
+
+    place.write({ 'flaky.ts': `${place.read('flaky.ts')} // edited` });
+    expect((await place.run('run', ...flags)).stderr).toContain('its project differs');
+  });
+
+  test('Ctrl-C cancels the task on its worker', async () => {
+    const { place, workers, flags } = await cluster(
+      project({ slow: { sql: 'select sum(hash(range)) from range(1000000000000)' } }),
+      1,
+    );
+    const { child, done } = place.start('run', ...flags);
+    await until(() => workers[0].output.stderr.includes('slow: started'));
+    child.kill('SIGINT');
+    expect(await done).toMatchObject({ code: 130, stderr: expect.stringMatching(/slow +interrupted/) });
+  });
+
+  test('a worker that falls silent is replaced, and when it wakes its append is not repeated', async () => {
+    const wait = 'select 1 id, sum(hash(range)) > 0 as busy from range(300000000)';
+    const { place, workers, flags } = await cluster(
+      project({ rows: { sql: wait }, keep: { load: 's.t', from: 'rows', mode: 'append' } }),
+    );
+    const { done } = place.start('run', ...flags);
+    await until(() => workers.some(({ output }) => output.stderr.includes('keep: started')));
+    const first = workers.find(({ output }) => output.stderr.includes('keep: started'));
+    first.child.kill('SIGSTOP');
+    expect((await done).code).toBe(0);
+    first.child.kill('SIGCONT');
+    first.child.kill('SIGTERM');
+    await first.done;
+    expect(await place.query('select id from s.t')).toEqual([{ id: 1 }]);
+  }, 180_000);
+});
