@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { findFiles, matchingPaths } from '../connectors/files/source.js';
+import { findFiles } from '../connectors/files/find.js';
+import { matchingPaths } from '../connectors/files/source.js';
 import { DataError } from '../engine/errors.js';
 import { columnName, listOf, text } from '../project/fields.js';
 import { NO_INPUTS, stepKind } from '../run/step.js';
