@@ -101,14 +101,24 @@ export async function parseExpression(sql: string): Promise<ParsedSql & { expres
 }
 
 export function childrenOf(node: SyntaxNode): SyntaxNode[] {
-  return Object.values(node)
-    .flat(2)
-    .filter((value): value is SyntaxNode => typeof value === 'object' && value !== null);
+  const children: SyntaxNode[] = [];
+  const add = (value: unknown): void => {
+    if (Array.isArray(value)) value.forEach(add);
+    else if (typeof value === 'object' && value !== null) children.push(value as SyntaxNode);
+  };
+  for (const field in node) add(node[field]);
+  return children;
 }
 
 /** A node and everything below it. */
 export function nodesOf(node: SyntaxNode): SyntaxNode[] {
-  return [node, ...childrenOf(node).flatMap(nodesOf)];
+  const nodes: SyntaxNode[] = [];
+  const visit = (next: SyntaxNode): void => {
+    nodes.push(next);
+    childrenOf(next).forEach(visit);
+  };
+  visit(node);
+  return nodes;
 }
 
 export interface TableReference {

@@ -18,6 +18,9 @@ export interface BlendInputs {
   teacherName: Name;
 }
 
+/** The columns that say when a section meets. */
+export const SLOT = ['term', 'semester', 'day', 'period'];
+
 type Blends = Pick<ClassResults, 'blends' | 'blended' | 'blendTeachers'>;
 
 export async function findBlends(job: Job, inputs: BlendInputs): Promise<Blends> {
@@ -58,7 +61,7 @@ function firstRows(schedule: Source): Source {
 
 /** Each meeting of a section that has a teacher. Meetings with one `session` are at one time, with one teacher. */
 function meetingsOf(source: Source, teacher: Name[], teacherName: Name, isDetectable: boolean): Frame {
-  const slot = ['term', 'semester', 'day', 'period'].filter((name) => source.has(name)).map((name) => source.raw(name));
+  const slot = SLOT.filter((name) => source.has(name)).map((name) => source.raw(name));
   const parts = [
     ...(source.has('school number') ? [source.raw('school number')] : []),
     source.trimmed(...teacher),
@@ -80,7 +83,7 @@ function describeBlends(
   hasCodes: boolean,
 ): Frame {
   const tallies = schedule.frame.sql(`
-    select __section as section, ${schedule.raw('grade')} as grade, count(*) as pupils, bool_or(__is_subject) as is_subject
+    select __section as section, ${schedule.raw('grade')} as grade, sum(__rows) as pupils, bool_or(__is_subject) as is_subject
     from this group by all`);
   const titles = catalogue.frame.sql(`
     select course, arg_min(title, place) as title

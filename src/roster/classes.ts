@@ -1,7 +1,8 @@
 import type { Frame } from '../engine/frame.js';
+import { ident } from '../engine/sql.js';
 import { BLANK, shortened } from '../transform/field-map/cells.js';
 import { optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
-import { type BlendInputs, findBlends } from './blends.js';
+import { type BlendInputs, findBlends, SLOT } from './blends.js';
 import type { ClassResults } from './context.js';
 import { gradeCode } from './grades.js';
 import { homeroomClasses, homeroomPupils } from './homerooms.js';
@@ -15,19 +16,20 @@ type Naming = Partial<Record<'primary teacher flag' | 'teacher last name' | 'cou
 export async function classes(job: Job): Promise<Frame> {
   const { context, mapping } = job;
   const naming = optionsOf(mapping.field_map.Name) as Naming;
-  const lazySchedule = await scheduleOf(job);
   const inputs: BlendInputs = {
-    schedule: lazySchedule.over(lazySchedule.frame.store()),
+    schedule: await condensedSchedule(job, naming),
     sections: await withoutExcluded(job, 'class_info'),
     catalogue: await job.source('course_info'),
     teacherName: naming['teacher last name'],
   };
-  const homerooms = homeroomClasses((await homeroomPupils(job)).store(), context.schoolYear).store();
+  const homerooms = homeroomClasses(await homeroomPupils(job), context.schoolYear).store();
   const [blending] = await Promise.all([findBlends(job, inputs), homerooms.count()]);
   const results = { ...blending, homerooms, primaryTeachers: primaryTeachers(job, inputs.sections) };
   context.classResults = results;
-  const unnamed = await inputs.schedule.frame.filter('__is_subject and __class is null').count();
-  job.reportDataError('Class ID', unnamed, 'the schedule row has no timetable id, so it is left out');
+  const [unnamed] = await inputs.schedule.frame
+    .sql<{ n: number | null }>('select sum(__rows) as n from this where __is_subject and __class is null')
+    .toRows();
+  job.reportDataError('Class ID', unnamed?.n ?? 0, 'the schedule row has no timetable id, so it is left out');
 
   const dateOf = (field: string, academic: string | undefined): string | null =>
     optionsOf(mapping.field_map[field]).value || (academic ?? null);
@@ -49,6 +51,29 @@ export async function classes(job: Job): Promise<Frame> {
     },
   );
   return job.pick(all);
+}
+
+/** The schedule without its students: rows that agree on all that matters here are one, and `__rows` counts them. */
+async function condensedSchedule(job: Job, naming: Naming): Promise<Source> {
+  const file = await withoutExcluded(job, 'student_schedule');
+  const mapped = ['Class ID', 'Grade', 'School ID'].map((field) => sourceColumn(job.mapping.field_map[field]));
+  const named = Object.values(naming).filter((name) => typeof name === 'string');
+  const fixed = [
+    'school number',
+    'grade',
+    'title',
+    SECTION,
+    ...COURSE_CODE,
+    ...SLOT,
+    ...idColumns(job.context).teacher,
+  ];
+  const wanted = [...fixed, ...mapped, ...named].map((name) => name?.toLowerCase());
+  const columns = file.names.filter((name) => wanted.includes(name)).map((name) => `${ident(name)}, `);
+  const rows = file.frame.sql(`
+    select ${columns.join('')} min(__place) as __place, count(*) as __rows
+    from this group by all having count(*) > 0`);
+  const schedule = scheduleOf(job, file.over(rows));
+  return schedule.over(schedule.frame.store());
 }
 
 function primaryTeachers({ context }: Job, sections: Source): Frame {

@@ -3,7 +3,7 @@ import type { Frame } from '../engine/frame.js';
 import { trimmed } from '../transform/field-map/cells.js';
 import { homeroomPupils } from './homerooms.js';
 import { rosterOf } from './roster.js';
-import { idColumns, scheduleOf } from './timetable.js';
+import { idColumns, scheduleOf, withoutExcluded } from './timetable.js';
 import type { Job } from './transformer.js';
 
 /** Who is in which class, in this order. Of rows with the same class, person and role, the first is kept. */
@@ -35,9 +35,8 @@ export async function enrollments(job: Job): Promise<Frame> {
       hint: 'Enable Classes, and check entity_order.',
     });
   const { homerooms, blended, blendTeachers, primaryTeachers } = results;
-  const pupils = (await homeroomPupils(job)).store();
+  const pupils = await homeroomPupils(job);
   const subjects = (await subjectRows(job, blended)).store();
-  await Promise.all([pupils.count(), subjects.count()]);
   const groups = GROUPS.map((group, index) => `select ${index}, * from (${group})`);
   const all = subjects.sql(
     `select class as "Class ID", person as "User ID", role as "Role", school as "School ID"
@@ -55,7 +54,7 @@ export async function enrollments(job: Job): Promise<Frame> {
 
 /** The schedule's rows in timetable grades, each with its blend if it has one. */
 async function subjectRows(job: Job, blended: Frame): Promise<Frame> {
-  const schedule = await scheduleOf(job);
+  const schedule = scheduleOf(job, await withoutExcluded(job, 'student_schedule'));
   const { student, teacher } = idColumns(job.context, job.mapping);
   schedule.expect(...student);
   schedule.expect(...teacher);

@@ -1,16 +1,28 @@
 import type { Frame } from '../engine/frame.js';
 import { trimmed } from '../transform/field-map/cells.js';
 import { sourceColumn } from '../transform/field-map/mapping.js';
-import { gradeCode } from './grades.js';
+import type { RosterContext } from './context.js';
+import { gradeCode, hasGrade } from './grades.js';
 import { rosterOf } from './roster.js';
-import { isAmong } from './source.js';
+import type { Source } from './source.js';
 import { idColumns } from './timetable.js';
 import type { Job } from './transformer.js';
 
-/** The demographic rows in homeroom grades, active or not. Their columns are found through the Students mapping. */
+const known = new WeakMap<RosterContext, { file: string; rows: Frame }>();
+
+/** The demographic rows in homeroom grades, active or not. Classes and Enrollments share them if they share the file. */
 export async function homeroomPupils(job: Job): Promise<Frame> {
-  const { context } = job;
   const pupils = await job.source('student_demographic');
+  const earlier = known.get(job.context);
+  const isWhole = pupils !== job.primary || !job.mapping.row_filters?.length;
+  const rows = isWhole && earlier?.file === pupils.label ? earlier.rows : (await readPupils(job, pupils)).store();
+  if (isWhole) known.set(job.context, { file: pupils.label, rows });
+  return rows;
+}
+
+/** The columns are found through the Students mapping. */
+async function readPupils(job: Job, pupils: Source): Promise<Frame> {
+  const { context } = job;
   const grades = context.settings.homeroom_grades;
   const fields = context.mappings.Students?.field_map ?? {};
   const names = {
@@ -40,10 +52,10 @@ export async function homeroomPupils(job: Job): Promise<Frame> {
      from (
        select row_number() over () as place, student::varchar as student, school, teacher, teacher_name,
          if(${trimmed('homeroom::varchar')} is null, null, homeroom::varchar) as homeroom,
-         ${gradeCode('grade::varchar')} as grade
+         grade::varchar as grade
        from this
-     )
-     where ${isAmong('grade', grades)}`,
+       where ${hasGrade('grade::varchar', grades ?? [])}
+     )`,
     { roster },
   );
 }
@@ -51,7 +63,7 @@ export async function homeroomPupils(job: Job): Promise<Frame> {
 /** The first active student of each homeroom defines the class, its grade and its teacher. */
 export function homeroomClasses(pupils: Frame, year: number): Frame {
   return pupils.sql(`
-    select place, class, school, homeroom, grade, ${trimmed('teacher::varchar')} as teacher,
+    select place, class, school, homeroom, ${gradeCode('grade')} as grade, ${trimmed('teacher::varchar')} as teacher,
       concat(
         coalesce(homeroom, 'Unassigned Homeroom'),
         if(${trimmed('teacher_name::varchar')} is null, null, ' - ' || teacher_name),

@@ -3,7 +3,7 @@ import type { Frame } from '../engine/frame.js';
 import { warn } from '../engine/scope.js';
 import { ident, literals } from '../engine/sql.js';
 import { nearestHint } from '../transform/field-map/apply.js';
-import { BLANK, trimmed } from '../transform/field-map/cells.js';
+import { BLANK, isOneOf, trimmed } from '../transform/field-map/cells.js';
 
 /** A column's name as a mapping gives it, or nothing. */
 export type Name = string | null | undefined;
@@ -11,12 +11,12 @@ export type Name = string | null | undefined;
 /** One export file, and SQL for its cells. Each method takes the names that a column may have, best first. */
 export class Source {
   readonly frame: Frame;
-  readonly #label: string;
+  readonly label: string;
   readonly names: readonly string[];
 
   private constructor(frame: Frame, label: string, names: readonly string[]) {
     this.frame = frame;
-    this.#label = label;
+    this.label = label;
     this.names = names;
   }
 
@@ -31,7 +31,7 @@ export class Source {
 
   /** The same file after a query that kept its columns. */
   over(frame: Frame): Source {
-    return new Source(frame, this.#label, this.names);
+    return new Source(frame, this.label, this.names);
   }
 
   has(...names: Name[]): boolean {
@@ -50,7 +50,7 @@ export class Source {
 
   /** Whether the cell says Y, in any case. */
   saysYes(...names: Name[]): string {
-    return `coalesce(lower(${this.trimmed(...names)}) = 'y', false)`;
+    return isOneOf(this.raw(...names), ['y']);
   }
 
   /** Warns if the file lacks a column that it should have. */
@@ -68,7 +68,7 @@ export class Source {
   #lack(names: Name[]): string | undefined {
     const wanted = names.find(Boolean);
     if (!wanted || this.names.length === 0 || this.has(...names)) return undefined;
-    return `${this.#label} has no column "${wanted.toLowerCase()}"${nearestHint(wanted, this.names)}`;
+    return `${this.label} has no column "${wanted.toLowerCase()}"${nearestHint(wanted, this.names)}`;
   }
 
   #find(names: Name[]): string | undefined {

@@ -4,7 +4,7 @@ import { anyDate, isoDate, once, trimmed } from '../transform/field-map/cells.js
 import { type FieldDefinition, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
 import { statusField } from './checks.js';
 import { emailAddress } from './email.js';
-import { gradeCode } from './grades.js';
+import { hasGrade } from './grades.js';
 import { isAmong } from './source.js';
 import type { Job } from './transformer.js';
 
@@ -59,7 +59,7 @@ function inScope({ primary: pupils, mapping, context }: Job, rows: Frame): Frame
   if (!grades) return rows;
   const column = sourceColumn(mapping.field_map.Grade) ?? 'grade';
   pupils.require(column);
-  return rows.filter(isAmong(gradeCode(pupils.raw(column)), grades));
+  return rows.filter(hasGrade(pupils.raw(column), grades));
 }
 
 /** The birth date is always normalised, and a preferred name stands in for a blank legal one. */

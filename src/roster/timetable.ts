@@ -1,9 +1,10 @@
 import type { Frame } from '../engine/frame.js';
+import { isOneOf } from '../transform/field-map/cells.js';
 import { optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
 import type { RosterContext } from './context.js';
-import { gradeCode } from './grades.js';
+import { hasGrade } from './grades.js';
 import { timetableGrades } from './settings.js';
-import { COURSE_CODE, isAmong, type Name, type Source } from './source.js';
+import { COURSE_CODE, type Name, type Source } from './source.js';
 import type { Job } from './transformer.js';
 
 /** The schedule and `class_info`, as Classes and Enrollments both see them. */
@@ -22,8 +23,7 @@ export function idColumns(
 /** A file without the rows of excluded courses. `__place` numbers its rows. */
 export async function withoutExcluded({ context, source }: Job, role: string): Promise<Source> {
   const file = await source(role);
-  const codes = context.settings.excluded_course_codes?.map((code) => code.trim().toUpperCase());
-  const isExcluded = isAmong(`upper(${file.trimmed(...COURSE_CODE)})`, codes);
+  const isExcluded = isOneOf(file.raw(...COURSE_CODE), context.settings.excluded_course_codes?.filter(Boolean) ?? []);
   return file.over(file.frame.sql(`select *, row_number() over () as __place from this where not ${isExcluded}`));
 }
 
@@ -31,9 +31,7 @@ export async function withoutExcluded({ context, source }: Job, role: string): P
  * The schedule with what its rules need: `__section`, `__class` (blank if the row has no id) and `__is_subject`,
  * which is true for the grades whose classes come from the timetable.
  */
-export async function scheduleOf(job: Job): Promise<Source> {
-  const { context, mapping } = job;
-  const schedule = await withoutExcluded(job, 'student_schedule');
+export function scheduleOf({ context, mapping }: Job, schedule: Source): Source {
   const idColumn = sourceColumn(mapping.field_map['Class ID']) ?? SECTION;
   const grades = timetableGrades(context.settings);
   if (grades.length > 0) for (const name of [idColumn, 'school number', 'grade']) schedule.require(name);
@@ -42,7 +40,7 @@ export async function scheduleOf(job: Job): Promise<Source> {
   const rows: Frame = schedule.frame.sql(`
     select *, ${id} || '_${context.schoolYear}' as __class
     from (
-      select *, ${schedule.trimmed(SECTION)} as __section, ${isAmong(gradeCode(schedule.raw('grade')), grades)} as __is_subject
+      select *, ${schedule.trimmed(SECTION)} as __section, ${hasGrade(schedule.raw('grade'), grades)} as __is_subject
       from this
     )`);
   return schedule.over(rows);

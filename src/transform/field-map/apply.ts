@@ -14,7 +14,7 @@ import { countRows } from '../../engine/session.js';
 import { ident, literal, literals } from '../../engine/sql.js';
 import { TEXT } from '../../engine/types.js';
 import { nearest } from '../../engine/words.js';
-import { BLANK, lookedUp, trimmed } from './cells.js';
+import { isOneOf, lookedUp } from './cells.js';
 import type { TransformContext } from './context.js';
 import { formatSql, parseFormat, placeholdersOf } from './format.js';
 import { type FieldMap, type FieldOptions, optionsOf, type RowFilter, sourceColumn } from './mapping.js';
@@ -191,8 +191,7 @@ export function filterRows(input: Relation, filters: readonly RowFilter[] | unde
       const hint = nearestHint(name, namesOf(input.columns));
       throw new DataError(`${entity}: a row filter needs the column "${name}", which is not there${hint}`);
     }
-    const allowed = include.map((text) => `lower(${literal(text.trim())})`);
-    return `lower(coalesce(${trimmed(asText(column))}, '')) in (${[...allowed, BLANK].join(', ')})`;
+    return isOneOf(asText(column), include);
   });
   const sql = `select * from (${input.sql}) where ${conditions.join(' and ')}`;
   return { ...input, sql, rows: undefined, table: undefined };

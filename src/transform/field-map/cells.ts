@@ -1,14 +1,23 @@
 import { literal } from '../../engine/sql.js';
+import { escapeRegExp } from '../../engine/words.js';
 
 /** SQL over one cell of text. Each takes an expression, may repeat it, and gives null for a blank. */
 
-const WHITE_SPACE = literal(' \t\n\v\f\r\u0085\u00a0\u2002\u2003\u2007\u2009\u202f\u3000');
+const WHITE_SPACE = ' \t\n\v\f\r\u0085\u00a0\u2002\u2003\u2007\u2009\u202f\u3000';
 
 export const BLANK = 'null::varchar';
 
 export function trimmed(cell: string): string {
   // Most cells need no trimming, and asking is cheaper than doing.
-  return `if(regexp_full_match(${cell}, '[!-~](.*[!-~])?'), ${cell}, nullif(trim(${cell}, ${WHITE_SPACE}), ''))`;
+  const isTrim = `${cell} between '!' and '~' and (${cell})[-1] between '!' and '~'`;
+  return `if(${isTrim}, ${cell}, nullif(trim(${cell}, ${literal(WHITE_SPACE)}), ''))`;
+}
+
+/** Whether the cell is one of these texts, trimmed and in any case. One pattern is quicker than trimming each cell. */
+export function isOneOf(cell: string, texts: readonly string[]): string {
+  if (texts.length === 0) return 'false';
+  const choices = texts.map((text) => escapeRegExp(text.trim())).join('|');
+  return `regexp_full_match(coalesce(${cell}, ''), ${literal(`(?i)[${WHITE_SPACE}]*(?:${choices})[${WHITE_SPACE}]*`)})`;
 }
 
 /** A trimmed cell written like 3-Sep-2024, as a date. */

@@ -48,14 +48,10 @@ export async function deliverMapping(loaded: LoadedMapping, options: DeliveryOpt
   await refuseOverwritingInputs(loaded, options.input, pathOf);
   mkdirSync(options.output, { recursive: true });
   const set = options.dryRun ? undefined : new FileSet(options.output);
-  const drafts: Promise<void>[] = [];
-  const { outputs, dataErrors } = await runEntities(loaded, options.input, (name, rows) => {
-    if (!set || rows.rows === 0) return;
-    const draft = writeEntityFile(rows, set.draftPath(fileNameOf(name)), rules.hasByteOrderMark(name));
-    draft.catch(() => {});
-    drafts.push(draft);
-  }).finally(() => Promise.allSettled(drafts));
-  await Promise.all(drafts);
+  const { outputs, dataErrors } = await runEntities(loaded, options.input, async (name, rows) => {
+    if (set && rows.rows > 0)
+      await writeEntityFile(rows, set.draftPath(fileNameOf(name)), rules.hasByteOrderMark(name));
+  });
 
   const entities: EntityReport[] = [];
   for (const [name, rows] of outputs) entities.push(await reportOn(name, rows, pathOf(name), loaded, options));

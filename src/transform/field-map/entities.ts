@@ -5,6 +5,7 @@ import { Frame } from '../../engine/frame.js';
 import { project } from '../../engine/operations.js';
 import { materialize, NOTHING, namesOf, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
+import { engine } from '../../engine/session.js';
 import { filterRows } from './apply.js';
 import type { DataProblem, TransformContext } from './context.js';
 import type { EntityMapping, Mapping } from './mapping.js';
@@ -43,22 +44,31 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
     throw new DataError(`there is no input folder ${shownPath(folder)}`);
   const files = new Map<string, Relation>();
   // DuckDB stores one file while the reader surveys the next.
-  const storing: Promise<unknown>[] = [];
-  try {
+  await overlapping(async (start) => {
+    // The database takes a while to open, and can do that meanwhile too.
+    start(engine.run('select 1'));
     for (const [name, path] of await locateSources(mapping, folder)) {
       if (!path) warn(`there is no ${name} in ${shownPath(folder)}, so it counts as empty`);
       const key = name.toLowerCase();
       const given = { header: mapping.headers.get(key), encoding: mapping.encodings.get(key) };
       const read = path ? await readSource(path, given) : NOTHING;
-      const stored = materialize(rootedAt(name, read)).then((relation) => files.set(name, relation));
-      stored.catch(() => {});
-      storing.push(stored);
+      start(materialize(rootedAt(name, read)).then((relation) => files.set(name, relation)));
     }
-  } finally {
-    await Promise.allSettled(storing);
-  }
-  await Promise.all(storing);
+  });
   return files;
+}
+
+/** Runs `work`, which may start jobs that go on beside it. None is left running, and the first to fail is reported. */
+async function overlapping(work: (start: (job: Promise<unknown>) => void) => Promise<void>): Promise<void> {
+  const jobs: Promise<unknown>[] = [];
+  const start = (job: Promise<unknown>): void => {
+    job.catch(() => {});
+    jobs.push(job);
+  };
+  const main = work(start);
+  await Promise.allSettled([main]);
+  await Promise.allSettled(jobs);
+  for (const job of [...jobs, main]) await job;
 }
 
 async function runEntity(
@@ -90,7 +100,7 @@ function inWrittenOrder(relation: Relation, written: readonly string[]): Relatio
 export async function runEntities(
   loaded: LoadedMapping,
   folder: string,
-  onOutput: (entity: string, rows: StoredRelation) => void = () => {},
+  onOutput?: (entity: string, rows: StoredRelation) => Promise<void>,
 ): Promise<Entities> {
   const { mapping, rules, registry } = loaded;
   for (const warning of mapping.warnings) warn(warning);
@@ -101,15 +111,21 @@ export async function runEntities(
   const { globalConfig, entities: mappings } = mapping;
   const context = await rules.createContext({ rawData, globalConfig, mappings, registry });
 
-  const outputs = new Map<string, StoredRelation>();
-  for (const [name, columns] of mapping.due) {
-    const hasInput = filesOf(mappings[name]).some((file) => files.get(file)?.rows);
-    const rows = await materialize(hasInput ? await runEntity(name, loaded, context) : await noRows(columns));
-    if (rows.rows === 0 && rules.essential.includes(name)) throw refusal(`${name} has no rows`);
-    if (rows.rows > 0) context.outputs[name] = Frame.of(rows);
-    outputs.set(name, rows);
-    onOutput(name, rows);
-  }
+  const outputs = new Map([...mapping.due.keys()].map((name) => [name, NOTHING as StoredRelation]));
+  await overlapping(async (start) => {
+    for (const [name, columns] of mapping.due) {
+      const hasInput = filesOf(mappings[name]).some((file) => files.get(file)?.rows);
+      const stored = materialize(hasInput ? await runEntity(name, loaded, context) : await noRows(columns));
+      if (hasInput) context.outputs[name] = new Frame(() => stored);
+      start(
+        stored.then((rows) => {
+          if (rows.rows === 0 && rules.essential.includes(name)) throw refusal(`${name} has no rows`);
+          outputs.set(name, rows);
+          return onOutput?.(name, rows);
+        }),
+      );
+    }
+  });
   if ([...outputs.values()].every(({ rows }) => rows === 0)) throw refusal('no entity has any rows');
   return { outputs, dataErrors: context.dataErrors };
 }

@@ -8,7 +8,7 @@ import { isNested } from '../../engine/types.js';
 
 /** An entity's CSV file. Importers compare these byte for byte, and DuckDB's own writer would also quote `#`. */
 
-const NEEDS_QUOTES = /[,"\r\n]/;
+const MARKS = [',', '"', '\r', '\n'];
 
 export const fileNameOf = (entity: string): string => `${entity}.csv`;
 
@@ -17,10 +17,13 @@ export const cellText = (name: string): string => `coalesce(${ident(name)}::varc
 
 export async function writeEntityFile(relation: Relation, path: string, hasByteOrderMark: boolean): Promise<void> {
   const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
-  const header = columns.map(({ name }) => (NEEDS_QUOTES.test(name) ? `"${name.replaceAll('"', '""')}"` : name));
+  const header = columns.map(({ name }) =>
+    MARKS.some((mark) => name.includes(mark)) ? `"${name.replaceAll('"', '""')}"` : name,
+  );
   const cells = columns.map(({ name }) => {
     const text = `${ident(name)}::varchar`;
-    return `if(regexp_matches(${text}, ${literal(NEEDS_QUOTES.source)}), '"' || replace(${text}, '"', '""') || '"', ${text})`;
+    const needsQuotes = MARKS.map((mark) => `contains(${text}, ${literal(mark)})`).join(' or ');
+    return `if(${needsQuotes}, '"' || replace(${text}, '"', '""') || '"', ${text})`;
   });
   // An empty line would be no row at all.
   const line = cells.length > 1 ? `concat(${cells.join(", ',', ")})` : `coalesce(nullif(${cells[0]}, ''), '""')`;
