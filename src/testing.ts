@@ -2,13 +2,17 @@ import { resolve } from 'node:path';
 import { kinds } from './builtins.js';
 import { Frame } from './engine/frame.js';
 import type { Row } from './engine/rows.js';
-import { type Scalar, withScope } from './engine/scope.js';
+import { adjustScope, type Scalar, withScope } from './engine/scope.js';
 import { scratchPath } from './engine/scratch.js';
 import { RunFailedError, type StepDefinition } from './library.js';
 import { compileProject, draftOf } from './project/compile.js';
 import { executePipeline } from './run/runner.js';
 import { RunStore } from './run/store.js';
 import { type Block, exporter, isBlock, loader, stepContext } from './steps/blocks.js';
+import { filterRows } from './transform/field-map/apply.js';
+import { TransformContext } from './transform/field-map/context.js';
+import type { EntityMapping } from './transform/field-map/mapping.js';
+import type { EntityTransformer } from './transform/field-map/registry.js';
 
 export type TestInput = readonly object[] | Frame<object>;
 
@@ -56,10 +60,7 @@ export function runStep(
   const collect = exporter(async (frame: Frame) => {
     const { output } = stepContext();
     if (output !== undefined) result.outputs[output] = await frame.toRows();
-    else {
-      result.rows = await frame.toRows();
-      result.types = Object.fromEntries((await frame.schema()).columns.map(({ name, type }) => [name, type]));
-    }
+    else Object.assign(result, await contentsOf(frame));
   });
 
   return withScope({}, async () => {
@@ -74,4 +75,26 @@ export function runStep(
     if (run.status !== 'done') throw new RunFailedError(run);
     return { ...result, warnings: Object.values(run.steps).flatMap(({ warnings }) => warnings) };
   });
+}
+
+/** Runs an entity's transformer on a few rows, after the mapping's row filters, as a mapping would. */
+export async function runTransformer(
+  transformer: EntityTransformer,
+  input: TestInput,
+  mapping: EntityMapping,
+  context: TransformContext = new TransformContext(),
+): Promise<TestResult> {
+  const warnings: string[] = [];
+  // No scope of its own: the context's frames may serve the next test too, so their rows must outlast this one.
+  return adjustScope({ warn: (message) => warnings.push(message) }, async () => {
+    const given = await (input instanceof Frame ? input : Frame.fromRows(input)).relation();
+    const kept = Frame.of(filterRows(given, mapping.row_filters, 'the entity'));
+    const output = await transformer.transform(kept, mapping, context);
+    return { ...(await contentsOf(output)), outputs: {}, warnings };
+  });
+}
+
+async function contentsOf(frame: Frame): Promise<Pick<TestResult, 'rows' | 'types'>> {
+  const { columns } = await frame.schema();
+  return { rows: await frame.toRows(), types: Object.fromEntries(columns.map(({ name, type }) => [name, type])) };
 }
