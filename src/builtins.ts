@@ -1,6 +1,8 @@
+import { crawl } from './catalog/step.js';
 import { packs } from './packs.js';
 import { changes } from './steps/changes.js';
 import { code } from './steps/code.js';
+import { extract } from './steps/extract.js';
 import { fieldMap } from './steps/field-map.js';
 import { load } from './steps/load.js';
 import { mapping } from './steps/mapping.js';
@@ -16,6 +18,8 @@ import { write } from './steps/write.js';
 export const kinds = [
   read,
   changes,
+  extract,
+  crawl,
   sql,
   template,
   fieldMap(packs),

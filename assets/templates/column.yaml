@@ -69,6 +69,8 @@ columns:
         end
   customAttributes:
     type_name: data_type
+    column_type: column_type
+    references: foreign_key_targets
     is_self_referencing: coalesce(is_self_referencing, 'NO')
     character_octet_length: try_cast(character_octet_length as double)
     incremental_state: coalesce(incremental_state::varchar, '')

@@ -18,6 +18,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   sql: () => import('./commands/sql.js'),
   map: () => import('./commands/map.js'),
   template: () => import('./commands/template.js'),
+  crawl: () => import('./commands/crawl.js'),
 };
 
 async function buildProgram(asked = ''): Promise<Command> {

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
+import { TimeoutError } from './errors.js';
 import { redact } from './secrets.js';
 
 export type Scalar = string | number | bigint | boolean | null;
@@ -50,6 +51,17 @@ export async function withScope<T>(changes: Partial<Scope>, work: () => Promise<
       for (const cleanup of cleanups.reverse()) await cleanup();
     });
   }
+}
+
+/** As `withScope`, but cancelled after a time. */
+export async function withDeadline<T>(milliseconds: number, work: () => Promise<T>): Promise<T> {
+  const expiry = new AbortController();
+  const timer = setTimeout(
+    () => expiry.abort(new TimeoutError(`timed out after ${milliseconds / 1000} s`)),
+    milliseconds,
+  );
+  const signal = AbortSignal.any([currentScope().signal, expiry.signal]);
+  return withScope({ signal }, () => unlessCancelled(work())).finally(() => clearTimeout(timer));
 }
 
 /** Runs `work` with other settings; what it makes still belongs to the enclosing scope. */

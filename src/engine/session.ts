@@ -40,13 +40,13 @@ function limitStatements(): string {
   return memory + (threads ? `set threads = ${literal(threads)};` : '');
 }
 
-async function openInstance(): Promise<DuckDBInstance> {
+async function openInstance(spillFolder = 'spill'): Promise<DuckDBInstance> {
   // Importing this CommonJS package would first scan each of its files for exports, which takes as long as loading it.
   const { DuckDBInstance } = createRequire(import.meta.url)('@duckdb/node-api') as typeof import('@duckdb/node-api');
   const opened = await DuckDBInstance.create(':memory:', {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
-    temp_directory: join(scratchFolder(), 'spill'),
+    temp_directory: join(scratchFolder(), spillFolder),
   });
   const connection = await opened.connect();
   await connection.run(`set global TimeZone = 'UTC'; ${limitStatements()}`);
@@ -93,9 +93,17 @@ function queryError(error: unknown, sql: string): RowsmithError {
 /** One connection to the session, for statements that must share a transaction or settings. */
 export class Connection implements Queryable {
   readonly #native: DuckDBConnection;
+  readonly #ownInstance: DuckDBInstance | undefined;
 
-  private constructor(native: DuckDBConnection) {
+  private constructor(native: DuckDBConnection, ownInstance?: DuckDBInstance) {
     this.#native = native;
+    this.#ownInstance = ownInstance;
+  }
+
+  /** The only connection to a new session, which shares nothing with the scratch database and ends with it. */
+  static async openApart(): Promise<Connection> {
+    const own = await openInstance(uniqueName('spill'));
+    return new Connection(await own.connect(), own);
   }
 
   static async open(): Promise<Connection> {
@@ -143,6 +151,7 @@ export class Connection implements Queryable {
   /** Rolls back any open transaction. */
   close(): void {
     this.#native.closeSync();
+    this.#ownInstance?.closeSync();
   }
 
   async #cancellable<T>(sql: string, work: () => Promise<T>): Promise<T> {

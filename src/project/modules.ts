@@ -4,7 +4,7 @@ import type { Jiti } from 'jiti';
 import { shownPath } from '../connectors/files/source.js';
 import { ConfigError, messageOf } from '../engine/errors.js';
 
-const ENTRY_POINTS = ['rowsmith', 'rowsmith/roster', 'rowsmith/testing'];
+const ENTRY_POINTS = ['rowsmith', 'rowsmith/catalog', 'rowsmith/roster', 'rowsmith/testing'];
 const LOCAL_IMPORT = /\b(?:from|import|require)\s*\(?\s*['"](\.{1,2}\/[^'"]+)['"]/g;
 
 /** Loads users' TypeScript and JavaScript. Each loader has its own cache, so a project that is read again is fresh. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { readFile, writeFile } from 'node:fs/promises';
+import { copyFile, readFile, writeFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
 import { DataError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
@@ -38,6 +38,14 @@ export interface TaskResult {
   /** What its steps asked to remember, by step. */
   memories: Record<string, unknown>;
   output?: SavedOutput;
+}
+
+/** A file of rows as the result of a call. The call gives back the run's own copy. */
+export class KeptFile {
+  constructor(
+    readonly path: string,
+    readonly rows: number,
+  ) {}
 }
 
 /** The data files of one run. Each appears whole or not at all. */
@@ -89,9 +97,7 @@ export class Checkpoints {
   }
 
   async openOutput({ file, isSeveral, relations }: SavedOutput): Promise<Output> {
-    const found = await this.#data.find(file);
-    if (!found) throw new DataError('a checkpoint of this run is gone', { hint: 'Start a new run.' });
-    const path = fileLiteral(found);
+    const path = fileLiteral(await this.#existing(file));
     const opened = relations.map(({ name = '', ...relation }, index): [string, Relation] => [
       name,
       { ...relation, sql: `select * from read_duckdb(${path}, table_name = 'output_${index}')` },
@@ -99,21 +105,33 @@ export class Checkpoints {
     return isSeveral || !opened[0] ? new Map(opened) : opened[0][1];
   }
 
-  /** The result of `work`, which runs only if no call with this `id` has finished. It may be plain data or a Frame. */
+  /** The result of `work`, which runs only if no call with this `id` has finished: plain data, a Frame or a file. */
   async call<T>(id: string, work: () => T | Promise<T>): Promise<T> {
     const name = `call-${id}.bin`;
     const path = await this.#data.find(name);
     let bytes: Buffer | undefined = path === undefined ? undefined : await readFile(path);
     if (!bytes) {
-      const value = await work();
-      const fresh = serialize(
-        value instanceof Frame ? { frame: await this.saveOutput(await value.relation()) } : { value },
-      );
+      const fresh = serialize(await this.#storable(await work()));
       await this.#data.put(name, (draft) => writeFile(draft, fresh));
       bytes = fresh;
     }
     // Even a first call returns the stored copy, so that code behaves the same when it is re-entered.
-    const { frame, value } = deserialize(bytes) as { frame?: SavedOutput; value: T };
+    const { frame, file, value } = deserialize(bytes) as { frame?: SavedOutput; file?: KeptFile; value: T };
+    if (file) return new KeptFile(await this.#existing(file.path), file.rows) as T;
     return frame ? (Frame.of((await this.openOutput(frame)) as Relation) as T) : value;
+  }
+
+  async #storable(value: unknown): Promise<object> {
+    if (value instanceof Frame) return { frame: await this.saveOutput(await value.relation()) };
+    if (!(value instanceof KeptFile)) return { value };
+    const file = new KeptFile(`${randomUUID()}.rows`, value.rows);
+    await this.#data.put(file.path, (draft) => copyFile(value.path, draft));
+    return { file };
+  }
+
+  async #existing(name: string): Promise<string> {
+    const path = await this.#data.find(name);
+    if (path) return path;
+    throw new DataError('a checkpoint of this run is gone', { hint: 'Start a new run.' });
   }
 }

@@ -61,6 +61,11 @@ export interface StepContext {
 
 const storage = new AsyncLocalStorage<StepContext>();
 
+/** For code that works both inside and outside a step. */
+export function enclosingStep(): StepContext | undefined {
+  return storage.getStore();
+}
+
 /** Everything that a code step gets besides its inputs. */
 export function stepContext(): StepContext {
   const context = storage.getStore();

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { scalar, text } from '../project/fields.js';
 import { ONE_INPUT, OptionError, single, stepKind } from '../run/step.js';
 import { ATTRIBUTE_NAMES, defaultAttributes } from '../transform/template/attributes.js';
-import { getYamlQueryTemplatePathMappings, templateFor } from '../transform/template/folders.js';
+import { getYamlQueryTemplatePathMappings, isTypeName, templateAt } from '../transform/template/folders.js';
 
 export const template = stepKind({
   name: 'template',
@@ -22,9 +22,9 @@ export const template = stepKind({
     if (templates !== undefined && !existsSync(resolve(site.directory, templates))) {
       throw new OptionError(['templates'], `there is no folder ${templates}`);
     }
-    const typename = /[./\\]/.test(name) ? undefined : name;
+    const typename = isTypeName(name) ? name : undefined;
     const paths = getYamlQueryTemplatePathMappings({ customTemplatesPath: templates });
-    const path = typename ? templateFor(typename, paths) : resolve(site.directory, name);
+    const path = templateAt(name, paths);
     const { loadTemplate } = await import('../transform/template/template.js');
     const { applyTemplate } = await import('../transform/template/apply.js');
     const compiled = await loadTemplate(path);

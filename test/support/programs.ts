@@ -7,6 +7,7 @@ export const PROGRAMS = {
     apt: ['postgresql'],
     conda: 'postgresql',
   },
+  mariadb: { name: 'mariadbd', apt: ['mariadb-server-core', 'mariadb-client-core'] },
   temporal: { name: 'temporal', conda: 'temporalio-cli' },
   seaweed: { name: 'weed', conda: 'seaweedfs' },
   rclone: { name: 'rclone', conda: 'rclone' },

@@ -43,7 +43,11 @@ function fromText(text: string, type: string): string {
 }
 
 /** A numeric has no limit and may be NaN, so its values decide. */
-async function numericColumn({ name, modifier }: PostgresField, text: string, source: string): Promise<Column> {
+export async function numericColumn(
+  { name, modifier }: Omit<PostgresField, 'oid'>,
+  text: string,
+  source: string,
+): Promise<Column> {
   const [size] = await engine.rows<{ digits: number | null; scale: number; special: boolean }>(`
     select
       max(length(split_part(ltrim(${text}, '-'), '.', 1)))::integer as digits,

@@ -15,7 +15,7 @@ export const ATTRIBUTE_NAMES = [
 
 export type GivenAttributes = Partial<Record<(typeof ATTRIBUTE_NAMES)[number], Scalar>>;
 
-export function defaultAttributes(given: GivenAttributes, syncedAt = Date.now()): Attributes {
+export function defaultAttributes(given: GivenAttributes, syncedAt: number | null = Date.now()): Attributes {
   const texts = Object.fromEntries(ATTRIBUTE_NAMES.map((name) => [name, given[name]?.toString() ?? null]));
   const middle = /^[^/]*\/([^/]+)\//.exec(texts.connection_qualified_name ?? '')?.[1];
   return {

@@ -48,3 +48,10 @@ export function templateFor(type: string, paths: TemplatePaths = getYamlQueryTem
   if (path !== undefined) return path;
   throw new ConfigError(`there is no template for the type "${type}"`, { hint: suggest(type, Object.keys(paths)) });
 }
+
+/** A type's name has no dot or slash; anything else is a path. */
+export const isTypeName = (name: string): boolean => !/[./\\]/.test(name);
+
+export function templateAt(typeOrPath: string, paths?: TemplatePaths): string {
+  return isTypeName(typeOrPath) ? templateFor(typeOrPath, paths) : resolve(currentScope().directory ?? '.', typeOrPath);
+}

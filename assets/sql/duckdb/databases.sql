@@ -1,0 +1,2 @@
+select current_database() as database_name, count(*) as schema_count
+from schemas

@@ -1,0 +1,2 @@
+select 'def' as database_name, count(*) as schema_count
+from scoped_schemas

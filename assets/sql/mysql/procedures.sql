@@ -1,0 +1,11 @@
+select
+  'def' as procedure_catalog,
+  s.name as procedure_schema,
+  p.routine_name as procedure_name,
+  p.routine_definition as procedure_definition,
+  p.definer as source_owner,
+  p.routine_comment as remarks
+from information_schema.routines p
+join scoped_schemas s on s.schema_key = cast(p.routine_schema as binary(256))
+where p.routine_type = 'PROCEDURE'
+order by s.schema_key, p.routine_name

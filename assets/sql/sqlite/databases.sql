@@ -1,0 +1,2 @@
+select 'main' as database_name, count(*) as schema_count
+from schemas

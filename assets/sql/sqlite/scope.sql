@@ -1,0 +1,14 @@
+-- The schema and relations that the filters leave. Every other query here starts with this.
+-- SQLite's regular expressions have no (?:...), and let a leading ^ anchor every alternative unless it is in brackets.
+with schemas as (
+  select 'main' as name
+  where 'main.main' regexp '(' || replace('{normalized_include_regex}', '(?:', '(') || ')'
+    and 'main.main' not regexp '(' || replace('{normalized_exclude_regex}', '(?:', '(') || ')'
+),
+relations as (
+  select m.name, upper(m.type) as table_type, m.sql
+  from sqlite_schema m, schemas
+  where m.type in ('table', 'view')
+    and m.name not like 'sqlite\_%' escape '\'
+    and m.name not regexp '(' || replace('{exclude_table_regex}', '(?:', '(') || ')'
+)

@@ -1,0 +1,42 @@
+import { ConnectionError, messageOf, QueryError } from '../../engine/errors.js';
+import { describe } from '../../engine/relation.js';
+import { scratchPath } from '../../engine/scratch.js';
+import { Connection, countRows } from '../../engine/session.js';
+import { fileLiteral, ident, literal } from '../../engine/sql.js';
+import { STANDARD } from './dialect.js';
+import type { Driver } from './driver.js';
+import { databaseFile } from './location.js';
+
+/** The file gets a session of its own, in which its names mean what they do to its owner. */
+export async function openDriver(location: string): Promise<Driver> {
+  const path = databaseFile(location);
+  const connection = await Connection.openApart();
+  try {
+    await connection.run(`attach ${literal(path)} (type duckdb, read_only)`);
+    const [source] = await connection.rows<{ name: string }>(
+      'select database_name as name from duckdb_databases() where path is not null',
+    );
+    await connection.run(`use ${ident(source?.name ?? '')}`);
+  } catch (error) {
+    connection.close();
+    if (!(error instanceof QueryError) || !/lock/i.test(error.message)) throw error;
+    throw new ConnectionError(`${path} is being written by another process`, { cause: new Error(messageOf(error)) });
+  }
+  return {
+    dialect: STANDARD,
+    async read(sql) {
+      const copy = scratchPath('.duckdb');
+      await connection.run(`attach ${literal(copy)} as rowsmith_copy`);
+      try {
+        await connection.run(`create table rowsmith_copy.main.copied as select * from (\n${sql}\n)`);
+        await connection.run('checkpoint rowsmith_copy');
+      } finally {
+        await connection.run('detach rowsmith_copy');
+      }
+      const relation = await describe(`select * from read_duckdb(${fileLiteral(copy)}, table_name = 'copied')`);
+      const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
+      return { ...relation, columns, rows: await countRows(relation.sql) };
+    },
+    close: async () => connection.close(),
+  };
+}

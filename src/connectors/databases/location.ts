@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { ConfigError } from '../../engine/errors.js';
+import { currentScope } from '../../engine/scope.js';
+import { suggest } from '../../engine/words.js';
+
+export type DatabaseKind = 'postgres' | 'mysql' | 'sqlite' | 'duckdb';
+
+const SCHEMES = new Map<string, DatabaseKind>([
+  ['postgres', 'postgres'],
+  ['postgresql', 'postgres'],
+  ['mysql', 'mysql'],
+  ['mariadb', 'mysql'],
+  ['sqlite', 'sqlite'],
+  ['duckdb', 'duckdb'],
+]);
+const SCHEME = /^(?:([a-z][a-z\d]*)(?:\+\w+)?:\/\/|(sqlite|duckdb):)/i;
+
+/** The kind of database that a URL names; undefined for a plain path. */
+export function kindOfUrl(location: string): DatabaseKind | undefined {
+  const [, withSlashes, bare] = SCHEME.exec(location) ?? [];
+  const scheme = (withSlashes ?? bare)?.toLowerCase();
+  if (scheme === undefined || SCHEMES.has(scheme)) return SCHEMES.get(scheme ?? '');
+  throw new ConfigError(`there is no client for ${scheme}://`, {
+    hint: `${suggest(scheme, SCHEMES.keys())} For another source, write a subclass of BaseSqlClient.`,
+  });
+}
+
+/** The kind of database at a URL, or in the file at a path. */
+export async function kindOf(location: string): Promise<DatabaseKind> {
+  const named = kindOfUrl(location);
+  if (named) return named;
+  const file = await open(databaseFile(location));
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(16), 0, 16, 0).finally(() => file.close());
+  if (bytesRead === 0 || buffer.includes('SQLite format 3')) return 'sqlite';
+  if (buffer.includes('DUCK')) return 'duckdb';
+  throw new ConfigError(`${location} is neither a SQLite nor a DuckDB file`);
+}
+
+/** The file that a path or a URL names. It must exist: a source is never created. */
+export function databaseFile(location: string): string {
+  const written = SCHEME.test(location)
+    ? decodeURIComponent(location.replace(SCHEME, '').replace(/%(?![\da-f]{2})/gi, '%25'))
+    : location;
+  // SQLAlchemy reads sqlite:///app.db as a relative path, and most other tools as an absolute one.
+  const readings = /^\w[\w+]*:\/\/\//.test(location) ? [written.slice(1), written] : [written];
+  const paths = readings.map((path) => resolve(currentScope().directory ?? '.', path));
+  const found = paths.find((path) => existsSync(path));
+  if (found) return found;
+  throw new ConfigError(`there is no database file ${paths[0]}`, {
+    hint: 'Name a SQLite or DuckDB file, or a URL such as postgres://user@host/database.',
+  });
+}

@@ -1,0 +1,104 @@
+import { createWriteStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import mysql, { type FieldPacket } from 'mysql2';
+import { DataError } from '../../engine/errors.js';
+import { distinctNames } from '../../engine/names.js';
+import type { Column, Relation } from '../../engine/relation.js';
+import { inBatches } from '../../engine/rows.js';
+import { currentScope, warn } from '../../engine/scope.js';
+import { scratchPath } from '../../engine/scratch.js';
+import { hasRows } from '../../engine/session.js';
+import { fileLiteral, ident } from '../../engine/sql.js';
+import { INSTANT, MOST_DIGITS, TEXT } from '../../engine/types.js';
+import { numericColumn } from '../postgres/types.js';
+
+/** MySQL's rows into DuckDB's types, by way of a file of text. A type with no exact match stays text. */
+
+const { Types } = mysql;
+const UNSIGNED = 32;
+const BINARY_CHARSET = 63;
+
+/** Each type, and where it differs, the type for its unsigned form. */
+const TYPES = new Map<number | undefined, [string, string?]>([
+  [Types.TINY, ['SMALLINT']],
+  [Types.SHORT, ['SMALLINT', 'INTEGER']],
+  [Types.YEAR, ['SMALLINT']],
+  [Types.INT24, ['INTEGER']],
+  [Types.LONG, ['INTEGER', 'BIGINT']],
+  [Types.LONGLONG, ['BIGINT', 'UBIGINT']],
+  [Types.BIT, ['UBIGINT']],
+  [Types.FLOAT, ['FLOAT']],
+  [Types.DOUBLE, ['DOUBLE']],
+  [Types.DATE, ['DATE']],
+  [Types.DATETIME, ['TIMESTAMP']],
+  [Types.TIMESTAMP, [INSTANT]],
+  // It runs from -838 to 838 hours.
+  [Types.TIME, [TEXT]],
+  [Types.JSON, ['JSON']],
+  [Types.GEOMETRY, ['BLOB']],
+]);
+
+function textOf(value: unknown): string | null {
+  if (value === null || typeof value === 'string') return value;
+  return Buffer.isBuffer(value) ? value.toString('hex') : String(value);
+}
+
+/** `fieldsOf` is asked once the rows have come. */
+export async function storeRows(rows: AsyncIterable<unknown[]>, fieldsOf: () => FieldPacket[]): Promise<Relation> {
+  const path = scratchPath('.jsonl');
+  let [count, longest] = [0, 0];
+  async function* lines(): AsyncGenerator<string> {
+    for await (const batch of inBatches(rows, 512)) {
+      const texts = batch.map((row) => `{"v":${JSON.stringify(row.map(textOf))}}\n`);
+      count += texts.length;
+      longest = Math.max(longest, ...texts.map((text) => text.length));
+      yield texts.join('');
+    }
+  }
+  await pipeline(lines, createWriteStream(path), { signal: currentScope().signal });
+
+  const fields = fieldsOf();
+  const names = distinctNames(fields.map(({ name }) => name));
+  const twice = fields.find((field, index) => fields.findIndex(({ name }) => name === field.name) < index);
+  if (twice)
+    throw new DataError(`the query has two columns named "${twice.name}"`, { hint: 'Give one another name with AS.' });
+  const source = `read_json(${fileLiteral(path)}, format = 'newline_delimited', hive_partitioning = false,
+    maximum_object_size = ${Math.max(2 ** 22, longest * 3)}, columns = {v: 'varchar[]'})`;
+  const columns: Column[] = [];
+  const items: string[] = [];
+  for (const [index, field] of fields.entries()) {
+    const text = `v[${index + 1}]`;
+    const column = await columnOf(field, names.get(field.name) as string, text, source);
+    const value = field.columnType === Types.BIT ? `'0x' || ${text}` : text;
+    items.push(
+      `${column.type === 'BLOB' ? `unhex(${text})` : `cast(${value} as ${column.type})`} as ${ident(column.name)}`,
+    );
+    columns.push({ ...column, origins: [] });
+  }
+  return { sql: `select ${items.join(', ')} from ${source}`, columns, key: [], extent: 'snapshot', rows: count };
+}
+
+async function columnOf(field: FieldPacket, name: string, text: string, source: string): Promise<Column> {
+  const { columnType, columnLength = 0, decimals, characterSet, extendedFormat } = field;
+  const isUnsigned = (Number(field.flags) & UNSIGNED) !== 0;
+  if (columnType === Types.NULL) return { name, type: TEXT, untyped: true };
+  if (columnType === Types.NEWDECIMAL) {
+    const precision = columnLength - Number(decimals > 0) - Number(!isUnsigned);
+    if (precision <= MOST_DIGITS) return { name, type: `DECIMAL(${Math.max(precision, decimals, 1)},${decimals})` };
+    return numericColumn({ name, modifier: -1 }, text, source);
+  }
+  const other = extendedFormat === 'json' ? 'JSON' : characterSet === BINARY_CHARSET ? 'BLOB' : TEXT;
+  const [signed, unsigned = signed] = TYPES.get(columnType) ?? [other];
+  const type = isUnsigned ? unsigned : signed;
+  const mayNotFit = /^(DATE|TIMESTAMP|JSON)/.test(type);
+  if (
+    mayNotFit &&
+    (await hasRows(`from ${source} where ${text} is not null and try_cast(${text} as ${type}) is null`))
+  ) {
+    warn(
+      `column "${name}" is read as text, because it holds ${type === 'JSON' ? 'invalid JSON' : 'a date such as 0000-00-00'}`,
+    );
+    return { name, type: TEXT };
+  }
+  return { name, type };
+}

@@ -1,0 +1,106 @@
+import { z } from 'zod';
+import { BaseSqlClient, type SqlClientClass, withClient } from '../connectors/databases/client.js';
+import { readSince } from '../connectors/databases/cursor.js';
+import { type Dialect, rewrite, sourceLiteral } from '../connectors/databases/dialect.js';
+import { kindOfUrl } from '../connectors/databases/location.js';
+import { ConfigError, messageOf } from '../engine/errors.js';
+import { columnNamed, type Relation } from '../engine/relation.js';
+import { suggest } from '../engine/words.js';
+import { columnName, listOf, scalar, sqlText, text } from '../project/fields.js';
+import { type Action, NO_INPUTS, OptionError, type RunContext, type StepSite, stepKind } from '../run/step.js';
+import { lastSchema, widenToLast } from './drift.js';
+import { withSqlText } from './sql.js';
+import { callUserCode } from './user-code.js';
+
+const VARIABLE = /(?<![\w$])\$[A-Za-z_]\w*/;
+
+/** A URL or a database file; or fields for a client's `dbConfig`. */
+export const credentials = z.union([text, z.record(z.string(), scalar)]);
+
+const schema = z.object({
+  extract: sqlText.describe("One SELECT in the source's own SQL, or a .sql file that holds one."),
+  connection: credentials.describe('A postgres:// or mysql:// URL, or a SQLite or DuckDB file.'),
+  client: text.optional().describe('A .ts or .js file that exports a subclass of BaseSqlClient, for another source.'),
+  cursor: columnName.optional().describe('A column that only grows. Each run reads just the rows that are new.'),
+  key: listOf(columnName).optional().describe('The columns that identify a row, for a load to merge by.'),
+});
+
+export const extract = stepKind({
+  name: 'extract',
+  options: schema,
+  async prepare(options, site) {
+    if (!options.client) checkConnection(options.connection);
+    const own = options.client ? await importSubclass(options.client, site, BaseSqlClient) : undefined;
+    const action = await withSqlText(options.extract, site, async (sql) =>
+      actionFor(sql, own?.Class ?? BaseSqlClient, options, site),
+    );
+    return { ...action, files: async () => [...((await action.files?.()) ?? []), ...(own?.files ?? [])] };
+  },
+});
+
+function checkConnection(connection: z.output<typeof credentials>): void {
+  if (typeof connection !== 'string')
+    throw new OptionError(['connection'], 'without a client, this is a URL or a file');
+  try {
+    kindOfUrl(connection);
+  } catch (error) {
+    throw new OptionError(['connection'], messageOf(error), { hint: (error as ConfigError).hint });
+  }
+}
+
+/** The class that a user's file exports: its default export, or else its only subclass of `Base`. */
+export async function importSubclass<T extends object>(
+  path: string,
+  site: StepSite,
+  Base: abstract new () => T,
+): Promise<{ Class: new () => T; files: string[] }> {
+  const { exports, files } = await site.importModule(path);
+  const isSubclass = (value: unknown): value is new () => T =>
+    typeof value === 'function' && value.prototype instanceof Base;
+  const [Class, other] = isSubclass(exports.default) ? [exports.default] : Object.values(exports).filter(isSubclass);
+  if (Class && !other) return { Class, files };
+  throw new ConfigError(`${path} exports ${other ? 'several subclasses' : 'no subclass'} of ${Base.name}`, {
+    hint: `Write: export default class extends ${Base.name} { ... }`,
+  });
+}
+
+/** COPY takes no parameters, so each `$name` becomes a literal, quoted by the source's own rules. */
+function withVars(dialect: Dialect, sql: string, { vars }: StepSite): string {
+  return rewrite(dialect, sql, VARIABLE, (match) => {
+    const name = match.slice(1);
+    if (Object.hasOwn(vars, name)) return sourceLiteral(dialect, vars[name] ?? null);
+    throw new ConfigError(`there is no var "${name}"`, {
+      hint: suggest(name, Object.keys(vars)) ?? `Add it under vars, or pass --var ${name}=VALUE.`,
+    });
+  });
+}
+
+function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof schema>, site: StepSite): Action {
+  const { connection, cursor, key = [] } = options;
+  const connected = <T>(context: RunContext, work: (client: BaseSqlClient, sql: string) => Promise<T>): Promise<T> =>
+    callUserCode(context, () =>
+      withClient(Client, connection, (client) => work(client, withVars(client.dialect, sql, site))),
+    );
+  const settled = async (read: Relation, context: RunContext): Promise<Relation> => {
+    const relation = await widenToLast(read, await lastSchema(context, { sql }), context, { sql });
+    return { ...relation, key: relation.columns.length > 0 ? key.map((name) => columnNamed(relation, name).name) : [] };
+  };
+  if (cursor === undefined) {
+    return {
+      role: 'compute',
+      lazy: false,
+      inputs: NO_INPUTS,
+      run: async (_, context) => settled(await connected(context, (client, query) => client.relation(query)), context),
+    };
+  }
+  return {
+    role: 'stream',
+    inputs: NO_INPUTS,
+    async *batches({ position: stored }, context) {
+      const { relation, position } = await connected(context, (client, query) =>
+        readSince(client, query, cursor, stored),
+      );
+      yield { output: await settled(relation, context), position, isLast: true };
+    },
+  };
+}

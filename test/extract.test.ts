@@ -1,0 +1,204 @@
+import fc from 'fast-check';
+import { ExactNumber } from 'rowsmith';
+import { DatabaseConfig } from 'rowsmith/catalog';
+import { runStep } from 'rowsmith/testing';
+import { describe, expect, test } from 'vitest';
+import { parseServerUrl } from '../src/connectors/url.js';
+import { inDuckdb, inSqlite } from './support/database-files.js';
+import { folder } from './support/folder.js';
+import { hasMariadb, useMariadb } from './support/mariadb.js';
+import { workplace } from './support/pipeline.js';
+import { hasPostgres, psql, usePostgres } from './support/postgres.js';
+
+const postgres = usePostgres();
+const mariadb = useMariadb();
+
+/** Each makes a database from SQL, and gives its address and a way to change it. */
+const SOURCES = {
+  async postgres(sql) {
+    const connection = await postgres.database(sql);
+    return { connection, change: (more) => psql(connection, more) };
+  },
+  async mariadb(sql) {
+    const name = await mariadb.database(sql);
+    return { connection: mariadb.url(name), change: (more) => mariadb.run(more, name) };
+  },
+  async sqlite(sql) {
+    const path = inSqlite(folder().path('a b#.db'), sql);
+    return { connection: `sqlite://${path}`, change: (more) => inSqlite(path, more) };
+  },
+  async duckdb(sql) {
+    const connection = await inDuckdb(folder().path('source.duckdb'), sql);
+    return { connection, change: (more) => inDuckdb(connection, more) };
+  },
+};
+const available = Object.keys(SOURCES).filter((name) => ({ postgres: hasPostgres, mariadb: hasMariadb })[name] ?? true);
+
+describe.each(available)('%s', (kind) => {
+  test('a cursor neither loses nor doubles rows at its boundary, or without a value', async () => {
+    const { connection, change } = await SOURCES[kind](
+      'create table t (name varchar(9), seen timestamp(6) null, price double precision)',
+    );
+    const place = workplace();
+    const steps = { t: { extract: 'select * from t;', connection, cursor: 'seen' }, keep: { load: 's.t', from: 't' } };
+    const [early, late] = ["'2024-01-01 00:00:00.000001'", "'2024-01-01 00:00:00.000002'"];
+    const batches = [
+      '',
+      `('a', ${early}, 2), ('a', ${early}, 2), ('n', null, 1)`,
+      '',
+      `('a', ${early}, 2), ('b', ${early}, 1.25), ('m', null, 1)`,
+      `('c', ${early}, 1), ('d', ${late}, 1)`,
+      '',
+    ];
+    for (const values of batches) {
+      if (values) await change(`insert into t values ${values}`);
+      await place.run(steps);
+    }
+    expect((await place.select('select name from s.t order by 1')).map(({ name }) => name).join('')).toBe('aaabcdmn');
+  });
+
+  test('a whole-number cursor is exact beyond 53 bits, and a key merges', async () => {
+    const { connection, change } = await SOURCES[kind](
+      'create table t (id int, v bigint); insert into t values (1, 9007199254740995)',
+    );
+    const place = workplace();
+    const steps = {
+      t: { extract: 'select * from t', connection, cursor: 'v', key: 'id' },
+      keep: { load: 's.t', from: 't' },
+    };
+    await place.run(steps);
+    await change('update t set v = v + 2; insert into t values (2, 9007199254740995)');
+    await place.run(steps);
+    expect(await place.select('select * from s.t order by id')).toEqual([
+      { id: 1, v: 9007199254740997n },
+      { id: 2, v: 9007199254740995n },
+    ]);
+  });
+
+  test('vars stay values', async () => {
+    const { connection } = await SOURCES[kind]('create table t (id int)');
+    const extract = "select $text as v, '$text;' as kept, 1-$n as n -- it's $unknown";
+    const check = async (text) => {
+      const { rows } = await runStep({ extract, connection }, [], { vars: { text, n: -1 } });
+      expect(rows).toEqual([{ v: text, kept: '$text;', n: 2 }]);
+    };
+    await fc.assert(fc.asyncProperty(fc.string({ unit: fc.constantFrom(...`a'"\\$;-#é東?`) }), check), {
+      seed: 1,
+      numRuns: 8,
+    });
+  });
+
+  test('the source cannot be changed', async () => {
+    const { connection } = await SOURCES[kind]('create table t (id int); insert into t values (1)');
+    for (const extract of ['delete from t returning id', 'select 1; delete from t']) {
+      await expect(runStep({ extract, connection })).rejects.toThrow();
+    }
+    expect((await runStep({ extract: 'select * from t', connection })).rows).toEqual([{ id: 1 }]);
+  });
+});
+
+test.skipIf(!hasMariadb)("MariaDB's values are exact", async () => {
+  const { connection } = await SOURCES.mariadb(`
+    set sql_mode = '', time_zone = '+02:00';
+    create table t (u bigint unsigned, d decimal(30,10), wide decimal(60,2), f float, x double, at timestamp(6), day date,
+      zero datetime, span time(6), b varbinary(4), bits bit(10), j json, s text, e text, p point, y year);
+    insert into t values (18446744073709551615, 12345678901234567890.0123456789, 1.5, 1.2345678, 0.1, '2024-01-01 02:00:00.000001',
+      '2024-02-29', '0000-00-00', '-800:00:00.000051', x'00ff', b'1000000001', '{"n": 12345678901234567890}', '東京😀\\0', '', point(1, 2), 2024)`);
+  const { rows, types, warnings } = await runStep({ extract: 'select * from t', connection });
+  expect(rows[0]).toEqual({
+    u: 18446744073709551615n,
+    d: new ExactNumber('12345678901234567890.0123456789'),
+    wide: 1.5,
+    f: 1.2345678,
+    x: 0.1,
+    at: '2024-01-01T00:00:00.000001Z',
+    day: '2024-02-29',
+    zero: '0000-00-00 00:00:00',
+    span: '-800:00:00.000051',
+    b: Buffer.from([0, 255]),
+    bits: 513,
+    j: { n: 12345678901234567890n },
+    s: '東京😀\0',
+    e: '',
+    p: Buffer.from('000000000101000000000000000000f03f0000000000000040', 'hex'),
+    y: 2024,
+  });
+  expect(types.d).toBe('DECIMAL(30,10)');
+  expect(warnings).toEqual([expect.stringContaining('"zero" is read as text')]);
+});
+
+test.skipIf(!hasMariadb)('a text cursor follows the collation of its source', async () => {
+  const { connection, change } = await SOURCES.mariadb(
+    "create table t (v varchar(9)); insert into t values ('a'), ('B'), ('b')",
+  );
+  const place = workplace();
+  const steps = { t: { extract: 'select * from t', connection, cursor: 'v' }, keep: { load: 's.t', from: 't' } };
+  await place.run(steps);
+  await change("insert into t values ('C')");
+  await place.run(steps);
+  await place.run(steps);
+  expect((await place.select('select v from s.t order by 1')).map(({ v }) => v)).toEqual(['B', 'C', 'a', 'b']);
+});
+
+test("SQLite's values are exact, whatever its columns declare", async () => {
+  const { connection } = await SOURCES.sqlite(`
+    create table t (n integer, mixed integer, r real, b blob, code text);
+    insert into t values (9223372036854775807, 1, 0.1 + 0.2, x'00ff', '007'), (null, 'x', 9e999, null, '')`);
+  expect((await runStep({ extract: 'select * from t', connection })).rows).toEqual([
+    { n: 9223372036854775807n, mixed: '1', r: 0.1 + 0.2, b: Buffer.from([0, 255]), code: '007' },
+    { n: null, mixed: 'x', r: Number.POSITIVE_INFINITY, b: null, code: '' },
+  ]);
+  await expect(runStep({ extract: "select b from t union all select 'abcd'", connection })).rejects.toThrow(
+    /both bytes/,
+  );
+});
+
+test('a missing file is not created, and an unknown scheme is named', async () => {
+  const place = workplace();
+  await expect(place.run({ t: { extract: 'select 1', connection: 'sqlite:gone.db' } })).rejects.toThrow(
+    /no database file/,
+  );
+  expect(place.has('gone.db')).toBe(false);
+  await expect(place.run({ t: { extract: 'select 1', connection: 'snowflake://x' } })).rejects.toThrow(
+    /no client for snowflake/,
+  );
+});
+
+test('another source is a subclass of BaseSqlClient', async () => {
+  const place = folder({
+    'client.ts': `
+      import { BaseSqlClient, DatabaseConfig } from 'rowsmith/catalog';
+      export default class extends BaseSqlClient {
+        dbConfig = new DatabaseConfig({ template: 'echo://{account}', required: ['account'] });
+        async connect(url: string) { this.address = url; }
+        async *runQuery(sql: string) { yield [{ address: this.address, sql, big: 2n ** 62n }]; }
+      }`,
+    'rowsmith.yaml': `
+      steps:
+        t: { extract: select $v, client: client.ts, connection: { account: a/b } }
+        out: { write: '-', from: t }`,
+  });
+  expect((await place.ok('run', '--var', 'v=x')).stdout).toBe(
+    `{"address":"echo://a%2Fb","sql":"select 'x'","big":4611686018427387904}\n`,
+  );
+  expect((await place.run('run', '--var', "v=it's")).stderr).toContain('cannot be sent safely');
+});
+
+test('a URL template escapes every field', () => {
+  const config = new DatabaseConfig({
+    template: 'postgresql+psycopg://{username}:{password}@{host}:{port}/{database}',
+    required: ['username', 'password', 'host', 'port', 'database'],
+    defaults: { connect_timeout: 5 },
+    parameters: ['sslmode'],
+  });
+  const field = fc.string({ unit: fc.constantFrom(...'a1 @:/?#%&=+é'), minLength: 1, maxLength: 4 });
+  const check = (username, password, database, sslmode) => {
+    const url = parseServerUrl(
+      config.url({ username, password, host: '::1', port: 5, extra: JSON.stringify({ database, sslmode }) }),
+    );
+    expect(url).toMatchObject({ user: username, password, host: '::1', port: 5, path: database });
+    expect(Object.fromEntries(url.parameters)).toEqual({ connect_timeout: '5', sslmode });
+  };
+  fc.assert(fc.property(field, field, field, field, check), { seed: 1 });
+  expect(() => config.url([{ key: 'host', value: 'h' }])).toThrow('lack username, port, database');
+});
