@@ -4,6 +4,9 @@ import sys
 import daft
 from daft import col, lit
 
+# daft 0.6 misreads its own type hints on Python 3.14, and would refuse every call.
+daft.api_annotations.type_check_function = lambda *args, **kwargs: None
+
 
 def struct(**fields):
     return daft.struct(*(value.alias(name) for name, value in fields.items()))
