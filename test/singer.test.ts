@@ -126,6 +126,22 @@ describe('a tap', () => {
     await expect(syncing().sync(script)).rejects.toThrow(message);
   });
 
+  test('may have conflicts found by a unique constraint, and ignored', async () => {
+    const place = syncing({
+      'catalog.json': catalogOf({ unique_constraints: ['email'], unique_conflict_method: 'IGNORE' }),
+    });
+    for (const rows of [
+      [{ id: 1, email: 'a' }],
+      [
+        { id: 2, email: 'a' },
+        { id: 3, email: 'b' },
+      ],
+    ]) {
+      await place.sync([schema(), ...rows.map((row) => record(row))], { catalog: 'catalog.json' });
+    }
+    expect(await place.ids()).toEqual([1, 3]);
+  });
+
   test('may flood stderr, and a program that is missing is named', async () => {
     const place = syncing();
     await place.sync([schema(), { log: 'x'.repeat(1000), times: 20_000 }, record(1)]);
@@ -181,6 +197,19 @@ describe('a tap', () => {
     child.kill('SIGINT');
     expect((await done).code).toBe(130);
     await until(() => ![place.calls()[0].pid, Number(place.read('helper.pid'))].some(isRunning));
+  });
+});
+
+describe('as a target for any tap', () => {
+  test('each state is printed once its rows are committed, while the tap goes on', async () => {
+    const place = syncing();
+    const lines = (...messages) => messages.map((message) => `${JSON.stringify(message)}\n`).join('');
+    const { child, output, done } = place.start('load', '-', '--input-format', 'singer', '--into', 's');
+    child.stdin.write(lines(schema(), record(1), state(1)));
+    await until(() => output.stdout === '{"at":1}\n');
+    expect(await place.query('from s.t')).toEqual([{ id: 1 }]);
+    child.stdin.end(lines(record(2), state(2)));
+    expect(await done).toMatchObject({ code: 0, stdout: '{"at":1}\n{"at":2}\n' });
   });
 });
 

@@ -15,6 +15,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   worker: () => import('./commands/worker.js'),
   load: () => import('./commands/load.js'),
   discover: () => import('./commands/discover.js'),
+  'drop-slot': () => import('./commands/drop-slot.js'),
   sql: () => import('./commands/sql.js'),
   map: () => import('./commands/map.js'),
   template: () => import('./commands/template.js'),

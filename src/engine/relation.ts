@@ -58,6 +58,8 @@ export interface Relation {
   /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */
   readonly table?: string;
   readonly source?: SourceTable;
+  /** Set on changes that are an upsert of every row that their table had at this instant, so that any other is gone. */
+  readonly completeAt?: string;
 }
 
 /**

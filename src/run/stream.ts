@@ -6,7 +6,7 @@ import { movePosition, readPosition } from '../warehouse/ledger.js';
 import type { Attempt } from './attempt.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './evaluate.js';
 import { Meter } from './meter.js';
-import { inputLabel, type Step } from './pipeline.js';
+import { inputLabel, type Pipeline, type Step } from './pipeline.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from './step.js';
 
 /** A task that starts at a stream. Each batch goes through all its steps, and commits with the stream's position. */
@@ -20,14 +20,15 @@ interface Source {
   meter: Meter;
 }
 
+export const positionName = (pipeline: Pipeline, step: Step): string => `${pipeline.name}/${step.name}`;
+
 export async function runStreamTask(attempt: Attempt, steps: readonly Step[], claim: Claim): Promise<undefined> {
   const { pipeline, warehouse, settings } = attempt.job;
   const streams = steps.filter((step) => step.action.role === 'stream');
   const downstream = steps.filter((step) => !streams.includes(step));
-  const idOf = (step: Step): string => `${pipeline.name}/${step.name}`;
   const positions = new Map<Step, string | undefined>();
   const isDone = await warehouse.transaction(async (transaction) => {
-    for (const step of streams) positions.set(step, await readPosition(transaction, idOf(step)));
+    for (const step of streams) positions.set(step, await readPosition(transaction, positionName(pipeline, step)));
     return wasCommitted(attempt, transaction, claim, true);
   });
   if (isDone) return;
@@ -51,7 +52,7 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
       const batches = await attempt.as(step, async (context) =>
         (step.action as Stream).batches(request, context)[Symbol.asyncIterator](),
       );
-      sources.push({ step, id: idOf(step), position, batches, meter: new Meter() });
+      sources.push({ step, id: positionName(pipeline, step), position, batches, meter: new Meter() });
     }
     const seen = new Set<string>();
     while (await withScope({}, () => runBatch(attempt, sources, downstream, claim, seen)));

@@ -1,5 +1,6 @@
 import { ConfigError } from '../engine/errors.js';
-import type { Relation } from '../engine/relation.js';
+import { namesOf, type Relation } from '../engine/relation.js';
+import { idents } from '../engine/sql.js';
 import type { NestingRules } from '../transform/json/normalize.js';
 import type { HistoryOptions } from './history/load.js';
 import { applyPlain } from './plain.js';
@@ -51,6 +52,11 @@ function chooseMode({ extent, key, columns }: Relation, options: LoadOptions, ta
 
 export async function stageLoad(input: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
   const mode = chooseMode(input, options, tableLabel(table));
+  if (input.completeAt !== undefined) {
+    const sql = `select ${idents(namesOf(input.columns))} from (${input.sql})`;
+    const snapshot: Relation = { ...input, sql, extent: 'snapshot', completeAt: undefined, table: undefined };
+    return stageLoad(snapshot, table, { ...options, mode, missing: 'close', force: true, startedAt: input.completeAt });
+  }
   const rows = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,

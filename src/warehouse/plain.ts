@@ -45,7 +45,7 @@ export async function applyPlain(
   const values = asStored(rows, placements, rows.nested ? absent : []);
   let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
   if (placements.length > 0 && options.mode === 'merge') {
-    effect = `merged, ${await merge(transaction, table, values, namesOf(key))} new`;
+    effect = `merged, ${await merge(transaction, table, { ...values, keepsStored: rows.keepsStored && !rows.nested }, namesOf(key))} new`;
   } else if (placements.length > 0) {
     await transaction.insert(table, values);
     effect = EFFECTS[options.mode];
@@ -99,7 +99,7 @@ async function merge(
   const values = names
     .filter((name) => !key.includes(name))
     .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
-  if (values.length > 0)
+  if (values.length > 0 && !rows.keepsStored)
     await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);
   return transaction.run(`
     insert into ${target} (${idents(names)})

@@ -1,7 +1,7 @@
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
 import { ConfigError } from '../../engine/errors.js';
-import { changes } from '../../steps/changes.js';
+import type { StepKind } from '../../run/step.js';
 import { load, OWN_SCHEMA } from '../../steps/load.js';
 import { read } from '../../steps/read.js';
 import { LOAD_MODES } from '../../warehouse/load.js';
@@ -24,7 +24,7 @@ interface LoadFlags extends RunFlags, ReadFlags {
 const base = new Command('load')
   .description('load a file into a table')
   .argument('<input>', 'a file, a quoted glob, or - for standard input')
-  .option('--into <schema.table>', "the table; for Debezium messages, a schema (default: each message's own)")
+  .option('--into <schema.table>', 'the table; for Singer or Debezium messages, a schema')
   .addOption(
     new Option(
       '--mode <mode>',
@@ -35,7 +35,11 @@ const base = new Command('load')
   .option('--normalize', 'make columns of nested objects and tables of arrays')
   .option('--nested <path=rule>', 'normalize, with columns, table or json for a path; may be repeated', assignments)
   .addOption(
-    new Option('--input-format <format>', 'by default, from the extension').choices([...FILE_FORMATS, 'debezium']),
+    new Option('--input-format <format>', 'by default, from the extension').choices([
+      ...FILE_FORMATS,
+      'debezium',
+      'singer',
+    ]),
   )
   .addOption(warehouseFlag())
   .option('--full-refresh', "rebuild a replaced table with the input's own columns and types")
@@ -45,9 +49,16 @@ const base = new Command('load')
   .option('--force', 'close missing records even if they are more than 20%')
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
+async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {
+  if (inputFormat === 'debezium') return (await import('../../steps/changes.js')).changes;
+  return inputFormat === 'singer' ? (await import('../../steps/singer-tap.js')).singerTap : read;
+}
+
 function sourceStep(input: string, flags: LoadFlags): object {
-  if (flags.inputFormat !== 'debezium') return readStep(input, flags);
-  return { changes: input, key: flags.key, onError: flags.onError, maxRejects: flags.maxRejects };
+  const { inputFormat, key, onError, maxRejects } = flags;
+  if (inputFormat === 'debezium') return { changes: input, key, onError, maxRejects };
+  if (inputFormat !== 'singer') return readStep(input, flags);
+  return { singerTap: '-', input: input === '-' ? undefined : input, printState: true, onError, maxRejects };
 }
 
 export const command = withRunFlags(withReadFlags(base)).action(async (input: string, flags: LoadFlags) => {
@@ -69,9 +80,9 @@ export const command = withRunFlags(withReadFlags(base)).action(async (input: st
     {
       name: `load ${flags.into ?? input}`,
       steps,
-      kinds: [read, changes, load],
+      kinds: [await sourceKind(flags), load],
       warehouse,
-      resumeIfKilled: input !== '-',
+      resumeIfKilled: input !== '-' && flags.inputFormat !== 'singer',
     },
     flags,
   );

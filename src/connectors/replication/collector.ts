@@ -3,11 +3,11 @@ import type { Relation } from '../../engine/relation.js';
 import type { PostgresField } from '../postgres/types.js';
 import type { Message, Tuple } from './pgoutput.js';
 import { Spool } from './spool.js';
-import type { SourceTable } from './tables.js';
+import type { FollowedTable } from './tables.js';
 
 /** Gathers the stream's messages into each table's changes. */
 export class Collector {
-  tables: readonly SourceTable[] = [];
+  tables: readonly FollowedTable[] = [];
   domains: ReadonlyMap<number, Pick<PostgresField, 'oid' | 'modifier'>> = new Map();
   /** The size of what has been gathered since the last `take`. */
   bytes = 0;
@@ -33,11 +33,11 @@ export class Collector {
   /** Each table's changes, in order, followed by its rows in `snapshots`. */
   async take(snapshots: ReadonlyMap<string, Relation> = new Map()): Promise<Map<string, Relation>> {
     const output = new Map<string, Relation>();
-    for (const { oid, name, key } of this.tables) {
+    for (const { oid, schema, name, key } of this.tables) {
       const parts = await Promise.all((this.#spools.get(oid) ?? []).map((spool) => spool.relation(key)));
       const snapshot = snapshots.get(name);
       if (snapshot) parts.push(snapshot);
-      if (parts.length > 0) output.set(name, await stack(parts, 'changes'));
+      if (parts.length > 0) output.set(name, { ...(await stack(parts, 'changes')), source: { schema, table: name } });
     }
     [this.#spools, this.bytes] = [new Map(), 0];
     this.incomplete.clear();

@@ -4,7 +4,7 @@ import { readQuery } from '../postgres/read.js';
 import { Collector } from './collector.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
 import { checkSlot, connectForReplication, dropSlot, publishTables, type Snapshot, takeSnapshot } from './slot.js';
-import { baseTypes, checkServer, describeTables, type SourceTable } from './tables.js';
+import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
 export interface FeedPosition {
@@ -86,7 +86,7 @@ export function previewTables(url: string, names: readonly string[]): Promise<Ma
   });
 }
 
-const signaturesOf = (tables: readonly SourceTable[]): Record<string, string> =>
+const signaturesOf = (tables: readonly FollowedTable[]): Record<string, string> =>
   Object.fromEntries(tables.map(({ name, signature }) => [name, signature]));
 
 class Feed {

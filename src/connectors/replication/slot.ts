@@ -5,7 +5,7 @@ import { ident, idents, literal } from '../../engine/sql.js';
 import { Postgres, withPostgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { parseLsn } from './pgoutput.js';
-import type { SourceTable } from './tables.js';
+import type { FollowedTable } from './tables.js';
 
 /** The slot and the publication, which share a name, and snapshots that line up with the stream. */
 
@@ -15,7 +15,7 @@ export const connectForReplication = (url: string): Promise<Postgres> =>
   Postgres.connect(url, { replication: 'database' });
 
 /** Makes the publication hold just these tables. One that already does is left alone, so an owner can make it. */
-export async function publishTables(postgres: Postgres, name: string, tables: readonly SourceTable[]): Promise<void> {
+export async function publishTables(postgres: Postgres, name: string, tables: readonly FollowedTable[]): Promise<void> {
   const published = await postgres.rows<{ oid: string | null }>(
     'select prrelid as oid from pg_publication p left join pg_publication_rel r on r.prpubid = p.oid where pubname = $1',
     [name],
@@ -66,7 +66,7 @@ export interface Snapshot {
 }
 
 /** Makes a slot, a temporary one unless it is named, and reads the tables as they were at its start. */
-export async function takeSnapshot(url: string, tables: readonly SourceTable[], slot?: string): Promise<Snapshot> {
+export async function takeSnapshot(url: string, tables: readonly FollowedTable[], slot?: string): Promise<Snapshot> {
   const holder = await connectForReplication(url);
   try {
     return await withPostgres(url, async (reader) => {
@@ -83,10 +83,17 @@ export async function takeSnapshot(url: string, tables: readonly SourceTable[], 
         set local statement_timeout = 0;
         lock table ${tables.map(({ sql }) => sql).join(', ')} in access share mode`);
       const snapshot: Snapshot = { lsn: parseLsn(made?.consistent_point ?? ''), tables: new Map() };
-      for (const { name: table, sql, columns, key } of tables) {
+      for (const { name: table, schema, sql, columns, key } of tables) {
         const rows = await readQuery(reader, `select ${idents(columns)} from ${sql}`, { nestedAsText: true });
         const changes = `select *, 'upsert' as __op, ${literal(now)}::timestamptz as __at, null::varchar[] as __unavailable from (${rows.sql})`;
-        snapshot.tables.set(table, { ...rows, sql: changes, key, extent: 'changes' });
+        snapshot.tables.set(table, {
+          ...rows,
+          sql: changes,
+          key,
+          extent: 'changes',
+          completeAt: now,
+          source: { schema, table },
+        });
       }
       return snapshot;
     });

@@ -5,9 +5,10 @@ import { ident } from '../../engine/sql.js';
 import type { Postgres } from '../postgres/connection.js';
 
 /** A source table, checked to be fit for replication. */
-export interface SourceTable {
+export interface FollowedTable {
   oid: number;
-  /** The name of its output. */
+  schema: string;
+  /** Also the name of its output. */
   name: string;
   /** Its quoted name, without the rows of tables that merely inherit from it. */
   sql: string;
@@ -72,8 +73,8 @@ export async function checkServer(postgres: Postgres): Promise<void> {
 }
 
 /** Publishing a table without a key would make the source refuse its updates, so that is checked first. */
-export async function describeTables(postgres: Postgres, names: readonly string[]): Promise<SourceTable[]> {
-  const tables: SourceTable[] = [];
+export async function describeTables(postgres: Postgres, names: readonly string[]): Promise<FollowedTable[]> {
+  const tables: FollowedTable[] = [];
   for (const written of names) {
     const [table] = await postgres.rows<Described>(DESCRIBE, [written]);
     if (!table || !'rp'.includes(table.kind)) {
@@ -99,6 +100,7 @@ export async function describeTables(postgres: Postgres, names: readonly string[
       warn(`${written}.${name} is a generated column, which PostgreSQL does not send`);
     tables.push({
       oid: Number(table.oid),
+      schema: table.schema,
       name: table.name,
       sql: table.kind === 'p' ? sql : `only ${sql}`,
       columns: columns.filter(([, isGenerated]) => !isGenerated).map(([name]) => name),

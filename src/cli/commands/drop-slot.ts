@@ -1,0 +1,47 @@
+import { Command } from 'commander';
+import { kinds } from '../../builtins.js';
+import { withPostgres } from '../../connectors/postgres/connection.js';
+import { isPostgresUrl } from '../../connectors/postgres/settings.js';
+import { dropSlot } from '../../connectors/replication/slot.js';
+import { ConfigError } from '../../engine/errors.js';
+import { ident } from '../../engine/sql.js';
+import { suggest } from '../../engine/words.js';
+import { loadProject } from '../../project/load.js';
+import { positionName } from '../../run/stream.js';
+import { type ChangesOptions, slotName } from '../../steps/changes.js';
+import { readPosition } from '../../warehouse/ledger.js';
+import { openWarehouse } from '../../warehouse/open.js';
+import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags.js';
+import { say } from '../terminal.js';
+
+export const command = new Command('drop-slot')
+  .description("drop a step's replication slot and publication, so that its source stops keeping log for it")
+  .argument('<step>', 'a changes step that reads PostgreSQL')
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (name: string, flags: ProjectFlags & { project?: string }) => {
+    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const feeds = [...pipeline.steps.values()].filter(
+      ({ kind, options }) => kind === 'changes' && isPostgresUrl((options as ChangesOptions).changes),
+    );
+    const step = feeds.find((feed) => feed.name === name);
+    if (!step)
+      throw new ConfigError(`there is no step "${name}" that follows PostgreSQL`, {
+        hint: suggest(
+          name,
+          feeds.map((feed) => feed.name),
+        ),
+      });
+    const options = step.options as ChangesOptions;
+    const warehouse = openWarehouse(pipeline.warehouse);
+    const committed = await warehouse.transaction((transaction) =>
+      readPosition(transaction, positionName(pipeline, step)),
+    );
+    const slot = slotName(options, name, { directory: pipeline.directory, warehouse: warehouse.label }, committed);
+    await withPostgres(options.changes, async (postgres) => {
+      say((await dropSlot(postgres, slot)) ? `dropped the slot ${slot}` : `there is no slot ${slot}`);
+      await postgres.run(`drop publication if exists ${ident(slot)}`);
+    });
+    if (committed) say('the tables and their history stay; to follow the source again, run with --full-refresh');
+  });
