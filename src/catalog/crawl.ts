@@ -28,6 +28,8 @@ import { LINE, mapRecords } from './mapping.js';
 import type { SqlApp } from './sql-app.js';
 
 const PROBE_MILLISECONDS = 120_000;
+/** A catalog is a set, and keeping its order would double the memory that a large one needs. */
+const JSON_LINES = { format: 'jsonl', anyOrder: true } as const;
 const TABLE_KEY = ['table_catalog', 'table_schema', 'table_name'];
 
 /** One run of an app: its tasks, each a checkpoint when there is a pipeline around it. */
@@ -79,7 +81,7 @@ export class Crawl {
         const relation = await this.#connected(input, (client) =>
           client.relation(fillFilters(client.dialect, sql, input, fragment)),
         );
-        return writeRelation(withLowerCaseNames(relation), draft);
+        return writeRelation(withLowerCaseNames(relation), draft, JSON_LINES);
       });
       return new KeptFile(draft, rows);
     });
@@ -161,7 +163,7 @@ export class Crawl {
     if (template) {
       const compiled = await loadTemplate(template);
       const entities = await applyTemplate(compiled, records, this.#attributes(input), { quiet: compiled.isBuiltIn });
-      return writeRelation(entities, path, { format: 'jsonl' });
+      return writeRelation(entities, path, JSON_LINES);
     }
     const name = ENTITIES[entity].mapper;
     return mapRecords(

@@ -23,6 +23,8 @@ export interface WriteOptions {
   delimiter?: string;
   /** Puts `'` before text that a spreadsheet would run as a formula. */
   escapeFormulas?: boolean;
+  /** Lets threads write their rows as they finish, instead of holding them in memory until their turn. */
+  anyOrder?: boolean;
 }
 
 const FORMULA_START = /^[=+\-@\t\r]/;
@@ -52,7 +54,7 @@ export async function writeRelation(relation: Relation, path: string, options: W
     }
     const [sql, settings] = await COPIES[format](relation, options);
     const rows = await engine.run(
-      `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${gzip ? ', compression gzip' : ''})`,
+      `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${options.anyOrder ? ', preserve_order false' : ''}${gzip ? ', compression gzip' : ''})`,
     );
     checkRowCount(relation, rows);
     return rows;
