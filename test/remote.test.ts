@@ -53,6 +53,15 @@ describe.skipIf(!hasS3)('S3', () => {
     expect(await place.query('from s.t')).toEqual([{ id: 1 }, { id: 2 }]);
   });
 
+  test('a crawl uploads its entities with their checksums', async () => {
+    const database = join(ROOT, 'examples/catalog/data/shop.sqlite');
+    await folder({}, s3.env).ok('crawl', database, '--output', 'out', '--upload', 's3://data/catalog');
+    expect(await s3.keys('catalog/transformed/table/')).toEqual([
+      'catalog/transformed/table/entities.json',
+      'catalog/transformed/table/entities.json.sha256',
+    ]);
+  });
+
   test('a missing file and a wrong secret are told apart, and neither is retried', async () => {
     const load = (env) => folder({}, { ...s3.env, ...env }).run('load', 's3://data/absent.csv', '--into', 's.t');
     const [missing, refused] = await Promise.all([load({}), load({ AWS_SECRET_ACCESS_KEY: 'not-the-secret' })]);

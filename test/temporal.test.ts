@@ -1,4 +1,4 @@
-import { cpSync } from 'node:fs';
+import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { folder, jsonLines, ROOT, until } from './support/folder.js';
@@ -38,6 +38,27 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     expect(payloads).toContain('notices');
     expect(history + payloads).not.toMatch(/2026-02-21|Winter Atlas/);
     expect(await s3.keys(`runs/${id}`)).toEqual([]);
+  });
+
+  test.each(['district', 'catalog'])('the %s example writes the files that it writes locally', async (example) => {
+    const copy = (place) => cpSync(join(ROOT, 'examples', example), place.path(), { recursive: true });
+    const { place, workers, flags } = await cluster({}, 2, copy);
+    const local = folder();
+    copy(local);
+    await Promise.all([local.ok('run'), place.ok('run', ...flags)]);
+    const written = (...places) =>
+      Object.fromEntries(
+        places
+          .filter(({ has }) => has('out'))
+          .flatMap(({ path, read }) =>
+            readdirSync(path('out')).map((name) => [
+              name,
+              read(`out/${name}`).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME'),
+            ]),
+          ),
+      );
+    expect(Object.keys(written(local))).not.toEqual([]);
+    expect(written(...workers.map((worker) => worker.place))).toEqual(written(local));
   });
 
   test('failures keep their policy and their words, rejects come home, and a retry goes on', async () => {

@@ -1,43 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { PostgresApp } from '../../dist/catalog/index.js';
+import { psql, startPostgres } from '../postgres.mjs';
 import { expectLines, rowsmith, run } from '../support.mjs';
 
-const DEBIAN = '/usr/lib/postgresql';
 const COLUMN_TYPES = ['integer', 'numeric(12,2) default 0', 'varchar(80)', 'boolean not null', 'timestamptz'];
 const COLUMNS = 20;
-
-async function startPostgres(defer) {
-  const programs = existsSync(DEBIAN) ? join(DEBIAN, readdirSync(DEBIAN).sort().at(-1), 'bin') : '';
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  const cwd = mkdtempSync(join(tmpdir(), 'rowsmith-bench-'));
-  defer(() => rmSync(cwd, { recursive: true, force: true }));
-  // PostgreSQL refuses to run as root.
-  const owner = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : undefined;
-  if (owner) chownSync(cwd, owner.uid, owner.gid);
-  const call = (name, ...args) =>
-    execFileSync(join(programs, name), ['-D', 'data', ...args], { cwd, stdio: 'ignore', ...owner });
-  call('initdb', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--locale=C', '--no-sync');
-  call('pg_ctl', '-w', '-l', 'log', '-o', `-p ${port} -h 127.0.0.1 -k '' -c fsync=off`, 'start');
-  defer(() => call('pg_ctl', '-w', '-m', 'immediate', 'stop'));
-  return `postgres://postgres@127.0.0.1:${port}/postgres`;
-}
-
-const psql = (url, statements) => [
-  'psql',
-  '-Xq',
-  '-v',
-  'ON_ERROR_STOP=1',
-  url,
-  ...statements.flatMap((sql) => ['-c', sql]),
-];
 
 export default async function crawl({ rows = 200_000, defer }) {
   const url = await startPostgres(defer);

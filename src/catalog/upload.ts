@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
 import { copyFile, rm, writeFile } from 'node:fs/promises';
-import { resolve } from 'node:path';
+import { resolve, sep } from 'node:path';
+import { childUrl, isRemote, withRemote } from '../connectors/remote/remote.js';
 import { ConfigError, DeliveryError, messageOf } from '../engine/errors.js';
 import { publish } from '../engine/publish.js';
 import { currentScope } from '../engine/scope.js';
@@ -10,6 +11,10 @@ import { ENTITY_NAMES, entitiesPath } from './entities.js';
 
 /** Puts one file at `key` under the destination; without a file, removes what is there. */
 async function store(destination: string, key: string, file: string | undefined): Promise<void> {
+  if (isRemote(destination)) {
+    const url = childUrl(destination, key.replaceAll(sep, '/'));
+    return withRemote(url, (remote, path) => (file ? remote.upload(file, path) : remote.remove(path)));
+  }
   const path = resolve(currentScope().directory ?? '.', destination, key);
   await (file ? publish(path, (draft) => copyFile(file, draft)) : rm(path, { force: true }));
 }
@@ -24,7 +29,8 @@ async function checksumFile(file: string): Promise<string> {
 
 /** Copies each entity file, and after it its `.sha256`. Returns how many there were. */
 export async function uploadEntities(root: string, destination: string): Promise<number> {
-  if (/^\w{2,}:\/\//.test(destination)) throw new ConfigError(`${destination} is not a folder`);
+  if (/^\w{2,}:\/\//.test(destination) && !isRemote(destination))
+    throw new ConfigError(`${destination} is not a folder, s3:// or sftp://`);
   let count = 0;
   try {
     for (const entity of ENTITY_NAMES) {
