@@ -2,6 +2,7 @@ import { crawl } from './catalog/step.js';
 import { packs } from './packs.js';
 import { changes } from './steps/changes.js';
 import { code } from './steps/code.js';
+import { derive } from './steps/derive.js';
 import { extract } from './steps/extract.js';
 import { fieldMap } from './steps/field-map.js';
 import { load } from './steps/load.js';
@@ -28,6 +29,7 @@ export const kinds = [
   mapping(packs),
   load,
   write,
+  derive,
   singerTap,
   singerTarget,
 ] as const;

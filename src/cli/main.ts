@@ -17,6 +17,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   discover: () => import('./commands/discover.js'),
   'drop-slot': () => import('./commands/drop-slot.js'),
   sql: () => import('./commands/sql.js'),
+  derive: () => import('./commands/derive.js'),
   map: () => import('./commands/map.js'),
   template: () => import('./commands/template.js'),
   crawl: () => import('./commands/crawl.js'),

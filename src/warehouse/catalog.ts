@@ -4,7 +4,7 @@ import { warn } from '../engine/scope.js';
 import type { Queryable } from '../engine/session.js';
 import { literal, literals } from '../engine/sql.js';
 import { suggest } from '../engine/words.js';
-import { mainOf, type TableName, type Transaction, tableLabel } from './warehouse.js';
+import { mainOf, type TableName, type Transaction, tableLabel, tableSql } from './warehouse.js';
 
 /** The record of the tables that have history or were cut from nested values, and of how they belong together. */
 
@@ -80,7 +80,8 @@ export class Family {
     const name =
       kind === 'history' ? fittedName(wish.name.replace(/(?<=.)__$/, ''), most - 2) : fittedName(wish.name, most);
     const table = { schema: fittedName(wish.schema, most), name };
-    const found = await Family.find(transaction, table);
+    let found = await Family.find(transaction, table);
+    if (kind === 'plain' && found && found.root.kind === 'history' && !found.root.key) found = await found.#discard();
     if (found?.root.kind === 'history' && kind !== 'history') {
       throw new ConfigError(`${tableLabel(table)} keeps history, which any other mode would destroy`, {
         hint: 'Load it with mode history, or load into another table.',
@@ -148,6 +149,20 @@ export class Family {
     await this.#transaction.run(
       `delete from rowsmith.managed_table where schema_name = ${literal(this.schema)} and root_name = ${literal(this.root.name)}`,
     );
+  }
+
+  async dropHistory(entry: Entry): Promise<void> {
+    if (this.#transaction.dialect === 'duckdb')
+      await this.#transaction.run(`drop view if exists ${tableSql(this.table(entry))}`);
+    await this.#transaction.run(`drop table if exists ${tableSql(this.storedIn(entry))}`);
+  }
+
+  /** Tables that were only required, and never loaded, hold nothing and make way for a plain one. */
+  async #discard(): Promise<Family | undefined> {
+    if (this.members.some(({ key }) => key)) return this;
+    for (const entry of [this.root, ...this.members]) await this.dropHistory(entry);
+    await this.forget();
+    return undefined;
   }
 
   async #presentNames(): Promise<Set<string>> {

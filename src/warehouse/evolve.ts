@@ -8,6 +8,7 @@ import { changesValue, convert, isFloat, isInteger, isNumeric, TEXT, typeLabel }
 import { counted } from '../engine/words.js';
 import type { Field } from '../transform/json/level.js';
 import { MOST_COLUMNS } from '../transform/json/shred.js';
+import { restoreAccess } from './access.js';
 import { recordsOf } from './catalog.js';
 import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } from './warehouse.js';
 
@@ -80,6 +81,7 @@ export async function evolveTable(
   } else {
     await createSchema(transaction, table.schema);
     await (create?.(definitions) ?? transaction.run(`create table ${tableSql(table)} (${definitions.join(', ')})`));
+    await restoreAccess(transaction, [table]);
   }
   await recordNames(transaction, table, placements, records);
 

@@ -33,7 +33,13 @@ export async function normalizedChildren(
 export async function entryFor(family: Family, child: ChildRows, column?: string): Promise<Entry> {
   const parent = (child.parentPath && family.memberAt({ column, path: child.parentPath })) ?? family.root;
   const source = { column, path: child.path };
-  return family.memberAt(source) ?? family.add(child.id, { kind: family.root.kind, parent: parent.name, source });
+  const known = family.memberAt(source);
+  // A table that external SQL has required is there before its first rows.
+  const required = family.members.find(
+    ({ name, key, kind }) => name === family.wishFor(child.id) && !key && kind !== 'view',
+  );
+  if (!known && required) return Object.assign(required, { parent: parent.name, source });
+  return known ?? family.add(child.id, { kind: family.root.kind, parent: parent.name, source });
 }
 
 export function refuseUnnormalized(family: Family, rows: Rows): void {

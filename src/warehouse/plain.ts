@@ -138,7 +138,7 @@ async function applyChildren(
   const merges = options.mode === 'merge' && !options.rebuilds && key.length > 0;
   const children = await normalizedChildren(transaction, rows, key, ['__place']);
   const keys = merges && family.members.length > 0 && (await transaction.stage(asStored(rows, [], [], key)));
-  for (const entry of family.members) {
+  for (const entry of family.members.filter(({ key }) => key)) {
     const target = tableSql(family.table(entry));
     if (keys) {
       const stored = (await transaction.columns(family.table(entry))) ?? [];

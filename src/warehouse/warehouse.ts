@@ -66,7 +66,9 @@ export interface Transaction extends Queryable {
   /** Whether changing a stored column's type would change any of its values. */
   wouldChange(table: TableName, column: Column, type: string): Promise<boolean>;
   /** Runs `work`, which drops a table and makes it again, and keeps users' views, grants and indexes. */
-  rebuilding(table: TableName, work: () => Promise<void>): Promise<void>;
+  rebuilding(table: TableName, work: () => Promise<void>, keepsIndexes?: boolean): Promise<void>;
+  /** Runs a user's statement, in which a name without a schema is in `schema`. */
+  runIn(schema: string, statement: string): Promise<void>;
   /** Creates the main table of a history. */
   createMain(current: TableName, definitions: readonly string[]): Promise<void>;
   /** Makes the current table show all the columns of the main one. */

@@ -36,7 +36,7 @@ function mappedLayout(targets: ReadonlyMap<string, string>): Layout {
 
 /** The record's key, for the tables that are cut from it. */
 export const rootFields = (key: readonly Field[]): Field[] =>
-  key.map(({ name, type, sql }) => ({ name: `__root__${name}`, type, sql }));
+  key.map(({ name, type, sql }) => ({ name: name === '__row' ? '__root__row' : `__root__${name}`, type, sql }));
 
 /** Puts each key column under its own name too, wherever the document has no such member. */
 function addKey(level: Level, key: readonly Field[]): void {

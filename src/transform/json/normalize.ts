@@ -28,8 +28,7 @@ function scalar(shape: Shape): Pick<Column, 'type' | 'numeric'> {
   return { type, numeric: shape.scalarKinds === 1 && shape.numbers !== undefined && type !== 'BIGINT' };
 }
 
-function normalLayout(written: NestingRules): Layout {
-  const rules = new Map(Object.entries(written).map(([path, rule]) => [path.replace(/^(\$\.)?/, '$$.'), rule]));
+function normalLayout(rules: ReadonlyMap<string, string>): Layout {
   return {
     clean: snakeName,
     scalar,
@@ -51,13 +50,24 @@ function normalLayout(written: NestingRules): Layout {
   };
 }
 
+/** A key may itself hold dots, so each member is tried as the start of the path. */
+function holdsPath(members: ReadonlyMap<string, Shape> | undefined, path: string): boolean {
+  const within = (shape: Shape | undefined, rest: string): boolean =>
+    shape !== undefined && (holdsPath(shape.members, rest) || within(shape.elements, rest));
+  return [...(members ?? [])].some(
+    ([key, shape]) => key === path || (path.startsWith(`${key}.`) && within(shape, path.slice(key.length + 1))),
+  );
+}
+
 /** Flattens rows that have the hidden columns `carried`. A column of nulls is left out, unless it is `wanted`. */
 export async function normalize(
   input: Relation,
-  rules: NestingRules,
+  written: NestingRules,
   { carried, reserved, wanted }: Record<'carried' | 'reserved' | 'wanted', readonly string[]>,
 ): Promise<Normalized> {
+  const rules = new Map(Object.entries(written).map(([path, rule]) => [path.replace(/^(\$\.)?/, '$$.'), rule]));
   const layout = normalLayout(rules);
+  const shapes = new Map<string, Shape>();
   const level = new Level(layout);
   const documents: string[] = [];
   for (const column of input.columns) {
@@ -69,9 +79,14 @@ export async function normalize(
       continue;
     }
     const shape = await shapeOf(engine, input.sql, column);
+    shapes.set(key, shape);
     const document = { sql: `__document_${documents.length}`, shape, isMarked: !shape.survivesParsing };
     documents.push(`${document.isMarked ? markNumbers(sql) : sql} as ${document.sql}`);
     level.add(document, { shape, path: [key], keys: [], guards: [] }, name);
+  }
+  // A part of the data may well lack a path, but in all of it that is more likely a slip.
+  for (const path of input.extent === 'snapshot' && input.rows ? rules.keys() : []) {
+    if (!holdsPath(shapes, path.slice(2))) warn(`normalize has a rule for ${path}, where no record has a nested value`);
   }
   const source = `select ${['*', ...documents].join(', ')} from (${input.sql})`;
   const { sql, columns } = level.select(source, carried, reserved);

@@ -4,9 +4,11 @@ import { withoutComments } from '../statements.js';
 import type { StatementResult, Warehouse } from '../warehouse.js';
 import { patternOf } from './command.js';
 import { MAPPING_COMMANDS } from './mappings.js';
+import { SETTING_COMMANDS } from './settings.js';
 import { TABLE_COMMANDS } from './tables.js';
+import { USER_COMMANDS } from './users.js';
 
-const COMMANDS = [...MAPPING_COMMANDS, ...TABLE_COMMANDS].map((command) => ({
+const COMMANDS = [...MAPPING_COMMANDS, ...TABLE_COMMANDS, ...USER_COMMANDS, ...SETTING_COMMANDS].map((command) => ({
   ...command,
   pattern: patternOf(command.form),
 }));

@@ -137,10 +137,7 @@ export const TABLE_COMMANDS: Command[] = [
           within([family.root, ...family.members].find(({ name }) => name === member.parent)));
       const doomed = [family.root, ...family.members].filter(within);
       for (const view of doomed.filter(({ kind }) => kind === 'view')) await dropViews(transaction, family, view);
-      for (const table of doomed.filter(({ kind }) => kind === 'history')) {
-        if (transaction.dialect === 'duckdb') await transaction.run(`drop view ${tableSql(family.table(table))}`);
-        await transaction.run(`drop table ${tableSql(family.storedIn(table))}`);
-      }
+      for (const table of doomed.filter(({ kind }) => kind === 'history')) await family.dropHistory(table);
       for (const record of ['table_update', 'batch'])
         await transaction.run(
           `delete from rowsmith.${record} where (${doomed.map((one) => recordsOf(family.table(one))).join(') or (')})`,

@@ -5,6 +5,7 @@ import { type Connection, countRows, hasRows } from '../../engine/session.js';
 import { ident, idents, literal } from '../../engine/sql.js';
 import { changesValue, convert, TEXT } from '../../engine/types.js';
 import { mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
+import { explainingDialect } from './compatibility.js';
 
 export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
   const columns = await connection.rows<Column>(`
@@ -74,5 +75,12 @@ export function transactionOn(connection: Connection): Transaction {
     },
     // An index would slow every load and block type changes; a scan of the key column alone is quick.
     indexKey: async () => {},
+    runIn: async (schema, statement) => {
+      // DuckDB has no index without a name, and a query here gains nothing from one.
+      if (/^create\s+index\s+on\b/i.test(statement)) return;
+      const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
+      await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
+      await explainingDialect(statement, () => connection.run(statement));
+    },
   };
 }

@@ -106,7 +106,7 @@ export async function childParts(
   for (const [{ entry, evolution }, { objects }] of shown)
     await showObjects(transaction, family, entry, objects, evolution.hasChanged);
   for (const entry of family.members) {
-    if (entry.kind === 'view' || parts.some((part) => part.entry === entry)) continue;
+    if (entry.kind === 'view' || !entry.key || parts.some((part) => part.entry === entry)) continue;
     parts.push(partOf(family, entry, origin, NO_ROWS, await evolveHistory(transaction, family, entry, NO_ROWS)));
   }
   return parts.map((part) => ({ ...part, ...provenanceOf(family, part.entry, rows, mappings) }));

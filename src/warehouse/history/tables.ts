@@ -34,7 +34,7 @@ export async function evolveHistory(
   const relation: Relation = { ...rows, key: [], extent: 'snapshot' };
   const evolution = await evolveTable(transaction, family.storedIn(entry), relation, { own: SYSTEM_COLUMNS, create });
   if (evolution.hasChanged) await transaction.showCurrent(current);
-  if (isNew) await restoreAccess(transaction, [current, family.storedIn(entry)]);
+  if (isNew) await restoreAccess(transaction, [current]);
   return evolution;
 }
 
