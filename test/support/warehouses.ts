@@ -14,14 +14,17 @@ export function warehouseAt(location?: string) {
   const home = folder();
   const url = location ?? home.path('warehouse.duckdb');
   const warnings: string[] = [];
-  let files = 0;
+  let [files, runs] = [0, 0];
   const file = (records, extension = 'jsonl') => {
     const name = `input-${++files}.${extension}`;
     home.write({ [name]: linesOf(records) });
     return name;
   };
   const run = async (steps, options = {}) => {
-    const record = await runPipeline({ name: 'test', steps }, { directory: home.path(), warehouse: url, ...options });
+    const record = await runPipeline(
+      { name: `test_${++runs}`, steps },
+      { directory: home.path(), warehouse: url, ...options },
+    );
     warnings.push(...Object.values(record.steps).flatMap((step) => step.warnings));
     return record;
   };

@@ -192,7 +192,7 @@ async function applyEvents(
       await applyToChildren(transaction, children, steps.table, main.key, unavailable);
     }
     if (!truncate) return;
-    for (const part of [main, ...children]) await closeAll(transaction, part, truncate.at);
+    await closeAll(transaction, main, children, truncate.at);
     after = truncate.place;
   }
 }

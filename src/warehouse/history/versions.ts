@@ -135,9 +135,27 @@ export async function writeFirstVersions(
   target.opened += opened;
 }
 
-export async function closeAll(transaction: Transaction, target: Target, at: string): Promise<void> {
-  target.closed += await transaction.run(`
-    update ${tableSql(target.main)}
-    set __end = greatest(cast(${literal(at)} as timestamptz), __start), __current = false
-    where __current and __origin = ${literal(target.origin)}`);
+/** Closes every open version. If the truncate is late, a child row closes when its record does. */
+export async function closeAll(
+  transaction: Transaction,
+  main: Target,
+  children: readonly Target[],
+  at: string,
+): Promise<void> {
+  const moment = `cast(${literal(at)} as timestamptz)`;
+  const isOpen = (table: string): string => `${table}.__current and ${table}.__origin = ${literal(main.origin)}`;
+  for (const target of [...children, main]) {
+    const sameKey = main.key.map(
+      ({ name }, index) =>
+        `cast(${ident('record', name)} as text) = cast(${ident('stored', target.key[index]?.name ?? name)} as text)`,
+    );
+    const close = (end: string): string =>
+      `update ${tableSql(target.main)} as stored set __end = greatest(${end}, stored.__start), __current = false`;
+    if (target !== main) {
+      target.closed += await transaction.run(`
+        ${close('record.__start')} from ${tableSql(main.main)} as record
+        where ${[isOpen('stored'), isOpen('record'), `record.__start > ${moment}`, ...sameKey].join(' and ')}`);
+    }
+    target.closed += await transaction.run(`${close(moment)} where ${isOpen('stored')}`);
+  }
 }
