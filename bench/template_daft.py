@@ -13,10 +13,12 @@ def struct(**fields):
 
 
 source, folder = sys.argv[1:]
-connection = lit("default/postgres/1700000000")
+# daft cannot put a literal in a struct, so these are first added as columns, as Atlan's transformer does.
+constants = {"connection": lit("default/postgres/1700000000"), "parent_type": lit("Table")}
+connection = col("connection")
 table = connection + "/" + col("table_catalog") + "/" + col("table_schema") + "/" + col("table_name")
 
-daft.read_json(source).select(
+daft.read_json(source).with_columns(constants).select(
     lit("Column").alias("typeName"),
     lit("ACTIVE").alias("status"),
     struct(
@@ -33,7 +35,7 @@ daft.read_json(source).select(
         precision=col("numeric_precision"),
         numericScale=col("numeric_scale"),
         defaultValue=col("column_default"),
-        table=struct(typeName=lit("Table"), uniqueAttributes=struct(qualifiedName=table)),
+        table=struct(typeName=col("parent_type"), uniqueAttributes=struct(qualifiedName=table)),
     ).alias("attributes"),
     struct(
         type_name=col("udt_name"), is_identity=col("is_identity"), is_generated=col("is_generated")

@@ -135,6 +135,11 @@ describe('mistakes', () => {
     ['columns: &c\n  a: *c', /holds itself/],
   ])('%j', (yaml, message) => expect(apply(yaml, [{ id: 1 }])).rejects.toThrow(message));
 
+  test('names made from an unset connection are reported', async () => {
+    const { warnings } = await runStep({ template: 'DATABASE' }, [[{ database_name: 'd' }]]);
+    expect(warnings[0]).toContain('connection_qualified_name is not set');
+  });
+
   test('what gives way is reported', async () => {
     const { rows, warnings } = await apply('columns:\n  a: 1\n  a.b: 2\n  a.b: tenant_id', [{ tenant_id: 'own' }]);
     expect(rows).toEqual([{ a: { b: 'default' } }]);

@@ -8,7 +8,7 @@ import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/o
 import { publish, removeAbandonedDrafts, whileFlushing } from '../../engine/publish.js';
 import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
-import { engine } from '../../engine/session.js';
+import { type Queryable, withConnection } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { isNested, TEXT } from '../../engine/types.js';
 import { isRemote, splitRemote, upload } from '../remote/remote.js';
@@ -27,6 +27,7 @@ export interface WriteOptions {
   anyOrder?: boolean;
 }
 
+const HOLDS_ROWS = /ORDER_BY|TOP_N|JOIN|CROSS_PRODUCT|GROUP_BY|AGGREGATE|(?<!STREAMING_)WINDOW|CTE|SAMPLE/;
 const FORMULA_START = /^[=+\-@\t\r]/;
 /** Types that Parquet would round. */
 const BEYOND_PARQUET = /HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE/;
@@ -53,9 +54,11 @@ export async function writeRelation(relation: Relation, path: string, options: W
       return 0;
     }
     const [sql, settings] = await COPIES[format](relation, options);
-    const rows = await engine.run(
-      `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${options.anyOrder ? ', preserve_order false' : ''}${gzip ? ', compression gzip' : ''})`,
-    );
+    const extras = `${options.anyOrder ? ', preserve_order false' : ''}${gzip ? ', compression gzip' : ''}`;
+    const rows = await withConnection(async (connection) => {
+      if (format !== 'parquet') await limitBacklog(connection, sql);
+      return connection.run(`copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${extras})`);
+    });
     checkRowCount(relation, rows);
     return rows;
   };
@@ -67,6 +70,15 @@ export async function writeRelation(relation: Relation, path: string, options: W
   const rows = await copyTo(draft);
   await (path === '-' ? pipeline(createReadStream(draft), process.stdout, { end: false }) : upload(draft, path));
   return rows;
+}
+
+/**
+ * Rows that wait for the disk may fill a quarter of the machine's memory. The setting that limits them also limits
+ * sorts and joins, so it is used only for a query that holds no rows of its own.
+ */
+async function limitBacklog(connection: Queryable, sql: string): Promise<void> {
+  const plan = JSON.stringify(await connection.rows(`explain (format json) ${sql}`));
+  if (!HOLDS_ROWS.test(plan)) await connection.run("set operator_memory_limit = '256MB'");
 }
 
 /** For each format, the query to copy and the settings to copy it with. */

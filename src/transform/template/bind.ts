@@ -87,7 +87,8 @@ class Names {
   readonly faults: ConfigError[] = [];
   readonly #values = new Map<string, Value | Skip>();
   readonly #byFolded = new Map<string, string>();
-  readonly #hidden = new Set<string>();
+  /** What to say the first time that a name is used. */
+  readonly #cautions = new Map<string, string>();
 
   constructor(template: Template, columns: readonly Column[], attributes: Attributes) {
     for (const name of template.optionalColumns) this.define(name, NULL);
@@ -100,7 +101,12 @@ class Names {
       });
     }
     for (const [name, value] of Object.entries(attributes)) {
-      if (columns.some((column) => column.name === name)) this.#hidden.add(name);
+      if (name === 'connection_qualified_name' && value === null) {
+        this.#cautions.set(name, `${name} is not set, so the names that are made from it are null`);
+      }
+      if (columns.some((column) => column.name === name)) {
+        this.#cautions.set(name, `the default attribute ${name} hides the input's column of that name`);
+      }
       this.define(name, value === null ? NULL : { sql: `(${literal(value)})`, reads: [], isAlwaysSet: true });
     }
   }
@@ -153,7 +159,8 @@ class Names {
   }
 
   #use(name: string): Value | Skip {
-    if (this.#hidden.delete(name)) warn(`the default attribute ${name} hides the input's column of that name`);
+    const caution = this.#cautions.get(name);
+    if (caution && this.#cautions.delete(name)) warn(caution);
     return this.#values.get(name) as Value | Skip;
   }
 }
