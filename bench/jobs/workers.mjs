@@ -21,7 +21,7 @@ async function start([program, ...args], cwd, readyWord) {
   return async () => child.kill() && (await exited);
 }
 
-export default async function workers({ rows = 6_400_000, defer }) {
+export default async function workers({ rows = 3_200_000, defer }) {
   const project = mkdtempSync(join(tmpdir(), 'rowsmith-bench-'));
   defer(() => rmSync(project, { recursive: true, force: true }));
   const perFile = Math.ceil(rows / FILES);
