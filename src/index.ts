@@ -2,6 +2,7 @@ import type { ReadOptions } from './connectors/files/options.js';
 import { readFiles } from './connectors/files/read.js';
 import { Frame as EngineFrame } from './engine/frame.js';
 import type { Row } from './engine/rows.js';
+import { currentScope } from './engine/scope.js';
 
 export type Frame<R extends object = Row> = EngineFrame<R>;
 
@@ -9,7 +10,7 @@ export type Frame<R extends object = Row> = EngineFrame<R>;
 export const Frame = Object.assign(EngineFrame, {
   /** Reads a path or glob, as the `read` step does. */
   fromFile: <R extends object = Row>(path: string, options?: ReadOptions): Frame<R> =>
-    new EngineFrame<R>(() => readFiles(path, options)),
+    new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });
 
 export type { JoinOptions } from './engine/combine.js';

@@ -95,7 +95,7 @@ export const crawl = stepKind({
   },
 });
 
-async function appOf(
+export async function appOf(
   { crawl: target, connection }: Options,
   site: StepSite,
 ): Promise<{ create(): Promise<SqlApp>; files: string[] }> {

@@ -13,7 +13,7 @@ import {
   refuseChanges,
 } from './relation.js';
 import { inBatches, type Row, type RowSource, readRows, writeRows } from './rows.js';
-import type { Scalar } from './scope.js';
+import { currentScope, type Scalar } from './scope.js';
 import { countRows, hasRows } from './session.js';
 import { parseQuery } from './syntax.js';
 import { declaredType } from './types.js';
@@ -191,6 +191,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
   mapBatches<Out extends object>(map: (rows: R[]) => MaybePromise<readonly Out[]>): Frame<Out> {
     return this.#then(async (relation) => {
       refuseChanges(relation, 'a function over rows');
+      currentScope().onRowsWanted?.();
       async function* batches(): AsyncGenerator<readonly Out[]> {
         for await (const rows of readRows(relation)) yield await map(rows as R[]);
       }
@@ -206,23 +207,28 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
   }
 
   async count(): Promise<number> {
-    const { rows, sql } = await this.relation();
+    const { rows, sql } = await this.#withRows();
     return rows ?? countRows(sql);
   }
 
   async isEmpty(): Promise<boolean> {
-    const { rows, sql } = await this.relation();
+    const { rows, sql } = await this.#withRows();
     return rows === undefined ? !(await hasRows(sql)) : rows === 0;
   }
 
   async toRows(): Promise<R[]> {
     const batches = [];
-    for await (const rows of readRows(await this.relation())) batches.push(rows as R[]);
+    for await (const rows of readRows(await this.#withRows())) batches.push(rows as R[]);
     return batches.flat();
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<R> {
-    for await (const rows of readRows(await this.relation())) yield* rows as R[];
+    for await (const rows of readRows(await this.#withRows())) yield* rows as R[];
+  }
+
+  #withRows(): Promise<Relation> {
+    currentScope().onRowsWanted?.();
+    return this.relation();
   }
 
   #then<Out extends object>(operation: (relation: Relation) => MaybePromise<Relation>): Frame<Out> {

@@ -12,6 +12,7 @@ import {
   type TableReference,
   tableReferences,
 } from './syntax.js';
+import { traceQuery } from './trace-query.js';
 
 /** A user's SELECT over relations. */
 
@@ -41,7 +42,11 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
   const extent = combinedExtent([...inputs.keys()], 'this query');
   const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${input.sql})`);
   const body = `select * from (\n${applyEdits(parsed, edits)}\n)`;
-  const described = await describe(ctes.length > 0 ? `with ${ctes.join(',\n')}\n${body}` : body);
+  const described = traced(
+    await describe(ctes.length > 0 ? `with ${ctes.join(',\n')}\n${body}` : body),
+    parsed,
+    lookup,
+  );
   if (!only || choice?.length !== described.columns.length) return { ...described, extent };
 
   const columns = described.columns.map((column, index) => {
@@ -55,6 +60,13 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
     const { type, select_list, from_table, cte_map, aggregate_handling, ...clauses } = tree;
     return Object.keys(clauses).length === 0 && !from_table?.sample && !choice?.includes(undefined);
   }
+}
+
+function traced(relation: Relation, { tree }: ParsedSql, lookup: TableLookup): Relation {
+  const outputs = traceQuery(tree, (path) => lookup(path)?.columns);
+  // DuckDB has the last word: if it sees other columns, nothing that was traced can be trusted.
+  if (outputs?.length !== relation.columns.length) return relation;
+  return { ...relation, columns: relation.columns.map((column, at) => ({ ...column, origins: outputs[at]?.origins })) };
 }
 
 function redirect(parsed: ParsedSql, { path, node }: TableReference, name: string): Edit {

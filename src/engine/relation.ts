@@ -12,6 +12,8 @@ export type Extent = 'snapshot' | 'delta' | 'changes';
 export interface Origin {
   source: string;
   column: string;
+  /** The keys that lead to the part of a struct or JSON value that is used. */
+  path?: readonly string[];
 }
 
 export interface Column {
@@ -22,6 +24,8 @@ export interface Column {
   origins?: readonly Origin[];
   /** For a struct that a step has built, the origins of each leaf, by its path below the column. */
   fields?: readonly { path: readonly string[]; origins: readonly Origin[] | undefined }[];
+  /** For a column cut from a record, the keys that lead to it, with arrays crossed. */
+  cutFrom?: readonly string[];
   /** The source's own name for it, where that collided with another and could not be used. */
   spelling?: string;
   /** Names that code may give it when it rebuilds rows, by which it gets its type and its part in the key back. */
@@ -165,7 +169,8 @@ export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefi
   const merged = new Map<string, Origin>();
   for (const column of columns) {
     if (!column?.origins) return undefined;
-    for (const origin of column.origins) merged.set(JSON.stringify([origin.source, origin.column]), origin);
+    for (const origin of column.origins)
+      merged.set(JSON.stringify([origin.source, origin.column, origin.path]), origin);
   }
   return [...merged.values()];
 }
@@ -175,6 +180,7 @@ export function rootedAt(source: string, relation: Relation): Relation {
   const columns = relation.columns.map(({ fields, ...column }) => ({
     ...column,
     origins: [{ source, column: column.name }],
+    ...(fields && { fields: fields.map(({ path }) => ({ path, origins: [{ source, column: column.name, path }] })) }),
   }));
   return { ...relation, columns };
 }

@@ -13,6 +13,8 @@ export interface Scope {
   readonly vars: Readonly<Record<string, Scalar>>;
   /** Where relative paths start; the working directory if unset. */
   readonly directory?: string;
+  /** Set while frames have columns but no rows, as in a plan. It is called, and throws, if code asks for rows. */
+  readonly onRowsWanted?: () => never;
 }
 
 type Cleanup = () => unknown;

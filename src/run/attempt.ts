@@ -9,6 +9,7 @@ import type { TaskResult } from './checkpoint.js';
 import { checkExpectations } from './expect.js';
 import { definitionOf, hashOf } from './fingerprint.js';
 import type { Job } from './job.js';
+import { isOutlined, outlineName, outlineOf } from './outline.js';
 import { type InputName, inputLabel, type Step, stepNamed } from './pipeline.js';
 import type { StepReport } from './record.js';
 import { isSeveral, mapOutput, type Output, type RunContext } from './step.js';
@@ -77,7 +78,16 @@ export class Attempt {
   }
 
   /** Runs a step's `expect` on its output, or on its input if it is a sink. */
-  checked(step: Step, output: Output): Promise<Output> {
+  async checked(step: Step, output: Output): Promise<Output> {
+    if (isOutlined(step)) {
+      const name = outlineName(step);
+      this.memories[name] = outlineOf(
+        output,
+        await this.job.fingerprints.of(step.name),
+        this.memories[name] ?? this.job.recall(name),
+        step,
+      );
+    }
     return mapOutput(output, async (relation) => {
       if (!step.expect) return relation;
       const stored = await materialize(relation);

@@ -3,6 +3,7 @@ import { ConfigError, DataError, type ErrorDetails } from '../engine/errors.js';
 import type { Relation } from '../engine/relation.js';
 import type { Scalar } from '../engine/scope.js';
 import { someOf } from '../engine/words.js';
+import type { TableForecast } from '../warehouse/forecast.js';
 import type { StagedLoad } from '../warehouse/load.js';
 import type { TableName, Warehouse } from '../warehouse/warehouse.js';
 
@@ -73,6 +74,8 @@ interface ActionBase {
 export interface Compute extends ActionBase {
   role: 'compute';
   lazy: boolean;
+  /** A plan may run it on inputs without rows, as it does a lazy step: it reads only local files and writes nothing. */
+  isHarmless?: boolean;
   /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
   parts?: Readonly<Record<string, Compute>>;
   run(inputs: Output[], context: RunContext): Promise<Output>;
@@ -134,6 +137,8 @@ export interface Delivery {
 export interface Load extends ActionBase {
   role: 'load';
   stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
+  /** The tables that it would fill, from an input without rows. `withRows` gives the same input whole, if it is at hand. */
+  forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
 }
 
 export type Action = Compute | Stream | Sink | Load;

@@ -59,6 +59,7 @@ export const code = stepKind({
       ...base,
       role: 'compute',
       lazy: false,
+      isHarmless: block.rowsmithRole === 'transformer' && work.length > 0,
       run(inputs, context) {
         const relations = inputs.map(single);
         return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations));

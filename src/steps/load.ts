@@ -53,6 +53,14 @@ export const load = stepKind({
       role: 'load',
       inputs: ONE_INPUT,
       writes: target,
+      async forecast(input, withRows) {
+        const { forecastLoad } = await import('../warehouse/forecast.js');
+        const whole = options.normalize && (await withRows());
+        const tables = [];
+        for (const [output, relation] of entriesOf(whole || input))
+          tables.push(...(await forecastLoad(relation, tableFor(target, output, relation), options, Boolean(whole))));
+        return tables;
+      },
       async stage([input], context) {
         const outputs = entriesOf(input);
         if (target.name && outputs.length > 1) {

@@ -25,7 +25,7 @@ export interface StagedLoad {
   apply(transaction: Transaction): Promise<TableReport[]>;
 }
 
-function chooseMode({ extent, key, columns }: Relation, options: LoadOptions, table: string): LoadMode {
+export function chooseMode({ extent, key, columns }: Relation, options: LoadOptions, table: string): LoadMode {
   const hasKey = (options.key ?? key).length > 0;
   const usual = { snapshot: 'replace', delta: hasKey ? 'merge' : 'append', changes: 'history' } as const;
   const mode = options.mode ?? usual[extent];

@@ -19,7 +19,7 @@ export function keyFields(placements: readonly Placement[], key: readonly string
 
 /** The rows of each array of normalized rows, parents first. */
 export async function normalizedChildren(
-  { scratch }: Transaction,
+  { scratch }: Pick<Transaction, 'scratch'>,
   { nested, sql }: Rows,
   key: readonly Field[],
   carried: readonly string[],

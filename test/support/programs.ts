@@ -11,6 +11,7 @@ export const PROGRAMS = {
   temporal: { name: 'temporal', conda: 'temporalio-cli' },
   seaweed: { name: 'weed', conda: 'seaweedfs' },
   rclone: { name: 'rclone', conda: 'rclone' },
+  chromium: { name: 'chromium', apt: ['chromium'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
 } satisfies Record<string, Program>;
 

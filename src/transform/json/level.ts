@@ -132,13 +132,20 @@ export class Level {
   /** Takes scalars that are already out of their document. */
   addText(text: string, isMarked: boolean, { shape, path }: Spot, name: string): void {
     const sql = isMarked ? unmarkScalar(text) : text;
-    this.fields.push({ name, spelling: spellingOf(path), ...this.#layout.scalar(shape), spelled: true, sql });
+    this.fields.push({
+      name,
+      spelling: spellingOf(path),
+      cutFrom: path,
+      ...this.#layout.scalar(shape),
+      spelled: true,
+      sql,
+    });
   }
 
   addJson(document: Document, spot: Spot, name: string): void {
     const json = `nullif(cast(json_extract(${document.sql}, ${literal(locator(spot.keys))}) as varchar), 'null')`;
     const sql = when(spot.guards, `cast(${document.isMarked ? unmarkJson(json) : json} as json)`);
-    this.fields.push({ name, spelling: spellingOf(spot.path), type: 'JSON', sql });
+    this.fields.push({ name, spelling: spellingOf(spot.path), cutFrom: spot.path, type: 'JSON', sql });
   }
 
   /** The query of this level's rows, with the `carried` items, the fields under distinct names, and the arrays. */

@@ -1,0 +1,77 @@
+import { Command, Option } from 'commander';
+import { kinds } from '../../builtins.js';
+import { loadProject } from '../../project/load.js';
+import { forecastPipeline } from '../../run/forecast.js';
+import { type Direction, Lineage, type LineageNode } from '../../run/lineage.js';
+import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
+import { print, printable, printJson, sayWarning } from '../terminal.js';
+
+interface LineageFlags extends ProjectFlags {
+  project?: string;
+  downstream?: boolean;
+  format: 'tree' | 'json' | 'mermaid';
+}
+
+const ENDS = { source: 'source', constant: 'reads no column', unknown: 'unknown', repeated: 'see above' };
+
+const nameOf = ({ source, column }: LineageNode): string => (column === undefined ? source : `${source}.${column}`);
+const pathOf = ({ path }: LineageNode): string | undefined => path && ['$', ...path].join('.');
+
+function treeLines(node: LineageNode, branch = '', trunk = ''): string[] {
+  const label = [nameOf(node), pathOf(node), node.end && `(${ENDS[node.end]})`].filter(Boolean).join(' ');
+  return [
+    branch + label,
+    ...node.next.flatMap((next, index) =>
+      index === node.next.length - 1
+        ? treeLines(next, `${trunk}└─ `, `${trunk}   `)
+        : treeLines(next, `${trunk}├─ `, `${trunk}│  `),
+    ),
+  ];
+}
+
+/** Arrows follow the data. Names are written as entities wherever Mermaid could read them as its own syntax. */
+function mermaidLines(roots: readonly LineageNode[], direction: Direction): string[] {
+  const quoted = (text: string): string =>
+    `"${text.replace(/[^\p{L}\p{N} ._()-]/gu, (mark) => `#${mark.codePointAt(0)};`)}"`;
+  const ids = new Map<string, string>();
+  const lines = new Set(['flowchart LR']);
+  const visit = (node: LineageNode): string => {
+    const name = nameOf(node);
+    if (!ids.has(name)) {
+      ids.set(name, `n${ids.size}`);
+      lines.add(`  ${ids.get(name)}[${quoted(node.end === 'unknown' ? `${name} (unknown)` : name)}]`);
+    }
+    for (const next of node.next) {
+      const ends = [ids.get(name), visit(next)];
+      const [from, to] = direction === 'upstream' ? ends.reverse() : ends;
+      const arrow = direction === 'downstream' && next.end === 'unknown' ? '-.->' : '-->';
+      lines.add(`  ${from} ${arrow}${next.path ? `|${quoted(`${pathOf(next)}`)}|` : ''} ${to}`);
+    }
+    return ids.get(name) as string;
+  };
+  roots.forEach(visit);
+  return [...lines];
+}
+
+export const command = withEngineFlags(new Command('lineage'))
+  .description('show where columns come from, or where they go')
+  .argument('<step[.column]>', 'a step, an output or a loaded table, and one of its columns if you like')
+  .option('--downstream', 'follow it to the columns that are made from it')
+  .addOption(new Option('--format <format>', 'how to print it').choices(['tree', 'json', 'mermaid']).default('tree'))
+  .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (target: string, flags: LineageFlags) => {
+    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const forecast = await forecastPipeline(pipeline);
+    for (const { name, error, note, outputs } of forecast.steps) {
+      const reason = error?.message ?? (outputs.length === 0 && note);
+      if (reason) sayWarning(`${name} cannot be traced: ${reason}`);
+    }
+    const direction = flags.downstream ? 'downstream' : 'upstream';
+    const roots = new Lineage(forecast).trace(target, direction);
+    if (flags.format === 'json') return printJson(roots);
+    const lines = flags.format === 'tree' ? roots.flatMap((root) => treeLines(root)) : mermaidLines(roots, direction);
+    await print(`${printable(lines.join('\n'))}\n`);
+  });

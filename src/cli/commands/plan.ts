@@ -1,0 +1,84 @@
+import { Command } from 'commander';
+import { kinds } from '../../builtins.js';
+import { typeLabel } from '../../engine/types.js';
+import { counted } from '../../engine/words.js';
+import { loadProject } from '../../project/load.js';
+import { type Forecast, forecastPipeline, type PlannedStep } from '../../run/forecast.js';
+import type { Selection } from '../../run/select.js';
+import type { TableChange } from '../../warehouse/forecast.js';
+import { type ProjectFlags, repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
+import { formatFailure } from '../summary.js';
+import { paint, print, printable, printJson, say, sayWarning } from '../terminal.js';
+
+interface PlanFlags extends ProjectFlags, Selection {
+  sql?: boolean;
+  json?: boolean;
+  strict?: boolean;
+}
+
+const EFFECTS: Record<TableChange['effect'], string> = {
+  create: 'create',
+  replace: 'replace',
+  append: 'append to',
+  merge: 'merge into',
+  history: 'add versions to',
+};
+
+const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+
+function stepLines({ name, kind, role, outputs, note, sql, error }: PlannedStep): string[] {
+  // A sink or a load mostly repeats its input.
+  const shown = role === 'sink' ? [] : outputs;
+  const columns = shown.map(({ id, columns: all }) => {
+    const listed = all.flatMap(({ name: column, type }) => (type ? `${column} ${type}` : []));
+    return `${id === name ? '' : `${id}: `}${listed.join(', ') || 'no columns'}`;
+  });
+  const remark = error ? 'cannot run' : note && (outputs.length > 0 ? note : `columns unknown: ${note}`);
+  const statement = sql?.split('\n').flatMap((line) => (line.trim() ? `| ${line}` : [])) ?? [];
+  return [`${name} (${kind})`, ...indented([...columns, ...(remark ? [`(${remark})`] : []), ...statement])];
+}
+
+function tableLines({ table, effect, added, widened, hasUnseenChildren }: TableChange): string[] {
+  return [
+    `${EFFECTS[effect]} ${table}${hasUnseenChildren ? ', and the tables cut from its JSON' : ''}`,
+    ...indented(added.map((column) => `add ${column}`)),
+    ...indented(widened.map(({ column, from, to }) => `widen ${column} from ${typeLabel(from)} to ${typeLabel(to)}`)),
+  ];
+}
+
+function planLines({ pipeline, tasks, steps }: Forecast): string[] {
+  const byName = new Map(steps.map((step) => [step.name, step]));
+  const tables = steps.flatMap((step) => step.tables.flatMap(tableLines));
+  return [
+    `${pipeline}: ${counted(steps.length, 'step')} in ${counted(tasks.length, 'task')}`,
+    ...tasks.flatMap((task) => [
+      '',
+      `task ${task.name}${task.needs.length > 0 ? `, after ${task.needs.join(', ')}` : ''}`,
+      ...indented(task.steps.flatMap((name) => stepLines(byName.get(name) as PlannedStep))),
+    ]),
+    ...(tables.length > 0 ? ['', 'tables', ...indented(tables)] : []),
+  ];
+}
+
+export const command = withEngineFlags(new Command('plan'))
+  .description('check a project and show what a run would do, without writing anything')
+  .argument('[project]', 'its folder or file (default: this folder)')
+  .option('-s, --select <steps>', 'as for run', repeated)
+  .option('--exclude <steps>', 'as for run', repeated)
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .option('--sql', 'show the statement of each step that compiles to one')
+  .option('--strict', 'fail on any warning')
+  .option('--json', 'print the plan as JSON')
+  .action(async (project: string | undefined, flags: PlanFlags) => {
+    const pipeline = await loadProject(project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const forecast = await forecastPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
+    for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
+    await (flags.json ? printJson(forecast) : print(`${printable(planLines(forecast).join('\n'))}\n`));
+    for (const { name, warnings, error } of forecast.steps) {
+      for (const warning of warnings) sayWarning(`${name}: ${warning}`);
+      if (error) say(`${paint('red', 'error:')} step "${name}": ${formatFailure(error)}`);
+      if (error || (flags.strict && warnings.length > 0))
+        process.exitCode = Math.max(Number(process.exitCode ?? 0), error?.exitCode ?? 1);
+    }
+  });

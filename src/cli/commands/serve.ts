@@ -1,0 +1,28 @@
+import { once } from 'node:events';
+import { Command, InvalidArgumentError } from 'commander';
+import { currentScope } from '../../engine/scope.js';
+import { startServer } from '../../server/server.js';
+import { type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
+import { say } from '../terminal.js';
+
+function portNumber(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
+  return Number(text);
+}
+
+export const command = withEngineFlags(new Command('serve'))
+  .description('open a project in the browser: its graph, runs, rows and lineage')
+  .argument('[project]', 'its folder or file (default: this folder)')
+  .option('--port <n>', 'the port, or 0 for any free one', portNumber, 8000)
+  .option('--host <address>', 'any but a loopback address needs ROWSMITH_TOKEN', '127.0.0.1')
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (project: string | undefined, flags: ProjectFlags & { port: number; host: string }) => {
+    const { port, host, var: vars, warehouse } = flags;
+    const token = process.env.ROWSMITH_TOKEN || undefined;
+    const server = await startServer({ project, port, host, token, vars, warehouse });
+    say(`serving ${server.url}${token ? '/#token=YOUR_TOKEN' : ''}; stop with Ctrl-C`);
+    const { signal } = currentScope();
+    if (!signal.aborted) await once(signal, 'abort');
+    await server.close();
+  });

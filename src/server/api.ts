@@ -1,0 +1,97 @@
+import { createReadStream, existsSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { Hono } from 'hono';
+import { z } from 'zod';
+import { jsonLinesSql } from '../engine/json/output.js';
+import { ExactNumber, parseJson, stringifyJson } from '../engine/json/text.js';
+import { namesOf } from '../engine/relation.js';
+import { readTexts } from '../engine/rows.js';
+import { forecastPipeline } from '../run/forecast.js';
+import { Lineage } from '../run/lineage.js';
+import { previewStep } from '../run/preview.js';
+import type { RunRecord } from '../run/record.js';
+import { entriesOf } from '../run/step.js';
+import { layOut } from './layout.js';
+import type { Workspace } from './workspace.js';
+
+/** What the page asks for. It is not a public interface. */
+
+const MOST_RUNS = 30;
+const MOST_ROWS = 50;
+const MOST_REJECTS = 200;
+const LONGEST_CELL = 2000;
+
+const runRequest = z.object({ select: z.array(z.string()).optional() });
+
+/** Cells travel as text, since a browser would round a long number. */
+function cellsOf(line: string, columns: readonly string[]): (string | null)[] {
+  const row = parseJson(line, (number) => new ExactNumber(number)) as Record<string, unknown>;
+  return columns.map((name) => {
+    const value = row[name] ?? null;
+    const text = value === null || typeof value === 'string' ? value : stringifyJson(value);
+    return text && text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
+  });
+}
+
+async function firstLines(path: string, most: number): Promise<string[]> {
+  if (!existsSync(path)) return [];
+  const input = createReadStream(path);
+  const lines: string[] = [];
+  for await (const line of createInterface({ input })) if (lines.push(line) === most) break;
+  input.destroy();
+  return lines;
+}
+
+export function apiRoutes(workspace: Workspace): Hono {
+  const api = new Hono();
+  // That of the graph that was last drawn, so that a click need not bind the project again.
+  let lineage: Lineage | undefined;
+
+  api.get('/project', async (c) => {
+    const forecast = await forecastPipeline(await workspace.pipeline());
+    lineage = new Lineage(forecast);
+    return c.json({ ...forecast, layout: layOut(forecast.steps) });
+  });
+
+  api.get('/lineage', async (c) => {
+    lineage ??= new Lineage(await forecastPipeline(await workspace.pipeline()));
+    const target = c.req.query('column') ?? '';
+    return c.json({ upstream: lineage.trace(target, 'upstream'), downstream: lineage.trace(target, 'downstream') });
+  });
+
+  api.get('/rows', async (c) => {
+    const { step = '', output } = c.req.query();
+    const pipeline = await workspace.pipeline();
+    const isSink = pipeline.steps.get(step)?.action.role === 'sink';
+    const outputs = entriesOf(await previewStep(pipeline, { step, output: isSink ? undefined : output }));
+    const [, relation] = outputs.find(([name]) => name === output) ?? outputs[0] ?? [];
+    const columns = namesOf(relation?.columns ?? []);
+    const rows: (string | null)[][] = [];
+    if (relation && columns.length > 0) {
+      for await (const lines of readTexts(await jsonLinesSql(`select * from (${relation.sql}) limit ${MOST_ROWS}`)))
+        rows.push(...lines.map((line) => cellsOf(line, columns)));
+    }
+    return c.json({ columns, rows });
+  });
+
+  api.get('/runs', (c) => {
+    const runs: Omit<RunRecord, 'source' | 'settings' | 'process'>[] = [];
+    for (const { source, settings, process, ...run } of workspace.store.records())
+      if (runs.push(run) === MOST_RUNS) break;
+    return c.json(runs);
+  });
+
+  api.get('/runs/:id/rejects', async (c) => {
+    const folder = workspace.store.folder(workspace.run(c.req.param('id')).id);
+    const lines = await firstLines(folder.rejectsPath(c.req.query('step') ?? ''), MOST_REJECTS);
+    return c.json(lines.map((line) => JSON.parse(line)));
+  });
+
+  api.post('/runs', async (c) => {
+    const settings = runRequest.parse(await c.req.json());
+    return c.json({ id: (await workspace.start(await workspace.pipeline(), settings)).id }, 202);
+  });
+
+  api.post('/runs/:id/retry', async (c) => c.json({ id: (await workspace.retry(c.req.param('id'))).id }, 202));
+  return api;
+}

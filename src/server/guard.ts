@@ -1,0 +1,31 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { MiddlewareHandler } from 'hono';
+
+const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i;
+
+export const isLoopback = (host: string): boolean => LOOPBACK.test(host);
+
+const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+/**
+ * Keeps other sites' pages out. Without a token, a Host that is not loopback can only be a name that somebody has
+ * pointed here; with one, any name may be used, since such a page would not have it.
+ */
+export function sameSiteOnly(hasToken: boolean): MiddlewareHandler {
+  return async (c, next) => {
+    const host = c.req.header('host') ?? '';
+    const origin = c.req.header('origin');
+    if (!hasToken && !isLoopback(host.replace(/:\d+$/, ''))) return c.json({ detail: 'this Host is not served' }, 403);
+    const isFetchedFromElsewhere = /site$/.test(c.req.header('sec-fetch-site') ?? '') && c.req.path !== '/';
+    if (isFetchedFromElsewhere || (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host))
+      return c.json({ detail: 'requests from other sites are refused' }, 403);
+    return next();
+  };
+}
+
+export function needsToken(token: string): MiddlewareHandler {
+  return async (c, next) => {
+    if (timingSafeEqual(digest(c.req.header('authorization') ?? ''), digest(`Bearer ${token}`))) return next();
+    return c.json({ detail: 'the token is missing or wrong', hint: 'Open the page as /#token=YOUR_TOKEN.' }, 401);
+  };
+}
