@@ -65,7 +65,10 @@ describe('through SQL', () => {
 describe('through each kind of step', () => {
   const template = "columns:\n  attributes:\n    name: {source_query: x}\n    size: {source_query: 'y * 2'}\n";
   const mapping = stringify({ mappings: { E: { source_files: ['b.csv'], field_map: { Z: 'z' } } } });
-  const event = { key: { id: 1 }, value: { op: 'c', after: { id: 1 }, source: { schema: 'app', table: 't', ts_ms: 1 } } };
+  const event = {
+    key: { id: 1 },
+    value: { op: 'c', after: { id: 1 }, source: { schema: 'app', table: 't', ts_ms: 1 } },
+  };
   const history = '__id= __start= __end= __current= __origin=';
   const cases = [
     ['read', { s: { read: 'b.csv', columns: { id: 'text' } } }, {}, 'id=s.id z=s.z'],
@@ -75,13 +78,15 @@ describe('through each kind of step', () => {
       'template',
       { t: { template: 't.yaml', from: 'a' }, s: { sql: 'select attributes.size, attributes as whole from t' } },
       { 't.yaml': template },
-      'size=a.y whole=a.x+a.y',
+      'size=a.y whole=a.x+a.y whole.name=a.x whole.size=a.y',
     ],
     ['mapping', { m: { mapping: 'm.yaml', input: '.' }, s: { sql: 'from m.E' } }, { 'm.yaml': mapping }, 'Z=b.csv.z'],
     [
       'code',
       { s: { code: 's.ts', from: ['a', 'b'] } },
-      { 's.ts': code("(a, b) => a.join(b, { on: 'id' }).withColumn('n', 'x || z').rename({ y: 'w' }).select('n', 'w')") },
+      {
+        's.ts': code("(a, b) => a.join(b, { on: 'id' }).withColumn('n', 'x || z').rename({ y: 'w' }).select('n', 'w')"),
+      },
       'n=a.x+b.z w=a.y',
     ],
     ['code', { s: { code: 's.ts', from: 'b' } }, { 's.ts': code('(b) => b.mapRows(() => ({ n: 1 }))') }, '*=?'],
@@ -102,7 +107,9 @@ describe('through each kind of step', () => {
     ['crawl', { s: { crawl: 'gone.duckdb' } }, {}, '*=?'],
     ['derive', { s: { derive: 'sql', schema: 'r' } }, { 'sql/t.sql': 'select 1', 'sql/runlist.txt': 't.sql' }, '*=?'],
   ];
-  test.each(cases)('%s: %j', async (_, steps, files, wanted) => expect(await endsOf(projectOf(steps, files))).toBe(wanted));
+  test.each(cases)('%s: %j', async (_, steps, files, wanted) =>
+    expect(await endsOf(projectOf(steps, files))).toBe(wanted),
+  );
 
   test('no kind lacks a case', () => {
     const covered = new Set([...cases.map(([kind]) => kind.replaceAll('_', '')), 'sql']);
@@ -111,7 +118,10 @@ describe('through each kind of step', () => {
 
   test("what a plan cannot run has the last run's columns", async () => {
     const steps = { l: { code: 'l.ts' }, m: { code: 'm.ts', from: 'b' }, s: { sql: 'select n, w from l, m' } };
-    const files = { 'l.ts': code('() => [{ n: 1 }]', 'loader'), 'm.ts': code('(b) => b.mapRows(({ z }) => ({ w: z }))') };
+    const files = {
+      'l.ts': code('() => [{ n: 1 }]', 'loader'),
+      'm.ts': code('(b) => b.mapRows(({ z }) => ({ w: z }))'),
+    };
     const project = projectOf(steps, files);
     await runPipeline(project.path());
     expect(await endsOf(project)).toBe('n=l.n w=?');
@@ -135,7 +145,9 @@ describe('the commands', () => {
     await runPipeline(project.path());
     project.write({ 'a.csv': 'id,x,y\n1,p,two\n' });
     const widened = [{ column: 'y', from: 'BIGINT', to: 'VARCHAR' }];
-    expect((await planOf(project)).steps.flatMap(({ tables }) => tables)).toMatchObject([{ effect: 'replace', widened }]);
+    expect((await planOf(project)).steps.flatMap(({ tables }) => tables)).toMatchObject([
+      { effect: 'replace', widened },
+    ]);
   });
 
   test('plan reports every step that cannot bind', async () => {
@@ -147,7 +159,9 @@ describe('the commands', () => {
 
   test('lineage prints a tree or Mermaid, either way', async () => {
     const project = projectOf(steps);
-    expect((await project.ok('lineage', 'keep.w')).stdout).toBe('m.t.w\n└─ j.w\n   ├─ a.x (source)\n   └─ b.z (source)\n');
+    expect((await project.ok('lineage', 'keep.w')).stdout).toBe(
+      'm.t.w\n└─ j.w\n   ├─ a.x (source)\n   └─ b.z (source)\n',
+    );
     const { stdout } = await project.ok('lineage', 'b.z', '--downstream', '--format', 'mermaid');
     expect(stdout.match(/".*"|n\d --> n\d/g).sort()).toEqual(
       ['"b.z"', '"j.w"', '"m.t.w"', '"out.w"', 'n0 --> n1', 'n1 --> n2', 'n1 --> n3'].sort(),

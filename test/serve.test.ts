@@ -8,7 +8,14 @@ import { PROGRAMS } from './support/programs.js';
 import { findProgram } from './support/servers.js';
 
 const executablePath = findProgram(PROGRAMS.chromium, 'the page');
-const OFFLINE = ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
+const OFFLINE = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+];
 const MARKUP = '<img src=x onerror=alert(1)>';
 const TOKEN = 'a-token-for-this-test';
 
@@ -34,7 +41,11 @@ async function served(files, options = {}) {
   const server = await startServer({ project: project.path(), host: '127.0.0.1', port: 0, ...options });
   onTestFinished(() => server.close());
   const call = async (path, body, headers = {}) => {
-    const response = await fetch(server.url + path, { method: body ? 'POST' : 'GET', body: JSON.stringify(body), headers });
+    const response = await fetch(server.url + path, {
+      method: body ? 'POST' : 'GET',
+      body: JSON.stringify(body),
+      headers,
+    });
     return { status: response.status, ...(await response.json()) };
   };
   return { ...project, ...server, call };
@@ -86,7 +97,9 @@ test.skipIf(!executablePath)('the page runs, retries, follows a column and opens
 test('other hosts, sites and tokens are refused', async () => {
   const { call, url } = await served(PROJECT);
   const statusFor = (host) =>
-    new Promise((resolve) => get(`${url}/api/runs`, { headers: { host } }, (answer) => resolve(answer.resume().statusCode)));
+    new Promise((resolve) =>
+      get(`${url}/api/runs`, { headers: { host } }, (answer) => resolve(answer.resume().statusCode)),
+    );
   expect([await statusFor('localhost:1'), await statusFor('127.0.0.1.other.example')]).toEqual([200, 403]);
   expect((await call('/api/runs', {}, { origin: 'http://other.example' })).status).toBe(403);
   expect((await call('/api/rows?step=people', undefined, { 'sec-fetch-site': 'cross-site' })).status).toBe(403);
@@ -114,8 +127,14 @@ test("SqlApp's routes check, list and crawl a database", async () => {
   expect(await call('auth', { credentials })).toMatchObject({ status: 200, data: { status: 'success' } });
   expect(await call('auth', { database: project.path('gone') })).toMatchObject({ status: 401, success: false });
   expect(await call('auth', { credentials: 5 })).toMatchObject({ status: 422, success: false });
-  expect(await call('check', { credentials })).toMatchObject({ data: { tablesCheck: { success: true } }, preflight: { status: 'ready' } });
-  expect((await call('metadata', { credentials })).data).toContainEqual({ TABLE_CATALOG: 'shop', TABLE_SCHEMA: 'sales' });
+  expect(await call('check', { credentials })).toMatchObject({
+    data: { tablesCheck: { success: true } },
+    preflight: { status: 'ready' },
+  });
+  expect((await call('metadata', { credentials })).data).toContainEqual({
+    TABLE_CATALOG: 'shop',
+    TABLE_SCHEMA: 'sales',
+  });
 
   const { data } = await call('start', { include_filter: { '^shop$': ['^sales$'] }, output_path: project.path('no') });
   await until(async () => (await call(`status/${data.workflow_id}/${data.run_id}`)).data.status === 'COMPLETED');

@@ -5,6 +5,7 @@ import { z } from 'zod';
 import { ExtractionInput } from '../catalog/contracts.js';
 import { Handler, type HandlerInput } from '../catalog/handler.js';
 import { appOf, crawl } from '../catalog/step.js';
+import { adjustScope } from '../engine/scope.js';
 import { ModuleLoader } from '../project/modules.js';
 import type { Pipeline, Step } from '../run/pipeline.js';
 import type { RunRecord } from '../run/record.js';
@@ -66,7 +67,9 @@ export function workflowRoutes(workspace: Workspace): Hono {
   const routes = new Hono();
   const handler = async (): Promise<Handler> => {
     const { options, site } = crawlOf(await workspace.pipeline());
-    return new Handler({ app: await (await appOf(options, site)).create() });
+    return new Handler({
+      app: await adjustScope({ directory: site.directory }, async () => (await appOf(options, site)).create()),
+    });
   };
 
   routes.post('/auth', async (c) => {

@@ -55,7 +55,7 @@ export async function forecastLoad(
   const pointers =
     rows.key.length > 0 ? rows.key : rows.columns.filter(({ name }) => name === 'id').map(({ name }) => name);
   const fields = pointers.map((name) => ({ ...columnFor(rows, name), sql: ident(name) }));
-  const keep = async (sql: string): Promise<string> => `select * from ${(await scratchTable(sql)).table}`;
+  const keep = async (sql: string): Promise<string> => (await scratchTable(sql)).table;
   const children = await normalizedChildren({ scratch: { ...engine, keep } }, rows, fields, ['__place']);
   const traced = (column: Column): Column => {
     const [first, ...path] = column.cutFrom ?? [];
