@@ -1,8 +1,7 @@
 , key_columns as (
+  -- Three names are too long for an index, without which the joins below take quadratic time. So they are hashed.
   select
-    cast(k.table_schema as binary(256)) as schema_key,
-    cast(k.table_name as binary(256)) as table_key,
-    cast(lower(k.column_name) as binary(256)) as column_key,
+    cast(unhex(sha2(concat_ws(char(0), k.table_schema, k.table_name, lower(k.column_name)), 256)) as binary(32)) as column_key,
     k.constraint_name as constraint_name,
     concat(k.referenced_table_schema, '.', k.referenced_table_name, '(', k.referenced_column_name, ')') as target,
     target.table_schema as referenced_schema,
@@ -15,15 +14,15 @@
 ),
 key_roles as (
   select
-    schema_key, table_key, column_key,
+    column_key,
     max(constraint_name = 'PRIMARY') as is_primary,
     group_concat(target order by constraint_name separator ', ') as targets,
     min(if(referenced_table is null, null, constraint_name)) as first_key
   from key_columns
-  group by schema_key, table_key, column_key
+  group by column_key
 ),
 foreign_keys as (
-  select distinct schema_key, table_key, column_key, constraint_name, referenced_schema, referenced_table, referenced_column
+  select distinct column_key, constraint_name, referenced_schema, referenced_table, referenced_column
   from key_columns
   where referenced_table is not null
 )
@@ -50,7 +49,6 @@ from information_schema.columns c
 straight_join relations r
   on r.schema_key = cast(c.table_schema as binary(256)) and r.table_key = cast(c.table_name as binary(256))
 left join key_roles k
-  on k.schema_key = r.schema_key and k.table_key = r.table_key and k.column_key = cast(lower(c.column_name) as binary(256))
-left join foreign_keys f
-  on f.schema_key = k.schema_key and f.table_key = k.table_key and f.column_key = k.column_key and f.constraint_name = k.first_key
+  on k.column_key = cast(unhex(sha2(concat_ws(char(0), c.table_schema, c.table_name, lower(c.column_name)), 256)) as binary(32))
+left join foreign_keys f on f.column_key = k.column_key and f.constraint_name = k.first_key
 order by r.schema_key, r.table_key, c.ordinal_position
