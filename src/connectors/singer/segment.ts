@@ -64,7 +64,6 @@ export class Segment {
     });
     const columns = found.columns.map((column) => ({
       ...column,
-      numeric: promised.get(column.spelling ?? column.name) === 'DECIMAL' || undefined,
       type: settledType(promised.get(column.spelling ?? column.name), column),
     }));
     return { ...found, sql: selectAs(found, columns), columns };

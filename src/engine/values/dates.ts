@@ -38,7 +38,7 @@ export function formatPattern(format: string, padded = /%[md]%|%[Yy]%/.test(form
   const variants = CALENDAR.map(({ days, months, leap }) => {
     const fields: Record<string, string | undefined> = {
       ...CLOCK_FIELDS,
-      '%Y': leap ? `\\d\\d${LEAP}|${LEAP}00` : '(?!0000)\\d{4}',
+      '%Y': leap ? `\\d\\d${LEAP}|${LEAP}00` : '[1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9]',
       '%y': leap ? `${LEAP}|00` : '\\d\\d',
       '%m': months.map((month) => (month < 10 ? `0?${month}` : month)).join('|'),
       '%b': months.map(monthName).join('|'),
