@@ -15,7 +15,7 @@ export interface Layout {
   edges: { from: string; to: string; points: Point[] }[];
 }
 
-const BOX = { width: 168, height: 58 };
+const BOX = { width: 186, height: 58 };
 
 /** Left to right. dagre keeps nodes in a plain object, so it is given numbers and not users' names. */
 export function layOut(steps: readonly PlannedStep[]): Layout {
