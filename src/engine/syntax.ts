@@ -1,8 +1,8 @@
 import { ConfigError } from './errors.js';
 import { folded } from './names.js';
-import type { Scalar } from './scope.js';
+import { defer, type Scalar } from './scope.js';
 import { engine, parameter } from './session.js';
-import { literal } from './sql.js';
+import { literals } from './sql.js';
 import { suggest } from './words.js';
 
 /** A node of DuckDB's parse tree. Only the fields that Rowsmith reads are named; empty ones are left out. */
@@ -53,12 +53,26 @@ export const STRINGS_AND_COMMENTS =
   /\b[eE]'(?:[^'\\]|\\[\s\S]|'')*'|'[^']*'|"[^"]*"|\$(\w*)\$[\s\S]*?\$\1\$|--.*|\/\*[\s\S]*?\*\//.source;
 const TERMINATOR = new RegExp(`${STRINGS_AND_COMMENTS}|;`, 'g');
 
+const parsedAhead = new Map<string, string>();
+
+async function serialized(texts: readonly string[]): Promise<string[]> {
+  const rows = await engine.rows<{ tree: string }>(`
+    select json_serialize_sql(text, skip_null := true, skip_empty := true)::varchar as tree
+    from (select unnest([${literals(texts)}]) as text)`);
+  return rows.map(({ tree }) => tree);
+}
+
+/** Parses many texts in one call, which costs little more than one, for `parseQuery` to find within this scope. */
+export async function parseAhead(texts: readonly string[]): Promise<void> {
+  if (texts.length < 2) return;
+  const trees = await serialized(texts);
+  for (const [index, text] of texts.entries()) parsedAhead.set(text, trees[index] as string);
+  defer(() => parsedAhead.clear());
+}
+
 /** Parses one SELECT, and refuses anything else. */
 export async function parseQuery(sql: string): Promise<ParsedSql> {
-  const [row] = await engine.rows<{ tree: string }>(
-    `select json_serialize_sql(${literal(sql)}, skip_null := true, skip_empty := true)::varchar as tree`,
-  );
-  const parsed = JSON.parse(row?.tree ?? '{}') as Serialized;
+  const parsed = JSON.parse(parsedAhead.get(sql) ?? (await serialized([sql]))[0] ?? '{}') as Serialized;
   if (parsed.error_type === 'parser') throw new SqlSyntaxError(`${parsed.error_message}`, Number(parsed.position ?? 0));
   const [statement, ...others] = parsed.statements ?? [];
   const writes =

@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { asRowsmithError, ConfigError, ProjectError } from '../engine/errors.js';
 import { adjustScope, currentScope, type Scalar } from '../engine/scope.js';
 import { isSecretName, keepSecret, withoutSecrets } from '../engine/secrets.js';
-import { parameterEdits, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
+import { parameterEdits, parseAhead, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
 import { nearest } from '../engine/words.js';
 import type { Pipeline } from '../run/pipeline.js';
 import { OptionError, type StepKind, type StepSite } from '../run/step.js';
@@ -68,6 +68,7 @@ export async function compileProject(
 
   const { directory } = draft;
   const stepNames = Object.keys(definitions);
+  await parseAhead(sqlTextsOf(Object.values(definitions), kinds, draft));
   const steps: LooseStep[] = [];
   for (const [name, definition] of Object.entries(definitions)) {
     const path = ['steps', name];
@@ -111,6 +112,16 @@ export function warehouseOf(draft: Draft): string {
   const warehouse = new Normalizer(problems).normalize(written, projectOptions.shape.warehouse, ['warehouse']);
   problems.throwIfAny();
   return locate(typeof warehouse === 'string' ? warehouse : undefined, draft.directory);
+}
+
+/** The main arguments that are SQL. */
+function sqlTextsOf(definitions: readonly unknown[], kinds: readonly StepKind[], draft: Draft): string[] {
+  const keys = kinds
+    .filter(({ name, options }) => options.shape[name]?.meta()?.holdsSql)
+    .map(({ name }) => draft.spell(name));
+  return definitions
+    .flatMap((definition) => (isMap(definition) ? keys.map((key) => definition[key]) : []))
+    .filter((text) => typeof text === 'string');
 }
 
 function kindOf(definition: unknown, kinds: readonly StepKind[], path: Path, problems: Problems): StepKind | undefined {

@@ -43,8 +43,12 @@ export const projectOptions = z.object({
   steps: z.record(z.string(), z.unknown()),
 });
 
+const stepSchemas = new WeakMap<StepKind, z.ZodObject>();
+
+/** Made once for each kind, since zod compiles a schema when it is first used. */
 export function stepSchema(kind: StepKind): z.ZodObject {
-  return commonOptions.extend(kind.options.shape);
+  if (!stepSchemas.has(kind)) stepSchemas.set(kind, commonOptions.extend(kind.options.shape));
+  return stepSchemas.get(kind) as z.ZodObject;
 }
 
 /** A JSON Schema of `rowsmith.yaml`, for editors. */
