@@ -150,6 +150,12 @@ describe('the commands', () => {
     ]);
   });
 
+  test('plan names the table of a load whose input is unknown', async () => {
+    const unknown = { t: { singer_tap: ['no-such-program'] }, l: { load: 'm.t', from: 't' }, s: { sql: 'from m.t' } };
+    const { steps: planned } = await planOf(projectOf(unknown));
+    expect(planned.flatMap(({ tables, error }) => error ?? tables)).toMatchObject([{ table: 'm.t', effect: 'create' }]);
+  });
+
   test('plan reports every step that cannot bind', async () => {
     const project = projectOf({ s: { sql: 'select nope from a' }, t: { sql: 'from m.gone' }, u: { sql: 'from s' } });
     const { code: exit, stdout } = await project.run('plan', '--json');

@@ -82,6 +82,10 @@ class Binder {
     const { action } = step;
     if (action.role === 'stream' || (action.role === 'compute' && !action.lazy && !action.isHarmless))
       throw new Unknowable('a plan does not run it');
+    const { schema = '', name: table } = action.writes ?? {};
+    // Which table a load fills is known even when what it fills it with is not.
+    if (action.role === 'load' && table && step.from.some((input) => !this.bound.get(input.step)?.output))
+      bound.tables.push((await this.#tables.load({ table: { schema, name: table }, columns: undefined })).change);
     const inputs = await Promise.all(
       step.from.map((input) => this.#input(input, (name) => this.bound.get(name)?.output)),
     );

@@ -31,7 +31,8 @@ export class PlannedTables implements Warehouse {
     const outcome = applyForecast(forecast, this.#planned.get(key) ?? (await this.#columnsOf(forecast.table)));
     this.#planned.set(key, outcome.columns);
     if (forecast.mode === 'history') this.#planned.set(`${key}__`, outcome.columns);
-    if (forecast.mode === 'history' || forecast.hasUnseenChildren) this.openSchemas.add(folded(forecast.table.schema));
+    if (forecast.mode === 'history' || !forecast.columns || forecast.hasUnseenChildren)
+      this.openSchemas.add(folded(forecast.table.schema));
     return outcome;
   }
 

@@ -13,7 +13,8 @@ import { type TableName, tableLabel, type Warehouse } from './warehouse.js';
 
 export interface TableForecast {
   table: TableName;
-  mode: LoadMode;
+  /** Unset where it depends on an input that is unknown. */
+  mode?: LoadMode;
   /** Undefined where they depend on rows that are not at hand. */
   columns: readonly Column[] | undefined;
   /** It fills other tables too, which cannot be named yet. */
@@ -22,7 +23,7 @@ export interface TableForecast {
 
 export interface TableChange {
   table: string;
-  effect: 'create' | LoadMode;
+  effect: 'create' | 'load' | LoadMode;
   added: string[];
   /** The narrowest type that could do; the stored values may call for a wider one. */
   widened: { column: string; from: string; to: string }[];
@@ -83,7 +84,7 @@ export async function storedColumns(warehouse: Warehouse, table: TableName): Pro
     table: undefined,
   });
   try {
-    return (await warehouse.query([table], empty)).columns;
+    return (await warehouse.query([table], empty, false)).columns;
   } catch (error) {
     if (error instanceof DataError && error.message.includes('has no table')) return undefined;
     throw error;
@@ -106,7 +107,7 @@ export function applyForecast(
     return { name: column.name, type, origins: fresh?.origins, fields: fresh?.fields };
   });
   const added = (incoming ?? []).filter(({ name }) => !twinOf(name, stored));
-  const effect = stored ? mode : 'create';
+  const effect = stored ? (mode ?? 'load') : 'create';
   return {
     columns: incoming && [...kept, ...added],
     change: {

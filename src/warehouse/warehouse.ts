@@ -91,7 +91,14 @@ export interface Warehouse {
   /** Its location, without secrets. */
   readonly label: string;
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
-  /** Lets `build` make a query over tables, and returns its rows stored in the scratch database. */
-  query(tables: readonly TableName[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation>;
+  /**
+   * Lets `build` make a query over tables, and returns its rows stored in the scratch database.
+   * If `needsRows` is false, the tables may come without their rows.
+   */
+  query(
+    tables: readonly TableName[],
+    build: (tables: Relation[]) => Promise<Relation>,
+    needsRows?: boolean,
+  ): Promise<StoredRelation>;
   console<T>(work: (console: Console) => Promise<T>, options: { readOnly: boolean }): Promise<T>;
 }

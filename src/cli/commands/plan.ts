@@ -18,6 +18,7 @@ interface PlanFlags extends ProjectFlags, Selection {
 
 const EFFECTS: Record<TableChange['effect'], string> = {
   create: 'create',
+  load: 'load into',
   replace: 'replace',
   append: 'append to',
   merge: 'merge into',

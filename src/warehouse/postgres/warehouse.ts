@@ -50,14 +50,19 @@ export class PostgresWarehouse implements Warehouse {
     });
   }
 
-  query(tables: readonly TableName[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation> {
+  query(
+    tables: readonly TableName[],
+    build: (tables: Relation[]) => Promise<Relation>,
+    needsRows = true,
+  ): Promise<StoredRelation> {
     return withPostgres(this.#url, async (postgres) => {
       await postgres.run('begin isolation level repeatable read, read only');
       await checkFormat(postgres, this.label);
       const relations: Relation[] = [];
       for (const table of tables) {
         const found = await spelledAsStored(postgres, table);
-        relations.push(rootedAt(tableLabel(table), await readQuery(postgres, `select * from ${tableSql(found)}`)));
+        const sql = `select * from ${tableSql(found)}${needsRows ? '' : ' limit 0'}`;
+        relations.push(rootedAt(tableLabel(table), await readQuery(postgres, sql)));
       }
       await postgres.run('commit');
       return materialize(await build(relations));
