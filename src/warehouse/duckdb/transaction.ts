@@ -66,7 +66,9 @@ export function transactionOn(connection: Connection): Transaction {
     // A view here is bound anew each time that it is read, and there are no grants.
     rebuilding: (_, work) => work(),
     createMain: async (current, definitions) => {
-      await connection.run(`create table ${tableSql(mainOf(current))} (${definitions.join(', ')})`);
+      // Documents repeat their keys, so zstd writes them faster than the default does, and in less than half the space.
+      const columns = definitions.map((definition) => definition.replace(/ JSON$/, '$& using compression zstd'));
+      await connection.run(`create table ${tableSql(mainOf(current))} (${columns.join(', ')})`);
     },
     showCurrent: async (current) => {
       await connection.run(
