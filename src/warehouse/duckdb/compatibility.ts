@@ -1,5 +1,6 @@
 import { QueryError } from '../../engine/errors.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../engine/json/exact.js';
+import { STRINGS_AND_COMMENTS } from '../../engine/syntax.js';
 import { withoutComments } from '../statements.js';
 
 /** What lets SQL that was written for PostgreSQL run on DuckDB, or says why it cannot. */
@@ -30,6 +31,8 @@ export const FUNCTIONS = [
   `create or replace macro jsonb_array_elements(document) as table select unnest(${ELEMENTS}) as value`,
   `create or replace macro jsonb_array_elements_text(document) as unnest(${TEXTS})`,
   `create or replace macro jsonb_array_elements_text(document) as table select unnest(${TEXTS}) as value`,
+  `create or replace macro rowsmith_jsonb_array_elements(document) as ${ELEMENTS}`,
+  `create or replace macro rowsmith_jsonb_array_elements_text(document) as ${TEXTS}`,
   'create or replace macro jsonb_array_length(document) as json_array_length(document)',
   `create or replace macro mdblog(span := interval '24 hours') as table
      select * from rowsmith.log where log_time >= now() - cast(span as interval) order by log_time`,
@@ -51,10 +54,26 @@ const DIFFERENCES: readonly [RegExp, string, string][] = [
   ],
 ];
 
+const CALL_TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|\\bjsonb_array_elements(?:_text)?\\s*\\(|[()]`, 'gi');
+
+/** WITH ORDINALITY does not work on a macro, so there the elements come from `unnest`. */
+function withOrdinality(sql: string): string {
+  const open: { token: string; index: number }[] = [];
+  for (const { 0: token, index } of sql.matchAll(CALL_TOKEN)) {
+    if (/^(\(|jsonb)/i.test(token)) open.push({ token, index });
+    const call = token === ')' ? open.pop() : undefined;
+    if (!call || call.token === '(' || !/^\s*with\s+ordinality\b/i.test(sql.slice(index + 1))) continue;
+    return withOrdinality(
+      `${sql.slice(0, call.index)}unnest(rowsmith_${sql.slice(call.index, index)})${sql.slice(index)}`,
+    );
+  }
+  return sql;
+}
+
 /** Runs a user's statement. If DuckDB refuses it for being PostgreSQL's, the error says so. */
-export async function explainingDialect<T>(sql: string, work: () => Promise<T>): Promise<T> {
+export async function explainingDialect<T>(sql: string, work: (sql: string) => Promise<T>): Promise<T> {
   try {
-    return await work();
+    return await work(withOrdinality(sql));
   } catch (error) {
     const code = withoutComments(sql)
       .replace(/'[^']*'/g, "''")

@@ -82,7 +82,7 @@ export function transactionOn(connection: Connection): Transaction {
       if (/^create\s+index\s+on\b/i.test(statement)) return;
       const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
       await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
-      await explainingDialect(statement, () => connection.run(statement));
+      await explainingDialect(statement, (sql) => connection.run(sql));
     },
   };
 }

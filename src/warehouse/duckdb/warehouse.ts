@@ -59,7 +59,7 @@ export class DuckDbWarehouse implements Warehouse {
         await migrate(connection, this.label, FUNCTIONS);
         await connection.run('commit');
       }
-      const result = await work({ execute: (sql) => explainingDialect(sql, () => execute(connection, sql)) });
+      const result = await work({ execute: (sql) => explainingDialect(sql, (text) => execute(connection, text)) });
       const wasOpen = await connection.run('rollback').then(
         () => true,
         () => false,

@@ -43,7 +43,7 @@ const VIEWS = `
     union
     select edges.reader, depth + 1 from edges join readers on edges.source = readers.reader where depth < 100
   )
-  select class.oid::regclass::text as name, kind, to_json(
+  select class.oid::regclass::text as name, kind, relkind = 'm' and relispopulated as filled, to_json(
     array[
       format('create %s %s %s as %s %s', kind, class.oid::regclass, 'with (' || array_to_string(reloptions, ', ') || ')',
         rtrim(pg_get_viewdef(class.oid), ';'), case relkind when 'm' then 'with no data' end),
@@ -54,13 +54,26 @@ const VIEWS = `
       select format('comment on column %s.%I is %L', class.oid::regclass, attname, col_description(class.oid, attnum))
       from pg_attribute where attrelid = class.oid and col_description(class.oid, attnum) is not null)
     || array(select pg_get_triggerdef(oid) from pg_trigger where tgrelid = class.oid)
-    || array(select format('refresh materialized view %s', class.oid::regclass) where relkind = 'm' and relispopulated)
     || ${INDEXES} || ${GRANTS}
   ) as statements
   from (select reader, max(depth) as depth from readers group by reader) as found
   join pg_class as class on class.oid = reader,
   lateral (select case relkind when 'm' then 'materialized view' else 'view' end as kind) as kinds
   order by depth, class.oid`;
+
+interface View {
+  name: string;
+  kind: string;
+  /** Whether it is a materialized view that has rows. */
+  filled: boolean;
+  statements: string;
+}
+
+/** A transaction's connection, and the materialized views that are to be filled again once its loads are done. */
+export interface Session {
+  postgres: Postgres;
+  emptied: Set<string>;
+}
 
 /** With no search path, the catalog's functions write every name in full. */
 async function described<Row>(postgres: Postgres, sql: string, values: unknown[]): Promise<Row[]> {
@@ -77,19 +90,17 @@ async function exists(postgres: Postgres, name: string): Promise<boolean> {
 
 /** Runs `work` with the views on a table, or on one `column` of it, out of the way. */
 export async function keepingViews(
-  postgres: Postgres,
+  { postgres, emptied }: Session,
   table: TableName,
   column: string | null,
   work: () => Promise<unknown>,
 ): Promise<void> {
-  const views = await described<Record<'name' | 'kind' | 'statements', string>>(postgres, VIEWS, [
-    tableSql(table),
-    column,
-  ]);
+  const views = await described<View>(postgres, VIEWS, [tableSql(table), column]);
   for (const { kind, name } of [...views].reverse()) await postgres.run(`drop ${kind} ${name}`);
   await work();
-  for (const { name, statements } of views) {
+  for (const { name, filled, statements } of views) {
     if (await exists(postgres, name)) continue;
+    if (filled) emptied.add(name);
     try {
       for (const statement of JSON.parse(statements) as string[]) await postgres.run(statement);
     } catch (error) {
@@ -103,17 +114,18 @@ export async function keepingViews(
 
 /** Runs `work`, which drops a table and makes it again. A grant or an index on a column that has gone gets a warning. */
 export async function keepingTable(
-  postgres: Postgres,
+  session: Session,
   table: TableName,
   work: () => Promise<void>,
   keepsIndexes: boolean,
 ): Promise<void> {
+  const { postgres } = session;
   const [kept] = await described<{ statements: string }>(
     postgres,
     `select to_json(${GRANTS}${keepsIndexes ? ` || ${INDEXES}` : ''}) as statements from pg_class as class where oid = to_regclass($1)`,
     [tableSql(table)],
   );
-  await keepingViews(postgres, table, null, work);
+  await keepingViews(session, table, null, work);
   for (const statement of JSON.parse(kept?.statements ?? '[]') as string[]) {
     try {
       await postgres.run(`savepoint restoring; ${statement}; release restoring`);

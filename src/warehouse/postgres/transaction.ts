@@ -11,7 +11,7 @@ import { TEXT } from '../../engine/types.js';
 import { counted } from '../../engine/words.js';
 import { ANY_NUMBER, mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
 import { copyInto, NUL_SYMBOL } from './copy.js';
-import { keepingTable, keepingViews } from './dependents.js';
+import { keepingTable, keepingViews, type Session } from './dependents.js';
 import { columnsOf, storedType, typeSql } from './types.js';
 
 const UUID = "'^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'";
@@ -49,7 +49,8 @@ async function createMain(postgres: Postgres, current: TableName, definitions: r
     create table rowsmith.closed_${hash} partition of ${main} for values in (false)`);
 }
 
-export function transactionOn(postgres: Postgres): Transaction {
+export function transactionOn(session: Session): Transaction {
+  const { postgres } = session;
   const copy = async (table: string, relation: Relation): Promise<number> => {
     const { rows, nuls } = await copyInto(postgres, table, relation);
     if (nuls > 0)
@@ -89,10 +90,10 @@ export function transactionOn(postgres: Postgres): Transaction {
       const value =
         trimsZeros && from === ANY_NUMBER && type === TEXT ? `cast(trim_scale(${ident(name)}) as text)` : text;
       const statement = `alter table ${tableSql(table)} alter column ${ident(name)} type ${typeSql(type)} using ${value}`;
-      return keepingViews(postgres, table, name, () => postgres.run(statement));
+      return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
-    rebuilding: (table, work, keepsIndexes = true) => keepingTable(postgres, table, work, keepsIndexes),
+    rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, keepsIndexes),
     createMain: (current, definitions) => createMain(postgres, current, definitions),
     // A partition has its parent's columns already.
     showCurrent: async () => {},

@@ -43,7 +43,9 @@ export class PostgresWarehouse implements Warehouse {
     return withPostgres(this.#url, async (postgres) => {
       await postgres.run(BEGIN);
       await migrate(postgres, this.label, FUNCTIONS);
-      const result = await withScope({}, () => work(transactionOn(postgres)));
+      const emptied = new Set<string>();
+      const result = await withScope({}, () => work(transactionOn({ postgres, emptied })));
+      for (const view of emptied) await postgres.run(`refresh materialized view ${view}`);
       // COMMIT after a failed statement would succeed and roll back; this fails instead.
       await postgres.run('select 1; commit');
       return result;
