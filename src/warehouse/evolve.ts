@@ -180,7 +180,9 @@ async function widerType(transaction: Transaction, stored: Values, incoming: Val
   const hasAnyNumber = transaction.storedType({ name: '', type: TEXT, numeric: true }) === ANY_NUMBER;
   const areNumbers = hasAnyNumber && types.every((type) => type === ANY_NUMBER || isNumeric(type));
   if (!areNumbers || types.every(isInteger) || types.every(isFloat)) return commonType([stored, incoming]);
-  const { type } = incoming.column;
+  const { type, numeric } = incoming.column;
+  // A user's own float column stays one while it holds what comes, as on DuckDB.
+  if (stored.column.type === 'DOUBLE' && !numeric && !(await incoming.wouldChange('DOUBLE'))) return 'DOUBLE';
   return isInteger(stored.column.type) && isFloat(type) && !(await stored.wouldChange(type)) ? type : ANY_NUMBER;
 }
 
