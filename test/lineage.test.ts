@@ -8,6 +8,7 @@ import { loadProject } from '../src/project/load.js';
 import { forecastPipeline } from '../src/run/forecast.js';
 import { Lineage } from '../src/run/lineage.js';
 import { folder } from './support/folder.js';
+import { hasPostgres, psql, usePostgres } from './support/postgres.js';
 
 const FILES = {
   'a.csv': 'id,x,y\n1,p,2\n',
@@ -174,5 +175,28 @@ describe('the commands', () => {
     );
     const lineage = new Lineage(await planOf(project));
     expect(() => lineage.trace('j.ww', 'upstream')).toThrow(expect.objectContaining({ hint: 'Did you mean "j.w"?' }));
+  });
+});
+
+describe.skipIf(!hasPostgres)('on a PostgreSQL warehouse', () => {
+  const server = usePostgres();
+
+  test('plan reads the columns of its tables and creates nothing', async () => {
+    const warehouse = await server.database(
+      'create schema m; create table m.old (id bigint); insert into m.old values (1)',
+    );
+    const project = projectOf({
+      s: { sql: 'from m.old' },
+      l: { load: 'm.old', from: 'b' },
+      n: { load: 'm.new', from: 's' },
+    });
+    const { steps } = await withScope({}, async () =>
+      forecastPipeline(await loadProject(project.path(), kinds, { warehouse })),
+    );
+    expect(steps.flatMap(({ tables, error }) => error ?? tables)).toMatchObject([
+      { table: 'm.old', effect: 'replace', added: ['z'] },
+      { table: 'm.new', effect: 'create' },
+    ]);
+    expect(await psql(warehouse, "select 1 from pg_tables where schemaname in ('m', 'rowsmith')")).toHaveLength(1);
   });
 });
