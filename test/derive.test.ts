@@ -135,6 +135,14 @@ onBothWarehouses((open, isPostgres) => {
   });
 });
 
+test('on DuckDB, a file does not drop a namesake in the schema main', async () => {
+  const { home, run, sql, values } = warehouseAt();
+  home.write({ 'sql/runlist.txt': 'a.sql', 'sql/a.sql': 'drop table if exists a; create table a as select 2 as n;' });
+  await sql('create table main.a as select 1 as n');
+  for (const _ of [1, 2]) await run(DERIVE);
+  expect(await values('from main.a union all from report.a')).toEqual([[1], [2]]);
+});
+
 test('on DuckDB, what needs PostgreSQL says so', async () => {
   const { sql } = warehouseAt();
   for (const statement of [

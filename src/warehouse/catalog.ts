@@ -76,6 +76,7 @@ export class Family {
 
   /** The family to load `table` into, which is new if the table is. A table of the other kind is refused. */
   static async open(transaction: Transaction, wish: TableName, kind: 'history' | 'plain'): Promise<Family> {
+    if (folded(wish.schema) === 'rowsmith') throw new ConfigError('the schema "rowsmith" is kept for bookkeeping');
     const most = transaction.mostNameBytes;
     const name =
       kind === 'history' ? fittedName(wish.name.replace(/(?<=.)__$/, ''), most - 2) : fittedName(wish.name, most);

@@ -4,6 +4,7 @@ import { uniqueName } from '../../engine/scratch.js';
 import { type Connection, countRows, hasRows } from '../../engine/session.js';
 import { ident, idents, literal } from '../../engine/sql.js';
 import { changesValue, convert, TEXT } from '../../engine/types.js';
+import { withoutComments } from '../statements.js';
 import { mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
 import { explainingDialect } from './compatibility.js';
 
@@ -24,6 +25,17 @@ function sameJson(a: string, b: string): string {
     when json_normalize(${a}) is distinct from json_normalize(${b}) then false
     else json_normalize(${markNumbers(a)}) = json_normalize(${markNumbers(b)})
   end`;
+}
+
+/** DuckDB looks in the schema `main` as well, where a table of the same name is someone else's. */
+async function dropsNothingOwn(connection: Connection, schema: string, statement: string): Promise<boolean> {
+  const drop = /^drop\s+(?:table|view)\s+if\s+exists\s+"?([\p{L}\p{N}_]+)"?(?:\s+(?:cascade|restrict))?$/iu;
+  const [, name] = drop.exec(withoutComments(statement).trim()) ?? [];
+  const own = `
+    from information_schema.tables
+    where lower(table_name) = lower(${literal(name)}) and (table_catalog = 'temp'
+      or (table_catalog = current_database() and lower(table_schema) = lower(${literal(schema)})))`;
+  return name !== undefined && !(await hasRows(own, connection));
 }
 
 /** The warehouse is attached to the scratch database, so one connection serves as both. */
@@ -80,6 +92,7 @@ export function transactionOn(connection: Connection): Transaction {
     runIn: async (schema, statement) => {
       // DuckDB has no index without a name, and a query here gains nothing from one.
       if (/^create\s+index\s+on\b/i.test(statement)) return;
+      if (await dropsNothingOwn(connection, schema, statement)) return;
       const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
       await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
       await explainingDialect(statement, (sql) => connection.run(sql));

@@ -1,8 +1,9 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import type { Postgres } from '../../connectors/postgres/connection.js';
-import { type Column, namesOf, type Relation } from '../../engine/relation.js';
+import { type Column, checkRowCount, namesOf, type Relation } from '../../engine/relation.js';
+import { pause } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
 import { ident, idents, literal } from '../../engine/sql.js';
@@ -21,17 +22,38 @@ function spelled({ name, type }: Column): string {
   return String.raw`if(contains(${value}, '\u0000'), ${unescaped}, cast(${value} as varchar))`;
 }
 
+/** The bytes of a file that `writing` is still adding to, until that ends. */
+async function* growing(path: string, writing: Promise<unknown>): AsyncGenerator<Buffer> {
+  let isWritten = false;
+  const written = writing.finally(() => {
+    isWritten = true;
+  });
+  written.catch(() => {});
+  let start = 0;
+  for (let isLast = false; !isLast; ) {
+    await Promise.race([written, pause(5)]);
+    isLast = isWritten;
+    if (!existsSync(path)) continue;
+    for await (const chunk of createReadStream(path, { start, highWaterMark: 2 ** 20 })) {
+      start += (chunk as Buffer).length;
+      yield chunk as Buffer;
+    }
+  }
+  await written;
+}
+
 /** Copies scratch rows into a table. Returns how many there were, and how many NULs they held. */
 export async function copyInto(
   postgres: Postgres,
   table: string,
   { sql, columns }: Relation,
 ): Promise<{ rows: number; nuls: number }> {
+  const { from } = (await import('pg-copy-streams')).default;
   const path = scratchPath('.csv');
   // Unquoted, a lone \. would end the data, and an empty text would be null.
-  const rows = await engine.run(
-    `copy (select ${columns.map(spelled).join(', ')} from (${sql})) to ${literal(path)} (format csv, header false, force_quote *)`,
-  );
+  const writing = engine.run(`
+    copy (select ${columns.map(spelled).join(', ')} from (${sql})) to ${literal(path)}
+    (format csv, header false, force_quote *, use_tmp_file false)`);
   let nuls = 0;
   async function* withoutNuls(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of chunks) {
@@ -40,11 +62,15 @@ export async function copyInto(
       yield parts ? Buffer.from(parts.join(NUL_BYTES), 'latin1') : chunk;
     }
   }
-  if (rows > 0) {
-    const { from } = (await import('pg-copy-streams')).default;
-    const copy = postgres.client.query(from(`copy ${table} (${idents(namesOf(columns))}) from stdin (format csv)`));
-    await postgres.guarded(() => pipeline(createReadStream(path, { highWaterMark: 2 ** 20 }), withoutNuls, copy));
+  const finished = writing.catch(() => {});
+  try {
+    const copy = from(`copy ${table} (${idents(namesOf(columns))}) from stdin (format csv)`);
+    // The server takes the first rows while the later ones are still being written.
+    await postgres.guarded(() => pipeline(growing(path, writing), withoutNuls, postgres.client.query(copy)));
+    checkRowCount({ rows: await writing }, copy.rowCount);
+    return { rows: copy.rowCount, nuls };
+  } finally {
+    await finished;
+    await rm(path, { force: true });
   }
-  await rm(path, { force: true });
-  return { rows, nuls };
 }
