@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { onBothWarehouses } from './support/warehouses.js';
+import { onBothWarehouses, warehouseAt } from './support/warehouses.js';
 
 const NORMALIZE = { normalize: true };
 
@@ -99,4 +99,17 @@ onBothWarehouses((open) => {
     ]);
     expect(await sql('select __root__id, v from s.y__v')).toEqual([{ __root__id: 3, v: 5 }]);
   });
+});
+
+test('a repeated key is found after many records in order, and keys out of order are no fault', async () => {
+  const { load, values } = warehouseAt();
+  const ordered = Array.from(
+    { length: 200 },
+    (_, id) => `{"id":${id},"o":{"a":1,${id % 2 ? '"b":2' : '"c":3'}}}\n`,
+  ).join('');
+  await expect(load(`${ordered}{"id":200,"o":{"a":1,"b":2,"a":3}}\n`, 's.x', NORMALIZE)).rejects.toThrow(
+    'record 201 has the same key twice in $.o',
+  );
+  await load(`${ordered}{"id":200,"o":{"b":2,"a":1}}\n`, 's.x', NORMALIZE);
+  expect(await values('select sum(o__a), sum(o__b) from s.x')).toEqual([[201, 202]]);
 });
