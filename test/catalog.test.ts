@@ -13,6 +13,7 @@ import {
   readSqlFiles,
   SqliteApp,
 } from 'rowsmith/catalog';
+import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
 import { fillFilters, filterRegex } from '../src/catalog/filters.js';
 import { mysqlDialect, STANDARD } from '../src/connectors/databases/dialect.js';
@@ -389,4 +390,17 @@ test('the example says what changed since yesterday', async () => {
     'dropped,Column,default/sqlite/1/main/main/customer/fax,TEXT,',
     'added,Column,default/sqlite/1/main/main/customer/phone,,TEXT',
   ]);
+});
+
+test('a broken view, or a table whose module is missing, does not stop the crawl of a SQLite file', async () => {
+  const project = folder();
+  inSqlite(
+    project.path('a.db'),
+    `create table t (n); create view broken as select * from gone; create view v as select n from t;
+     pragma writable_schema = on;
+     insert into sqlite_schema values ('table', 'geo', 'geo', 0, 'create virtual table geo using elsewhere (x)')`,
+  );
+  const { rows } = await runStep({ crawl: 'a.db' }, [], { directory: project.path() });
+  const names = rows.map(({ qualifiedName }) => qualifiedName.split('/main/main/')[1]).filter(Boolean);
+  expect(names.sort()).toEqual(['broken', 'geo', 't', 't/n', 'v', 'v/n']);
 });

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { ExactNumber } from 'rowsmith';
+import { ExactNumber, runPipeline } from 'rowsmith';
 import { DatabaseConfig } from 'rowsmith/catalog';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
@@ -201,4 +201,34 @@ test('a URL template escapes every field', () => {
   };
   fc.assert(fc.property(field, field, field, field, check), { seed: 1 });
   expect(() => config.url([{ key: 'host', value: 'h' }])).toThrow('lack username, port, database');
+});
+
+test.each(['UTF-8', 'UTF-16le', 'UTF-16be'])("SQLite's text and bytes are exact in %s", async (encoding) => {
+  const { connection } = await SOURCES.sqlite(`
+    pragma encoding = '${encoding}';
+    create table t (s, b);
+    insert into t values (char(65279, 233, 0, 128512), x'00ff'), ('', x'')`);
+  const place = workplace();
+  await place.run({ t: { extract: 'select * from t', connection }, keep: { load: 's.t', from: 't' } });
+  expect(await place.select('select s, hex(b) as b from s.t')).toEqual([
+    { s: '\uFEFFé\0😀', b: '00FF' },
+    { s: '', b: '' },
+  ]);
+});
+
+test('Latin-1 in a SQLite text is an error that names the column', async () => {
+  const { connection } = await SOURCES.sqlite("create table t (s); insert into t values (cast(x'5a6feb' as text))");
+  await expect(workplace().run({ t: { extract: 'select * from t', connection } })).rejects.toThrow(
+    'column "s" holds text that is not UTF-8',
+  );
+});
+
+test("a pipeline's own warehouse is not a source", async () => {
+  const project = folder();
+  await inDuckdb(project.path('warehouse.duckdb'), 'create table t as select 1 as n');
+  const run = (steps) => runPipeline({ steps }, { directory: project.path() });
+  const keep = { load: 's.t', from: 't' };
+  for (const t of [{ extract: 'from t', connection: 'duckdb:./warehouse.duckdb' }, { crawl: 'warehouse.duckdb' }])
+    await expect(run({ t, keep })).rejects.toThrow("is this pipeline's warehouse");
+  expect((await run({ t: { crawl: 'warehouse.duckdb', output: 'out' } })).status).toBe('done');
 });

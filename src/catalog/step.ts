@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { resolve } from 'node:path';
 import { z } from 'zod';
-import { kindOf, kindOfUrl } from '../connectors/databases/location.js';
+import { kindOf, kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
 import { readSources } from '../connectors/files/read.js';
 import { shownPath, sourceFile } from '../connectors/files/source.js';
 import { messageOf } from '../engine/errors.js';
@@ -12,6 +11,7 @@ import { text } from '../project/fields.js';
 import { hashOf } from '../run/fingerprint.js';
 import { type Action, NO_INPUTS, OptionError, type RunContext, type StepSite, stepKind } from '../run/step.js';
 import { credentials, importSubclass } from '../steps/extract.js';
+import { outputFolder } from '../steps/output-folder.js';
 import { callUserCode } from '../steps/user-code.js';
 import type { ExtractionOutput } from './contracts.js';
 import { ENTITY_NAMES, entitiesPath } from './entities.js';
@@ -52,16 +52,17 @@ export const crawl = stepKind({
     }
     const { create, files } = await appOf(options, site);
     const run = (context: RunContext, outputPath: string, syncedAt: number | null): Promise<ExtractionOutput> =>
-      callUserCode(context, async () =>
-        (await create()).run({
+      callUserCode(context, async () => {
+        if (site.stepNames.length > 1) refuseWarehouse(connection ?? target, context.warehouse.label);
+        return (await create()).run({
           ...settings,
           credentials: connection ?? target,
           outputPath,
           uploadTo: upload,
           workflowId: site.name,
           syncedAt,
-        }),
-      );
+        });
+      });
     const base = { inputs: NO_INPUTS, files: () => files };
     if (output === undefined) {
       return {
@@ -76,11 +77,11 @@ export const crawl = stepKind({
         },
       };
     }
+    const folder = outputFolder(output, site);
     return {
       ...base,
       role: 'sink',
       async deliver(_, context) {
-        const folder = resolve(site.directory, output);
         const result = await run(context, folder, Date.parse(context.startedAt));
         const counts = ENTITY_NAMES.map((entity) => [result?.[`${entity}sExtracted`] ?? 0, entity] as const);
         const found = counts.filter(([count]) => count > 0).map(([count, entity]) => counted(count, entity));

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { BaseSqlClient, type SqlClientClass, withClient } from '../connectors/databases/client.js';
 import { readSince } from '../connectors/databases/cursor.js';
 import { type Dialect, rewrite, sourceLiteral } from '../connectors/databases/dialect.js';
-import { kindOfUrl } from '../connectors/databases/location.js';
+import { kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
 import { ConfigError, messageOf } from '../engine/errors.js';
 import { columnNamed, type Relation } from '../engine/relation.js';
 import { suggest } from '../engine/words.js';
@@ -78,9 +78,10 @@ function withVars(dialect: Dialect, sql: string, { vars }: StepSite): string {
 function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof schema>, site: StepSite): Action {
   const { connection, cursor, key = [] } = options;
   const connected = <T>(context: RunContext, work: (client: BaseSqlClient, sql: string) => Promise<T>): Promise<T> =>
-    callUserCode(context, () =>
-      withClient(Client, connection, (client) => work(client, withVars(client.dialect, sql, site))),
-    );
+    callUserCode(context, () => {
+      refuseWarehouse(connection, context.warehouse.label);
+      return withClient(Client, connection, (client) => work(client, withVars(client.dialect, sql, site)));
+    });
   const settled = async (read: Relation, context: RunContext): Promise<Relation> => {
     const relation = await widenToLast(read, await lastSchema(context, { sql }), context, { sql });
     return { ...relation, key: relation.columns.length > 0 ? key.map((name) => columnNamed(relation, name).name) : [] };

@@ -8,6 +8,7 @@ import { type Action, NO_INPUTS, OptionError, type RunContext, type StepKind, st
 import type { MappingReport } from '../transform/field-map/deliver.js';
 import { reportLines } from '../transform/field-map/report.js';
 import { importRegistry, transformers } from './field-map.js';
+import { outputFolder } from './output-folder.js';
 import { callUserCode } from './user-code.js';
 
 const options = z.object({
@@ -54,7 +55,7 @@ export const mapping = (packs: PackSource, { logsReport = true } = {}): StepKind
           run: (_, context) => guarded(context, async () => (await runEntities(loaded, input)).outputs),
         };
       }
-      const output = at(rest.output);
+      const output = outputFolder(rest.output, site);
       return {
         role: 'sink',
         replaces: true,

@@ -5,7 +5,7 @@
     target.name as referenced_table,
     -- A key that names no columns refers to the primary key.
     (
-      select c.name from pragma_table_xinfo(target.name) c
+      select c.name from pragma_table_xinfo(target.readable_name) c
       where iif(k."to" is null, c.pk = k.seq + 1, c.name = k."to" collate nocase)
     ) as referenced_column,
     group_concat(k."table" || coalesce('(' || k."to" || ')', ''), ', ') over (partition by r.name, k."from") as targets,
@@ -32,7 +32,7 @@ select
   f.referenced_column,
   f.targets as foreign_key_targets
 from relations r
-join pragma_table_xinfo(r.name) c
+join pragma_table_xinfo(r.readable_name) c
 left join foreign_keys f on f.table_name = r.name and f.column_name = c.name and f.place = 1
 where c.hidden <> 1
 order by r.name, c.cid

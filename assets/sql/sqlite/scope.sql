@@ -6,7 +6,9 @@ with schemas as (
     and 'main.main' not regexp '(' || replace('{normalized_exclude_regex}', '(?:', '(') || ')'
 ),
 relations as (
-  select m.name, upper(m.type) as table_type, m.sql
+  select m.name, upper(m.type) as table_type, m.sql,
+    -- Asking for the columns of a broken view, or of a table whose module is not here, would fail the whole query.
+    iif(m.name in (select name from pragma_table_list where ncol > 0), m.name, null) as readable_name
   from sqlite_schema m, schemas
   where m.type in ('table', 'view')
     and m.name not like 'sqlite\_%' escape '\'

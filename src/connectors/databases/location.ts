@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { ConfigError } from '../../engine/errors.js';
@@ -38,17 +38,31 @@ export async function kindOf(location: string): Promise<DatabaseKind> {
   throw new ConfigError(`${location} is neither a SQLite nor a DuckDB file`);
 }
 
-/** The file that a path or a URL names. It must exist: a source is never created. */
-export function databaseFile(location: string): string {
+function pathsOf(location: string): string[] {
   const written = SCHEME.test(location)
     ? decodeURIComponent(location.replace(SCHEME, '').replace(/%(?![\da-f]{2})/gi, '%25'))
     : location;
   // SQLAlchemy reads sqlite:///app.db as a relative path, and most other tools as an absolute one.
   const readings = /^\w[\w+]*:\/\/\//.test(location) ? [written.slice(1), written] : [written];
-  const paths = readings.map((path) => resolve(currentScope().directory ?? '.', path));
+  return readings.map((path) => resolve(currentScope().directory ?? '.', path));
+}
+
+/** The file that a path or a URL names. It must exist: a source is never created. */
+export function databaseFile(location: string): string {
+  const paths = pathsOf(location);
   const found = paths.find((path) => existsSync(path));
   if (found) return found;
   throw new ConfigError(`there is no database file ${paths[0]}`, {
     hint: 'Name a SQLite or DuckDB file, or a URL such as postgres://user@host/database.',
   });
+}
+
+/** Closing a file ends every lock that the process has on it, so reading the warehouse could unlock a load under way. */
+export function refuseWarehouse(location: unknown, warehouse: string): void {
+  if (typeof location !== 'string' || !existsSync(warehouse)) return;
+  const isFile = !SCHEME.test(location) || /^duckdb/i.test(location);
+  if (isFile && pathsOf(location).some((path) => existsSync(path) && realpathSync(path) === realpathSync(warehouse)))
+    throw new ConfigError(`${location} is this pipeline's warehouse`, {
+      hint: 'Read its tables with a sql step, or crawl it with rowsmith crawl.',
+    });
 }

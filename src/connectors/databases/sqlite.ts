@@ -11,6 +11,7 @@ import {
 } from '../../engine/errors.js';
 import { describe, type Relation } from '../../engine/relation.js';
 import { inBatches, type Row, writeRows } from '../../engine/rows.js';
+import { warn } from '../../engine/scope.js';
 import { ident } from '../../engine/sql.js';
 import { SQLITE } from './dialect.js';
 import type { Driver } from './driver.js';
@@ -44,24 +45,53 @@ function sqliteError(error: unknown, path: string): unknown {
   return new QueryError(message, { cause: error });
 }
 
+/** SQLite works out a view's columns when it is first used, and `pragma_table_list` gives up at the first broken one. */
+function resolveViews(database: Database.Database): void {
+  const lazy = database.prepare("select name from sqlite_schema where type in ('table', 'view') and rootpage = 0");
+  for (const { name } of lazy.all() as { name: string }[]) {
+    try {
+      database.prepare(`select * from ${ident(name)}`);
+    } catch (error) {
+      warn(`the columns of "${name}" cannot be read: ${messageOf(error)}`);
+    }
+  }
+}
+
+/** Text as bytes, and bytes as hex. SQLite stores any bytes as text, and the driver ends the process at a broken letter. */
+function swapped(name: string): string {
+  const cell = ident(name);
+  return `case typeof(${cell}) when 'text' then cast(${cell} as blob) when 'blob' then hex(${cell}) else ${cell} end`;
+}
+
 /** A SQLite column may hold anything, so its values decide its type, as those of a JSON file do. */
 async function read(database: Database.Database, sql: string): Promise<Relation> {
-  const statement = database.prepare(`select * from (\n${sql}\n)`).safeIntegers(true).raw(true);
-  const names = statement.columns().map(({ name }) => name);
+  if (sql.includes('pragma_table_list')) resolveViews(database);
+  const names = database
+    .prepare(`select * from (\n${sql}\n)`)
+    .columns()
+    .map(({ name }) => name);
+  const statement = database.prepare(`select ${names.map(swapped).join(', ')} from (\n${sql}\n)`);
+  const [encoding] = database.prepare('pragma encoding').raw(true).get() as [string];
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  const refuse = (index: number, finding: string, hint: string): never => {
+    throw new DataError(`column "${names[index]}" holds ${finding}`, { hint });
+  };
   const holdsBytes: boolean[] = [];
   const exact = (value: unknown, index: number): unknown => {
     if (value === null) return null;
-    const isBytes = typeof value === 'object';
+    const isBytes = typeof value === 'string';
     holdsBytes[index] ??= isBytes;
-    if (holdsBytes[index] !== isBytes) {
-      throw new DataError(`column "${names[index]}" holds both bytes and other values`, {
-        hint: 'Cast it to one kind in the query, or select hex() of it.',
-      });
+    if (holdsBytes[index] !== isBytes)
+      refuse(index, 'both bytes and other values', 'Cast it to one kind in the query, or select hex() of it.');
+    if (isBytes) return Buffer.from(value, 'hex');
+    try {
+      return typeof value === 'object' ? decoder.decode(value as ArrayBuffer) : value;
+    } catch {
+      return refuse(index, `text that is not ${encoding}`, 'Mend it at the source, or cast it to blob in the query.');
     }
-    return isBytes ? Buffer.from(value as ArrayBuffer) : value;
   };
   function* rows(): Generator<Row> {
-    for (const values of statement.iterate() as Iterable<unknown[]>) {
+    for (const values of statement.safeIntegers(true).raw(true).iterate() as Iterable<unknown[]>) {
       yield Object.fromEntries(names.map((name, index) => [name, exact(values[index], index)]));
     }
   }
