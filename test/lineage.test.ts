@@ -56,6 +56,7 @@ describe('through SQL', () => {
     ['select e, w from a, unnest([x]) as u(e), lateral (select y as w)', 'e=a.x w=a.y'],
     ["select doc->>'$.k.n' as n, doc->'k'->>'n' as m, doc.k as k from d", 'n=d.doc.k.n m=d.doc.k.n k=d.doc.k'],
     ["with c as (select doc->'k' as k from d) select json_extract(k, '/n') as n from c", 'n=d.doc.k.n'],
+    ['select x.upper().lower() as u, a.x.concat(y) as c, [y] as l from a', 'u=a.x c=a.x+a.y l=a.y'],
     ['select a as whole from a', 'whole=a.id+a.x+a.y'],
     ["from a pivot (sum(y) for x in ('p'))", 'id=? p=?'],
     ['select unnest({m: x, n: y}) from a', 'm=? n=?'],

@@ -208,3 +208,9 @@ export function parameterEdits(parsed: ParsedSql, values: Readonly<Record<string
       return replacing(node, placeholders.get(name) as string);
     });
 }
+
+/** The column that a call such as `name.upper()` is made on. The parser takes it for the function's schema. */
+export function receiverOf(node: SyntaxNode): string[] {
+  const path = node.class === 'FUNCTION' ? (node.qualified_name as { path: string[] }).path.slice(0, -1) : [];
+  return path.filter((part) => !['main', 'system'].includes(part));
+}

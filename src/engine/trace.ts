@@ -1,6 +1,6 @@
 import { folded } from './names.js';
 import { type Column, mergeOrigins, type Origin } from './relation.js';
-import { childrenOf, type SyntaxNode } from './syntax.js';
+import { childrenOf, receiverOf, type SyntaxNode } from './syntax.js';
 
 /** Which columns an expression's value is made from. Whatever is not understood is unknown. */
 
@@ -127,7 +127,9 @@ export function traceExpression(node: SyntaxNode, names: Names, subquery: Subque
       const outputs = subquery(asked.length > 0 ? { ...select, select_list: asked } : select, names) ?? [UNKNOWN];
       return merged([...outputs, ...(node.child ? [trace(node.child as SyntaxNode)] : [])]);
     }
-    default:
-      return merged(childrenOf(node).map(trace));
+    default: {
+      const receiver = receiverOf(node);
+      return merged([...(receiver.length > 0 ? [reference(receiver, names)] : []), ...childrenOf(node).map(trace)]);
+    }
   }
 }

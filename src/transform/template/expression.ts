@@ -7,6 +7,7 @@ import {
   nodesOf,
   type ParsedSql,
   parseExpression,
+  receiverOf,
   type SyntaxNode,
 } from '../../engine/syntax.js';
 import { daftDifferences, daftEdits } from './daft.js';
@@ -71,8 +72,7 @@ function referencesIn(node: SyntaxNode, bound: ReadonlySet<string>): { name: str
     return referencesIn(node.expr as SyntaxNode, new Set([...bound, ...parameters]));
   }
   const below = childrenOf(node).flatMap((child) => referencesIn(child, bound));
-  const called = node.class === 'FUNCTION' ? (node.qualified_name as { path: string[] }).path.slice(0, -1) : [];
-  const [name] = node.column_names ?? called.filter((part) => part !== 'main' && part !== 'system');
+  const [name] = node.column_names ?? receiverOf(node);
   return name === undefined || bound.has(folded(name)) || BARE_FUNCTION.test(name) ? below : [{ name, node }, ...below];
 }
 
