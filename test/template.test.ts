@@ -351,3 +351,12 @@ describe('the command', () => {
     });
   });
 });
+
+test('a bare date is a constant, not a subtraction', async () => {
+  expect((await apply('columns: {since: 2024-01-02}', [{ id: 1 }])).rows).toEqual([{ since: '2024-01-02' }]);
+});
+
+test('a description loses its tags and keeps its comparisons', async () => {
+  const [{ attributes }] = await builtIn('DATABASE', [{ database_name: 'd', remarks: '<p>a <= 5, b <> 0, c > 3</p>' }]);
+  expect(attributes.description).toBe('a <= 5, b <> 0, c > 3');
+});

@@ -5,7 +5,7 @@ columns:
     name: database_name
     qualifiedName: child_name(connection_qualified_name, database_name)
     description: >-
-      nullif(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[^>]+>', ''), '\s+', ' '), '')
+      nullif(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[A-Za-z/!?][^>]*>', ''), '\s+', ' '), '')
     connectionQualifiedName: connection_qualified_name
     connectionName: connection_name
     tenantId: tenant_id

@@ -10,7 +10,7 @@ columns:
     databaseName: catalog_name
     databaseQualifiedName: database_qn
     description: >-
-      nullif(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[^>]+>', ''), '\s+', ' '), '')
+      nullif(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[A-Za-z/!?][^>]*>', ''), '\s+', ' '), '')
     connectionQualifiedName: connection_qualified_name
     connectionName: connection_name
     tenantId: tenant_id

@@ -25,7 +25,7 @@ columns:
     schemaName: table_schema
     schemaQualifiedName: schema_qn
     description: >-
-      nullif(trim(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[^>]+>', ''), '\s+', ' ')), '')
+      nullif(trim(regexp_replace(regexp_replace(left(remarks::varchar, 100000), '<[A-Za-z/!?][^>]*>', ''), '\s+', ' ')), '')
     connectionQualifiedName: connection_qualified_name
     connectionName: connection_name
     tenantId: tenant_id

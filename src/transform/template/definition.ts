@@ -10,7 +10,7 @@ export interface Leaf {
   path: readonly string[];
   /** Its `source_query`. */
   text: string;
-  /** SQL for its value, if YAML itself makes it a number, a boolean or null. */
+  /** SQL for its value, if YAML itself makes it a number, a date, a boolean or null. */
   constant: string | undefined;
   sourceColumns: readonly string[];
   place: Place;
@@ -44,6 +44,8 @@ const CONSTANTS = [
   [/^(false|False|FALSE|no|No|NO|off|Off|OFF)$/, 'false'],
   [/^(null|Null|NULL|~|)$/, 'null'],
   [/^[-+]?\d+(\.\d+)?$/, '$&'],
+  // As SQL, a date would be a subtraction.
+  [/^\d{4}-\d\d-\d\d$/, "'$&'"],
 ] as const;
 
 export function readDefinition(source: string, file: string): Definition {
