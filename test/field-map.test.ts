@@ -147,6 +147,19 @@ describe('source files', () => {
     expect([readdirSync(project.path('out')), project.read('out/A.csv')]).toEqual([['A.csv'], 'old']);
   });
 
+  test("that lack their header do not put the first row's cells in a warning", async () => {
+    const { warnings } = await mapped(copying, { 'a.csv': '4711,Zoë,Zoë,ZOË\n4712,Al,Al,AL\n' }).map();
+    expect(warnings).toContain('repeats');
+    expect(warnings).not.toMatch(/zoë|4711/i);
+  });
+
+  test('with a broken line get a hint that a mapping can follow', async () => {
+    const project = mapped(copying, { 'a.csv': 'id,name\n1,"open\n' });
+    const { stderr } = await project.run('map', 'm_mapping.yaml', '--input', 'in', '--output', 'out');
+    expect(stderr).toMatch(/a\.csv:2: a quote is never closed\s+Mend that line/);
+    await expect(project.map({ output: 'in/a.csv' })).rejects.toThrow('in/a.csv is a file');
+  });
+
   test('are never overwritten', async () => {
     await expect(mapped(copying, { 'A.csv': people(1) }).map({ output: 'in' })).rejects.toThrow('input and an output');
   });
@@ -184,6 +197,17 @@ describe('the output set', () => {
     });
     await expect(project.map()).rejects.toThrow('the disk is gone');
     expect(contents(project)).toEqual(before);
+  });
+
+  test('waits while another process writes to the folder', async () => {
+    const shop = `out/.rowsmith-set-${process.ppid}-x`;
+    const project = mapped(copying, { 'a.csv': people(2) }, { [`${shop}/new-A.csv`]: 'draft' });
+    const running = project.map();
+    await new Promise((resolve) => setTimeout(resolve, 500));
+    expect(readdirSync(project.path('out'))).not.toContain('A.csv');
+    fs.rmSync(project.path(shop), { recursive: true });
+    await running;
+    expect(readdirSync(project.path('out'))).toEqual(['A.csv', 'B.csv']);
   });
 
   test('is put back by the next run after a kill between renames', async () => {

@@ -47,7 +47,7 @@ export async function deliverMapping(loaded: LoadedMapping, options: DeliveryOpt
   const pathOf = (entity: string): string => join(options.output, fileNameOf(entity));
   await refuseOverwritingInputs(loaded, options.input, pathOf);
   mkdirSync(options.output, { recursive: true });
-  const set = options.dryRun ? undefined : new FileSet(options.output);
+  const set = options.dryRun ? undefined : await FileSet.open(options.output);
   const { outputs, dataErrors } = await runEntities(loaded, options.input, async (name, rows) => {
     if (set && rows.rows > 0)
       await writeEntityFile(rows, set.draftPath(fileNameOf(name)), rules.hasByteOrderMark(name));

@@ -4,7 +4,7 @@ import { DataError } from '../../engine/errors.js';
 import { Frame } from '../../engine/frame.js';
 import { project } from '../../engine/operations.js';
 import { materialize, NOTHING, namesOf, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
+import { adjustScope, currentScope, warn } from '../../engine/scope.js';
 import { engine } from '../../engine/session.js';
 import { filterRows } from './apply.js';
 import type { DataProblem, TransformContext } from './context.js';
@@ -51,11 +51,19 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
       if (!path) warn(`there is no ${name} in ${shownPath(folder)}, so it counts as empty`);
       const key = name.toLowerCase();
       const given = { header: mapping.headers.get(key), encoding: mapping.encodings.get(key) };
-      const read = path ? await readSource(path, given) : NOTHING;
+      const read = path ? await discreetly(mapping, () => readSource(path, given)) : NOTHING;
       start(materialize(rootedAt(name, read)).then((relation) => files.set(name, relation)));
     }
   });
   return files;
+}
+
+/** The reader's warnings quote a file's first line. If its header is missing that is somebody's data, not names. */
+function discreetly<T>({ entities }: Mapping, read: () => T): T {
+  const mentioned = JSON.stringify(entities).toLowerCase();
+  const masked = (quote: string): string => (mentioned.includes(quote.toLowerCase()) ? quote : '"..."');
+  const outer = currentScope();
+  return adjustScope({ warn: (message) => outer.warn(message.replace(/"(?:[^"\\]|\\.)*"/g, masked)) }, read);
 }
 
 /** Runs `work`, which may start jobs that go on beside it. None is left running, and the first to fail is reported. */

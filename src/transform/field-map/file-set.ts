@@ -1,16 +1,29 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
 import { open, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
 import { DataError } from '../../engine/errors.js';
 import { isRunning, publish } from '../../engine/publish.js';
-import { currentScope, defer, warn } from '../../engine/scope.js';
+import { currentScope, defer, pause, warn } from '../../engine/scope.js';
 
 /** From and to, inside the folder. */
 type Move = [string, string];
 
 const WORKSHOP = /^\.rowsmith-set-(\d+)-/;
 const JOURNAL = 'journal.json';
+const WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
+const LONGEST_RUN_MILLISECONDS = 6 * 3_600_000;
+
+/** This process's own workshops. */
+const opened = new Set<string>();
+
+/** A process id alone does not tell: it is used again after a restart, and at once in a container. */
+function isInUse(folder: string, workshop: string): boolean {
+  const pid = Number(WORKSHOP.exec(workshop)?.[1]);
+  if (pid === process.pid) return opened.has(workshop);
+  const touched = statSync(join(folder, workshop), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  return isRunning(pid) && Date.now() - touched < LONGEST_RUN_MILLISECONDS;
+}
 
 /**
  * Replaces several files together. They are drafted in a private folder, and the renames are listed in a journal before
@@ -20,16 +33,35 @@ export class FileSet {
   readonly #folder: string;
   readonly #workshop: string;
 
-  constructor(folder: string) {
-    mkdirSync(folder, { recursive: true });
-    for (const name of readdirSync(folder)) {
-      const pid = WORKSHOP.exec(name)?.[1];
-      if (pid && !isRunning(Number(pid)) && undo(folder, name))
-        warn(`an earlier run died while replacing the files in ${shownPath(folder)}; its changes were undone`);
-    }
+  private constructor(folder: string, workshop: string) {
     this.#folder = folder;
-    this.#workshop = mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)).slice(join(folder, '/').length);
-    defer(() => undo(folder, this.#workshop));
+    this.#workshop = workshop;
+  }
+
+  /** Waits until no other run is writing to the folder. It is this run's until the scope ends. */
+  static async open(folder: string): Promise<FileSet> {
+    const deadline = Date.now() + WAIT_SECONDS * 1000;
+    for (;;) {
+      // Each run shows itself before it looks, so two can never both find the folder free.
+      const own = basename(mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)));
+      const others = readdirSync(folder).filter((name) => name !== own && WORKSHOP.test(name));
+      const rival = others.find((name) => isInUse(folder, name));
+      if (!rival) {
+        opened.add(own);
+        defer(() => opened.delete(own) && undo(folder, own));
+        if (others.filter((name) => undo(folder, name)).length > 0)
+          warn(`an earlier run died while replacing the files in ${shownPath(folder)}; its changes were undone`);
+        return new FileSet(folder, own);
+      }
+      rmSync(join(folder, own), { recursive: true });
+      if (Date.now() > deadline) {
+        const holder = `process ${WORKSHOP.exec(rival)?.[1]}`;
+        throw new DataError(`${holder} is writing to ${shownPath(folder)}, and still was after ${WAIT_SECONDS} s`, {
+          hint: 'Run again when it has finished, or wait longer with ROWSMITH_LOCK_WAIT=SECONDS.',
+        });
+      }
+      await pause(50 + Math.random() * 200);
+    }
   }
 
   /** Where to write the file that is to have this name. */

@@ -40,13 +40,21 @@ export async function readSource(
     isText && !given.encoding ? await decodable(original, start) : { file: original, encoding: given.encoding };
   const ragged = { shortRows: 'pad', longRows: 'join', inferTypes: false } as const;
   const layout = isText ? layoutOf(start.toString('latin1', 0, 2 ** 16)) : {};
-  const read = await readSources([file], { format, encoding, header: given.header, ...ragged, ...layout });
+  const read = await readSources([file], { format, encoding, header: given.header, ...ragged, ...layout }).catch(
+    rehinted,
+  );
   if (read.columns.length === 0) return read;
 
   const names = distinctNames(namesOf(read.columns), { clean: (name) => name.trim().toLowerCase() });
   const columns = read.columns.map(({ name }) => ({ name: names.get(name) as string, type: TEXT, origins: [] }));
   const items = read.columns.map(({ name }) => `nullif(${ident(name)}::varchar, '') as ${ident(`${names.get(name)}`)}`);
   return { ...read, sql: `select ${items.join(', ')} from (${read.sql})`, columns, table: undefined };
+}
+
+/** The reader's hints name options of the `read` step, which a mapping does not have. */
+function rehinted(error: unknown): never {
+  if (!(error instanceof DataError && error.hint?.includes('delimiter'))) throw error;
+  throw new DataError(error.message, { hint: 'Mend that line, or export the file again.' });
 }
 
 /** Comma or tab, whichever the first line has more of. The reader finds any other, and one column has none. */
