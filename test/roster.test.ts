@@ -270,3 +270,19 @@ describe('rules that the two districts do not reach', () => {
     expect(project.has('out') ? readdirSync(project.path('out')) : []).toEqual([]);
   });
 });
+
+describe('a rule that falls back says so', () => {
+  test('a withdraw date that is not a date', async () => {
+    const students = 'Student Number,Withdraw Date\n1,\n2,2999-06-30 00:00\n3,2020-01-01\n';
+    const project = district({ only: ['Students'] }, { 'students.csv': students });
+    expect((await project.map()).warnings).toContain('left out 1 row with no status');
+    expect(column(project.lines('Students'), 0)).toEqual(['1']);
+  });
+
+  test('a school year that cannot be read, or whose file is not read', async () => {
+    const short = district({}, { 'schedule.csv': (text) => text.replaceAll('2025/2026', '25-26') });
+    expect((await short.map()).warnings).toContain('no school year in schedule.csv');
+    const renamed = district({ config: { school_year_sources: { student_schedule: 'old.csv' } } });
+    expect((await renamed.map()).warnings).toContain('no entity reads old.csv');
+  });
+});

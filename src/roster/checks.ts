@@ -82,6 +82,7 @@ export function checkMapping(mapping: PackedMapping, check: MappingCheck): void 
   if (!settings) return;
   checkDates(mapping, settings, check);
   checkGrades(settings, check);
+  checkYearSources(mapping, settings, check);
   if (settings.student_rostering_grades && !due.includes('Students'))
     check.fail(['global_config', 'student_rostering_grades'], 'student_rostering_grades needs Students to be enabled');
   if (settings.cross_enrollment?.collapse && !settings.cross_enrollment.home_school_column)
@@ -104,6 +105,15 @@ function checkDates({ entities, due }: PackedMapping, settings: Settings, check:
       if (isAcademic && !value) need(key, ['mappings', entity, 'field_map', field], `${entity}.${field}`);
     }
   }
+}
+
+/** A district that renames the schedule of its base is apt to forget this setting, and the year is in every class id. */
+function checkYearSources({ entities, due }: PackedMapping, settings: Settings, check: MappingCheck): void {
+  const named = Object.values(settings.school_year_sources ?? {});
+  const read = due.flatMap((entity) => Object.values(entities[entity]?.source_files ?? {}));
+  if (!due.includes('Classes') || named.length === 0 || named.some((file) => read.includes(file))) return;
+  const finding = `no entity reads ${named.join(' or ')}, so today's date decides the school year`;
+  check.warn(['global_config', 'school_year_sources'], finding);
 }
 
 /** Homeroom grades lie within class grades, and those within student grades. */

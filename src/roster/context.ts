@@ -75,6 +75,7 @@ export async function findSchoolYear({
 }: TransformContextOptions): Promise<number | undefined> {
   const settings = settingsSchema.parse(globalConfig ?? {});
   const years = new Set<number>();
+  const unusable = new Set<string>();
   for (const file of Object.values(settings.school_year_sources ?? {})) {
     if (!Object.hasOwn(rawData, file)) continue;
     const source = await Source.of(rawData[file] as Frame, file);
@@ -85,9 +86,12 @@ export async function findSchoolYear({
     for await (const { text } of values) {
       const [, first, last] = /^\s*(\d{4})(?:\s*[/-]\s*(\d{4}))?\s*$/.exec(text ?? '') ?? [];
       if (first) years.add(last ? Number(last) : Number(first) + Number(settings.school_year_naming === 'start'));
+      else if (text?.trim()) unusable.add(file);
     }
   }
   const [year] = years;
   if (years.size > 1) warn(`the files name school years ending in ${[...years].join(', ')}; the first is used`);
+  if (year === undefined && unusable.size > 0)
+    warn(`no school year in ${[...unusable].join(', ')} is written like 2025/2026 or 2026, so today's date decides`);
   return year;
 }

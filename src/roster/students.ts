@@ -1,5 +1,7 @@
 import type { Frame } from '../engine/frame.js';
+import { warn } from '../engine/scope.js';
 import { ident, literal } from '../engine/sql.js';
+import { counted } from '../engine/words.js';
 import { anyDate, isoDate, once, trimmed } from '../transform/field-map/cells.js';
 import { type FieldDefinition, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
 import { statusField } from './checks.js';
@@ -15,7 +17,7 @@ export async function students(job: Job): Promise<Frame> {
   const emailOptions = optionsOf(fields['Email Address']);
   const email = emailOptions.format && !emailOptions.verbatim ? emailAddress(emailOptions, pupils) : undefined;
 
-  const kept = inScope(job, collapsed(job, active(job)));
+  const kept = inScope(job, collapsed(job, await active(job)));
   if (email?.fault) job.reportDataError('Email Address', await kept.count(), email.fault);
   if (email) fields['Email Address'] = '__email';
   if ('EnrollStatus' in fields) fields.EnrollStatus = '__status';
@@ -23,17 +25,19 @@ export async function students(job: Job): Promise<Frame> {
 }
 
 /** A status decides alone. Without one, a student is active until the day of withdrawal. */
-function active({ primary: pupils, mapping, context }: Job): Frame {
+async function active({ primary: pupils, mapping, context }: Job): Promise<Frame> {
   const options = statusField.strip().parse(optionsOf(mapping.field_map.EnrollStatus));
   pupils.expect(options.status_column);
   pupils.expect(options.withdraw_date_column);
   const status = options.status_column
     ? pupils.trimmed(options.status_column)
     : pupils.trimmed('enrollment status', 'enrolment status');
-  const isStaying = once(
-    pupils.trimmed(options.withdraw_date_column || 'withdraw date'),
-    (day) => `${day} is null or ${anyDate(day)} > ${literal(context.today)}::date`,
-  );
+  const withdrawal = pupils.trimmed(options.withdraw_date_column || 'withdraw date');
+  const isStaying = once(withdrawal, (day) => `${day} is null or ${anyDate(day)} > ${literal(context.today)}::date`);
+  const days = pupils.frame.sql(`select ${withdrawal} as day from this where ${status} is null`);
+  const undated = await days.sql(`from this where day is not null and ${anyDate('day')} is null`).count();
+  if (undated > 0)
+    warn(`Students: left out ${counted(undated, 'row')} with no status and a withdraw date that is not a date`);
   return pupils.frame.sql(`
     select * replace (coalesce(__status, 'Active') as __status)
     from (select *, ${status} as __status from this)
