@@ -207,12 +207,14 @@ test.each(['UTF-8', 'UTF-16le', 'UTF-16be'])("SQLite's text and bytes are exact 
   const { connection } = await SOURCES.sqlite(`
     pragma encoding = '${encoding}';
     create table t (s, b);
-    insert into t values (char(65279, 233, 0, 128512), x'00ff'), ('', x'')`);
+    insert into t values (char(65279, 233, 0, 128512), x'00ff'), ('', x''), ('¤00', null), ('a' || char(0) || 'b', null)`);
   const place = workplace();
   await place.run({ t: { extract: 'select * from t', connection }, keep: { load: 's.t', from: 't' } });
   expect(await place.select('select s, hex(b) as b from s.t')).toEqual([
     { s: '\uFEFFé\0😀', b: '00FF' },
     { s: '', b: '' },
+    { s: '¤00', b: null },
+    { s: 'a\0b', b: null },
   ]);
 });
 

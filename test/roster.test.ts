@@ -279,6 +279,13 @@ describe('a rule that falls back says so', () => {
     expect(column(project.lines('Students'), 0)).toEqual(['1']);
   });
 
+  test('a column that an entity does not compute', async () => {
+    const Classes = fields({ Room: 'Homeroom', Spare: { value: '' } });
+    const { warnings } = await district({ Classes, config: { course_start_grade: '9' } }).map();
+    expect(warnings).toContain('Classes.Room is blank');
+    expect(warnings).not.toContain('Spare');
+  });
+
   test('a school year that cannot be read, or whose file is not read', async () => {
     const short = district({}, { 'schedule.csv': (text) => text.replaceAll('2025/2026', '25-26') });
     expect((await short.map()).warnings).toContain('no school year in schedule.csv');

@@ -65,7 +65,10 @@ export const settingsSchema = z.object({
   excluded_course_codes: list,
   excluded_course_code_patterns: z.array(checkedBy(coursePattern)).nullish(),
   excluded_course_flavors: list,
-  course_start_grade: z.literal([8, 9, 10]).nullish(),
+  course_start_grade: cell
+    .pipe(z.enum(['8', '9', '10']))
+    .transform(Number)
+    .nullish(),
   cross_enrollment: z.strictObject({ collapse: flag.optional(), home_school_column: z.string().nullish() }).nullish(),
   attendance: z
     .object({ date_format: dateFormat.nullish(), daily: daily.nullish(), period: period.nullish() })

@@ -1,7 +1,8 @@
 import { ConfigError } from '../engine/errors.js';
 import type { Frame } from '../engine/frame.js';
+import { warn } from '../engine/scope.js';
 import type { TransformContext } from '../transform/field-map/context.js';
-import type { EntityMapping, FieldMap } from '../transform/field-map/mapping.js';
+import { type EntityMapping, type FieldMap, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
 import { BaseTransformer } from '../transform/field-map/transformer.js';
 import { RosterContext } from './context.js';
 import { Source } from './source.js';
@@ -51,6 +52,10 @@ export class RosterTransformer extends BaseTransformer {
       map,
       async pick(rows) {
         const made = (await rows.schema()).columns.map(({ name }) => name);
+        for (const [name, definition] of Object.entries(mapping.field_map)) {
+          if (!made.includes(name) && made.length > 0 && (sourceColumn(definition) || optionsOf(definition).value))
+            warn(`${entity}.${name} is blank: the rules of ${entity} fill only ${made.join(', ')}`);
+        }
         const fields = Object.keys(mapping.field_map).map((name) => [name, made.includes(name) ? name : null]);
         return map(rows, Object.fromEntries(fields));
       },

@@ -57,10 +57,18 @@ function resolveViews(database: Database.Database): void {
   }
 }
 
-/** Text as bytes, and bytes as hex. SQLite stores any bytes as text, and the driver ends the process at a broken letter. */
-function swapped(name: string): string {
+/** Starts a blob's hex. No other string can hold it, since it is not ASCII. */
+const BLOB_MARK = '¤';
+
+/** SQLite stores any bytes as text, and a broken letter makes the driver end the process. So all but ASCII comes as bytes. */
+function transportable(name: string): string {
   const cell = ident(name);
-  return `case typeof(${cell}) when 'text' then cast(${cell} as blob) when 'blob' then hex(${cell}) else ${cell} end`;
+  const isAscii = `length(${cell}) = octet_length(${cell}) and ${cell} not glob '*[^\t-~]*'`;
+  return `case typeof(${cell})
+    when 'text' then iif(${isAscii}, ${cell}, cast(${cell} as blob))
+    when 'blob' then '${BLOB_MARK}' || hex(${cell})
+    else ${cell}
+  end`;
 }
 
 /** A SQLite column may hold anything, so its values decide its type, as those of a JSON file do. */
@@ -70,7 +78,7 @@ async function read(database: Database.Database, sql: string): Promise<Relation>
     .prepare(`select * from (\n${sql}\n)`)
     .columns()
     .map(({ name }) => name);
-  const statement = database.prepare(`select ${names.map(swapped).join(', ')} from (\n${sql}\n)`);
+  const statement = database.prepare(`select ${names.map(transportable).join(', ')} from (\n${sql}\n)`);
   const [encoding] = database.prepare('pragma encoding').raw(true).get() as [string];
   const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
   const refuse = (index: number, finding: string, hint: string): never => {
@@ -79,11 +87,11 @@ async function read(database: Database.Database, sql: string): Promise<Relation>
   const holdsBytes: boolean[] = [];
   const exact = (value: unknown, index: number): unknown => {
     if (value === null) return null;
-    const isBytes = typeof value === 'string';
+    const isBytes = typeof value === 'string' && value.startsWith(BLOB_MARK);
     holdsBytes[index] ??= isBytes;
     if (holdsBytes[index] !== isBytes)
       refuse(index, 'both bytes and other values', 'Cast it to one kind in the query, or select hex() of it.');
-    if (isBytes) return Buffer.from(value, 'hex');
+    if (isBytes) return Buffer.from(value.slice(1), 'hex');
     try {
       return typeof value === 'object' ? decoder.decode(value as ArrayBuffer) : value;
     } catch {
