@@ -142,3 +142,16 @@ test("SqlApp's routes check, list and crawl a database", async () => {
   expect([tables.includes('item'), tables.includes('other'), project.has('no')]).toEqual([true, false, false]);
   expect((await call('status/shop/unknown')).status).toBe(404);
 });
+
+test('a body may come in chunks, with nulls for what is not set, up to the limit', async () => {
+  const project = folder({ 'rowsmith.yaml': 'steps: {c: {crawl: a.db, output: out}}', 'a.db': '' });
+  const server = await startServer({ project: project.path(), host: '127.0.0.1', port: 0 });
+  onTestFinished(() => server.close());
+  const send = async (route, fields) => {
+    const body = new Blob([JSON.stringify(fields)]).stream();
+    return (await fetch(`${server.url}/workflows/v1/${route}`, { method: 'POST', body, duplex: 'half' })).status;
+  };
+  expect(await send('auth', { database: project.path('a.db'), metadata: null, timeout_seconds: null })).toBe(200);
+  expect(await send('start', { metadata: null, connection: { attributes: { name: '' } } })).toBe(200);
+  expect(await send('auth', { database: 'x'.repeat(2 ** 20) })).toBe(413);
+});

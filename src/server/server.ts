@@ -76,6 +76,11 @@ function createApp(workspace: Workspace, token: string | undefined): Hono {
   return app.route('/api', apiRoutes(workspace)).route('/workflows/v1', workflowRoutes(workspace));
 }
 
+/** The adaptor's own stand-in for a Request cannot be copied, which `bodyLimit` does to a body of unstated length. */
+function standard({ url, method, headers, body, signal }: Request): Request {
+  return new Request(url, { method, headers, body, signal, duplex: 'half' });
+}
+
 export async function startServer(options: ServerOptions): Promise<{ url: string; close(): Promise<void> }> {
   const { project, host, port, token, ...overrides } = options;
   if (token === undefined ? !isLoopback(host) : token.length < SHORTEST_TOKEN) {
@@ -86,8 +91,9 @@ export async function startServer(options: ServerOptions): Promise<{ url: string
   keepSecret(token);
   const workspace = new Workspace(project, overrides);
   await workspace.pipeline();
+  const app = createApp(workspace, token);
   const server = createAdaptorServer({
-    fetch: createApp(workspace, token).fetch,
+    fetch: (request) => app.fetch(standard(request)),
     overrideGlobalObjects: false,
   }) as Server;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {

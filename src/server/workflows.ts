@@ -52,8 +52,13 @@ function crawlOf(pipeline: Pipeline): { step: Step; options: CrawlOptions; site:
   return { step, options: step.options as CrawlOptions, site };
 }
 
+/** Atlan's clients send null for a field that is not set. */
+async function bodyOf(c: Context): Promise<Record<string, unknown>> {
+  return Object.fromEntries(Object.entries(fields.parse(await c.req.json())).filter(([, value]) => value !== null));
+}
+
 async function inputOf(c: Context): Promise<HandlerInput & { checksToRun?: string[]; maxObjects?: number }> {
-  const body = request.parse(await c.req.json());
+  const body = request.parse(await bodyOf(c));
   return {
     credentials: body.credentials ?? Object.fromEntries(FLAT_CREDENTIALS.map((name) => [name, body[name]])),
     connectionConfig: body.connection_config ?? body.metadata,
@@ -97,10 +102,10 @@ export function workflowRoutes(workspace: Workspace): Hono {
   });
 
   routes.post('/start', async (c) => {
-    const input = new ExtractionInput(fields.parse(await c.req.json()));
+    const input = new ExtractionInput(await bodyOf(c));
     const pipeline = await workspace.pipeline();
     const { step, options: own, site } = crawlOf(pipeline);
-    const given = SETTINGS.flatMap((name) => (input[name] === undefined ? [] : [[name, input[name]]]));
+    const given = SETTINGS.flatMap((name) => (input[name] ? [[name, input[name]]] : []));
     const options = { ...own, ...crawl.options.partial().parse(Object.fromEntries(given)) };
     const steps = new Map(pipeline.steps).set(step.name, {
       ...step,
