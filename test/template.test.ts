@@ -360,3 +360,19 @@ test('a description loses its tags and keeps its comparisons', async () => {
   const [{ attributes }] = await builtIn('DATABASE', [{ database_name: 'd', remarks: '<p>a <= 5, b <> 0, c > 3</p>' }]);
   expect(attributes.description).toBe('a <= 5, b <> 0, c > 3');
 });
+
+test('built-in templates take flags as numbers, a scale as text and a type that is null', async () => {
+  const table = { table_catalog: 'd', table_schema: 's', table_name: 't' };
+  const attributesOf = async (type, row) => (await builtIn(type, [row]))[0].attributes;
+  expect(
+    await attributesOf('COLUMN', { ...table, column_name: 'c', numeric_scale: '2', is_nullable: 0, is_partition: 1 }),
+  ).toMatchObject({ numericScale: 2, isNullable: false, isPartition: true });
+  expect(await attributesOf('FUNCTION', { function_name: 'f', is_secure: 1, is_external: 'NO' })).toMatchObject({
+    functionIsSecure: true,
+    functionIsExternal: false,
+  });
+  expect(await attributesOf('TABLE', { ...table, table_type: null, view_definition: 'select 1' })).toMatchObject({
+    definition: 'select 1',
+    isPartitioned: false,
+  });
+});

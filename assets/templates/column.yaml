@@ -34,14 +34,14 @@ columns:
     maxLength: max_length
     precision: decimal_digits
     partitionOrder: partition_order
-    numericScale: coalesce(numeric_scale, 0)
+    numericScale: if(numeric_scale is null, 0, try_cast(numeric_scale as bigint))
     defaultValue: column_default
     tableName: case when not in_view then table_name end
     tableQualifiedName: case when not in_view then table_qn end
     viewName: case when in_view then table_name end
     viewQualifiedName: case when in_view then table_qn end
-    isNullable: coalesce(is_nullable, 'YES') = 'YES'
-    isPartition: coalesce(is_partition, 'NO') = 'YES'
+    isNullable: coalesce(is_nullable::varchar, 'YES') in ('YES', 'true', '1')
+    isPartition: coalesce(is_partition::varchar, 'NO') in ('YES', 'true', '1')
     isPrimary: coalesce(constraint_type = 'PRIMARY KEY', false)
     # A column may be in both kinds of key, which constraint_type alone cannot say.
     isForeign: coalesce(constraint_type = 'FOREIGN KEY' or is_foreign_key = 'YES', false)

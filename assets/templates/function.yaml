@@ -37,10 +37,10 @@ columns:
         regexp_extract_all(argument_signature[2:-2], '(?:"[^"]*"|''[^'']*''|\((?:[^()]|\([^()]*\))*\)|[^,])+'),
         lambda argument: trim(argument)
       )
-    functionIsSecure: is_secure = 'YES'
-    functionIsExternal: is_external = 'YES'
-    functionIsDMF: is_data_metric = 'YES'
-    functionIsMemoizable: is_memoizable = 'YES'
+    functionIsSecure: is_secure::varchar in ('YES', 'true', '1')
+    functionIsExternal: is_external::varchar in ('YES', 'true', '1')
+    functionIsDMF: is_data_metric::varchar in ('YES', 'true', '1')
+    functionIsMemoizable: is_memoizable::varchar in ('YES', 'true', '1')
     functionSchema:
       typeName: "'Schema'"
       isIncomplete: true

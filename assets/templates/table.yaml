@@ -3,7 +3,7 @@ optional_columns: [is_partition, table_kind, parent_table_schema, parent_is_part
 define:
   database_qn: child_name(connection_qualified_name, table_catalog)
   schema_qn: child_name(database_qn, table_schema)
-  view_kind: table_type in ('VIEW', 'MATERIALIZED VIEW')
+  view_kind: coalesce(table_type in ('VIEW', 'MATERIALIZED VIEW'), false)
   table_like: table_type in ('TABLE', 'BASE TABLE', 'FOREIGN TABLE', 'PARTITIONED TABLE')
   partition_kind: coalesce(try_cast(is_partition as boolean), false)
   parent_qn: child_name(child_name(database_qn, coalesce(parent_table_schema, table_schema)), parent_table_name)
@@ -57,7 +57,7 @@ columns:
         when table_type = 'VIEW' then 'CREATE OR REPLACE VIEW ' || table_name || ' AS ' || view_definition
         else 'CREATE MATERIALIZED VIEW ' || table_name || ' AS ' || view_definition
       end
-    isPartitioned: case when not view_kind then coalesce(table_kind = 'p', false) or table_type = 'PARTITIONED TABLE' end
+    isPartitioned: case when not view_kind then coalesce(table_kind = 'p' or table_type = 'PARTITIONED TABLE', false) end
     externalLocation: case when not view_kind then coalesce(location::varchar, '') end
     externalLocationFormat: case when not view_kind then coalesce(file_format_type::varchar, '') end
     externalLocationRegion: case when not view_kind then coalesce(stage_region::varchar, '') end

@@ -156,7 +156,7 @@ function checkField(definition: unknown, entity: string, field: string, loading:
     const forms = z.union([z.string(), z.number(), z.object({})]).nullable();
     return (checker.parse(forms, definition, path) ?? null) as FieldDefinition;
   }
-  if (typeof definition.transform === 'string') {
+  if (definition.transform && typeof definition.transform === 'string') {
     try {
       registry.transform(definition.transform);
     } catch (thrown) {
