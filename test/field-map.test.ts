@@ -161,7 +161,9 @@ describe('source files', () => {
   });
 
   test('are never overwritten', async () => {
-    await expect(mapped(copying, { 'A.csv': people(1) }).map({ output: 'in' })).rejects.toThrow('input and an output');
+    const project = mapped(copying, { 'A.csv': people(1) });
+    fs.symlinkSync(project.path('in'), project.path('link'));
+    for (const output of ['in', 'link']) await expect(project.map({ output })).rejects.toThrow('input and an output');
   });
 });
 

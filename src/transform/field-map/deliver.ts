@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
 import { ConfigError } from '../../engine/errors.js';
@@ -70,8 +70,12 @@ async function refuseOverwritingInputs(
   input: string,
   pathOf: (entity: string) => string,
 ): Promise<void> {
-  const inputs = [...(await locateSources(mapping, input)).values()];
-  const clash = [...mapping.due.keys(), ...rules.entities].map(pathOf).find((path) => inputs.includes(path));
+  // One file may have two paths: through a link, or where Students.csv is also students.csv.
+  const identity = (path: string): string => realpathSync.native(path);
+  const sources = [...(await locateSources(mapping, input)).values()];
+  const inputs = sources.flatMap((path) => (path && existsSync(path) ? identity(path) : []));
+  const outputs = [...mapping.due.keys(), ...rules.entities].map(pathOf).filter(existsSync);
+  const clash = outputs.find((path) => inputs.includes(identity(path)));
   if (clash)
     throw new ConfigError(`${shownPath(clash)} is an input and an output`, { hint: 'Write to another folder.' });
 }
