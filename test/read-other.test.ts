@@ -126,6 +126,15 @@ describe('xlsx', () => {
     await expect(readAll(files, { sheet: 'Note' })).rejects.toMatchObject({ hint: 'Did you mean "Notes"?' });
     await expect(readAll({ 'in.xlsx': 'a,b' })).rejects.toThrow('not an xlsx workbook');
   });
+
+  test('errors and formulas without a result do not turn into nulls unnoticed', async () => {
+    const cells = '<c r="A2" t="e"><f>1/0</f><v>#DIV/0!</v></c><c r="B2"><f>1+1</f><v></v></c>';
+    const changed = { ...parts, 'xl/worksheets/sheet1.xml': sheet(text('A1', 'a') + text('B1', 'b'), cells) };
+    const zipped = zipSync(Object.fromEntries(Object.entries(changed).map(([name, xml]) => [name, strToU8(xml)])));
+    const { rows, warnings } = await readAll({ 'in.xlsx': Buffer.from(zipped) });
+    expect(rows).toEqual([{ a: '#DIV/0!', b: null }]);
+    expect(warnings).toContain('formulas without a result');
+  });
 });
 
 describe('writers', () => {

@@ -1,7 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { isRunning } from '../src/engine/publish.js';
+import { isRunning } from '../src/engine/leftovers.js';
 import { jsonLines, until } from './support/folder.js';
 import { workplace } from './support/pipeline.js';
 import { record, schema, state, TAP, TARGET, tap } from './support/singer.js';

@@ -10,7 +10,7 @@ import { RunStore } from '../run/store.js';
 import type { RunFlags } from './flags.js';
 import { startProgress } from './progress.js';
 import { summarize } from './summary.js';
-import { printJson, say } from './terminal.js';
+import { printJson, reserveStdout, say } from './terminal.js';
 
 /** Runs a pipeline for a command: progress while it goes, a summary at the end, and the exit code. */
 export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request: RunRequest = {}): Promise<RunRecord> {
@@ -19,6 +19,7 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
   const writesStdout = [...pipeline.steps.values()].some(
     ({ options }) => (options as { write?: string }).write === '-' || (options as { printState?: boolean }).printState,
   );
+  if (writesStdout || flags.json) reserveStdout();
   const progress = await startProgress({ showsTasks: pipeline.source.file !== undefined, writesStdout });
   const settings = { strict, force, fullRefresh, ...request.settings };
   const record = await executePipeline(pipeline, { ...request, store, settings, onEvent: progress.onEvent }).finally(

@@ -1,9 +1,12 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { asRowsmithError, codeOf, explain, InterruptedError } from '../engine/errors.js';
+import { asRowsmithError, CodeError, codeOf, explain, InterruptedError } from '../engine/errors.js';
 import { withScope } from '../engine/scope.js';
 import { paint, say, sayWarning } from './terminal.js';
+
+/** Node's exit code when nothing is left to do, but the command has not returned. */
+const UNSETTLED_AWAIT = 13;
 
 /** Only the command that is asked for is loaded, which keeps start-up short. */
 const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
@@ -44,8 +47,11 @@ function interruptOnSignals(): AbortSignal {
   const controller = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(signal, () => {
-      // process.exit would wait for a running query.
-      if (controller.signal.aborted && signal === 'SIGINT') process.kill(process.pid, 'SIGKILL');
+      if (controller.signal.aborted && signal === 'SIGINT') {
+        // process.exit would wait for a running query.
+        process.emit('exit', 130);
+        process.kill(process.pid, 'SIGKILL');
+      }
       controller.abort(new InterruptedError());
     });
   }
@@ -64,11 +70,19 @@ function report(thrown: unknown): number {
 // A reader such as `head` may close the pipe early; the write that meets it reports that.
 process.stdout.on('error', () => {});
 process.on('uncaughtException', (error) => process.exit(report(error)));
+let isFinished = false;
+// Without this, a scheduler would take a run that users' code cut short for one that succeeded.
+process.on('exit', (code) => {
+  if (isFinished || (code !== 0 && code !== UNSETTLED_AWAIT)) return;
+  const cause = 'called process.exit, or waits for a promise that nothing will settle';
+  process.exitCode = report(new CodeError(`the work was left unfinished, because code ${cause}`));
+});
 try {
   const program = await buildProgram(process.argv[2]);
   await withScope({ signal: interruptOnSignals(), warn: sayWarning }, () => program.parseAsync());
 } catch (error) {
   process.exitCode = report(error);
 }
+isFinished = true;
 // Users' code may have left a timer or a socket open.
 process.stdout.write('', () => process.stderr.write('', () => process.exit()));

@@ -1,3 +1,4 @@
+import { Console } from 'node:console';
 import { once } from 'node:events';
 
 const COLORS = { red: 31, green: 32, yellow: 33, dim: 2, bold: 1 };
@@ -17,6 +18,11 @@ export function printable(text: string): string {
 /** Messages go to stderr, so that stdout holds only data. */
 export function say(message: string): void {
   process.stderr.write(`${message}\n`);
+}
+
+/** Sends what users' code logs to stderr, where it cannot spoil the data. */
+export function reserveStdout(): void {
+  globalThis.console = new Console(process.stderr);
 }
 
 export function sayWarning(message: string): void {

@@ -86,11 +86,11 @@ export class InterruptedError extends RowsmithError {
   }
 }
 
-const SYSTEM_HINTS: Record<string, string> = {
+export const SYSTEM_HINTS: Record<string, string> = {
   ENOENT: 'Check the path.',
   EACCES: 'Check the permissions of the file and its folder.',
   EROFS: 'Use a folder that can be written to.',
-  ENOSPC: 'Free some disk space, or point TMPDIR at a larger disk.',
+  ENOSPC: 'Free some disk space, or, if it is the temporary folder, point TMPDIR at a larger disk.',
 };
 
 export function messageOf(error: unknown): string {

@@ -1,28 +1,33 @@
 import { randomBytes } from 'node:crypto';
-import { mkdir, open, readdir, rename, rm } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { codeOf } from './errors.js';
+import { chmod, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { ConfigError } from './errors.js';
+import { OWNER, removeLeftovers } from './leftovers.js';
 import { currentScope } from './scope.js';
 
-const ABANDONED = /^\.rowsmith-(\d+)-[\da-f]{8}\.tmp/;
+const DRAFT = '.rowsmith-';
 const FLUSH_MILLISECONDS = 200;
 
-export function isRunning(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === 'EPERM';
+/**
+ * Has `write` make a file under a private name, then renames it: readers see the old file or the whole new one.
+ * The old file's permissions stay, and so does a link to it.
+ */
+export async function publish<T>(target: string, write: (draft: string) => Promise<T>): Promise<T> {
+  const old = await stat(target).catch(() => undefined);
+  if (old && !old.isFile()) {
+    throw new ConfigError(
+      `${target} is ${old.isDirectory() ? 'a folder' : 'a device or a pipe'}, not a file to replace`,
+    );
   }
-}
-
-/** Has `write` make a file under a private name, then renames it: readers see the old file or the whole new one. */
-export async function publish<T>(path: string, write: (draft: string) => Promise<T>): Promise<T> {
+  const path = old ? await realpath(target) : target;
   await mkdir(dirname(path), { recursive: true });
-  const draft = join(dirname(path), `.rowsmith-${process.pid}-${randomBytes(4).toString('hex')}.tmp`);
+  const draft = join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
   try {
     const result = await write(draft);
     const file = await open(draft, 'r+');
     await file.sync().finally(() => file.close());
+    // Some network file systems have no permissions to set.
+    if (old) await chmod(draft, old.mode).catch(() => {});
     currentScope().signal.throwIfAborted();
     await rename(draft, path);
     return result;
@@ -50,8 +55,5 @@ export async function whileFlushing<T>(draft: string, write: () => Promise<T>): 
 
 /** Removes the drafts that killed processes left in a folder. */
 export async function removeAbandonedDrafts(folder: string): Promise<void> {
-  for (const name of await readdir(folder).catch(() => [])) {
-    const pid = ABANDONED.exec(basename(name))?.[1];
-    if (pid && !isRunning(Number(pid))) await rm(join(folder, name), { force: true });
-  }
+  removeLeftovers(folder, DRAFT);
 }

@@ -2,7 +2,10 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { OWNER, removeLeftovers } from './leftovers.js';
 import { defer } from './scope.js';
+
+const PREFIX = 'rowsmith-';
 
 let folder: string | undefined;
 let serial = 0;
@@ -12,10 +15,11 @@ export function uniqueName(prefix: string): string {
   return `${prefix}_${++serial}`;
 }
 
-/** This process's private temporary folder, removed when it exits. */
+/** This process's private temporary folder, removed when it exits, or by the next process if it is killed. */
 export function scratchFolder(): string {
   if (folder === undefined) {
-    const made = mkdtempSync(join(tmpdir(), 'rowsmith-'));
+    removeLeftovers(tmpdir(), PREFIX);
+    const made = mkdtempSync(join(tmpdir(), `${PREFIX}${OWNER}-`));
     process.once('exit', () => rmSync(made, { recursive: true, force: true }));
     folder = made;
   }

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
-import { ConfigError, messageOf, QueryError, RowsmithError } from './errors.js';
+import { ConfigError, messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from './errors.js';
 import { currentScope, defer, type Scalar } from './scope.js';
 import { scratchFolder, uniqueName } from './scratch.js';
 import { literal } from './sql.js';
@@ -85,7 +85,11 @@ function queryError(error: unknown, sql: string): RowsmithError {
   if (error instanceof RowsmithError) return error;
   // The excerpt after "LINE n:" would show generated SQL, which the user never wrote.
   const [finding = '', line = 0] = messageOf(error).split(/\n+LINE (\d+):/);
-  const message = labelAt(sql, Number(line)) + finding;
+  const message =
+    labelAt(sql, Number(line)) + finding.replace(/\nTry setting 'auto_detect'.*/, '').replaceAll('\n\t', '\n  ');
+  const full = /Could not write file \\?"(.*?)\\?": No space left/.exec(message)?.[1];
+  if (full)
+    return new QueryError(`the disk that holds ${dirname(full)} is full`, { hint: SYSTEM_HINTS.ENOSPC, cause: error });
   if (!message.includes('Out of Memory Error')) return new QueryError(message, { cause: error });
   return new QueryError(message.split('\n')[0] ?? message, { hint: 'Raise --memory-limit, or lower --threads.' });
 }

@@ -2,7 +2,7 @@ import { basename, resolve } from 'node:path';
 import type { z } from 'zod';
 import { asRowsmithError, ConfigError, ProjectError } from '../engine/errors.js';
 import { adjustScope, currentScope, type Scalar } from '../engine/scope.js';
-import { isSecretName, keepSecret, withoutSecrets } from '../engine/secrets.js';
+import { isSecretName, keepEnvironmentSecrets, keepSecret, withoutSecrets } from '../engine/secrets.js';
 import { parameterEdits, parseAhead, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
 import { nearest } from '../engine/words.js';
 import type { Pipeline } from '../run/pipeline.js';
@@ -52,13 +52,16 @@ export async function compileProject(
     problems.add(['steps'], 'a project needs steps: a map from each name to what it does');
   // An overridden value need not resolve, as when it names an environment variable that is not set.
   if (overrides.warehouse) delete top.warehouse;
-  const declaredVars = isMap(top.vars) ? Object.keys(top.vars) : [];
+  const defaults = isMap(top.vars) ? top.vars : {};
+  const declaredVars = Object.keys(defaults);
   if (isMap(top.vars))
     top.vars = Object.fromEntries(
       Object.entries(top.vars).filter(([name]) => !Object.hasOwn(overrides.vars ?? {}, name)),
     );
   const project = parse(top, projectOptions.omit({ steps: true }), []);
   const vars = { ...project?.vars, ...overrides.vars };
+  for (const [name, value] of Object.entries(overrides.vars ?? {})) vars[name] = typedLike(defaults[name], value);
+  keepEnvironmentSecrets();
   for (const [name, value] of Object.entries(vars)) if (isSecretName(name)) keepSecret(String(value));
   for (const name of Object.keys(overrides.vars ?? {}).filter((given) => !declaredVars.includes(given))) {
     const meant = nearest(name, declaredVars);
@@ -100,6 +103,13 @@ export async function compileProject(
     steps: linked,
     source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
   };
+}
+
+/** A flag's value is text, but SQL that was written for a number or a boolean should still get one. */
+function typedLike(usual: unknown, given: Scalar): Scalar {
+  if (typeof usual === 'boolean' && (given === 'true' || given === 'false')) return given === 'true';
+  const number = Number(given);
+  return typeof usual === 'number' && Number.isFinite(number) && String(number) === given ? number : given;
 }
 
 function locate(warehouse: string | undefined, directory: string): string {

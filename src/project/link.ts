@@ -32,10 +32,51 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
       if (!reach([writer.name], parents).has(reader.name)) links.get(reader.name)?.after.push(writer.name);
     }
   }
+  checkOverwrites(byName, parents, problems);
   const { order, cycle } = inOrder(byName.keys(), parents);
   if (cycle)
     problems.add(['steps', cycle[0] ?? ''], `the steps wait for each other: ${cycle.join(' needs ')}`, { atKey: true });
   return new Map(order.map((name) => [name, { name, ...links.get(name), ...byName.get(name)?.details } as Step]));
+}
+
+/** Of two steps that fill one file or table in no set order, one that replaces it would lose the other's rows. */
+function checkOverwrites(
+  steps: ReadonlyMap<string, LooseStep>,
+  parents: (name: string) => string[],
+  problems: Problems,
+): void {
+  const before = (name: string): string[] => [...reach([name], parents)];
+  const replaces = ({ name, details }: LooseStep): boolean => {
+    const { mode } = (details?.options ?? {}) as { mode?: string };
+    if (mode || details?.action.role === 'sink') return (mode ?? 'replace') === 'replace';
+    // Files are snapshots; what other sources give is known only once they run.
+    return before(name).every((other) => parents(other).length > 0 || steps.get(other)?.details?.kind === 'read');
+  };
+  const byTarget = new Map<string, LooseStep[]>();
+  for (const step of steps.values()) {
+    const target = targetOf(step.details?.action);
+    if (target === undefined) continue;
+    const earlier = byTarget.get(target) ?? [];
+    byTarget.set(target, [...earlier, step]);
+    const rival = earlier.find(
+      (other) =>
+        (replaces(step) || replaces(other)) &&
+        !before(step.name).includes(other.name) &&
+        !before(other.name).includes(step.name),
+    );
+    if (!rival) continue;
+    problems.add(['steps', step.name], `"${rival.name}" also fills ${target}, and one would replace the other's rows`, {
+      atKey: true,
+      hint: 'Combine the inputs in one step, or order the two with after.',
+    });
+  }
+}
+
+function targetOf(action: Action | undefined): string | undefined {
+  if (action?.role === 'sink') return action.file;
+  return action?.role === 'load' && action.writes?.name
+    ? folded(`${action.writes.schema}.${action.writes.name}`)
+    : undefined;
 }
 
 function writes(action: Action | undefined, table: TableName): boolean {

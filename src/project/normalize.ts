@@ -124,7 +124,7 @@ export class Normalizer {
             return found || (fallback ?? found ?? all);
           },
         );
-    if (isSecretName(String(path.at(-1)))) keepSecret(filled);
+    if (isSecretName(String(path.at(-1)), String(path.at(-2)))) keepSecret(filled);
     if (filled === value) return value;
     if (
       choices.some((choice) => choice instanceof z.ZodNumber) &&

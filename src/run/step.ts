@@ -120,6 +120,8 @@ export interface Sink extends ActionBase {
   role: 'sink';
   /** Each delivery replaces the last, so a stream must give it everything at once. */
   replaces?: boolean;
+  /** The one file that it replaces, if that is known before the run. */
+  file?: string;
   /** It only waits: naming it in `from` orders a step after it and takes no slot. */
   isSensor?: boolean;
   deliver(inputs: Output[], context: RunContext): Promise<Delivery>;

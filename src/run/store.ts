@@ -12,11 +12,23 @@ import {
 import { hostname } from 'node:os';
 import { dirname, join } from 'node:path';
 import { ConfigError } from '../engine/errors.js';
-import { isRunning } from '../engine/publish.js';
+import { isRunning } from '../engine/leftovers.js';
+import { warn } from '../engine/scope.js';
 import { RUN_FORMAT, type RunEvent, type RunRecord } from './record.js';
 
+const damaged = new Set<string>();
+
+/** A power cut can leave a file empty, and that must not stop every later run. */
 function readJsonFile<T>(path: string): T | undefined {
-  return existsSync(path) ? (JSON.parse(readFileSync(path, 'utf8')) as T) : undefined;
+  if (!existsSync(path)) return undefined;
+  const text = readFileSync(path, 'utf8');
+  try {
+    return JSON.parse(text) as T;
+  } catch {
+    if (!damaged.has(path)) warn(`${path} is damaged, and is passed over; it can be deleted`);
+    damaged.add(path);
+    return undefined;
+  }
 }
 
 function writeJsonFile(path: string, value: unknown): void {

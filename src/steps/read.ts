@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { FILE_FORMATS, type ReadRequest } from '../connectors/files/options.js';
 import { readFiles } from '../connectors/files/read.js';
 import { matchingPaths } from '../connectors/files/source.js';
-import { isRemote } from '../connectors/remote/remote.js';
+import { checkLocation, isRemote } from '../connectors/remote/remote.js';
 import { DataError } from '../engine/errors.js';
 import type { Relation } from '../engine/relation.js';
 import { declaredType } from '../engine/types.js';
@@ -38,6 +38,7 @@ export const read = stepKind({
     ...rejectOptions,
   }),
   prepare({ read: pattern, fanOut, ...options }, site) {
+    checkLocation(pattern);
     const isPiped = pattern === '-';
     const isLocal = !isPiped && !isRemote(pattern);
     if (fanOut && isPiped) throw new OptionError(['fanOut'], 'standard input cannot be read in parts');

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../connectors/files/source.js';
 import { OUTPUT_FORMATS, outputFormat, writeRelation } from '../connectors/files/write.js';
-import { isRemote } from '../connectors/remote/remote.js';
+import { checkLocation, isRemote } from '../connectors/remote/remote.js';
 import { ConfigError } from '../engine/errors.js';
 import { redact } from '../engine/secrets.js';
 import { text } from '../project/fields.js';
@@ -21,12 +21,14 @@ export const write = stepKind({
       .describe('Keep a cell that starts with = + - or @ as text in a spreadsheet.'),
   }),
   prepare({ write: target, ...options }, site) {
+    checkLocation(target);
     outputFormat(target, options);
     const locate = (path: string): string => (path === '-' || isRemote(path) ? path : resolve(site.directory, path));
     return {
       role: 'sink',
       retry: isRemote(target) ? NETWORK_RETRY : undefined,
       replaces: true,
+      file: target === '-' || target.includes('{name}') ? undefined : locate(target),
       inputs: ONE_INPUT,
       async deliver([input]) {
         const outputs = entriesOf(input);

@@ -10,7 +10,7 @@ import { previewStep } from '../../run/preview.js';
 import { entriesOf } from '../../run/step.js';
 import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags.js';
 import { printRows, ROW_FORMATS, type RowFormat } from '../rows.js';
-import { paint, printable, say } from '../terminal.js';
+import { paint, printable, reserveStdout, say } from '../terminal.js';
 
 export const command = withEngineFlags(new Command('show'))
   .description("print a step's first rows, without writing anything")
@@ -22,6 +22,7 @@ export const command = withEngineFlags(new Command('show'))
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (step: string, flags: ProjectFlags & { project?: string; limit: number; format: RowFormat }) => {
+    reserveStdout();
     const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
     for (const [name, { sql, columns }] of entriesOf(await previewStep(pipeline, parseInputName(step)))) {
       const types = columns.map((column) => `${column.name} ${typeLabel(column.type)}`).join(', ');

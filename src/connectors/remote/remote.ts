@@ -14,6 +14,19 @@ export interface Remote {
 
 export const isRemote = (location: string): boolean => /^(s3|sftp):\/\//i.test(location);
 
+/** Refuses what looks like another place, but would be taken for a local folder named `gs:` or `~`. */
+export function checkLocation(location: string): void {
+  const scheme = /^[a-z][\w+.-]+:\/\//i.exec(location)?.[0];
+  if (scheme && !isRemote(location))
+    throw new ConfigError(`${scheme} is not a kind of place for files`, {
+      hint: 'Give a path, or an s3:// or sftp:// URL.',
+    });
+  if (location.startsWith('~/'))
+    throw new ConfigError('only a shell knows ~ as the home folder', {
+      hint: 'Write the whole path, or take HOME from the environment.',
+    });
+}
+
 /** A URL as its server, options included, and its path, in which `?` and `#` are ordinary characters. */
 export function splitRemote(url: string): { server: string; path: string } {
   const pattern = /^s3:/i.test(url)

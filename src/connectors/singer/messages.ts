@@ -89,11 +89,13 @@ export class MessageReader {
   /** Forgets all that came after the last state that a batch could have ended at. Returns whether there is one. */
   rewind(): boolean {
     for (const [name, stream] of this.#streams) {
+      // The state covers rows that can no longer be given by themselves.
+      if (stream.files.length > 0 || (stream.isHeld && stream.hasMarkedRows)) return false;
       if (stream.isHeld) this.#streams.delete(name);
       for (const segment of stream.segments) segment.rewind();
     }
     this.#state = this.#markedState;
-    return this.#markedState !== undefined && [...this.#streams.values()].every((stream) => stream.files.length === 0);
+    return this.#markedState !== undefined;
   }
 
   async take(): Promise<{ output: Map<string, Relation>; position: SyncPosition }> {
@@ -138,9 +140,14 @@ export class MessageReader {
     } catch {
       // Reported below, without the text, which may be data.
     }
+    if (!message && /[:,[] ?(NaN|-?Infinity)[,}\]]/.test(text))
+      return this.#misfit(text, 'not valid JSON, which has no NaN or Infinity');
     if (typeof message?.type !== 'string') return this.#misfit(text, 'not a Singer message: a JSON object with a type');
     const type = message.type.toUpperCase();
-    if (type === 'STATE') return this.#onState(message.value);
+    if (type === 'STATE')
+      return message.value === undefined
+        ? this.#misfit(text, 'a STATE message has no value')
+        : this.#onState(message.value);
     if (!['SCHEMA', 'RECORD', 'ACTIVATE_VERSION', 'BATCH'].includes(type))
       return void warn(`messages of type ${type} are not understood, and are passed over`);
     if (typeof message.stream !== 'string' || !message.stream)
@@ -149,6 +156,8 @@ export class MessageReader {
     const stream = this.#stream(message.stream, type, text);
     const version = message.version === undefined || message.version === null ? undefined : String(message.version);
     if (!stream) return undefined;
+    if (type === 'BATCH' && !Array.isArray(message.manifest))
+      return this.#misfit(text, 'a BATCH message has no manifest');
     if (type === 'BATCH') return this.#onBatch(stream, message, version);
     if (type === 'RECORD') return this.#onRecord(stream, version, bytes, text);
     // The next record goes the slow way, and so finds the segment that it now belongs to.
@@ -180,7 +189,7 @@ export class MessageReader {
     this.isAtState = streams.every((stream) => !stream.isHeld);
     if (!this.isAtState) return;
     this.#markedState = value;
-    for (const stream of streams) for (const segment of stream.segments) segment.mark();
+    for (const stream of streams) stream.mark();
   }
 
   #onRecord(stream: StreamBuffer, version: string | undefined, bytes: string, text: string): undefined {

@@ -5,10 +5,16 @@ import { CodeError, ConfigError, codeOf } from '../../engine/errors.js';
 import { stringifyJson } from '../../engine/json/text.js';
 import { currentScope } from '../../engine/scope.js';
 import { scratchFolder, uniqueName } from '../../engine/scratch.js';
+import { redact } from '../../engine/secrets.js';
 
 const KEPT_STDERR_CHARACTERS = 8000;
 const SHOWN_STDERR_LINES = 15;
 const GRACE_MILLISECONDS = 3000;
+
+const running = new Set<Program>();
+process.once('exit', () => {
+  for (const program of running) program.kill('SIGKILL');
+});
 
 /** A tap or target as a child process. It is started without a shell, and its settings go in private files. */
 export class Program {
@@ -48,6 +54,7 @@ export class Program {
     // A helper that it left behind would hold its pipes open for ever.
     this.child.once('exit', () => this.#terminate());
     this.#signal.addEventListener('abort', this.#terminate);
+    running.add(this);
   }
 
   pathOf(file: string): string {
@@ -68,7 +75,7 @@ export class Program {
   }
 
   failure(what: string): CodeError {
-    const lines = this.#stderr
+    const lines = redact(this.#stderr)
       .trimEnd()
       .split('\n')
       .slice(-SHOWN_STDERR_LINES)
@@ -82,18 +89,19 @@ export class Program {
     this.#terminate();
     this.child.stdout.destroy();
     await this.#ended;
-    this.#kill('SIGKILL');
+    this.kill('SIGKILL');
+    running.delete(this);
     clearTimeout(this.#deadline);
     await beforeRemoval?.();
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
   readonly #terminate = (): void => {
-    this.#kill('SIGTERM');
-    this.#deadline ??= setTimeout(() => this.#kill('SIGKILL'), GRACE_MILLISECONDS);
+    this.kill('SIGTERM');
+    this.#deadline ??= setTimeout(() => this.kill('SIGKILL'), GRACE_MILLISECONDS);
   };
 
-  #kill(signal: NodeJS.Signals): void {
+  kill(signal: NodeJS.Signals): void {
     try {
       if (this.child.pid) process.kill(process.platform === 'win32' ? this.child.pid : -this.child.pid, signal);
     } catch {

@@ -36,7 +36,10 @@ function typesOf(schema: JsonSchema | undefined): string[] {
       kind === 'string' || schema?.format === 'singer.decimal' ? FORMATS.get(schema?.format ?? '') : undefined;
     return kind === 'null' ? undefined : (formatted ?? KINDS.get(kind));
   });
-  return [...own.filter((type) => type !== undefined), ...(schema?.anyOf ?? schema?.oneOf ?? []).flatMap(typesOf)];
+  return [
+    ...own.filter((type) => type !== undefined),
+    ...[schema?.anyOf ?? schema?.oneOf ?? []].flat().flatMap(typesOf),
+  ];
 }
 
 /** A property's type; undefined if its schema allows anything. A bare `DECIMAL` takes its size from the values. */
@@ -52,7 +55,9 @@ export function checkedProperties({ properties = {} }: JsonSchema): Map<string, 
   const checked = Object.entries(properties).flatMap(([name, schema]) => {
     const type = columnType(schema) ?? '';
     const isChecked = type === 'DECIMAL' ? schema.format === 'singer.decimal' : [...FORMATS.values()].includes(type);
-    return isChecked ? [[name, new TextProfile({ decimal: '.', dateFormat: '%Y-%m-%d' }, type)] as const] : [];
+    return isChecked
+      ? [[name, new TextProfile({ decimal: '.', dateFormat: '%Y-%m-%d', keepsAnyTime: true }, type)] as const]
+      : [];
   });
   return new Map(checked);
 }

@@ -2,8 +2,9 @@ import { appendFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey } from '../../engine/json/survey.js';
 import { type Relation, selectAs } from '../../engine/relation.js';
+import { warn } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
-import { TEXT } from '../../engine/types.js';
+import { TEXT, typeLabel } from '../../engine/types.js';
 import { checkedProperties, columnType, type JsonSchema, settledType } from './schema.js';
 
 /** A stream's records under one schema and version. They go to a file as they came, and DuckDB reads them from there. */
@@ -62,6 +63,12 @@ export class Segment {
       types,
       keys: [...promised.keys()],
     });
+    for (const [name, profile] of this.survey.declared) {
+      if (profile.verdict().type === TEXT)
+        warn(
+          `column "${name}" is read as text, because ${typeLabel(profile.declared ?? TEXT)} cannot hold all its values`,
+        );
+    }
     const columns = found.columns.map((column) => ({
       ...column,
       type: settledType(promised.get(column.spelling ?? column.name), column),

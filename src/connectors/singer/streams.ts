@@ -15,6 +15,8 @@ export class StreamBuffer {
   segments: Segment[] = [];
   /** Rows that came as Parquet files. */
   readonly files: Relation[] = [];
+  /** Whether a state covers some of the waiting records. */
+  hasMarkedRows = false;
   readonly #entry: CatalogStream | undefined;
   #schema: JsonSchema = {};
   #announcedKey: readonly string[] = [];
@@ -39,6 +41,12 @@ export class StreamBuffer {
   /** Whether its rows are, or may turn out to be, the whole table. They can then only be loaded all together. */
   get isHeld(): boolean {
     return replicationMethod(this.#entry) === 'FULL_TABLE' || this.#incoming !== undefined;
+  }
+
+  /** Notes that a state covers the records so far. */
+  mark(): void {
+    for (const segment of this.segments) segment.mark();
+    this.hasMarkedRows ||= this.records > 0;
   }
 
   announce(schema: JsonSchema, key: readonly string[]): void {
@@ -73,6 +81,7 @@ export class StreamBuffer {
     const all = await concat([...segments.map((segment) => segment.relation()), ...this.files.splice(0)]);
     if (this.#isActivated) this.version = this.#incoming;
     this.segments = [];
+    this.hasMarkedRows = false;
     this.#wasGiven = true;
 
     const key = all.columns.length > 0 ? keyOf(this.#entry, this.#announcedKey) : [];

@@ -103,6 +103,8 @@ export class JsonSurvey {
     if (!isUtf8(line)) return { cause: 'the text is not UTF-8; name its encoding with the encoding option' };
     const cause = syntaxFault(bytes) ?? (this.#anyValue || /^\s*\{/.test(bytes) ? undefined : 'not a JSON object');
     if (cause) return { cause };
+    const repeated = this.#anyValue ? undefined : repeatedKey(bytes);
+    if (repeated) return { cause: `the record has the same key twice: ${Buffer.from(repeated, 'latin1')}` };
     const misfit = this.#studyDeclared(line);
     if (misfit) return misfit;
     this.shape.learn(bytes);
@@ -139,6 +141,19 @@ export class JsonSurvey {
     const value = this.#anyValue ? this.shape.pattern(this.#space) : this.shape.objectPattern(this.#space, guard);
     return this.#embedded ? value : `${this.#space}${value}${this.#space}\\r?\\n`;
   }
+}
+
+/** A key that a valid object has twice at its top level, as it is spelled. */
+function repeatedKey(bytes: string): string | undefined {
+  const keys = new Set<string>();
+  let [depth, previous] = [0, ''];
+  for (const token of bytes.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}:]/g) ?? []) {
+    if (token === '{') depth++;
+    else if (token === '}') depth--;
+    else if (token === ':' && depth === 1 && keys.size === keys.add(previous).size) return previous;
+    previous = token;
+  }
+  return undefined;
 }
 
 /** Why a text is not JSON that DuckDB can read, if it is not. */

@@ -39,6 +39,13 @@ export const ISO_LOCAL = fixedReading('TIMESTAMP', `${ISO_DATE}(?:[T ]${MINUTES}
 export const ISO_INSTANT = fixedReading(INSTANT, `${ISO_DATE}[T ]${MINUTES}(?:${SECONDS})?${ZONE}`);
 /** For a declared instant, where a time without a zone is UTC. */
 export const ISO_ANY = fixedReading(INSTANT, `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?${ZONE}?)?`);
+/** For a declared date, which spreadsheets and drivers often give a time of midnight. */
+export const ISO_MIDNIGHT = fixedReading('DATE', `${ISO_DATE}(?:[T ]00:00(?::00(?:\\.0+)?)?(?:Z|\\+00(?::?00)?)?)?`);
+/** RFC 3339 allows nanoseconds, leap seconds and times of day with a zone, which no type holds. */
+export const ANY_TIME = fixedReading(
+  TEXT,
+  `${ISO_DATE}|(?:${ISO_DATE}[T ])?${MINUTES}(?::(?:[0-5]\\d|60)(?:\\.\\d+)?)?${ZONE}?`,
+);
 
 export class NumberReading implements Reading {
   readonly range = new NumberRange();

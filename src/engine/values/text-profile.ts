@@ -2,6 +2,7 @@ import { capacityOf, INSTANT, isInteger, isNumeric, MOST_DIGITS, TEXT, typeLabel
 import { excerpt } from '../words.js';
 import { sizeOf, survivesDouble } from './numbers.js';
 import {
+  ANY_TIME,
   BOOLEAN,
   DATE_FORMATS,
   DateReading,
@@ -9,6 +10,7 @@ import {
   ISO_DAY,
   ISO_INSTANT,
   ISO_LOCAL,
+  ISO_MIDNIGHT,
   LOOSE_BOOLEAN,
   NumberReading,
   type Reading,
@@ -23,6 +25,8 @@ export interface Conventions {
   dateFormat?: string;
   /** Among semicolons `1.234` may be a thousand; among commas `"1,2"` may be a list. */
   delimiter?: string;
+  /** The type was declared by a source, not a user, so a valid time that it cannot hold makes the column text. */
+  keepsAnyTime?: boolean;
 }
 
 export interface Verdict {
@@ -55,7 +59,7 @@ function readingsFor(declared: string | undefined, { decimal, dateFormat }: Conv
     return dateFormat ? [...dates, BOOLEAN, ...numbers, ...iso] : [BOOLEAN, ...numbers, ...iso, ...dates];
   }
   if (declared === 'DECIMAL' || isNumeric(declared)) return numbers;
-  const iso = { DATE: ISO_DAY, TIMESTAMP: ISO_LOCAL, [INSTANT]: ISO_ANY }[declared];
+  const iso = { DATE: ISO_MIDNIGHT, TIMESTAMP: ISO_LOCAL, [INSTANT]: ISO_ANY }[declared];
   if (iso) return dateFormat ? [...dates, iso] : [iso, ...dates];
   return { BOOLEAN: [LOOSE_BOOLEAN], TIME: [TIME], UUID: [UUID], JSON: [JSON_TEXT] }[declared] ?? [];
 }
@@ -88,6 +92,7 @@ export class TextProfile {
     this.declared = declared;
     this.#conventions = conventions;
     this.#readings = readingsFor(declared, conventions);
+    if (conventions.keepsAnyTime && /^(DATE|TIME)/.test(declared ?? '')) this.#readings.push(ANY_TIME);
   }
 
   /** Whether no value but the empty one has been added. */
@@ -123,7 +128,9 @@ export class TextProfile {
     if (this.#example === undefined) return this.#hasEmpty ? '' : '(?!)';
     if (this.#readings.length === 0) return undefined;
     const pad = this.#padded ? ' *' : '';
-    const [first, ...others] = new Set(this.#readings.map((reading) => `${pad}(?:${this.#limited(reading)})${pad}`));
+    // The last resort takes whatever the others do, and so need not be tried beside them.
+    const readings = this.#readings.filter((reading, index) => index === 0 || reading !== ANY_TIME);
+    const [first, ...others] = new Set(readings.map((reading) => `${pad}(?:${this.#limited(reading)})${pad}`));
     return `(?:${others.map((other) => `(?=${other}${end})`).join('')}${first})${this.#hasEmpty ? '?' : ''}`;
   }
 
@@ -133,7 +140,7 @@ export class TextProfile {
     const [first] = this.#readings;
     if (this.#spoiler !== undefined)
       return { ...asText, doubt: `it holds ${excerpt(this.#spoiler)}; declare its type under columns` };
-    if (!first) return asText;
+    if (!first || first === ANY_TIME) return asText;
     const example = excerpt(this.#example ?? '');
     if (this.#example !== undefined && this.#isDoubtful(first)) {
       const settings = this.#readings.map((reading) => reading.setting).join(' or ');

@@ -3,7 +3,8 @@ import { open, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
 import { DataError } from '../../engine/errors.js';
-import { isRunning, publish } from '../../engine/publish.js';
+import { isRunning } from '../../engine/leftovers.js';
+import { publish } from '../../engine/publish.js';
 import { currentScope, defer, pause, warn } from '../../engine/scope.js';
 
 /** From and to, inside the folder. */

@@ -1,0 +1,42 @@
+import { existsSync, readdirSync, readlinkSync, rmSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { codeOf } from './errors.js';
+
+/** Temporary files carry their owner in their name, so that those of a killed process can be found and removed. */
+
+const PID_NAMESPACE = '/proc/self/ns/pid';
+
+/** A process id means something only on its own machine and in its own container, and a folder may be shared. */
+const MACHINE = `${hostname().slice(0, 64)}${existsSync(PID_NAMESPACE) ? readlinkSync(PID_NAMESPACE) : ''}`.replace(
+  /\W/g,
+  '',
+);
+
+export const OWNER = `${MACHINE}-${process.pid}`;
+
+export function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === 'EPERM';
+  }
+}
+
+/** Removes what is named `prefix`, an owner and a dash, if that owner is gone. */
+export function removeLeftovers(folder: string, prefix: string): void {
+  const start = `${prefix}${MACHINE}-`;
+  for (const name of forgiving(() => readdirSync(folder)) ?? []) {
+    const pid = name.startsWith(start) && Number.parseInt(name.slice(start.length), 10);
+    if (pid && !isRunning(pid)) forgiving(() => rmSync(join(folder, name), { recursive: true }));
+  }
+}
+
+/** What cannot be tidied, such as another user's files, is no reason to stop. */
+function forgiving<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
