@@ -4,6 +4,7 @@ import { kinds } from '../src/builtins.js';
 import { filterRegex } from '../src/catalog/filters.js';
 import { readDebezium } from '../src/connectors/debezium/read.js';
 import { spool } from '../src/connectors/files/source.js';
+import { MessageReader } from '../src/connectors/singer/messages.js';
 import { parseServerUrl } from '../src/connectors/url.js';
 import { RowsmithError } from '../src/engine/errors.js';
 import { materialize } from '../src/engine/relation.js';
@@ -141,5 +142,27 @@ test('Debezium messages', () => {
   };
   return survives(damaged(message), 600, async (line) => {
     for (const relation of (await readDebezium([await spool([line], 'in')])).values()) await materialize(relation);
+  });
+});
+
+test('Singer messages', () => {
+  const messages = [
+    {
+      type: 'SCHEMA',
+      stream: 't',
+      key_properties: ['id'],
+      schema: { properties: { id: { type: ['integer'] }, at: { anyOf: [{ type: 'string', format: 'date-time' }] } } },
+    },
+    { type: 'RECORD', stream: 't', record: { id: 1, at: '2024-01-02T03:04:05Z' }, version: 1 },
+    { type: 'BATCH', stream: 't', encoding: { format: 'jsonl' }, manifest: [] },
+    { type: 'ACTIVATE_VERSION', stream: 't', version: 1 },
+    { type: 'STATE', value: {} },
+  ];
+  const lines = messages.map((message) => `${JSON.stringify(message)}\n`);
+  const syncs = messages.map((message, index) => damaged(message).map((line) => lines.with(index, line).join('')));
+  return survives(fc.oneof(...syncs), 800, async (text) => {
+    const reader = new MessageReader({ label: 'tap', start: {}, reject: undefined });
+    for await (const _ of reader.read(Buffer.from(text), Number.POSITIVE_INFINITY));
+    for (const relation of (await reader.take()).output.values()) await materialize(relation);
   });
 });

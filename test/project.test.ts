@@ -49,6 +49,7 @@ describe('mistakes', () => {
     ['a: {sql: q.sql}', 'q.sql:2:6: syntax error'],
     ['a: {sql: select 1}, b: {write: o.csv, from: a}, c: {load: s.t, from: b}', '"b" gives no rows'],
     ['a: {sql: select 1}, b: {code: two.ts, from: a}', 'it takes 2 inputs, but from lists 1'],
+    ['a: {changes: a.jsonl}, b: {load: "*", from: a}, c: {write: o.csv, from: b.t}', 'loads into several schemas'],
     ['a: {code: nope.ts}', 'there is no file'],
   ])('%s', async (steps, message) => {
     const files = {

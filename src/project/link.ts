@@ -110,8 +110,10 @@ function linksOf(
       else if (key === 'after' || (action?.role === 'sink' && action.isSensor)) links.after.push(input.step);
       else {
         if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
-        if (action?.role === 'load' && !action.writes?.name && !input.output)
+        if (action?.role === 'load' && action.writes?.schema !== '*' && !action.writes?.name && !input.output)
           fail(`"${input.step}" loads several tables`, `Name one, as ${input.step}.TABLE.`);
+        if (action?.role === 'load' && action.writes?.schema === '*')
+          fail(`"${input.step}" loads into several schemas`, 'Read its table in a sql step, as schema.table.');
         links.from.push(input);
       }
     }

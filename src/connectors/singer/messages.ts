@@ -156,7 +156,10 @@ export class MessageReader {
     const stream = this.#stream(message.stream, type, text);
     const version = message.version === undefined || message.version === null ? undefined : String(message.version);
     if (!stream) return undefined;
-    if (type === 'BATCH' && !Array.isArray(message.manifest))
+    if (
+      type === 'BATCH' &&
+      !(Array.isArray(message.manifest) && message.manifest.every((url) => typeof url === 'string'))
+    )
       return this.#misfit(text, 'a BATCH message has no manifest');
     if (type === 'BATCH') return this.#onBatch(stream, message, version);
     if (type === 'RECORD') return this.#onRecord(stream, version, bytes, text);

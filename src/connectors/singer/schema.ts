@@ -51,8 +51,8 @@ export function columnType(schema: JsonSchema | undefined): string | undefined {
 }
 
 /** The properties that come as strings and must be checked before they are cast. */
-export function checkedProperties({ properties = {} }: JsonSchema): Map<string, TextProfile> {
-  const checked = Object.entries(properties).flatMap(([name, schema]) => {
+export function checkedProperties({ properties }: JsonSchema): Map<string, TextProfile> {
+  const checked = Object.entries(properties ?? {}).flatMap(([name, schema]) => {
     const type = columnType(schema) ?? '';
     const isChecked = type === 'DECIMAL' ? schema.format === 'singer.decimal' : [...FORMATS.values()].includes(type);
     return isChecked
