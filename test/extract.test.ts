@@ -234,3 +234,16 @@ test("a pipeline's own warehouse is not a source", async () => {
     await expect(run({ t, keep })).rejects.toThrow("is this pipeline's warehouse");
   expect((await run({ t: { crawl: 'warehouse.duckdb', output: 'out' } })).status).toBe('done');
 });
+
+test.each([
+  'host=127.0.0.1 user=u password=Hunter22',
+  'Server=127.0.0.1;Uid=u;Pwd=Hunter22',
+  'postgres:/u:Hunter22@127.0.0.1/db',
+  'u:Hunter22/x@127.0.0.1/db',
+])('%s is refused without showing or storing its password', async (connection) => {
+  const project = folder();
+  const run = runPipeline({ steps: { t: { extract: 'select 1', connection } } }, { directory: project.path() });
+  const { message } = await run.catch((error) => error);
+  expect(message).toContain('neither a URL nor the path of a file');
+  expect([message.includes('Hunter22'), project.has('.rowsmith')]).toEqual([false, false]);
+});

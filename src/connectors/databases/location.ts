@@ -1,4 +1,4 @@
-import { existsSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { ConfigError } from '../../engine/errors.js';
@@ -16,11 +16,18 @@ const SCHEMES = new Map<string, DatabaseKind>([
   ['duckdb', 'duckdb'],
 ]);
 const SCHEME = /^(?:([a-z][a-z\d]*)(?:\+\w+)?:\/\/|(sqlite|duckdb):)/i;
+/** A login in another notation, or in a mistyped URL. Taken for a path, it would be shown and stored, password and all. */
+const LOGIN = /\b(password|pwd)\s*=|:(?![/\\])[^@]*@/i;
 
 /** The kind of database that a URL names; undefined for a plain path. */
 export function kindOfUrl(location: string): DatabaseKind | undefined {
   const [, withSlashes, bare] = SCHEME.exec(location) ?? [];
   const scheme = (withSlashes ?? bare)?.toLowerCase();
+  if (scheme === undefined && LOGIN.test(location)) {
+    throw new ConfigError('the connection is neither a URL nor the path of a file', {
+      hint: 'Write it like postgres://user@host:5432/database, with any password after the user and a colon.',
+    });
+  }
   if (scheme === undefined || SCHEMES.has(scheme)) return SCHEMES.get(scheme ?? '');
   throw new ConfigError(`there is no client for ${scheme}://`, {
     hint: `${suggest(scheme, SCHEMES.keys())} For another source, write a subclass of BaseSqlClient.`,
@@ -50,7 +57,7 @@ function pathsOf(location: string): string[] {
 /** The file that a path or a URL names. It must exist: a source is never created. */
 export function databaseFile(location: string): string {
   const paths = pathsOf(location);
-  const found = paths.find((path) => existsSync(path));
+  const found = paths.find((path) => existsSync(path) && !statSync(path).isDirectory());
   if (found) return found;
   throw new ConfigError(`there is no database file ${paths[0]}`, {
     hint: 'Name a SQLite or DuckDB file, or a URL such as postgres://user@host/database.',
