@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { changeOf } from '../src/connectors/debezium/message.js';
 import { folder } from './support/folder.js';
 import { FIELDS, message, onBothWarehouses, warehouseAt } from './support/warehouses.js';
 
@@ -110,4 +111,10 @@ test('a message that cannot be used names its line, or goes to the rejects', asy
   const { stderr } = await ok('load', 'in.jsonl', '--input-format', 'debezium', '--on-error', 'reject');
   expect(stderr).toContain('5 records rejected');
   expect(await query('select note from s.x')).toEqual([{ note: 'fine' }]);
+});
+
+test('the placeholder for bytes is known without a schema block', () => {
+  const after = { id: 1, file: Buffer.from('__debezium_unavailable_value').toString('base64') };
+  const line = JSON.stringify({ op: 'u', after, source: { schema: 's', table: 'x', ts_ms: 1 } });
+  expect(JSON.stringify(changeOf(line, ['id']))).toMatch(/"name":"file".*"isUnavailable":true/);
 });

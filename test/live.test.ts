@@ -86,6 +86,34 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
     ]);
   });
 
+  test("another reader's slot is left alone", async () => {
+    const url = await source.database('create table doc (id int primary key)');
+    await psql(url, `select pg_create_logical_replication_slot('theirs', 'pgoutput')`);
+    const steps = { ...feed(url), feed: { changes: url, tables: 'doc', slot: 'theirs' } };
+    await expect(workplace().run(steps)).rejects.toThrow('the replication slot theirs exists');
+  });
+
+  test('partitions, a full replica identity, a rename, mappings and a warehouse on the same server', async () => {
+    const url = await source.database(`create table doc (id int primary key, body jsonb) partition by range (id);
+      create table low partition of doc for values from (0) to (10);
+      create table high partition of doc for values from (10) to (99);
+      alter table doc replica identity full; alter table low replica identity full; alter table high replica identity full;
+      insert into doc values (1, '{"n": 1}'), (2, '{"n": 2}')`);
+    const place = workplace({}, { warehouse: url });
+    const steps = {
+      feed: { changes: url, tables: 'doc' },
+      renamed: { rename: { id: 'ref' }, from: 'feed.doc' },
+      keep: { load: 's.doc', from: 'renamed', mappings: { body: { $: 't' } } },
+    };
+    await place.run(steps);
+    await psql(url, `update doc set id = 11 where id = 1; update doc set body = '{"n": 3}' where id = 2`);
+    await place.run(steps);
+    expect(await psql(url, 'select ref, n::int from s.doc__t order by ref')).toEqual([
+      { ref: 2, n: 3 },
+      { ref: 11, n: 1 },
+    ]);
+  });
+
   test('it says what to change, and publishes no table without a key', async () => {
     const url = await source.database(
       `create table doc (id int); create table keyed (id int primary key); create user reader password 'long enough'`,

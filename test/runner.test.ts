@@ -54,6 +54,12 @@ describe('loads', () => {
     ]);
   });
 
+  test('numbers that go into a text column are pointed out, since their spelling may change', async () => {
+    const place = workplace();
+    await place.load([{ version: 'beta' }]);
+    expect(await place.load([{ version: 1.25 }, { version: 1.2 }], { mode: 'append' })).toContain('declare it as text');
+  });
+
   test('keys that differ by case keep the columns that they were given', async () => {
     const place = workplace();
     for (const row of [{ ID: 1 }, { id: 2, ID: 3 }, { id: 4 }]) await place.load([row], { mode: 'append' });

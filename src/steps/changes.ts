@@ -88,7 +88,7 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
   if (!tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
   return {
     ...LIVE,
-    async *batches({ position, committed, whole, follow = false, isPreview }, { warehouse }) {
+    async *batches({ position, committed, whole, follow = false, isPreview }, { warehouse, fullRefresh }) {
       const { previewTables, replicate } = await import('../connectors/replication/feed.js');
       if (isPreview) return yield { output: await previewTables(url, tables) };
       const slot = slotName(given, name, { directory, warehouse: warehouse.label }, committed);
@@ -96,6 +96,7 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
         url,
         tables,
         slot,
+        ownsSlot: given.slot === undefined || fullRefresh,
         whole,
         follow,
         position: position && JSON.parse(position),

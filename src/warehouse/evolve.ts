@@ -153,7 +153,15 @@ async function widen(
   const untyped =
     stored.untyped &&
     !(await hasRows(`select 1 from ${tableSql(table)} where ${ident(stored.name)} is not null`, transaction));
-  if (stored.type === TEXT && !untyped) return { ...stored, untyped };
+  if (stored.type === TEXT && !untyped) {
+    if (!incoming.spelled && /^(DECIMAL|DOUBLE|BOOLEAN|DATE|TIMESTAMP)/.test(incoming.type)) {
+      const kind = typeLabel(incoming.type);
+      warn(
+        `column "${stored.name}" of ${tableLabel(table)} is text and gets ${kind} values, which may not be spelled as at their source; declare it as text there to keep that`,
+      );
+    }
+    return { ...stored, untyped };
+  }
   const wished = transaction.storedType(incoming);
   const value = incoming.spelled ? `cast(${ident(incoming.name)} as ${incoming.type})` : ident(incoming.name);
   const storedValues: Values = {

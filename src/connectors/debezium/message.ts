@@ -35,9 +35,9 @@ const isObject = (value: unknown): value is Json =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 const objectOf = (value: unknown): Json => (isObject(value) ? value : {});
 
-function isPlaceholder(value: unknown, { label }: Codec): boolean {
-  if (Array.isArray(value)) return value.length === 1 && value[0] === PLACEHOLDER;
-  return value === PLACEHOLDER || (label === 'bytes' && value === PLACEHOLDER_BYTES);
+function isPlaceholder(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length === 1 && isPlaceholder(value[0]);
+  return value === PLACEHOLDER || value === PLACEHOLDER_BYTES;
 }
 
 function parse(text: string): unknown {
@@ -69,7 +69,7 @@ function cellsOf(row: Json, fields: readonly FieldSchema[] = [], only?: readonly
     const codec = field ? codecFor(field) : UNDECLARED;
     const value = Object.hasOwn(row, name) ? row[name] : null;
     if (value === null) return { name, codec };
-    if (isPlaceholder(value, codec)) return { name, codec, isUnavailable: true };
+    if (isPlaceholder(value)) return { name, codec, isUnavailable: true };
     const json = codec.encode(value);
     if (json === undefined) throw new DataError(`column "${name}" does not hold a valid ${codec.label}`);
     return { name, codec, json };

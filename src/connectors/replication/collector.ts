@@ -1,5 +1,7 @@
 import { stack } from '../../engine/combine.js';
 import type { Relation } from '../../engine/relation.js';
+import { warn } from '../../engine/scope.js';
+import { counted } from '../../engine/words.js';
 import type { PostgresField } from '../postgres/types.js';
 import type { Message, Tuple } from './pgoutput.js';
 import { Spool } from './spool.js';
@@ -39,6 +41,10 @@ export class Collector {
       if (snapshot) parts.push(snapshot);
       if (parts.length > 0) output.set(name, { ...(await stack(parts, 'changes')), source: { schema, table: name } });
     }
+    const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
+    const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);
+    if (rows > 0)
+      warn(`${counted(rows, 'change')} left out, to a table that has since been made anew or is no longer followed`);
     [this.#spools, this.bytes] = [new Map(), 0];
     this.incomplete.clear();
     return output;

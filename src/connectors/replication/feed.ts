@@ -3,7 +3,15 @@ import { Postgres, withPostgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { Collector } from './collector.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
-import { checkSlot, connectForReplication, dropSlot, publishTables, type Snapshot, takeSnapshot } from './slot.js';
+import {
+  checkSlot,
+  connectForReplication,
+  dropSlot,
+  publishTables,
+  refuseTakenSlot,
+  type Snapshot,
+  takeSnapshot,
+} from './slot.js';
 import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
@@ -27,6 +35,8 @@ export interface FeedTerms {
   url: string;
   tables: readonly string[];
   slot: string;
+  /** Whether a slot of that name, if there is one, may be replaced. */
+  ownsSlot: boolean;
   /** Undefined to start from a new snapshot. */
   position: FeedPosition | undefined;
   follow: boolean;
@@ -48,6 +58,7 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
     const tables = await describeTables(postgres, terms.tables);
     let { position } = terms;
     if (position) await checkSlot(postgres, slot, parseLsn(position.lsn));
+    else if (!terms.ownsSlot) await refuseTakenSlot(postgres, slot);
     await publishTables(postgres, slot, tables);
     if (!position) {
       await dropSlot(postgres, slot);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { AccessError, DataError } from '../../engine/errors.js';
+import { AccessError, ConfigError, DataError } from '../../engine/errors.js';
 import type { Relation } from '../../engine/relation.js';
 import { ident, idents, literal } from '../../engine/sql.js';
 import { Postgres, withPostgres } from '../postgres/connection.js';
@@ -48,6 +48,14 @@ export async function checkSlot(postgres: Postgres, name: string, lsn: bigint): 
       ? 'fell too far behind and was given up'
       : 'has been read past what this warehouse holds';
   throw new DataError(`the replication slot ${name} ${fault}, so changes would be missed`, { hint: RESYNC_HINT });
+}
+
+/** A slot that the user named may hold another reader's position. */
+export async function refuseTakenSlot(postgres: Postgres, name: string): Promise<void> {
+  if ((await postgres.rows('select 1 from pg_replication_slots where slot_name = $1', [name])).length === 0) return;
+  throw new ConfigError(`the replication slot ${name} exists, and this warehouse has not read from it`, {
+    hint: 'Choose another name. If nothing else needs it, --full-refresh replaces it.',
+  });
 }
 
 /** Returns whether there was one. */
