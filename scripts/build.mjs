@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 
-if (!existsSync('node_modules/typescript')) {
+if (!['typescript', 'esbuild'].every((tool) => existsSync(`node_modules/${tool}`))) {
   // --global=false: a global install from git runs this script with npm's global flag still set.
   execFileSync('npm', ['ci', '--global=false', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], {
     stdio: ['ignore', 2, 2],
@@ -16,8 +16,10 @@ try {
 } catch {
   process.exit(1);
 }
-chmodSync('dist/cli/main.js', 0o755);
 
 const { kinds } = await import('../dist/builtins.js');
 const { editorSchema } = await import('../dist/project/schema.js');
 writeFileSync('dist/schema.json', `${JSON.stringify(editorSchema(kinds), null, 2)}\n`);
+
+await import('./bundle.mjs');
+chmodSync('dist/cli/main.js', 0o755);
