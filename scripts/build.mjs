@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 
-if (!['typescript', 'esbuild'].every((tool) => existsSync(`node_modules/${tool}`))) {
+if (!['typescript', 'rolldown'].every((tool) => existsSync(`node_modules/${tool}`))) {
   // --global=false: a global install from git runs this script with npm's global flag still set.
   execFileSync('npm', ['ci', '--global=false', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund'], {
     stdio: ['ignore', 2, 2],

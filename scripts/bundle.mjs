@@ -1,44 +1,42 @@
-// Replaces the entry points in dist/ with bundles. Loading hundreds of small files is a fifth of a short command's time.
+// Replaces the entry points in dist/ with bundles. Loading hundreds of small files is half of a short command's time.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { relative, sep } from 'node:path';
-import { build } from 'esbuild';
+import { build } from 'rolldown';
 
 const ENTRY_POINTS = ['cli/main', 'index', 'catalog/index', 'roster/index', 'testing'];
 /** The libraries that every command loads. All others stay where npm put them. */
-const INLINED = ['commander', 'yaml', 'zod'];
+const INLINED = ['@duckdb/node-api', 'commander', 'yaml', 'zod'];
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const installed = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name));
 
 /** A module finds its assets from its own place in dist/, whichever bundle it ends up in. */
 const keepModuleUrls = {
   name: 'keep-module-urls',
-  setup({ onLoad }) {
-    onLoad({ filter: /\.js$/ }, ({ path }) => {
-      const own = relative('.', path).replaceAll(sep, '/');
-      if (!own.startsWith('dist/')) return undefined;
-      const url = `new URL('${own}', import.meta.resolve('rowsmith/package.json')).href`;
-      return { contents: readFileSync(path, 'utf8').replaceAll('import.meta.url', url) };
-    });
+  transform(code, path) {
+    const own = relative('.', path).replaceAll(sep, '/');
+    if (!own.startsWith('dist/')) return undefined;
+    return code.replaceAll('import.meta.url', `new URL('${own}', import.meta.resolve('rowsmith/package.json')).href`);
   },
 };
 
 await build({
-  entryPoints: ENTRY_POINTS.map((name) => `dist/${name}.js`),
-  outdir: 'dist',
-  chunkNames: 'chunks/[name]-[hash]',
-  allowOverwrite: true,
-  bundle: true,
-  splitting: true,
-  format: 'esm',
+  input: Object.fromEntries(ENTRY_POINTS.map((name) => [name, `dist/${name}.js`])),
   platform: 'node',
-  // Error classes take their `name` from their own.
-  keepNames: true,
-  external: Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name)),
-  banner: {
-    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
-  },
+  external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
   plugins: [keepModuleUrls],
-  logLevel: 'warning',
+  output: {
+    dir: 'dist',
+    chunkFileNames: 'chunks/[name]-[hash].js',
+    comments: false,
+    // What nearly every command needs goes into two files. Each takes along all that it imports.
+    codeSplitting: {
+      groups: [
+        { name: 'engine', test: /dist[\\/]engine[\\/]/ },
+        { name: 'runner', test: /dist[\\/](cli[\\/](execute|flags|read-flags)|steps[\\/](read|write))\.js$/ },
+      ],
+    },
+  },
 });
 const licenses = INLINED.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
 writeFileSync('dist/chunks/LICENSES.txt', licenses.join('\n'));

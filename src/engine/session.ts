@@ -1,4 +1,4 @@
-import { createRequire } from 'node:module';
+import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
 import { ConfigError, messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from './errors.js';
@@ -34,6 +34,9 @@ export async function configureEngine({ memoryLimit, threads }: EngineSettings):
   if (limits) await engine.run(limits);
 }
 
+/** How many cores work may use. */
+export const threadCount = (): number => settings.threads ?? availableParallelism();
+
 function limitStatements(): string {
   const { memoryLimit, threads } = settings;
   const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
@@ -41,8 +44,8 @@ function limitStatements(): string {
 }
 
 async function openInstance(spillFolder = 'spill'): Promise<DuckDBInstance> {
-  // Importing this CommonJS package would first scan each of its files for exports, which takes as long as loading it.
-  const { DuckDBInstance } = createRequire(import.meta.url)('@duckdb/node-api') as typeof import('@duckdb/node-api');
+  // The package's index loads as much again, none of it needed here.
+  const { DuckDBInstance } = await import('@duckdb/node-api/lib/DuckDBInstance.js');
   const opened = await DuckDBInstance.create(':memory:', {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
