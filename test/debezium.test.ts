@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { changeOf } from '../src/connectors/debezium/message.js';
 import { folder } from './support/folder.js';
-import { FIELDS, message, onBothWarehouses, warehouseAt } from './support/warehouses.js';
+import { FIELDS, message, onBothWarehouses, UNAVAILABLE, warehouseAt } from './support/warehouses.js';
 
 const DECIMAL = { type: 'bytes', name: 'org.apache.kafka.connect.data.Decimal', parameters: { scale: '2' } };
 const logical = (type, name) => ({ type, name: `io.debezium.${name}` });
@@ -15,6 +14,7 @@ const VALUES = [
   [{ type: 'double' }, '"NaN"', '"NaN"'],
   [{ type: 'bytes' }, '"AP8="', '"AP8="'],
   [{ type: 'array' }, '[1]', '[1]'],
+  [{ type: 'array', items: DECIMAL }, '["BNI="]', '[12.34]'],
   [DECIMAL, '"BNI="', '12.34'],
   [DECIMAL, '"/w=="', '-0.01'],
   [logical('struct', 'data.VariableScaleDecimal'), '{"scale":3,"value":"BNI="}', '1.234'],
@@ -113,8 +113,75 @@ test('a message that cannot be used names its line, or goes to the rejects', asy
   expect(await query('select note from s.x')).toEqual([{ note: 'fine' }]);
 });
 
-test('the placeholder for bytes is known without a schema block', () => {
-  const after = { id: 1, file: Buffer.from('__debezium_unavailable_value').toString('base64') };
-  const line = JSON.stringify({ op: 'u', after, source: { schema: 's', table: 'x', ts_ms: 1 } });
-  expect(JSON.stringify(changeOf(line, ['id']))).toMatch(/"name":"file".*"isUnavailable":true/);
+const BYTES = [...Buffer.from(UNAVAILABLE)];
+const hundredths = (byte) => Buffer.from([(byte * 100) >> 8, (byte * 100) & 255]).toString('base64');
+
+test.each([
+  ['bytes', undefined, 'AP8=', Buffer.from(UNAVAILABLE).toString('base64')],
+  ['an hstore as a map', { type: 'map' }, { a: 'b' }, { [UNAVAILABLE]: UNAVAILABLE }],
+  ['an hstore as JSON', logical('string', 'data.Json'), '{"a":"b"}', JSON.stringify({ [UNAVAILABLE]: UNAVAILABLE })],
+  ['integers', { type: 'array' }, [1, 2], BYTES],
+  ['integers without a schema', undefined, [1, 2], BYTES],
+  ['decimals', { type: 'array', items: DECIMAL }, ['BNI='], BYTES.map(hundredths)],
+  ['UUIDs', { type: 'array' }, [], ['b68a35a7-17ad-35b3-af2a-ae46edb4545a']],
+])('the placeholder for %s keeps the value', async (_, schema, value, placeholder) => {
+  const { feed, values } = warehouseAt();
+  const fields = [FIELDS[0], ...(schema ? [{ ...schema, field: 'v' }] : [])];
+  await feed([
+    message('c', 1, { id: 1, v: value }, { fields }),
+    message('u', 2, { id: 1, v: placeholder }, { fields }),
+  ]);
+  expect(await values('select v is not null from s.x__')).toEqual([[true]]);
+});
+
+test('long numbers are exact wherever they are in a row, whatever the envelope holds', async () => {
+  const { feed, lines } = warehouseAt();
+  const rows = [
+    '{"id":9007199254740993,"v":[1]}',
+    '{"id":2,"v":[0.10000000000000000001]}',
+    '{"id":3,"v":[-9007199254740993]}',
+  ];
+  const source = '"source":{"schema":"s","table":"x","ts_ms":1,"ts_ns":1700000000000000001}';
+  await feed(rows.map((row) => `{"op":"c",${source},"after":${row}}\n`).join(''), { key: 'id' });
+  expect(await lines('select id, v from s.x order by __id')).toEqual(rows);
+});
+
+test('notices, and faults in tables that are not wanted, are passed over', async () => {
+  const { feed, values } = warehouseAt();
+  const notices = [{ ts_ms: 1 }, { status: 'BEGIN', id: '5', event_count: null }, { ddl: 'drop table y' }, { op: 'm' }];
+  await feed([...notices, bare('c', 1, { line: 'no key' }), message('c', 1, { id: 1 })], { tables: 'x' });
+  expect(await values('select id from s.x')).toEqual([[1]]);
+});
+
+test('an update of a key that was given closes the old record', async () => {
+  const { feed, values } = warehouseAt();
+  const moved = { ...bare('u', 2, { code: 'b' }, 's'), before: { code: 'a' } };
+  await feed([bare('c', 1, { code: 'a' }, 's'), moved], { key: 'code' });
+  expect(await values('select code from s.users')).toEqual([['b']]);
+});
+
+test('a batch of nothing but deletes passes through a rename', async () => {
+  const { run, file, values } = warehouseAt();
+  for (const change of [message('c', 1, { id: 1, note: 'a' }), message('d', 2, { id: 1 })]) {
+    await run({
+      feed: { changes: file([change]) },
+      renamed: { rename: { note: 'remark' }, from: 'feed.x' },
+      keep: { load: 's.x', from: 'renamed' },
+    });
+  }
+  expect(await values('select remark, __current from s.x__')).toEqual([['a', false]]);
+});
+
+const SAVED = message('c', 1, { id: 1, note: 'é' });
+
+test.each([
+  ['kcat -J', JSON.stringify({ topic: 't', key: JSON.stringify(SAVED.key), payload: JSON.stringify(SAVED.value) })],
+  ['jq', JSON.stringify(SAVED, null, 2)],
+  ['jq -s', JSON.stringify([SAVED], null, 2)],
+  ['PowerShell', Buffer.from(`\uFEFF${JSON.stringify(SAVED)}\r\n`, 'utf16le')],
+])('messages are read as %s saves them', async (_, saved) => {
+  const { home, run, values } = warehouseAt();
+  home.write({ 'in.json': saved });
+  await run({ feed: { changes: 'in.json' }, keep: { load: '*', from: 'feed' } });
+  expect(await values('select note from s.x')).toEqual([['é']]);
 });

@@ -5,11 +5,11 @@ import { findFiles } from '../connectors/files/find.js';
 import { matchingPaths } from '../connectors/files/source.js';
 import { parseKafkaUrl, SASL_MECHANISMS } from '../connectors/kafka/client.js';
 import { isPostgresUrl } from '../connectors/postgres/settings.js';
-import { DataError } from '../engine/errors.js';
 import { columnName, listOf, text } from '../project/fields.js';
 import { hashOf } from '../run/fingerprint.js';
 import { type Action, NO_INPUTS, OptionError, type StepSite, stepKind } from '../run/step.js';
 import { rejecter, rejectOptions, withRejects } from './rejects.js';
+import { refuseRereading } from './standard-input.js';
 
 const debeziumOptions = {
   key: listOf(columnName).optional().describe("The key's columns, for messages that come without a key."),
@@ -147,9 +147,7 @@ function fromFiles(given: ChangesOptions, site: StepSite): Action {
     inputs: NO_INPUTS,
     files: () => (pattern === '-' ? [] : matchingPaths(pattern, site.directory)),
     async run(_, context) {
-      if (pattern === '-' && context.isRetry) {
-        throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
-      }
+      refuseRereading(pattern, context);
       const { readDebezium } = await import('../connectors/debezium/read.js');
       const [files, decoding] = [await findFiles(pattern), await decodingOf(given)];
       return withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject }));

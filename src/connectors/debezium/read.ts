@@ -1,18 +1,15 @@
 import { isUtf8 } from 'node:buffer';
-import { DataError } from '../../engine/errors.js';
+import { DataError, type Place } from '../../engine/errors.js';
 import { lineBlocks } from '../../engine/json/survey.js';
 import { distinctNames } from '../../engine/names.js';
 import type { Relation, SourceTable } from '../../engine/relation.js';
+import { documentsAsLines } from '../files/json-documents.js';
 import { placed, type ReadRequest, setAside } from '../files/options.js';
-import { bytesOf, type SourceFile } from '../files/source.js';
-import { changeOf } from './message.js';
+import { bytesOf, firstBytes, type SourceFile, spool, textOf } from '../files/source.js';
+import { type Choice, changesOf } from './message.js';
 import { TableChanges } from './table.js';
 
-export interface DebeziumOptions extends Pick<ReadRequest, 'reject'> {
-  /** The key's columns, for messages that come without a key. */
-  key?: readonly string[];
-  /** Whether to take a table, given the names that it has at its source. All are taken unless set. */
-  wanted?(schema: string, table: string): boolean;
+export interface DebeziumOptions extends Choice, Pick<ReadRequest, 'reject'> {
   /** Taken off the start of each schema's name. */
   trimSchemaPrefix?: string;
   /** Put before each schema's name, after any data origin has been split off. */
@@ -21,7 +18,12 @@ export interface DebeziumOptions extends Pick<ReadRequest, 'reject'> {
   trimModuleNames?: boolean;
 }
 
-export function sourceTable(schema: string, table: string, options: DebeziumOptions): SourceTable {
+/** A file of messages, one on a line. `placeOf` says where a line came from, if that is not the line itself. */
+export interface MessageFile extends SourceFile {
+  placeOf?(line: number): Place;
+}
+
+function sourceTable(schema: string, table: string, options: DebeziumOptions): SourceTable {
   const { trimSchemaPrefix = '', addSchemaPrefix, trimModuleNames = true } = options;
   const bare = (schema.startsWith(trimSchemaPrefix) && schema.slice(trimSchemaPrefix.length)) || schema;
   const isModule = trimModuleNames && /(^|_)mod_./.test(bare);
@@ -39,19 +41,19 @@ export function sourceTable(schema: string, table: string, options: DebeziumOpti
  * `SCHEMA_TABLE`.
  */
 export async function readDebezium(
-  files: readonly SourceFile[],
+  files: readonly MessageFile[],
   options: DebeziumOptions = {},
 ): Promise<Map<string, Relation>> {
   const tables = new Map<string, TableChanges>();
-  const take = (text: string, line: number): void => {
-    const change = changeOf(text, options.key);
-    if (!change || options.wanted?.(change.schema, change.table) === false) return;
-    const id = JSON.stringify([change.schema, change.table]);
-    if (!tables.has(id)) tables.set(id, new TableChanges(sourceTable(change.schema, change.table, options)));
-    tables.get(id)?.add(change, line);
+  const take = (text: string, place: Place): void => {
+    for (const change of changesOf(text, options)) {
+      const id = JSON.stringify([change.schema, change.table]);
+      if (!tables.has(id)) tables.set(id, new TableChanges(sourceTable(change.schema, change.table, options)));
+      tables.get(id)?.add(change, place);
+    }
   };
   for (const file of files) {
-    await eachLine(file, options, take, async () => {
+    await eachLine(await asLines(file), options, take, async () => {
       for (const table of tables.values()) await table.flush();
     });
   }
@@ -62,15 +64,25 @@ export async function readDebezium(
   };
   const names = distinctNames(tables.keys(), { clean: wish });
   const outputs = new Map<string, Relation>();
-  const label = files.map((file) => file.label).join(', ');
-  for (const [id, table] of tables) outputs.set(names.get(id) as string, await table.relation(label));
+  for (const [id, table] of tables) outputs.set(names.get(id) as string, await table.relation());
   return outputs;
 }
 
+/** PowerShell saves a program's output as UTF-16, and jq spreads each message over many lines. */
+async function asLines(source: MessageFile): Promise<MessageFile> {
+  const startOf = async (file: SourceFile): Promise<string> => (await firstBytes(file)).toString('latin1');
+  const [mark] = /^(\xef\xbb\xbf|\xff\xfe|\xfe\xff)/.exec(await startOf(source)) ?? [];
+  const file = mark ? await spool(textOf(source, mark.length === 3 ? 'utf-8' : 'utf-16'), source.label) : source;
+  if (!/^\s*(\[|\{\s*\n)/.test(await startOf(file))) return file;
+  const starts: number[] = [];
+  const lines = await spool(documentsAsLines(file, starts), source.label);
+  return { ...lines, placeOf: (line) => ({ file: source.label, line: starts[line - 1] }) };
+}
+
 async function eachLine(
-  file: SourceFile,
+  file: MessageFile,
   options: DebeziumOptions,
-  take: (text: string, line: number) => void,
+  take: (text: string, place: Place) => void,
   afterBlock: () => Promise<void>,
 ): Promise<void> {
   let line = 0;
@@ -80,12 +92,14 @@ async function eachLine(
         end = block.indexOf(10, start) + 1;
         const record = block.toString('utf8', start, end).trim();
         line++;
+        const place = file.placeOf?.(line) ?? { file: file.label, line };
         try {
           if (!isUtf8(block.subarray(start, end))) throw new DataError('the text is not UTF-8');
-          if (record) take(record, line);
+          if (record) take(record, place);
         } catch (error) {
           if (!(error instanceof DataError)) throw error;
-          setAside(options, file, { line, cause: error.message, record }, 'Mend the message');
+          const misfit = { line: place.line ?? 0, cause: error.message, record };
+          setAside(options, { label: place.file }, misfit, 'Mend the message');
         }
       }
       await afterBlock();

@@ -1,5 +1,5 @@
 import { appendFile } from 'node:fs/promises';
-import { DataError } from '../../engine/errors.js';
+import { DataError, type Place } from '../../engine/errors.js';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey } from '../../engine/json/survey.js';
 import { distinctNames } from '../../engine/names.js';
@@ -34,14 +34,13 @@ export class TableChanges {
   #variants = 0;
   #key: readonly string[] = [];
   #pending: string[] = [];
-  /** The input's line for each change. */
-  readonly #lines: number[] = [];
+  readonly #places: Place[] = [];
 
   constructor(source: SourceTable) {
     this.source = source;
   }
 
-  add({ op, at, key, cells }: Change, line: number): void {
+  add({ op, at, key, cells }: Change, place: Place): void {
     if (this.#key.length === 0) this.#key = key;
     if (op !== 'truncate' && key.join() !== this.#key.join())
       throw new DataError(`its key is (${key.join(', ')}), and that of earlier changes was (${this.#key.join(', ')})`);
@@ -50,17 +49,16 @@ export class TableChanges {
     const unavailable = cells.filter((cell) => cell.isUnavailable).map(({ name }) => name);
     const left = unavailable.length > 0 ? JSON.stringify(JSON.stringify(unavailable)) : 'null';
     this.#pending.push(`${record},"left":${left}}\n`);
-    this.#lines.push(line);
+    this.#places.push(place);
   }
 
   async flush(): Promise<void> {
     if (this.#pending.length > 0) await appendFile(this.#path, this.#pending.splice(0).join(''));
   }
 
-  /** `file` is what messages call the input. */
-  async relation(file: string): Promise<Relation> {
+  async relation(): Promise<Relation> {
     await this.flush();
-    const raw = await this.#read(file);
+    const raw = await this.#read();
     const names = distinctNames(this.#columns.keys(), { taken: CHANGE_COLUMNS });
     const columns: Column[] = [];
     const items: string[] = [];
@@ -78,15 +76,15 @@ export class TableChanges {
     return { sql, columns, key, extent: 'changes', rows: raw.rows, source: this.source };
   }
 
-  async #read(file: string): Promise<Relation> {
+  async #read(): Promise<Relation> {
     const survey = new JsonSurvey();
     try {
-      await survey.scan(bytesOf({ path: this.#path, label: file, gzip: false }), ({ cause }) => {
+      await survey.scan(bytesOf({ path: this.#path, label: '', gzip: false }), ({ cause }) => {
         throw new DataError(cause);
       });
     } catch (error) {
       if (!(error instanceof DataError)) throw error;
-      throw new DataError(error.message, { place: { file, line: this.#lines[survey.line - 1] } });
+      throw new DataError(error.message, { place: this.#places[survey.line - 1] });
     }
     const declared = [...this.#columns.values()].flat().filter(({ codec }) => codec.type);
     const types = new Map(['op', 'left', ...declared.map(({ alias }) => alias)].map((alias) => [alias, TEXT]));

@@ -12,6 +12,7 @@ export interface FieldSchema {
   name?: string;
   parameters?: { scale?: string | number };
   fields?: FieldSchema[];
+  items?: FieldSchema;
 }
 
 export interface Codec {
@@ -106,7 +107,21 @@ const STRING: Codec = {
 const STRUCTURE: Codec = { label: 'structure', type: 'JSON', encode: (value) => JSON.stringify(stringifyJson(value)) };
 
 /** For a message without a schema. */
-export const UNDECLARED: Codec = { label: 'value', encode: stringifyJson };
+export const UNDECLARED: Codec = {
+  label: 'value',
+  encode: (value) => (typeof value === 'string' ? JSON.stringify(value) : stringifyJson(value)),
+};
+
+/** Left as they come, an array's decimals would be bytes without their scale. */
+function decimals(element: Codec): Codec {
+  const encode = (value: unknown): string | undefined => {
+    const items = Array.isArray(value)
+      ? value.map((item) => (item === null ? 'null' : element.encode(item)))
+      : [undefined];
+    return items.includes(undefined) ? undefined : `"[${items.join()}]"`;
+  };
+  return { ...STRUCTURE, encode };
+}
 
 const PLAIN: Record<string, Codec | undefined> = {
   boolean: {
@@ -177,7 +192,8 @@ const own = (codecs: Record<string, Codec | undefined>, name = ''): Codec | unde
   Object.hasOwn(codecs, name) ? codecs[name] : undefined;
 
 /** A logical type that is not known here is read as its plain type. */
-export function codecFor({ field, type, name, parameters }: FieldSchema): Codec {
+export function codecFor({ field, type, name, parameters, items }: FieldSchema): Codec {
+  if (type === 'array' && items?.name?.endsWith('Decimal')) return decimals(codecFor({ ...items, field }));
   if (name === 'org.apache.kafka.connect.data.Decimal') return decimal(Number(parameters?.scale ?? 0));
   const codec = own(LOGICAL, name) ?? own(PLAIN, type);
   if (!codec) throw new DataError(`column "${field}" has the unknown type "${type}"`);

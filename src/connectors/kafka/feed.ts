@@ -1,13 +1,13 @@
-import { appendFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import type { Admin, Kafka } from 'kafkajs';
 import { ConfigError } from '../../engine/errors.js';
 import { distinctNames } from '../../engine/names.js';
 import type { Relation } from '../../engine/relation.js';
 import { pause, unlessCancelled } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
-import { type DebeziumOptions, readDebezium } from '../debezium/read.js';
+import { type DebeziumOptions, type MessageFile, readDebezium } from '../debezium/read.js';
 import { type KafkaSettings, kafkaClient, kafkaError } from './client.js';
-import { missedMessages, type Offsets, type Partition, partitionsOf, TopicReader } from './topics.js';
+import { type Message, missedMessages, type Offsets, type Partition, partitionsOf, TopicReader } from './topics.js';
 
 export interface KafkaPosition {
   offsets: Offsets;
@@ -68,19 +68,19 @@ async function* consumePartitions(kafka: Kafka, admin: Admin, terms: KafkaTerms)
   if (!follow && !partitions.some(isBehind)) return;
 
   const names = new Map(Object.entries(position.names));
+  const files: MessageFile[] = [];
   try {
     await unlessCancelled(reader.start(partitions));
-    for (let [path, checkedAt, since] = [scratchPath(), Date.now(), Date.now()]; ; ) {
+    for (let [checkedAt, since] = [Date.now(), Date.now()]; ; ) {
       await pause(20);
       if (reader.error) throw reader.error;
       const isDone = !follow && !partitions.some(isBehind);
       if (reader.bytes === 0) since = Date.now();
       if (isDone || reader.isFull || (follow && Date.now() - since > GATHER_MILLISECONDS)) {
-        const [lines, offsets] = [reader.take(), { ...reader.offsets }];
-        if (!whole) path = scratchPath();
-        await appendFile(path, Buffer.concat(lines));
+        const offsets = { ...reader.offsets };
+        files.push(await fileOf(reader.take()));
         if (whole && !isDone) continue;
-        const output = await readDebezium([{ path, label: terms.url, gzip: false }], terms.decoding);
+        const output = await readDebezium(files.splice(0), terms.decoding);
         const lag = Math.max(0, Date.now() - reader.newest) / 1000;
         yield { output: steadilyNamed(output, names), position: { offsets, names: Object.fromEntries(names) }, lag };
         if (isDone) return;
@@ -92,6 +92,13 @@ async function* consumePartitions(kafka: Kafka, admin: Admin, terms: KafkaTerms)
   } finally {
     await reader.stop();
   }
+}
+
+async function fileOf(messages: readonly Message[]): Promise<MessageFile> {
+  const path = scratchPath();
+  const places = messages.map(({ partition, offset }) => ({ file: `${partition} at offset ${offset}` }));
+  await writeFile(path, Buffer.concat(messages.map(({ line }) => line)));
+  return { path, label: 'Kafka', gzip: false, placeOf: (line) => places[line - 1] ?? { file: 'Kafka' } };
 }
 
 /** Tables of one name in two schemas must stay apart even when a batch holds only one of them. */

@@ -33,14 +33,21 @@ export function missedMessages(id: string): DataError {
   });
 }
 
-/** Reads partitions from given offsets, as `{key, value}` lines. Nothing is committed to Kafka. */
+/** A message as a `{key, value}` line, and where it came from. */
+export interface Message {
+  line: Buffer;
+  partition: string;
+  offset: string;
+}
+
+/** Reads partitions from given offsets. Nothing is committed to Kafka. */
 export class TopicReader {
   readonly offsets: Offsets;
-  lines: Buffer[] = [];
   bytes = 0;
   /** The newest message's time, in milliseconds. */
   newest = 0;
   error: unknown;
+  readonly #messages: Message[] = [];
   readonly #consumer: Consumer;
   #isStopping = false;
 
@@ -72,9 +79,9 @@ export class TopicReader {
       consumer.seek({ topic, partition, offset: this.offsets[id] ?? '-2' });
   }
 
-  take(): Buffer[] {
+  take(): Message[] {
     this.bytes = 0;
-    return this.lines.splice(0);
+    return this.#messages.splice(0);
   }
 
   get isFull(): boolean {
@@ -91,12 +98,17 @@ export class TopicReader {
     const id = `${batch.topic}/${batch.partition}`;
     // After a rebalance the group starts again from the beginning.
     const next = BigInt(this.offsets[id] ?? 0);
-    for (const { key, value, timestamp } of batch.messages.filter(({ offset }) => BigInt(offset) >= next)) {
+    // When the messages that it asks for have expired, the client goes on from the earliest without a word.
+    const { fetchedOffset } = batch as unknown as { fetchedOffset: string };
+    if (next > 0n && BigInt(fetchedOffset) > next) this.error ??= missedMessages(id);
+    if (this.error) return;
+    for (const { key, value, offset, timestamp } of batch.messages) {
+      if (BigInt(offset) < next) continue;
       const parts = [key, value].map((part) =>
         part?.length ? part.toString('latin1').replace(/\r?\n/g, '\t') : 'null',
       );
       const line = Buffer.from(`{"key":${parts[0]},"value":${parts[1]}}\n`, 'latin1');
-      this.lines.push(line);
+      this.#messages.push({ line, partition: id, offset });
       this.bytes += line.length;
       this.newest = Math.max(this.newest, Number(timestamp));
     }
@@ -104,6 +116,7 @@ export class TopicReader {
   }
 
   #advance(id: string, lastOffset: string): void {
-    if (BigInt(lastOffset) >= BigInt(this.offsets[id] ?? 0)) this.offsets[id] = String(BigInt(lastOffset) + 1n);
+    if (!this.error && BigInt(lastOffset) >= BigInt(this.offsets[id] ?? 0))
+      this.offsets[id] = String(BigInt(lastOffset) + 1n);
   }
 }
