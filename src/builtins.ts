@@ -1,5 +1,5 @@
-import { crawl } from './catalog/step.js';
-import { packs } from './packs.js';
+import { packs, readyApp } from './packs.js';
+import { crawl } from './sql-app/step.js';
 import { changes } from './steps/changes.js';
 import { code } from './steps/code.js';
 import { derive } from './steps/derive.js';
@@ -20,7 +20,7 @@ export const kinds = [
   read,
   changes,
   extract,
-  crawl,
+  crawl(readyApp),
   sql,
   template,
   fieldMap(packs),

@@ -17,9 +17,7 @@ export type { JoinOptions } from './engine/combine.js';
 export {
   AccessError,
   CodeError,
-  ConfigError,
   ConnectionError,
-  DataError,
   DeliveryError,
   InterruptedError,
   ProjectError,
@@ -29,7 +27,6 @@ export {
 } from './engine/errors.js';
 export type { Schema } from './engine/frame.js';
 export { ExactNumber } from './engine/json/text.js';
-export { ident as quoteName, literal as quoteValue } from './engine/sql.js';
 export {
   definePipeline,
   type PipelineDefinition,
@@ -40,10 +37,7 @@ export {
 } from './library.js';
 export type { RunEvent, RunRecord } from './run/record.js';
 export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/blocks.js';
-export { TransformContext, type TransformContextOptions } from './transform/field-map/context.js';
-export type { EntityMapping, FieldDefinition, FieldMap } from './transform/field-map/mapping.js';
-export { type Transform, TransformerRegistry } from './transform/field-map/registry.js';
-export { BaseTransformer, DefaultTransformer } from './transform/field-map/transformer.js';
+export * from './toolkit.js';
 export { getYamlQueryTemplatePathMappings } from './transform/template/folders.js';
 export { QueryBasedTransformer } from './transform/template/transformer.js';
 export type { ReadOptions, Row };

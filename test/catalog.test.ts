@@ -15,8 +15,8 @@ import {
 } from 'rowsmith/catalog';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
-import { fillFilters, filterRegex } from '../src/catalog/filters.js';
 import { mysqlDialect, STANDARD } from '../src/connectors/databases/dialect.js';
+import { fillFilters, filterRegex } from '../src/sql-app/filters.js';
 import ManualApp from './fixtures/postgres-app.js';
 import { inDuckdb, inSqlite } from './support/database-files.js';
 import { folder, jsonLines, ROOT } from './support/folder.js';

@@ -43,6 +43,8 @@ describe('the field_map step', () => {
     ['truncate_name', '😀'.repeat(101), `${'😀'.repeat(97)}...`],
     ['truncate_name', '😀'.repeat(100), '😀'.repeat(100)],
     ['grade_to_ceds', ' pre-k ', 'PK'],
+    ['normalize_iso_date', '\u2003 é\né!\u00a0\u2028', 'é\né!'],
+    ['normalize_iso_date', '\u3000 ', null],
     ['map_role', ' y', 'teacher'],
     ['map_role', null, 'administrator'],
   ])('%s of %j', async (transform, v, wanted) => {
@@ -117,6 +119,24 @@ describe('mapping files', () => {
     const steps = { m: { mapping: 'm_mapping.yaml', input: 'in', transformers }, w: { write: 'n.csv', from: 'm.B' } };
     await runPipeline({ steps }, { directory: project.path() });
     expect(project.read('n.csv')).toBe('n\n3\n');
+  });
+
+  test('run entities side by side if they need nothing of each other, and still warn in order', async () => {
+    let release = (_?: unknown) => {};
+    const released = new Promise((resolve) => (release = resolve));
+    const saying = (word, work) => ({
+      needs: [],
+      async transform(frame, _, context) {
+        await work();
+        context.warn(word);
+        return frame;
+      },
+    });
+    const transformers = new TransformerRegistry({
+      transformers: { A: saying('first', () => released), B: saying('second', () => setTimeout(release)) },
+    });
+    const { warnings } = await mapped(copying, { 'a.csv': people(1) }).map({ transformers });
+    expect(warnings).toMatch(/first.*second/s);
   });
 });
 

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { kinds } from '../src/builtins.js';
-import { filterRegex } from '../src/catalog/filters.js';
 import { readDebezium } from '../src/connectors/debezium/read.js';
 import { spool } from '../src/connectors/files/source.js';
 import { MessageReader } from '../src/connectors/singer/messages.js';
@@ -11,6 +10,7 @@ import { materialize } from '../src/engine/relation.js';
 import { withScope } from '../src/engine/scope.js';
 import { compileProject, draftOf } from '../src/project/compile.js';
 import { selectSteps } from '../src/run/select.js';
+import { filterRegex } from '../src/sql-app/filters.js';
 import { commandFor } from '../src/warehouse/commands/commands.js';
 import { parseSqlFile } from '../src/warehouse/derive/file.js';
 import { splitStatements } from '../src/warehouse/statements.js';

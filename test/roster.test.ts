@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { runPipeline } from 'rowsmith';
 import { RosterContext } from 'rowsmith/roster';
 import { describe, expect, test } from 'vitest';
+import { coursePattern } from '../src/roster/patterns.js';
 import { folder, ROOT } from './support/folder.js';
 import { mapped } from './support/mapping.js';
 import '../examples/district/transformers/courses.test.js';
@@ -246,6 +247,17 @@ describe('rules that the two districts do not reach', () => {
     expect(column(await linesOf('CourseInfo', { only: ['CourseInfo'], config }), 0)).toEqual(['MSC--10', '']);
   });
 
+  test.each([
+    ['\\AX\\d{,2}\\Z', 'x1', 'X123'],
+    ['(?P<letter>[a-z])(?P=letter)$', 'MEE', 'MEN'],
+    ['(?ix) ^ATT \\ AM # attendance', 'att am', 'ATTAM'],
+    ['^(?i:x)(?#leadership)#[ #]1', 'X# 1', 'X#1'],
+    ['^[]a]$', ']', 'b'],
+    ['^[(?P<]$', 'P', 'Q'],
+  ])('the course pattern %s means what it does in Python', (source, yes, no) => {
+    expect([yes, no].map((code) => coursePattern(source).test(code))).toEqual([true, false]);
+  });
+
   test('the file of an entity that was not made is archived, and the quality report crosses entities', async () => {
     const project = district({}, { 'staff.csv': (text) => text.replace(/.*T12.*\n/, '') });
     project.write({ 'out/CourseInfo.csv': 'old', 'out/notes.csv': 'mine' });
@@ -277,6 +289,11 @@ describe('a rule that falls back says so', () => {
     const project = district({ only: ['Students'] }, { 'students.csv': students });
     expect((await project.map()).warnings).toContain('left out 1 row with no status');
     expect(column(project.lines('Students'), 0)).toEqual(['1']);
+  });
+
+  test('a status column that is named like any other', async () => {
+    const { warnings } = await district({ Students: fields({ EnrollStatus: 'Standing' }) }).map();
+    expect(warnings).toContain('write { status_column: standing }');
   });
 
   test('a column that an entity does not compute', async () => {

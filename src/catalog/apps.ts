@@ -1,11 +1,10 @@
 import { fileURLToPath } from 'node:url';
-import { BaseSqlClient, type SqlClientClass } from '../connectors/databases/client.js';
-import { DatabaseConfig } from '../connectors/databases/config.js';
-import type { DatabaseKind } from '../connectors/databases/location.js';
-import { SqlApp } from './sql-app.js';
-import { readSqlFiles } from './sql-files.js';
+import { BaseSqlClient, DatabaseConfig, readSqlFiles, SqlApp } from '../sql-app/index.js';
 
 /** Apps that need no code: the SQL in `assets/sql`, mapped by the built-in templates. */
+
+type DatabaseKind = 'postgres' | 'mysql' | 'sqlite' | 'duckdb';
+type SqlClientClass = new () => BaseSqlClient;
 
 function clientFor(config: ConstructorParameters<typeof DatabaseConfig>[0]): SqlClientClass {
   return class extends BaseSqlClient {

@@ -1,5 +1,4 @@
-export { BaseSqlClient } from '../connectors/databases/client.js';
-export { type Credentials, DatabaseConfig } from '../connectors/databases/config.js';
+export * from '../sql-app/index.js';
 export { DuckDbApp, MySqlApp, PostgresApp, SqliteApp } from './apps.js';
 export {
   Column,
@@ -20,7 +19,3 @@ export {
   TablePartition,
   View,
 } from './assets.js';
-export { ExtractionInput, ExtractionOutput, ExtractionTaskInput, type TaskOutput } from './contracts.js';
-export { type AuthOutput, Handler, type HandlerInput, type PreflightOutput } from './handler.js';
-export { SqlApp } from './sql-app.js';
-export { readSqlFiles } from './sql-files.js';

@@ -1,7 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { warn } from '../engine/scope.js';
-import { counted } from '../engine/words.js';
-import { shortened } from '../transform/field-map/cells.js';
+import { cells, type Frame, wording } from '../toolkit.js';
 import type { ClassResults } from './context.js';
 import { gradeCode } from './grades.js';
 import { COURSE_CODE, type Name, type Source } from './source.js';
@@ -43,7 +40,9 @@ export async function findBlends(job: Job, inputs: BlendInputs): Promise<Blends>
     .store();
   const emptied = await blends.sql('from this where class not in (select class from blended)', { blended }).count();
   if (emptied > 0)
-    warn(`Classes: no students are in ${counted(emptied, 'blend')}, whose sections also meet in a later slot`);
+    job.context.warn(
+      `Classes: no students are in ${wording.counted(emptied, 'blend')}, whose sections also meet in a later slot`,
+    );
   const blendTeachers = members.sql(
     `select this.class, this.session, school_of_blend as school, teacher, place
      from this join meetings on meetings.section = this.section`,
@@ -113,7 +112,7 @@ function describeBlends(
        group by session
        having count(distinct grade) > 1 and bool_or(is_subject)
      )
-     select session, 'BLENDED_' || session || '_${context.schoolYear}' as class, school, ${shortened('name')} as name
+     select session, 'BLENDED_' || session || '_${context.schoolYear}' as class, school, ${cells.shortened('name')} as name
      from sessions`,
     { tallies, titles },
   );

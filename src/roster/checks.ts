@@ -1,23 +1,21 @@
 import { z } from 'zod';
-import { checkedBy, text } from '../project/fields.js';
-import { cell, fieldOptions } from '../project/mapping/fields.js';
-import { parseFormat } from '../transform/field-map/format.js';
-import { type FieldOptions, optionsOf } from '../transform/field-map/mapping.js';
-import type { MappingCheck, PackedMapping } from '../transform/field-map/pack.js';
+import { type FieldOptions, fieldOptions, type MappingCheck, type PackedMapping, sourceColumn } from '../toolkit.js';
 import { GRADE_CODES } from './grades.js';
-import { dateFormat, flag, type Settings, settingsSchema } from './settings.js';
+import { cell, dateFormat, flag, type Settings, settingsSchema, text } from './settings.js';
 
 /** What a roster mapping must get right before any file is read. */
 
 const name = z.string().nullish();
 
 export const emailField = z.strictObject({
-  format: checkedBy(parseFormat),
+  format: z.string(),
   sanitize: flag.optional(),
   transliterate: flag.optional(),
   derived_dates: z.record(z.string(), z.strictObject({ column: text, date_format: dateFormat })).nullish(),
   verbatim: flag.optional(),
 });
+
+export const STATUS_COLUMNS = ['enrollment status', 'enrolment status'];
 
 export const statusField = z.strictObject({
   status_column: name,
@@ -25,7 +23,7 @@ export const statusField = z.strictObject({
   active_values: z.array(cell).nullish(),
 });
 
-const yearField = z.object({ column: fieldOptions.shape.column, append_year_to_id: flag });
+const yearField = z.object({ column: cell.nullish(), append_year_to_id: flag });
 const dateField = z.object({ use_academic_year: flag, value: name });
 const peopleField = z.object({ student_id_col: name, staff_id_col: name });
 const namingField = z.object({
@@ -54,8 +52,6 @@ export function checkField(options: FieldOptions, at: [string, string], check: M
   const [entity, field] = at;
   const path = ['mappings', entity, 'field_map', field];
   const checked = (check.parse(schema, options, path) ?? {}) as FieldOptions;
-  if (!schema.def.catchall)
-    check.unknownKeys(options, schema, path, [...FIELD_KEYS, ...Object.keys(fieldOptions.shape)]);
   if (checked.use_academic_year === false && typeof checked.value !== 'string')
     check.fail(path, `${entity}.${field} needs a value, since use_academic_year is false`);
   if (checked.format && !checked.verbatim && !(entity === 'Students' && field === 'Email Address'))
@@ -83,6 +79,7 @@ export function checkMapping(mapping: PackedMapping, check: MappingCheck): void 
   checkDates(mapping, settings, check);
   checkGrades(settings, check);
   checkYearSources(mapping, settings, check);
+  checkStatus(mapping, check);
   if (settings.student_rostering_grades && !due.includes('Students'))
     check.fail(['global_config', 'student_rostering_grades'], 'student_rostering_grades needs Students to be enabled');
   if (settings.cross_enrollment?.collapse && !settings.cross_enrollment.home_school_column)
@@ -100,11 +97,19 @@ function checkDates({ entities, due }: PackedMapping, settings: Settings, check:
   }
   for (const entity of due) {
     for (const [field, definition] of Object.entries(entities[entity]?.field_map ?? {})) {
-      const { use_academic_year: isAcademic, value } = optionsOf(definition);
+      const { use_academic_year: isAcademic, value } = fieldOptions(definition);
       const key = field === 'Start Date' ? 'academic_start_month_day' : 'academic_end_month_day';
       if (isAcademic && !value) need(key, ['mappings', entity, 'field_map', field], `${entity}.${field}`);
     }
   }
+}
+
+/** EnrollStatus is worked out, so naming a column in the plain way would leave withdrawn students in. */
+function checkStatus({ entities, due }: PackedMapping, check: MappingCheck): void {
+  const column = sourceColumn(entities.Students?.field_map.EnrollStatus);
+  if (!column || STATUS_COLUMNS.includes(column) || !due.includes('Students')) return;
+  const finding = `EnrollStatus does not read "${column}"; write { status_column: ${column} } if that holds the status`;
+  check.warn(['mappings', 'Students', 'field_map', 'EnrollStatus'], finding);
 }
 
 /** A district that renames the schedule of its base is apt to forget this setting, and the year is in every class id. */

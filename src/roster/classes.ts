@@ -1,7 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { ident } from '../engine/sql.js';
-import { BLANK, shortened } from '../transform/field-map/cells.js';
-import { optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
+import { cells, type Frame, fieldOptions, quoteName, sourceColumn } from '../toolkit.js';
 import { type BlendInputs, findBlends, SLOT } from './blends.js';
 import type { ClassResults } from './context.js';
 import { gradeCode } from './grades.js';
@@ -15,7 +12,7 @@ type Naming = Partial<Record<'primary teacher flag' | 'teacher last name' | 'cou
 /** Classes: homerooms, then subject classes, then any blend that no subject row led to. */
 export async function classes(job: Job): Promise<Frame> {
   const { context, mapping } = job;
-  const naming = optionsOf(mapping.field_map.Name) as Naming;
+  const naming = fieldOptions(mapping.field_map.Name) as Naming;
   const inputs: BlendInputs = {
     schedule: await condensedSchedule(job, naming),
     sections: await withoutExcluded(job, 'class_info'),
@@ -32,7 +29,7 @@ export async function classes(job: Job): Promise<Frame> {
   job.reportDataError('Class ID', unnamed?.n ?? 0, 'the schedule row has no timetable id, so it is left out');
 
   const dateOf = (field: string, academic: string | undefined): string | null =>
-    optionsOf(mapping.field_map[field]).value || (academic ?? null);
+    fieldOptions(mapping.field_map[field]).value || (academic ?? null);
   const all = homerooms.sql(
     `select class as "Class ID", name as "Name", grade as "Grade", school as "School ID",
        $start::varchar as "Start Date", $end::varchar as "End Date"
@@ -68,7 +65,7 @@ async function condensedSchedule(job: Job, naming: Naming): Promise<Source> {
     ...idColumns(job.context).teacher,
   ];
   const wanted = [...fixed, ...mapped, ...named].map((name) => name?.toLowerCase());
-  const columns = file.names.filter((name) => wanted.includes(name)).map((name) => `${ident(name)}, `);
+  const columns = file.names.filter((name) => wanted.includes(name)).map((name) => `${quoteName(name)}, `);
   const rows = file.frame.sql(`
     select ${columns.join('')} min(__place) as __place, count(*) as __rows
     from this group by all having count(*) > 0`);
@@ -112,8 +109,8 @@ async function subjectClasses(job: Job, inputs: BlendInputs, results: ClassResul
        where __place in (select min(__place) from this where __is_subject and __class is not null group by __class, __section)
      ),
      named as (
-       select __place as place, __section as section, __class as class, ${shortened('__name')} as name,
-         ${schedule.has(gradeColumn) ? gradeCode(schedule.raw(gradeColumn)) : BLANK} as grade,
+       select __place as place, __section as section, __class as class, ${cells.shortened('__name')} as name,
+         ${schedule.has(gradeColumn) ? gradeCode(schedule.raw(gradeColumn)) : cells.BLANK} as grade,
          ${schedule.raw(schoolColumn)} as school
        from firsts
      )
@@ -135,9 +132,9 @@ function nameSql(naming: Naming, { schedule, catalogue }: BlendInputs, people: S
     if (typeof name === 'string' && !cellOf(name) && !/^(title|last name)$/i.test(name)) schedule.expect(name);
   const flag = naming['primary teacher flag'];
   return `concat_ws(' ',
-    if(${schedule.has(flag) ? schedule.saysYes(flag) : true}, ${cellOf(naming['teacher last name']) ?? BLANK}, null),
-    coalesce(${cellOf(naming['course title']) ?? cellOf('title') ?? BLANK}, 'Unknown Course'),
-    '(' || ${cellOf(naming['section letter']) ?? BLANK} || ')',
+    if(${schedule.has(flag) ? schedule.saysYes(flag) : true}, ${cellOf(naming['teacher last name']) ?? cells.BLANK}, null),
+    coalesce(${cellOf(naming['course title']) ?? cellOf('title') ?? cells.BLANK}, 'Unknown Course'),
+    '(' || ${cellOf(naming['section letter']) ?? cells.BLANK} || ')',
     '${year}'
   )`;
 }

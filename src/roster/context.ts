@@ -1,7 +1,10 @@
-import type { Frame } from '../engine/frame.js';
-import { warn } from '../engine/scope.js';
-import { TransformContext, type TransformContextOptions } from '../transform/field-map/context.js';
-import { type FieldDefinition, optionsOf } from '../transform/field-map/mapping.js';
+import {
+  type FieldDefinition,
+  type Frame,
+  fieldOptions,
+  TransformContext,
+  type TransformContextOptions,
+} from '../toolkit.js';
 import { localToday } from './dates.js';
 import { type Settings, settingsSchema } from './settings.js';
 import { Source } from './source.js';
@@ -60,7 +63,7 @@ export class RosterContext extends TransformContext {
   }
 
   override resolveField(field: string, definition: FieldDefinition): FieldDefinition {
-    const options = optionsOf(definition);
+    const options = fieldOptions(definition);
     if (options.format) return options.verbatim ? options : null;
     if (options.append_year_to_id) return { column: options.column, suffix: `_${this.schoolYear}` };
     if (!options.use_academic_year || options.value) return definition;
@@ -69,16 +72,14 @@ export class RosterContext extends TransformContext {
 }
 
 /** The year in which the school year ends, from the first usable value in the files that should hold it. */
-export async function findSchoolYear({
-  rawData = {},
-  globalConfig,
-}: TransformContextOptions): Promise<number | undefined> {
-  const settings = settingsSchema.parse(globalConfig ?? {});
+export async function findSchoolYear(context: TransformContext): Promise<number | undefined> {
+  const settings = settingsSchema.parse(context.globalConfig);
   const years = new Set<number>();
   const unusable = new Set<string>();
   for (const file of Object.values(settings.school_year_sources ?? {})) {
-    if (!Object.hasOwn(rawData, file)) continue;
-    const source = await Source.of(rawData[file] as Frame, file);
+    const rows = context.rawData[file];
+    if (!rows) continue;
+    const source = await Source.of(rows, file, context);
     source.expect('school year');
     const values = source.frame.sql<{ text: string | null }>(`
       select text from (select ${source.raw('school year')} as text, row_number() over () as place from this)
@@ -90,8 +91,10 @@ export async function findSchoolYear({
     }
   }
   const [year] = years;
-  if (years.size > 1) warn(`the files name school years ending in ${[...years].join(', ')}; the first is used`);
+  if (years.size > 1) context.warn(`the files name school years ending in ${[...years].join(', ')}; the first is used`);
   if (year === undefined && unusable.size > 0)
-    warn(`no school year in ${[...unusable].join(', ')} is written like 2025/2026 or 2026, so today's date decides`);
+    context.warn(
+      `no school year in ${[...unusable].join(', ')} is written like 2025/2026 or 2026, so today's date decides`,
+    );
   return year;
 }

@@ -1,12 +1,12 @@
-import type { Frame } from '../engine/frame.js';
-import { sourceColumn } from '../transform/field-map/mapping.js';
-import { coursePattern, type Settings } from './settings.js';
+import { type Frame, sourceColumn } from '../toolkit.js';
+import { coursePattern } from './patterns.js';
+import type { Settings } from './settings.js';
 import { COURSE_CODE, isAmong, type Name, type Source } from './source.js';
 import type { Job } from './transformer.js';
 
 /** A condition for the rows whose course is reported: it matches no excluded pattern, and is of a high enough grade. */
 export async function isReported(source: Source, column: Name[], settings: Settings): Promise<string> {
-  const patterns = settings.excluded_course_code_patterns?.map(coursePattern) ?? [];
+  const patterns = settings.excluded_course_code_patterns?.flatMap((text) => coursePattern(text) ?? []) ?? [];
   // The sixth and seventh characters of a code are its grade, as in MEN--09.
   patterns.push(new RegExp(`^.{5}0[0-${(settings.course_start_grade ?? 10) - 1}]`, 'su'));
   // Mappings use look-arounds, which DuckDB's patterns lack, so the few distinct codes are tested here.

@@ -1,21 +1,17 @@
-import { ConfigError } from '../engine/errors.js';
-import { literal } from '../engine/sql.js';
-import { anyDate } from '../transform/field-map/cells.js';
+import { cells, quoteValue } from '../toolkit.js';
 
-const TOKENS = new Map(Object.entries({ yyyy: '%Y', yy: '%y', MMMM: '%B', MMM: '%b', MM: '%m', dd: '%d' }));
+const STRFTIME = new Map(Object.entries({ yyyy: '%Y', yy: '%y', MMMM: '%B', MMM: '%b', MM: '%m', dd: '%d' }));
+const TOKEN = /([A-Za-z])\1*/g;
 
-/** A format such as `yyyy-MM-dd`, as strftime spells it. */
-export function strftimeFormat(format: string): string {
-  return format.replace(/%|([A-Za-z])\1*/g, (token) => {
-    const field = token === '%' ? '%%' : TOKENS.get(token);
-    if (field) return field;
-    throw new ConfigError(`a date format cannot hold "${token}"`, { hint: `Use ${[...TOKENS.keys()].join(', ')}.` });
-  });
-}
+export const DATE_TOKENS = [...STRFTIME.keys()];
 
-/** A trimmed cell's date in a format; null if it is no date. */
+export const isDateFormat = (format: string): boolean =>
+  (format.match(TOKEN) ?? []).every((token) => STRFTIME.has(token));
+
+/** A trimmed cell's date in a format such as `yyyy-MM-dd`; null if it is no date. */
 export function formattedDate(cell: string, format: string): string {
-  return `strftime(${anyDate(cell)}, ${literal(strftimeFormat(format))})`;
+  const spelled = format.replaceAll('%', '%%').replace(TOKEN, (token) => STRFTIME.get(token) ?? token);
+  return `strftime(${cells.anyDate(cell)}, ${quoteValue(spelled)})`;
 }
 
 /** The day here, as YYYY-MM-DD. */

@@ -1,7 +1,4 @@
-import { nearestHint } from '../transform/field-map/apply.js';
-import { BLANK, once } from '../transform/field-map/cells.js';
-import { formatSql, parseFormat, placeholdersOf } from '../transform/field-map/format.js';
-import type { FieldOptions } from '../transform/field-map/mapping.js';
+import { cells, type FieldOptions, wording } from '../toolkit.js';
 import { emailField } from './checks.js';
 import { formattedDate } from './dates.js';
 import type { Source } from './source.js';
@@ -20,19 +17,17 @@ export function emailAddress(options: FieldOptions, pupils: Source): { sql: stri
   const { format, sanitize, transliterate, derived_dates: derived } = emailField.parse(options);
   const dates = new Map(Object.entries(derived ?? {}).map(([name, date]) => [name.toLowerCase(), date]));
   for (const { column } of dates.values()) pupils.require(column);
-  const parts = parseFormat(format.toLowerCase());
-  const unknown = placeholdersOf(parts).find((name) => !dates.has(name) && !pupils.has(name));
-  if (unknown !== undefined) {
-    const hint = nearestHint(unknown, [...dates.keys(), ...pupils.names]);
-    return { sql: BLANK, fault: `the placeholder {${unknown}} is not a column, so the address is blank${hint}` };
-  }
-  const sql = formatSql(parts, (name) => {
+  let unknown: string | undefined;
+  const sql = cells.formatted(format.toLowerCase(), (name) => {
     const date = dates.get(name);
+    if (!date && !pupils.has(name)) unknown ??= name;
     const value = date
-      ? once(pupils.trimmed(date.column), (cell) => formattedDate(cell, date.date_format))
+      ? cells.once(pupils.trimmed(date.column), (cell) => formattedDate(cell, date.date_format))
       : pupils.trimmed(name);
     const lower = transliterate ? transliterated(`lower(${value})`) : `lower(${value})`;
     return sanitize ? `regexp_replace(${lower}, '[^a-z0-9]', '', 'g')` : `replace(${lower}, ' ', '')`;
   });
-  return { sql };
+  if (unknown === undefined) return { sql };
+  const hint = wording.nearestHint(unknown, [...dates.keys(), ...pupils.names]);
+  return { sql: cells.BLANK, fault: `the placeholder {${unknown}} is not a column, so the address is blank${hint}` };
 }

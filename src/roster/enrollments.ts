@@ -1,6 +1,4 @@
-import { DataError } from '../engine/errors.js';
-import type { Frame } from '../engine/frame.js';
-import { trimmed } from '../transform/field-map/cells.js';
+import { cells, DataError, type Frame } from '../toolkit.js';
 import { homeroomPupils } from './homerooms.js';
 import { rosterOf } from './roster.js';
 import { idColumns, scheduleOf, withoutExcluded } from './timetable.js';
@@ -23,7 +21,7 @@ const GROUPS = [
   // Primary teachers of a section that is named after a homeroom.
   `select p.place, class, p.teacher, 'teacher', p.school
    from primary_teachers as p
-   join homerooms as h on p.letter = ${trimmed('h.homeroom')} and ${trimmed('p.school')} = ${trimmed('h.school::varchar')}`,
+   join homerooms as h on p.letter = ${cells.trimmed('h.homeroom')} and ${cells.trimmed('p.school')} = ${cells.trimmed('h.school::varchar')}`,
   // Primary teachers of a blended section.
   `select place, class, teacher, 'teacher', school from primary_teachers join blended using (section)`,
 ];

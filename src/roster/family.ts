@@ -1,5 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { sourceColumn } from '../transform/field-map/mapping.js';
+import { type Frame, sourceColumn } from '../toolkit.js';
 import { rosterOf } from './roster.js';
 import type { Job } from './transformer.js';
 

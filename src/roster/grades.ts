@@ -1,4 +1,4 @@
-import { isOneOf, lookedUp, trimmed } from '../transform/field-map/cells.js';
+import { cells } from '../toolkit.js';
 
 /** Each CEDS grade code, and the other ways in which exports spell it. Anything else is ungraded. */
 const SPELLINGS: [code: string, ...others: string[]][] = [
@@ -21,12 +21,14 @@ export const GRADE_CODES = SPELLINGS.map(([code]) => code);
 
 export function gradeCode(cell: string): string {
   const table = SPELLINGS.flatMap((texts) => texts.map((text) => [text.toUpperCase(), texts[0]] as const));
-  return `coalesce(${lookedUp(`upper(${trimmed(cell)})`, table)}, 'UG')`;
+  return `coalesce(${cells.lookedUp(`upper(${cells.trimmed(cell)})`, table)}, 'UG')`;
 }
 
 /** Whether a cell's grade is one of these codes. */
 export function hasGrade(cell: string, codes: readonly string[]): string {
   const spellingsOf = (isWanted: boolean): string[] =>
     SPELLINGS.filter(([code]) => codes.includes(code) === isWanted).flat();
-  return codes.includes('UG') ? `(not ${isOneOf(cell, spellingsOf(false))})` : isOneOf(cell, spellingsOf(true));
+  return codes.includes('UG')
+    ? `(not ${cells.isOneOf(cell, spellingsOf(false))})`
+    : cells.isOneOf(cell, spellingsOf(true));
 }

@@ -1,6 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { trimmed } from '../transform/field-map/cells.js';
-import { sourceColumn } from '../transform/field-map/mapping.js';
+import { cells, type Frame, sourceColumn } from '../toolkit.js';
 import type { RosterContext } from './context.js';
 import { gradeCode, hasGrade } from './grades.js';
 import { rosterOf } from './roster.js';
@@ -47,11 +45,11 @@ async function readPupils(job: Job, pupils: Source): Promise<Frame> {
   });
   const { roster, isOnRoster } = await rosterOf(context);
   return rows.sql(
-    `select *, ${isOnRoster(trimmed('student'))} as is_active,
+    `select *, ${isOnRoster(cells.trimmed('student'))} as is_active,
        concat(school, '_', coalesce(homeroom, 'UnassignedHomeroom'), '_${context.schoolYear}') as class
      from (
        select row_number() over () as place, student::varchar as student, school, teacher, teacher_name,
-         if(${trimmed('homeroom::varchar')} is null, null, homeroom::varchar) as homeroom,
+         if(${cells.trimmed('homeroom::varchar')} is null, null, homeroom::varchar) as homeroom,
          grade::varchar as grade
        from this
        where ${hasGrade('grade::varchar', grades ?? [])}
@@ -63,10 +61,10 @@ async function readPupils(job: Job, pupils: Source): Promise<Frame> {
 /** The first active student of each homeroom defines the class, its grade and its teacher. */
 export function homeroomClasses(pupils: Frame, year: number): Frame {
   return pupils.sql(`
-    select place, class, school, homeroom, ${gradeCode('grade')} as grade, ${trimmed('teacher::varchar')} as teacher,
+    select place, class, school, homeroom, ${gradeCode('grade')} as grade, ${cells.trimmed('teacher::varchar')} as teacher,
       concat(
         coalesce(homeroom, 'Unassigned Homeroom'),
-        if(${trimmed('teacher_name::varchar')} is null, null, ' - ' || teacher_name),
+        if(${cells.trimmed('teacher_name::varchar')} is null, null, ' - ' || teacher_name),
         ' (${year})'
       ) as name
     from this

@@ -1,5 +1,4 @@
-import type { Pack } from '../transform/field-map/pack.js';
-import { TransformerRegistry } from '../transform/field-map/registry.js';
+import { type Pack, TransformContext, TransformerRegistry } from '../toolkit.js';
 import { checkField, checkMapping, FIELD_KEYS, TOP_KEYS } from './checks.js';
 import { classes } from './classes.js';
 import { findSchoolYear, RosterContext } from './context.js';
@@ -12,25 +11,30 @@ import { staff } from './staff.js';
 import { studentAttendance } from './student-attendance.js';
 import { studentCourses } from './student-courses.js';
 import { students } from './students.js';
-import { RosterTransformer } from './transformer.js';
+import { type Entity, RosterTransformer } from './transformer.js';
 import { rosterTransforms } from './transforms.js';
 
-/** Each entity, the columns that identify its rows, and its rules. */
-const ENTITIES: ConstructorParameters<typeof RosterTransformer>[] = [
-  ['Students', ['User ID'], students],
-  ['Staff', ['User ID'], staff],
-  ['Family', ['Student User ID', 'Email'], family],
-  ['Classes', ['Class ID'], classes],
-  ['Enrollments', ['Class ID', 'User ID', 'Role'], enrollments],
-  ['CourseInfo', ['Course Code', 'School ID'], courseInfo],
-  ['StudentCourses', ['Student ID', 'Course Code', 'Completion Date'], studentCourses],
-  ['StudentAttendance', [], studentAttendance],
+/** Each entity, the columns that identify its rows, the entities that it reads, and its rules. */
+const ENTITIES: Entity[] = [
+  { name: 'Students', key: ['User ID'], needs: [], rules: students },
+  { name: 'Staff', key: ['User ID'], needs: [], rules: staff },
+  { name: 'Family', key: ['Student User ID', 'Email'], needs: ['Students'], rules: family },
+  { name: 'Classes', key: ['Class ID'], needs: ['Students'], rules: classes },
+  { name: 'Enrollments', key: ['Class ID', 'User ID', 'Role'], needs: ['Students', 'Classes'], rules: enrollments },
+  { name: 'CourseInfo', key: ['Course Code', 'School ID'], needs: [], rules: courseInfo },
+  {
+    name: 'StudentCourses',
+    key: ['Student ID', 'Course Code', 'Completion Date'],
+    needs: ['Students'],
+    rules: studentCourses,
+  },
+  { name: 'StudentAttendance', key: [], needs: [], rules: studentAttendance },
 ];
 
 /** The roster's entities and transforms. */
 export const rosterRegistry: TransformerRegistry = rosterTransforms.with(
   new TransformerRegistry({
-    transformers: Object.fromEntries(ENTITIES.map((entity) => [entity[0], new RosterTransformer(...entity)])),
+    transformers: Object.fromEntries(ENTITIES.map((entity) => [entity.name, new RosterTransformer(entity)])),
   }),
 );
 
@@ -39,11 +43,12 @@ export const rosterPack: Pack = {
   settings: settingsSchema,
   keys: { top: TOP_KEYS, entity: ['source_columns'], field: FIELD_KEYS },
   roles: ['student_schedule', 'course_info', 'staff_info', 'student_demographic'],
-  entities: ENTITIES.map(([name]) => name),
+  entities: ENTITIES.map(({ name }) => name),
   essential: ['Students'],
   hasByteOrderMark: (entity) => entity !== 'StudentAttendance',
   checkField,
   check: checkMapping,
-  createContext: async (options) => new RosterContext({ ...options, schoolYear: await findSchoolYear(options) }),
+  createContext: async (options) =>
+    new RosterContext({ ...options, schoolYear: await findSchoolYear(new TransformContext(options)) }),
   review: reviewRoster,
 };

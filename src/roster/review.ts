@@ -1,6 +1,4 @@
-import { Frame } from '../engine/frame.js';
-import { ident } from '../engine/sql.js';
-import { counted } from '../engine/words.js';
+import { Frame, quoteName, wording } from '../toolkit.js';
 
 /** Quality findings that take more than one entity to see. */
 
@@ -24,7 +22,7 @@ export async function reviewRoster(outputs: ReadonlyMap<string, Frame>): Promise
   const valuesOf = async ([entity, column]: Reference): Promise<Frame | undefined> => {
     const frame = outputs.get(entity);
     const isThere = (await frame?.schema())?.columns.some(({ name }) => name === column);
-    return isThere ? frame?.sql(`select trim(${ident(column)}::varchar) as id from this`) : undefined;
+    return isThere ? frame?.sql(`select trim(${quoteName(column)}::varchar) as id from this`) : undefined;
   };
   const findings: string[] = [];
   for (const { from, to, what } of REFERENCES) {
@@ -32,10 +30,10 @@ export async function reviewRoster(outputs: ReadonlyMap<string, Frame>): Promise
     const known = await Promise.all(to.map(valuesOf));
     if (!values || !known.every((frame) => frame !== undefined)) continue;
     const strays = await values.sql('from this anti join known using (id)', { known: Frame.concat(known) }).count();
-    if (strays > 0) findings.push(`${from[0]} has ${counted(strays, 'row')} with an unknown ${what}`);
+    if (strays > 0) findings.push(`${from[0]} has ${wording.counted(strays, 'row')} with an unknown ${what}`);
   }
   const grades = await valuesOf(['Students', 'Grade']);
   const lone = await grades?.sql('select id from this where id is not null group by id having count(*) = 1').count();
-  if (lone) findings.push(`Students has ${counted(lone, 'grade')} with only one student`);
+  if (lone) findings.push(`Students has ${wording.counted(lone, 'grade')} with only one student`);
   return findings;
 }

@@ -1,5 +1,4 @@
-import { Frame } from '../engine/frame.js';
-import { trimmed } from '../transform/field-map/cells.js';
+import { cells, Frame } from '../toolkit.js';
 import type { RosterContext } from './context.js';
 
 /** The roster is the set of trimmed User IDs that Students gave. */
@@ -15,7 +14,8 @@ const known = new WeakMap<Frame, Frame>();
 export async function rosterOf({ studentsOutput: students }: RosterContext): Promise<Roster> {
   const hasIds = (await students?.schema())?.columns.some(({ name }) => name === 'User ID');
   if (!students || !hasIds) return { roster: Frame.fromRows([]), isOnRoster: () => 'true' };
-  const roster = known.get(students) ?? students.sql(`select ${trimmed('"User ID"::varchar')} as id from this`).store();
+  const roster =
+    known.get(students) ?? students.sql(`select ${cells.trimmed('"User ID"::varchar')} as id from this`).store();
   known.set(students, roster);
   return { roster, isOnRoster: (id) => `${id} in (select id from roster where id is not null)` };
 }

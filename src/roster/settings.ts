@@ -1,26 +1,19 @@
 import { z } from 'zod';
-import { ConfigError } from '../engine/errors.js';
-import { checkedBy, text } from '../project/fields.js';
-import { cell } from '../project/mapping/fields.js';
-import { strftimeFormat } from './dates.js';
+import { DATE_TOKENS, isDateFormat } from './dates.js';
 import { GRADE_CODES } from './grades.js';
+import { coursePattern } from './patterns.js';
 
 /** The pack's keys in `global_config`. */
 
 /** Mappings written for YAML 1.1 say yes and no. */
 export const flag = z.union([z.boolean(), z.stringbool()]);
-export const dateFormat = checkedBy(strftimeFormat);
-
-/** A pattern as Python spells it, which ignores case. */
-export function coursePattern(source: string): RegExp {
-  const anchors: Record<string, string> = { '\\A': '^', '\\Z': '$' };
-  const translated = source.replace(/^\(\?i\)/, '').replace(/\\./g, (mark) => anchors[mark] ?? mark);
-  try {
-    return new RegExp(translated.replaceAll('(?P<', '(?<'), 'i');
-  } catch {
-    throw new ConfigError(`"${source}" is not a regular expression`);
-  }
-}
+export const text = z.string().min(1, 'must not be empty');
+/** YAML reads 10 as a number, but cells are text. */
+export const cell = z.union([z.string(), z.number(), z.boolean()]).transform(String);
+export const dateFormat = z.string().refine(isDateFormat, {
+  error: ({ input }) => `a date format cannot hold "${input}"; use ${DATE_TOKENS.join(', ')}`,
+});
+const pattern = z.string().refine(coursePattern, { error: ({ input }) => `"${input}" is not a regular expression` });
 
 const isMonthDay = (day: string): boolean => new Date(`2024-${day}T00:00Z`).toJSON()?.slice(5, 10) === day;
 const monthDay = z.string().refine(isMonthDay, 'expected a day of the year as "MM-DD"').nullish();
@@ -63,7 +56,7 @@ export const settingsSchema = z.object({
   class_rostering_grades: z.union([z.array(cell).min(1), z.literal('homeroom')]).nullish(),
   student_rostering_grades: z.array(cell).min(1).nullish(),
   excluded_course_codes: list,
-  excluded_course_code_patterns: z.array(checkedBy(coursePattern)).nullish(),
+  excluded_course_code_patterns: z.array(pattern).nullish(),
   excluded_course_flavors: list,
   course_start_grade: cell
     .pipe(z.enum(['8', '9', '10']))

@@ -1,9 +1,4 @@
-import { DataError } from '../engine/errors.js';
-import type { Frame } from '../engine/frame.js';
-import { warn } from '../engine/scope.js';
-import { ident, literals } from '../engine/sql.js';
-import { nearestHint } from '../transform/field-map/apply.js';
-import { BLANK, isOneOf, trimmed } from '../transform/field-map/cells.js';
+import { cells, DataError, type Frame, quoteName, quoteValue, type TransformContext, wording } from '../toolkit.js';
 
 /** A column's name as a mapping gives it, or nothing. */
 export type Name = string | null | undefined;
@@ -13,25 +8,23 @@ export class Source {
   readonly frame: Frame;
   readonly label: string;
   readonly names: readonly string[];
+  readonly #context: TransformContext;
 
-  private constructor(frame: Frame, label: string, names: readonly string[]) {
+  private constructor(frame: Frame, label: string, names: readonly string[], context: TransformContext) {
     this.frame = frame;
     this.label = label;
     this.names = names;
+    this.#context = context;
   }
 
-  static async of(frame: Frame, label: string): Promise<Source> {
-    const { columns } = await frame.schema();
-    return new Source(
-      frame,
-      label,
-      columns.map(({ name }) => name),
-    );
+  static async of(frame: Frame, label: string, context: TransformContext): Promise<Source> {
+    const names = (await frame.schema()).columns.map(({ name }) => name);
+    return new Source(frame, label, names, context);
   }
 
   /** The same file after a query that kept its columns. */
   over(frame: Frame): Source {
-    return new Source(frame, this.label, this.names);
+    return new Source(frame, this.label, this.names, this.#context);
   }
 
   has(...names: Name[]): boolean {
@@ -41,22 +34,22 @@ export class Source {
   /** The cell as it is; blank if the file has no such column. */
   raw(...names: Name[]): string {
     const name = this.#find(names);
-    return name === undefined ? BLANK : `${ident(name)}::varchar`;
+    return name === undefined ? cells.BLANK : `${quoteName(name)}::varchar`;
   }
 
   trimmed(...names: Name[]): string {
-    return this.has(...names) ? trimmed(this.raw(...names)) : BLANK;
+    return this.has(...names) ? cells.trimmed(this.raw(...names)) : cells.BLANK;
   }
 
   /** Whether the cell says Y, in any case. */
   saysYes(...names: Name[]): string {
-    return isOneOf(this.raw(...names), ['y']);
+    return cells.isOneOf(this.raw(...names), ['y']);
   }
 
   /** Warns if the file lacks a column that it should have. */
   expect(...names: Name[]): void {
     const finding = this.#lack(names);
-    if (finding) warn(finding);
+    if (finding) this.#context.warn(finding);
   }
 
   /** Fails the run if the file lacks a column without which its rows would be wrong. */
@@ -68,7 +61,7 @@ export class Source {
   #lack(names: Name[]): string | undefined {
     const wanted = names.find(Boolean);
     if (!wanted || this.names.length === 0 || this.has(...names)) return undefined;
-    return `${this.label} has no column "${wanted.toLowerCase()}"${nearestHint(wanted, this.names)}`;
+    return `${this.label} has no column "${wanted.toLowerCase()}"${wording.nearestHint(wanted, this.names)}`;
   }
 
   #find(names: Name[]): string | undefined {
@@ -79,5 +72,5 @@ export class Source {
 export const COURSE_CODE = ['course code', 'district course code'];
 
 export function isAmong(cell: string, values: readonly string[] | null | undefined): string {
-  return values?.length ? `coalesce(${cell} in (${literals(values)}), false)` : 'false';
+  return values?.length ? `coalesce(${cell} in (${values.map(quoteValue).join(', ')}), false)` : 'false';
 }

@@ -1,4 +1,4 @@
-import type { Frame } from '../engine/frame.js';
+import type { Frame } from '../toolkit.js';
 import type { Job } from './transformer.js';
 
 const SOURCE_ID = 'staff sourceid';

@@ -1,8 +1,4 @@
-import { DataError } from '../engine/errors.js';
-import { Frame } from '../engine/frame.js';
-import { literal } from '../engine/sql.js';
-import { someOf } from '../engine/words.js';
-import { lookedUp } from '../transform/field-map/cells.js';
+import { cells, DataError, Frame, quoteValue } from '../toolkit.js';
 import { formattedDate } from './dates.js';
 import type { DailySettings, PeriodSettings } from './settings.js';
 import type { Source } from './source.js';
@@ -29,8 +25,8 @@ function lacking(block: string): never {
 
 function cellsOf(source: Source, columns: Record<string, string>): Frame {
   for (const name of Object.values(columns)) source.expect(name);
-  const cells = Object.entries(columns).map(([alias, name]) => `${source.trimmed(name)} as ${alias}`);
-  return source.frame.sql(`select row_number() over () as place, ${cells.join(', ')} from this`);
+  const items = Object.entries(columns).map(([alias, name]) => `${source.trimmed(name)} as ${alias}`);
+  return source.frame.sql(`select row_number() over () as place, ${items.join(', ')} from this`);
 }
 
 /** The category comes from the code and whether it was authorised. A full day is written more than once. */
@@ -52,15 +48,15 @@ async function dailyRows(source: Source, daily: DailySettings): Promise<Frame> {
     const shown = new Set(
       unmapped.map((pair) => (/^[A-Z-]{1,3}\|[A-Z]?$/.test(pair) ? `"${pair}"` : 'a longer value')),
     );
-    throw new DataError(`StudentAttendance: category_map has no entry for ${someOf([...shown])}`, {
+    throw new DataError(`StudentAttendance: category_map has no entry for ${[...shown].join(', ')}`, {
       hint: 'Add each "CODE|AUTHORIZED" pair under global_config.attendance.daily.category_map.',
     });
   }
   const { portion } = daily;
   return rows.sql(`
-    select school, student, day, ${lookedUp('pair', categories)} as category
+    select school, student, day, ${cells.lookedUp('pair', categories)} as category
     from this, range(case
-        when upper(code) = upper(${literal(portion.tardy_code.trim())}) then ${portion.tardy_rows}
+        when upper(code) = upper(${quoteValue(portion.tardy_code.trim())}) then ${portion.tardy_rows}
         when try_cast(portion as double) = ${portion.full_day_value} then ${portion.full_day_rows}
         else ${portion.default_rows}
       end)

@@ -1,7 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { literal } from '../engine/sql.js';
-import { isoDate, namedMonthDate } from '../transform/field-map/cells.js';
-import { sourceColumn } from '../transform/field-map/mapping.js';
+import { cells, type Frame, quoteValue, sourceColumn } from '../toolkit.js';
 import { isReported } from './course-info.js';
 import { rosterOf } from './roster.js';
 import type { Name } from './source.js';
@@ -87,11 +84,11 @@ async function courseRows(job: Job, role: string, more: Record<string, string> =
   const source = await job.source(role);
   const { student, course, started } = columnsOf(job);
   for (const name of [student, course, ...(more.mark ? [more.mark] : [])]) source.expect(name);
-  const cells = Object.entries({ student, course, started, school: 'school number', ...more });
+  const wanted = Object.entries({ student, course, started, school: 'school number', ...more });
   return source.frame.sql(`
-    select * replace (${namedMonthDate('started')} as started)
+    select * replace (${cells.namedMonthDate('started')} as started)
     from (
-      select row_number() over () as place, ${cells.map(([alias, name]) => `${source.trimmed(name)} as ${alias}`).join(', ')}
+      select row_number() over () as place, ${wanted.map(([alias, name]) => `${source.trimmed(name)} as ${alias}`).join(', ')}
       from this where ${await isReported(source, [course], job.context.settings)}
     )
     where student is not null and course is not null`);
@@ -100,7 +97,7 @@ async function courseRows(job: Job, role: string, more: Record<string, string> =
 /** A code that holds an excluded flavour, such as MSC--10DL, is cut to seven characters. */
 function cleaned({ context }: Job, code: string): string {
   const flavours = context.settings.excluded_course_flavors?.map((flavour) => flavour.trim()).filter(Boolean) ?? [];
-  const tests = flavours.map((flavour) => `contains(upper(${code}), upper(${literal(flavour)}))`);
+  const tests = flavours.map((flavour) => `contains(upper(${code}), upper(${quoteValue(flavour)}))`);
   return `if(${[...tests, 'false'].join(' or ')}, left(${code}, 7), ${code})`;
 }
 
@@ -109,7 +106,7 @@ async function historyRows(job: Job): Promise<Frame> {
   const { mark, completed, fullCode, section } = columnsOf(job);
   const rows = await courseRows(job, 'course_history', { mark, completed, full_code: fullCode, section });
   return rows.sql(`
-    select place, student, school, started, mark, ${cleaned(job, 'whole')} as code, ${isoDate('completed')} as completed,
+    select place, student, school, started, mark, ${cleaned(job, 'whole')} as code, ${cells.isoDate('completed')} as completed,
       if(regexp_full_match(mark, '[-+]?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?'), try_cast(mark as double), null) as score
     from (
       select *, case

@@ -1,10 +1,14 @@
-import type { Frame } from '../engine/frame.js';
-import { warn } from '../engine/scope.js';
-import { ident, literal } from '../engine/sql.js';
-import { counted } from '../engine/words.js';
-import { anyDate, isoDate, once, trimmed } from '../transform/field-map/cells.js';
-import { type FieldDefinition, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
-import { statusField } from './checks.js';
+import {
+  cells,
+  type FieldDefinition,
+  type Frame,
+  fieldOptions,
+  quoteName,
+  quoteValue,
+  sourceColumn,
+  wording,
+} from '../toolkit.js';
+import { STATUS_COLUMNS, statusField } from './checks.js';
 import { emailAddress } from './email.js';
 import { hasGrade } from './grades.js';
 import { isAmong } from './source.js';
@@ -14,7 +18,7 @@ import type { Job } from './transformer.js';
 export async function students(job: Job): Promise<Frame> {
   const { primary: pupils, mapping } = job;
   const fields: Record<string, FieldDefinition> = { ...mapping.field_map };
-  const emailOptions = optionsOf(fields['Email Address']);
+  const emailOptions = fieldOptions(fields['Email Address']);
   const email = emailOptions.format && !emailOptions.verbatim ? emailAddress(emailOptions, pupils) : undefined;
 
   const kept = inScope(job, collapsed(job, await active(job)));
@@ -26,18 +30,21 @@ export async function students(job: Job): Promise<Frame> {
 
 /** A status decides alone. Without one, a student is active until the day of withdrawal. */
 async function active({ primary: pupils, mapping, context }: Job): Promise<Frame> {
-  const options = statusField.strip().parse(optionsOf(mapping.field_map.EnrollStatus));
+  const options = statusField.strip().parse(fieldOptions(mapping.field_map.EnrollStatus));
   pupils.expect(options.status_column);
   pupils.expect(options.withdraw_date_column);
-  const status = options.status_column
-    ? pupils.trimmed(options.status_column)
-    : pupils.trimmed('enrollment status', 'enrolment status');
+  const status = options.status_column ? pupils.trimmed(options.status_column) : pupils.trimmed(...STATUS_COLUMNS);
   const withdrawal = pupils.trimmed(options.withdraw_date_column || 'withdraw date');
-  const isStaying = once(withdrawal, (day) => `${day} is null or ${anyDate(day)} > ${literal(context.today)}::date`);
+  const isStaying = cells.once(
+    withdrawal,
+    (day) => `${day} is null or ${cells.anyDate(day)} > ${quoteValue(context.today)}::date`,
+  );
   const days = pupils.frame.sql(`select ${withdrawal} as day from this where ${status} is null`);
-  const undated = await days.sql(`from this where day is not null and ${anyDate('day')} is null`).count();
+  const undated = await days.sql(`from this where day is not null and ${cells.anyDate('day')} is null`).count();
   if (undated > 0)
-    warn(`Students: left out ${counted(undated, 'row')} with no status and a withdraw date that is not a date`);
+    context.warn(
+      `Students: left out ${wording.counted(undated, 'row')} with no status and a withdraw date that is not a date`,
+    );
   return pupils.frame.sql(`
     select * replace (coalesce(__status, 'Active') as __status)
     from (select *, ${status} as __status from this)
@@ -71,8 +78,9 @@ function tidied({ mapping: { field_map: fields } }: Job, rows: Frame): Frame {
   const changes = ['First Name', 'Last Name']
     .filter((name) => name in fields && `Preferred ${name}` in fields)
     .map(
-      (name) => `if(${trimmed(ident(name))} is null, ${ident(`Preferred ${name}`)}, ${ident(name)}) as ${ident(name)}`,
+      (name) =>
+        `if(${cells.trimmed(quoteName(name))} is null, ${quoteName(`Preferred ${name}`)}, ${quoteName(name)}) as ${quoteName(name)}`,
     );
-  if ('Date of Birth' in fields) changes.push(`${isoDate('"Date of Birth"::varchar')} as "Date of Birth"`);
+  if ('Date of Birth' in fields) changes.push(`${cells.isoDate('"Date of Birth"::varchar')} as "Date of Birth"`);
   return changes.length > 0 ? rows.sql(`select * replace (${changes.join(', ')}) from this`) : rows;
 }

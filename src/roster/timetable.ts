@@ -1,6 +1,4 @@
-import type { Frame } from '../engine/frame.js';
-import { isOneOf } from '../transform/field-map/cells.js';
-import { optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
+import { cells, type Frame, fieldOptions, sourceColumn } from '../toolkit.js';
 import type { RosterContext } from './context.js';
 import { hasGrade } from './grades.js';
 import { timetableGrades } from './settings.js';
@@ -16,14 +14,17 @@ export function idColumns(
   { mappings }: RosterContext,
   mapping = mappings.Enrollments,
 ): { student: Name[]; teacher: Name[] } {
-  const options = optionsOf(mapping?.field_map['User ID']) as { student_id_col?: Name; staff_id_col?: Name };
+  const options = fieldOptions(mapping?.field_map['User ID']) as { student_id_col?: Name; staff_id_col?: Name };
   return { student: [options.student_id_col || 'student number'], teacher: [options.staff_id_col, 'teacher id'] };
 }
 
 /** A file without the rows of excluded courses. `__place` numbers its rows. */
 export async function withoutExcluded({ context, source }: Job, role: string): Promise<Source> {
   const file = await source(role);
-  const isExcluded = isOneOf(file.raw(...COURSE_CODE), context.settings.excluded_course_codes?.filter(Boolean) ?? []);
+  const isExcluded = cells.isOneOf(
+    file.raw(...COURSE_CODE),
+    context.settings.excluded_course_codes?.filter(Boolean) ?? [],
+  );
   return file.over(file.frame.sql(`select *, row_number() over () as __place from this where not ${isExcluded}`));
 }
 

@@ -1,9 +1,13 @@
-import { ConfigError } from '../engine/errors.js';
-import type { Frame } from '../engine/frame.js';
-import { warn } from '../engine/scope.js';
-import type { TransformContext } from '../transform/field-map/context.js';
-import { type EntityMapping, type FieldMap, optionsOf, sourceColumn } from '../transform/field-map/mapping.js';
-import { BaseTransformer } from '../transform/field-map/transformer.js';
+import {
+  BaseTransformer,
+  ConfigError,
+  type EntityMapping,
+  type FieldMap,
+  type Frame,
+  fieldOptions,
+  sourceColumn,
+  type TransformContext,
+} from '../toolkit.js';
 import { RosterContext } from './context.js';
 import { Source } from './source.js';
 
@@ -21,30 +25,37 @@ export interface Job {
   reportDataError(field: string, rows: number, cause: string): void;
 }
 
+export interface Entity {
+  name: string;
+  key: readonly string[];
+  needs: readonly string[];
+  rules(job: Job): Promise<Frame>;
+}
+
 /** Joins an entity's rules, which are a plain function, to the registry. */
 export class RosterTransformer extends BaseTransformer {
   override readonly key: readonly string[];
-  readonly #entity: string;
-  readonly #rules: (job: Job) => Promise<Frame>;
+  override readonly needs: readonly string[];
+  readonly #entity: Entity;
 
-  constructor(entity: string, key: readonly string[], rules: (job: Job) => Promise<Frame>) {
+  constructor(entity: Entity) {
     super();
-    this.key = key;
+    this.key = entity.key;
+    this.needs = entity.needs;
     this.#entity = entity;
-    this.#rules = rules;
   }
 
   async transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Promise<Frame> {
-    const entity = this.#entity;
+    const { name: entity, rules } = this.#entity;
     if (!(context instanceof RosterContext))
       throw new ConfigError(`${entity} needs a RosterContext`, { hint: 'Give the mapping a sis.' });
     const files = mapping.source_files;
     const [firstRole = ''] = Object.keys(files);
     const open = (rows: Frame, role: string): Promise<Source> =>
-      Source.of(this.normalizeColumns(rows), files[role] ?? role);
+      Source.of(this.normalizeColumns(rows), files[role] ?? role, context);
     const primary = await open(frame, firstRole);
     const map: Job['map'] = (rows, fieldMap = mapping.field_map) => this.applyFieldMap(rows, fieldMap, entity, context);
-    return this.#rules({
+    return rules({
       mapping,
       context,
       primary,
@@ -53,8 +64,8 @@ export class RosterTransformer extends BaseTransformer {
       async pick(rows) {
         const made = (await rows.schema()).columns.map(({ name }) => name);
         for (const [name, definition] of Object.entries(mapping.field_map)) {
-          if (!made.includes(name) && made.length > 0 && (sourceColumn(definition) || optionsOf(definition).value))
-            warn(`${entity}.${name} is blank: the rules of ${entity} fill only ${made.join(', ')}`);
+          if (!made.includes(name) && made.length > 0 && (sourceColumn(definition) || fieldOptions(definition).value))
+            context.warn(`${entity}.${name} is blank: the rules of ${entity} fill only ${made.join(', ')}`);
         }
         const fields = Object.keys(mapping.field_map).map((name) => [name, made.includes(name) ? name : null]);
         return map(rows, Object.fromEntries(fields));

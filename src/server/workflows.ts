@@ -2,14 +2,15 @@ import { resolve } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import { ExtractionInput } from '../catalog/contracts.js';
-import { Handler, type HandlerInput } from '../catalog/handler.js';
-import { appOf, crawl } from '../catalog/step.js';
 import { adjustScope } from '../engine/scope.js';
+import { readyApp } from '../packs.js';
 import { ModuleLoader } from '../project/modules.js';
 import type { Pipeline, Step } from '../run/pipeline.js';
 import type { RunRecord } from '../run/record.js';
 import type { StepSite } from '../run/step.js';
+import { ExtractionInput } from '../sql-app/contracts.js';
+import { Handler, type HandlerInput } from '../sql-app/handler.js';
+import { appOf, crawl as crawlKind } from '../sql-app/step.js';
 import type { Workspace } from './workspace.js';
 
 /** SqlApp's routes, in the shapes that Atlan's clients expect. They serve the app of the project's crawl step. */
@@ -41,6 +42,7 @@ const STATUSES: Record<RunRecord['status'], string> = {
   killed: 'TERMINATED',
 };
 
+const crawl = crawlKind(readyApp);
 type CrawlOptions = z.output<typeof crawl.options>;
 
 function crawlOf(pipeline: Pipeline): { step: Step; options: CrawlOptions; site: StepSite } {
@@ -73,7 +75,9 @@ export function workflowRoutes(workspace: Workspace): Hono {
   const handler = async (): Promise<Handler> => {
     const { options, site } = crawlOf(await workspace.pipeline());
     return new Handler({
-      app: await adjustScope({ directory: site.directory }, async () => (await appOf(options, site)).create()),
+      app: await adjustScope({ directory: site.directory }, async () =>
+        (await appOf(options, site, readyApp)).create(),
+      ),
     });
   };
 

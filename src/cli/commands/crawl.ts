@@ -1,5 +1,6 @@
 import { Command } from 'commander';
-import { crawl } from '../../catalog/step.js';
+import { readyApp } from '../../packs.js';
+import { crawl } from '../../sql-app/step.js';
 import { runOneShot } from '../execute.js';
 import { type RunFlags, withRunFlags } from '../flags.js';
 
@@ -39,5 +40,5 @@ export const command = withRunFlags(base).action(async (url: string, flags: Craw
     ...(app ? { crawl: app, connection: url } : { crawl: url }),
     ...{ output, upload, connectionQualifiedName, connectionName, includeFilter, excludeFilter, tempTableRegex },
   };
-  await runOneShot({ name: `crawl ${output}`, steps: { crawl: step }, kinds: [crawl] }, flags);
+  await runOneShot({ name: `crawl ${output}`, steps: { crawl: step }, kinds: [crawl(readyApp)] }, flags);
 });

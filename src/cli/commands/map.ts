@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { basename, resolve } from 'node:path';
 import { Command } from 'commander';
 import { ConfigError } from '../../engine/errors.js';
@@ -34,6 +35,9 @@ const base = new Command('map')
   .option('--diff', 'count the rows added, removed and changed since the files in the output folder')
   .option('--quality', 'report blanks, repeated keys and broken references')
   .option('--sftp [url]', 'deliver the files as a zip to sftp://user@host/folder (or SFTP_URL)');
+
+// Entities run side by side, and each statement brings a thread of its own, which spins if DuckDB's take its work.
+base.setOptionValue('threads', Math.max(1, availableParallelism() - 1));
 
 function chosenMapping(file: string | undefined, sis: string | undefined): string {
   if (file !== undefined && sis === undefined) return resolve(file);

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parseFormat } from '../../transform/field-map/format.js';
+import { formatted } from '../../transform/field-map/cells.js';
 import { checkedBy, columnName } from '../fields.js';
 
 /** The shapes that mapping files and the `field_map` step share. */
@@ -11,7 +11,9 @@ export const fieldOptions = z.object({
   column: z.union([z.string(), z.number()]).nullish().describe('The source column, in any case.'),
   value: z.string().optional().describe('A constant. Quote a number.'),
   transform: z.string().nullish().describe('The name of an allowed transform.'),
-  format: checkedBy(parseFormat).optional().describe('Text with {column} placeholders.'),
+  format: checkedBy((format) => formatted(format, String))
+    .optional()
+    .describe('Text with {column} placeholders.'),
   lookup: z.record(z.string(), cell.nullable()).optional().describe('Source text to output text.'),
   default: cell.nullish().describe('For a value that lookup does not list.'),
   suffix: z.string().optional().describe('Added to a value that is not blank.'),

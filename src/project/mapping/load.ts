@@ -164,9 +164,12 @@ function checkField(definition: unknown, entity: string, field: string, loading:
       checker.fail([...path, 'transform'], message, hint);
     }
   }
-  const packed = pack?.checkField(definition as FieldOptions, [entity, field], checker);
-  if (packed) return packed;
   checker.unknownKeys(definition, fieldOptions, path, pack?.keys.field);
+  const packed = pack?.checkField(definition as FieldOptions, [entity, field], checker);
+  if (packed) {
+    checker.parse(fieldOptions.shape.format, packed.format, [...path, 'format']);
+    return packed;
+  }
   if (!['column', 'value', 'format'].some((key) => key in definition))
     checker.warn(path, `${entity}.${field} has no column, value or format, so it is blank`);
   return { ...definition, ...checker.parse(fieldOptions, definition, path) };

@@ -14,9 +14,8 @@ import { countRows } from '../../engine/session.js';
 import { ident, literal, literals } from '../../engine/sql.js';
 import { TEXT } from '../../engine/types.js';
 import { nearest } from '../../engine/words.js';
-import { isOneOf, lookedUp } from './cells.js';
+import { BLANK, formatted, isOneOf, lookedUp } from './cells.js';
 import type { TransformContext } from './context.js';
-import { formatSql, parseFormat, placeholdersOf } from './format.js';
 import { type FieldMap, type FieldOptions, optionsOf, type RowFilter, sourceColumn } from './mapping.js';
 import type { Transform } from './registry.js';
 
@@ -87,10 +86,13 @@ class Compiler {
   }
 
   #formatted(field: string, format: string): Value {
-    const parts = parseFormat(format);
-    const reads = placeholdersOf(parts).map((name) => this.#column(field, name));
-    if (!reads.every((column) => column !== undefined)) return constant(null);
-    return { sql: formatSql(parts, (name) => asText(findColumn(this.#input, name) as Column)), reads };
+    const reads: (Column | undefined)[] = [];
+    const sql = formatted(format, (name) => {
+      const column = this.#column(field, name);
+      reads.push(column);
+      return column ? asText(column) : BLANK;
+    });
+    return reads.every((column) => column !== undefined) ? { sql, reads } : constant(null);
   }
 
   async #lookedUp(field: string, cell: string, table: Map<string, string | null>, or?: string | null): Promise<string> {

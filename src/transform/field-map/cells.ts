@@ -1,16 +1,21 @@
+import { ConfigError } from '../../engine/errors.js';
 import { literal } from '../../engine/sql.js';
 import { escapeRegExp } from '../../engine/words.js';
 
-/** SQL over one cell of text. Each takes an expression, may repeat it, and gives null for a blank. */
+/**
+ * SQL over one cell of text. Each takes an expression, may repeat it, and gives null for a blank.
+ * All of this file is public, as `cells`.
+ */
 
-const WHITE_SPACE = ' \t\n\v\f\r\u0085\u00a0\u2002\u2003\u2007\u2009\u202f\u3000';
+/** The inside of a pattern's character class. */
+const WHITE_SPACE = ' \t\n\v\f\r\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000';
 
 export const BLANK = 'null::varchar';
 
 export function trimmed(cell: string): string {
   // Most cells need no trimming, and asking is cheaper than doing.
-  const isTrim = `${cell} between '!' and '~' and (${cell})[-1] between '!' and '~'`;
-  return `if(${isTrim}, ${cell}, nullif(trim(${cell}, ${literal(WHITE_SPACE)}), ''))`;
+  const isTrim = `${cell} between '!' and '~' and ${cell} glob '*[0-z]'`;
+  return `if(${isTrim}, ${cell}, nullif(regexp_extract(${cell}, '(?s)[^${WHITE_SPACE}](?:.*[^${WHITE_SPACE}])?'), ''))`;
 }
 
 /** Whether the cell is one of these texts, trimmed and in any case. One pattern is quicker than trimming each cell. */
@@ -54,4 +59,15 @@ export function shortened(cell: string): string {
 export function lookedUp(cell: string, table: Iterable<readonly [string, string | null]>): string {
   const pairs = [...table].map(([key, value]) => `${literal(key)}: ${literal(value)}::varchar`);
   return pairs.length > 0 ? `(map {${pairs.join(', ')}})[${cell}]` : BLANK;
+}
+
+/** A format such as `{first name}.{surname}`. A blank value adds nothing, and a doubled brace stands for itself. */
+export function formatted(format: string, cellOf: (placeholder: string) => string): string {
+  const pieces = [...format.matchAll(/\{\{|\}\}|\{([^{}]+)\}|[^{}]+|[{}]/g)].map(([text, placeholder]) => {
+    if (placeholder !== undefined) return cellOf(placeholder);
+    if (text === '{' || text === '}')
+      throw new ConfigError(`a "${text}" stands alone`, { hint: 'Write {column} for a value, or double the brace.' });
+    return literal(text === '{{' || text === '}}' ? text.slice(1) : text);
+  });
+  return `concat(${["''", ...pieces].join(', ')})`;
 }

@@ -41,6 +41,11 @@ export class TransformContext {
     this.registry = options.registry ?? new TransformerRegistry();
   }
 
+  /** A warning of the step. It should name columns and counts, and never a cell's value. */
+  warn(message: string): void {
+    warn(message);
+  }
+
   /** Counts bad cells and warns of them. The run goes on, unless it is strict. */
   reportDataError(problem: DataProblem): void {
     if (problem.rows === 0) return;

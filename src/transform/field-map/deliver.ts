@@ -49,8 +49,8 @@ export async function deliverMapping(loaded: LoadedMapping, options: DeliveryOpt
   mkdirSync(options.output, { recursive: true });
   const set = options.dryRun ? undefined : await FileSet.open(options.output);
   const { outputs, dataErrors } = await runEntities(loaded, options.input, async (name, rows) => {
-    if (set && rows.rows > 0)
-      await writeEntityFile(rows, set.draftPath(fileNameOf(name)), rules.hasByteOrderMark(name));
+    if (rows.rows > 0)
+      await set?.draft(fileNameOf(name), (path) => writeEntityFile(rows, path, rules.hasByteOrderMark(name)));
   });
 
   const entities: EntityReport[] = [];

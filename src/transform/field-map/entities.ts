@@ -11,6 +11,7 @@ import type { DataProblem, TransformContext } from './context.js';
 import type { EntityMapping, Mapping } from './mapping.js';
 import type { Rules } from './pack.js';
 import type { TransformerRegistry } from './registry.js';
+import { sideBySide } from './side-by-side.js';
 import { locateSource, readSource } from './sources.js';
 import { DefaultTransformer } from './transformer.js';
 
@@ -42,20 +43,23 @@ export async function locateSources(mapping: Mapping, folder: string): Promise<M
 async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Relation>> {
   if (!(await stat(folder).catch(() => undefined))?.isDirectory())
     throw new DataError(`there is no input folder ${shownPath(folder)}`);
-  const files = new Map<string, Relation>();
-  // DuckDB stores one file while the reader surveys the next.
-  await overlapping(async (start) => {
-    // The database takes a while to open, and can do that meanwhile too.
-    start(engine.run('select 1'));
-    for (const [name, path] of await locateSources(mapping, folder)) {
-      if (!path) warn(`there is no ${name} in ${shownPath(folder)}, so it counts as empty`);
-      const key = name.toLowerCase();
-      const given = { header: mapping.headers.get(key), encoding: mapping.encodings.get(key) };
-      const read = path ? await discreetly(mapping, () => readSource(path, given)) : NOTHING;
-      start(materialize(rootedAt(name, read)).then((relation) => files.set(name, relation)));
-    }
+  const paths = [...(await locateSources(mapping, folder))];
+  const survey = async (name: string, path: string | undefined): Promise<Relation> => {
+    if (!path) warn(`there is no ${name} in ${shownPath(folder)}, so it counts as empty`);
+    const given = {
+      header: mapping.headers.get(name.toLowerCase()),
+      encoding: mapping.encodings.get(name.toLowerCase()),
+    };
+    return path ? discreetly(mapping, () => readSource(path, given)) : NOTHING;
+  };
+  // Files are surveyed in turn. Meanwhile DuckDB opens, and then stores the one before.
+  let surveyed = Promise.resolve(NOTHING);
+  const reads = paths.map(([name, path]) => async (): Promise<[string, Relation]> => {
+    surveyed = surveyed.then(() => survey(name, path));
+    const [read] = await Promise.all([surveyed, engine.run('select 1')]);
+    return [name, await materialize(rootedAt(name, read))];
   });
-  return files;
+  return new Map(await sideBySide(reads));
 }
 
 /** The reader's warnings quote a file's first line. If its header is missing that is somebody's data, not names. */
@@ -64,19 +68,6 @@ function discreetly<T>({ entities }: Mapping, read: () => T): T {
   const masked = (quote: string): string => (mentioned.includes(quote.toLowerCase()) ? quote : '"..."');
   const outer = currentScope();
   return adjustScope({ warn: (message) => outer.warn(message.replace(/"(?:[^"\\]|\\.)*"/g, masked)) }, read);
-}
-
-/** Runs `work`, which may start jobs that go on beside it. None is left running, and the first to fail is reported. */
-async function overlapping(work: (start: (job: Promise<unknown>) => void) => Promise<void>): Promise<void> {
-  const jobs: Promise<unknown>[] = [];
-  const start = (job: Promise<unknown>): void => {
-    job.catch(() => {});
-    jobs.push(job);
-  };
-  const main = work(start);
-  await Promise.allSettled([main]);
-  await Promise.allSettled(jobs);
-  for (const job of [...jobs, main]) await job;
 }
 
 async function runEntity(
@@ -119,27 +110,42 @@ export async function runEntities(
   const { globalConfig, entities: mappings } = mapping;
   const context = await rules.createContext({ rawData, globalConfig, mappings, registry });
 
-  const outputs = new Map([...mapping.due.keys()].map((name) => [name, NOTHING as StoredRelation]));
-  await overlapping(async (start) => {
-    for (const [name, columns] of mapping.due) {
-      const hasInput = filesOf(mappings[name]).some((file) => files.get(file)?.rows);
-      const stored = materialize(hasInput ? await runEntity(name, loaded, context) : await noRows(columns));
-      if (hasInput) context.outputs[name] = new Frame(() => stored);
-      start(
-        stored.then((rows) => {
-          if (rows.rows === 0 && rules.essential.includes(name)) throw refusal(`${name} has no rows`);
-          outputs.set(name, rows);
-          return onOutput?.(name, rows);
-        }),
-      );
-    }
+  const describe = async (name: string, linked: Promise<unknown>[]): Promise<Frame> => {
+    await Promise.all(linked);
+    const hasInput = filesOf(mappings[name]).some((file) => files.get(file)?.rows);
+    if (!hasInput) return noRows(mapping.due.get(name) ?? []);
+    context.outputs[name] = Frame.of(await runEntity(name, loaded, context)).store();
+    return context.outputs[name];
+  };
+  const due = [...mapping.due.keys()];
+  const turns = new Map<string, Promise<Frame>>();
+  const makes = due.map((name) => async (): Promise<[string, StoredRelation]> => {
+    const turn = describe(
+      name,
+      [...turns].flatMap(([earlier, its]) => (areLinked(earlier, name, registry) ? its : [])),
+    );
+    turns.set(name, turn);
+    const rows = await materialize(await (await turn).relation());
+    if (rows.rows === 0 && rules.essential.includes(name)) throw refusal(`${name} has no rows`);
+    await onOutput?.(name, rows);
+    return [name, rows];
   });
+  const outputs = new Map(await sideBySide(makes));
   if ([...outputs.values()].every(({ rows }) => rows === 0)) throw refusal('no entity has any rows');
-  return { outputs, dataErrors: context.dataErrors };
+  return { outputs, dataErrors: context.dataErrors.toSorted((a, b) => due.indexOf(a.entity) - due.indexOf(b.entity)) };
 }
 
-function noRows(columns: readonly string[]): Promise<Relation> {
-  return Frame.fromRows([], { columns: Object.fromEntries(columns.map((name) => [name, 'text'])) }).relation();
+/** Whether either entity may use what the other leaves in the context, so that they must take turns. */
+function areLinked(a: string, b: string, registry: TransformerRegistry): boolean {
+  const needs = (entity: string, other: string): boolean => {
+    const transformer = registry.transformer(entity);
+    return transformer !== undefined && (transformer.needs?.includes(other) ?? true);
+  };
+  return needs(a, b) || needs(b, a);
+}
+
+function noRows(columns: readonly string[]): Frame {
+  return Frame.fromRows([], { columns: Object.fromEntries(columns.map((name) => [name, 'text'])) });
 }
 
 function refusal(finding: string): DataError {

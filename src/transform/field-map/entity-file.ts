@@ -15,21 +15,24 @@ export const fileNameOf = (entity: string): string => `${entity}.csv`;
 /** A cell as the file holds it, before quoting. */
 export const cellText = (name: string): string => `coalesce(${ident(name)}::varchar, '')`;
 
+const hasMark = (text: string): string => MARKS.map((mark) => `contains(${text}, ${literal(mark)})`).join(' or ');
+const quoted = (text: string): string => `if(${hasMark(text)}, '"' || replace(${text}, '"', '""') || '"', ${text})`;
+
+/** An empty line would be no row at all. */
+const lineOf = (cells: readonly string[]): string =>
+  cells.length > 1 ? `concat(${cells.join(", ',', ")})` : `coalesce(nullif(${cells[0]}, ''), '""')`;
+
 export async function writeEntityFile(relation: Relation, path: string, hasByteOrderMark: boolean): Promise<void> {
   const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
   const header = columns.map(({ name }) =>
     MARKS.some((mark) => name.includes(mark)) ? `"${name.replaceAll('"', '""')}"` : name,
   );
-  const cells = columns.map(({ name }) => {
-    const text = `${ident(name)}::varchar`;
-    const needsQuotes = MARKS.map((mark) => `contains(${text}, ${literal(mark)})`).join(' or ');
-    return `if(${needsQuotes}, '"' || replace(${text}, '"', '""') || '"', ${text})`;
-  });
-  // An empty line would be no row at all.
-  const line = cells.length > 1 ? `concat(${cells.join(", ',', ")})` : `coalesce(nullif(${cells[0]}, ''), '""')`;
+  const cells = columns.map(({ name }) => `${ident(name)}::varchar`);
+  // Few rows hold a mark, and one search of a row is quicker than one of each cell.
+  const line = `if(${hasMark(`concat(${cells.join(', ')})`)}, ${lineOf(cells.map(quoted))}, ${lineOf(cells)})`;
   await engine.run(`
     copy (select ${line} from (${sql})) to ${literal(path)} (
-      format csv, header false, quote '', escape '', delimiter '\x01', compression none, use_tmp_file false,
+      format csv, header false, quote '', escape '', force_quote *, delimiter '\x01', compression none, use_tmp_file false,
       prefix ${literal(`${hasByteOrderMark ? '\uFEFF' : ''}${header.join(',')}\n`)}, suffix '\n'
     )`);
 }

@@ -65,9 +65,12 @@ export class FileSet {
     }
   }
 
-  /** Where to write the file that is to have this name. */
-  draftPath(name: string): string {
-    return join(this.#folder, this.#workshop, `new-${name}`);
+  /** Has `write` make the file that is to have this name, and sends it to the disk. */
+  async draft(name: string, write: (path: string) => Promise<void>): Promise<void> {
+    const path = join(this.#folder, this.#workshop, `new-${name}`);
+    await write(path);
+    const file = await open(path, 'r+');
+    await file.sync().finally(() => file.close());
   }
 
   /** Puts the drafts in place and moves the `retired` files to an archive, whose path it returns. */
@@ -75,10 +78,6 @@ export class FileSet {
     const at = (name: string): string => join(this.#folder, name);
     const obstacle = names.find((name) => statSync(at(name), { throwIfNoEntry: false })?.isDirectory());
     if (obstacle) throw new DataError(`${shownPath(at(obstacle))} is a folder, so nothing was written`);
-    for (const name of names) {
-      const draft = await open(this.draftPath(name), 'r+');
-      await draft.sync().finally(() => draft.close());
-    }
     const archive = this.#archiveName();
     const moves: Move[] = [
       ...names.filter((name) => existsSync(at(name))).map((name): Move => [name, join(this.#workshop, `old-${name}`)]),

@@ -10,8 +10,6 @@ export interface MappingCheck {
   parse<Schema extends z.ZodType>(schema: Schema, value: unknown, path: PropertyKey[]): z.output<Schema> | undefined;
   fail(path: PropertyKey[], message: string, hint?: string): void;
   warn(path: PropertyKey[], message: string): void;
-  /** Warns of each key that neither the schema nor `others` has. */
-  unknownKeys(value: unknown, schema: z.ZodType, path: PropertyKey[], others?: readonly string[]): void;
 }
 
 export interface PackedMapping {

@@ -22,6 +22,8 @@ export type Transform = SqlTransform | ((value: string | null) => string | numbe
 export interface EntityTransformer {
   /** The output columns that identify a row, for the diff and the quality report. */
   readonly key?: readonly string[];
+  /** The other entities whose outputs it reads; all of them unless set. It runs beside the rest. */
+  readonly needs?: readonly string[];
   transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;
 }
 

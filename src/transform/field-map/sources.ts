@@ -36,13 +36,11 @@ export async function readSource(
     });
   const format = formatOfPath(path) ?? 'csv';
   const isText = format === 'csv' || format === 'tsv';
-  const { file, encoding } =
-    isText && !given.encoding ? await decodable(original, start) : { file: original, encoding: given.encoding };
   const ragged = { shortRows: 'pad', longRows: 'join', inferTypes: false } as const;
   const layout = isText ? layoutOf(start.toString('latin1', 0, 2 ** 16)) : {};
-  const read = await readSources([file], { format, encoding, header: given.header, ...ragged, ...layout }).catch(
-    rehinted,
-  );
+  const readAs = (file: SourceFile, encoding: string | undefined): Promise<Relation> =>
+    readSources([file], { format, encoding, header: given.header, ...ragged, ...layout }).catch(rehinted);
+  const read = await (isText && !given.encoding ? decoded(original, start, readAs) : readAs(original, given.encoding));
   if (read.columns.length === 0) return read;
 
   const names = distinctNames(namesOf(read.columns), { clean: (name) => name.trim().toLowerCase() });
@@ -85,10 +83,21 @@ async function isAllUtf8(file: SourceFile): Promise<boolean> {
 /** The bytes that Windows-1252 has no letter for. */
 const NOT_WINDOWS_1252 = /[\x81\x8d\x8f\x90\x9d]/;
 
-/** UTF-8, if need be with a few broken letters marked; else Windows-1252; else Latin-1. */
-async function decodable(file: SourceFile, start: Buffer): Promise<{ file: SourceFile; encoding: string }> {
-  if (/^(fffe|feff)/.test(start.toString('hex', 0, 2))) return { file, encoding: 'utf-16' };
-  if (await isAllUtf8(file)) return { file, encoding: 'utf-8' };
+/** Nearly every file is UTF-8, so the others are looked into only once reading them as that has failed. */
+async function decoded(
+  file: SourceFile,
+  start: Buffer,
+  readAs: (file: SourceFile, encoding: string) => Promise<Relation>,
+): Promise<Relation> {
+  if (/^(fffe|feff)/.test(start.toString('hex', 0, 2))) return readAs(file, 'utf-16');
+  return readAs(file, 'utf-8').catch(async (error: unknown) => {
+    if (await isAllUtf8(file)) throw error;
+    return readAs(...(await decodable(file)));
+  });
+}
+
+/** UTF-8 with a few broken letters marked; else Windows-1252; else Latin-1. */
+async function decodable(file: SourceFile): Promise<[file: SourceFile, encoding: string]> {
   let [broken, high, encoding] = [0, 0, 'windows-1252'];
   for await (const bytes of wholeLines(file)) {
     const raw = bytes.toString('latin1');
@@ -98,11 +107,11 @@ async function decodable(file: SourceFile, start: Buffer): Promise<{ file: Sourc
   }
   if (broken * 2 >= high) {
     warn(`${file.label} is read as ${encoding}; set global_config.encodings to confirm or change that`);
-    return { file, encoding };
+    return [file, encoding];
   }
   warn(`${file.label} is UTF-8 with ${counted(broken, 'broken letter')}, each read as U+FFFD`);
   async function* marked(): AsyncGenerator<string> {
     for await (const bytes of wholeLines(file)) yield bytes.toString();
   }
-  return { file: await spool(marked(), file.label), encoding: 'utf-8' };
+  return [await spool(marked(), file.label), 'utf-8'];
 }

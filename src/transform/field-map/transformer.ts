@@ -11,6 +11,8 @@ import type { EntityTransformer } from './registry.js';
 export abstract class BaseTransformer implements EntityTransformer {
   /** Unless set, the output columns whose names end in " ID" or " Code". */
   readonly key?: readonly string[];
+  /** The other entities whose outputs it reads; all of them unless set. It runs beside the rest. */
+  readonly needs?: readonly string[];
 
   /** `frame` is the entity's first source file, after its row filters. */
   abstract transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;

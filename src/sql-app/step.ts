@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { z } from 'zod';
-import { kindOf, kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
+import { type DatabaseKind, kindOf, kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
 import { readSources } from '../connectors/files/read.js';
 import { shownPath, sourceFile } from '../connectors/files/source.js';
 import { messageOf } from '../engine/errors.js';
@@ -9,7 +9,15 @@ import { scratchPath } from '../engine/scratch.js';
 import { counted } from '../engine/words.js';
 import { text } from '../project/fields.js';
 import { hashOf } from '../run/fingerprint.js';
-import { type Action, NO_INPUTS, OptionError, type RunContext, type StepSite, stepKind } from '../run/step.js';
+import {
+  type Action,
+  NO_INPUTS,
+  OptionError,
+  type RunContext,
+  type StepKind,
+  type StepSite,
+  stepKind,
+} from '../run/step.js';
 import { credentials, importSubclass } from '../steps/extract.js';
 import { outputFolder } from '../steps/output-folder.js';
 import { callUserCode } from '../steps/user-code.js';
@@ -38,72 +46,77 @@ const schema = z.object({
 
 type Options = z.output<typeof schema>;
 
-export const crawl = stepKind({
-  name: 'crawl',
-  options: schema,
-  async prepare(options, site): Promise<Action> {
-    const { crawl: target, connection, output, upload, ...settings } = options;
-    for (const key of ['includeFilter', 'excludeFilter'] as const) {
-      try {
-        filterRegex(options[key]);
-      } catch (error) {
-        throw new OptionError([key], messageOf(error), { hint: (error as OptionError).hint });
+/** The app that needs no code, for a kind of database. */
+export type ReadyApp = (kind: DatabaseKind) => Promise<SqlApp>;
+
+export const crawl = (readyApp: ReadyApp): StepKind<typeof schema> =>
+  stepKind({
+    name: 'crawl',
+    options: schema,
+    async prepare(options, site): Promise<Action> {
+      const { crawl: target, connection, output, upload, ...settings } = options;
+      for (const key of ['includeFilter', 'excludeFilter'] as const) {
+        try {
+          filterRegex(options[key]);
+        } catch (error) {
+          throw new OptionError([key], messageOf(error), { hint: (error as OptionError).hint });
+        }
       }
-    }
-    const { create, files } = await appOf(options, site);
-    const run = (context: RunContext, outputPath: string, syncedAt: number | null): Promise<ExtractionOutput> =>
-      callUserCode(context, async () => {
-        if (site.stepNames.length > 1) refuseWarehouse(connection ?? target, context.warehouse.label);
-        return (await create()).run({
-          ...settings,
-          credentials: connection ?? target,
-          outputPath,
-          uploadTo: upload,
-          workflowId: site.name,
-          syncedAt,
+      const { create, files } = await appOf(options, site, readyApp);
+      const run = (context: RunContext, outputPath: string, syncedAt: number | null): Promise<ExtractionOutput> =>
+        callUserCode(context, async () => {
+          if (site.stepNames.length > 1) refuseWarehouse(connection ?? target, context.warehouse.label);
+          return (await create()).run({
+            ...settings,
+            credentials: connection ?? target,
+            outputPath,
+            uploadTo: upload,
+            workflowId: site.name,
+            syncedAt,
+          });
         });
-      });
-    const base = { inputs: NO_INPUTS, files: () => files };
-    if (output === undefined) {
+      const base = { inputs: NO_INPUTS, files: () => files };
+      if (output === undefined) {
+        return {
+          ...base,
+          role: 'compute',
+          lazy: false,
+          async run(_, context) {
+            const folder = scratchPath();
+            // Without the run's time and id, an entity that has not changed is the same row, which history relies on.
+            await run(context, folder, null);
+            return readEntities(folder);
+          },
+        };
+      }
+      const folder = outputFolder(output, site);
       return {
         ...base,
-        role: 'compute',
-        lazy: false,
-        async run(_, context) {
-          const folder = scratchPath();
-          // Without the run's time and id, an entity that has not changed is the same row, which history relies on.
-          await run(context, folder, null);
-          return readEntities(folder);
+        role: 'sink',
+        async deliver(_, context) {
+          const result = await run(context, folder, Date.parse(context.startedAt));
+          const counts = ENTITY_NAMES.map((entity) => [result?.[`${entity}sExtracted`] ?? 0, entity] as const);
+          const found = counts.filter(([count]) => count > 0).map(([count, entity]) => counted(count, entity));
+          if (result?.databasesExtracted && !result.schemasExtracted)
+            context.log.warn('no schema is visible and matches the filters');
+          return {
+            rows: counts.reduce((sum, [count]) => sum + count, 0),
+            note: [shownPath(folder), ...found].join(', '),
+          };
         },
       };
-    }
-    const folder = outputFolder(output, site);
-    return {
-      ...base,
-      role: 'sink',
-      async deliver(_, context) {
-        const result = await run(context, folder, Date.parse(context.startedAt));
-        const counts = ENTITY_NAMES.map((entity) => [result?.[`${entity}sExtracted`] ?? 0, entity] as const);
-        const found = counts.filter(([count]) => count > 0).map(([count, entity]) => counted(count, entity));
-        if (result?.databasesExtracted && !result.schemasExtracted)
-          context.log.warn('no schema is visible and matches the filters');
-        return {
-          rows: counts.reduce((sum, [count]) => sum + count, 0),
-          note: [shownPath(folder), ...found].join(', '),
-        };
-      },
-    };
-  },
-});
+    },
+  });
 
 export async function appOf(
   { crawl: target, connection }: Options,
   site: StepSite,
+  readyApp: ReadyApp,
 ): Promise<{ create(): Promise<SqlApp>; files: string[] }> {
   if (target.includes('://') || !/\.[cm]?[jt]s$/.test(target)) {
     kindOfUrl(target);
     if (connection) throw new OptionError(['connection'], 'crawl already names the database');
-    return { create: async () => new (await import('./apps.js')).READY_APPS[await kindOf(target)](), files: [] };
+    return { create: async () => readyApp(await kindOf(target)), files: [] };
   }
   if (!connection)
     throw new OptionError(['crawl'], 'an app needs a connection', { hint: "Give its database's URL as connection." });

@@ -8,12 +8,12 @@ import type { Relation } from '../engine/relation.js';
 import { type Row, readRows } from '../engine/rows.js';
 import { warn } from '../engine/scope.js';
 import { excerpt, someOf } from '../engine/words.js';
-import { Asset } from './assets.js';
 
 /** Raw records through a TypeScript mapper. */
 
 /** An asset, a plain entity, or null to leave the record out. */
-export type Mapped = Asset | { typeName: string; attributes: object; [field: string]: unknown } | null;
+export type Mapped =
+  { typeName: string; toJSON(): object } | { typeName: string; attributes: object; [field: string]: unknown } | null;
 
 /** The column in which each record carries its line in the raw file. */
 export const LINE = '__line';
@@ -78,7 +78,7 @@ async function* mappedBatches(records: Relation, mapping: Mapping): AsyncGenerat
 }
 
 function entityOf(mapped: Mapped | undefined, connectionName: string | undefined): Entity {
-  const entity = (mapped instanceof Asset ? mapped.toJSON() : mapped) as Partial<Entity> | undefined;
+  const entity = (typeof mapped?.toJSON === 'function' ? mapped.toJSON() : mapped) as Partial<Entity> | undefined;
   if (typeof entity?.attributes !== 'object') {
     throw new Error('it must return an asset, an object with typeName and attributes, or null to leave the record out');
   }
