@@ -1,4 +1,4 @@
-import { createReadStream, createWriteStream } from 'node:fs';
+import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { DataError } from './errors.js';
 import { jsonRelation } from './json/columns.js';
@@ -78,7 +78,7 @@ export async function writeRows(
   await pipeline(lines, createWriteStream(path));
 
   const survey = new JsonSurvey();
-  await survey.scan(createReadStream(path), ({ line: row, cause }) => {
+  await survey.scan(survey.skim(path), ({ line: row, cause }) => {
     throw new DataError(`row ${row}: ${cause}`);
   });
   const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));

@@ -57,6 +57,13 @@ async function openInstance(spillFolder = 'spill'): Promise<DuckDBInstance> {
   return opened;
 }
 
+/** Opens the session in the background, for a caller that has other work to do first. */
+export function startEngine(): void {
+  instance ??= openInstance();
+  // The first query reports it.
+  instance.catch(() => {});
+}
+
 /** A placeholder for `value`. Any statement that holds it, however it was put together, has the value bound. */
 export function parameter(value: Scalar): string {
   const name = uniqueName('rowsmith_parameter');

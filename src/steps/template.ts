@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import { startEngine } from '../engine/session.js';
 import { scalar, text } from '../project/fields.js';
 import { ONE_INPUT, OptionError, single, stepKind } from '../run/step.js';
 import { ATTRIBUTE_NAMES, defaultAttributes } from '../transform/template/attributes.js';
@@ -25,6 +26,7 @@ export const template = stepKind({
     const typename = isTypeName(name) ? name : undefined;
     const paths = getYamlQueryTemplatePathMappings({ customTemplatesPath: templates });
     const path = templateAt(name, paths);
+    startEngine();
     const { loadTemplate } = await import('../transform/template/template.js');
     const { applyTemplate } = await import('../transform/template/apply.js');
     const compiled = await loadTemplate(path);

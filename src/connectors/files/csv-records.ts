@@ -1,6 +1,3 @@
-import { DataError } from '../../engine/errors.js';
-import { MOST_RECORD_BYTES } from '../../engine/json/survey.js';
-import type { Matcher } from '../../engine/values/matcher.js';
 import { escapeRegExp } from '../../engine/words.js';
 
 export interface CsvRecord {
@@ -94,54 +91,4 @@ export function linesIn({ text }: CsvRecord): number {
 export function isBlank({ cells, fault }: CsvRecord): boolean {
   const isQuotedEmptyValue = cells.length === 1 && cells[0] === '';
   return !fault && !isQuotedEmptyValue && cells.every((cell) => !cell?.trim());
-}
-
-export interface CsvVisitor {
-  /** Lines before this one go to nobody. */
-  firstLine: number;
-  matcher: Matcher;
-  /** Consecutive records that the matcher accepted. */
-  onRun(text: string, records: number): void;
-  onRecord(record: CsvRecord, line: number): void;
-}
-
-/** Walks a file's records, pausing after each chunk. */
-export async function* scanCsv(
-  chunks: AsyncIterable<string>,
-  grammar: CsvGrammar,
-  visitor: CsvVisitor,
-  file: string,
-): AsyncGenerator<void> {
-  let line = 1;
-  const consume = (text: string, isFinal: boolean): string => {
-    let at = 0;
-    while (at < text.length) {
-      const [runStart, runLine] = [at, line];
-      while (line >= visitor.firstLine) {
-        const end = visitor.matcher.skip(text, at);
-        if (end < 0) break;
-        at = end;
-        line++;
-      }
-      if (at > runStart) visitor.onRun(text.slice(runStart, at), line - runLine);
-      const record = at < text.length ? grammar.parse(text, at, isFinal) : undefined;
-      if (!record) break;
-      if (line >= visitor.firstLine) visitor.onRecord(record, line);
-      at += record.text.length;
-      line += linesIn(record);
-    }
-    return text.slice(at);
-  };
-
-  let rest = '';
-  for await (const chunk of chunks) {
-    rest = consume(rest + chunk, false);
-    if (rest.length > MOST_RECORD_BYTES) {
-      const hint = 'Look for a quote that is never closed.';
-      throw new DataError('the record is larger than the limit of 64 MiB', { place: { file, line }, hint });
-    }
-    yield;
-  }
-  consume(rest, true);
-  yield;
 }

@@ -5,10 +5,13 @@ import { warn } from '../../engine/scope.js';
 import { fileLiteral, ident, literal } from '../../engine/sql.js';
 import { declaredType, TEXT } from '../../engine/types.js';
 import { Matcher } from '../../engine/values/matcher.js';
+import { skim } from '../../engine/values/skim.js';
+import type { Stretch } from '../../engine/values/skim-protocol.js';
 import { TextProfile } from '../../engine/values/text-profile.js';
 import { counted, suggest } from '../../engine/words.js';
 import { type CsvLayout, findLayout } from './csv-layout.js';
-import { type CsvRecord, isBlank, scanCsv } from './csv-records.js';
+import { type CsvRecord, isBlank } from './csv-records.js';
+import { CsvScanner } from './csv-scanner.js';
 import { conventionsOf, placed, type ReadRequest, setAside } from './options.js';
 import { detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from './source.js';
 
@@ -30,7 +33,7 @@ interface CsvFile {
   columns: CsvColumn[];
 }
 
-const LAYOUT_SAMPLE = 2 ** 19;
+const LAYOUT_SAMPLE = 2 ** 20;
 
 export async function readCsv(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const known: CsvColumn[] = [];
@@ -188,22 +191,27 @@ async function surveyCsv(
     for (const [index, cell] of cells.entries()) if (cell !== null) columns[index]?.profile.add(cell);
     survey.rows++;
   };
-  const onRun = (text: string, records: number): void => {
+  const count = (records: number, longest: number): true => {
     survey.rows += records;
-    survey.longest = Math.max(survey.longest, text.length);
+    survey.longest = Math.max(survey.longest, longest);
+    return true;
   };
-  const visitor = { firstLine: layout.firstDataLine, matcher, onRun, onRecord };
-  for await (const _ of scanCsv(textOf(source, encoding), layout.grammar, visitor, source.label));
+  const onRun = (text: string, records: number): void => void count(records, text.length);
+  const scanner = new CsvScanner(layout, { matcher, onRun, onRecord }, source.label);
+  const stepOver = ({ lines, longest }: Stretch): boolean => scanner.stepOver(lines) && count(lines, longest);
+  const canSkim = isUtf8Name(encoding) && !source.gzip;
+  const bytes = canSkim ? skim(source.path, { matcher, encoding: 'utf8', stepOver }) : undefined;
+  for await (const text of textOf(source, encoding, bytes)) scanner.write(text);
+  scanner.end();
   return survey;
 }
 
 async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<number>): AsyncGenerator<string> {
-  const { grammar, lineEnd, firstDataLine } = file.layout;
+  const { grammar, lineEnd } = file.layout;
   // With a header of its own, a first value that looks like a byte order mark or a gzip signature stays a value.
-  let pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
+  const pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
   const anyCells = file.columns.map(() => () => undefined);
   const visitor = {
-    firstLine: firstDataLine,
     matcher: new Matcher(() => (rejected.size > 0 ? '(?!)' : grammar.recordPattern(anyCells, lineEnd))),
     onRun: (text: string) => pieces.push(text),
     onRecord: (record: CsvRecord, line: number) => {
@@ -212,10 +220,13 @@ async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<num
         pieces.push(grammar.format(cells) + lineEnd);
     },
   };
-  for await (const _ of scanCsv(textOf(file.source, file.encoding), grammar, visitor, file.source.label)) {
-    yield pieces.join('');
-    pieces = [];
+  const scanner = new CsvScanner(file.layout, visitor, file.source.label);
+  for await (const text of textOf(file.source, file.encoding)) {
+    scanner.write(text);
+    yield pieces.splice(0).join('');
   }
+  scanner.end();
+  yield pieces.join('');
 }
 
 function scanSql({ path, gzip }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {

@@ -41,7 +41,7 @@ export async function surveyJson(source: SourceFile, survey: JsonSurvey, request
       lineOf = (line) => startLines[line - 1] ?? line;
     }
     const rejected = new Set<number>();
-    await survey.scan(bytesOf(file), (misfit) => {
+    await survey.scan(file.gzip ? bytesOf(file) : survey.skim(file.path), (misfit) => {
       setAside(request, source, { ...misfit, line: lineOf(misfit.line) });
       rejected.add(misfit.line);
     });

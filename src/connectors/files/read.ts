@@ -2,6 +2,7 @@ import { extname } from 'node:path';
 import { concat } from '../../engine/combine.js';
 import { DataError } from '../../engine/errors.js';
 import type { Relation } from '../../engine/relation.js';
+import { startEngine } from '../../engine/session.js';
 import { findFiles } from './find.js';
 import { FILE_FORMATS, type FileFormat, type ReadRequest } from './options.js';
 import { firstBytes, type SourceFile } from './source.js';
@@ -45,6 +46,7 @@ async function formatOf(file: SourceFile): Promise<FileFormat> {
 }
 
 export async function readSources(files: readonly SourceFile[], request: ReadRequest = {}): Promise<Relation> {
+  startEngine();
   const runs: { format: FileFormat; files: SourceFile[] }[] = [];
   for (const file of files) {
     const format = request.format ?? (await formatOf(file));

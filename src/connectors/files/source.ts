@@ -8,6 +8,7 @@ import { createGunzip } from 'node:zlib';
 import { DataError } from '../../engine/errors.js';
 import { currentScope, warn } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
+import { BLOCK_BYTES } from '../../engine/values/skim-protocol.js';
 
 /** One file to read. */
 export interface SourceFile {
@@ -82,27 +83,41 @@ export async function detectEncoding(file: SourceFile): Promise<string> {
 }
 
 /** The file's text, without a byte order mark. Bytes that the encoding has no letter for are an error. */
-export async function* textOf(file: SourceFile, encoding: string): AsyncGenerator<string> {
+export async function* textOf(
+  file: SourceFile,
+  encoding: string,
+  bytes?: AsyncIterable<Buffer>,
+): AsyncGenerator<string> {
   const { default: iconv } = await import('iconv-lite');
   const hint = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
   if (!iconv.encodingExists(encoding)) throw new DataError(`${file.label}: "${encoding}" is not an encoding`, { hint });
-  // The UTF-8 decoder can be made to throw; the others mark such bytes with U+FFFD.
-  const strict = isUtf8Name(encoding) ? new TextDecoder('utf-8', { fatal: true }) : undefined;
   const decoder = iconv.getDecoder(encoding);
-  const decode = (chunk?: Buffer): string => {
-    try {
-      const text = strict?.decode(chunk, { stream: !!chunk }) ?? (chunk ? decoder.write(chunk) : decoder.end()) ?? '';
-      if (/^utf/i.test(encoding) || !text.includes('\uFFFD')) return text;
-    } catch {
-      // Reported below.
-    }
+  // The decoder marks such bytes with U+FFFD, which a Unicode file may also hold as a character of its own.
+  let isMarkOwn: boolean | undefined;
+  const checked = async (text = ''): Promise<string> => {
+    if (!text.includes('\uFFFD')) return text;
+    isMarkOwn ??= isUtf8Name(encoding) ? await isAllUtf8(file) : /^utf/i.test(encoding);
+    if (isMarkOwn) return text;
     throw new DataError(`${file.label} is not valid ${encoding}`, { hint });
   };
-  for await (const chunk of bytesOf(file)) {
+  for await (const chunk of bytes ?? (bytesOf(file) as AsyncIterable<Buffer>)) {
     currentScope().signal.throwIfAborted();
-    yield decode(chunk as Buffer);
+    for (let at = 0; at < chunk.length; at += BLOCK_BYTES) {
+      yield await checked(decoder.write(chunk.subarray(at, at + BLOCK_BYTES)));
+    }
   }
-  yield decode();
+  yield await checked(decoder.end());
+}
+
+async function isAllUtf8(file: SourceFile): Promise<boolean> {
+  const strict = new TextDecoder('utf-8', { fatal: true });
+  try {
+    for await (const chunk of bytesOf(file)) strict.decode(chunk as Buffer, { stream: true });
+    strict.decode();
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 export const isUtf8Name = (encoding: string): boolean => /^utf-?8$/i.test(encoding);

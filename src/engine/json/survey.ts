@@ -2,14 +2,14 @@ import { isUtf8 } from 'node:buffer';
 import { DataError, messageOf } from '../errors.js';
 import { currentScope } from '../scope.js';
 import { Matcher } from '../values/matcher.js';
+import { skim } from '../values/skim.js';
+import { BLOCK_BYTES, type Stretch } from '../values/skim-protocol.js';
 import type { TextProfile } from '../values/text-profile.js';
 import { MOST_MEMBERS, Shape } from './shape.js';
 import { ExactNumber, parseJson, stringifyJson } from './text.js';
 
 export const MOST_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
-/** A string of this size stays in V8's young heap, which is reused; each larger one costs fresh pages. */
-const BLOCK_BYTES = 2 ** 16;
 
 /** A record that cannot be used. */
 export interface Misfit {
@@ -35,7 +35,7 @@ export async function* lineBlocks(source: AsyncIterable<Buffer>): AsyncGenerator
       }
       [pending, pendingBytes] = [[], 0];
     }
-    pending.push(chunk.subarray(last));
+    pending.push(Buffer.from(chunk.subarray(last)));
     pendingBytes += chunk.length - last;
     if (pendingBytes > MOST_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
   }
@@ -90,6 +90,17 @@ export class JsonSurvey {
         start = end;
       }
     }
+  }
+
+  /** A source for `scan`, which lets other threads share the work on a large file. */
+  skim(path: string): AsyncIterable<Buffer> {
+    const stepOver = ({ lines, longest }: Stretch): boolean => {
+      this.records += lines;
+      this.line += lines;
+      this.longestLine = Math.max(this.longestLine, longest);
+      return true;
+    };
+    return skim(path, { matcher: this.#matcher, encoding: 'latin1', stepOver });
   }
 
   /** Where the record at `start` ends, if it would teach nothing new; else -1. It is not counted. */

@@ -13,6 +13,11 @@ export class Matcher {
     this.#build = build;
   }
 
+  /** The present expression; empty until there is one. */
+  get source(): string {
+    return this.#source;
+  }
+
   /** Where the record at `start` ends, or -1 if it must be studied. */
   skip(text: string, start: number): number {
     this.#expression.lastIndex = start;

@@ -1,4 +1,3 @@
-import { createReadStream } from 'node:fs';
 import { DataError } from '../../engine/errors.js';
 import type { Shape } from '../../engine/json/shape.js';
 import { JsonSurvey } from '../../engine/json/survey.js';
@@ -17,7 +16,7 @@ export async function shapeOf(scratch: Queryable, sql: string, column: Column): 
     (format csv, header false, quote '', escape '', delimiter '\x01')`);
   const survey = new JsonSurvey({ anyValue: true });
   try {
-    await survey.scan(createReadStream(path, { highWaterMark: 2 ** 19 }), ({ cause }) => {
+    await survey.scan(survey.skim(path), ({ cause }) => {
       throw new DataError(cause);
     });
   } catch (error) {
