@@ -30,6 +30,8 @@ export interface RunOptions extends RunSettings, Overrides, EngineSettings {
   directory?: string;
   /** The id of an unfinished run to go on with. */
   retry?: string;
+  /** Goes on with it although it is recorded as going, since its process is gone. */
+  takeOver?: boolean;
   signal?: AbortSignal;
   onEvent?(event: RunEvent): void;
 }
@@ -54,6 +56,7 @@ export async function runPipeline(project: PipelineDefinition | string, options:
   const {
     directory = '.',
     retry,
+    takeOver,
     follow,
     signal,
     onEvent,
@@ -70,7 +73,7 @@ export async function runPipeline(project: PipelineDefinition | string, options:
       : await compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse });
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
-  if (resume) checkRetryable(store, resume);
+  if (resume) checkRetryable(store, resume, takeOver);
   const once = (chosen: RunSettings): Promise<RunRecord> =>
     executePipeline(pipeline, { settings: chosen, resume, onEvent });
   const run = await adjustScope(signal ? { signal } : {}, () =>

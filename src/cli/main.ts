@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { asRowsmithError, CodeError, codeOf, explain, InterruptedError } from '../engine/errors.js';
 import { withScope } from '../engine/scope.js';
-import { paint, say, sayWarning } from './terminal.js';
+import { paint, printable, say, sayWarning } from './terminal.js';
 
 /** Node's exit code when nothing is left to do, but the command has not returned. */
 const UNSETTLED_AWAIT = 13;
@@ -62,7 +62,7 @@ function report(thrown: unknown): number {
   if (thrown instanceof CommanderError) return thrown.exitCode === 0 ? 0 : 2;
   const error = asRowsmithError(thrown);
   if (codeOf(error.cause) === 'EPIPE') return 0;
-  say(`${paint('red', 'error:')} ${explain(error)}`);
+  say(`${paint('red', 'error:')} ${printable(explain(error))}`);
   if (process.env.ROWSMITH_DEBUG) console.error(thrown);
   return error.exitCode;
 }

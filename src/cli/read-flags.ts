@@ -3,18 +3,24 @@ import { assignments, commaList, wholeNumber } from './flags.js';
 
 /** The `read` step's options, as flags. */
 
-export interface ReadFlags {
+/** Those that a flag hands on as they are. */
+const LAYOUT = [
+  'headerRow',
+  'delimiter',
+  'encoding',
+  'sheet',
+  'dateFormat',
+  'decimal',
+  'shortRows',
+  'longRows',
+] as const;
+
+export interface ReadFlags extends Partial<Record<(typeof LAYOUT)[number], string | number>> {
   inputFormat?: string;
   column?: Record<string, string>;
   names?: string[];
   header?: boolean;
-  headerRow?: number;
-  delimiter?: string;
-  encoding?: string;
-  sheet?: string;
-  dateFormat?: string;
-  decimal?: string;
-  shortRows?: string;
+  inferTypes?: boolean;
   onError?: string;
   maxRejects?: number;
 }
@@ -32,40 +38,23 @@ export function withReadFlags(command: Command): Command {
     .option('--date-format <format>', 'such as DD/MM/YYYY')
     .addOption(new Option('--decimal <mark>', 'the decimal mark').choices(['.', ',']))
     .addOption(new Option('--short-rows <action>', 'for a row with too few cells').choices(['fail', 'pad']))
+    .addOption(new Option('--long-rows <action>', 'for a row with too many cells').choices(['fail', 'join']))
+    .option('--no-infer-types', 'leave undeclared columns as text')
     .addOption(new Option('--on-error <action>', 'for a record that cannot be used').choices(['fail', 'reject']))
     .option('--max-rejects <n>', 'fail beyond this many rejects', wholeNumber)
     .optionsGroup('Options:');
 }
 
 export function readStep(input: string, flags: ReadFlags): object {
-  const {
-    inputFormat,
-    column,
-    names,
-    header,
-    headerRow,
-    delimiter,
-    encoding,
-    sheet,
-    dateFormat,
-    decimal,
-    shortRows,
-    onError,
-    maxRejects,
-  } = flags;
-  return {
-    read: input,
-    format: inputFormat,
-    columns: column,
-    header: names ?? header,
-    headerRow,
-    delimiter,
-    encoding,
-    sheet,
-    dateFormat,
-    decimal,
-    shortRows,
-    onError,
-    maxRejects,
-  };
+  const { inputFormat: format, column: columns, names, header, onError, maxRejects } = flags;
+  const layout = Object.fromEntries(LAYOUT.map((name) => [name, flags[name]]));
+  const inferTypes = flags.inferTypes === false ? false : undefined;
+  return { read: input, format, columns, header: names ?? header, ...layout, inferTypes, onError, maxRejects };
+}
+
+/** The flags that were given and say how a file is laid out. */
+export function layoutFlags(flags: ReadFlags): string[] {
+  return ([...LAYOUT, 'column', 'names'] as const)
+    .filter((name) => flags[name] !== undefined)
+    .map((name) => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
 }

@@ -1,8 +1,9 @@
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { isRemote } from '../connectors/remote/remote.js';
+import { checkLocation, isRemote } from '../connectors/remote/remote.js';
 import type { Executor } from '../run/job.js';
 import type { TemporalSettings } from '../run/temporal/settings.js';
+import { sayWarning } from './terminal.js';
 
 export interface TemporalFlags extends Omit<TemporalSettings, 'address'> {
   temporal?: string;
@@ -29,11 +30,22 @@ export function withTemporalFlags(command: Command): Command {
 }
 
 export function storageOf({ storage = process.env.ROWSMITH_STORAGE }: TemporalFlags): string | undefined {
-  return storage ? (isRemote(storage) ? storage : resolve(storage)) : undefined;
+  if (!storage) return undefined;
+  checkLocation(storage);
+  return isRemote(storage) ? storage : resolve(storage);
 }
 
 /** Undefined for a run in this process. */
 export async function executorOf(flags: TemporalFlags): Promise<Executor | undefined> {
-  if (flags.temporal === undefined) return undefined;
-  return (await import('../run/temporal/executor.js')).temporalExecutor({ ...flags, address: flags.temporal });
+  if (flags.temporal === undefined) {
+    if (flags.namespace ?? flags.taskQueue) sayWarning('without --temporal ADDRESS, the run stays on this machine');
+    return undefined;
+  }
+  const settings = { ...flags, address: flags.temporal };
+  const { checkPlanFits, temporalError } = await import('../run/temporal/settings.js');
+  const execute = await (await import('../run/temporal/executor.js')).temporalExecutor(settings);
+  return async (job) => {
+    checkPlanFits(job.tasks);
+    await execute(job).catch((error: unknown) => Promise.reject(temporalError(error, settings)));
+  };
 }

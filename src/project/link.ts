@@ -80,6 +80,8 @@ function targetOf(action: Action | undefined): string | undefined {
 }
 
 function writes(action: Action | undefined, table: TableName): boolean {
+  // A step that cannot name the tables that it reads waits for every load.
+  if (table.schema === '*') return action?.role === 'load';
   const { schema, name } = action?.writes ?? {};
   if (schema === undefined || (schema !== '*' && folded(schema) !== folded(table.schema))) return false;
   return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);

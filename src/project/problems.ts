@@ -90,6 +90,7 @@ function expectedTypes(issue: z.core.$ZodIssue): string[] {
 }
 
 function wording(issue: z.core.$ZodIssue): string {
+  if (issue.code === 'invalid_value' && issue.message.startsWith('expected')) return issue.message;
   if (issue.code === 'invalid_value') return `${JSON.stringify(issue.input)} is not one of ${issue.values.join(', ')}`;
   const expected = [...new Set(expectedTypes(issue))].join(' or ');
   if (!expected) return issue.message.replace(/^Too (small|big): /, '');
@@ -109,7 +110,7 @@ const OTHER_TOOLS_VALUES = new Map(
 
 function hintFor(issue: z.core.$ZodIssue): string | undefined {
   if (issue.code === 'custom') return issue.params?.hint;
-  if (issue.code !== 'invalid_value') return undefined;
+  if (issue.code !== 'invalid_value' || issue.values.length < 2) return undefined;
   const typed = String(issue.input).toLowerCase();
   const hint = suggest(OTHER_TOOLS_VALUES.get(typed) ?? typed, issue.values.map(String));
   return hint?.startsWith('Did') ? hint : undefined;

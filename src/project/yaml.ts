@@ -1,30 +1,43 @@
 import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { type Document, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, visit } from 'yaml';
+import {
+  type Document,
+  isMap,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseDocument,
+  visit,
+  type YAMLError,
+  YAMLParseError,
+} from 'yaml';
 import { shownPath } from '../connectors/files/source.js';
 import { ConfigError, type Place, ProjectError } from '../engine/errors.js';
 import type { Draft, Path, Spot } from './problems.js';
 import { snakeCase } from './schema.js';
 
 export async function readYamlDraft(file: string): Promise<Draft & { document: Document }> {
-  const source = await readFile(file, 'utf8');
+  const source = (await readFile(file, 'utf8')).replace(/\r(?!\n)/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { lineCounter, merge: true, prettyErrors: false });
   const placeAt = (offset: number): Place => {
     const { line, col } = lineCounter.linePos(offset);
     return { file: shownPath(file), line, column: col };
   };
-  if (document.errors.length > 0) {
-    throw new ProjectError(
-      document.errors.slice(0, 5).map((error) => new ConfigError(error.message, { place: placeAt(error.pos[0]) })),
-    );
-  }
+  const faults = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
   visit(document, {
     // 007, 1.10 and twenty-digit numbers would not come back as they were typed, so they stay text.
     Scalar(_, node) {
       if (typeof node.value === 'number' && String(node.value) !== node.source) node.value = node.source;
     },
+    Alias(_, node) {
+      const [start = 0] = node.range ?? [];
+      if (!node.resolve(document))
+        faults.push(new YAMLParseError([start, start], 'BAD_ALIAS', `*${node.source} names no anchor`));
+    },
   });
+  if (faults.length > 0) throw syntaxError(faults, source, placeAt);
   return {
     data: document.toJS(),
     document,
@@ -33,6 +46,31 @@ export async function readYamlDraft(file: string): Promise<Draft & { document: D
     spell: snakeCase,
     locate: (path, spot = {}) => placeAt(offsetOf(document, source, path, spot)),
   };
+}
+
+/** What usually causes a line to be misread, by what the line holds. */
+const SLIPS: [RegExp, string][] = [
+  [/^ *\t/, 'Indent with spaces.'],
+  [/^[^"']*\u00a0/, 'The line has a no-break space, as text from a web page may. Type a plain one.'],
+  [/^(```|---)/, 'Remove this line: the file holds one YAML document, and nothing else.'],
+  [/[:[,] *\*/, 'Put a value that starts with * in quotes.'],
+  [/[:[,] *!/, 'YAML takes ! for a tag. Put the value in quotes; for a variable, write ${NAME}.'],
+  [/"[^"]*\\/, 'Put a path that has backslashes in single quotes.'],
+  [/[[{].*\$\{/, 'Within { } or [ ], put "${NAME}" in quotes.'],
+  [/: .*: /, 'Put a value that holds a colon and a space in quotes, or on lines of its own after |.'],
+];
+
+/** One slip leads to several faults, so each line is named once. */
+function syntaxError(faults: readonly YAMLError[], source: string, placeAt: (offset: number) => Place): ProjectError {
+  const lines = source.split('\n');
+  const byLine = new Map<number, ConfigError>();
+  for (const { message, pos } of faults) {
+    const place = placeAt(pos[0]);
+    const { line = 1 } = place;
+    const [, hint] = SLIPS.find(([sign]) => sign.test(lines[line - 1] ?? '')) ?? [];
+    if (!byLine.has(line)) byLine.set(line, new ConfigError(message.replace(/; please use .*/, ''), { place, hint }));
+  }
+  return new ProjectError([...byLine.values()].slice(0, 5));
 }
 
 /** Where a value is in the source, or else the nearest key above it. */

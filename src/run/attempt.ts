@@ -12,7 +12,7 @@ import type { Job } from './job.js';
 import { isOutlined, outlineName, outlineOf } from './outline.js';
 import { type InputName, inputLabel, type Step, stepNamed } from './pipeline.js';
 import type { StepReport } from './record.js';
-import { isSeveral, mapOutput, type Output, type RunContext } from './step.js';
+import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from './step.js';
 
 /** One attempt at some steps: it gives each its inputs and context, and gathers what they report. */
 export class Attempt {
@@ -53,6 +53,7 @@ export class Attempt {
   async as<T>(step: Step, work: (context: RunContext) => Promise<T>): Promise<T> {
     const started = performance.now();
     const context = this.#context(step);
+    const rejectsBefore = this.reports[step.name]?.rejects ?? 0;
     this.currentStep = step.name;
     try {
       const result = await adjustScope({ warn: context.log.warn }, () => work(context));
@@ -62,6 +63,7 @@ export class Attempt {
       const report = this.report(step);
       report.seconds = (report.seconds ?? 0) + (performance.now() - started) / 1000;
       this.#writeRejects(step);
+      if ((report.rejects ?? 0) > rejectsBefore) await this.job.keepRejects?.(step.name);
     }
   }
 
@@ -79,6 +81,7 @@ export class Attempt {
 
   /** Runs a step's `expect` on its output, or on its input if it is a sink. */
   async checked(step: Step, output: Output): Promise<Output> {
+    if (step.action.role === 'stream') this.#warnOfUnread(step, output);
     if (isOutlined(step)) {
       const name = outlineName(step);
       this.memories[name] = outlineOf(
@@ -94,6 +97,19 @@ export class Attempt {
       await checkExpectations(stored, step.expect);
       return stored;
     });
+  }
+
+  /** A source's position moves past all that it gave, so a misspelt `from` would lose rows for good. */
+  #warnOfUnread(step: Step, output: Output): void {
+    const inputs = [...this.job.pipeline.steps.values()].flatMap(({ from }) => from);
+    const read = inputs.filter((input) => input.step === step.name).map((input) => input.output);
+    if (read.length === 0 || read.includes(undefined)) return;
+    for (const [name, { rows }] of entriesOf(output)) {
+      if (name === undefined || rows === 0 || read.includes(name)) continue;
+      currentScope().warn(
+        `no step reads ${step.name}.${name}, so its rows are passed over; read it, or leave it out of the source`,
+      );
+    }
   }
 
   async #input(input: InputName, local: ReadonlyMap<string, Output>): Promise<Output> {

@@ -19,6 +19,8 @@ export interface JobTerms {
   /** What a step remembered in the last run that succeeded. */
   recall(step: string): unknown;
   emit(event: RunEvent): void;
+  /** Called when a step has added to its rejects, and so before a source moves past them. */
+  keepRejects?(step: string): Promise<void>;
 }
 
 /** Everything that the tasks of one run share, in the process that runs them. */

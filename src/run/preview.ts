@@ -6,7 +6,7 @@ import { Attempt } from './attempt.js';
 import { Checkpoints } from './checkpoint.js';
 import { RunData } from './data.js';
 import { createJob, type Job } from './job.js';
-import { type InputName, type Pipeline, type Step, stepNamed } from './pipeline.js';
+import { type InputName, inputLabel, type Pipeline, type Step, stepNamed } from './pipeline.js';
 import type { RunEvent } from './record.js';
 import type { Output } from './step.js';
 import { RunFolder, RunStore } from './store.js';
@@ -17,8 +17,12 @@ import { RunFolder, RunStore } from './store.js';
  */
 export async function previewStep(pipeline: Pipeline, target: InputName): Promise<Output> {
   const step = pipeline.steps.get(target.step);
-  if (!step)
-    throw new ConfigError(`there is no step "${target.step}"`, { hint: suggest(target.step, pipeline.steps.keys()) });
+  if (!step) {
+    const asTable = target.output && ` For a table: rowsmith sql "from ${inputLabel(target)} limit 20".`;
+    throw new ConfigError(`there is no step "${target.step}"`, {
+      hint: `${suggest(target.step, pipeline.steps.keys())}${asTable ?? ''}`,
+    });
+  }
   const from = step.action.role === 'sink' ? step.from.slice(0, 1) : [target];
   if (from.length === 0) throw new ConfigError(`step "${step.name}" has no rows to show`);
 

@@ -57,6 +57,8 @@ export interface RunRecord {
   seconds?: number;
   process: { host: string; pid: number };
   source: Pipeline['source'];
+  /** The folder that held `.rowsmith` when this was written. */
+  directory?: string;
   /** Without its password. */
   warehouse: string;
   settings: RunSettings;

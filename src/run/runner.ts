@@ -41,6 +41,7 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
     startedAt: resume?.startedAt ?? new Date().toISOString(),
     process: { host: hostname(), pid: process.pid },
     source: pipeline.source,
+    directory: store.directory,
     warehouse: withoutSecrets(pipeline.warehouse),
     settings: withoutSecrets(settings),
     fingerprint,
@@ -86,11 +87,14 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   return record;
 }
 
-/** Refuses a run that `retry` must not go on with. */
-export function checkRetryable(store: RunStore, run: RunRecord): void {
+/** Refuses a run that `retry` must not go on with. Only its user can say that a process elsewhere is gone. */
+export function checkRetryable(store: RunStore, run: RunRecord, takeOver = false): void {
   if (run.status === 'done') throw new ConfigError(`run ${run.id} finished, so there is nothing to retry`);
-  if (run.status === 'running')
-    throw new ConfigError(`run ${run.id} is still going, as process ${run.process.pid} on ${run.process.host}`);
+  if (run.status === 'running' && !takeOver) {
+    throw new ConfigError(`run ${run.id} is recorded as going, as process ${run.process.pid} on ${run.process.host}`, {
+      hint: 'If that process is gone, as when its container was replaced, retry with --take-over.',
+    });
+  }
   const later = store.successorOf(run);
   if (later) {
     throw new ConfigError(`run ${run.id} was superseded by run ${later.id}`, {

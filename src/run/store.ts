@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { hostname } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, join, sep } from 'node:path';
 import { ConfigError } from '../engine/errors.js';
 import { isRunning } from '../engine/leftovers.js';
 import { warn } from '../engine/scope.js';
@@ -43,19 +43,30 @@ export function fileName(text: string): string {
   return text.replace(/[^a-z0-9_-]/g, (letter) => `%${letter.charCodeAt(0).toString(16)};`);
 }
 
+/** A warehouse within a project goes with it when the project is moved or copied. */
+function warehouseNow({ warehouse, directory, source }: RunRecord, project: string | undefined): string {
+  const before = directory ?? (source.file && dirname(source.file));
+  return project && before && warehouse.startsWith(before + sep)
+    ? join(project, warehouse.slice(before.length))
+    : warehouse;
+}
+
 /** One run's folder: `run.json`, `events.jsonl`, `rejects/`, and `data/`, which holds what a retry reuses. */
 export class RunFolder {
   readonly id: string;
   readonly path: string;
+  readonly #project: string | undefined;
 
-  constructor(path: string, id: string) {
+  constructor(path: string, id: string, project?: string) {
     this.path = path;
     this.id = id;
+    this.#project = project;
   }
 
   read(): RunRecord | undefined {
     const record = readJsonFile<RunRecord>(join(this.path, 'run.json'));
-    if (record && record.format > RUN_FORMAT) {
+    if (!record) return undefined;
+    if (record.format > RUN_FORMAT) {
       throw new ConfigError(
         `run ${this.id} has format ${record.format}, and this version of Rowsmith knows formats up to ${RUN_FORMAT}`,
         {
@@ -63,8 +74,8 @@ export class RunFolder {
         },
       );
     }
-    const isGone = record?.status === 'running' && record.process.host === hostname() && !isRunning(record.process.pid);
-    return record && isGone ? { ...record, status: 'killed' } : record;
+    const isGone = record.status === 'running' && record.process.host === hostname() && !isRunning(record.process.pid);
+    return { ...record, status: isGone ? 'killed' : record.status, warehouse: warehouseNow(record, this.#project) };
   }
 
   write(record: RunRecord): void {
@@ -93,9 +104,11 @@ export class RunFolder {
 
 /** A project's `.rowsmith` folder. */
 export class RunStore {
+  readonly directory: string;
   readonly root: string;
 
   constructor(directory: string) {
+    this.directory = directory;
     this.root = join(directory, '.rowsmith');
   }
 
@@ -109,7 +122,7 @@ export class RunStore {
   }
 
   folder(id: string): RunFolder {
-    return new RunFolder(join(this.root, 'runs', id), id);
+    return new RunFolder(join(this.root, 'runs', id), id, this.directory);
   }
 
   /** Newest first. */

@@ -75,8 +75,8 @@ export function apiRoutes(workspace: Workspace): Hono {
   });
 
   api.get('/runs', (c) => {
-    const runs: Omit<RunRecord, 'source' | 'settings' | 'process'>[] = [];
-    for (const { source, settings, process, ...run } of workspace.store.records())
+    const runs: Omit<RunRecord, 'source' | 'settings' | 'process' | 'directory'>[] = [];
+    for (const { source, settings, process, directory, ...run } of workspace.store.records())
       if (runs.push(run) === MOST_RUNS) break;
     return c.json(runs);
   });

@@ -5,9 +5,11 @@ import type { StepKind } from '../../run/step.js';
 import { load, OWN_SCHEMA } from '../../steps/load.js';
 import { read } from '../../steps/read.js';
 import { LOAD_MODES } from '../../warehouse/load.js';
+import { parseTarget } from '../../warehouse/warehouse.js';
 import { runOneShot } from '../execute.js';
 import { assignments, commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags.js';
-import { type ReadFlags, readStep, withReadFlags } from '../read-flags.js';
+import { layoutFlags, type ReadFlags, readStep, withReadFlags } from '../read-flags.js';
+import { sayWarning } from '../terminal.js';
 import { chooseWarehouse } from '../warehouse.js';
 
 interface LoadFlags extends RunFlags, ReadFlags {
@@ -56,8 +58,10 @@ async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {
 
 function sourceStep(input: string, flags: LoadFlags): object {
   const { inputFormat, key, onError, maxRejects } = flags;
+  if (inputFormat !== 'debezium' && inputFormat !== 'singer') return readStep(input, flags);
+  const [unused] = layoutFlags(flags);
+  if (unused) sayWarning(`${unused} is for files, and has no effect on ${inputFormat} messages`);
   if (inputFormat === 'debezium') return { changes: input, key, onError, maxRejects };
-  if (inputFormat !== 'singer') return readStep(input, flags);
   return { singerTap: '-', input: input === '-' ? undefined : input, printState: true, onError, maxRejects };
 }
 
@@ -66,6 +70,12 @@ export const command = withRunFlags(withReadFlags(base)).action(async (input: st
   const isFeed = flags.inputFormat === 'debezium';
   if (flags.into === undefined && !isFeed)
     throw new ConfigError("required option '--into <schema.table>' not specified");
+  const namesItsTables = isFeed || flags.inputFormat === 'singer';
+  // The step would find this out only after reading the whole file.
+  if (flags.into && !namesItsTables && !parseTarget(flags.into).name)
+    throw new ConfigError(`"${flags.into}" names no table`, {
+      hint: `Write it as schema.table, such as main.${flags.into}.`,
+    });
   const options = {
     mode,
     key: isFeed ? undefined : flags.key,

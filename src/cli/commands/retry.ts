@@ -8,6 +8,8 @@ import { runAndReport } from '../execute.js';
 import { type ProjectFlags, projectFlag, type RunFlags, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
 import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
 
+type RetryFlags = RunFlags & ProjectFlags & TemporalFlags & { project?: string; takeOver?: boolean };
+
 export const command = withTemporalFlags(withRunFlags(new Command('retry')))
   .description('go on with a run that did not finish, reusing the steps that did')
   .argument('[run]', 'its id, or the end of it (default: the last run)')
@@ -15,11 +17,12 @@ export const command = withTemporalFlags(withRunFlags(new Command('retry')))
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .option('--force', 'go past a safety stop')
-  .action(async (id: string | undefined, flags: RunFlags & ProjectFlags & TemporalFlags & { project?: string }) => {
+  .option('--take-over', 'go on although the run is recorded as going, since its process is gone')
+  .action(async (id: string | undefined, flags: RetryFlags) => {
     const directory = projectDirectory(flags.project);
     const store = new RunStore(directory);
     const run = store.find(id);
-    checkRetryable(store, run);
+    checkRetryable(store, run, flags.takeOver);
     const pipeline = await pipelineOfRun(run, directory, kinds, { vars: flags.var, warehouse: flags.warehouse });
     const settings = {
       ...run.settings,

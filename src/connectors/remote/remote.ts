@@ -27,11 +27,11 @@ export function checkLocation(location: string): void {
     });
 }
 
-/** A URL as its server, options included, and its path, in which `?` and `#` are ordinary characters. */
+/** A URL as its server, options included, and its path, in which `?`, `#` and `@` are ordinary characters. */
 export function splitRemote(url: string): { server: string; path: string } {
   const pattern = /^s3:/i.test(url)
     ? /^(s3:\/\/[^/]+)\/?(.*)()$/is
-    : /^(sftp:\/\/(?:[^:/]*(?::(?!\d+\/).*)?@)?[^/?]+)\/?(.*?)(\?\w+=.*)?$/is;
+    : /^(sftp:\/\/(?:[^:/]*(?::(?!\d+\/).*?)?@)?[^/?@]+(?=[/?]|$))\/?(.*?)(\?\w+=.*)?$/is;
   const [, host, path = '', options = ''] = pattern.exec(url) ?? [];
   if (!host)
     throw new ConfigError(`${url} is not a remote location`, {

@@ -16,9 +16,16 @@ import type { Remote } from './remote.js';
 
 const SMALLEST_PART = 8 * 2 ** 20;
 const MOST_PARTS = 10_000;
+/** S3 answers these with 400 or 409, as it does a wrong request. */
+const PASSING = ['RequestTimeout', 'IncompleteBody', 'BadDigest', 'OperationAborted'];
+const REFUSED = ['CredentialsProviderError', 'ExpiredToken', 'InvalidToken', 'TokenRefreshRequired'];
 
 function s3Error(error: unknown, bucket: string): RowsmithError {
-  const { name, syscall, $metadata } = error as {
+  const {
+    name = '',
+    syscall,
+    $metadata,
+  } = error as {
     name?: string;
     syscall?: string;
     $metadata?: { httpStatusCode?: number };
@@ -26,12 +33,12 @@ function s3Error(error: unknown, bucket: string): RowsmithError {
   const [status = 0, message] = [$metadata?.httpStatusCode, `s3://${bucket}: ${messageOf(error) || name}`];
   if (error instanceof RowsmithError || (!$metadata && (syscall === 'write' || syscall === 'open')))
     return asRowsmithError(error);
-  if (name === 'CredentialsProviderError' || status === 401 || status === 403) {
+  if (REFUSED.includes(name) || status === 401 || status === 403) {
     return new AccessError(message, {
       hint: 'Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. For an instance role, set AWS_EC2_METADATA_DISABLED=false.',
     });
   }
-  if (status >= 300 && status < 500 && status !== 408 && status !== 429)
+  if (status >= 300 && status < 500 && status !== 408 && status !== 429 && !PASSING.includes(name))
     return new ConfigError(message, { hint: 'Check the bucket and AWS_REGION.' });
   return new ConnectionError(message, { hint: 'Check the network and AWS_ENDPOINT_URL.' });
 }

@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { createWriteStream, readFileSync, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { posix } from 'node:path';
+import { finished } from 'node:stream/promises';
 import { AccessError, ConnectionError, messageOf } from '../../engine/errors.js';
 import { currentScope, unlessCancelled } from '../../engine/scope.js';
 import { keepSecret } from '../../engine/secrets.js';
 import { withPeers } from '../peers.js';
 import { parseServerUrl } from '../url.js';
-import { fingerprintOf, trustedFingerprints } from './host-keys.js';
+import { fingerprintOf, trustedKeys } from './host-keys.js';
 import type { Remote } from './remote.js';
 
 /** A path is absolute, unless it starts with `~/` for the login's own folder. */
@@ -23,7 +24,11 @@ export async function openSftp(server: string): Promise<Remote> {
     parameters,
   } = parseServerUrl(server);
   const label = `sftp://${user}@${host}:${port}`;
-  const trusted = trustedFingerprints(host, port, parameters.get('host_key') ?? process.env.SFTP_HOST_KEY);
+  const { fingerprints: trusted, algorithms } = trustedKeys(
+    host,
+    port,
+    parameters.get('host_key') ?? process.env.SFTP_HOST_KEY,
+  );
   const keyFile = parameters.get('key_file') ?? process.env.SFTP_KEY_FILE;
   keepSecret(process.env.SFTP_PASSWORD);
 
@@ -54,7 +59,15 @@ export async function openSftp(server: string): Promise<Remote> {
   };
   const login = { username: user, password, privateKey, passphrase: process.env.SFTP_KEY_PASSPHRASE };
   await guarded(() =>
-    client.connect({ host, port, ...login, hostVerifier, readyTimeout: 30_000, keepaliveInterval: 15_000 }),
+    client.connect({
+      host,
+      port,
+      ...login,
+      hostVerifier,
+      algorithms: { serverHostKey: algorithms },
+      readyTimeout: 30_000,
+      keepaliveInterval: 15_000,
+    }),
   );
 
   const list = async (folder: string, deep: boolean): Promise<string[]> => {
@@ -72,6 +85,8 @@ export async function openSftp(server: string): Promise<Remote> {
     if (!(await client.exists(posix.dirname(target)))) await client.mkdir(posix.dirname(target), true);
     try {
       await client.put(from, draft);
+      // The client takes a stream that closed for one that was sent.
+      if ((await client.stat(draft)).size !== statSync(from).size) throw new Error(`${target} was sent only in part`);
       // A plain rename refuses to replace a file, and not every server has the other kind.
       await ((await client.exists(target)) ? client.posixRename(draft, target) : client.rename(draft, target));
     } catch (error) {
@@ -79,10 +94,16 @@ export async function openSftp(server: string): Promise<Remote> {
       throw error;
     }
   };
+  const download = async (source: string, to: string): Promise<boolean> => {
+    if (!(await client.exists(source))) return false;
+    // The client returns once it has read the last bytes, which is before they are written.
+    const file = createWriteStream(to);
+    await Promise.all([client.get(source, file), finished(file)]).finally(() => file.destroy());
+    return true;
+  };
   return {
     list: (folder, deep) => guarded(() => list(folder, deep)),
-    download: (path, to) =>
-      guarded(async () => Boolean((await client.exists(serverPath(path))) && (await client.get(serverPath(path), to)))),
+    download: (path, to) => guarded(() => download(serverPath(path), to)),
     upload: (from, path) => guarded(() => upload(from, serverPath(path))),
     remove: (path) => guarded(async () => void (await client.delete(serverPath(path), true))),
     close: async () => void (await client.end().catch(() => {})),

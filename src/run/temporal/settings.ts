@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { withPeers } from '../../connectors/peers.js';
+import { AccessError, ConfigError, ConnectionError, messageOf, RowsmithError } from '../../engine/errors.js';
 import { keepSecret } from '../../engine/secrets.js';
+import { counted } from '../../engine/words.js';
+import type { Task } from '../plan.js';
 
 /** Named as in Temporal's own tools, whose `TEMPORAL_*` variables fill in what is unset. */
 export interface TemporalSettings {
@@ -41,10 +44,13 @@ export function withTemporal<T>(load: () => Promise<T>): Promise<T> {
 
 export function temporalTarget(settings: TemporalSettings): TemporalTarget {
   const { env } = process;
+  if (settings.address.includes('://'))
+    throw new ConfigError(`${settings.address} is not an address of Temporal`, { hint: 'Write it as host:port.' });
   const file = (path: string | undefined): Buffer | undefined => (path ? readFileSync(path) : undefined);
   const apiKey = settings.apiKey ?? env.TEMPORAL_API_KEY;
   const crt = file(settings.tlsCertPath ?? env.TEMPORAL_TLS_CLIENT_CERT_PATH ?? env.TEMPORAL_TLS_CERT);
   const key = file(settings.tlsKeyPath ?? env.TEMPORAL_TLS_CLIENT_KEY_PATH ?? env.TEMPORAL_TLS_KEY);
+  if (!crt !== !key) throw new ConfigError('a client certificate needs both --tls-cert-path and --tls-key-path');
   const serverRootCACertificate = file(
     settings.tlsCaPath ?? env.TEMPORAL_TLS_SERVER_CA_CERT_PATH ?? env.TEMPORAL_TLS_CA,
   );
@@ -61,4 +67,34 @@ export function temporalTarget(settings: TemporalSettings): TemporalTarget {
       tls: usesTls && { serverRootCACertificate, serverNameOverride, clientCertPair: crt && key && { crt, key } },
     },
   };
+}
+
+/** Temporal stalls a workflow that has more activities waiting. Its limits on history and payloads lie further off. */
+const MOST_TASKS = 2000;
+
+export function checkPlanFits(tasks: readonly Task[]): void {
+  if (tasks.length <= MOST_TASKS) return;
+  throw new ConfigError(
+    `the run has ${counted(tasks.length, 'task')}, and Temporal takes ${counted(MOST_TASKS, 'task')}`,
+    {
+      hint: 'Lower fan_out, or run the project in parts with --select.',
+    },
+  );
+}
+
+/** The client's errors start with a gRPC code, and the worker's hold a dump of one. */
+export function temporalError(error: unknown, { address }: TemporalSettings): RowsmithError {
+  if (error instanceof RowsmithError) return error;
+  const said = messageOf((error as Error).cause ?? error);
+  const message = `Temporal at ${address}: ${/message: "(.*?)"/.exec(said)?.[1] ?? said.replace(/^\d+ [A-Z_]+: /, '')}`;
+  if (/PERMISSION_?DENIED|UNAUTHENTICATED/i.test(said))
+    return new AccessError(message, { hint: 'Check the API key or certificate, and --namespace.', cause: error });
+  if (/namespace .* not found/i.test(said))
+    return new ConfigError(message, { hint: 'Check --namespace.', cause: error });
+  return /UNAVAILABLE|DEADLINE_EXCEEDED/.test(said)
+    ? new ConnectionError(message, {
+        hint: 'A run that began goes on there; rowsmith retry --temporal joins it.',
+        cause: error,
+      })
+    : new RowsmithError(messageOf(error), { cause: error });
 }
