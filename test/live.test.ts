@@ -43,7 +43,13 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
       alter table doc alter body set storage external;
       insert into doc select n, 0, ${LARGE} from generate_series(1, 3) n`);
     const current = () => place.select('select id, n, length(body) size from s.doc order by id');
-    await sync('update doc set n = 1 where id = 1; update doc set id = 9 where id = 2; delete from doc where id = 3');
+    const { steps } = await sync(`update doc set n = 1 where id = 1; delete from doc where id = 3;
+      update doc set id = 9, n = -1 where id = 2; update doc set n = 0 where id = 9`);
+    expect(steps.keep.warnings).toEqual([]);
+    expect(await place.select('select n, length(body) size from s.doc__ where id = 9 order by __id')).toEqual([
+      { n: -1, size: 16_000 },
+      { n: 0, size: 16_000 },
+    ]);
     expect(await current()).toEqual([
       { id: 1, n: 1, size: 16_000 },
       { id: 9, n: 0, size: 16_000 },
@@ -66,6 +72,70 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
       { id: 3, n: 0.25, label: 'new' },
     ]);
     expect(await place.select('select id from s."Other"')).toEqual([{ id: 7 }]);
+  });
+
+  test('a large value that is set after a change of key is not dated back to it', async () => {
+    const { place, sync } = await following(`create table doc (id int primary key, body text);
+      alter table doc alter body set storage external; insert into doc values (1, ${LARGE})`);
+    const { steps } = await sync(`update doc set id = 2; update doc set body = 'short'`);
+    expect(steps.keep.warnings.join()).toContain('has no earlier version of');
+    expect(await place.select('select body from s.doc__ where id = 2 order by __id')).toEqual([
+      { body: null },
+      { body: 'short' },
+    ]);
+  });
+
+  test('changes that leave no trace in the log still arrive', async () => {
+    const { url, place, sync } = await following(`create type mood as enum ('glum');
+      create table doc (id int primary key, n int default 1, feels mood default 'glum') partition by list (id);
+      create table one partition of doc for values in (1, 2); create table three partition of doc for values in (3);
+      create table rest partition of doc default; create table four (like doc including all);
+      insert into doc values (1), (2), (3); insert into four values (4)`);
+    const [{ pubname }] = await psql(url, 'select pubname from pg_publication');
+    for (const change of [
+      'insert into doc values (5); truncate one',
+      'insert into doc values (6); alter table doc detach partition three',
+      'alter table doc attach partition four for values in (4)',
+      'alter table doc alter n type int using n * 10',
+      `alter type mood rename value 'glum' to 'glad'`,
+      `alter publication ${pubname} drop table doc; delete from doc where id = 5`,
+    ]) {
+      await sync(change);
+      const query = 'select id, n, feels from doc order by id';
+      expect(await place.select(query.replace('doc', 's.doc')), change).toEqual(await psql(url, query));
+    }
+    await expect(sync(`alter publication ${pubname} set (publish = 'insert')`)).rejects.toThrow(
+      'leaves out some changes',
+    );
+    await expect(sync(`drop publication ${pubname}; insert into doc values (7)`)).rejects.toMatchObject({
+      hint: expect.stringContaining('--full-refresh'),
+    });
+  });
+
+  test("columns with the changes' own names, and numbers of any size, arrive", async () => {
+    const values = `'u', 'v', 'NaN', 1${'0'.repeat(40)}.5`;
+    const url =
+      await source.database(`create table doc (id int primary key, __op text, __at text, a numeric, b numeric);
+      insert into doc values (1, ${values})`);
+    const warehouse = await target.database();
+    const place = workplace({}, { warehouse });
+    await place.run(feed(url));
+    await psql(url, `insert into doc values (2, ${values})`);
+    await place.run(feed(url));
+    const [first, second] = await psql(warehouse, 'select *, pg_typeof(b)::text from s.doc order by id');
+    for (const row of [first, second])
+      expect(Object.values(row).slice(6)).toEqual(['u', 'v', 'NaN', `1${'0'.repeat(40)}.5`, 'numeric']);
+  });
+
+  test('a table that would lack the earlier rows gets a warning', async () => {
+    const { url, place, sync } = await following('create table doc (id int primary key); insert into doc values (1)');
+    await place.ok('sql', 'purge data drop table s.doc__');
+    expect((await sync()).steps.keep.warnings.join()).toContain('s.doc has been dropped');
+    const more = { ...feed(url), again: { load: 't', from: 'feed' } };
+    expect((await place.run(more)).steps.again.warnings.join()).toContain('the load of feed into t is new');
+    await place.run(more, { fullRefresh: true });
+    const { steps } = await place.run(more);
+    expect([...steps.keep.warnings, ...steps.again.warnings]).toEqual([]);
   });
 
   test('a dropped slot is noticed, and a resync keeps history', async () => {
@@ -123,6 +193,8 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
         .run(feed(from, tables))
         .catch((error) => error.hint);
     expect(await hint(url, ['doc'])).toContain('Add a primary key');
+    for (const name of ['public.Od d', 'a.b.c.d', 'other.public.doc'])
+      expect(await hint(url, [name])).toContain('double quotes');
     expect(await hint(url.replace('postgres@', 'reader:long enough@'), ['keyed'])).toContain(
       'ALTER ROLE "reader" REPLICATION',
     );

@@ -5,6 +5,7 @@ import { withScope } from '../engine/scope.js';
 import { movePosition, readPosition } from '../warehouse/ledger.js';
 import type { Attempt } from './attempt.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './evaluate.js';
+import { noteFilled, warnOfLatecomers } from './latecomers.js';
 import { Meter } from './meter.js';
 import { inputLabel, type Pipeline, type Step } from './pipeline.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from './step.js';
@@ -29,6 +30,7 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   const positions = new Map<Step, string | undefined>();
   const isDone = await warehouse.transaction(async (transaction) => {
     for (const step of streams) positions.set(step, await readPosition(transaction, positionName(pipeline, step)));
+    if (!settings.fullRefresh) await warnOfLatecomers(attempt, transaction, streams, downstream);
     return wasCommitted(attempt, transaction, claim, true);
   });
   if (isDone) return;
@@ -107,6 +109,12 @@ async function runBatch(
     if (isLast && (await wasCommitted(attempt, transaction, claim, true))) return;
     for (const [source, batch] of batches) await movePosition(transaction, source.id, source.position, batch.position);
     await applyLoads(attempt, transaction, pending);
+    await noteFilled(
+      attempt,
+      transaction,
+      [...batches.keys()].map(({ step }) => step),
+      downstream,
+    );
     if (isLast) await recordCommit(attempt, transaction, claim);
   });
   for (const [source, batch] of batches) {

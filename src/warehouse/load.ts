@@ -1,6 +1,7 @@
 import { ConfigError } from '../engine/errors.js';
 import { namesOf, type Relation } from '../engine/relation.js';
-import { idents } from '../engine/sql.js';
+import { hasRows } from '../engine/session.js';
+import { idents, literal } from '../engine/sql.js';
 import type { NestingRules } from '../transform/json/normalize.js';
 import type { HistoryOptions } from './history/load.js';
 import { applyPlain } from './plain.js';
@@ -52,11 +53,7 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
 
 export async function stageLoad(input: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
   const mode = chooseMode(input, options, tableLabel(table));
-  if (input.completeAt !== undefined) {
-    const sql = `select ${idents(namesOf(input.columns))} from (${input.sql})`;
-    const snapshot: Relation = { ...input, sql, extent: 'snapshot', completeAt: undefined, table: undefined };
-    return stageLoad(snapshot, table, { ...options, mode, missing: 'close', force: true, startedAt: input.completeAt });
-  }
+  if (input.completeAt !== undefined) return stageComplete(input, input.completeAt, table, { ...options, mode });
   const rows = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,
@@ -72,5 +69,26 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   return {
     isRepeatable: mode !== 'append',
     apply: (transaction) => applyPlain(transaction, table, rows, { mode, rebuilds }),
+  };
+}
+
+/** Changes that end in every row that the source had at an instant. Once they are applied, any other record is gone. */
+async function stageComplete(input: Relation, at: string, table: TableName, options: LoadOptions): Promise<StagedLoad> {
+  const isListed = `__op = 'upsert' and __at = cast(${literal(at)} as timestamptz)`;
+  const part = { ...input, completeAt: undefined, table: undefined, rows: undefined };
+  const changes = { ...part, sql: `select * from (${input.sql}) where not (${isListed})` };
+  const sql = `select ${idents(namesOf(input.columns))} from (${input.sql}) where ${isListed}`;
+  const closing = { ...options, missing: 'close', force: true, startedAt: at } as const;
+  const loads = [
+    ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, options)] : []),
+    await stageLoad({ ...part, sql, extent: 'snapshot' }, table, closing),
+  ];
+  return {
+    isRepeatable: true,
+    async apply(transaction) {
+      const reports: TableReport[] = [];
+      for (const load of loads) reports.push(...(await load.apply(transaction)));
+      return reports;
+    },
   };
 }

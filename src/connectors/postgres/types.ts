@@ -63,7 +63,7 @@ export async function numericColumn(
   warn(
     `column "${name}" is read as text, because it holds ${size.special ? 'NaN or Infinity' : `more than ${MOST_DIGITS} digits`}`,
   );
-  return { name, type: TEXT };
+  return { name, type: TEXT, numeric: true };
 }
 
 /** Typed columns, and a select list for them, over a `source` whose text columns are `c0`, `c1` and so on. */

@@ -4,6 +4,7 @@ import { warn } from '../../engine/scope.js';
 import { counted } from '../../engine/words.js';
 import type { PostgresField } from '../postgres/types.js';
 import type { Message, Tuple } from './pgoutput.js';
+import { withSnapshot, withValuesOf } from './reread.js';
 import { Spool } from './spool.js';
 import type { FollowedTable } from './tables.js';
 
@@ -32,14 +33,16 @@ export class Collector {
     this.sawRelation = true;
   }
 
-  /** Each table's changes, in order, followed by its rows in `snapshots`. */
-  async take(snapshots: ReadonlyMap<string, Relation> = new Map()): Promise<Map<string, Relation>> {
+  /** Each table's changes, in order, followed by its rows in `snapshots`, which can supply the `restorable` ones' values. */
+  async take(snapshots: ReadonlyMap<string, Relation>, restorable: readonly string[]): Promise<Map<string, Relation>> {
     const output = new Map<string, Relation>();
     for (const { oid, schema, name, key } of this.tables) {
       const parts = await Promise.all((this.#spools.get(oid) ?? []).map((spool) => spool.relation(key)));
       const snapshot = snapshots.get(name);
-      if (snapshot) parts.push(snapshot);
-      if (parts.length > 0) output.set(name, { ...(await stack(parts, 'changes')), source: { schema, table: name } });
+      if (!snapshot && parts.length === 0) continue;
+      const changes = snapshot && restorable.includes(name) ? [await withValuesOf(snapshot, parts)] : parts;
+      const all = await (snapshot ? withSnapshot(changes, snapshot) : stack(changes, 'changes'));
+      output.set(name, { ...all, source: { schema, table: name } });
     }
     const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
     const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);
@@ -50,16 +53,15 @@ export class Collector {
     return output;
   }
 
-  #addRow({ oid, before, isKeyOnly, after }: Message & { tag: 'row' }): void {
+  #addRow({ oid, before, after }: Message & { tag: 'row' }): void {
     const table = before && this.tables.find((candidate) => candidate.oid === oid);
     if (!table || !before || !after) {
       this.#write(oid, after ? 'upsert' : 'delete', after ?? before ?? []);
       return;
     }
     const isKey = (this.#fields.get(oid) ?? []).map(({ name }) => table.key.includes(name));
-    const filled = after.map((value, index) =>
-      value === undefined && (isKey[index] || !isKeyOnly) ? before[index] : value,
-    );
+    // A large value is never null, so a null in the old row is a column that was not sent.
+    const filled = after.map((value, index) => (value === undefined ? (before[index] ?? undefined) : value));
     if (filled.some((value, index) => isKey[index] && value !== before[index])) {
       this.#write(oid, 'delete', before);
       // Under its new key, the row has no earlier version to take an unchanged large value from.

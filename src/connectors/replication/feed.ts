@@ -3,15 +3,7 @@ import { Postgres, withPostgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { Collector } from './collector.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
-import {
-  checkSlot,
-  connectForReplication,
-  dropSlot,
-  publishTables,
-  refuseTakenSlot,
-  type Snapshot,
-  takeSnapshot,
-} from './slot.js';
+import { checkSlot, connectForReplication, dropSlot, publishTables, refuseTakenSlot, takeSnapshot } from './slot.js';
 import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
@@ -55,12 +47,13 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
   const postgres = await Postgres.connect(url);
   try {
     await checkServer(postgres);
-    const tables = await describeTables(postgres, terms.tables);
+    const wanted = await describeTables(postgres, terms.tables);
     let { position } = terms;
     if (position) await checkSlot(postgres, slot, parseLsn(position.lsn));
     else if (!terms.ownsSlot) await refuseTakenSlot(postgres, slot);
-    await publishTables(postgres, slot, tables);
+    await publishTables(postgres, slot, wanted);
     if (!position) {
+      const tables = await describeTables(postgres, terms.tables, slot);
       await dropSlot(postgres, slot);
       const snapshot = await takeSnapshot(url, tables, slot);
       position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables) };
@@ -110,6 +103,7 @@ class Feed {
   #lsn: bigint;
   #isInTransaction = false;
   #isReplyWanted = false;
+  #lookedAt = 0;
 
   constructor(terms: FeedTerms, postgres: Postgres, wal: WalStream, position: FeedPosition) {
     this.#terms = terms;
@@ -131,12 +125,12 @@ class Feed {
       const isDue = follow ? this.#followerClock() : () => false;
       await this.#gather(present, () => (!whole && collector.bytes > BATCH_BYTES) || isDue());
       const lag = collector.bytes > 0 ? Math.max(0, Date.now() / 1000 - Number(collector.committedAt) / 1e6) : 0;
-      const snapshot = await this.#refreshStaleTables();
+      const { snapshots, restorable } = await this.#rereadStaleTables();
       const lsn = this.#lsn;
-      if (!snapshot && formatLsn(lsn) === this.#position.lsn) continue;
+      if (snapshots.size === 0 && formatLsn(lsn) === this.#position.lsn) continue;
       this.#position = { ...this.#position, lsn: formatLsn(lsn), tables: signaturesOf(collector.tables) };
       yield {
-        output: await collector.take(snapshot?.tables),
+        output: await collector.take(snapshots, restorable),
         position: this.#position,
         lag,
         acknowledge: () => this.wal.acknowledge(lsn),
@@ -182,7 +176,8 @@ class Feed {
   }
 
   async #lookAtTables(): Promise<void> {
-    this.#collector.tables = await describeTables(this.#postgres, this.#terms.tables);
+    this.#collector.tables = await describeTables(this.#postgres, this.#terms.tables, this.#position.slot);
+    this.#lookedAt = Date.now();
     this.#collector.domains = await baseTypes(this.#postgres);
     this.#collector.sawRelation = false;
   }
@@ -191,21 +186,25 @@ class Feed {
    * The log does not carry a new table's rows, a new column's default or a retyped column's values. Such tables are
    * read again, and the stream is brought up to that very moment, so that no version is missed or out of order.
    */
-  async #refreshStaleTables(): Promise<Snapshot | undefined> {
+  async #rereadStaleTables(): Promise<{ snapshots: Map<string, Relation>; restorable: string[] }> {
     const collector = this.#collector;
-    if (collector.sawRelation || collector.bytes === 0) await this.#lookAtTables();
+    const isDue = Date.now() - this.#lookedAt > IDLE_MILLISECONDS;
+    if (collector.sawRelation || isDue) await this.#lookAtTables();
     const known = new Map(Object.entries(this.#position.tables));
-    const stale = collector.tables.filter(
-      ({ name, signature }) => known.get(name) !== signature || collector.incomplete.has(name),
-    );
-    if (stale.length === 0) return undefined;
+    const isAltered = ({ name, signature }: FollowedTable): boolean => known.get(name) !== signature;
+    const isStale = (table: FollowedTable): boolean => isAltered(table) || collector.incomplete.has(table.name);
+    if (!collector.tables.some(isStale)) return { snapshots: new Map(), restorable: [] };
+
     await publishTables(this.#postgres, this.#position.slot, collector.tables);
+    await this.#lookAtTables();
+    const stale = collector.tables.filter(isStale);
+    const restorable = stale.filter((table) => !isAltered(table)).map(({ name }) => name);
     const snapshot = await takeSnapshot(this.#terms.url, stale);
     await this.#gather(snapshot.lsn, () => false);
     // A table that fell short only in that last stretch is read with the next batch.
     const late = collector.tables.filter((table) => collector.incomplete.has(table.name) && !stale.includes(table));
     collector.tables = collector.tables.map((table) => (late.includes(table) ? { ...table, signature: '' } : table));
     collector.sawRelation = true;
-    return snapshot;
+    return { snapshots: snapshot.tables, restorable };
   }
 }

@@ -9,7 +9,7 @@ export type Message =
   | { tag: 'begin'; commitLsn: bigint; microseconds: bigint }
   | { tag: 'commit'; endLsn: bigint }
   | { tag: 'relation'; oid: number; fields: PostgresField[] }
-  | { tag: 'row'; oid: number; before?: Tuple; isKeyOnly: boolean; after?: Tuple }
+  | { tag: 'row'; oid: number; before?: Tuple; after?: Tuple }
   | { tag: 'truncate'; oids: number[] };
 
 /** PostgreSQL counts time from the year 2000. */
@@ -118,11 +118,7 @@ function parseRelation(cursor: Cursor): Message {
 }
 
 function parseRow(cursor: Cursor): Message {
-  const row: Message = { tag: 'row', oid: cursor.oid(), before: undefined, isKeyOnly: false, after: undefined };
-  while (!cursor.isDone) {
-    const part = cursor.letter();
-    row[part === 'N' ? 'after' : 'before'] = cursor.tuple();
-    row.isKeyOnly ||= part === 'K';
-  }
+  const row: Message = { tag: 'row', oid: cursor.oid(), before: undefined, after: undefined };
+  while (!cursor.isDone) row[cursor.letter() === 'N' ? 'after' : 'before'] = cursor.tuple();
   return row;
 }

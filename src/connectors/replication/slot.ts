@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { AccessError, ConfigError, DataError } from '../../engine/errors.js';
 import type { Relation } from '../../engine/relation.js';
-import { ident, idents, literal } from '../../engine/sql.js';
+import { ident, literal } from '../../engine/sql.js';
 import { Postgres, withPostgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { parseLsn } from './pgoutput.js';
-import type { FollowedTable } from './tables.js';
+import { columnNames, type FollowedTable } from './tables.js';
 
 /** The slot and the publication, which share a name, and snapshots that line up with the stream. */
 
@@ -14,12 +14,24 @@ export const RESYNC_HINT = 'Run with --full-refresh to take a new snapshot; the 
 export const connectForReplication = (url: string): Promise<Postgres> =>
   Postgres.connect(url, { replication: 'database' });
 
+/** Filters on rows and columns came with PostgreSQL 15, so they are looked for by way of JSON. */
+const PUBLISHED = `
+  select prrelid as oid,
+    pubinsert and pubupdate and pubdelete and pubtruncate and (pubviaroot or relkind is distinct from 'p')
+      and coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') is null as "isWhole"
+  from pg_publication p
+  left join pg_publication_rel r on r.prpubid = p.oid
+  left join pg_class c on c.oid = r.prrelid
+  where pubname = $1`;
+
 /** Makes the publication hold just these tables. One that already does is left alone, so an owner can make it. */
 export async function publishTables(postgres: Postgres, name: string, tables: readonly FollowedTable[]): Promise<void> {
-  const published = await postgres.rows<{ oid: string | null }>(
-    'select prrelid as oid from pg_publication p left join pg_publication_rel r on r.prpubid = p.oid where pubname = $1',
-    [name],
-  );
+  const published = await postgres.rows<{ oid: string | null; isWhole: boolean }>(PUBLISHED, [name]);
+  if (published.some(({ isWhole }) => !isWhole)) {
+    throw new ConfigError(`the publication ${name} leaves out some changes, rows or columns`, {
+      hint: 'Make it with no filters, with every operation, and with publish_via_partition_root = true; or choose another slot.',
+    });
+  }
   const oids = published.map(({ oid }) => Number(oid));
   if (oids.length === tables.length && tables.every(({ oid }) => oids.includes(oid))) return;
   const list = tables.map(({ sql }) => sql).join(', ');
@@ -89,15 +101,18 @@ export async function takeSnapshot(url: string, tables: readonly FollowedTable[]
         set transaction snapshot ${literal(made?.snapshot_name)};
         set local row_security = off;
         set local statement_timeout = 0;
+        set local idle_in_transaction_session_timeout = 0;
         lock table ${tables.map(({ sql }) => sql).join(', ')} in access share mode`);
       const snapshot: Snapshot = { lsn: parseLsn(made?.consistent_point ?? ''), tables: new Map() };
       for (const { name: table, schema, sql, columns, key } of tables) {
-        const rows = await readQuery(reader, `select ${idents(columns)} from ${sql}`, { nestedAsText: true });
+        const names = columnNames(columns);
+        const items = columns.map((column) => `${ident(column)} as ${ident(names.get(column) ?? column)}`);
+        const rows = await readQuery(reader, `select ${items.join(', ')} from ${sql}`, { nestedAsText: true });
         const changes = `select *, 'upsert' as __op, ${literal(now)}::timestamptz as __at, null::varchar[] as __unavailable from (${rows.sql})`;
         snapshot.tables.set(table, {
           ...rows,
           sql: changes,
-          key,
+          key: key.map((column) => names.get(column) ?? column),
           extent: 'changes',
           completeAt: now,
           source: { schema, table },

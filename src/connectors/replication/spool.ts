@@ -1,10 +1,10 @@
 import { appendFileSync } from 'node:fs';
-import { distinctNames } from '../../engine/names.js';
 import type { Relation } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { fileLiteral, literals } from '../../engine/sql.js';
 import { type PostgresField, typedColumns } from '../postgres/types.js';
 import type { Tuple } from './pgoutput.js';
+import { columnNames } from './tables.js';
 
 /**
  * Changes wait in a file that DuckDB reads. JSON is full of quotes, so rather than quoting values, the file is cut at
@@ -62,14 +62,14 @@ export class Spool {
         hive_partitioning = false,
         columns = {op: 'varchar', microseconds: 'bigint', ${aliases.map((alias) => `${alias}: 'varchar'`).join(', ')}, unavailable: 'varchar'})
     )`;
-    const names = distinctNames(this.fields.map(({ name }) => name));
+    const names = columnNames(this.fields.map(({ name }) => name));
     const fields = this.fields.map((field) => ({ ...field, name: names.get(field.name) as string }));
     const { columns, selectList } = await typedColumns(fields, source);
     const sql = `
       select ${selectList}, op as __op, make_timestamptz(microseconds) as __at,
         list_select([${literals(fields.map(({ name }) => name))}], string_split(unavailable, ',')::integer[]) as __unavailable
       from ${source}`;
-    return { sql, columns, key, extent: 'changes', rows: this.rows };
+    return { sql, columns, key: key.map((name) => names.get(name) ?? name), extent: 'changes', rows: this.rows };
   }
 
   #escaped(value: string): string {

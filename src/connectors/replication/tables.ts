@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
-import { AccessError, ConfigError } from '../../engine/errors.js';
+import { AccessError, ConfigError, codeOf, QueryError } from '../../engine/errors.js';
+import { distinctNames, folded } from '../../engine/names.js';
+import { CHANGE_COLUMNS } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { ident } from '../../engine/sql.js';
 import type { Postgres } from '../postgres/connection.js';
@@ -14,7 +16,7 @@ export interface FollowedTable {
   sql: string;
   columns: string[];
   key: string[];
-  /** Changes when the table is made anew, or its columns or key change. */
+  /** Changes whenever the table's rows may have changed without a trace in the log. */
   signature: string;
 }
 
@@ -27,8 +29,13 @@ interface Described {
   readable: boolean;
   columns: string;
   key: string | null;
+  traces: string;
 }
 
+/**
+ * The traces are what shows that a column was rewritten, a label renamed, a partition attached, detached or truncated,
+ * or the table left out of the publication for a time.
+ */
 const DESCRIBE = `
   select
     c.oid, n.nspname as schema, c.relname as name, c.relkind as kind, c.relreplident as identity,
@@ -45,7 +52,13 @@ const DESCRIBE = `
       join pg_attribute a on a.attrelid = c.oid and a.attnum = k.attnum
       where i.indrelid = c.oid and k.place <= i.indnkeyatts and i.indimmediate
         and case c.relreplident when 'i' then i.indisreplident else i.indisprimary end
-    ) as key
+    ) as key,
+    json_build_array(
+      array(select xmin::text from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
+      array(select enumlabel from pg_attribute join pg_enum on enumtypid = atttypid where attrelid = c.oid order by 1),
+      array(select pg_relation_filenode(relid) from pg_partition_tree(c.oid) where c.relkind = 'p' order by 1),
+      array(select r.oid from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = c.oid and pubname = $2)
+    ) as traces
   from pg_class c
   join pg_namespace n on n.oid = c.relnamespace
   where c.oid = to_regclass($1)`;
@@ -73,13 +86,20 @@ export async function checkServer(postgres: Postgres): Promise<void> {
 }
 
 /** Publishing a table without a key would make the source refuse its updates, so that is checked first. */
-export async function describeTables(postgres: Postgres, names: readonly string[]): Promise<FollowedTable[]> {
+export async function describeTables(
+  postgres: Postgres,
+  names: readonly string[],
+  publication = '',
+): Promise<FollowedTable[]> {
   const tables: FollowedTable[] = [];
   for (const written of names) {
-    const [table] = await postgres.rows<Described>(DESCRIBE, [written]);
+    const [table] = await postgres.rows<Described>(DESCRIBE, [written, publication]).catch((error: unknown) => {
+      if (error instanceof QueryError && /^(42602|42601|0A000)$/.test(codeOf(error.cause) ?? '')) return [];
+      throw error;
+    });
     if (!table || !'rp'.includes(table.kind)) {
       throw new ConfigError(`${postgres.label} has no table ${written}`, {
-        hint: 'Name it as in SQL: schema.table, with double quotes around capitals.',
+        hint: 'Name it as in SQL: schema.table, with double quotes around a part that has capitals or spaces.',
       });
     }
     const sql = ident(table.schema, table.name);
@@ -93,7 +113,7 @@ export async function describeTables(postgres: Postgres, names: readonly string[
         : `Add a primary key, or run ALTER TABLE ${sql} REPLICA IDENTITY USING INDEX on a unique index.`;
       throw new ConfigError(`the table ${written} has no key by which to follow its rows`, { hint });
     }
-    if (tables.some(({ name }) => name === table.name))
+    if (tables.some(({ name }) => folded(name) === folded(table.name)))
       throw new ConfigError(`two tables are named ${table.name}`, { hint: 'Follow them in separate steps.' });
     const columns = JSON.parse(table.columns) as [name: string, isGenerated: boolean][];
     for (const [name] of columns.filter(([, isGenerated]) => isGenerated))
@@ -106,13 +126,17 @@ export async function describeTables(postgres: Postgres, names: readonly string[
       columns: columns.filter(([, isGenerated]) => !isGenerated).map(([name]) => name),
       key: JSON.parse(table.key) as string[],
       signature: createHash('sha256')
-        .update(table.oid + table.columns + table.key)
+        .update(table.oid + table.columns + table.key + table.traces)
         .digest('hex')
         .slice(0, 16),
     });
   }
   return tables;
 }
+
+/** What each column is called in the changes, where names must differ by more than case, and from the changes' own. */
+export const columnNames = (names: readonly string[]): Map<string, string> =>
+  distinctNames(names, { taken: CHANGE_COLUMNS, maxBytes: 63 });
 
 /** Each domain's underlying type. Queries report that, while the stream names the domain. */
 export async function baseTypes(postgres: Postgres): Promise<Map<number, { oid: number; modifier: number }>> {

@@ -1,8 +1,9 @@
-import { ConnectionError } from '../../engine/errors.js';
+import { ConnectionError, codeOf, DataError } from '../../engine/errors.js';
 import { unlessCancelled } from '../../engine/scope.js';
 import { ident, literal } from '../../engine/sql.js';
 import { type Postgres, postgresError } from '../postgres/connection.js';
 import { formatLsn } from './pgoutput.js';
+import { RESYNC_HINT } from './slot.js';
 
 const MOST_QUEUED_BYTES = 8 * 2 ** 20;
 const STATUS_MILLISECONDS = 500;
@@ -11,6 +12,12 @@ const DATA = 'w'.charCodeAt(0);
 
 /** A pgoutput message; or word that everything before an LSN has been sent. */
 export type WalItem = Buffer | { sentLsn: bigint; wantsReply: boolean };
+
+/** The log is decoded as of its own time, so a publication that was dropped stays missing even once it is made again. */
+function streamError(error: unknown, server: string): Error {
+  const sorted = postgresError(error, server);
+  return codeOf(error) === '42704' ? new DataError(sorted.message, { hint: RESYNC_HINT }) : sorted;
+}
 
 /**
  * A slot's stream. The server is only ever told of a position that `acknowledge` was given, exactly as given:
@@ -43,7 +50,7 @@ export class WalStream {
       )
       .then(
         () => this.#fail(new ConnectionError(`${postgres.label} ended the stream`)),
-        (error: unknown) => this.#fail(postgresError(error, postgres.label)),
+        (error: unknown) => this.#fail(streamError(error, postgres.label)),
       );
     this.#timer = setInterval(() => this.#sendStatus(), STATUS_MILLISECONDS);
   }
