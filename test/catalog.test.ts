@@ -186,6 +186,8 @@ describe.skipIf(!hasPostgres)('PostgreSQL', () => {
       create function sales.f(a numeric, b int) returns int language sql as 'select 1';
       create function sales.f() returns table (n int) language sql as 'select 1';
       create function sales.customer() returns int language sql as 'select 1';
+      create procedure "a/b".tidy() language sql as 'select 1';
+      create view "a/b"._procedures_ as select 1 as tidy;
       insert into sales.customer values (1), (2); analyze sales.customer`);
     const db = url.split('/').at(-1);
     const { at, named } = await crawl(new PostgresApp(), url);
@@ -214,7 +216,7 @@ describe.skipIf(!hasPostgres)('PostgreSQL', () => {
     expect(at(db, 'sales', 'totals', 'n').attributes.materialisedView.typeName).toBe('MaterialisedView');
     expect(at(db, 'sales', 'names').attributes.definition).toMatch(/^CREATE OR REPLACE VIEW sales.names AS SELECT/);
     expect(at(db, 'sales', 'f(numeric, integer)').attributes.functionArguments).toEqual(['a numeric', 'b integer']);
-    expect([named('Function').length, named('Procedure').length]).toEqual([3, 2]);
+    expect([named('Function').length, named('Procedure').length]).toEqual([3, 3]);
 
     const narrowed = await crawl(new PostgresApp(), url, {
       excludeFilter: { '^dev$': [], [db]: ['sales', "x' or '1'='1"] },
@@ -316,6 +318,7 @@ describe.skipIf(!hasMariadb)('MariaDB', () => {
       create table event (id int) partition by hash (id) partitions 3;
       create view ids as select id from customer;
       create procedure tidy() select 1;
+      create view _procedures_ as select 1 as tidy;
       create function customer(a decimal(10,2), b int) returns int deterministic return 1`);
     const { at, named } = await crawl(new MySqlApp(), server.url(db));
     expect(at('def', db, ODD, '列/1').attributes).toMatchObject({

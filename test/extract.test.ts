@@ -88,6 +88,12 @@ describe.each(available)('%s', (kind) => {
     });
   });
 
+  test('two columns of one name are refused', async () => {
+    const { connection } = await SOURCES[kind]('create table t (id int)');
+    const extract = 'select * from t a, t b';
+    await expect(runStep({ extract, connection })).rejects.toThrow(/two columns named "id"/);
+  });
+
   test('the source cannot be changed', async () => {
     const { connection } = await SOURCES[kind]('create table t (id int); insert into t values (1)');
     for (const extract of ['delete from t returning id', 'select 1; delete from t']) {

@@ -143,6 +143,27 @@ test("SqlApp's routes check, list and crawl a database", async () => {
   expect((await call('status/shop/unknown')).status).toBe(404);
 });
 
+test('a missing privilege is 403, and a refused login 401', async () => {
+  const project = await served({
+    'rowsmith.yaml': 'steps: {c: {crawl: app.ts, connection: "echo://a", output: out}}',
+    'app.ts': `
+      import { AccessError } from 'rowsmith';
+      import { BaseSqlClient, DatabaseConfig, SqlApp } from 'rowsmith/catalog';
+      class Client extends BaseSqlClient {
+        dbConfig = new DatabaseConfig({ template: '{username}' });
+        async connect(user: string) {
+          throw new AccessError(user === 'known' ? 'a privilege is missing on a' : 'a refused the login');
+        }
+      }
+      export default class extends SqlApp {
+        sqlClientClass = Client;
+        fetchSchemaSql = 'select 1';
+      }`,
+  });
+  const statusFor = async (username) => (await project.call('/workflows/v1/metadata', { username })).status;
+  expect([await statusFor('known'), await statusFor('unknown')]).toEqual([403, 401]);
+});
+
 test('a body may come in chunks, with nulls for what is not set, up to the limit', async () => {
   const project = folder({ 'rowsmith.yaml': 'steps: {c: {crawl: a.db, output: out}}', 'a.db': '' });
   const server = await startServer({ project: project.path(), host: '127.0.0.1', port: 0 });

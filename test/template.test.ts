@@ -45,6 +45,14 @@ describe('expressions', () => {
     ['upper(A) -- shout', 'X'],
     ['tenant_id.upper()', 'DEFAULT'],
     ['list_transform([1], lambda id: id + 1)', [2]],
+    ['list_transform([1], id -> id + 1)', [2]],
+    ["list_reduce(list_filter([1, 2, 3], n -> n > id), (p, q) -> p * q) || 'é'", '6é'],
+    ['list_transform([[1]], l -> list_transform(l, n -> n + id))', [[2]]],
+    ['[1, 2].list_transform(n -> n + id)', [2, 3]],
+    ["split(a, ',').list_filter(part -> part = a or false)", ['x']],
+    ["(doc -> 'k')::int", 7],
+    ["'it''s'", "it's"],
+    ["'it's'", "it's"],
     ['[n * id for n in [1, 2] if n > 1]', [2]],
     ['doc.k', 7],
     ["doc ->> 'k'", '7'],
@@ -219,6 +227,16 @@ describe('built-in templates', () => {
     ]);
     expect(procedure.attributes.qualifiedName).toBe(`${C}/d/s/_procedures_/p`);
   });
+});
+
+test('names that look like numbers stay apart, or get a warning', async () => {
+  const run = (names) => {
+    const directory = folder({ 'a.csv': `database_name\n${names.join('\n')}\n` }).path();
+    return runStep({ template: 'DATABASE' }, [Frame.fromFile(join(directory, 'a.csv'))], { vars });
+  };
+  const { rows } = await run(['01', '1']);
+  expect(rows.map(({ attributes }) => attributes.qualifiedName)).toEqual([`${C}/01`, `${C}/1`]);
+  expect((await run(['1.5', '1.50'])).warnings).toContainEqual(expect.stringContaining('--column database_name=text'));
 });
 
 describe('QueryBasedTransformer', () => {

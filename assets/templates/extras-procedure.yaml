@@ -1,4 +1,4 @@
-optional_columns: [argument_signature, procedure_definition, identity_signature]
+optional_columns: [argument_signature, procedure_definition, identity_signature, shares_column_name]
 
 define:
   database_qn: child_name(connection_qualified_name, procedure_catalog)
@@ -6,7 +6,7 @@ define:
   # Overloads are told apart by their arguments; a name that is used once stays as it is.
   is_overloaded: count(*) over (partition by procedure_catalog, procedure_schema, procedure_name) > 1
   overload_number: row_number() over (partition by procedure_catalog, procedure_schema, procedure_name order by procedure_definition)
-  suffix: if(is_overloaded, coalesce(identity_signature, argument_signature, '#' || overload_number), '')
+  suffix: if(is_overloaded or shares_column_name = 'YES', coalesce(identity_signature, argument_signature, '#' || overload_number), '')
 
 columns:
   typeName: "'Procedure'"

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
+import { AccessError } from '../engine/errors.js';
 import { adjustScope } from '../engine/scope.js';
 import { readyApp } from '../packs.js';
 import { ModuleLoader } from '../project/modules.js';
@@ -70,6 +71,12 @@ async function inputOf(c: Context): Promise<HandlerInput & { checksToRun?: strin
   };
 }
 
+/** The login worked, so asking for other credentials, as 401 does, would mislead. */
+function forbidden(error: unknown): never {
+  const isPrivilege = error instanceof AccessError && error.message.startsWith('a privilege is missing');
+  throw isPrivilege ? new HTTPException(403, { message: error.message }) : error;
+}
+
 export function workflowRoutes(workspace: Workspace): Hono {
   const routes = new Hono();
   const handler = async (): Promise<Handler> => {
@@ -102,7 +109,7 @@ export function workflowRoutes(workspace: Workspace): Hono {
 
   routes.post('/metadata', async (c) => {
     const input = await inputOf(c);
-    return c.json({ success: true, data: await (await handler()).fetchMetadata(input) });
+    return c.json({ success: true, data: await (await handler()).fetchMetadata(input).catch(forbidden) });
   });
 
   routes.post('/start', async (c) => {

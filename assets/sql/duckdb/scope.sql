@@ -19,4 +19,16 @@ relations as (
   )
   semi join schemas using (database_name, schema_name)
   where not regexp_matches(table_name, '{exclude_table_regex}')
+),
+tables_and_views as (
+  select
+    database_name as table_catalog,
+    schema_name as table_schema,
+    table_name,
+    table_type,
+    comment as remarks,
+    column_count,
+    estimated_size as row_count,
+    sql as view_definition
+  from relations
 )

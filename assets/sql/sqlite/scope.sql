@@ -13,4 +13,14 @@ relations as (
   where m.type in ('table', 'view')
     and m.name not like 'sqlite\_%' escape '\'
     and m.name not regexp '(' || replace('{exclude_table_regex}', '(?:', '(') || ')'
+),
+tables_and_views as (
+  select
+    'main' as table_catalog,
+    'main' as table_schema,
+    r.name as table_name,
+    r.table_type,
+    (select count(*) from pragma_table_xinfo(r.readable_name) where hidden <> 1) as column_count,
+    r.sql as view_definition
+  from relations r
 )

@@ -1,10 +1,11 @@
 import { ConnectionError, messageOf, QueryError } from '../../engine/errors.js';
+import { folded } from '../../engine/names.js';
 import { describe } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { Connection, countRows } from '../../engine/session.js';
 import { fileLiteral, ident, literal } from '../../engine/sql.js';
 import { STANDARD } from './dialect.js';
-import type { Driver } from './driver.js';
+import { type Driver, refuseRepeats } from './driver.js';
 import { databaseFile } from './location.js';
 
 /** The file gets a session of its own, in which its names mean what they do to its owner. */
@@ -25,6 +26,8 @@ export async function openDriver(location: string): Promise<Driver> {
   return {
     dialect: STANDARD,
     async read(sql) {
+      const described = await connection.rows<{ column_name: string }>(`describe (\n${sql}\n)`);
+      refuseRepeats(described.map(({ column_name: name }) => folded(name)));
       const copy = scratchPath('.duckdb');
       await connection.run(`attach ${literal(copy)} as rowsmith_copy`);
       try {

@@ -1,7 +1,6 @@
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import mysql, { type FieldPacket } from 'mysql2';
-import { DataError } from '../../engine/errors.js';
 import { distinctNames } from '../../engine/names.js';
 import type { Column, Relation } from '../../engine/relation.js';
 import { inBatches } from '../../engine/rows.js';
@@ -11,6 +10,7 @@ import { hasRows } from '../../engine/session.js';
 import { fileLiteral, ident } from '../../engine/sql.js';
 import { INSTANT, MOST_DIGITS, TEXT } from '../../engine/types.js';
 import { numericColumn } from '../postgres/types.js';
+import { refuseRepeats } from './driver.js';
 
 /** MySQL's rows into DuckDB's types, by way of a file of text. A type with no exact match stays text. */
 
@@ -59,9 +59,7 @@ export async function storeRows(rows: AsyncIterable<unknown[]>, fieldsOf: () => 
 
   const fields = fieldsOf();
   const names = distinctNames(fields.map(({ name }) => name));
-  const twice = fields.find((field, index) => fields.findIndex(({ name }) => name === field.name) < index);
-  if (twice)
-    throw new DataError(`the query has two columns named "${twice.name}"`, { hint: 'Give one another name with AS.' });
+  refuseRepeats(fields.map(({ name }) => name));
   const source = `read_json(${fileLiteral(path)}, format = 'newline_delimited', hive_partitioning = false,
     maximum_object_size = ${Math.max(2 ** 22, longest * 3)}, columns = {v: 'varchar[]'})`;
   const columns: Column[] = [];

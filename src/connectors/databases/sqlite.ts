@@ -9,12 +9,13 @@ import {
   QueryError,
   RowsmithError,
 } from '../../engine/errors.js';
+import { folded } from '../../engine/names.js';
 import { describe, type Relation } from '../../engine/relation.js';
 import { inBatches, type Row, writeRows } from '../../engine/rows.js';
 import { warn } from '../../engine/scope.js';
 import { ident } from '../../engine/sql.js';
 import { SQLITE } from './dialect.js';
-import type { Driver } from './driver.js';
+import { type Driver, refuseRepeats } from './driver.js';
 import { databaseFile } from './location.js';
 
 export async function openDriver(location: string): Promise<Driver> {
@@ -74,10 +75,14 @@ function transportable(name: string): string {
 /** A SQLite column may hold anything, so its values decide its type, as those of a JSON file do. */
 async function read(database: Database.Database, sql: string): Promise<Relation> {
   if (sql.includes('pragma_table_list')) resolveViews(database);
-  const names = database
-    .prepare(`select * from (\n${sql}\n)`)
-    .columns()
-    .map(({ name }) => name);
+  const namesIn = (query: string): string[] =>
+    database
+      .prepare(query)
+      .columns()
+      .map(({ name }) => name);
+  const names = namesIn(`select * from (\n${sql}\n)`);
+  // Nested, the second `id` is already `id:1`.
+  refuseRepeats(namesIn(sql).map(folded));
   const statement = database.prepare(`select ${names.map(transportable).join(', ')} from (\n${sql}\n)`);
   const [encoding] = database.prepare('pragma encoding').raw(true).get() as [string];
   const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });

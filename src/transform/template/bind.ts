@@ -3,6 +3,7 @@ import { folded } from '../../engine/names.js';
 import { type Column, namesOf } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { ident, literal } from '../../engine/sql.js';
+import { isInteger, isNumeric } from '../../engine/types.js';
 import { nearest, someOf, suggest } from '../../engine/words.js';
 import type { Attributes } from './attributes.js';
 import { nameOf, oneError } from './definition.js';
@@ -33,6 +34,8 @@ export interface Binding {
 interface Skip {
   missing: readonly string[];
 }
+
+const HOLDS_NAMES = /(^|_)(name|schema|catalog)$/i;
 
 const NULL: Value = { sql: '(null)', reads: [] };
 
@@ -99,6 +102,10 @@ class Names {
         reads: [column],
         copies: column,
       });
+      if (HOLDS_NAMES.test(column.name) && isNumeric(column.type) && !isInteger(column.type)) {
+        const remedy = `declare it as text where it is read, as with --column ${column.name}=text`;
+        this.#cautions.set(column.name, `${column.name} was read as numbers, so 1.5 and 1.50 are one name; ${remedy}`);
+      }
     }
     for (const [name, value] of Object.entries(attributes)) {
       if (name === 'connection_qualified_name' && value === null) {

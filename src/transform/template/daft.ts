@@ -1,6 +1,6 @@
 import { type Edit, nodesOf, type ParsedSql, STRINGS_AND_COMMENTS, type SyntaxNode } from '../../engine/syntax.js';
 
-/** Where templates that were written for daft's SQL need care. */
+/** Where templates that were written for daft's SQL, or an older DuckDB's, need care. */
 
 const PUNCTUATION = new RegExp(`${STRINGS_AND_COMMENTS}|[()[\\]{},]`, 'g');
 
@@ -42,6 +42,22 @@ export function daftEdits(parsed: ParsedSql): Edit[] {
     .filter((call) => argumentsOf(call).length === 3)
     .map((call) => at(separatorsOf(parsed, call).at(-1) ?? 0, ", 'g')"));
   return [...concats, ...replaces];
+}
+
+const TAKES_LAMBDA = /^((list|array)_)?(transform|filter|apply|reduce)$/i;
+const ARROW = /^\s*(?:(\w+)|\(([\w\s,]+)\))\s*->(?!>)/;
+
+/** Respells `x -> x + 1` as `lambda x: x + 1`. Elsewhere than as such an argument, the arrow is JSON's. */
+export function arrowEdits(parsed: ParsedSql): Edit[] {
+  const calls = nodesOf(parsed.tree).filter((node) => TAKES_LAMBDA.test(node.function_name ?? ''));
+  return calls.flatMap((call) => {
+    const separators = separatorsOf(parsed, call);
+    // In `list.filter(x -> x > 1)`, the list stands outside the brackets.
+    const isMethod = Boolean(call.schema) || separators.length <= argumentsOf(call).length;
+    const start = (separators[isMethod ? 0 : 1] ?? 0) + 1;
+    const [arrow, one, several] = ARROW.exec(Buffer.from(parsed.text).toString('latin1', start)) ?? [];
+    return arrow ? { start, end: start + arrow.length, text: ` lambda ${one ?? several}:` } : [];
+  });
 }
 
 /** What in an expression runs on both engines, and means something else on daft. */

@@ -10,7 +10,7 @@ import {
   receiverOf,
   type SyntaxNode,
 } from '../../engine/syntax.js';
-import { daftDifferences, daftEdits } from './daft.js';
+import { arrowEdits, daftDifferences, daftEdits } from './daft.js';
 import type { Definition } from './definition.js';
 
 /** A leaf's SQL, parsed once and ready to be pointed at any input. */
@@ -42,6 +42,8 @@ const FORBIDDEN_FUNCTION =
 
 export async function compileExpression(text: string, dialect: Definition['dialect']): Promise<Expression> {
   const parsed = await parseExpression(text);
+  const arrows = arrowEdits(parsed);
+  if (arrows.length > 0) return compileExpression(applyEdits(parsed, arrows).slice(PREFIX), dialect);
   const nodes = nodesOf(parsed.expression);
   const references = referencesIn(parsed.expression, new Set());
   const edits = dialect === 'daft' ? daftEdits(parsed) : [];

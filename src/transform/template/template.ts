@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
 import { ConfigError, messageOf } from '../../engine/errors.js';
 import { currentScope } from '../../engine/scope.js';
+import { literal } from '../../engine/sql.js';
 import { SqlSyntaxError } from '../../engine/syntax.js';
 import { type Definition, type Leaf, nameOf, oneError, readDefinition } from './definition.js';
 import { BARE_FUNCTION, compileExpression, type Expression } from './expression.js';
@@ -23,6 +24,8 @@ export interface Template extends Definition {
 
 const NAME = /^[\p{L}_][\p{L}\p{N}_]*$/u;
 const LITERAL = /^('(?:[^']|'')*'|true|false|null)$/i;
+/** Such as `'it's'`. With `||`, `;` or `--` in it, it is more likely SQL with a slip. */
+const QUOTED_WORDS = /^'(?!.*(\|\||;|--)).*'$/s;
 
 const cache = new Map<string, { source: string; template: Template }>();
 
@@ -68,6 +71,7 @@ async function compileLeaf(leaf: Leaf, dialect: Definition['dialect']): Promise<
     return { ...leaf, expression: await compileExpression(text, dialect) };
   } catch (error) {
     if (!(error instanceof SqlSyntaxError)) throw error;
+    if (QUOTED_WORDS.test(text)) return { ...leaf, constant: literal(text.slice(1, -1)) };
     return { ...leaf, fault: leafError(leaf, error.message) };
   }
 }
