@@ -11,9 +11,9 @@ import { type Mapping, unmappedParent } from '../mappings.js';
 import { entryFor, normalizedChildren } from '../nested.js';
 import { RESERVED, type Rows, SYSTEM_COLUMNS } from '../rows.js';
 import type { Transaction } from '../warehouse.js';
-import { flagOf, stepsSql } from './steps.js';
+import { flagOf, stepsOf } from './steps.js';
 import { dropViews, evolveHistory, showObjects } from './tables.js';
-import { findChanges, keyAliases, type Target, writeChanges } from './versions.js';
+import { findChanges, keyAliases, type Steps, type Target, writeChanges } from './versions.js';
 
 /** A table of the family, with what a batch has for it. */
 export interface Part extends Target {
@@ -149,7 +149,7 @@ function provenanceOf(
 export async function applyToChildren(
   transaction: Transaction,
   parts: readonly Part[],
-  steps: string,
+  steps: Steps,
   key: readonly Column[],
   unavailable: readonly string[],
 ): Promise<void> {
@@ -162,7 +162,7 @@ export async function applyToChildren(
       unavailable.includes(part.sourceColumn ?? '') && `not ${flagOf(unavailable, part.sourceColumn ?? '')}`;
     const condition = part.isRetired ? 'gone' : lacks || undefined;
     const differs = condition !== undefined || ownKey.join() !== keyAliases(key).join();
-    const own = differs ? (await transaction.temporary(stepsSql(steps, ownKey, [], condition))).table : steps;
+    const own = differs ? await stepsOf(transaction, steps.table, ownKey, [], condition) : steps;
     const rows = await stagedRows(transaction, part);
     const changes = await findChanges(transaction, part, own, rows);
     if (changes.rows > 0) await writeChanges(transaction, part, own, rows, changes.table);

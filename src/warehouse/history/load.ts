@@ -15,7 +15,7 @@ import { type Batch, batchOf, withMappedText } from './batch.js';
 import { applyToChildren, childParts, type Part, partOf, sourceOf, stagedRows } from './children.js';
 import { refreshMappings } from './refresh.js';
 import { replayedEvents } from './replay.js';
-import { flagOf, inArrivalOrder, stepsSql, withMissing, withoutStale, withValuesFilled } from './steps.js';
+import { flagOf, inArrivalOrder, stepsOf, withMissing, withoutStale, withValuesFilled } from './steps.js';
 import { evolveHistory } from './tables.js';
 import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
 
@@ -183,13 +183,13 @@ async function applyEvents(
   let after = batch.skipped;
   for (const truncate of [...batch.truncates.filter(({ place }) => place > batch.skipped), undefined]) {
     const within = `place > ${after}${truncate ? ` and place < ${truncate.place}` : ''}`;
-    const steps = await transaction.temporary(stepsSql(events, keyAliases(main.key), flags, within));
+    const steps = await stepsOf(transaction, events, keyAliases(main.key), flags, within);
     if (steps.rows > 0) {
       const rows = await withValuesFilled(transaction, main, steps.table, await stagedRows(transaction, main), flagFor);
-      const changes = await findChanges(transaction, main, steps.table, rows);
-      await inArrivalOrder(transaction, main, steps.table, changes.table);
-      if (changes.rows > 0) await writeChanges(transaction, main, steps.table, rows, changes.table);
-      await applyToChildren(transaction, children, steps.table, main.key, unavailable);
+      const changes = await findChanges(transaction, main, steps, rows);
+      await inArrivalOrder(transaction, main, steps, changes.table);
+      if (changes.rows > 0) await writeChanges(transaction, main, steps, rows, changes.table);
+      await applyToChildren(transaction, children, steps, main.key, unavailable);
     }
     if (!truncate) return;
     await closeAll(transaction, main, children, truncate.at);

@@ -6,7 +6,7 @@ import { noteUpdates } from '../monitor.js';
 import type { Rows } from '../rows.js';
 import { type Transaction, tableSql } from '../warehouse.js';
 import { applyToChildren, childParts, isMappedBy } from './children.js';
-import { stepsSql } from './steps.js';
+import { stepsOf } from './steps.js';
 import { keyAliases } from './versions.js';
 
 /** Builds the mapped tables anew from the main table, by playing its versions as events. */
@@ -46,8 +46,8 @@ export async function refreshMappings(transaction: Transaction, family: Family):
       ) as spans
       where not __current and __at is distinct from __end
     )`;
-    const steps = await transaction.temporary(stepsSql(events, keyAliases(key), []));
-    await applyToChildren(transaction, parts, steps.table, key, []);
+    const steps = await stepsOf(transaction, events, keyAliases(key));
+    await applyToChildren(transaction, parts, steps, key, []);
     for (const part of parts) await transaction.indexKey(part.main, namesOf(part.key));
     await noteUpdates(
       transaction,

@@ -1,11 +1,11 @@
 import { DataError } from '../../engine/errors.js';
 import type { Column } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
-import { countRows } from '../../engine/session.js';
+import { countRows, hasRows } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { counted } from '../../engine/words.js';
 import { type Transaction, tableLabel, tableSql } from '../warehouse.js';
-import { keyAliases, sameRecord, type Target } from './versions.js';
+import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
 
 /** From events to steps. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for each unavailable column. */
 
@@ -16,14 +16,21 @@ export const flagOf = (unavailable: readonly string[], name: string): string =>
   `lacks_${unavailable.indexOf(name) + 1}`;
 
 /** Numbers each record's events. `key` has SQL for each part of the key. */
-export function stepsSql(events: string, key: readonly string[], flags: readonly string[], condition = 'true'): string {
+export async function stepsOf(
+  transaction: Transaction,
+  events: string,
+  key: readonly string[],
+  flags: readonly string[] = [],
+  condition = 'true',
+): Promise<Steps> {
   const items = key.map((sql, index) => `${sql} as k${index + 1}`);
   const record = `partition by ${key.join(', ')}`;
-  return `
+  const steps = await transaction.temporary(`
     select ${['place', 'event.moment', 'gone', ...items, ...flags].join(', ')},
       row_number() over (${record} order by place) as step, count(*) over (${record}) as steps
     from ${events} as event
-    where ${condition}`;
+    where ${condition}`);
+  return { ...steps, hasRepeats: await hasRows(`select 1 from ${steps.table} where step > 1`, transaction) };
 }
 
 /** Adds a delete for each open record that the snapshot lacks. */
@@ -104,13 +111,12 @@ export async function withValuesFilled(
 export async function inArrivalOrder(
   transaction: Transaction,
   target: Target,
-  steps: string,
+  steps: Steps,
   changes: string,
 ): Promise<void> {
   const key = keyAliases(target.key).join(', ');
-  const eventKey = keyAliases(target.key)
-    .map((alias) => `event.${alias}`)
-    .join(', ');
+  const known = await laterChanges(transaction, target, steps);
+  if (known.rows === 0 && !steps.hasRepeats) return;
   const { table } = await transaction.temporary(`
     select *, min(earliest) over (partition by ${key} order by step desc) as effective
     from (
@@ -119,16 +125,9 @@ export async function inArrivalOrder(
         known.latest,
         max(case when change.step is not null then event.moment end) over (partition by ${key} order by step)
       ) as earliest
-      from ${steps} as event
+      from ${steps.table} as event
       left join ${changes} as change using (${key}, step)
-      left join (
-        select ${eventKey},
-          max(case when stored.__current then stored.__start else stored.__end end) as latest
-        from ${steps} as event
-        join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
-        where event.step = 1
-        group by ${eventKey}
-      ) as known using (${key})
+      left join ${known.table} as known using (${key})
     ) as floors`);
   const late = await countRows(
     `select 1 from ${table} as event where is_change and effective > event.moment`,
@@ -137,6 +136,25 @@ export async function inArrivalOrder(
   if (late > 0)
     warn(`${counted(late, 'change')} to ${tableLabel(target.main)} came late, and took effect with the change before`);
   await transaction.run(
-    `update ${steps} as event set moment = timed.effective from ${table} as timed where timed.place = event.place and timed.effective <> event.moment`,
+    `update ${steps.table} as event set moment = timed.effective from ${table} as timed where timed.place = event.place and timed.effective <> event.moment`,
   );
+}
+
+/** When each of the steps' records last changed, for those that did so after the earliest step. Mostly there are none. */
+async function laterChanges(
+  transaction: Transaction,
+  target: Target,
+  steps: Steps,
+): Promise<{ table: string; rows: number }> {
+  const [earliest] = await transaction.rows<{ at: string }>(
+    `select cast(min(moment) as text) as "at" from ${steps.table}`,
+  );
+  const key = keyAliases(target.key).map((alias) => `event.${alias}`);
+  const changedAt = 'case when stored.__current then stored.__start else stored.__end end';
+  return transaction.temporary(`
+    select ${key.join(', ')}, max(${changedAt}) as latest
+    from ${steps.table} as event
+    join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
+    where event.step = 1 and ${changedAt} > cast(${literal(earliest?.at)} as timestamptz)
+    group by ${key.join(', ')}`);
 }

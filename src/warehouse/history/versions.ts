@@ -11,9 +11,15 @@ import { OPEN_END } from './tables.js';
  * The one history algorithm, for main and child tables alike. Each event of a record is a *step*, and gives the rows
  * that the record has after it: none for a delete, one for the record itself, any number for an array. Comparing each
  * step's rows with those of the step before, or with the open versions, shows where versions open and close.
- *
- * A table of steps has the columns `place`, `moment`, `gone`, `step` (of `steps`), and the key as `k1`, `k2` and so on.
  */
+
+export interface Steps {
+  /** Has the columns `place`, `moment`, `gone`, `step` (of `steps`), and the key as `k1`, `k2` and so on. */
+  table: string;
+  rows: number;
+  /** Whether some record has more than one step. */
+  hasRepeats: boolean;
+}
 
 export interface Target {
   entry: Entry;
@@ -43,7 +49,7 @@ export const sameRecord = ({ key, origin }: Target, stored: string, steps: strin
 export function findChanges(
   transaction: Transaction,
   target: Target,
-  steps: string,
+  { table: steps }: Steps,
   rows: string,
 ): Promise<{ table: string; rows: number }> {
   const identity = [...target.key, ...target.ordinals];
@@ -58,14 +64,15 @@ export function findChanges(
     select
       ${identity.map((column, index) => `coalesce(${pair(column).join(', ')}) as ${aliases[index]}`).join(', ')},
       coalesce(earlier.__step, later.__step) as step,
-      later.__step is not null as opens
+      later.__step is not null as opens,
+      earlier.__id as closes
     from (
-      select 1 as __step, ${columns('stored')}
+      select 1 as __step, stored.__id, ${columns('stored')}
       from ${tableSql(target.main)} as stored
       join ${steps} as event on event.step = 1 and ${sameRecord(target, 'stored', 'event')}
       where stored.__current
       union all
-      select event.step + 1, ${columns('incoming')}
+      select event.step + 1, null, ${columns('incoming')}
       from ${rows} as incoming
       join ${steps} as event on event.place = incoming.__place and event.step < event.steps
     ) as earlier
@@ -81,7 +88,7 @@ export function findChanges(
 export async function writeChanges(
   transaction: Transaction,
   target: Target,
-  steps: string,
+  steps: Steps,
   rows: string,
   changes: string,
 ): Promise<void> {
@@ -89,14 +96,23 @@ export async function writeChanges(
   const timed = `
     select change.*, event.place, event.moment
     from ${changes} as change
-    join ${steps} as event using (${[...keyAliases(target.key), 'step'].join(', ')})`;
+    join ${steps.table} as event using (${[...keyAliases(target.key), 'step'].join(', ')})`;
   const sameOrdinals = (table: string): string[] => matching(table, target.ordinals, 'change', ordinalAliases(target));
+  // Only PostgreSQL has an index on the key. Elsewhere a scan of numbers is far quicker than one of keys.
+  const isById = !steps.hasRepeats && transaction.dialect === 'duckdb';
+  const identity = isById ? 'closes' : aliases;
+  const isClosed = isById
+    ? ['stored.__id = change.closes']
+    : ['stored.__current', sameRecord(target, 'stored', 'change'), ...sameOrdinals('stored')];
   target.closed += await transaction.run(`
     update ${tableSql(target.main)} as stored
     set __end = greatest(change.moment, stored.__start), __current = false
-    from (select ${aliases}, min(timed.moment) as moment from (${timed}) as timed group by ${aliases}) as change
-    where ${['stored.__current', sameRecord(target, 'stored', 'change'), ...sameOrdinals('stored')].join(' and ')}`);
+    from (select ${identity}, min(timed.moment) as moment from (${timed}) as timed group by ${identity}) as change
+    where ${isClosed.join(' and ')}`);
 
+  const until = steps.hasRepeats
+    ? `lead(timed.moment) over (partition by ${aliases} order by step)`
+    : 'cast(null as timestamptz)';
   const names = [...target.key, ...target.ordinals, ...target.values].map(({ name }) => name);
   const opened = await transaction.run(`
     insert into ${tableSql(target.main)} (${idents([...SYSTEM_COLUMNS, ...names])})
@@ -104,7 +120,7 @@ export async function writeChanges(
       ${names.map((name) => ident('incoming', name)).join(', ')}
     from (
       select *, ${target.entry.lastId ?? 0} + row_number() over (order by ${['place', ...ordinalAliases(target)].join(', ')}) as id
-      from (select *, lead(timed.moment) over (partition by ${aliases} order by step) as until from (${timed}) as timed) as spans
+      from (select *, ${until} as until from (${timed}) as timed) as spans
       where opens
     ) as change
     join ${rows} as incoming on ${['incoming.__place = change.place', ...sameOrdinals('incoming')].join(' and ')}`);
