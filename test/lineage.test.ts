@@ -58,7 +58,15 @@ describe('through SQL', () => {
     ["with c as (select doc->'k' as k from d) select json_extract(k, '/n') as n from c", 'n=d.doc.k.n'],
     ['select x.upper().lower() as u, a.x.concat(y) as c, [y] as l from a', 'u=a.x c=a.x+a.y l=a.y'],
     ['select a as whole from a', 'whole=a.id+a.x+a.y'],
-    ["from a pivot (sum(y) for x in ('p'))", 'id=? p=?'],
+    ["from a pivot (sum(y) for x in ('p'))", 'id=a.id p=a.x+a.y'],
+    [
+      "select q_n, p_s from (pivot a on x in ('p', 'q') using sum(y) as s, count(*) as n group by id)",
+      'q_n=a.x p_s=a.x+a.y',
+    ],
+    ["pivot a on x in ('p'), id in (1, 2) using max(y)", 'p_1=a.id+a.x+a.y p_2=a.id+a.x+a.y'],
+    ['unpivot a on id, y into name k value v', 'x=a.x k= v=a.id+a.y'],
+    ['unpivot a on columns(* exclude x)', 'x=a.x name= value=a.id+a.y'],
+    ['from a unpivot ((v, w) for k in ((id, x) as one, (y, x) as two))', 'k= v=a.id+a.y w=a.x'],
     ['select unnest({m: x, n: y}) from a', 'm=? n=?'],
     ["select max(columns('x|y')) from a", 'x=? y=?'],
   ])('%s', async (sql, wanted) => expect(await endsOf(projectOf({ s: { sql } }))).toBe(wanted));

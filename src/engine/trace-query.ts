@@ -13,6 +13,7 @@ import {
   traceExpression,
   UNKNOWN,
 } from './trace.js';
+import { tracePivot } from './trace-pivot.js';
 
 /** The origins of a SELECT's columns, through its CTEs, joins, stars and set operations. */
 
@@ -170,6 +171,17 @@ function tableOf(node: SyntaxNode, sight: Sight): Table {
     const columns = (names ?? []).map((name) => ({ ...rest, name }));
     const isOneColumn = /^(unnest|range|generate_series)$/i.test(`${call.function_name}`) && columns.length > 0;
     return { alias, columns, rest: isOneColumn ? undefined : rest };
+  }
+  if (node.type === 'PIVOT') {
+    const from = namesIn(node.source as SyntaxNode, sight);
+    if (from.tables.some(({ rest }) => rest)) return closed(undefined);
+    return closed(
+      tracePivot(node, {
+        columns: from.columns,
+        trace: (expression) => trace(expression, from, sight),
+        expand: (star) => starred(star, from, sight),
+      }),
+    );
   }
   if (node.type !== 'BASE_TABLE') return closed(undefined);
   const path = pathOf(node);
