@@ -1,42 +1,14 @@
-import { execSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { kinds } from '../src/builtins.js';
 import { loadProject } from '../src/project/load.js';
 import { snakeCase, stepSchema } from '../src/project/schema.js';
-import { folder, MAIN, ROOT } from './support/folder.js';
+import { folder, ROOT } from './support/folder.js';
+import { blocksOf, PAGES, textOf } from './support/manual.js';
 
-const pages = [
-  'README.md',
-  'CONTRIBUTING.md',
-  ...readdirSync(join(ROOT, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
-const textOf = (page: string) => readFileSync(join(ROOT, page), 'utf8');
-const blocksOf = (page: string, language: string) =>
-  [...textOf(page).matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm'))].map(([, body]) => body);
-
-test("the README's commands print what it says", () => {
-  const place = folder({
-    'orders.jsonl': blocksOf('README.md', 'jsonl')[0],
-    'rowsmith.yaml': blocksOf('README.md', 'yaml')[0],
-  });
-  const exchanges = blocksOf('README.md', 'console')
-    .join('')
-    .split(/^\$ rowsmith /m)
-    .slice(1);
-  expect(exchanges).toHaveLength(4);
-  for (const exchange of exchanges) {
-    const [command, ...printed] = exchange.split('\n');
-    const options = { cwd: place.path(), stdio: 'pipe', env: { ...process.env, ROWSMITH_WAREHOUSE: '' } } as const;
-    expect(execSync(`"${process.execPath}" "${MAIN}" ${command}`, options).toString()).toBe(printed.join('\n'));
-  }
-});
-
-describe.each(pages)('%s', (page) => {
+describe.each(PAGES)('%s', (page) => {
   test('links to pages and headings that exist', () => {
     const anchorsOf = (path) =>
       [...textOf(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
