@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import type { ReadOptions } from './connectors/files/options.js';
 import { readFiles } from './connectors/files/read.js';
 import { Frame as EngineFrame } from './engine/frame.js';

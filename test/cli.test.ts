@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DuckDBInstance } from '@duckdb/node-api';
@@ -86,6 +86,26 @@ test('Ctrl-C stops a query cleanly, and retry goes on with mended code', async (
   place.write({ 'b.sql': 'from a' });
   expect((await place.ok('retry')).stderr).toContain('a: reused');
   expect(place.read('out.csv')).toBe('n\n1\n');
+});
+
+test('a run that was killed on another host goes on in a copy of its project, once it is taken over', async () => {
+  const there = folder({
+    'rowsmith.yaml':
+      'name: p\nsteps:\n  a: {read: a.csv}\n  keep: {load: s.t, from: a, mode: append}\n  b: {read: b.csv}',
+    'a.csv': 'id\n1\n',
+  });
+  const { id } = JSON.parse((await there.run('run', '--json')).stdout);
+  const file = `.rowsmith/runs/${id}/run.json`;
+  const record = { ...JSON.parse(there.read(file)), status: 'running', process: { host: 'elsewhere', pid: 1 } };
+  const here = folder({ 'b.csv': 'id\n2\n' });
+  cpSync(there.path(), here.path(), { recursive: true });
+  rmSync(there.path(), { recursive: true });
+  here.write({ [file]: JSON.stringify(record) });
+
+  expect(await here.run('retry')).toMatchObject({ code: 2, stderr: expect.stringContaining('--take-over') });
+  await here.ok('retry', '--take-over');
+  expect(await here.query('from s.t')).toEqual([{ id: 1 }]);
+  expect(there.has('')).toBe(false);
 });
 
 test('a secret reaches neither the terminal nor the run folder', async () => {

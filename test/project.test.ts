@@ -60,6 +60,22 @@ describe('mistakes', () => {
   });
 });
 
+test.each([
+  ['steps:\n\ta: {sql: select 1}', 'Indent with spaces'],
+  ['steps:\n  a:\n    read: *.csv', 'starts with * in quotes'],
+  ['steps:\n  a:\n    read: "C:\\data\\in.csv"', 'in single quotes'],
+  ['steps:\n  a:\n    read: !env FILE', 'takes ! for a tag'],
+  ['steps:\n  a: {read: ${FILE}}', 'put "${NAME}" in quotes'],
+  ['steps:\n  a:\n    sql: select {x: 1}', 'a colon and a space'],
+])('the slip in %j is named', async (yaml, hint) => expect((await mistakes(yaml)).join()).toContain(hint));
+
+test('a .env is read as editors save it', async () => {
+  const names = ['A', 'B', 'C'].map((letter) => `ROWSMITH_SAVED_${letter}`);
+  const env = `\uFEFF${names[0]}=1\r\n\r\n# a note\r\n  ${names[1]} = two words\r\nexport ${names[2]}='a#b'\r\n`;
+  const yaml = `vars:\n${names.map((name, at) => `  v${at}: \${${name}}\n`).join('')}steps: {s: {sql: select 1}}`;
+  expect((await load(yaml, { '.env': env })).vars).toEqual({ v0: '1', v1: 'two words', v2: 'a#b' });
+});
+
 test('vars come from the environment and .env, and numbers stay as typed', async () => {
   const yaml =
     'vars:\n  a: ${ROWSMITH_TEST_A}\n  b: ${ROWSMITH_NOT_SET:-b}\n  zip: 007\n  n: 5\nsteps: {s: {sql: select 1}}';

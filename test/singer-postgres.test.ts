@@ -87,6 +87,22 @@ describe.skipIf(!hasPostgres)('a tap loading PostgreSQL', () => {
     ]);
   });
 
+  test('streams whose names share their first 63 bytes keep tables of their own', async () => {
+    const warehouse = await server.database();
+    const script = [1, 2].flatMap((id) => {
+      const name = `${'s'.repeat(63)}${id}`;
+      return [schema(undefined, undefined, name), record(id, { stream: name })];
+    });
+    const place = workplace({}, { warehouse });
+    for (const _time of [1, 2]) await place.run({ tap: tap(script), keep: { load: 's', from: 'tap' } });
+    const tables = await psql(warehouse, "select tablename from pg_tables where schemaname = 's'");
+    const rows = await Promise.all(
+      tables.map(({ tablename }) => psql(warehouse, `select id::int from s.${tablename}`)),
+    );
+    expect(rows).toHaveLength(2);
+    expect(rows).toEqual(expect.arrayContaining([[{ id: 1 }], [{ id: 2 }]]));
+  });
+
   test('JSON Schema types become exact column types', async () => {
     const warehouse = await server.database();
     const formats = Object.fromEntries(

@@ -58,6 +58,13 @@ describe('a tap', () => {
     ).toEqual([{ type: 'BOOLEAN', n: 51, total: 3.5 }]);
   });
 
+  test('that sends text for a number keeps the text, with a warning', async () => {
+    const place = syncing();
+    const run = await place.sync([schema(), record(1), record({ id: 'n/a' })]);
+    expect(run.steps.tap.warnings).toEqual([expect.stringContaining('column "id" is read as text')]);
+    expect(await place.ids()).toEqual(['1', 'n/a']);
+  });
+
   test('may change its schema in mid-stream, and send batch files', async () => {
     const place = syncing({ 'part.jsonl.gz': gzipSync('{"id":3,"v":"c"}\n') });
     const batch = {
@@ -147,6 +154,17 @@ describe('a tap', () => {
     await place.sync([schema(), { log: 'x'.repeat(1000), times: 20_000 }, record(1)]);
     expect(await place.ids()).toEqual([1]);
     await expect(place.sync([], { singerTap: ['tap-that-is-not-there'] })).rejects.toThrow('it was not found');
+    place.write({ 'tap.py': '' });
+    await expect(place.sync([], { singerTap: ['./tap.py'] })).rejects.toThrow('it is not executable');
+  });
+
+  test('moves no bookmark past a stream whose name was misspelt, and points out one that nothing reads', async () => {
+    const place = syncing();
+    const script = [schema(undefined, undefined, 'Ad-Stats'), record(1, { stream: 'Ad-Stats' }), state(1)];
+    const reading = (from) => place.run({ tap: tap(script), keep: { load: 's.t', from } });
+    await expect(reading('tap.ad_stats')).rejects.toThrow('the source calls it "Ad-Stats"');
+    expect((await reading('tap.users')).steps.tap.warnings.join()).toContain('no step reads tap.Ad-Stats');
+    expect(place.calls().at(-1).state).toBeUndefined();
   });
 
   test('is discovered, and given the streams and columns that were selected', async () => {

@@ -2,7 +2,10 @@ import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { folder, jsonLines, ROOT, until } from './support/folder.js';
+import { hasPostgres, psql, usePostgres } from './support/postgres.js';
 import { hasS3, hasTemporal, useS3, useTemporal } from './support/remote.js';
+import { freePort } from './support/servers.js';
+import { record, schema, state, TAP } from './support/singer.js';
 
 describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
   const temporal = useTemporal();
@@ -118,4 +121,67 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     await first.done;
     expect(await place.query('select id from s.t')).toEqual([{ id: 1 }]);
   }, 180_000);
+
+  test('a namespace that is not there, and a closed port, are named', async () => {
+    const place = folder(project({ rows: { sql: 'select 1' } }));
+    const unknown = await place.run('run', '--temporal', temporal.address, '--namespace', 'nope');
+    expect([unknown.code, unknown.stderr]).toEqual([2, expect.stringContaining('Check --namespace')]);
+    const closed = await place.run('worker', '--temporal', `127.0.0.1:${await freePort()}`);
+    expect([closed.code, closed.stderr]).toEqual([1, expect.stringContaining('is out of reach')]);
+  });
+
+  describe.skipIf(!hasPostgres)('with a PostgreSQL warehouse', () => {
+    const server = usePostgres();
+
+    test('the history example keeps the versions that it keeps locally', async () => {
+      const [here, there] = [await server.database(), await server.database()];
+      const { place, flags } = await cluster({}, 2, ({ path }) =>
+        cpSync(join(ROOT, 'examples/history'), path(), { recursive: true }),
+      );
+      for (const day of ['1-monday', '2-friday']) {
+        await place.ok('run', '--var', `day=${day}`, '--warehouse', here);
+        const { stderr } = await place.ok('run', '--var', `day=${day}`, '--warehouse', there, ...flags);
+        expect(stderr).not.toContain('warning');
+      }
+      for (const table of ['library.inventory__', 'library.inventory__taglist__', 'report.tag_counts']) {
+        const rows = `select to_jsonb(t) - '__id' as row from ${table} t order by 1`;
+        expect(await psql(here, rows)).not.toEqual([]);
+        expect(await psql(there, rows)).toEqual(await psql(here, rows));
+      }
+    });
+
+    test("a worker that is killed in mid-sync is replaced, and neither a tap's rows nor its rejects are lost or doubled", async () => {
+      const warehouse = await server.database();
+      const script = [
+        schema(undefined, []),
+        record(1),
+        { line: 'broken' },
+        state(1),
+        { waitFor: 'go' },
+        record(2),
+        state(2),
+      ];
+      const { place, workers, flags } = await cluster(
+        project(
+          {
+            tap: { singer_tap: TAP, config: { script, resumes: true }, on_error: 'reject' },
+            keep: { load: 's', from: 'tap' },
+          },
+          { warehouse },
+        ),
+      );
+      const { done } = place.start('run', '--json', ...flags);
+      const ids = async () => (await psql(warehouse, 'select id::int from s.t order by id')).map(({ id }) => id);
+      await until(async () => (await ids()).length === 1);
+      const first = workers.find(({ output }) => output.stderr.includes('tap: started'));
+      first.child.kill('SIGKILL');
+      for (const worker of workers) worker.place.write({ go: '' });
+      const { code, stdout, stderr } = await done;
+      expect(code, stderr).toBe(0);
+      expect(await ids()).toEqual([1, 2]);
+      expect(jsonLines(place.read(`.rowsmith/runs/${JSON.parse(stdout).id}/rejects/tap.jsonl`))).toMatchObject([
+        { record: 'broken' },
+      ]);
+    }, 180_000);
+  });
 });

@@ -1,6 +1,6 @@
 import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { DataError } from '../engine/errors.js';
+import { ConfigError, DataError } from '../engine/errors.js';
 import { materialize, rootedAt } from '../engine/relation.js';
 import { adjustScope, currentScope } from '../engine/scope.js';
 import { redact } from '../engine/secrets.js';
@@ -13,6 +13,8 @@ import { isOutlined, outlineName, outlineOf } from './outline.js';
 import { type InputName, inputLabel, type Step, stepNamed } from './pipeline.js';
 import type { StepReport } from './record.js';
 import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from './step.js';
+
+const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 
 /** One attempt at some steps: it gives each its inputs and context, and gathers what they report. */
 export class Attempt {
@@ -81,7 +83,7 @@ export class Attempt {
 
   /** Runs a step's `expect` on its output, or on its input if it is a sink. */
   async checked(step: Step, output: Output): Promise<Output> {
-    if (step.action.role === 'stream') this.#warnOfUnread(step, output);
+    if (step.action.role === 'stream') this.#checkAllRead(step, output);
     if (isOutlined(step)) {
       const name = outlineName(step);
       this.memories[name] = outlineOf(
@@ -100,12 +102,17 @@ export class Attempt {
   }
 
   /** A source's position moves past all that it gave, so a misspelt `from` would lose rows for good. */
-  #warnOfUnread(step: Step, output: Output): void {
+  #checkAllRead(step: Step, output: Output): void {
     const inputs = [...this.job.pipeline.steps.values()].flatMap(({ from }) => from);
     const read = inputs.filter((input) => input.step === step.name).map((input) => input.output);
     if (read.length === 0 || read.includes(undefined)) return;
     for (const [name, { rows }] of entriesOf(output)) {
       if (name === undefined || rows === 0 || read.includes(name)) continue;
+      const misspelt = read.find((other = '') => lettersOf(other) === lettersOf(name));
+      if (misspelt && isSeveral(output) && !output.has(misspelt))
+        throw new ConfigError(`a step reads ${step.name}.${misspelt}, but the source calls it "${name}"`, {
+          hint: `Read it as ${step.name}.${name}.`,
+        });
       currentScope().warn(
         `no step reads ${step.name}.${name}, so its rows are passed over; read it, or leave it out of the source`,
       );

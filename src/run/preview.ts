@@ -18,7 +18,7 @@ import { RunFolder, RunStore } from './store.js';
 export async function previewStep(pipeline: Pipeline, target: InputName): Promise<Output> {
   const step = pipeline.steps.get(target.step);
   if (!step) {
-    const asTable = target.output && ` For a table: rowsmith sql "from ${inputLabel(target)} limit 20".`;
+    const asTable = target.output && ` For a table: rowsmith sql "select * from ${inputLabel(target)} limit 20".`;
     throw new ConfigError(`there is no step "${target.step}"`, {
       hint: `${suggest(target.step, pipeline.steps.keys())}${asTable ?? ''}`,
     });

@@ -142,7 +142,8 @@ export class MessageReader {
     }
     if (!message && /[:,[] ?(NaN|-?Infinity)[,}\]]/.test(text))
       return this.#misfit(text, 'not valid JSON, which has no NaN or Infinity');
-    if (typeof message?.type !== 'string') return this.#misfit(text, 'not a Singer message: a JSON object with a type');
+    if (typeof message?.type !== 'string' || !message.type)
+      return this.#misfit(text, 'not a Singer message: a JSON object with a type');
     const type = message.type.toUpperCase();
     if (type === 'STATE')
       return message.value === undefined

@@ -11,6 +11,14 @@ const KEPT_STDERR_CHARACTERS = 8000;
 const SHOWN_STDERR_LINES = 15;
 const GRACE_MILLISECONDS = 3000;
 
+const START_FAULTS: Record<string, [reason: string, hint: string]> = {
+  ENOENT: [
+    'it was not found',
+    'List the program and each argument apart. A bare name is looked for on PATH; one in the project is ./NAME.',
+  ],
+  EACCES: ['it is not executable', 'Mark it with chmod +x, or put its interpreter first, as in [python3, tap.py].'],
+};
+
 const running = new Set<Program>();
 process.once('exit', () => {
   for (const program of running) program.kill('SIGKILL');
@@ -66,10 +74,8 @@ export class Program {
     const fault = await this.#ended;
     this.#signal.throwIfAborted();
     if (fault instanceof Error) {
-      const reason = codeOf(fault) === 'ENOENT' ? 'it was not found' : fault.message;
-      throw new ConfigError(`${this.#name} cannot be started: ${reason}`, {
-        hint: 'Give the command as a list, the program first, and check that it is installed.',
-      });
+      const [reason = fault.message, hint] = START_FAULTS[codeOf(fault) ?? ''] ?? [];
+      throw new ConfigError(`${this.#name} cannot be started: ${reason}`, { hint });
     }
     if (fault) throw this.failure(fault);
   }

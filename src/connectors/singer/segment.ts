@@ -4,7 +4,7 @@ import { JsonSurvey } from '../../engine/json/survey.js';
 import { type Relation, selectAs } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
-import { TEXT, typeLabel } from '../../engine/types.js';
+import { isNumeric, TEXT, typeLabel } from '../../engine/types.js';
 import { checkedProperties, columnType, type JsonSchema, settledType } from './schema.js';
 
 /** A stream's records under one schema and version. They go to a file as they came, and DuckDB reads them from there. */
@@ -69,10 +69,14 @@ export class Segment {
           `column "${name}" is read as text, because ${typeLabel(profile.declared ?? TEXT)} cannot hold all its values`,
         );
     }
-    const columns = found.columns.map((column) => ({
-      ...column,
-      type: settledType(promised.get(column.spelling ?? column.name), column),
-    }));
+    const columns = found.columns.map((column) => {
+      const promise = promised.get(column.spelling ?? column.name);
+      const type = settledType(promise, column);
+      const isKept = promise === 'BOOLEAN' ? type === promise : isNumeric(type);
+      if (!isKept && ['BIGINT', 'DECIMAL', 'BOOLEAN'].includes(promise ?? '') && !this.survey.declared.has(column.name))
+        warn(`column "${column.name}" is read as ${typeLabel(type)}, because its values do not fit the tap's schema`);
+      return { ...column, type };
+    });
     return { ...found, sql: selectAs(found, columns), columns };
   }
 }
