@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { fileURLToPath } from 'node:url';
 import { DataError } from '../../engine/errors.js';
 import { lineBlocks } from '../../engine/json/survey.js';
-import { parseJson } from '../../engine/json/text.js';
+import { JSON_STRING, parseJson } from '../../engine/json/text.js';
 import type { Relation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { type ReadRequest, setAside } from '../files/options.js';
@@ -33,7 +33,7 @@ interface Message {
 /** What follows the record in a RECORD message as taps usually write it. */
 const USUAL_END = /(?:, ?"(?:version": ?(?:(\d+)|null)|time_extracted": ?(?:"[^"\\\n]*"|null)))*\}\r?\n/y;
 const USUAL_START = /\{"type": ?"RECORD", ?"stream": ?"[^"\\\n]*", ?"record": ?/y;
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]/g;
+const TOKEN = new RegExp(String.raw`${JSON_STRING}|[{}[\]]`, 'g');
 
 /** The text of a valid message's record, untouched, so that its numbers keep their digits. */
 function recordIn(message: string): string | undefined {

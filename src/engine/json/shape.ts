@@ -4,6 +4,7 @@ import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../values/dates.js';
 import { NumberRange } from '../values/numbers.js';
 import { escapeRegExp } from '../words.js';
 import { KeyOrder } from './key-order.js';
+import { JSON_STRING } from './text.js';
 
 export const MOST_LEVELS = 100;
 /** An object with more distinct keys than this is a dictionary rather than a record. */
@@ -25,7 +26,7 @@ const STRING_PATTERNS: Record<StringKind, string> = {
 const TIME_KINDS = (['date', 'local', 'instant'] as const).map(
   (kind) => [kind, new RegExp(`^${STRING_PATTERNS[kind]}$`)] as const,
 );
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]]|[^\s"{}[\],:]+/g;
+const TOKEN = new RegExp(String.raw`${JSON_STRING}|[{}[\]]|[^\s"{}[\],:]+`, 'g');
 
 /** Everything that has been seen at one place in many JSON documents. */
 export class Shape {

@@ -6,7 +6,7 @@ import { skim } from '../values/skim.js';
 import { BLOCK_BYTES, type Stretch } from '../values/skim-protocol.js';
 import type { TextProfile } from '../values/text-profile.js';
 import { MOST_MEMBERS, Shape } from './shape.js';
-import { ExactNumber, parseJson, stringifyJson } from './text.js';
+import { ExactNumber, JSON_STRING, parseJson, stringifyJson } from './text.js';
 
 export const MOST_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
@@ -158,7 +158,7 @@ export class JsonSurvey {
 function repeatedKey(bytes: string): string | undefined {
   const keys = new Set<string>();
   let [depth, previous] = [0, ''];
-  for (const token of bytes.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[{}:]/g) ?? []) {
+  for (const token of bytes.match(new RegExp(`${JSON_STRING}|[{}:]`, 'g')) ?? []) {
     if (token === '{') depth++;
     else if (token === '}') depth--;
     else if (token === ':' && depth === 1 && keys.size === keys.add(previous).size) return previous;
@@ -176,7 +176,7 @@ export function syntaxFault(bytes: string): string | undefined {
     return `not valid JSON (${messageOf(error).replace(/, (\.\.\.)?"[\s\S]*| in JSON/, '')})`;
   }
   if (!/\\u[dD]/.test(bytes)) return undefined;
-  const strings = bytes.match(/"[^"\\]*(?:\\.[^"\\]*)*"/g) ?? [];
+  const strings = bytes.match(new RegExp(JSON_STRING, 'g')) ?? [];
   const wellFormed = strings.every((string) => (JSON.parse(string) as string).isWellFormed());
   return wellFormed ? undefined : 'a string holds half of a surrogate pair';
 }

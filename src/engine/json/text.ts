@@ -8,9 +8,11 @@ import { survivesDouble } from '../values/numbers.js';
 export const NUMBER_MARK = `#${randomBytes(8).toString('hex')}#`;
 /** Finds a number that a double might change. A match inside a string costs only time. */
 export const RISKY_NUMBER = String.raw`(?:^|[:,\[])\s*-?(?:[\d.]{16}|[\d.]+[eE])`;
+/** A string token, with its quotes. */
+export const JSON_STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 
 const RISKY = new RegExp(RISKY_NUMBER);
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const STRING_OR_NUMBER = new RegExp(String.raw`${JSON_STRING}|-?\d[\d.eE+-]*`, 'g');
 const MARKED = new RegExp(`"${NUMBER_MARK}([^"]*)"`, 'g');
 
 /** A number with more digits than a JavaScript number holds. It goes back into a frame or a file unchanged. */

@@ -47,17 +47,21 @@ export const ANY_TIME = fixedReading(
   `${ISO_DATE}|(?:${ISO_DATE}[T ])?${MINUTES}(?::(?:[0-5]\\d|60)(?:\\.\\d+)?)?${ZONE}?`,
 );
 
+/** The other spellings of a negative number: after a typeset minus, in brackets, or before a minus. */
+const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
+
 export class NumberReading implements Reading {
   readonly range = new NumberRange();
   readonly setting: string;
   hasGroups = false;
   hasPoint = false;
+  #hasOddSigns = false;
   readonly #point: string;
   readonly #group: string;
   readonly #groupMarks: RegExp;
   readonly #expression: RegExp;
 
-  /** A `declared` number may also be spelled `007`, `+5` or `.5`, which would otherwise be text. */
+  /** A `declared` number may also be spelled `007`, `+5`, `.5`, `(5)` or `5-`, which would otherwise be text. */
   constructor(point: '.' | ',', declared = false) {
     this.setting = `decimal: "${point}"`;
     this.#point = point;
@@ -65,10 +69,11 @@ export class NumberReading implements Reading {
     this.#group = `${point === '.' ? ',' : '.'}\u00a0\u202f`;
     this.#groupMarks = new RegExp(`[${this.#group}]`, 'g');
     const [mark, grouped] = [`[${point}]`, `[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+`];
+    const unsigned = `(?:(?:\\d+|${grouped})(?:${mark}\\d+)?|${mark}\\d+)(?:[eE][-+]?\\d+)?`;
     // A bare exponent is more often a code, such as 2310009E13, than a number.
     this.#expression = declared
-      ? whole(`[-+]?(?:(?:\\d+|${grouped})(?:${mark}\\d+)?|${mark}\\d+)(?:[eE][-+]?\\d+)?`)
-      : whole(`-?(?:0|[1-9]\\d*|${grouped})(?:${mark}\\d+(?:[eE][-+]?\\d{1,3})?|[eE][-+]\\d{1,3})?`);
+      ? whole(`[-−+]?${unsigned}|\\(${unsigned}\\)|${unsigned}-`)
+      : whole(`[-−]?(?:0|[1-9]\\d*|${grouped})(?:${mark}\\d+(?:[eE][-+]?\\d{1,3})?|[eE][-+]\\d{1,3})?`);
   }
 
   get type(): string {
@@ -81,12 +86,13 @@ export class NumberReading implements Reading {
 
   /** The number as JSON would spell it. */
   plain(text: string): string {
-    const dotted = text.replace(this.#groupMarks, '').replace(this.#point, '.');
+    const dotted = text.replace(ODD_SIGN, '-$1$2').replace(this.#groupMarks, '').replace(this.#point, '.');
     return dotted.replace(/^(?:\+|(-))?0*(\d)?/, (_, sign = '', first = '0') => sign + first);
   }
 
   add(text: string): void {
     this.hasGroups ||= text.search(this.#groupMarks) >= 0;
+    this.#hasOddSigns ||= ODD_SIGN.test(text);
     this.hasPoint ||= text.includes(this.#point);
     this.range.add(this.plain(text));
   }
@@ -102,7 +108,8 @@ export class NumberReading implements Reading {
 
   sql(text: string, type: string): string {
     if (type === TEXT) return text;
-    const ungrouped = this.hasGroups ? `translate(${text}, ${literal(this.#group)}, '')` : text;
+    const signed = this.#hasOddSigns ? `regexp_replace(${text}, ${literal(ODD_SIGN.source)}, '-\\1\\2')` : text;
+    const ungrouped = this.hasGroups ? `translate(${signed}, ${literal(this.#group)}, '')` : signed;
     return `cast(${this.#point === ',' ? `replace(${ungrouped}, ',', '.')` : ungrouped} as ${type})`;
   }
 }

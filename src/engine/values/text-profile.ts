@@ -40,6 +40,11 @@ export interface Verdict {
 
 const INTEGER_BITS: Record<string, number> = { SMALLINT: 16, INTEGER: 32, BIGINT: 64, HUGEINT: 128 };
 
+/** Whether a text is a number in a spreadsheet's dress, such as `$5`, `5%`, `(5)` or `５`. */
+function isDressedNumber(text: string): boolean {
+  return /[^-\d.,]|-$/.test(text) && /^[-−(]?(\p{Sc} ?)?-?[\d.,]*\d( ?[\p{Sc}%])?[-)]?$/u.test(text.normalize('NFKC'));
+}
+
 function isJson(text: string): boolean {
   try {
     JSON.parse(text);
@@ -85,7 +90,7 @@ export class TextProfile {
   #padded = false;
   #hasEmpty = false;
   #typedValues = 0;
-  /** A word that turned a column of numbers or dates into text, as the label of a totals row does. */
+  /** A value that turned a column of numbers or dates into text, as the label of a totals row does. */
   #spoiler: string | undefined;
 
   constructor(conventions: Conventions, declared?: string) {
@@ -113,7 +118,7 @@ export class TextProfile {
     const value = unpadded(text);
     const readings = this.#allowing(text);
     if (readings.length > 0) this.#typedValues++;
-    else if (this.#readings.length > 0 && this.#typedValues >= 3 && /^\D*$|^#/.test(value)) this.#spoiler = value;
+    else if (this.#readings.length > 0 && this.#isOutOfPlace(value)) this.#spoiler = value;
     this.#readings = readings;
     for (const reading of this.#readings) reading.add(value);
     this.#padded ||= value !== text;
@@ -149,6 +154,10 @@ export class TextProfile {
     const type = this.declared === undefined || this.declared === 'DECIMAL' ? first.type : this.declared;
     if (type === TEXT) return { ...asText, doubt: 'no numeric type holds all its digits' };
     return { type, sql: (text) => first.sql(`nullif(${this.#padded ? `trim(${text}, ' ')` : text}, '')`, type) };
+  }
+
+  #isOutOfPlace(value: string): boolean {
+    return isDressedNumber(value) || (this.#typedValues >= 3 && /^\D*$|^#/.test(value));
   }
 
   #allowing(text: string): Reading[] {
