@@ -101,7 +101,7 @@ onBothWarehouses((open, isPostgres) => {
   });
 
   test("PostgreSQL's JSON functions work", async () => {
-    const { load, values, lines } = await open();
+    const { load, run, values, lines } = await open();
     await load('{"id":1,"doc":{"a":{"b/":"x","n":0.12345678901234567891},"list":[{"k":1},{"k":2}]}}\n', 's.x');
     expect(await values("select jsonb_extract_path_text(doc, 'a', 'b/'), cast('[1]' as jsonb) as j from s.x")).toEqual([
       ['x', [1]],
@@ -121,6 +121,13 @@ onBothWarehouses((open, isPostgres) => {
         `select item.place from s.x cross join lateral ${list} with ordinality as item(data, place) order by 1`,
       ),
     ).toEqual([[1], [2]]);
+    const sql = `select place, jsonb_extract_path_text(data::jsonb, 'k') as k
+      from s.x cross join lateral ${list} with ordinality as item(data, place)`;
+    await run({ items: { sql }, keep: { load: 's.y', from: 'items' } });
+    expect(await values('select place, k from s.y order by 1')).toEqual([
+      [1, '1'],
+      [2, '2'],
+    ]);
   });
 
   test.runIf(isPostgres)('a blank line in a function body does not split it', async () => {
@@ -141,6 +148,22 @@ test('on DuckDB, a file does not drop a namesake in the schema main', async () =
   await sql('create table main.a as select 1 as n');
   for (const _ of [1, 2]) await run(DERIVE);
   expect(await values('from main.a union all from report.a')).toEqual([[1], [2]]);
+});
+
+test.each([
+  { derive: 'sql', schema: 's' },
+  { derive: 'external_sql_s', schema: 's' },
+])('%o waits for the loads that it may read, but not for those that read it', async (build) => {
+  const steps = {
+    build,
+    rows: { sql: 'select 1 as n' },
+    before: { load: 's.t', from: 'rows' },
+    built: { sql: 'from s.u' },
+    later: { load: 's.v', from: 'built' },
+  };
+  const place = folder({ 'rowsmith.yaml': JSON.stringify({ steps }), 'sql/runlist.txt': '' });
+  const { tasks } = JSON.parse((await place.run('plan', '--json')).stdout);
+  expect(tasks.map(({ steps }) => steps.at(-1))).toEqual(['before', 'build', 'later']);
 });
 
 test('on DuckDB, what needs PostgreSQL says so', async () => {

@@ -1,9 +1,9 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { chmodSync, lstatSync, readdirSync, statSync, symlinkSync } from 'node:fs';
 import { loader } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
 import { OWNER } from '../src/engine/leftovers.js';
-import { folder } from './support/folder.js';
+import { folder, MAIN } from './support/folder.js';
 import { workplace } from './support/pipeline.js';
 import { readCsv, readJsonl } from './support/read.js';
 import { record, schema, state, tap } from './support/singer.js';
@@ -59,6 +59,15 @@ test("a killed process's files are removed, but not those of another machine", a
   });
   await place.ok('run');
   expect([readdirSync(place.path('.tmp')), readdirSync(place.path('out')).sort()]).toEqual([[], [foreign, 'a.csv']]);
+});
+
+test('a warehouse that cannot be written leaves no stump, and an empty file is explained', async () => {
+  const place = folder({ 'empty.duckdb': '' });
+  const noRoom = ['-c', 'ulimit -f 0; exec "$@"', 'sh', process.execPath, MAIN, 'sql', 'create table t (n int)'];
+  const { stderr } = spawnSync('sh', noRoom, { cwd: place.path(), encoding: 'utf8' });
+  expect(stderr).toContain('cannot be opened');
+  expect(place.has('warehouse.duckdb')).toBe(false);
+  expect((await place.run('sql', 'select 1', '--warehouse', 'empty.duckdb')).stderr).toContain('The file is empty');
 });
 
 test('a damaged run record does not stop later commands', async () => {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { workplace } from './support/pipeline.js';
 import { onBothWarehouses, warehouseAt } from './support/warehouses.js';
 
 const NORMALIZE = { normalize: true };
@@ -99,6 +100,27 @@ onBothWarehouses((open) => {
     ]);
     expect(await sql('select __root__id, v from s.y__v')).toEqual([{ __root__id: 3, v: 5 }]);
   });
+});
+
+test('a key that holds scalars in one run and objects in the next is taken apart all the same', async () => {
+  const place = workplace();
+  for (const [id, v] of ['text', { w: 1 }, 'more', { w: 2 }].entries()) {
+    place.write({ 'a.jsonl': JSON.stringify({ id, v }) });
+    await place.run({ a: { read: 'a.jsonl' }, keep: { load: 's.x', from: 'a', mode: 'append', ...NORMALIZE } });
+  }
+  expect((await place.select('select v, v__w from s.x order by id')).map(Object.values)).toEqual([
+    ['text', null],
+    [null, 1],
+    ['more', null],
+    [null, 2],
+  ]);
+});
+
+test('a table that would be too wide is refused, naming the record', async () => {
+  const keys = Object.fromEntries(Array.from({ length: 800 }, (_, index) => [`k${index}`, 1]));
+  await expect(warehouseAt().load([{ a: keys }, { a: {} }, { b: keys }], 's.x', NORMALIZE)).rejects.toThrow(
+    '"b__k750", in record 3',
+  );
 });
 
 test('a repeated key is found after many records in order, and keys out of order are no fault', async () => {

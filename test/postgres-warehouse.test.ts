@@ -2,7 +2,7 @@ import { connect, createServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { folder } from './support/folder.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
-import { warehouseAt } from './support/warehouses.js';
+import { message, warehouseAt } from './support/warehouses.js';
 
 const HISTORY = { mode: 'history', key: 'id', mappings: { doc: { $: 't' } } };
 
@@ -49,6 +49,18 @@ describe.skipIf(!hasPostgres)('a PostgreSQL warehouse', () => {
     ]);
     expect(await values('select k_, w from s.x__t__')).toEqual([['c␀', 'a\\u0000b']]);
     expect(warnings).toContainEqual(expect.stringContaining('4 NUL characters'));
+  });
+
+  test('warns where jsonb drops the value of a repeated key', async () => {
+    const { load, feed, warnings } = await open();
+    await load('{"doc":{"a":1,"b":{"a":2}}}\n{"doc":{"b":{"a":2},"a":1}}\n', 's.y');
+    expect(warnings).toEqual([]);
+    await load('{"doc":{"a":1}}\n{"doc":[{"b":{"a":1,"a":2}}]}\n{"doc":{"a":1,"\\u0061":2}}\n', 's.y');
+    await feed([message('c', 1, { id: 1, doc: '{"a":1,"a":2}' })]);
+    expect(warnings).toEqual([
+      expect.stringContaining('same key twice in 2 rows, first in record 2'),
+      expect.stringContaining('same key twice in 1 row'),
+    ]);
   });
 
   test('keeps long names apart', async () => {

@@ -24,12 +24,15 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   const links = new Map(loose.map((step) => [step.name, linksOf(step, byName, problems)]));
   const parents = (name: string): string[] => parentsOf(links.get(name) ?? { from: [], after: [] });
 
-  for (const reader of loose) {
-    for (const writer of loose.filter((step) =>
-      reader.details?.action.reads?.some((table) => writes(step.details?.action, table)),
-    )) {
+  const reads = loose.flatMap((reader) => (reader.details?.action.reads ?? []).map((table) => ({ reader, table })));
+  // Tables that are named come first, so that a guess gives way to them.
+  for (const { reader, table } of reads.toSorted(
+    (a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'),
+  )) {
+    for (const writer of loose.filter((step) => writes(step.details?.action, table))) {
+      const { after = [] } = links.get(reader.name) ?? {};
       // A step that feeds the table's own load, as in "rows newer than those stored", reads it as it was.
-      if (!reach([writer.name], parents).has(reader.name)) links.get(reader.name)?.after.push(writer.name);
+      if (!after.includes(writer.name) && !reach([writer.name], parents).has(reader.name)) after.push(writer.name);
     }
   }
   checkOverwrites(byName, parents, problems);
@@ -80,10 +83,11 @@ function targetOf(action: Action | undefined): string | undefined {
 }
 
 function writes(action: Action | undefined, table: TableName): boolean {
-  // A step that cannot name the tables that it reads waits for every load.
-  if (table.schema === '*') return action?.role === 'load';
   const { schema, name } = action?.writes ?? {};
-  if (schema === undefined || (schema !== '*' && folded(schema) !== folded(table.schema))) return false;
+  if (schema === undefined) return false;
+  if (![schema, table.schema].includes('*') && folded(schema) !== folded(table.schema)) return false;
+  // A step that cannot name the tables that it reads waits for every load.
+  if (table.name === '*') return action?.role === 'load';
   return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);
 }
 

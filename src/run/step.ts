@@ -61,7 +61,7 @@ interface ActionBase {
   inputs: { least: number; most: number };
   /** Inputs that the step's own text names, in place of `from`. */
   from?: readonly string[];
-  /** Warehouse tables that it reads, so that it runs after the steps that write them. */
+  /** Warehouse tables that it reads, so that it runs after the steps that write them. `*` is any that is loaded. */
   reads?: readonly TableName[];
   /** A table that it writes, with those named after it, or a whole schema. */
   writes?: { schema: string; name?: string };

@@ -36,12 +36,14 @@ export const derive = stepKind({
     const isLocal = !isStored && !isRepository(location) && !ref && !splitRef(location).ref;
     const local = isLocal ? runListFolder(resolve(site.directory, location), folder) : undefined;
     const files = (): string[] => (local ? sqlFilesIn(local) : []);
+    const named = files().flatMap(tablesNamedIn);
     return {
       role: 'sink',
       inputs: NO_INPUTS,
-      reads: files()
-        .flatMap(tablesNamedIn)
-        .filter((table) => table.schema !== schema),
+      // Files leave out the name of their own schema, and a repository's files are not here yet.
+      reads: isLocal
+        ? [...named.filter((table) => table.schema !== schema), { schema: schema as string, name: '*' }]
+        : [{ schema: '*', name: '*' }],
       writes: { schema: schema ?? `${SETTING.exec(location)?.[1]}_derived` },
       files,
       async deliver(_, { warehouse, progress }) {

@@ -33,11 +33,15 @@ export async function widenToLast(
   const drift: string[] = [];
   for (const column of relation.columns) {
     const before = last.find(({ name }) => name === column.name);
-    const type = before
-      ? await commonType([{ column: before, wouldChange: async () => false }, valuesOf(relation, column)])
-      : column.type;
+    // JSON holds scalars as well, and as text its objects could no longer be taken apart.
+    const isKept = !before || (!column.untyped && [before.type, column.type].includes('JSON'));
+    const type = isKept
+      ? column.type
+      : await commonType([{ column: before, wouldChange: async () => false }, valuesOf(relation, column)]);
     if (before && !before.untyped && type !== before.type)
-      drift.push(`"${column.name}" widens from ${typeLabel(before.type)} to ${typeLabel(type)}`);
+      drift.push(
+        `"${column.name}" ${isKept ? 'changes' : 'widens'} from ${typeLabel(before.type)} to ${typeLabel(type)}`,
+      );
     if (last.length > 0 && !before) drift.push(`"${column.name}" is new`);
     columns.push({ ...column, type, untyped: column.untyped && (before?.untyped ?? !before) });
   }

@@ -10,6 +10,7 @@ import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences }
 import { suggest } from '../engine/words.js';
 import { sqlText } from '../project/fields.js';
 import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../run/step.js';
+import { provideJsonFunctions, withOrdinality } from '../warehouse/duckdb/compatibility.js';
 import type { TableName } from '../warehouse/warehouse.js';
 
 export const sql = stepKind({
@@ -44,7 +45,7 @@ export async function withSqlText(
 }
 
 async function prepareQuery(text: string, site: StepSite): Promise<Action> {
-  const parsed = await parseQuery(text);
+  const parsed = await parseQuery(withOrdinality(text));
   parameterEdits(parsed, site.vars);
   const keyOf = (path: readonly string[]): string => folded(JSON.stringify(path));
   const others = site.stepNames.filter((name) => name !== site.name);
@@ -70,7 +71,8 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     inputs: ANY_INPUTS,
     from: [...steps.values()],
     reads: [...tables.values()],
-    run(inputs, { warehouse }) {
+    async run(inputs, { warehouse }) {
+      if (/\bjsonb/i.test(text)) await provideJsonFunctions();
       const over = (stored: Relation[]): Promise<Relation> => {
         const relations = [...inputs.map(single), ...stored];
         return query(parsed, (path) => relations[keys.indexOf(keyOf(path))]);

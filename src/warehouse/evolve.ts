@@ -10,6 +10,7 @@ import type { Field } from '../transform/json/level.js';
 import { MOST_COLUMNS } from '../transform/json/shred.js';
 import { restoreAccess } from './access.js';
 import { recordsOf } from './catalog.js';
+import { warnOfRepeatedKeys } from './postgres/jsonb.js';
 import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } from './warehouse.js';
 
 /** Schema evolution: a table gains columns and widens them, and never narrows or drops one by itself. */
@@ -44,7 +45,7 @@ export interface EvolveOptions {
   create?(definitions: string[]): Promise<void>;
 }
 
-/** Creates or alters a table so that it holds `relation` exactly. */
+/** Creates or alters a table so that it holds `relation`, whose rows have a `__place`, exactly. */
 export async function evolveTable(
   transaction: Transaction,
   table: TableName,
@@ -59,7 +60,7 @@ export async function evolveTable(
   const recordOf = new Map(records.map((record) => [record.column_name, record]));
   const matches = matchColumns(relation.columns, existing ?? [], records);
   const fresh = relation.columns.filter((column) => !matches.has(column));
-  if (fresh.length > 0) refuseTooWide(table, (existing?.length ?? 0) + fresh.length);
+  await refuseTooWide(transaction, table, existing?.length ?? 0, { ...relation, columns: fresh });
   const taken = [...own, ...namesOf(existing ?? [])];
   const names = distinctNames(namesOf(fresh), { taken, maxBytes: transaction.mostNameBytes });
 
@@ -73,6 +74,8 @@ export async function evolveTable(
     if (!match) definitions.push(`${ident(stored.name)} ${transaction.typeSql(stored.type)}`);
     if (!match && stored.name !== incoming.name)
       warn(`"${incoming.name}" is stored as column "${stored.name}" of ${tableLabel(table)}`);
+    if (transaction.dialect === 'postgres' && stored.type === 'JSON' && incoming.type === 'JSON')
+      await warnOfRepeatedKeys(transaction.scratch, relation.sql, incoming);
     placements.push({ incoming, stored });
   }
   if (existing) {
@@ -104,14 +107,24 @@ export async function createSchema(transaction: Transaction, schema: string): Pr
   if (!(await hasRows(found, transaction))) await transaction.run(`create schema if not exists ${ident(schema)}`);
 }
 
-function refuseTooWide(table: TableName, columns: number): void {
-  if (columns <= MOST_COLUMNS) return;
-  throw new DataError(
-    `${tableLabel(table)} would have ${counted(columns, 'column')}, and the limit is ${MOST_COLUMNS}`,
-    {
-      hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
-    },
+async function refuseTooWide(
+  { scratch }: Transaction,
+  table: TableName,
+  stored: number,
+  { sql, columns }: Relation,
+): Promise<void> {
+  const room = Math.max(0, MOST_COLUMNS - stored);
+  if (columns.length <= room) return;
+  // Columns come in the order in which they were first seen.
+  const { name } = columns[room] as Column;
+  const [first] = await scratch.rows<{ place: string | null }>(
+    `select min(__place) as place from (${sql}) where ${ident(name)} is not null`,
   );
+  const width = `${tableLabel(table)} would have ${counted(stored + columns.length, 'column')}`;
+  const culprit = `"${name}"${first?.place ? `, in record ${first.place}` : ''}`;
+  throw new DataError(`${width}, and the limit is ${MOST_COLUMNS}; the first beyond it is ${culprit}`, {
+    hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
+  });
 }
 
 /** By the choice stored earlier, else by name, else by a name that differs only in case. */

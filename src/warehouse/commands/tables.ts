@@ -39,7 +39,8 @@ async function existing(
 }
 
 export async function addColumn(transaction: Transaction, family: Family, entry: Entry, column: Column): Promise<void> {
-  await evolveHistory(transaction, family, entry, { sql: 'select 1', columns: [column] });
+  const sql = `select 0 as __place, null as ${ident(column.name)} where false`;
+  await evolveHistory(transaction, family, entry, { sql, columns: [column] });
   // No key has claimed the column yet, so the first that wants its name gets it.
   await transaction.run(
     `delete from rowsmith.column_name where ${recordsOf(family.storedIn(entry))} and column_name = ${literal(column.name)}`,

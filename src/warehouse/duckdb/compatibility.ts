@@ -1,5 +1,7 @@
 import { QueryError } from '../../engine/errors.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../engine/json/exact.js';
+import { withScope } from '../../engine/scope.js';
+import { engine } from '../../engine/session.js';
 import { STRINGS_AND_COMMENTS } from '../../engine/syntax.js';
 import { withoutComments } from '../statements.js';
 
@@ -21,7 +23,7 @@ const MARKED = 'rowsmith_marked(document)';
 const ELEMENTS = `list_transform(json_extract(${MARKED}, '$[*]'), lambda item: cast(${unmarkJson('item')} as json))`;
 const TEXTS = `list_transform(json_extract_string(${MARKED}, '$[*]'), lambda item: rowsmith_unmarked(item))`;
 
-export const FUNCTIONS = [
+const JSON_FUNCTIONS = [
   'create or replace type jsonb as json',
   `create or replace macro rowsmith_marked(document) as ${markNumbers('document')}`,
   `create or replace macro rowsmith_unmarked(part) as ${unmarkScalar(unmarkJson('part'))}`,
@@ -34,9 +36,19 @@ export const FUNCTIONS = [
   `create or replace macro rowsmith_jsonb_array_elements(document) as ${ELEMENTS}`,
   `create or replace macro rowsmith_jsonb_array_elements_text(document) as ${TEXTS}`,
   'create or replace macro jsonb_array_length(document) as json_array_length(document)',
-  `create or replace macro mdblog(span := interval '24 hours') as table
-     select * from rowsmith.log where log_time >= now() - cast(span as interval) order by log_time`,
 ].join(';\n');
+
+export const FUNCTIONS = `${JSON_FUNCTIONS};
+  create or replace macro mdblog(span := interval '24 hours') as table
+    select * from rowsmith.log where log_time >= now() - cast(span as interval) order by log_time`;
+
+let inScratch: Promise<unknown> | undefined;
+
+/** Gives the scratch database `jsonb` and its functions, once. */
+export async function provideJsonFunctions(): Promise<void> {
+  inScratch ??= withScope({ signal: new AbortController().signal }, () => engine.run(JSON_FUNCTIONS));
+  await inScratch;
+}
 
 export const USE_POSTGRES = 'Use a PostgreSQL warehouse, with --warehouse postgres://HOST/DATABASE.';
 
@@ -57,7 +69,7 @@ const DIFFERENCES: readonly [RegExp, string, string][] = [
 const CALL_TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|\\bjsonb_array_elements(?:_text)?\\s*\\(|[()]`, 'gi');
 
 /** WITH ORDINALITY does not work on a macro, so there the elements come from `unnest`. */
-function withOrdinality(sql: string): string {
+export function withOrdinality(sql: string): string {
   const open: { token: string; index: number }[] = [];
   for (const { 0: token, index } of sql.matchAll(CALL_TOKEN)) {
     if (/^(\(|jsonb)/i.test(token)) open.push({ token, index });

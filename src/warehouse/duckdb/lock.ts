@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ConnectionError, messageOf, RowsmithError } from '../../engine/errors.js';
 import { pause, unlessCancelled, withScope } from '../../engine/scope.js';
@@ -7,6 +7,9 @@ import { engine } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
 
 const LOCK_WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
+
+/** A DuckDB file starts with three headers, so one that is shorter holds nothing. */
+const HEADER_BYTES = 3 * 4096;
 
 /** A process may attach a file only once, so its own users of one file take turns. */
 const turns = new Map<string, Promise<unknown>>();
@@ -36,9 +39,10 @@ export async function withAttached<T>(
 async function attach(path: string, readOnly: boolean): Promise<string> {
   const catalog = uniqueName('rowsmith_warehouse');
   if (!readOnly) mkdirSync(dirname(path), { recursive: true });
+  const isNew = !existsSync(path);
   // Reading a warehouse that does not exist yet finds it empty, and does not create it.
   const statement =
-    readOnly && !existsSync(path)
+    readOnly && isNew
       ? `attach ':memory:' as ${catalog}`
       : `attach ${literal(path)} as ${catalog} (type duckdb${readOnly ? ', read_only' : ''})`;
   const deadline = Date.now() + LOCK_WAIT_SECONDS * 1000;
@@ -50,7 +54,12 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
       const message = messageOf(error);
       if (!/Could not set lock|used by another process/.test(message)) {
         if (error instanceof RowsmithError && error.exitCode !== 1) throw error;
-        throw new RowsmithError(`the warehouse cannot be opened: ${message}`, { cause: error });
+        const size = statSync(path, { throwIfNoEntry: false })?.size;
+        // A full disk leaves a stump that could never be opened.
+        if (isNew && size !== undefined && size < HEADER_BYTES) rmSync(path);
+        const ownHint = error instanceof RowsmithError ? error.hint : undefined;
+        const hint = !isNew && size === 0 ? 'The file is empty. Delete it, and a new warehouse is made.' : ownHint;
+        throw new RowsmithError(`the warehouse cannot be opened: ${message}`, { hint, cause: error });
       }
       if (Date.now() > deadline) {
         const holder = /held in (.*?\(PID \d+\))/.exec(message)?.[1] ?? 'another process';
