@@ -159,6 +159,15 @@ test("SQLite's values are exact, whatever its columns declare", async () => {
   );
 });
 
+test.each([
+  ['ssl-ca=gone.pem', /ssl-ca names gone.pem/],
+  ['server-public-key-path=gone.pem', /server-public-key-path names gone.pem/],
+  ['connect_timeout=soon', /number of seconds/],
+  ['ssl-mode=VERIFY_IDENTITY', /needs a host name/],
+])('a MySQL URL with %s is refused', async (query, message) => {
+  await expect(runStep({ extract: 'select 1', connection: `${mariadb.url()}?${query}` })).rejects.toThrow(message);
+});
+
 test('a missing file is not created, and an unknown scheme is named', async () => {
   const place = workplace();
   await expect(place.run({ t: { extract: 'select 1', connection: 'sqlite:gone.db' } })).rejects.toThrow(

@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
-import type { Socket } from 'node:net';
+import { existsSync, readFileSync } from 'node:fs';
+import { isIP, type Socket } from 'node:net';
 import { promisify } from 'node:util';
 import mysql, { type Connection, type ConnectionOptions, type FieldPacket, type PrepareStatementInfo } from 'mysql2';
 import {
@@ -20,7 +20,7 @@ import { mysqlDialect } from './dialect.js';
 import type { Driver } from './driver.js';
 import { storeRows } from './mysql-rows.js';
 
-const PARAMETERS = ['password', 'socket', 'ssl-mode', 'ssl-ca', 'connect_timeout', 'charset'];
+const PARAMETERS = ['password', 'socket', 'ssl-mode', 'ssl-ca', 'server-public-key-path', 'connect_timeout', 'charset'];
 const SSL_MODES = ['PREFERRED', 'DISABLED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 
 const LOGIN_REFUSED = [1045, 1130, 1698, 1862, 3118, 4151];
@@ -45,6 +45,16 @@ function optionsFor(url: string): ConnectionOptions[] {
   const mode = parameters.get('ssl-mode')?.toUpperCase() ?? (parameters.has('ssl-ca') ? 'VERIFY_CA' : 'PREFERRED');
   if (!SSL_MODES.includes(mode))
     throw new ConfigError(`"${mode}" is not an ssl-mode`, { hint: suggest(mode, SSL_MODES) });
+  // The driver would check the certificate against "localhost".
+  if (mode === 'VERIFY_IDENTITY' && isIP(host))
+    throw new ConfigError('VERIFY_IDENTITY needs a host name, not an address', { hint: 'Use the name, or VERIFY_CA.' });
+  const seconds = Number(parameters.get('connect_timeout') ?? 30);
+  if (!(seconds >= 0)) throw new ConfigError('connect_timeout must be a number of seconds');
+  const file = (name: string): Buffer | undefined => {
+    const named = parameters.get(name);
+    if (named && !existsSync(named)) throw new ConfigError(`${name} names ${named}, which does not exist`);
+    return named ? readFileSync(named) : undefined;
+  };
   keepSecret(process.env.MYSQL_PWD);
   const plain: ConnectionOptions = {
     host,
@@ -53,7 +63,8 @@ function optionsFor(url: string): ConnectionOptions[] {
     password,
     database: path,
     socketPath: parameters.get('socket') ?? undefined,
-    connectTimeout: Number(parameters.get('connect_timeout') ?? 30) * 1000,
+    connectTimeout: seconds * 1000,
+    serverPublicKey: file('server-public-key-path'),
     // The driver's defaults round big numbers and drop microseconds.
     supportBigNumbers: true,
     bigNumberStrings: true,
@@ -63,9 +74,8 @@ function optionsFor(url: string): ConnectionOptions[] {
     charset: 'utf8mb4_general_ci',
     flags: ['-LOCAL_FILES'],
   };
-  const ca = parameters.get('ssl-ca');
   const ssl = {
-    ca: ca ? readFileSync(ca) : undefined,
+    ca: file('ssl-ca'),
     rejectUnauthorized: mode.startsWith('VERIFY'),
     verifyIdentity: mode === 'VERIFY_IDENTITY',
   };
@@ -95,7 +105,14 @@ function mysqlError(error: unknown, server: string): unknown {
       cause: error,
     });
   }
-  if (sqlState && !PASSING.includes(errno)) return new QueryError(message, { cause: error });
+  if (message.includes('RSA public key')) {
+    return new AccessError(`${server} takes this user's password only over TLS, or encrypted with its public key`, {
+      hint: 'Turn TLS on, or name a copy of its public_key.pem with server-public-key-path.',
+    });
+  }
+  // Such as a column named __proto__, which the driver refuses.
+  const isDriversOwn = message.startsWith('The field name');
+  if (isDriversOwn || (sqlState && !PASSING.includes(errno))) return new QueryError(message, { cause: error });
   return new ConnectionError(`${server} is out of reach: ${message}`, {
     cause: error,
     hint: 'Check the host and port, and that the server is running.',

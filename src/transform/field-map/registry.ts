@@ -80,6 +80,7 @@ export class TransformerRegistry {
   transform(name: string): Transform {
     const transform = this.#transforms.get(name);
     if (transform) return transform;
-    throw new ConfigError(`"${name}" is not an allowed transform`, { hint: suggest(name, this.#transforms.keys()) });
+    const hint = `${suggest(name, this.#transforms.keys())} To add your own, name its file with --transformers.`;
+    throw new ConfigError(`"${name}" is not an allowed transform`, { hint });
   }
 }
