@@ -63,6 +63,23 @@ describe('types', () => {
     expect((await readCsv('a; b\n1\u00a0234,50; x\n')).rows).toEqual([{ a: 1234.5, b: 'x' }]);
   });
 
+  test.each(['$5', '5%', '(5)', '5-', '５'])('%s is kept as text, with a warning', async (value) => {
+    const { rows, warnings } = await readCsv(column(['1', value]));
+    expect(rows.map((row) => row.v)).toEqual(['1', value]);
+    expect(warnings).toContain(`it holds "${value}"`);
+  });
+
+  test("a typeset minus is a minus, and a declared number may have an accountant's sign", async () => {
+    const values = async (texts, options) => (await readCsv(column(texts), options)).rows.map((row) => row.v);
+    expect(await values(['1', '−5', '-6'])).toEqual([1, -5, -6]);
+    expect(await values(['(5)', '6-', '−7', '8', '-9'], { columns: { v: 'integer' } })).toEqual([-5, -6, -7, 8, -9]);
+    await expect(values(['(5'], { columns: { v: 'integer' } })).rejects.toThrow('(5');
+  });
+
+  test('a closing Ctrl-Z is not a row', async () => {
+    expect((await readCsv('a,b\r\n1,2\r\n\x1a')).rows).toEqual([{ a: 1, b: 2 }]);
+  });
+
   test('null, empty text and the word NULL differ', async () => {
     expect((await readCsv('a,b,c\n,"",NULL\n')).rows).toEqual([{ a: null, b: '', c: 'NULL' }]);
   });

@@ -73,7 +73,9 @@ export class Segment {
       const promise = promised.get(column.spelling ?? column.name);
       const type = settledType(promise, column);
       const isKept = promise === 'BOOLEAN' ? type === promise : isNumeric(type);
-      if (!isKept && ['BIGINT', 'DECIMAL', 'BOOLEAN'].includes(promise ?? '') && !this.survey.declared.has(column.name))
+      const seen = this.survey.shape.members?.get(column.spelling ?? column.name);
+      const isTold = this.survey.declared.has(column.name) || (type === TEXT && (seen?.numbers || seen?.hasBooleans));
+      if (!isKept && !isTold && ['BIGINT', 'DECIMAL', 'BOOLEAN'].includes(promise ?? ''))
         warn(`column "${column.name}" is read as ${typeLabel(type)}, because its values do not fit the tap's schema`);
       return { ...column, type };
     });
