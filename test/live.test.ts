@@ -1,12 +1,10 @@
-import { execFileSync, spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { folder, jsonLines, until } from './support/folder.js';
+import { hasKafka, mockKafka } from './support/kafka.js';
 import { workplace } from './support/pipeline.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
-import { PROGRAMS } from './support/programs.js';
-import { findProgram, freePort } from './support/servers.js';
 
 const project = (steps, more = {}) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps, ...more }) });
 const feed = (url, tables = ['doc']) => ({ feed: { changes: url, tables }, keep: { load: 's', from: 'feed' } });
@@ -295,62 +293,36 @@ describe.skipIf(!hasPostgres)('a server without logical replication', () => {
   });
 });
 
-const kcat = findProgram(PROGRAMS.kcat, 'Kafka');
+test.skipIf(!hasKafka)(
+  "Debezium topics are read from librdkafka's mock cluster, on from the stored offsets",
+  async () => {
+    const { broker, send } = await mockKafka();
+    const place = folder(
+      project({
+        feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_' },
+        keep: { load: '*', from: 'feed' },
+      }),
+    );
+    const history = async () =>
+      (await place.query('select id, n, __current from users.doc__ order by id, __start')).map(Object.values);
 
-test.skipIf(!kcat)("Debezium topics are read from librdkafka's mock cluster, on from the stored offsets", async () => {
-  const mock = spawn(kcat, [
-    '-C',
-    '-b',
-    `127.0.0.1:${await freePort()}`,
-    '-X',
-    'test.mock.num.brokers=1',
-    '-t',
-    'keepalive',
-    '-d',
-    'mock',
-  ]);
-  onTestFinished(() => void mock.kill('SIGKILL'));
-  let log = '';
-  mock.stderr.on('data', (text) => (log = log.length < 1e5 ? log + text : log));
-  await until(() => /bootstrap\.servers=[\d.:]+\s/.test(log));
-  const broker = /bootstrap\.servers=([\d.:]+)/.exec(log)[1];
-  let time = 1_700_000_000_000;
-  const send = (...changes) => {
-    const lines = changes.map(([op, id, n]) => {
-      const value = {
-        op,
-        after: op === 'd' ? null : { id, n },
-        source: { schema: 'diku_mod_users_storage', table: 'doc', ts_ms: time++ },
-      };
-      return `${JSON.stringify({ id })}|${op ? JSON.stringify(value) : ''}\n`;
-    });
-    execFileSync(kcat, ['-P', '-b', broker, '-t', 'shop.users.doc', '-K', '|', '-Z'], { input: lines.join('') });
-  };
-  const place = folder(
-    project({
-      feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_' },
-      keep: { load: '*', from: 'feed' },
-    }),
-  );
-  const history = async () =>
-    (await place.query('select id, n, __current from users.doc__ order by id, __start')).map(Object.values);
-
-  send(['c', 1, 1], ['c', 2, 1], ['u', 1, 2]);
-  await place.ok('run');
-  send(['d', 2], [undefined, 2]);
-  expect(JSON.parse((await place.ok('run', '--json')).stdout).steps.feed.rows).toBe(1);
-  const { child, done } = place.start('run', '--follow');
-  send(['u', 1, 3]);
-  await until(async () => (await history()).length === 4);
-  child.kill('SIGINT');
-  await done;
-  expect(await history()).toEqual([
-    [1, 1, false],
-    [1, 2, false],
-    [1, 3, true],
-    [2, 1, false],
-  ]);
-});
+    send(['c', 1, 1], ['c', 2, 1], ['u', 1, 2]);
+    await place.ok('run');
+    send(['d', 2], [undefined, 2]);
+    expect(JSON.parse((await place.ok('run', '--json')).stdout).steps.feed.rows).toBe(1);
+    const { child, done } = place.start('run', '--follow');
+    send(['u', 1, 3]);
+    await until(async () => (await history()).length === 4);
+    child.kill('SIGINT');
+    await done;
+    expect(await history()).toEqual([
+      [1, 1, false],
+      [1, 2, false],
+      [1, 3, true],
+      [2, 1, false],
+    ]);
+  },
+);
 
 test('two schedules never run one step at once', async () => {
   const place = folder({

@@ -106,6 +106,18 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     expect(await done).toMatchObject({ code: 130, stderr: expect.stringMatching(/slow +interrupted/) });
   });
 
+  test('a run that an operator terminates says so', async () => {
+    const { place, workers, flags } = await cluster(
+      project({ slow: { sql: 'select sum(hash(range)) from range(1000000000000)' } }),
+      1,
+    );
+    const { done } = place.start('run', ...flags);
+    await until(() => workers[0].output.stderr.includes('slow: started'));
+    const [id] = readdirSync(place.path('.rowsmith/runs'));
+    temporal.cli('workflow', 'terminate', '--workflow-id', `rowsmith-${id}`, '--reason', 'too costly');
+    expect(await done).toMatchObject({ code: 1, stderr: expect.stringContaining('ended in Temporal: too costly') });
+  });
+
   test('a worker that falls silent is replaced, and when it wakes its append is not repeated', async () => {
     const wait = 'select 1 id, sum(hash(range)) > 0 as busy from range(300000000)';
     const { place, workers, flags } = await cluster(

@@ -41,11 +41,6 @@ export async function executorOf(flags: TemporalFlags): Promise<Executor | undef
     if (flags.namespace ?? flags.taskQueue) sayWarning('without --temporal ADDRESS, the run stays on this machine');
     return undefined;
   }
-  const settings = { ...flags, address: flags.temporal };
-  const { checkPlanFits, temporalError } = await import('../run/temporal/settings.js');
-  const execute = await (await import('../run/temporal/executor.js')).temporalExecutor(settings);
-  return async (job) => {
-    checkPlanFits(job.tasks);
-    await execute(job).catch((error: unknown) => Promise.reject(temporalError(error, settings)));
-  };
+  const { temporalExecutor } = await import('../run/temporal/executor.js');
+  return temporalExecutor({ ...flags, address: flags.temporal });
 }

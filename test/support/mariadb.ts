@@ -13,7 +13,7 @@ const mariadbd = findProgram(PROGRAMS.mariadb, 'MariaDB');
 export const hasMariadb = mariadbd !== undefined;
 
 /** A server of its own for the enclosing suite. `root` needs no password. */
-export function useMariadb() {
+export function useMariadb(flags: string[] = []) {
   let [folder, running, databases] = ['', undefined, 0];
   const server = {
     port: 0,
@@ -44,7 +44,7 @@ export function useMariadb() {
     const install = findProgram({ ...PROGRAMS.mariadb, name: 'mariadb-install-db' }, 'MariaDB');
     execFileSync(install, [...common, '--auth-root-authentication-method=normal', '--skip-test-db'], { stdio: 'pipe' });
     const listening = ['--bind-address=127.0.0.1', `--port=${server.port}`, `--socket=${join(folder, 'socket')}`];
-    running = await startServer(mariadbd, [...common, ...listening], server.port);
+    running = await startServer(mariadbd, [...common, ...listening, ...flags], server.port);
   });
   afterAll(async () => {
     await running?.stop();

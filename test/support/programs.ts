@@ -12,6 +12,7 @@ export const PROGRAMS = {
   seaweed: { name: 'weed', conda: 'seaweedfs' },
   rclone: { name: 'rclone', conda: 'rclone' },
   chromium: { name: 'chromium', apt: ['chromium'] },
+  openssl: { name: 'openssl', apt: ['openssl'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
 } satisfies Record<string, Program>;
 

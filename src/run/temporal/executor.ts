@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
-import { ConfigError, ConnectionError, messageOf } from '../../engine/errors.js';
+import { ConfigError, messageOf, RowsmithError } from '../../engine/errors.js';
 import { currentScope, withScope } from '../../engine/scope.js';
 import { withoutSecrets } from '../../engine/secrets.js';
 import { counted } from '../../engine/words.js';
@@ -14,7 +14,15 @@ import { stepNamed } from '../pipeline.js';
 import type { RunRecord } from '../record.js';
 import { type Account, accountFile, projectHash, rejectsFile, TERMS_FILE, type Terms } from './handover.js';
 import { MILESTONES, type Milestone, WORKFLOW, type WorkflowInput } from './protocol.js';
-import { type TemporalSettings, type TemporalTarget, temporalTarget, withTemporal } from './settings.js';
+import {
+  checkPlanFits,
+  outOfReach,
+  type TemporalSettings,
+  type TemporalTarget,
+  temporalError,
+  temporalTarget,
+  withTemporal,
+} from './settings.js';
 
 const POLL_MILLISECONDS = 1000;
 const CANCEL_WAIT_MILLISECONDS = 30_000;
@@ -25,8 +33,9 @@ export async function temporalExecutor(settings: TemporalSettings): Promise<Exec
   const { Client, Connection } = await withTemporal(() => import('@temporalio/client'));
   const target = temporalTarget(settings);
   return async (job) => {
+    checkPlanFits(job.tasks);
     const connection = await Connection.connect(target.connection).catch((error: unknown) => {
-      throw new ConnectionError(`Temporal at ${settings.address} is out of reach: ${messageOf(error)}`);
+      throw outOfReach(error, target);
     });
     try {
       const client = new Client({ connection, namespace: target.namespace });
@@ -39,6 +48,8 @@ export async function temporalExecutor(settings: TemporalSettings): Promise<Exec
         client,
         await client.workflow.start(WORKFLOW, { ...options, taskQueue: target.taskQueue, args: [input] }),
       );
+    } catch (error) {
+      throw temporalError(error, settings);
     } finally {
       await connection.close();
     }
@@ -93,7 +104,7 @@ async function follow(job: Job, client: Client, handle: WorkflowHandle): Promise
   let [isOver, seen, giveUpAt] = [false, 0, Number.POSITIVE_INFINITY];
   const ended = handle
     .result()
-    .catch(() => {})
+    .catch((error: unknown) => error)
     .finally(() => {
       isOver = true;
     });
@@ -114,6 +125,17 @@ async function follow(job: Job, client: Client, handle: WorkflowHandle): Promise
       for (const milestone of milestones) await report(job, milestone, signal.aborted);
       seen += milestones.length;
     }
+  });
+  if (isOver && !signal.aborted) checkEnding(await ended);
+}
+
+/** A task's failure is in its milestone. Any other end, such as an operator's, would leave the run without a reason. */
+function checkEnding(ending: unknown): void {
+  if (!(ending instanceof Error)) return;
+  if (ending.name !== 'WorkflowFailedError') throw ending;
+  if ((ending.cause as Error | undefined)?.name === 'ApplicationFailure') return;
+  throw new RowsmithError(`the run was ended in Temporal: ${messageOf(ending.cause ?? ending)}`, {
+    hint: 'rowsmith retry --temporal goes on from the tasks that were done.',
   });
 }
 

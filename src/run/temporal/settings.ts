@@ -82,6 +82,13 @@ export function checkPlanFits(tasks: readonly Task[]): void {
   );
 }
 
+export function outOfReach(error: unknown, { connection }: TemporalTarget): ConnectionError {
+  const need = connection.tls ? 'takes TLS with these certificates' : 'does not need TLS';
+  return new ConnectionError(`Temporal at ${connection.address} is out of reach: ${messageOf(error)}`, {
+    hint: `Check the address, and that the server ${need}.`,
+  });
+}
+
 /** The client's errors start with a gRPC code, and the worker's hold a dump of one. */
 export function temporalError(error: unknown, { address }: TemporalSettings): RowsmithError {
   if (error instanceof RowsmithError) return error;

@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { asRowsmithError, ConnectionError, explain, InterruptedError, messageOf } from '../../engine/errors.js';
+import { asRowsmithError, explain, InterruptedError } from '../../engine/errors.js';
 import { currentScope, withScope } from '../../engine/scope.js';
 import { type Activities, TASK_FAILURE } from './protocol.js';
-import { type TemporalSettings, temporalError, temporalTarget, withTemporal } from './settings.js';
+import { outOfReach, type TemporalSettings, temporalError, temporalTarget, withTemporal } from './settings.js';
 import { TaskRunner, type WorkerProject } from './task-runner.js';
 
 const HEARTBEAT_MILLISECONDS = 2000;
@@ -20,7 +20,8 @@ export async function runWorker(terms: WorkerTerms): Promise<void> {
   const [temporal, { ApplicationFailure, Context }] = await withTemporal(() =>
     Promise.all([import('@temporalio/worker'), import('@temporalio/activity')]),
   );
-  const { namespace, taskQueue, connection: address } = temporalTarget(terms.temporal);
+  const target = temporalTarget(terms.temporal);
+  const { namespace, taskQueue } = target;
   const stopping = currentScope().signal;
   const runner = new TaskRunner(terms);
   const activities: Activities = {
@@ -59,10 +60,8 @@ export async function runWorker(terms: WorkerTerms): Promise<void> {
     telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
     shutdownSignals: [],
   });
-  const connection = await temporal.NativeConnection.connect(address).catch((error: unknown) => {
-    throw new ConnectionError(`Temporal at ${address.address} is out of reach: ${messageOf(error)}`, {
-      hint: `Check the address, and that the server ${address.tls ? 'takes' : 'does not need'} TLS.`,
-    });
+  const connection = await temporal.NativeConnection.connect(target.connection).catch((error: unknown) => {
+    throw outOfReach(error, target);
   });
   try {
     const worker = await temporal.Worker.create({
