@@ -78,6 +78,7 @@ describe('types', () => {
 
   test('a closing Ctrl-Z is not a row', async () => {
     expect((await readCsv('a,b\r\n1,2\r\n\x1a')).rows).toEqual([{ a: 1, b: 2 }]);
+    expect((await readCsv('a,b\r\n1,2\r\n\x1a\r\n')).rows).toEqual([{ a: 1, b: 2 }]);
   });
 
   test('null, empty text and the word NULL differ', async () => {

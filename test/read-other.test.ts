@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { strToU8, zipSync } from 'fflate';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { writeRelation } from '../src/connectors/files/write.js';
 import { describe as bind } from '../src/engine/relation.js';
 import { folder } from './support/folder.js';
@@ -125,6 +125,63 @@ describe('xlsx', () => {
     expect((await readAll(files, { sheet: 'Notes' })).rows).toEqual([{ note: 'hello' }]);
     await expect(readAll(files, { sheet: 'Note' })).rejects.toMatchObject({ hint: 'Did you mean "Notes"?' });
     await expect(readAll({ 'in.xlsx': 'a,b' })).rejects.toThrow('not an xlsx workbook');
+  });
+
+  const readCell = (format, stored, { properties = '', type = 'n' } = {}) => {
+    const isCustom = typeof format === 'string';
+    const custom = isCustom ? `<numFmts><numFmt numFmtId="164" formatCode="${format}"/></numFmts>` : '';
+    const changed = {
+      ...parts,
+      'xl/workbook.xml': parts['xl/workbook.xml'].replace('<sheets>', `<workbookPr ${properties}/><sheets>`),
+      'xl/styles.xml': `<styleSheet ${XMLNS}>${custom}<cellXfs><xf numFmtId="0"/><xf numFmtId="${isCustom ? 164 : format}"/></cellXfs></styleSheet>`,
+      'xl/worksheets/sheet1.xml': sheet(
+        text('A1', 'blank') + text('B1', 'a'),
+        `<c r="A2" s="1"/><c r="B2" s="1" t="${type}"><f>Z9</f><v>${stored}</v></c>`,
+      ),
+    };
+    const zipped = zipSync(Object.fromEntries(Object.entries(changed).map(([name, xml]) => [name, strToU8(xml)])));
+    return readAll({ 'in.xlsx': Buffer.from(zipped) }, { sheet: 1 });
+  };
+
+  test.each([
+    [46, 1.5625, '37:30:00'],
+    ['[h]:mm', 2.5, '60:00:00'],
+    ['[h]:mm;[Red]\\-[h]:mm', -0.125, '-03:00:00'],
+    [20, 0, '00:00:00'],
+    [20, 1, '24:00:00'],
+    [20, 45651.4375, '2024-12-25T10:30:00'],
+    ['h:mm\\ AM/PM', 0.4375, '10:30:00'],
+    ['mm:ss.000', 1.001 / 86400, '00:00:01.001'],
+    ['yyyymmdd', 45651, '2024-12-25'],
+    ['yyyy-mm-ddThh:mm:ss', 45651.437499999, '2024-12-25T10:30:00'],
+    ['[$-F800]dddd\\,\\ mmmm\\ dd\\,\\ yyyy', 45651, '2024-12-25'],
+    [14, 2958465, '9999-12-31'],
+    [14, 15551234567, 15551234567],
+    ['00000', 420, '00420'],
+    ['00000\\-0000', 4201234, '004201234'],
+    ['00000', 1.5, 1.5],
+    ['0.0\\ &quot;days&quot;', 12.5, 12.5],
+    ['General&quot; days&quot;', 12.5, 12.5],
+    ['0.00E+00', 12.5, 12.5],
+    ['[Red]General', 12.5, 12.5],
+  ])('in the format %s, %s is %s', async (format, stored, value) => {
+    expect((await readCell(format, stored)).rows).toEqual([{ blank: null, a: value }]);
+  });
+
+  test('dates are counted from the day that the workbook names', async () => {
+    for (const properties of ['date1904="1"', 'date1904="true"']) {
+      expect((await readCell(14, 44189, { properties })).rows[0].a).toBe('2024-12-25');
+      expect((await readCell(20, 0.4375, { properties })).rows[0].a).toBe('10:30:00');
+    }
+    const early = await readCell(14, 1);
+    expect(early.rows[0].a).toBe('1900-01-01');
+    expect(early.warnings).toContain('before March 1900');
+  });
+
+  test("a date that is spelled out does not move with the machine's time zone", async () => {
+    vi.stubEnv('TZ', 'Asia/Tokyo');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    expect((await readCell(22, '2024-12-25T01:00:00', { type: 'd' })).rows[0].a).toBe('2024-12-25T01:00:00');
   });
 
   test('errors and formulas without a result do not turn into nulls unnoticed', async () => {

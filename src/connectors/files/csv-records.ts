@@ -88,9 +88,9 @@ export function linesIn({ text }: CsvRecord): number {
   return text.match(/\r\n|\r|\n/g)?.length ?? 1;
 }
 
-export function isBlank({ cells, fault, text }: CsvRecord): boolean {
+export function isBlank({ cells, fault, text, lineEnd }: CsvRecord): boolean {
   // Some older exporters end a file with Ctrl-Z.
-  if (text === '\x1a') return true;
+  if (text === `\x1a${lineEnd}`) return true;
   const isQuotedEmptyValue = cells.length === 1 && cells[0] === '';
   return !fault && !isQuotedEmptyValue && cells.every((cell) => !cell?.trim());
 }

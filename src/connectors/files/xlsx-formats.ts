@@ -1,0 +1,96 @@
+/** A sheet stores dates, times, durations and codes such as 00420 as numbers. Only a cell's format tells them apart. */
+
+export type CellFormat = { kind: 'number' | 'date' | 'clock' | 'duration' } | { kind: 'code'; digits: number };
+
+const DAY = 86_400_000;
+const DAYS_TO_1970 = 25_569;
+const DAYS_TO_1904 = 1462;
+const DAYS_TO_MARCH_1900 = 61;
+/** A cell that shows only a clock holds a date as well if it is past this, and otherwise a sum of hours. */
+const MOST_DAYS_OF_A_SUM = 1000;
+
+/** The format of each of a workbook's styles, by the number that cells know it by. */
+export function formatsIn(styles: string): CellFormat[] {
+  const codes = new Map(
+    tagsIn(sectionOf(styles, 'numFmts'), 'numFmt').map((tag) => [
+      attributeOf(tag, 'numFmtId'),
+      attributeOf(tag, 'formatCode'),
+    ]),
+  );
+  const bases = tagsIn(sectionOf(styles, 'cellStyleXfs'), 'xf');
+  return tagsIn(sectionOf(styles, 'cellXfs'), 'xf').map((tag) => {
+    const id = attributeOf(tag, 'numFmtId') ?? attributeOf(bases[Number(attributeOf(tag, 'xfId'))] ?? '', 'numFmtId');
+    const code = codes.get(id);
+    return code === undefined ? builtInFormat(Number(id)) : customFormat(code);
+  });
+}
+
+export function attributeOf(tag: string, name: string): string | undefined {
+  for (const [, key, , value] of tag.matchAll(/([\w:]+)\s*=\s*(["'])(.*?)\2/gs)) if (key === name) return value;
+  return undefined;
+}
+
+export function tagsIn(xml: string, name: string): string[] {
+  return xml.match(new RegExp(String.raw`<(?:\w+:)?${name}\b(?:[^>"']|"[^"]*"|'[^']*')*>`, 'g')) ?? [];
+}
+
+function sectionOf(xml: string, name: string): string {
+  return new RegExp(String.raw`<(?:\w+:)?${name}\b.*?</(?:\w+:)?${name}>`, 's').exec(xml)?.[0] ?? '';
+}
+
+function builtInFormat(id: number): CellFormat {
+  const within = (first: number, last: number): boolean => id >= first && id <= last;
+  if (id === 46 || id === 79) return { kind: 'duration' };
+  if (within(18, 21) || within(32, 33) || within(45, 47) || [75, 76, 78, 80].includes(id)) return { kind: 'clock' };
+  return { kind: within(14, 22) || within(27, 36) || within(50, 58) || within(71, 81) ? 'date' : 'number' };
+}
+
+function customFormat(code: string): CellFormat {
+  const unescaped = code.toLowerCase().replace(/&quot;|&#34;/g, '"');
+  const digits = /^0(?:(?:\\?[- ])?0)+$/.exec(unescaped)?.[0].replace(/[^0]/g, '').length;
+  if (digits) return { kind: 'code', digits };
+  // Without literal text, colours, conditions and locales, what is left says what is shown.
+  const [shown = ''] = unescaped
+    .replace(/&#?\w+;/g, '?')
+    .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm|a\/p/g, '')
+    .split(';');
+  if (/[0#?]/.test(shown.replace(/(s\]?)[.,]0+/, '$1'))) return { kind: 'number' };
+  if (shown.includes('[')) return { kind: 'duration' };
+  if (/[yd]/.test(shown)) return { kind: 'date' };
+  if (/[hs]/.test(shown)) return { kind: 'clock' };
+  return { kind: /m|\b(e+|a{3,})\b/.test(shown) ? 'date' : 'number' };
+}
+
+/** Excel counts a 29 February 1900 and other programs do not, so before that day they are one apart. */
+export function isDisputedDate(stored: string, { kind }: CellFormat, isFrom1904: boolean): boolean {
+  const days = Number(stored);
+  return kind === 'date' && !isFrom1904 && days < DAYS_TO_MARCH_1900 && !(days > 0 && days < 1);
+}
+
+/** What a stored number stands for; undefined if that is the number itself. */
+export function formattedText(stored: string, format: CellFormat, isFrom1904: boolean): string | undefined {
+  if (format.kind === 'number') return undefined;
+  const days = Number(stored);
+  if (format.kind === 'code')
+    return Number.isSafeInteger(days) && days >= 0 ? String(days).padStart(format.digits, '0') : undefined;
+  const milliseconds = Math.round(days * DAY);
+  if (!Number.isSafeInteger(milliseconds)) return undefined;
+  const hasNoDay = format.kind === 'clock' ? days < MOST_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
+  if (format.kind === 'duration' || hasNoDay) return clockText(milliseconds);
+  const shift = isFrom1904 ? DAYS_TO_1904 : Number(days >= 1 && days < DAYS_TO_MARCH_1900 - 1);
+  const date = new Date(milliseconds + (shift - DAYS_TO_1970) * DAY);
+  // Such as a phone number in a column of dates.
+  if (!(date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999)) return undefined;
+  return shortIso(date.toISOString());
+}
+
+/** A sheet has no time zones, and gives every date a time. */
+export function shortIso(text: string): string {
+  return text.replace(/(T00:00:00)?(\.0+)?Z?$/, '');
+}
+
+function clockText(milliseconds: number): string {
+  const length = Math.abs(milliseconds);
+  const hours = String(Math.floor(length / 3_600_000)).padStart(2, '0');
+  return `${milliseconds < 0 ? '-' : ''}${hours}${shortIso(new Date(length % DAY).toISOString().slice(13))}`;
+}
