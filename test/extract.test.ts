@@ -3,6 +3,7 @@ import { ExactNumber, runPipeline } from 'rowsmith';
 import { DatabaseConfig } from 'rowsmith/catalog';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
+import { clientConfigs } from '../src/connectors/postgres/settings.js';
 import { parseServerUrl } from '../src/connectors/url.js';
 import { inDuckdb, inSqlite } from './support/database-files.js';
 import { folder } from './support/folder.js';
@@ -162,10 +163,18 @@ test("SQLite's values are exact, whatever its columns declare", async () => {
 test.each([
   ['ssl-ca=gone.pem', /ssl-ca names gone.pem/],
   ['server-public-key-path=gone.pem', /server-public-key-path names gone.pem/],
+  ['ssl-ca=.', /ssl-ca names ., which is a folder/],
   ['connect_timeout=soon', /number of seconds/],
   ['ssl-mode=VERIFY_IDENTITY', /needs a host name/],
 ])('a MySQL URL with %s is refused', async (query, message) => {
   await expect(runStep({ extract: 'select 1', connection: `${mariadb.url()}?${query}` })).rejects.toThrow(message);
+});
+
+test('PostgreSQL checks the same parameters, and a very long timeout does not end at once', () => {
+  const configs = (query) => clientConfigs(`postgres://127.0.0.1/db?${query}`);
+  expect(() => configs('connect_timeout=soon')).toThrow('number of seconds');
+  expect(() => configs('sslrootcert=.')).toThrow('is a folder');
+  expect(configs('connect_timeout=9999999')[0].connectionTimeoutMillis).toBe(2 ** 31 - 1);
 });
 
 test('a missing file is not created, and an unknown scheme is named', async () => {

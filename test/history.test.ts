@@ -322,6 +322,8 @@ onBothWarehouses((open, isPostgres) => {
       "select column_name from information_schema.columns where table_name = 'x__t' and lower(data_type) = 'uuid' order by 1";
     expect((await values(uuids)).flat()).toEqual(['__root__id', 'group_id', 'id']);
     expect(await values('select group_id from s.x__t')).toEqual([[uuid]]);
+    await sql('alter table s.x__ add column extra jsonb');
+    expect(await values('select extra from s.x')).toEqual([[null]]);
     await sql('purge data drop table s.x__');
     expect(await values("select 1 from information_schema.tables where table_schema = 's'")).toEqual([]);
   });

@@ -67,6 +67,7 @@ describe('types', () => {
     const { rows, warnings } = await readCsv(column(['1', value]));
     expect(rows.map((row) => row.v)).toEqual(['1', value]);
     expect(warnings).toContain(`it holds "${value}"`);
+    expect(warnings.includes('declare it text')).toBe(/[$€£%]/.test(value));
   });
 
   test("a typeset minus is a minus, and a declared number may have an accountant's sign", async () => {

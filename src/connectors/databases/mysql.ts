@@ -1,4 +1,3 @@
-import { existsSync, readFileSync } from 'node:fs';
 import { isIP, type Socket } from 'node:net';
 import { promisify } from 'node:util';
 import mysql, { type Connection, type ConnectionOptions, type FieldPacket, type PrepareStatementInfo } from 'mysql2';
@@ -15,6 +14,7 @@ import type { Relation } from '../../engine/relation.js';
 import { unlessCancelled } from '../../engine/scope.js';
 import { keepSecret } from '../../engine/secrets.js';
 import { suggest } from '../../engine/words.js';
+import { connectTimeout, namedFile } from '../parameters.js';
 import { parseServerUrl } from '../url.js';
 import { mysqlDialect } from './dialect.js';
 import type { Driver } from './driver.js';
@@ -48,12 +48,9 @@ function optionsFor(url: string): ConnectionOptions[] {
   // The driver would check the certificate against "localhost".
   if (mode === 'VERIFY_IDENTITY' && isIP(host))
     throw new ConfigError('VERIFY_IDENTITY needs a host name, not an address', { hint: 'Use the name, or VERIFY_CA.' });
-  const seconds = Number(parameters.get('connect_timeout') ?? 30);
-  if (!(seconds >= 0)) throw new ConfigError('connect_timeout must be a number of seconds');
   const file = (name: string): Buffer | undefined => {
     const named = parameters.get(name);
-    if (named && !existsSync(named)) throw new ConfigError(`${name} names ${named}, which does not exist`);
-    return named ? readFileSync(named) : undefined;
+    return named ? namedFile(name, named) : undefined;
   };
   keepSecret(process.env.MYSQL_PWD);
   const plain: ConnectionOptions = {
@@ -63,7 +60,7 @@ function optionsFor(url: string): ConnectionOptions[] {
     password,
     database: path,
     socketPath: parameters.get('socket') ?? undefined,
-    connectTimeout: seconds * 1000,
+    connectTimeout: connectTimeout(parameters.get('connect_timeout')),
     serverPublicKey: file('server-public-key-path'),
     // The driver's defaults round big numbers and drop microseconds.
     supportBigNumbers: true,

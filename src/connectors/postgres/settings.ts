@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
@@ -6,6 +6,7 @@ import type { ClientConfig } from 'pg';
 import { ConfigError } from '../../engine/errors.js';
 import { keepSecret } from '../../engine/secrets.js';
 import { suggest } from '../../engine/words.js';
+import { connectTimeout, namedFile } from '../parameters.js';
 import { parseServerUrl } from '../url.js';
 
 /** Connection settings as psql reads them: from the URL, then from `PG*` variables. The driver reads `~/.pgpass`. */
@@ -63,7 +64,7 @@ export function clientConfigs(url: string): ClientConfig[] {
     database: setting('dbname'),
     options: setting('options'),
     application_name: setting('application_name') ?? 'rowsmith',
-    connectionTimeoutMillis: Number(setting('connect_timeout') ?? 30) * 1000,
+    connectionTimeoutMillis: connectTimeout(setting('connect_timeout')),
     enableChannelBinding: setting('channel_binding') !== 'disable',
     keepAlive: true,
     keepAliveInitialDelayMillis: 30_000,
@@ -75,9 +76,7 @@ export function clientConfigs(url: string): ClientConfig[] {
 function tlsOptions(mode: string, setting: Setting): ConnectionOptions {
   const file = (name: 'sslrootcert' | 'sslcert' | 'sslkey', usual: string): Buffer | undefined => {
     const path = setting(name) ?? join(homedir(), '.postgresql', usual);
-    if (existsSync(path)) return readFileSync(path);
-    if (setting(name)) throw new ConfigError(`${name} names ${path}, which does not exist`);
-    return undefined;
+    return setting(name) || existsSync(path) ? namedFile(name, path) : undefined;
   };
   const usesSystemRoots = setting('sslrootcert') === 'system';
   const ca = usesSystemRoots ? undefined : file('sslrootcert', 'root.crt');

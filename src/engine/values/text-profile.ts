@@ -143,8 +143,13 @@ export class TextProfile {
     const asText: Verdict = { type: TEXT, sql: (text) => text };
     if (this.#example === undefined && this.declared === undefined) return { ...asText, untyped: !this.#hasEmpty };
     const [first] = this.#readings;
-    if (this.#spoiler !== undefined)
-      return { ...asText, doubt: `it holds ${excerpt(this.#spoiler)}; declare its type under columns` };
+    if (this.#spoiler !== undefined) {
+      // No declared type reads a currency or a percent sign.
+      const remedy = /\d.*[\p{Sc}%]|\p{Sc}.*\d/u.test(this.#spoiler)
+        ? 'declare it text under columns, and take the sign off in SQL'
+        : 'declare its type under columns';
+      return { ...asText, doubt: `it holds ${excerpt(this.#spoiler)}; ${remedy}` };
+    }
     if (!first || first === ANY_TIME) return asText;
     const example = excerpt(this.#example ?? '');
     if (this.#example !== undefined && this.#isDoubtful(first)) {

@@ -56,7 +56,8 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
         if (error instanceof RowsmithError && error.exitCode !== 1) throw error;
         const size = statSync(path, { throwIfNoEntry: false })?.size;
         // A full disk leaves a stump that could never be opened.
-        if (isNew && size !== undefined && size < HEADER_BYTES) rmSync(path);
+        // A file that is merely not valid is one that another process has just begun.
+        if (isNew && !message.includes('not a valid') && size !== undefined && size < HEADER_BYTES) rmSync(path);
         const ownHint = error instanceof RowsmithError ? error.hint : undefined;
         const hint = !isNew && size === 0 ? 'The file is empty. Delete it, and a new warehouse is made.' : ownHint;
         throw new RowsmithError(`the warehouse cannot be opened: ${message}`, { hint, cause: error });

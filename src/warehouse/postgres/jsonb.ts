@@ -17,7 +17,7 @@ export async function warnOfRepeatedKeys(scratch: Queryable, sql: string, { name
   const [found] = await scratch.rows<{ count: string; first: string }>(`
     select count(*) as count, min(__place) as first
     from (${sql})
-    where list_bool_or([len(keys) > list_unique(keys) for keys in json_keys('[' || ${ident(name)} || ']', '$.**')])`);
+    where list_bool_or([len(keys) > list_unique(keys) for keys in json_keys(concat('[', ${ident(name)}, ']'), '$.**')])`);
   if (!found || found.count === '0') return;
   const where = `${counted(Number(found.count), 'row')}, first in record ${found.first}`;
   warn(`column "${name}" has an object with the same key twice in ${where}; jsonb keeps only the last value`);
