@@ -1,10 +1,11 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { unzipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
 import { withPeers } from '../src/connectors/peers.js';
 import { folder, ROOT } from './support/folder.js';
+import { hasOpenSsh, openSshServer } from './support/openssh.js';
 import { workplace } from './support/pipeline.js';
 import { hasS3, hasSftp, useS3, useSftp } from './support/remote.js';
 
@@ -118,5 +119,59 @@ describe.skipIf(!hasSftp)('SFTP', () => {
     ]);
     const students = unzipSync(readFileSync(join(sftp.root, 'drop', zip)))['Students.csv'];
     expect(Buffer.from(students).toString()).toBe(place.read('out/Students.csv'));
+  });
+});
+
+describe.skipIf(!hasOpenSsh)("OpenSSH's SFTP server", () => {
+  const rows = (count) => ({ sql: `select range as id, md5(range::text) as hash from range(${count})` });
+  const once = { retry: { attempts: 1 } };
+
+  test.each([0, 1, 150_000])('%i rows go there and back, byte for byte', async (count) => {
+    const { url, root } = await openSshServer();
+    const place = folder(
+      project({
+        rows: rows(count),
+        here: { write: 'here.csv', from: 'rows' },
+        there: { write: url('there.csv'), from: 'rows' },
+        back: { read: url('there.csv'), after: ['there'] },
+        again: { write: 'again.csv', from: 'back' },
+      }),
+    );
+    await place.ok('run');
+    expect([root.read('there.csv'), place.read('again.csv')].map((text) => text === place.read('here.csv'))).toEqual([
+      true,
+      true,
+    ]);
+  });
+
+  test('a new file gets the usual permissions, and a private one stays private', async () => {
+    const { url, root } = await openSshServer();
+    const place = folder(project({ rows: rows(1), out: { write: url('out.csv'), from: 'rows' } }));
+    const modeAfterRun = () => place.ok('run').then(() => statSync(root.path('out.csv')).mode & 0o777);
+    expect(await modeAfterRun()).toBe(0o640);
+    chmodSync(root.path('out.csv'), 0o600);
+    expect(await modeAfterRun()).toBe(0o600);
+  });
+
+  test.each(['write', 'close'])('a refused %s keeps the old file', async (request) => {
+    const { url, root } = await openSshServer({ refuse: request });
+    root.write({ 'out.csv': 'old' });
+    const failed = await folder(project({ rows: rows(9), out: { write: url('out.csv'), from: 'rows', ...once } })).run(
+      'run',
+    );
+    expect([failed.code, failed.stderr]).toEqual([1, expect.stringMatching(/out\.csv: Permission denied/)]);
+    expect([root.read('out.csv'), readdirSync(root.path())]).toEqual(['old', ['.tmp', 'out.csv']]);
+  });
+
+  test('a connection that is cut in mid-file is an error, either way', async () => {
+    const { url, root } = await openSshServer({ cutAfterBytes: 2_500_000 });
+    root.write({ 'big.csv': `n\n${'1\n'.repeat(3_000_000)}` });
+    const steps = {
+      rows: rows(150_000),
+      out: { write: url('out.csv'), from: 'rows', ...once },
+      big: { read: url('big.csv'), ...once },
+    };
+    const run = JSON.parse((await folder(project(steps)).run('run', '--json')).stdout);
+    expect([run.steps.out.status, run.steps.big.status, root.has('out.csv')]).toEqual(['failed', 'failed', false]);
   });
 });

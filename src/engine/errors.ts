@@ -89,6 +89,9 @@ export class InterruptedError extends RowsmithError {
 export const SYSTEM_HINTS: Record<string, string> = {
   ENOENT: 'Check the path.',
   EACCES: 'Check the permissions of the file and its folder.',
+  EEXIST: 'A file stands where a folder is needed; choose another path.',
+  ENOTDIR: 'A file stands where a folder is needed; check the path.',
+  EISDIR: 'That is a folder; name a file.',
   EROFS: 'Use a folder that can be written to.',
   ENOSPC: 'Free some disk space, or, if it is the temporary folder, point TMPDIR at a larger disk.',
 };

@@ -11,6 +11,7 @@ export const PROGRAMS = {
   temporal: { name: 'temporal', conda: 'temporalio-cli' },
   seaweed: { name: 'weed', conda: 'seaweedfs' },
   rclone: { name: 'rclone', conda: 'rclone' },
+  sftpServer: { name: 'sftp-server', folders: ['/usr/lib/openssh', '/usr/libexec'], apt: ['openssh-sftp-server'] },
   chromium: { name: 'chromium', apt: ['chromium'] },
   openssl: { name: 'openssl', apt: ['openssl'] },
   kcat: { name: 'kcat', apt: ['kcat'] },

@@ -1,8 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { createWriteStream, readFileSync, statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { posix } from 'node:path';
-import { finished } from 'node:stream/promises';
 import { AccessError, ConnectionError, messageOf } from '../../engine/errors.js';
 import { currentScope, unlessCancelled } from '../../engine/scope.js';
 import { keepSecret } from '../../engine/secrets.js';
@@ -10,6 +9,7 @@ import { withPeers } from '../peers.js';
 import { parseServerUrl } from '../url.js';
 import { fingerprintOf, trustedKeys } from './host-keys.js';
 import type { Remote } from './remote.js';
+import { fetchFile, sendFile } from './sftp-transfer.js';
 
 /** A path is absolute, unless it starts with `~/` for the login's own folder. */
 const serverPath = (path: string): string => (/^~(\/|$)/.test(path) ? `./${path.slice(2)}` : `/${path}`);
@@ -33,7 +33,7 @@ export async function openSftp(server: string): Promise<Remote> {
   keepSecret(process.env.SFTP_PASSWORD);
 
   let untrusted: string | undefined;
-  const guarded = <T>(work: () => Promise<T>): Promise<T> =>
+  const guarded = <T>(work: () => Promise<T>, path = ''): Promise<T> =>
     unlessCancelled(work()).catch((error: unknown) => {
       currentScope().signal.throwIfAborted();
       if (untrusted) {
@@ -44,9 +44,9 @@ export async function openSftp(server: string): Promise<Remote> {
           },
         );
       }
-      const message = `${label}: ${messageOf(error)}`;
+      const message = `${label}${path && `/${path}`}: ${messageOf(error).replace(/^getConnection: /, '')}`;
       if (!/authentication methods failed|permission denied|privateKey/i.test(message))
-        throw new ConnectionError(message);
+        throw new ConnectionError(message, { hint: 'Check the host and port, and that the server has room.' });
       throw new AccessError(message, { hint: "Check the user's rights, and SFTP_PASSWORD or SFTP_KEY_FILE." });
     });
 
@@ -58,7 +58,7 @@ export async function openSftp(server: string): Promise<Remote> {
     return untrusted === undefined;
   };
   const login = { username: user, password, privateKey, passphrase: process.env.SFTP_KEY_PASSPHRASE };
-  await guarded(() =>
+  const channel = await guarded(() =>
     client.connect({
       host,
       port,
@@ -83,12 +83,12 @@ export async function openSftp(server: string): Promise<Remote> {
   const upload = async (from: string, target: string): Promise<void> => {
     const draft = posix.join(posix.dirname(target), `.rowsmith-${randomBytes(4).toString('hex')}.tmp`);
     if (!(await client.exists(posix.dirname(target)))) await client.mkdir(posix.dirname(target), true);
+    const old = (await client.exists(target)) ? await client.stat(target) : undefined;
     try {
-      await client.put(from, draft);
-      // The client takes a stream that closed for one that was sent.
+      await sendFile(channel, from, draft, old && old.mode & 0o777);
       if ((await client.stat(draft)).size !== statSync(from).size) throw new Error(`${target} was sent only in part`);
       // A plain rename refuses to replace a file, and not every server has the other kind.
-      await ((await client.exists(target)) ? client.posixRename(draft, target) : client.rename(draft, target));
+      await (old ? client.posixRename(draft, target) : client.rename(draft, target));
     } catch (error) {
       await client.delete(draft, true).catch(() => {});
       throw error;
@@ -96,15 +96,13 @@ export async function openSftp(server: string): Promise<Remote> {
   };
   const download = async (source: string, to: string): Promise<boolean> => {
     if (!(await client.exists(source))) return false;
-    // The client returns once it has read the last bytes, which is before they are written.
-    const file = createWriteStream(to);
-    await Promise.all([client.get(source, file), finished(file)]).finally(() => file.destroy());
+    await fetchFile(channel, source, to);
     return true;
   };
   return {
-    list: (folder, deep) => guarded(() => list(folder, deep)),
-    download: (path, to) => guarded(() => download(serverPath(path), to)),
-    upload: (from, path) => guarded(() => upload(from, serverPath(path))),
+    list: (folder, deep) => guarded(() => list(folder, deep), folder),
+    download: (path, to) => guarded(() => download(serverPath(path), to), path),
+    upload: (from, path) => guarded(() => upload(from, serverPath(path)), path),
     remove: (path) => guarded(async () => void (await client.delete(serverPath(path), true))),
     close: async () => void (await client.end().catch(() => {})),
   };
