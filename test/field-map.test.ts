@@ -144,6 +144,7 @@ describe('source files', () => {
   test.each([
     ['ragged rows', ' ID ,Name\r\n1,Côté, Zoë,x\r\n\r\n2\r\n', ['1,"Côté, Zoë,x"', '2,']],
     ['semicolons', 'id;name\n007;#1\n', ['007,#1']],
+    ['a title', '# Exported today\nid,name,more\n1,Al,x\n2,Bo,y\n', ['1,Al', '2,Bo']],
     ['tabs', 'id\tname\n1\ta,"b\n', ['1,"a,""b"']],
     ['a quoted blank and a line break', 'id,name\n"","a\nb"\n', [',"a', 'b"']],
     ['Windows-1252', Buffer.from('id,name\n1,\x80\xe9\n', 'latin1'), ['1,€é']],

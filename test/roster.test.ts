@@ -310,3 +310,28 @@ describe('a rule that falls back says so', () => {
     expect((await renamed.map()).warnings).toContain('no entity reads old.csv');
   });
 });
+
+describe('what the rules may have misread', () => {
+  const warningsFor = async (edit) => (await district({ only: ['Students'] }, { 'students.csv': edit }).map()).warnings;
+
+  test('birth dates with the day first', async () => {
+    const dayFirst = (text) => text.replace('2019-06-21', '21/06/2019').replace('03-Feb-2020', '03/02/2020');
+    expect(await warningsFor(dayFirst)).toMatch(
+      /Date of Birth has the day first in 1 row, yet is read month first in 1 row/,
+    );
+    const monthFirst = (text) => text.replace('2019-06-21', '06/21/2019').replace('03-Feb-2020', '02/03/2020');
+    expect(await warningsFor(monthFirst)).not.toContain('Date of Birth');
+  });
+
+  test('a birth date that is none', async () => {
+    expect(await warningsFor((text) => text.replace('2019-06-21', '43637'))).toContain(
+      'Students.Date of Birth: no date could be read in 1 row; export dates as YYYY-MM-DD',
+    );
+  });
+
+  test('a status in other letters', async () => {
+    expect(await warningsFor((text) => text.replace('Active', 'ACTIVE'))).toMatch(
+      /left out 1 row whose status differs/,
+    );
+  });
+});

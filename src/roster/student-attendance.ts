@@ -12,7 +12,9 @@ export async function studentAttendance(job: Job): Promise<Frame> {
   if (!(await days.frame.isEmpty())) parts.push(await dailyRows(days, daily ?? lacking('daily')));
   if (!(await periods.frame.isEmpty())) parts.push(periodRows(periods, period ?? lacking('period')));
   if (parts.length === 0) return job.pick(Frame.fromRows([]));
-  const all = Frame.concat(parts).sql(`
+  const absences = Frame.concat(parts);
+  await job.context.checkDates('StudentAttendance.Absence Date', absences, 'day');
+  const all = absences.sql(`
     select school as "School Number", coalesce(${formattedDate('day', format ?? 'yyyy-MM-dd')}, day) as "Absence Date",
       category as "Absence Category", student as "Student Number"
     from this`);

@@ -40,15 +40,25 @@ async function active({ primary: pupils, mapping, context }: Job): Promise<Frame
     (day) => `${day} is null or ${cells.anyDate(day)} > ${quoteValue(context.today)}::date`,
   );
   const days = pupils.frame.sql(`select ${withdrawal} as day from this where ${status} is null`);
+  await context.checkDates('Students: the withdraw date', days.filter(`${cells.anyDate('day')} is not null`), 'day');
   const undated = await days.sql(`from this where day is not null and ${cells.anyDate('day')} is null`).count();
   if (undated > 0)
     context.warn(
       `Students: left out ${wording.counted(undated, 'row')} with no status and a withdraw date that is not a date`,
     );
+  const values = options.active_values ?? ['Active', 'PreReg'];
+  const miscased = await pupils.frame
+    .sql(`select ${status} as status from this`)
+    .filter(`${cells.isOneOf('status', values)} and not ${isAmong('status', values)}`)
+    .count();
+  if (miscased > 0)
+    context.warn(
+      `Students: left out ${wording.counted(miscased, 'row')} whose status differs from an active one only in letter case; add that spelling to active_values`,
+    );
   return pupils.frame.sql(`
     select * replace (coalesce(__status, 'Active') as __status)
     from (select *, ${status} as __status from this)
-    where if(__status is null, ${isStaying}, ${isAmong('__status', options.active_values ?? ['Active', 'PreReg'])})`);
+    where if(__status is null, ${isStaying}, ${isAmong('__status', values)})`);
 }
 
 /** One row for each student, the home school's if there is one, in order of id. */
@@ -74,13 +84,18 @@ function inScope({ primary: pupils, mapping, context }: Job, rows: Frame): Frame
 }
 
 /** The birth date is always normalised, and a preferred name stands in for a blank legal one. */
-function tidied({ mapping: { field_map: fields } }: Job, rows: Frame): Frame {
+async function tidied({ mapping: { field_map: fields }, context }: Job, rows: Frame): Promise<Frame> {
   const changes = ['First Name', 'Last Name']
     .filter((name) => name in fields && `Preferred ${name}` in fields)
     .map(
       (name) =>
         `if(${cells.trimmed(quoteName(name))} is null, ${quoteName(`Preferred ${name}`)}, ${quoteName(name)}) as ${quoteName(name)}`,
     );
-  if ('Date of Birth' in fields) changes.push(`${cells.isoDate('"Date of Birth"::varchar')} as "Date of Birth"`);
+  if ('Date of Birth' in fields) {
+    const born = '"Date of Birth"::varchar';
+    if (fieldOptions(fields['Date of Birth']).transform !== 'normalize_iso_date')
+      await context.checkDates('Students.Date of Birth', rows, born);
+    changes.push(`${cells.isoDate(born)} as "Date of Birth"`);
+  }
   return changes.length > 0 ? rows.sql(`select * replace (${changes.join(', ')}) from this`) : rows;
 }

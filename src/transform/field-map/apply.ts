@@ -14,8 +14,9 @@ import { countRows } from '../../engine/session.js';
 import { ident, literal, literals } from '../../engine/sql.js';
 import { TEXT } from '../../engine/types.js';
 import { nearest } from '../../engine/words.js';
-import { BLANK, formatted, isOneOf, lookedUp } from './cells.js';
+import { BLANK, formatted, isOneOf, isoDate, lookedUp } from './cells.js';
 import type { TransformContext } from './context.js';
+import { checkDates } from './date-check.js';
 import { type FieldMap, type FieldOptions, optionsOf, type RowFilter, sourceColumn } from './mapping.js';
 import type { Transform } from './registry.js';
 
@@ -114,6 +115,7 @@ class Compiler {
       const failing = transform.failsOn?.(cell);
       if (failing)
         report(await countRows(`from (${this.#input.sql}) where ${failing}`), `${name} cannot use the value`);
+      if (transform.sql === isoDate) await checkDates(`${this.#entity}.${field}`, this.#input.sql, cell);
       return `(${transform.sql(cell)})`;
     }
     // The rows are read twice, and both readings must agree.

@@ -1,6 +1,7 @@
 import type { Frame } from '../../engine/frame.js';
 import { warn } from '../../engine/scope.js';
 import { counted } from '../../engine/words.js';
+import { checkDates } from './date-check.js';
 import type { EntityMapping, FieldDefinition } from './mapping.js';
 import { TransformerRegistry } from './registry.js';
 
@@ -51,6 +52,11 @@ export class TransformContext {
     if (problem.rows === 0) return;
     this.dataErrors.push(problem);
     warn(`${problem.entity}.${problem.field}: data error in ${counted(problem.rows, 'row')}: ${problem.cause}`);
+  }
+
+  /** Warns of cells that `cells.anyDate` cannot read, or may read in the wrong order. `cell` is SQL over `frame`. */
+  async checkDates(label: string, frame: Frame, cell: string): Promise<void> {
+    await checkDates(label, (await frame.relation()).sql, cell);
   }
 
   /** Lets a pack turn a definition of its own into a plain one. */

@@ -57,10 +57,12 @@ function rehinted(error: unknown): never {
 
 /** Comma or tab, whichever the first line has more of. The reader finds any other, and one column has none. */
 function layoutOf(start: string): { delimiter?: string; headerRow?: number } {
-  const line = /[^\r\n]+/.exec(start)?.[0] ?? '';
+  const [line = '', ...next] = start.match(/[^\r\n]+/g)?.slice(0, 20) ?? [];
   const [commas, tabs] = [line.split(',').length, line.split('\t').length];
   if (commas > 1 || tabs > 1) return { delimiter: tabs > commas ? '\t' : ',' };
-  return /[;|]/.test(line) ? {} : { delimiter: ',', headerRow: 1 };
+  // One column's values may hold a comma, but rows of several cells lie under a title.
+  const isTitle = next.filter((row) => /([,;|\t]).*\1/.test(row)).length > Math.max(1, next.length / 2);
+  return /[;|]/.test(line) || isTitle ? {} : { delimiter: ',', headerRow: 1 };
 }
 
 /** The bytes in pieces that end between characters. */
