@@ -74,11 +74,11 @@ export async function writeRelation(relation: Relation, path: string, options: W
 
 /**
  * Rows that wait for the disk may fill a quarter of the machine's memory. The setting that limits them also limits
- * sorts and joins, so it is used only for a query that holds no rows of its own.
+ * sorts and joins, so it is used only for a query that holds no rows of its own. With less, threads wait for each other.
  */
 async function limitBacklog(connection: Queryable, sql: string): Promise<void> {
   const plan = JSON.stringify(await connection.rows(`explain (format json) ${sql}`));
-  if (!HOLDS_ROWS.test(plan)) await connection.run("set operator_memory_limit = '256MB'");
+  if (!HOLDS_ROWS.test(plan)) await connection.run("set operator_memory_limit = '512MB'");
 }
 
 /** For each format, the query to copy and the settings to copy it with. */
