@@ -1,11 +1,11 @@
-// npm run bench -- [JOB...] [--rows N] [--rounds N]
+// npm run bench -- [JOB...] [--rows N] [--rounds N] [--memory-limit SIZE]
 // Runs each job's contenders as whole processes, turn about, and prints the medians.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { benchPath } from './support.mjs';
+import { benchPath, rowsmith } from './support.mjs';
 
 /**
  * A job is a file in jobs/. Its default export takes `{ rows, defer }`, where `rows` is undefined unless --rows is
@@ -68,7 +68,12 @@ function summarize({ limits = {} }, runs, firstRuns) {
   };
 }
 
-async function runJob(name, rows, rounds) {
+function withMemoryLimit(contender, limit) {
+  const isOurs = contender.command[1] === rowsmith()[1];
+  return limit && isOurs ? { ...contender, command: [...contender.command, '--memory-limit', limit] } : contender;
+}
+
+async function runJob(name, rows, rounds, memoryLimit) {
   const cleanups = [];
   try {
     const { default: job } = await import(`./jobs/${name}.mjs`);
@@ -76,7 +81,8 @@ async function runJob(name, rows, rounds) {
     console.log(`\n${name}: ${title}`);
     const runs = contenders.map(() => []);
     for (let round = 0; round < rounds; round++) {
-      for (const [index, contender] of contenders.entries()) runs[index].push(await measure(contender));
+      for (const [index, contender] of contenders.entries())
+        runs[index].push(await measure(withMemoryLimit(contender, memoryLimit)));
     }
     const lines = contenders.map((contender, index) => [contender.name, summarize(contender, runs[index], runs[0])]);
     console.table(Object.fromEntries(lines));
@@ -90,14 +96,15 @@ async function runJob(name, rows, rounds) {
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rows: { type: 'string' }, rounds: { type: 'string', default: '3' } },
+  options: { rows: { type: 'string' }, rounds: { type: 'string', default: '3' }, 'memory-limit': { type: 'string' } },
 });
 const jobs = readdirSync(benchPath('jobs')).flatMap((file) => /^(.*)\.mjs$/.exec(file)?.[1] ?? []);
 const unknown = positionals.find((name) => !jobs.includes(name));
 if (unknown) stop(`There is no job "${unknown}". Choose from ${jobs.join(', ')}.`);
-if (Object.values(values).some((value) => !/^[1-9]\d*$/.test(value))) stop('--rows and --rounds take whole numbers.');
+if ([values.rows ?? '1', values.rounds].some((value) => !/^[1-9]\d*$/.test(value)))
+  stop('--rows and --rounds take whole numbers.');
 
 console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}, median of ${values.rounds}`);
 for (const name of positionals.length > 0 ? positionals : jobs) {
-  await runJob(name, values.rows && Number(values.rows), Number(values.rounds));
+  await runJob(name, values.rows && Number(values.rows), Number(values.rounds), values['memory-limit']);
 }
