@@ -55,6 +55,11 @@ export async function withScope<T>(changes: Partial<Scope>, work: () => Promise<
   }
 }
 
+/** As `withScope`, for work that must finish even if the current scope is cancelled. */
+export function uninterrupted<T>(work: () => Promise<T>): Promise<T> {
+  return withScope({ signal: new AbortController().signal }, work);
+}
+
 /** As `withScope`, but cancelled after a time. */
 export async function withDeadline<T>(milliseconds: number, work: () => Promise<T>): Promise<T> {
   const expiry = new AbortController();

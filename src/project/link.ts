@@ -26,11 +26,10 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
 
   const reads = loose.flatMap((reader) => (reader.details?.action.reads ?? []).map((table) => ({ reader, table })));
   // Tables that are named come first, so that a guess gives way to them.
-  for (const { reader, table } of reads.toSorted(
-    (a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'),
-  )) {
+  reads.sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
+  for (const { reader, table } of reads) {
+    const { after = [] } = links.get(reader.name) ?? {};
     for (const writer of loose.filter((step) => writes(step.details?.action, table))) {
-      const { after = [] } = links.get(reader.name) ?? {};
       // A step that feeds the table's own load, as in "rows newer than those stored", reads it as it was.
       if (!after.includes(writer.name) && !reach([writer.name], parents).has(reader.name)) after.push(writer.name);
     }

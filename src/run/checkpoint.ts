@@ -4,7 +4,7 @@ import { deserialize, serialize } from 'node:v8';
 import { DataError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
 import { checkRowCount, type Relation } from '../engine/relation.js';
-import { withScope } from '../engine/scope.js';
+import { uninterrupted } from '../engine/scope.js';
 import { uniqueName } from '../engine/scratch.js';
 import { countRows, engine } from '../engine/session.js';
 import { fileLiteral, literal } from '../engine/sql.js';
@@ -90,7 +90,7 @@ export class Checkpoints {
         // DETACH would also do this, but would not report a full disk.
         await engine.run(`checkpoint ${catalog}`);
       } finally {
-        await withScope({ signal: new AbortController().signal }, () => engine.run(`detach ${catalog}`));
+        await uninterrupted(() => engine.run(`detach ${catalog}`));
       }
     });
     return saved;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { asRowsmithError, type RowsmithError, TimeoutError } from '../engine/errors.js';
-import { currentScope, withScope } from '../engine/scope.js';
+import { currentScope, uninterrupted, withScope } from '../engine/scope.js';
 import { Attempt } from './attempt.js';
 import type { TaskResult } from './checkpoint.js';
 import { applyLoads, type Claim, evaluate, recordCommit, wasCommitted } from './evaluate.js';
@@ -54,7 +54,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
     const stepFingerprint = stepFingerprints.at(-1) as string;
     const result = { id: randomUUID(), fingerprint, stepFingerprint, reports, rejected, memories, output };
     // The work is done, so an interrupt must not stop it from being noted.
-    await withScope({ signal: new AbortController().signal }, () => job.checkpoints.saveResult(task.name, result));
+    await uninterrupted(() => job.checkpoints.saveResult(task.name, result));
     return { reports, reused: false };
   } catch (thrown) {
     const error = asRowsmithError(signal.aborted ? signal.reason : thrown);

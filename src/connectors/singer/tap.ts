@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { ConfigError, codeOf } from '../../engine/errors.js';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
 import { publish } from '../../engine/publish.js';
-import { warn, withScope } from '../../engine/scope.js';
+import { uninterrupted, warn } from '../../engine/scope.js';
 import { isSecretName, keepSecret } from '../../engine/secrets.js';
 import { shownPath } from '../files/source.js';
 import { type Catalog, parseCatalog } from './catalog.js';
@@ -57,13 +57,13 @@ export async function startTap(
     if (typeof config !== 'string')
       return warn('the tap changed its config, and the change is lost; give config as a file to keep it');
     // After Ctrl-C too, since the old token may be spent.
-    await withScope({ signal: new AbortController().signal }, () =>
-      publish(config, (draft) => writeFile(draft, now, { mode: 0o600 })),
-    ).catch((error: unknown) => {
-      // A file that is mounted into a container can be written, but not replaced.
-      if (codeOf(error) === 'ENOSPC') throw error;
-      return writeFile(config, now);
-    });
+    await uninterrupted(() => publish(config, (draft) => writeFile(draft, now, { mode: 0o600 }))).catch(
+      (error: unknown) => {
+        // A file that is mounted into a container can be written, but not replaced.
+        if (codeOf(error) === 'ENOSPC') throw error;
+        return writeFile(config, now);
+      },
+    );
   };
   return { output: output(), stop: () => program.stop(keepRewrittenConfig) };
 }

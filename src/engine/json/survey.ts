@@ -10,6 +10,8 @@ import { ExactNumber, JSON_STRING, parseJson, stringifyJson } from './text.js';
 
 export const MOST_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
+const STRING_TOKEN = new RegExp(JSON_STRING, 'g');
+const KEY_TOKEN = new RegExp(`${JSON_STRING}|[{}:]`, 'g');
 
 /** A record that cannot be used. */
 export interface Misfit {
@@ -158,7 +160,7 @@ export class JsonSurvey {
 function repeatedKey(bytes: string): string | undefined {
   const keys = new Set<string>();
   let [depth, previous] = [0, ''];
-  for (const token of bytes.match(new RegExp(`${JSON_STRING}|[{}:]`, 'g')) ?? []) {
+  for (const token of bytes.match(KEY_TOKEN) ?? []) {
     if (token === '{') depth++;
     else if (token === '}') depth--;
     else if (token === ':' && depth === 1 && keys.size === keys.add(previous).size) return previous;
@@ -176,7 +178,7 @@ export function syntaxFault(bytes: string): string | undefined {
     return `not valid JSON (${messageOf(error).replace(/, (\.\.\.)?"[\s\S]*| in JSON/, '')})`;
   }
   if (!/\\u[dD]/.test(bytes)) return undefined;
-  const strings = bytes.match(new RegExp(JSON_STRING, 'g')) ?? [];
+  const strings = bytes.match(STRING_TOKEN) ?? [];
   const wellFormed = strings.every((string) => (JSON.parse(string) as string).isWellFormed());
   return wellFormed ? undefined : 'a string holds half of a surrogate pair';
 }

@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, WorkflowHandle } from '@temporalio/client';
 import { ConfigError, messageOf, RowsmithError } from '../../engine/errors.js';
-import { currentScope, withScope } from '../../engine/scope.js';
+import { currentScope, uninterrupted } from '../../engine/scope.js';
 import { withoutSecrets } from '../../engine/secrets.js';
 import { counted } from '../../engine/words.js';
 import { isUrl } from '../../warehouse/open.js';
@@ -109,7 +109,7 @@ async function follow(job: Job, client: Client, handle: WorkflowHandle): Promise
       isOver = true;
     });
   // After Ctrl-C the workers are still waited for, so that the record says how each task ended.
-  await withScope({ signal: new AbortController().signal }, async () => {
+  await uninterrupted(async () => {
     for (let isLast = false; !isLast && Date.now() < giveUpAt; ) {
       await Promise.race([ended, sleep(POLL_MILLISECONDS)]);
       isLast = isOver;

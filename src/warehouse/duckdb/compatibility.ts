@@ -1,6 +1,6 @@
 import { QueryError } from '../../engine/errors.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../engine/json/exact.js';
-import { withScope } from '../../engine/scope.js';
+import { uninterrupted } from '../../engine/scope.js';
 import { engine } from '../../engine/session.js';
 import { STRINGS_AND_COMMENTS } from '../../engine/syntax.js';
 import { withoutComments } from '../statements.js';
@@ -46,7 +46,7 @@ let inScratch: Promise<unknown> | undefined;
 
 /** Gives the scratch database `jsonb` and its functions, once. */
 export async function provideJsonFunctions(): Promise<void> {
-  inScratch ??= withScope({ signal: new AbortController().signal }, () => engine.run(JSON_FUNCTIONS));
+  inScratch ??= uninterrupted(() => engine.run(JSON_FUNCTIONS));
   await inScratch;
 }
 

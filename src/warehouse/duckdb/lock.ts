@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ConnectionError, messageOf, RowsmithError } from '../../engine/errors.js';
-import { pause, unlessCancelled, withScope } from '../../engine/scope.js';
+import { pause, uninterrupted, unlessCancelled } from '../../engine/scope.js';
 import { uniqueName } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
@@ -26,7 +26,7 @@ export async function withAttached<T>(
     try {
       return await work(catalog);
     } finally {
-      await withScope({ signal: new AbortController().signal }, () => engine.run(`detach ${catalog}`));
+      await uninterrupted(() => engine.run(`detach ${catalog}`));
     }
   });
   turns.set(
