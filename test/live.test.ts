@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { folder, jsonLines, until } from './support/folder.js';
+import { folder, jsonLines, project, until } from './support/folder.js';
 import { hasKafka, mockKafka } from './support/kafka.js';
 import { workplace } from './support/pipeline.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
 
-const project = (steps, more = {}) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps, ...more }) });
 const feed = (url, tables = ['doc']) => ({ feed: { changes: url, tables }, keep: { load: 's', from: 'feed' } });
 
 describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {

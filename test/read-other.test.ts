@@ -112,11 +112,12 @@ describe('xlsx', () => {
     ),
     'xl/worksheets/sheet2.xml': sheet(text('A1', 'note'), text('A2', 'hello')),
   };
-  const files = {
+  const workbook = (xmls) => ({
     'in.xlsx': Buffer.from(
-      zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [name, strToU8(xml)]))),
+      zipSync(Object.fromEntries(Object.entries(xmls).map(([name, xml]) => [name, strToU8(xml)]))),
     ),
-  };
+  });
+  const files = workbook(parts);
 
   test('a sheet follows the rules for CSV, and other sheets are pointed out', async () => {
     const { rows, warnings } = await readAll(files);
@@ -139,8 +140,7 @@ describe('xlsx', () => {
         `<c r="A2" s="1"/><c r="B2" s="1" t="${type}"><f>Z9</f><v>${stored}</v></c>`,
       ),
     };
-    const zipped = zipSync(Object.fromEntries(Object.entries(changed).map(([name, xml]) => [name, strToU8(xml)])));
-    return readAll({ 'in.xlsx': Buffer.from(zipped) }, { sheet: 1 });
+    return readAll(workbook(changed), { sheet: 1 });
   };
 
   test.each([
@@ -187,8 +187,7 @@ describe('xlsx', () => {
   test('errors and formulas without a result do not turn into nulls unnoticed', async () => {
     const cells = '<c r="A2" t="e"><f>1/0</f><v>#DIV/0!</v></c><c r="B2"><f>1+1</f><v></v></c>';
     const changed = { ...parts, 'xl/worksheets/sheet1.xml': sheet(text('A1', 'a') + text('B1', 'b'), cells) };
-    const zipped = zipSync(Object.fromEntries(Object.entries(changed).map(([name, xml]) => [name, strToU8(xml)])));
-    const { rows, warnings } = await readAll({ 'in.xlsx': Buffer.from(zipped) });
+    const { rows, warnings } = await readAll(workbook(changed));
     expect(rows).toEqual([{ a: '#DIV/0!', b: null }]);
     expect(warnings).toContain('formulas without a result');
   });

@@ -4,12 +4,10 @@ import { gzipSync } from 'node:zlib';
 import { unzipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
 import { withPeers } from '../src/connectors/peers.js';
-import { folder, ROOT } from './support/folder.js';
+import { folder, project, ROOT } from './support/folder.js';
 import { hasOpenSsh, openSshServer } from './support/openssh.js';
 import { workplace } from './support/pipeline.js';
 import { hasS3, hasSftp, useS3, useSftp } from './support/remote.js';
-
-const project = (steps) => ({ 'rowsmith.yaml': JSON.stringify({ steps }) });
 
 test('a missing optional peer gets its install command', async () => {
   const absent = () => Promise.reject(Object.assign(new Error('no'), { code: 'ERR_MODULE_NOT_FOUND' }));

@@ -1,7 +1,7 @@
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { folder, jsonLines, ROOT, until } from './support/folder.js';
+import { folder, jsonLines, project, ROOT, until } from './support/folder.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
 import { hasS3, hasTemporal, useS3, useTemporal } from './support/remote.js';
 import { freePort } from './support/servers.js';
@@ -23,7 +23,6 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     await until(() => started.every(({ output }) => output.stderr.includes('is listening')), 100);
     return { place: places[0], workers: started, flags: [...flags, '--storage', 's3://data/runs'] };
   }
-  const project = (steps, more = {}) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps, ...more }) });
 
   test('the library example gives what it gives locally, and neither rows nor vars cross Temporal', async () => {
     const copy = (place) => cpSync(join(ROOT, 'examples/library'), place.path(), { recursive: true });
@@ -104,6 +103,12 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     await until(() => workers[0].output.stderr.includes('slow: started'));
     child.kill('SIGINT');
     expect(await done).toMatchObject({ code: 130, stderr: expect.stringMatching(/slow +interrupted/) });
+  });
+
+  test('a run with more tasks than Temporal takes is refused', async () => {
+    const steps = Object.fromEntries(Array.from({ length: 2001 }, (_, n) => [`s${n}`, { sql: 'select 1' }]));
+    const { code, stderr } = await folder(project(steps)).run('run', '--temporal', temporal.address);
+    expect([code, stderr]).toEqual([2, expect.stringContaining('has 2,001 tasks, and Temporal takes 2,000 tasks')]);
   });
 
   test('a run that an operator terminates says so', async () => {

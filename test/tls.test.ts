@@ -1,7 +1,7 @@
 import { chownSync, copyFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { folder, jsonLines, until } from './support/folder.js';
+import { folder, jsonLines, project, until } from './support/folder.js';
 import { hasKafka, mockKafka } from './support/kafka.js';
 import { hasMariadb, useMariadb } from './support/mariadb.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
@@ -10,7 +10,6 @@ import { hasOpenssl, tlsGate, useCertificates } from './support/tls.js';
 
 const certificates = useCertificates();
 const { ca, otherCa, server, client } = certificates;
-const project = (steps) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps }) });
 
 async function extract(url: string, query: string) {
   const place = folder(

@@ -71,3 +71,6 @@ export function jsonLines(text: string) {
 export async function until(check: () => unknown, seconds = 60) {
   await expect.poll(async () => (await check()) !== false, { timeout: seconds * 1000, interval: 50 }).toBe(true);
 }
+
+/** The files of a project with these steps. */
+export const project = (steps, more = {}) => ({ 'rowsmith.yaml': JSON.stringify({ name: 'test', steps, ...more }) });
