@@ -151,13 +151,16 @@ export class Connection implements Queryable {
   /** Streams a query whose first column is text, a chunk at a time. */
   async *texts(sql: string): AsyncGenerator<string[]> {
     const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(sql, valuesFor(sql)));
+    let isRead = false;
     try {
-      for (;;) {
+      while (!isRead) {
         const chunk = await this.#cancellable(sql, () => result.fetchChunk());
-        if (!chunk?.rowCount) return;
-        yield chunk.getColumnValues(0) as string[];
+        if (chunk?.rowCount) yield chunk.getColumnValues(0) as string[];
+        else isRead = true;
       }
     } finally {
+      // The query goes on between fetches, and closing blocks the process until it stops.
+      if (!isRead) this.#native.interrupt();
       result.closeSync();
     }
   }
