@@ -8,8 +8,8 @@ import { parseArgs } from 'node:util';
 import { benchPath, rowsmith } from './support.mjs';
 
 /**
- * A job is a file in jobs/. Its default export takes `{ rows, defer }`, where `rows` is undefined unless --rows is
- * given and `defer` takes a function to call at the end. It returns `{ title, contenders }`.
+ * A job is a file in jobs/. Its default export takes `{ rows, memoryLimit, defer }`. The first two are undefined unless
+ * their flags are given, and `defer` takes a function to call at the end. It returns `{ title, contenders }`.
  *
  * @typedef {object} Contender The first of a job is the one that the others are compared with.
  * @property {string} name
@@ -77,7 +77,7 @@ async function runJob(name, rows, rounds, memoryLimit) {
   const cleanups = [];
   try {
     const { default: job } = await import(`./jobs/${name}.mjs`);
-    const { title, contenders } = await job({ rows, defer: (cleanup) => cleanups.unshift(cleanup) });
+    const { title, contenders } = await job({ rows, memoryLimit, defer: (cleanup) => cleanups.unshift(cleanup) });
     console.log(`\n${name}: ${title}`);
     const runs = contenders.map(() => []);
     for (let round = 0; round < rounds; round++) {

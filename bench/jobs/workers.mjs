@@ -21,7 +21,7 @@ async function start([program, ...args], cwd, readyWord) {
   return async () => child.kill() && (await exited);
 }
 
-export default async function workers({ rows = 3_200_000, defer }) {
+export default async function workers({ rows = 3_200_000, memoryLimit, defer }) {
   const project = mkdtempSync(join(tmpdir(), 'rowsmith-bench-'));
   defer(() => rmSync(project, { recursive: true, force: true }));
   const perFile = Math.ceil(rows / FILES);
@@ -43,11 +43,12 @@ export default async function workers({ rows = 3_200_000, defer }) {
     ),
   );
 
+  const limits = ['--threads', '1', ...(memoryLimit ? ['--memory-limit', memoryLimit] : [])];
   const contenders = [];
   for (const count of [1, 2]) {
     const temporal = ['--temporal', `127.0.0.1:${port}`, '--task-queue', `queue-${count}`];
     for (let worker = 0; worker < count; worker++)
-      defer(await start(rowsmith('worker', ...temporal, '--threads', '1'), project, 'is listening'));
+      defer(await start(rowsmith('worker', ...temporal, ...limits), project, 'is listening'));
     contenders.push({
       name: count === 1 ? 'one worker' : 'two workers',
       command: rowsmith('run', project, ...temporal),
