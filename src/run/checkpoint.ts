@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { copyFile, readFile, writeFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
+import { writeDatabaseFile } from '../engine/database-file.js';
 import { DataError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
 import { checkRowCount, type Relation } from '../engine/relation.js';
-import { uninterrupted } from '../engine/scope.js';
-import { uniqueName } from '../engine/scratch.js';
 import { countRows, engine } from '../engine/session.js';
-import { fileLiteral, literal } from '../engine/sql.js';
+import { fileLiteral } from '../engine/sql.js';
 import type { RunData } from './data.js';
 import type { StepReport } from './record.js';
 import { entriesOf, type Output } from './step.js';
@@ -68,10 +67,8 @@ export class Checkpoints {
 
   async saveOutput(output: Output): Promise<SavedOutput> {
     const saved: SavedOutput = { file: `${randomUUID()}.duckdb`, isSeveral: output instanceof Map, relations: [] };
-    await this.#data.put(saved.file, async (draft) => {
-      const catalog = uniqueName('rowsmith_checkpoint');
-      await engine.run(`attach ${literal(draft)} as ${catalog} (type duckdb)`);
-      try {
+    await this.#data.put(saved.file, (draft) =>
+      writeDatabaseFile(engine, draft, async (catalog) => {
         for (const [index, [name, { sql, columns, key, extent, source, rows: expected }]] of entriesOf(
           output,
         ).entries()) {
@@ -87,12 +84,8 @@ export class Checkpoints {
             rows,
           });
         }
-        // DETACH would also do this, but would not report a full disk.
-        await engine.run(`checkpoint ${catalog}`);
-      } finally {
-        await uninterrupted(() => engine.run(`detach ${catalog}`));
-      }
-    });
+      }),
+    );
     return saved;
   }
 

@@ -1,3 +1,4 @@
+import { writeDatabaseFile } from '../../engine/database-file.js';
 import { ConnectionError, messageOf, QueryError } from '../../engine/errors.js';
 import { folded } from '../../engine/names.js';
 import { describe } from '../../engine/relation.js';
@@ -29,13 +30,9 @@ export async function openDriver(location: string): Promise<Driver> {
       const described = await connection.rows<{ column_name: string }>(`describe (\n${sql}\n)`);
       refuseRepeats(described.map(({ column_name: name }) => folded(name)));
       const copy = scratchPath('.duckdb');
-      await connection.run(`attach ${literal(copy)} as rowsmith_copy`);
-      try {
-        await connection.run(`create table rowsmith_copy.main.copied as select * from (\n${sql}\n)`);
-        await connection.run('checkpoint rowsmith_copy');
-      } finally {
-        await connection.run('detach rowsmith_copy');
-      }
+      await writeDatabaseFile(connection, copy, (catalog) =>
+        connection.run(`create table ${catalog}.main.copied as select * from (\n${sql}\n)`),
+      );
       const relation = await describe(`select * from read_duckdb(${fileLiteral(copy)}, table_name = 'copied')`);
       const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
       return { ...relation, columns, rows: await countRows(relation.sql) };
