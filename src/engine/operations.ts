@@ -36,9 +36,10 @@ export function refuseTwins(names: readonly string[]): void {
 }
 
 /** Chooses and renames columns, as `[old, new]` pairs. Types, origins and the key follow them. */
-export function project(relation: Relation, pairs: readonly (readonly [string, string])[]): Relation {
+export function project(relation: Relation, chosen: readonly (readonly [string, string])[]): Relation {
   if (relation.columns.length === 0) return relation;
-  if (pairs.length === 0) throw new DataError('no column would be left');
+  if (chosen.length === 0) throw new DataError('no column would be left');
+  const pairs = chosen.map(([old, name]) => [columnNamed(relation, old).name, name] as const);
   refuseTwins(pairs.map(([, name]) => name));
   const columns = pairs.map(([old, name]) => ({
     ...columnNamed(relation, old),
@@ -58,8 +59,13 @@ export function project(relation: Relation, pairs: readonly (readonly [string, s
 }
 
 export function rename(relation: Relation, names: Readonly<Record<string, string>>): Relation {
-  const renames = new Map(Object.entries(names));
-  if (relation.columns.length > 0) for (const old of renames.keys()) columnNamed(relation, old);
+  if (relation.columns.length === 0) return relation;
+  const renames = new Map<string, string>();
+  for (const [written, name] of Object.entries(names)) {
+    const old = columnNamed(relation, written).name;
+    if ((renames.get(old) ?? name) !== name) throw new DataError(`"${old}" is given two new names`);
+    renames.set(old, name);
+  }
   return project(
     relation,
     namesOf(relation.columns).map((name) => [name, renames.get(name) ?? name]),

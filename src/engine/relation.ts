@@ -1,5 +1,6 @@
 import { DataError } from './errors.js';
 import type { Shape } from './json/shape.js';
+import { findColumn } from './matching.js';
 import { engine, hasRows, scratchTable } from './session.js';
 import { ident } from './sql.js';
 import { changesValue, convert, TEXT, wideningCandidates } from './types.js';
@@ -74,8 +75,9 @@ export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
 
 export const namesOf = (columns: readonly Column[]): string[] => columns.map((column) => column.name);
 
+/** The name may be in another letter case, so what follows must use the column's own. */
 export function columnNamed(relation: Pick<Relation, 'columns'>, name: string): Column {
-  const column = relation.columns.find((candidate) => candidate.name === name);
+  const column = findColumn(relation.columns, name);
   if (column) return column;
   throw new DataError(`there is no column "${name}"`, { hint: suggest(name, namesOf(relation.columns)) });
 }

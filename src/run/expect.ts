@@ -3,7 +3,7 @@ import { jsonLinesSql } from '../engine/json/output.js';
 import { bindExpression } from '../engine/operations.js';
 import { columnNamed, refuseChanges, type StoredRelation } from '../engine/relation.js';
 import { countRows, engine } from '../engine/session.js';
-import { ident, idents, literals } from '../engine/sql.js';
+import { ident, literals } from '../engine/sql.js';
 import { isNumeric } from '../engine/types.js';
 import { counted, someOf } from '../engine/words.js';
 
@@ -48,7 +48,7 @@ async function rowChecks(relation: StoredRelation, expect: Expectations): Promis
   const checks: RowCheck[] = [];
   for (const names of (expect.unique ?? []).map((entry) => [entry].flat())) {
     const offenders = `
-      select ${idents(names)} from ${table}
+      select ${names.map(column).join(', ')} from ${table}
       where ${names.map((name) => `${column(name)} is not null`).join(' and ')}
       group by all having count(*) > 1 order by all`;
     checks.push({ label: `unique ${names.join(', ')}`, noun: 'repeated value', offenders });

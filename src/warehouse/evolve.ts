@@ -1,5 +1,6 @@
 import { DataError } from '../engine/errors.js';
-import { distinctNames, folded } from '../engine/names.js';
+import { matchColumns } from '../engine/matching.js';
+import { distinctNames } from '../engine/names.js';
 import { type Column, commonType, namesOf, type Relation, type Values } from '../engine/relation.js';
 import { warn } from '../engine/scope.js';
 import { hasRows } from '../engine/session.js';
@@ -58,7 +59,8 @@ export async function evolveTable(
     `select source_key, column_name, untyped from rowsmith.column_name where ${recordsOf(table)}`,
   );
   const recordOf = new Map(records.map((record) => [record.column_name, record]));
-  const matches = matchColumns(relation.columns, existing ?? [], records);
+  const chosen = new Map(records.map((record) => [JSON.parse(record.source_key) as string, record.column_name]));
+  const matches = matchColumns(relation.columns, existing ?? [], chosen);
   const fresh = relation.columns.filter((column) => !matches.has(column));
   await refuseTooWide(transaction, table, existing?.length ?? 0, { ...relation, columns: fresh });
   const taken = [...own, ...namesOf(existing ?? [])];
@@ -125,33 +127,6 @@ async function refuseTooWide(
   throw new DataError(`${width}, and the limit is ${MOST_COLUMNS}; the first beyond it is ${culprit}`, {
     hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
   });
-}
-
-/** By the choice stored earlier, else by name, else by a name that differs only in case. */
-function matchColumns(
-  incoming: readonly Column[],
-  existing: readonly Column[],
-  records: readonly NameRecord[],
-): Map<Column, Column> {
-  const chosen = new Map(records.map((record) => [record.source_key, record.column_name]));
-  const claimed = new Set(chosen.values());
-  // A cleaned name says nothing about whether two keys are the same one.
-  const mayShare = (column: Column, stored: Column): boolean =>
-    column.spelling === undefined || !claimed.has(stored.name);
-  const rules: ((column: Column, stored: Column) => boolean)[] = [
-    (column, stored) => chosen.get(keyOf(column)) === stored.name,
-    (column, stored) => column.name === stored.name && mayShare(column, stored),
-    (column, stored) => folded(column.name) === folded(stored.name) && mayShare(column, stored),
-  ];
-  const free = new Set(existing);
-  const matches = new Map<Column, Column>();
-  for (const rule of rules) {
-    for (const column of incoming.filter((candidate) => !matches.has(candidate))) {
-      const stored = [...free].find((candidate) => rule(column, candidate));
-      if (stored && free.delete(stored)) matches.set(column, stored);
-    }
-  }
-  return matches;
 }
 
 async function widen(

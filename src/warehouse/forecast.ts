@@ -1,5 +1,5 @@
 import { DataError } from '../engine/errors.js';
-import { folded } from '../engine/names.js';
+import { matchColumns } from '../engine/matching.js';
 import type { Column, Relation } from '../engine/relation.js';
 import { engine, scratchTable } from '../engine/session.js';
 import { ident } from '../engine/sql.js';
@@ -96,17 +96,17 @@ export function applyForecast(
   { table, mode, columns: incoming, hasUnseenChildren = false }: TableForecast,
   stored: readonly Column[] | undefined,
 ): { columns: readonly Column[] | undefined; change: TableChange } {
-  const twinOf = (name: string, among: readonly Column[] = []): Column | undefined =>
-    among.find((column) => folded(column.name) === folded(name));
+  const matches = matchColumns(incoming ?? [], stored ?? []);
+  const incomingFor = new Map([...matches].map(([fresh, column]) => [column, fresh]));
   const widened: TableChange['widened'] = [];
   const kept = (stored ?? []).map((column): Column => {
-    const fresh = twinOf(column.name, incoming);
+    const fresh = incomingFor.get(column);
     const isSettled = !fresh || fresh.untyped || column.type === TEXT || fresh.type === column.type;
     const type = isSettled ? column.type : (wideningCandidates(column.type, fresh.type)[0] ?? TEXT);
     if (type !== column.type) widened.push({ column: column.name, from: column.type, to: type });
     return { name: column.name, type, origins: fresh?.origins, fields: fresh?.fields };
   });
-  const added = (incoming ?? []).filter(({ name }) => !twinOf(name, stored));
+  const added = (incoming ?? []).filter((column) => !matches.has(column));
   const effect = stored ? (mode ?? 'load') : 'create';
   return {
     columns: incoming && [...kept, ...added],

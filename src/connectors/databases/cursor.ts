@@ -50,6 +50,16 @@ export async function readSince(
   return { relation: { sql: fresh, columns, key: [], extent: 'delta' }, position: JSON.stringify(position) };
 }
 
+/** The position from which the next run reads every row whose cursor is at or above a value that a user typed. */
+export function positionAt(cursor: string, value: string, stored: string | undefined): string {
+  const last = stored === undefined ? undefined : (JSON.parse(stored) as Position);
+  const looksLikeNumber = /^-?\d+(\.\d+)?$/.test(value);
+  if (last?.isNumber && !looksLikeNumber)
+    throw new ConfigError(`the cursor "${cursor}" holds numbers, and "${value}" is not one`);
+  const isNumber = last?.isNumber ?? looksLikeNumber;
+  return JSON.stringify({ cursor, value, isNumber, columns: [], seen: '' } satisfies Position);
+}
+
 /** The source marks the edge itself, since only it knows how its collation orders and equates text. */
 function sourceSql({ dialect }: BaseSqlClient, sql: string, cursor: string, last: Position | undefined): string {
   const column = `source.${dialect.ident(cursor)}`;
