@@ -15,7 +15,7 @@ import {
 } from 'rowsmith/catalog';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
-import { mysqlDialect, STANDARD } from '../src/connectors/databases/dialect.js';
+import { mysqlDialect, POSTGRES } from '../src/connectors/databases/dialect.js';
 import { fillFilters, filterRegex } from '../src/sql-app/filters.js';
 import ManualApp from './fixtures/postgres-app.js';
 import { inDuckdb, inSqlite } from './support/database-files.js';
@@ -80,13 +80,13 @@ describe('filters', () => {
     };
     const sql =
       "/* {normalized_include_regex} */ '{normalized_include_regex}' {exclude_databases} {other} {temp_table_regex_sql}";
-    expect(fillFilters(STANDARD, sql, filters, "and n !~ '{exclude_table_regex}'")).toBe(
+    expect(fillFilters(POSTGRES, sql, filters, "and n !~ '{exclude_table_regex}'")).toBe(
       "/* {normalized_include_regex} */ 'a''*/\n{exclude_views}\\' '^(x)$' {other} and n !~ 't'''\n",
     );
     expect(fillFilters(mysqlDialect(true), "'{normalized_include_regex}'", filters)).toBe(
       "'a''*/\n{exclude_views}\\\\'",
     );
-    expect(() => fillFilters(STANDARD, '$$ {normalized_include_regex} $$', filters)).toThrow(/plain single quotes/);
+    expect(() => fillFilters(POSTGRES, '$$ {normalized_include_regex} $$', filters)).toThrow(/plain single quotes/);
   });
 });
 

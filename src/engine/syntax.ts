@@ -1,4 +1,5 @@
 import { ConfigError } from './errors.js';
+import { replaceInCode } from './lexer.js';
 import { folded } from './names.js';
 import { defer, type Scalar } from './scope.js';
 import { engine, parameter } from './session.js';
@@ -48,11 +49,6 @@ interface Serialized {
   statements?: { node: SyntaxNode }[];
 }
 
-/** Matches the stretches of SQL in which punctuation means nothing. */
-export const STRINGS_AND_COMMENTS =
-  /\b[eE]'(?:[^'\\]|\\[\s\S]|'')*'|'[^']*'|"[^"]*"|\$(\w*)\$[\s\S]*?\$\1\$|--.*|\/\*[\s\S]*?\*\//.source;
-const TERMINATOR = new RegExp(`${STRINGS_AND_COMMENTS}|;`, 'g');
-
 const parsedAhead = new Map<string, string>();
 
 async function serialized(texts: readonly string[]): Promise<string[]> {
@@ -82,7 +78,7 @@ export async function parseQuery(sql: string): Promise<ParsedSql> {
     throw new SqlSyntaxError('the SQL must be one SELECT statement', 0, hint);
   }
   // Blanking the semicolon lets the text be nested, and keeps every location.
-  return { text: sql.replace(TERMINATOR, (token) => (token === ';' ? ' ' : token)), tree: statement.node };
+  return { text: replaceInCode(sql, /;/g, () => ' '), tree: statement.node };
 }
 
 /** Parses one expression as `select <expression>`, and refuses whatever would reach outside it. */

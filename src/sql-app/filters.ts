@@ -1,5 +1,6 @@
-import { type Dialect, escaped, rewrite, sourceLiteral } from '../connectors/databases/dialect.js';
+import { type Dialect, escaped, sourceLiteral } from '../connectors/databases/dialect.js';
 import { ConfigError, messageOf } from '../engine/errors.js';
+import { tokensOf } from '../engine/lexer.js';
 import { warn } from '../engine/scope.js';
 
 /** Filters, and how they enter a source's SQL. */
@@ -109,12 +110,17 @@ export function fillFilters(dialect: Dialect, sql: string, filters: Filters, fra
     warn('the temp-table regex has no effect, because the app sets no extractTempTableRegexTableSql');
     return '';
   };
-  const inOpaque = (token: string): string =>
+  const inQuotes = (token: string): string =>
     token.replace(PLACEHOLDER, (name, offset: number) => {
       const value = values[name];
-      if (value === undefined || /^(--|#|\/\*)/.test(token)) return name;
+      if (value === undefined) return name;
       if (token.startsWith("'") && token[offset - 1] !== '\\') return escaped(dialect, spelled(value));
       throw new ConfigError(`${name} must stand in plain single quotes, or in none`);
     });
-  return rewrite(dialect, sql, PLACEHOLDER, inCode, inOpaque);
+  return tokensOf(sql, dialect.lexis)
+    .map(({ kind, text }) => {
+      if (kind === 'code') return text.replace(PLACEHOLDER, inCode);
+      return kind === 'quoted' ? inQuotes(text) : text;
+    })
+    .join('');
 }

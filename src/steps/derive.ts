@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
+import { withoutComments } from '../engine/lexer.js';
 import { counted } from '../engine/words.js';
 import { checkedBy, text } from '../project/fields.js';
 import { NO_INPUTS, OptionError, stepKind } from '../run/step.js';
-import { withoutComments } from '../warehouse/statements.js';
 import { parseTarget, type TableName } from '../warehouse/warehouse.js';
 
 const sqlFilesIn = (folder: string): string[] =>

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { BaseSqlClient, type SqlClientClass, withClient } from '../connectors/databases/client.js';
 import { readSince } from '../connectors/databases/cursor.js';
-import { type Dialect, rewrite, sourceLiteral } from '../connectors/databases/dialect.js';
+import { type Dialect, sourceLiteral } from '../connectors/databases/dialect.js';
 import { kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
 import { ConfigError, messageOf } from '../engine/errors.js';
+import { replaceInCode } from '../engine/lexer.js';
 import { columnNamed, type Relation } from '../engine/relation.js';
 import { suggest } from '../engine/words.js';
 import { columnName, listOf, scalar, sqlText, text } from '../project/fields.js';
@@ -12,7 +13,7 @@ import { lastSchema, widenToLast } from './drift.js';
 import { withSqlText } from './sql.js';
 import { callUserCode } from './user-code.js';
 
-const VARIABLE = /(?<![\w$])\$[A-Za-z_]\w*/;
+const VARIABLE = /(?<![\w$])\$[A-Za-z_]\w*/g;
 
 /** A URL or a database file; or fields for a client's `dbConfig`. */
 export const credentials = z.union([text, z.record(z.string(), scalar)]);
@@ -66,13 +67,18 @@ export async function importSubclass<T extends object>(
 
 /** COPY takes no parameters, so each `$name` becomes a literal, quoted by the source's own rules. */
 function withVars(dialect: Dialect, sql: string, { vars }: StepSite): string {
-  return rewrite(dialect, sql, VARIABLE, (match) => {
-    const name = match.slice(1);
-    if (Object.hasOwn(vars, name)) return sourceLiteral(dialect, vars[name] ?? null);
-    throw new ConfigError(`there is no var "${name}"`, {
-      hint: suggest(name, Object.keys(vars)) ?? `Add it under vars, or pass --var ${name}=VALUE.`,
-    });
-  });
+  return replaceInCode(
+    sql,
+    VARIABLE,
+    (match) => {
+      const name = match.slice(1);
+      if (Object.hasOwn(vars, name)) return sourceLiteral(dialect, vars[name] ?? null);
+      throw new ConfigError(`there is no var "${name}"`, {
+        hint: suggest(name, Object.keys(vars)) ?? `Add it under vars, or pass --var ${name}=VALUE.`,
+      });
+    },
+    dialect.lexis,
+  );
 }
 
 function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof schema>, site: StepSite): Action {

@@ -1,6 +1,8 @@
 import { ConfigError, QueryError } from '../engine/errors.js';
+import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../engine/lexer.js';
 import { parseQuery } from '../engine/syntax.js';
 import { commandFor } from './commands/commands.js';
+import { isUrl } from './open.js';
 import { type Statement, splitStatements } from './statements.js';
 import type { StatementResult, Warehouse } from './warehouse.js';
 
@@ -39,7 +41,7 @@ export async function runScript(
       { readOnly },
     );
   };
-  for (const statement of splitStatements(script)) {
+  for (const statement of splitStatements(script, isUrl(warehouse.label) ? POSTGRES_LEXIS : DUCKDB_LEXIS)) {
     const command = commandFor(statement.text);
     if (!command) waiting.push(statement);
     else {

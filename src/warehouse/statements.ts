@@ -1,4 +1,4 @@
-import { STRINGS_AND_COMMENTS } from '../engine/syntax.js';
+import { codeOnly, type Lexis } from '../engine/lexer.js';
 
 export interface Statement {
   text: string;
@@ -8,25 +8,29 @@ export interface Statement {
   isComplete: boolean;
 }
 
-/** The last choice is a quote that is never closed, which takes the rest of the script. */
-const TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|;|(?:['"]|\\$[a-z_]*\\$)[\\s\\S]*`, 'g');
-
 export const GIVES_ROWS = /^[(\s]*(select|with|from|values|table|describe|show|summarize|pivot|unpivot)\b/i;
 
-/** The same text, with each comment blanked out. */
-export function withoutComments(sql: string): string {
-  return sql.replace(TOKEN, (token) => (/^(--|\/\*)/.test(token) ? token.replace(/[^\n]/g, ' ') : token));
+/** Where statements end. A function's `begin atomic … end` has semicolons of its own, and may hold `case … end`. */
+function endsIn(code: string): number[] {
+  const ends: number[] = [];
+  let depth = 0;
+  for (const { 0: token, index } of code.matchAll(/;|(?<!\.)\b(?:begin\s+atomic|case|end)\b/gi)) {
+    if (/^begin/i.test(token)) depth++;
+    else if (token !== ';' && depth > 0) depth += /^case/i.test(token) ? 1 : -1;
+    else if (token === ';' && depth === 0) ends.push(index);
+  }
+  return ends;
 }
 
 /** Cuts a script at the semicolons that are outside strings, names, function bodies and comments. */
-export function splitStatements(script: string): Statement[] {
-  const ends = [...script.matchAll(TOKEN)].filter(([token]) => token === ';').map(({ index }) => index);
+export function splitStatements(script: string, lexis?: Lexis): Statement[] {
+  const code = codeOnly(script, lexis);
   const statements: Statement[] = [];
   let [start, line] = [0, 1];
   const linesIn = (text: string): number => text.split('\n').length - 1;
-  for (const end of [...ends, script.length]) {
+  for (const end of [...endsIn(code), script.length]) {
     const piece = script.slice(start, end);
-    const lead = withoutComments(piece).search(/\S/);
+    const lead = code.slice(start, end).search(/\S/);
     if (lead >= 0)
       statements.push({
         text: piece.slice(lead).trimEnd(),

@@ -1,40 +1,33 @@
 import { ConfigError } from '../../engine/errors.js';
+import {
+  codeOnly,
+  DUCKDB_LEXIS,
+  type Lexis,
+  mysqlLexis,
+  POSTGRES_LEXIS,
+  replaceInCode,
+  SQLITE_LEXIS,
+} from '../../engine/lexer.js';
 import type { Scalar } from '../../engine/scope.js';
 import { ident } from '../../engine/sql.js';
 
 /** How a source reads SQL text: just enough to put a value into a statement without changing the statement. */
 export interface Dialect {
-  /** Matches strings, quoted names and comments, inside which punctuation means nothing. */
-  opaque: string;
+  lexis: Lexis;
   /** Text as it must be spelled between single quotes. */
   escape(text: string): string;
   ident(name: string): string;
 }
 
-const PLAIN_STRING = "'(?:[^']|'')*'";
-const escaping = (quote: string): string => String.raw`${quote}(?:[^${quote}\\]|\\[\s\S]|${quote}${quote})*${quote}`;
-const FLAT_COMMENT = String.raw`/\*[\s\S]*?\*/`;
-const NESTING_COMMENT = String.raw`/\*(?:${FLAT_COMMENT}|(?!/\*)[\s\S])*?\*/`;
-const DOLLAR_STRING = String.raw`(?<![\w$])\$(?<tag>\w*)\$[\s\S]*?\$\k<tag>\$`;
-
 const doubled = (text: string): string => text.replaceAll("'", "''");
 
-/** PostgreSQL's rules, which DuckDB shares. */
-export const STANDARD: Dialect = {
-  opaque: [`\\b[eE]${escaping("'")}`, PLAIN_STRING, '"[^"]*"', DOLLAR_STRING, '--.*', NESTING_COMMENT].join('|'),
-  escape: doubled,
-  ident,
-};
-
-export const SQLITE: Dialect = {
-  ...STANDARD,
-  opaque: [PLAIN_STRING, '"[^"]*"', '`[^`]*`', String.raw`\[[^\]]*\]`, '--.*', FLAT_COMMENT].join('|'),
-};
+export const POSTGRES: Dialect = { lexis: POSTGRES_LEXIS, escape: doubled, ident };
+export const DUCKDB: Dialect = { ...POSTGRES, lexis: DUCKDB_LEXIS };
+export const SQLITE: Dialect = { ...POSTGRES, lexis: SQLITE_LEXIS };
 
 export function mysqlDialect(backslashEscapes: boolean): Dialect {
-  const strings = backslashEscapes ? [escaping("'"), escaping('"')] : [PLAIN_STRING, '"[^"]*"'];
   return {
-    opaque: [...strings, '`[^`]*`', String.raw`(?:--(?=\s|$)|#).*`, FLAT_COMMENT].join('|'),
+    lexis: mysqlLexis(backslashEscapes),
     escape: (text) => doubled(backslashEscapes ? text.replaceAll('\\', '\\\\') : text),
     ident: (name) => `\`${name.replaceAll('`', '``')}\``,
   };
@@ -42,7 +35,7 @@ export function mysqlDialect(backslashEscapes: boolean): Dialect {
 
 /** For a source whose rules are not known. It refuses the text whose meaning would depend on them. */
 export const UNKNOWN: Dialect = {
-  ...STANDARD,
+  ...POSTGRES,
   escape(text) {
     if (!/'|\\$/.test(text)) return text;
     throw new ConfigError('a value with a quote or a closing backslash cannot be sent safely to this source', {
@@ -62,22 +55,8 @@ export function sourceLiteral(dialect: Dialect, value: Scalar): string {
   return String(value).startsWith('-') ? `(${value})` : String(value);
 }
 
-/** Rewrites SQL piece by piece: `code` gets what matches `pattern` in open text, and `opaque` each string or comment. */
-export function rewrite(
-  dialect: Dialect,
-  sql: string,
-  pattern: RegExp,
-  code: (match: string) => string,
-  opaque: (token: string) => string = (token) => token,
-): string {
-  return sql.replace(new RegExp(`(${dialect.opaque})|${pattern.source}`, 'g'), (match, quoted?: string) =>
-    quoted === undefined ? code(match) : opaque(match),
-  );
-}
-
 /** One statement, without its closing semicolon, so that it can be nested in another. */
-export function nestable(dialect: Dialect, sql: string): string {
-  const bare = rewrite(dialect, sql, /(?!)/, String, (token) => (/^(--|#|\/\*)/.test(token) ? ' ' : 'x'));
-  if (/;\s*[^\s;]/.test(bare)) throw new ConfigError('the SQL must be one SELECT statement');
-  return rewrite(dialect, sql, /;/, () => ' ');
+export function nestable({ lexis }: Dialect, sql: string): string {
+  if (/;\s*[^\s;]/.test(codeOnly(sql, lexis))) throw new ConfigError('the SQL must be one SELECT statement');
+  return replaceInCode(sql, /;/g, () => ' ', lexis);
 }

@@ -5,7 +5,7 @@ import { describe } from '../../engine/relation.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { Connection, countRows } from '../../engine/session.js';
 import { fileLiteral, ident, literal } from '../../engine/sql.js';
-import { STANDARD } from './dialect.js';
+import { DUCKDB } from './dialect.js';
 import { type Driver, refuseRepeats } from './driver.js';
 import { databaseFile } from './location.js';
 
@@ -25,7 +25,7 @@ export async function openDriver(location: string): Promise<Driver> {
     throw new ConnectionError(`${path} is being written by another process`, { cause: new Error(messageOf(error)) });
   }
   return {
-    dialect: STANDARD,
+    dialect: DUCKDB,
     async read(sql) {
       const described = await connection.rows<{ column_name: string }>(`describe (\n${sql}\n)`);
       refuseRepeats(described.map(({ column_name: name }) => folded(name)));

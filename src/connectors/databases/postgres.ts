@@ -1,6 +1,6 @@
 import { Postgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
-import { STANDARD } from './dialect.js';
+import { POSTGRES } from './dialect.js';
 import type { Driver } from './driver.js';
 
 export async function openDriver(url: string): Promise<Driver> {
@@ -11,5 +11,5 @@ export async function openDriver(url: string): Promise<Driver> {
     await postgres.close();
     throw error;
   }
-  return { dialect: STANDARD, read: (sql) => readQuery(postgres, sql), close: () => postgres.close() };
+  return { dialect: POSTGRES, read: (sql) => readQuery(postgres, sql), close: () => postgres.close() };
 }

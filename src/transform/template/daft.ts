@@ -1,8 +1,9 @@
-import { type Edit, nodesOf, type ParsedSql, STRINGS_AND_COMMENTS, type SyntaxNode } from '../../engine/syntax.js';
+import { codeOnly } from '../../engine/lexer.js';
+import { type Edit, nodesOf, type ParsedSql, type SyntaxNode } from '../../engine/syntax.js';
 
 /** Where templates that were written for daft's SQL, or an older DuckDB's, need care. */
 
-const PUNCTUATION = new RegExp(`${STRINGS_AND_COMMENTS}|[()[\\]{},]`, 'g');
+const PUNCTUATION = /[()[\]{},]/g;
 
 const argumentsOf = (call: SyntaxNode): SyntaxNode[] =>
   ((call.arguments ?? []) as { expression: SyntaxNode }[]).map(({ expression }) => expression);
@@ -18,7 +19,7 @@ function callsOf(tree: SyntaxNode, name: string): SyntaxNode[] {
 function separatorsOf({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode): number[] {
   const offsets: number[] = [];
   let depth = 0;
-  for (const { 0: token, index } of Buffer.from(text).toString('latin1', start).matchAll(PUNCTUATION)) {
+  for (const { 0: token, index } of codeOnly(Buffer.from(text).toString('latin1', start)).matchAll(PUNCTUATION)) {
     if ('([{'.includes(token) && depth++ === 0) offsets.push(start + index);
     if (token === ',' && depth === 1) offsets.push(start + index);
     if (')]}'.includes(token) && --depth === 0) return [...offsets, start + index];

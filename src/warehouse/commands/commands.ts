@@ -1,6 +1,6 @@
 import { ConfigError } from '../../engine/errors.js';
+import { withoutComments } from '../../engine/lexer.js';
 import { log } from '../monitor.js';
-import { withoutComments } from '../statements.js';
 import type { StatementResult, Warehouse } from '../warehouse.js';
 import { patternOf } from './command.js';
 import { MAPPING_COMMANDS } from './mappings.js';

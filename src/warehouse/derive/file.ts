@@ -1,9 +1,9 @@
 import { ConfigError } from '../../engine/errors.js';
+import { codeOnly, tokensOf, withoutComments } from '../../engine/lexer.js';
 import type { Column } from '../../engine/relation.js';
-import { STRINGS_AND_COMMENTS } from '../../engine/syntax.js';
 import { nameOf } from '../commands/command.js';
 import { declaredColumn } from '../commands/tables.js';
-import { type Statement, splitStatements, withoutComments } from '../statements.js';
+import { type Statement, splitStatements } from '../statements.js';
 import type { TableName } from '../warehouse.js';
 
 /** One file of external SQL, with its `--metadb:` directives read. */
@@ -16,17 +16,21 @@ export interface SqlFile {
 
 const OBJECT = '(?:table|view|materialized|index|function|macro|schema|type|sequence)';
 const STARTS = `(?:create|insert\\s+into|delete\\s+from|update\\s+\\S+\\s+set|comment\\s+on|grant|truncate|vacuum|analyze|(?:drop|alter)\\s+${OBJECT})\\b`;
-const BLANK_LINE = `\\n[ \\t\\r]*\\n(?=(?:\\s|--[^\\n]*\\n)*${STARTS})`;
-const TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|[()]|${BLANK_LINE}`, 'gi');
+const TOKEN = new RegExp(`[()]|\\n[ \\t\\r]*(?=\\n\\s*${STARTS})`, 'gi');
 
 /** In Metadb a blank line ends a statement. Here it does so only where another plainly starts. */
 function splitAtBlankLines(statement: Statement): Statement[] {
   if (/^with\b/i.test(statement.text)) return [statement];
-  let depth = 0;
-  const marked = statement.text.replace(TOKEN, (token) => {
+  let [depth, done, marked] = [0, 0, ''];
+  const { text } = statement;
+  for (const { 0: token, index } of codeOnly(text).matchAll(TOKEN)) {
     depth += Number(token === '(') - Number(token === ')');
-    return token.startsWith('\n') && depth === 0 ? `\n;${token.slice(1)}` : token;
-  });
+    // A line that holds a comment is blank only in the code.
+    if (token.trim() || depth !== 0 || !text.startsWith(token, index)) continue;
+    marked += `${text.slice(done, index + 1)};`;
+    done = index + 1;
+  }
+  marked += text.slice(done);
   return splitStatements(marked).map((part) => ({ ...part, line: statement.line + part.line - 1 }));
 }
 
@@ -45,7 +49,7 @@ export function parseSqlFile(text: string, file: string): SqlFile {
     requirements: [],
     statements: splitStatements(text).flatMap(splitAtBlankLines).flatMap(inTransaction),
   };
-  for (const { 0: token, index } of text.matchAll(new RegExp(STRINGS_AND_COMMENTS, 'g'))) {
+  for (const { text: token, index } of tokensOf(text)) {
     const [, directive, argument = ''] = /^--metadb:(\w+)(.*)/.exec(token) ?? [];
     const [name = '', ...type] = argument.trim().split(/\s+/);
     const refuse = (form: string): never => {

@@ -1,9 +1,8 @@
 import { QueryError } from '../../engine/errors.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../engine/json/exact.js';
+import { codeOnly } from '../../engine/lexer.js';
 import { uninterrupted } from '../../engine/scope.js';
 import { engine } from '../../engine/session.js';
-import { STRINGS_AND_COMMENTS } from '../../engine/syntax.js';
-import { withoutComments } from '../statements.js';
 
 /** What lets SQL that was written for PostgreSQL run on DuckDB, or says why it cannot. */
 
@@ -66,15 +65,16 @@ const DIFFERENCES: readonly [RegExp, string, string][] = [
   ],
 ];
 
-const CALL_TOKEN = new RegExp(`${STRINGS_AND_COMMENTS}|\\bjsonb_array_elements(?:_text)?\\s*\\(|[()]`, 'gi');
+const CALL_TOKEN = /\bjsonb_array_elements(?:_text)?\s*\(|[()]/gi;
 
 /** WITH ORDINALITY does not work on a macro, so there the elements come from `unnest`. */
 export function withOrdinality(sql: string): string {
   const open: { token: string; index: number }[] = [];
-  for (const { 0: token, index } of sql.matchAll(CALL_TOKEN)) {
-    if (/^(\(|jsonb)/i.test(token)) open.push({ token, index });
+  const code = codeOnly(sql);
+  for (const { 0: token, index } of code.matchAll(CALL_TOKEN)) {
+    if (token !== ')') open.push({ token, index });
     const call = token === ')' ? open.pop() : undefined;
-    if (!call || call.token === '(' || !/^\s*with\s+ordinality\b/i.test(sql.slice(index + 1))) continue;
+    if (!call || call.token === '(' || !/^\s*with\s+ordinality\b/i.test(code.slice(index + 1))) continue;
     return withOrdinality(
       `${sql.slice(0, call.index)}unnest(rowsmith_${sql.slice(call.index, index)})${sql.slice(index)}`,
     );
@@ -87,9 +87,7 @@ export async function explainingDialect<T>(sql: string, work: (sql: string) => P
   try {
     return await work(withOrdinality(sql));
   } catch (error) {
-    const code = withoutComments(sql)
-      .replace(/'[^']*'/g, "''")
-      .trim();
+    const code = codeOnly(sql).trim();
     const [, message, hint] = DIFFERENCES.find(([pattern]) => pattern.test(code)) ?? [];
     throw error instanceof QueryError && message ? new QueryError(message, { hint }) : error;
   }

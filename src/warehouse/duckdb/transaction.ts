@@ -1,10 +1,10 @@
 import { markNumbers } from '../../engine/json/exact.js';
+import { withoutComments } from '../../engine/lexer.js';
 import { type Column, namesOf } from '../../engine/relation.js';
 import { uniqueName } from '../../engine/scratch.js';
 import { type Connection, countRows, hasRows } from '../../engine/session.js';
 import { ident, idents, literal } from '../../engine/sql.js';
 import { changesValue, convert, TEXT } from '../../engine/types.js';
-import { withoutComments } from '../statements.js';
 import { mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
 import { explainingDialect } from './compatibility.js';
 

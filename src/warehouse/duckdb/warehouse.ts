@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { QueryError } from '../../engine/errors.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
+import { withoutComments } from '../../engine/lexer.js';
 import { describe, materialize, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { type Connection, withConnection } from '../../engine/session.js';
 import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
-import { GIVES_ROWS, withoutComments } from '../statements.js';
+import { GIVES_ROWS } from '../statements.js';
 import {
   type Console,
   type StatementResult,

@@ -1,6 +1,6 @@
 import type { QueryArrayResult } from 'pg';
 import type { Postgres } from '../../connectors/postgres/connection.js';
-import { withoutComments } from '../statements.js';
+import { codeOnly, POSTGRES_LEXIS } from '../../engine/lexer.js';
 import type { StatementResult } from '../warehouse.js';
 
 const ROWS_A_FETCH = 5000;
@@ -42,7 +42,7 @@ function linesOf(result: QueryArrayResult): string[] {
 export async function execute(postgres: Postgres, sql: string): Promise<StatementResult> {
   const query = (text: string): Promise<QueryArrayResult> =>
     postgres.guarded(() => postgres.client.query({ text, rowMode: 'array' }));
-  const code = withoutComments(sql);
+  const code = codeOnly(sql, POSTGRES_LEXIS);
   const usesCursor = IS_QUERY.test(code) && !WRITES.test(code);
   const fetch = `fetch ${ROWS_A_FETCH} from rowsmith_rows`;
   if (usesCursor) await query(`declare rowsmith_rows no scroll cursor with hold for ${sql}`);
