@@ -177,7 +177,9 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
   mapRows<Out extends object>(map: (row: R) => MaybePromise<Out | readonly Out[] | null>): Frame<Out> {
     return this.mapBatches(async (rows) => {
       const mapped: Out[] = [];
+      const { signal } = currentScope();
       for (const row of rows) {
+        signal.throwIfAborted();
         const pending = map(row);
         const result = pending instanceof Promise ? await pending : pending;
         if (Array.isArray(result)) for (const item of result) mapped.push(item);
@@ -223,7 +225,13 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<R> {
-    for await (const rows of readRows(await this.#withRows())) yield* rows as R[];
+    const { signal } = currentScope();
+    for await (const rows of readRows(await this.#withRows())) {
+      for (const row of rows) {
+        signal.throwIfAborted();
+        yield row as R;
+      }
+    }
   }
 
   #withRows(): Promise<Relation> {

@@ -1,18 +1,22 @@
 import { createWriteStream } from 'node:fs';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { inspect } from 'node:util';
 import { DataError } from './errors.js';
 import { jsonRelation } from './json/columns.js';
 import { jsonLinesSql } from './json/output.js';
 import type { Shape } from './json/shape.js';
-import { JsonSurvey } from './json/survey.js';
+import { JsonSurvey, type Misfit, MOST_RECORD_BYTES } from './json/survey.js';
 import { parseJson, stringifyJson } from './json/text.js';
 import { type Column, materialize, type Relation } from './relation.js';
-import { currentScope } from './scope.js';
+import { currentScope, warn } from './scope.js';
 import { scratchPath } from './scratch.js';
 import { Connection, hasRows } from './session.js';
 import { ident, literal } from './sql.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from './types.js';
 import { ISO_INSTANT, ISO_LOCAL } from './values/readings.js';
+import type { TextProfile } from './values/text-profile.js';
+import { suggest } from './words.js';
 
 /** Rows between DuckDB and JavaScript. Both ways they travel as exact JSON, so files and code see the same values. */
 
@@ -51,6 +55,62 @@ function hiddenType(value: unknown): string | undefined {
   return value instanceof Uint8Array ? 'BLOB' : undefined;
 }
 
+export interface RowRules {
+  /** The columns whose type is declared, which every value must fit. */
+  declared?: ReadonlyMap<string, TextProfile>;
+  /** Takes a row that cannot be used, with its number as `line`. If it returns, the row is left out. */
+  onMisfit?: (misfit: Misfit) => void;
+}
+
+function refuse({ line, cause }: Misfit): never {
+  throw new DataError(`row ${line}: ${cause}`);
+}
+
+/** One row as a line of JSON. `hidden` gains the types that the line does not show. */
+function lineOf(row: object, hidden: Map<string, string>): string {
+  if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
+  const line = `${stringifyJson(row)}\n`;
+  if (line.length > MOST_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
+  for (const [name, value] of Object.entries(row)) {
+    const type = hiddenType(value);
+    if (type) hidden.set(name, type);
+  }
+  return line;
+}
+
+/** The JSON lines of the rows that can be used, surveyed as they pass. */
+async function* surveyedLines(
+  batches: RowSource<readonly object[]>,
+  survey: JsonSurvey,
+  hidden: Map<string, string>,
+  onMisfit: RowRules['onMisfit'],
+): AsyncGenerator<Buffer> {
+  let before = 0;
+  for await (const rows of batches) {
+    currentScope().signal.throwIfAborted();
+    const lines = rows.map((row, index) => {
+      try {
+        return lineOf(row, hidden);
+      } catch (error) {
+        if (!onMisfit || !(error instanceof DataError)) throw error;
+        onMisfit({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
+        // A blank line is no record, and keeps the numbers of those after it.
+        return '\n';
+      }
+    });
+    const bytes = Buffer.from(lines.join(''));
+    const counted = survey.records;
+    await survey.scan(Readable.from([bytes]), (misfit) => {
+      (onMisfit ?? refuse)({ ...misfit, line: before + misfit.line });
+      lines[misfit.line - 1] = '\n';
+    });
+    yield survey.records - counted === rows.length
+      ? bytes
+      : Buffer.from(lines.filter((line) => line !== '\n').join(''));
+    before += rows.length;
+  }
+}
+
 /**
  * Stores rows and finds their types. A column named as one in `like` keeps that type if its values allow,
  * which is how a date that went through JavaScript as a string stays a date.
@@ -58,29 +118,13 @@ function hiddenType(value: unknown): string | undefined {
 export async function writeRows(
   batches: RowSource<readonly object[]>,
   like: readonly Column[] = [],
+  { declared, onMisfit }: RowRules = {},
 ): Promise<Relation> {
   const path = scratchPath('.jsonl');
   const hidden = new Map<string, string>();
-  const line = (row: object): string => {
-    if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
-    for (const [name, value] of Object.entries(row)) {
-      const type = hiddenType(value);
-      if (type) hidden.set(name, type);
-    }
-    return `${stringifyJson(row)}\n`;
-  };
-  async function* lines(): AsyncGenerator<string> {
-    for await (const rows of batches) {
-      currentScope().signal.throwIfAborted();
-      yield rows.map(line).join('');
-    }
-  }
-  await pipeline(lines, createWriteStream(path));
+  const survey = new JsonSurvey({ declared });
+  await pipeline(surveyedLines(batches, survey, hidden, onMisfit), createWriteStream(path));
 
-  const survey = new JsonSurvey();
-  await survey.scan(survey.skim(path), ({ line: row, cause }) => {
-    throw new DataError(`row ${row}: ${cause}`);
-  });
   const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
   const types = new Map(
     survey.records === 0 ? like.map(({ name, type }) => [name, type === 'BLOB' ? TEXT : type]) : [],
@@ -89,6 +133,12 @@ export async function writeRows(
     const type = readingType(shape, hidden.get(name), wanted.get(name));
     if (type) types.set(name, type);
     if (hidden.has(name)) wanted.set(name, hidden.get(name) as string);
+  }
+  for (const name of survey.declared.keys()) {
+    wanted.delete(name);
+    const keys = survey.shape.members;
+    if (keys && !keys.has(name))
+      warn(`no row has the declared column "${name}", so it is null. ${suggest(name, keys.keys())}`);
   }
   const relation = await materialize(jsonRelation([{ path }], survey, { times: false, types }));
   const columns = relation.columns.map(({ origins, ...column }) => column);
@@ -141,10 +191,12 @@ function changeTest(value: string, from: string, to: string): string | undefined
   return related ? changesValue(value, from, to) : undefined;
 }
 
-/** Groups single rows into batches. */
+/** Groups single rows into batches. Once the scope is cancelled, the source is closed at its next row. */
 export async function* inBatches<T>(rows: RowSource<T>, size = 2048): AsyncGenerator<T[]> {
+  const { signal } = currentScope();
   let batch: T[] = [];
   for await (const row of rows) {
+    signal.throwIfAborted();
     if (batch.push(row) < size) continue;
     yield batch;
     batch = [];

@@ -1,9 +1,12 @@
 import { z } from 'zod';
+import { declaredProfiles, setAside } from '../connectors/files/options.js';
 import { ConfigError, TimeoutError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
 import { materialize } from '../engine/relation.js';
 import { adjustScope, currentScope, pause } from '../engine/scope.js';
-import { duration, text } from '../project/fields.js';
+import { declaredType } from '../engine/types.js';
+import { dateFormat } from '../engine/values/dates.js';
+import { checkedBy, columnName, duration, listOf, text } from '../project/fields.js';
 import {
   type Action,
   entriesOf,
@@ -15,10 +18,20 @@ import {
   stepKind,
 } from '../run/step.js';
 import { type Block, isBlock } from './blocks.js';
-import { callUserCode, inputsOf, outputOf } from './user-code.js';
+import { rejectOptions, withRejects } from './rejects.js';
+import { callUserCode, inputsOf, type OutputRules, outputOf } from './user-code.js';
 
 const DEFAULT_INTERVAL = 10_000;
 const DEFAULT_DEADLINE = 3_600_000;
+
+/** What a loader or a transformer may say of the rows that it returns. */
+const rowOptions = {
+  columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
+  dateFormat: checkedBy(dateFormat).optional().describe('How the declared dates are written.'),
+  decimal: z.enum(['.', ',']).optional().describe('The decimal mark of the declared numbers.'),
+  key: listOf(columnName).optional().describe('The columns that identify a row, for a load to merge by.'),
+  ...rejectOptions,
+};
 
 type Work = (...inputs: Frame[]) => unknown;
 
@@ -30,12 +43,19 @@ export const code = stepKind({
       .describe('A .ts or .js file that exports a loader, transformer, exporter or sensor.'),
     interval: duration.optional().describe('How long a sensor waits between calls; 10s unless set.'),
     deadline: duration.optional().describe('How long a sensor waits in all; 1h unless set.'),
+    ...rowOptions,
   }),
   async prepare(options, site): Promise<Action> {
     const { block, files } =
       typeof options.code === 'string' ? await importBlock(options.code, site) : { block: options.code, files: [] };
     const work = block as unknown as Work;
     const base = { inputs: inputsOf(block), files: () => files };
+    const ofRows = Object.keys(rowOptions).find((key) => options[key as keyof typeof rowOptions] !== undefined);
+    if (ofRows && ['sensor', 'exporter'].includes(block.rowsmithRole))
+      throw new OptionError(
+        [ofRows],
+        `it describes the rows that code returns, and this ${block.rowsmithRole} returns none`,
+      );
     if (block.rowsmithRole === 'sensor') {
       return {
         ...base,
@@ -62,7 +82,14 @@ export const code = stepKind({
       isHarmless: block.rowsmithRole === 'transformer' && work.length > 0,
       run(inputs, context) {
         const relations = inputs.map(single);
-        return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations));
+        return withRejects(context, options, (reject) => {
+          const rules: OutputRules = {
+            declared: declaredProfiles(options),
+            key: options.key,
+            onMisfit: (misfit) => setAside({ reject }, { label: site.name }, misfit),
+          };
+          return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations, rules));
+        });
       },
     };
   },

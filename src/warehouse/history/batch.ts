@@ -31,7 +31,7 @@ async function timeColumn(rows: Rows, updatedAt: string): Promise<string> {
   const { name, type, untyped } = columnFor(rows, updatedAt);
   if (!untyped && !['DATE', 'TIMESTAMP', INSTANT].includes(type)) {
     throw new DataError(`updated_at names "${name}", which holds ${typeLabel(type)} rather than times`, {
-      hint: `Declare it as timestamptz where it is read, as with --column ${name}=timestamptz.`,
+      hint: `Declare it in the read or code step, as columns: { ${name}: timestamptz }; for rowsmith load, with --column ${name}=timestamptz.`,
     });
   }
   await refuseRows(
