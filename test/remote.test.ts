@@ -39,12 +39,12 @@ describe.skipIf(!hasS3)('S3', () => {
 
   test('a glob is read, and a file is written', async () => {
     await Promise.all([
-      s3.put('in/a.csv', 'id\n1\n'),
-      s3.put('in/b c.csv.gz', gzipSync('id\n2\n')),
-      s3.put('in/deep/c.csv', 'id\n3\n'),
+      s3.put('in (2024)/a.csv', 'id\n1\n'),
+      s3.put('in (2024)/b c.csv.gz', gzipSync('id\n2\n')),
+      s3.put('in (2024)/deep/c.csv', 'id\n3\n'),
     ]);
     const place = folder(
-      project({ in: { read: 's3://data/in/*.csv*' }, out: { write: 's3://data/out/all.parquet', from: 'in' } }),
+      project({ in: { read: 's3://data/in (2024)/*.csv*' }, out: { write: 's3://data/out/all.parquet', from: 'in' } }),
       s3.env,
     );
     await place.ok('run');

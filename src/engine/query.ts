@@ -1,5 +1,6 @@
 import { folded } from './names.js';
 import { type Parameters, project } from './operations.js';
+import { fileEdits } from './query-files.js';
 import { combinedExtent, describe, type Relation } from './relation.js';
 import { currentScope } from './scope.js';
 import { uniqueName } from './scratch.js';
@@ -25,6 +26,7 @@ export type TableLookup = (path: readonly string[]) => Relation | undefined;
 export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
   const inputs = new Map<Relation, string>();
   const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
+  edits.unshift(...(await fileEdits(parsed, edits)));
   for (const reference of tableReferences(parsed.tree)) {
     const input = lookup(reference.path);
     if (!input) continue;

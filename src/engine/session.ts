@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
 import { ConfigError, messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from './errors.js';
+import { checkVersions, versionsIn } from './file-versions.js';
 import { currentScope, defer, type Scalar } from './scope.js';
 import { scratchFolder, uniqueName } from './scratch.js';
 import { literal } from './sql.js';
@@ -151,10 +152,11 @@ export class Connection implements Queryable {
   /** Streams a query whose first column is text, a chunk at a time. */
   async *texts(sql: string): AsyncGenerator<string[]> {
     const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(sql, valuesFor(sql)));
+    const files = versionsIn(sql);
     let isRead = false;
     try {
       while (!isRead) {
-        const chunk = await this.#cancellable(sql, () => result.fetchChunk());
+        const chunk = await this.#cancellable(sql, () => result.fetchChunk(), files);
         if (chunk?.rowCount) yield chunk.getColumnValues(0) as string[];
         else isRead = true;
       }
@@ -171,7 +173,7 @@ export class Connection implements Queryable {
     this.#ownInstance?.closeSync();
   }
 
-  async #cancellable<T>(sql: string, work: () => Promise<T>): Promise<T> {
+  async #cancellable<T>(sql: string, work: () => Promise<T>, files = versionsIn(sql)): Promise<T> {
     const { signal } = currentScope();
     signal.throwIfAborted();
     let timer: NodeJS.Timeout | undefined;
@@ -181,7 +183,8 @@ export class Connection implements Queryable {
     };
     signal.addEventListener('abort', interrupt, { once: true });
     try {
-      return await work();
+      // A file that has changed is the cause of whatever else went wrong.
+      return await work().finally(() => checkVersions(files));
     } catch (error) {
       throw signal.aborted ? signal.reason : queryError(error, sql);
     } finally {

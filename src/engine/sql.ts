@@ -22,6 +22,10 @@ export function literals(values: readonly string[]): string {
 }
 
 /** A path for DuckDB's file readers, which would otherwise take `[`, `*` and `?` as a glob. */
+export function withoutGlob(path: string): string {
+  return path.replace(/[[*?]/g, '[$&]');
+}
+
 export function fileLiteral(path: string): string {
-  return literal(path.replace(/[[*?]/g, '[$&]'));
+  return literal(withoutGlob(path));
 }

@@ -1,4 +1,5 @@
 import { DataError } from '../../engine/errors.js';
+import { versionMark } from '../../engine/file-versions.js';
 import { distinctNames, folded } from '../../engine/names.js';
 import { type Column, NOTHING, type Relation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
@@ -229,11 +230,11 @@ async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<num
   yield pieces.join('');
 }
 
-function scanSql({ path, gzip }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
+function scanSql({ path, gzip, version }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
   // A character is at most three bytes, and a copy may add quotes.
   const lineBytes = Math.max(2 ** 21, longest * (isCopy ? 4 : 3));
   // Left to find the line end in the header: told that it is CRLF, DuckDB reads no rows at all.
-  return `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, strict_mode = true,
+  return `read_csv(${fileLiteral(path)}${versionMark(version)}, auto_detect = false, header = true, strict_mode = true,
     delim = ${literal(layout.grammar.delimiter)}, quote = '"', escape = '"', comment = '', allow_quoted_nulls = false,
     max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
     compression = '${gzip ? 'gzip' : 'none'}', hive_partitioning = false,

@@ -3,6 +3,7 @@ import { DataError } from '../../engine/errors.js';
 import { currentScope } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { isRemote, remoteUrl, withRemote } from '../remote/remote.js';
+import { withLiteralBrackets } from './glob.js';
 import { byName, matchingPaths, type SourceFile, sourceFile, spool } from './source.js';
 
 /** From a pattern, here or remote, to files that can be read. */
@@ -19,10 +20,12 @@ export async function listFiles(pattern: string): Promise<string[]> {
 async function listRemote(url: string): Promise<string[]> {
   const { default: picomatch } = await import('picomatch');
   return withRemote(url, async (remote, path) => {
-    const { base, glob } = picomatch.scan(path);
-    if (!/[*?{]/.test(glob)) return [path];
-    const matches = picomatch(path);
-    return (await remote.list(base, /\/|\*\*/.test(glob))).filter((candidate) => matches(candidate)).sort(byName);
+    if (!/[*?{]/.test(path)) return [path];
+    const start = path.lastIndexOf('/', path.search(/[*?{[\\]|[@!]\(|\([^()/]*\|/)) + 1;
+    const [base, glob] = [path.slice(0, start), path.slice(start)];
+    const matchesRest = picomatch(withLiteralBrackets(glob));
+    const matches = (candidate: string): boolean => matchesRest(candidate.slice(start));
+    return (await remote.list(base.replace(/(.)\/$/, '$1'), /\/|\*\*/.test(glob))).filter(matches).sort(byName);
   });
 }
 

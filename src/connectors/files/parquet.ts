@@ -1,5 +1,6 @@
 import { concat } from '../../engine/combine.js';
 import { DataError, messageOf } from '../../engine/errors.js';
+import { versionMark } from '../../engine/file-versions.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { columnNamed, describe, type Relation } from '../../engine/relation.js';
 import { readTexts } from '../../engine/rows.js';
@@ -12,8 +13,8 @@ import { bytesOf, type SourceFile, spool } from './source.js';
 export async function readParquet(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const parts: Relation[] = [];
   for (const source of sources) {
-    const { path } = source.gzip ? await spool(bytesOf(source), source.label) : source;
-    const scan = `read_parquet(${fileLiteral(path)}, hive_partitioning = false)`;
+    const { path, version } = source.gzip ? await spool(bytesOf(source), source.label) : source;
+    const scan = `read_parquet(${fileLiteral(path)}${versionMark(version)}, hive_partitioning = false)`;
     const found = await describe(`select * from ${scan}`).catch((error: unknown) => {
       throw new DataError(`not a Parquet file (${messageOf(error)})`, { place: { file: source.label } });
     });

@@ -1,6 +1,7 @@
 import { extname } from 'node:path';
 import { concat } from '../../engine/combine.js';
 import { DataError } from '../../engine/errors.js';
+import { checkVersions } from '../../engine/file-versions.js';
 import type { Relation } from '../../engine/relation.js';
 import { startEngine } from '../../engine/session.js';
 import { findFiles } from './find.js';
@@ -47,6 +48,11 @@ async function formatOf(file: SourceFile): Promise<FileFormat> {
 
 export async function readSources(files: readonly SourceFile[], request: ReadRequest = {}): Promise<Relation> {
   startEngine();
+  // A file that has changed is the cause of whatever else went wrong.
+  return readByFormat(files, request).finally(() => checkVersions(files.map(({ version }) => version)));
+}
+
+async function readByFormat(files: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const runs: { format: FileFormat; files: SourceFile[] }[] = [];
   for (const file of files) {
     const format = request.format ?? (await formatOf(file));

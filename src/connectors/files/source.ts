@@ -1,14 +1,16 @@
 import { isUtf8 } from 'node:buffer';
-import { createReadStream, createWriteStream } from 'node:fs';
+import { createReadStream, createWriteStream, existsSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
 import { pipeline as connect, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { DataError } from '../../engine/errors.js';
+import { type FileVersion, versionOf } from '../../engine/file-versions.js';
 import { currentScope, warn } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { BLOCK_BYTES } from '../../engine/values/skim-protocol.js';
+import { withLiteralBrackets } from './glob.js';
 
 /** One file to read. */
 export interface SourceFile {
@@ -16,6 +18,8 @@ export interface SourceFile {
   /** What messages call it. */
   label: string;
   gzip: boolean;
+  /** The file as it was when it was opened, unless it is a private copy. */
+  version?: FileVersion;
 }
 
 const CHUNK_BYTES = 2 ** 19;
@@ -42,23 +46,30 @@ export async function matchingPaths(pattern: string, cwd = currentScope().direct
     throw new DataError(`${pattern} is a folder`, { hint: `Name its files, as in ${pattern}/*.csv.` });
   if (found) return [path];
   const { glob } = await import('tinyglobby');
-  const paths = await glob(pattern, { cwd, absolute: true, expandDirectories: false });
+  // So too a folder, such as `reports [2024]`.
+  const parts = pattern.split('/');
+  const folderOf = (count: number): string => resolve(cwd, count > 0 ? `${parts.slice(0, count).join('/')}/` : '');
+  let literal = parts.length - 1;
+  while (literal > 0 && !existsSync(folderOf(literal))) literal--;
+  const rest = withLiteralBrackets(parts.slice(literal).join('/'));
+  const paths = await glob(rest, { cwd: folderOf(literal), absolute: true, expandDirectories: false });
   return paths.sort(byName);
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {
   // A pipe can be read only once, and a file is read twice.
   if (!(await stat(path)).isFile()) return spool(createReadStream(path), label);
+  const version = versionOf(resolve(path), label);
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(2), 0, 2, 0).finally(() => file.close());
-  return { path, label, gzip: buffer.readUInt16BE() === 0x1f8b };
+  return { path, label, gzip: buffer.readUInt16BE() === 0x1f8b, version };
 }
 
 /** Saves a stream as a temporary file. */
 export async function spool(source: AsyncIterable<Buffer | string>, label: string): Promise<SourceFile> {
   const path = scratchPath();
   await pipeline(source, createWriteStream(path), { signal: currentScope().signal });
-  return sourceFile(path, label);
+  return { ...(await sourceFile(path, label)), version: undefined };
 }
 
 export function bytesOf({ path, gzip }: SourceFile): Readable {

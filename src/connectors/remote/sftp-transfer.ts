@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type Client from 'ssh2-sftp-client';
+import { FileChangedError } from '../../engine/file-versions.js';
 
 /**
  * Moves a file's bytes with many requests under way, sent in order. The client's streams wait for each answer, let
@@ -36,8 +37,17 @@ export async function sendFile(channel: Channel, from: string, to: string, mode?
 
 export async function fetchFile(channel: Channel, from: string, to: string): Promise<void> {
   const handle = await answer<Buffer>((done) => channel.open(from, 'r', done));
+  // Not every server describes an open file.
+  const stamp = (): Promise<string> =>
+    answer<{ size: number; mtime: number }>((done) => channel.fstat(handle, done)).then(
+      ({ size, mtime }) => `${size},${mtime}`,
+      () => '',
+    );
+  const before = await stamp();
   await writeFile(to, blocksOf(channel, handle));
+  const after = await stamp();
   await answer((done) => channel.close(handle, done));
+  if (after !== before) throw new FileChangedError(from);
 }
 
 /** Reads until the server says that the file has ended, whatever size it gave. */

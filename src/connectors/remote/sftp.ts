@@ -3,6 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { posix } from 'node:path';
 import { AccessError, ConnectionError, messageOf } from '../../engine/errors.js';
+import { FileChangedError } from '../../engine/file-versions.js';
 import { currentScope, unlessCancelled } from '../../engine/scope.js';
 import { keepSecret } from '../../engine/secrets.js';
 import { withPeers } from '../peers.js';
@@ -36,6 +37,7 @@ export async function openSftp(server: string): Promise<Remote> {
   const guarded = <T>(work: () => Promise<T>, path = ''): Promise<T> =>
     unlessCancelled(work()).catch((error: unknown) => {
       currentScope().signal.throwIfAborted();
+      if (error instanceof FileChangedError) throw error;
       if (untrusted) {
         throw new AccessError(
           `${label} has the host key ${untrusted}, which is ${trusted.length > 0 ? 'not the one that is known' : 'not known'}`,

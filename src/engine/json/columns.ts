@@ -1,4 +1,5 @@
 import { DataError } from '../errors.js';
+import { type FileVersion, versionMark } from '../file-versions.js';
 import { distinctNames } from '../names.js';
 import { type Column, NOTHING, type Relation } from '../relation.js';
 import { warn } from '../scope.js';
@@ -11,6 +12,7 @@ import type { JsonSurvey } from './survey.js';
 export interface JsonFile {
   path: string;
   gzip?: boolean;
+  version?: FileVersion;
 }
 
 export interface ColumnOptions {
@@ -83,8 +85,8 @@ function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, o
   };
 }
 
-function source({ path, gzip }: JsonFile, survey: JsonSurvey): string {
-  return `${fileLiteral(path)}, format = 'newline_delimited', hive_partitioning = false,
+function source({ path, gzip, version }: JsonFile, survey: JsonSurvey): string {
+  return `${fileLiteral(path)}${versionMark(version)}, format = 'newline_delimited', hive_partitioning = false,
     compression = '${gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(2 ** 22, survey.longestLine + 1)}`;
 }
 
