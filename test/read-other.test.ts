@@ -64,7 +64,7 @@ describe('JSON', () => {
 
   test.each([
     [`${many}{"a":1,}`, /in\.jsonl:501: not valid JSON/],
-    [`${many}{"a":NaN}`, /:501: not valid JSON/],
+    [`${many}{"a":nan}`, /:501: not valid JSON/],
     [`${many}7`, /:501: not a JSON object/],
     ['{"a":"\\ud800"}', /:1: .*surrogate/],
     ['{"a":1,"a":2}', /key/],

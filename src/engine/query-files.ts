@@ -1,14 +1,14 @@
 import { isAbsolute, sep } from 'node:path';
 import { versionMark, versionOf } from './file-versions.js';
+import { tokensOf } from './lexer.js';
 import { currentScope } from './scope.js';
 import { engine } from './session.js';
 import { literals, withoutGlob } from './sql.js';
-import { applyEdits, type Edit, nodesOf, type ParsedSql, STRINGS_AND_COMMENTS, type SyntaxNode } from './syntax.js';
+import { applyEdits, type Edit, nodesOf, type ParsedSql, type SyntaxNode } from './syntax.js';
 
 /** The files that a user's query reads by itself, as in `read_csv('rates.csv')`. */
 
 const FILE_FUNCTION = /^(read_\w+|parquet_\w+|sniff_csv|glob)$/i;
-const PUNCTUATION = new RegExp(`${STRINGS_AND_COMMENTS}|[()[\\]{},]`, 'g');
 
 /**
  * Edits that make relative paths start at the scope's folder, where DuckDB would try the working folder first, and
@@ -41,7 +41,10 @@ type Span = Pick<Edit, 'start' | 'end'>;
 /** The tree does not say where an expression ends, so the brackets are counted. */
 function firstArgument({ text }: ParsedSql, call: number): Span | undefined {
   let [depth, start] = [0, 0];
-  for (const { 0: token, index } of Buffer.from(text).toString('latin1', call).matchAll(PUNCTUATION)) {
+  const code = tokensOf(Buffer.from(text).toString('latin1', call))
+    .map((token) => (token.kind === 'code' ? token.text : ' '.repeat(token.text.length)))
+    .join('');
+  for (const { 0: token, index } of code.matchAll(/[()[\]{},]/g)) {
     if (depth === 1 && (token === ',' || token === ')')) return { start, end: call + index };
     if ('([{'.includes(token) && ++depth === 1) start = call + index + 1;
     if (')]}'.includes(token)) depth--;

@@ -33,6 +33,11 @@ export const read = stepKind({
     decimal: z.enum(['.', ',']).optional(),
     shortRows: z.enum(['fail', 'pad']).optional(),
     longRows: z.enum(['fail', 'join']).optional(),
+    nullValues: z
+      .array(z.union([z.string(), z.int()]).transform(String))
+      .optional()
+      .describe('Texts that stand for null, such as n/a.'),
+    emptyRows: z.enum(['skip', 'keep']).optional().describe('Whether a row with no value at all is a row.'),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
     fanOut: z.int().min(2).max(200).optional().describe('Read the files in this many tasks, for several workers.'),
     ...rejectOptions,

@@ -56,10 +56,13 @@ export class CsvGrammar {
   }
 
   /** Matches a strict record on one line. A cell's pattern is for its value; undefined allows any. */
-  recordPattern(cellPatterns: readonly ((end: string) => string | undefined)[], lineEnd: string): string {
+  recordPattern(
+    cellPatterns: readonly ((end: string, delimiter?: string) => string | undefined)[],
+    lineEnd: string,
+  ): string {
     if (this.#isSpaced) return '(?!)';
     const cells = cellPatterns.map((pattern) => {
-      const [bare, quoted] = [pattern(`[${this.#mark}\\r\\n]`), pattern('"')];
+      const [bare, quoted] = [pattern(`[${this.#mark}\\r\\n]`, this.delimiter), pattern('"')];
       if (bare !== undefined) return `(?:${bare}|"${quoted}"|)`;
       return `(?:[^${this.#mark}"\\r\\n]*|"[^"\\r\\n]*(?:""[^"\\r\\n]*)*")`;
     });

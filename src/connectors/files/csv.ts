@@ -1,7 +1,7 @@
 import { DataError } from '../../engine/errors.js';
 import { versionMark } from '../../engine/file-versions.js';
-import { distinctNames, folded } from '../../engine/names.js';
-import { type Column, NOTHING, type Relation } from '../../engine/relation.js';
+import { folded } from '../../engine/names.js';
+import { NOTHING, type Relation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { fileLiteral, ident, literal } from '../../engine/sql.js';
 import { declaredType, TEXT } from '../../engine/types.js';
@@ -10,6 +10,8 @@ import { skim } from '../../engine/values/skim.js';
 import type { Stretch } from '../../engine/values/skim-protocol.js';
 import { TextProfile } from '../../engine/values/text-profile.js';
 import { counted, suggest } from '../../engine/words.js';
+import { type CsvColumn, outputsOf } from './csv-columns.js';
+import { EmptyRows } from './csv-empty-rows.js';
 import { type CsvLayout, findLayout } from './csv-layout.js';
 import { type CsvRecord, isBlank } from './csv-records.js';
 import { CsvScanner } from './csv-scanner.js';
@@ -21,10 +23,10 @@ import { detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from './so
  * soundness and each column's type. DuckDB then reads it as text, in place if it can and from a clean copy if not.
  */
 
-interface CsvColumn {
-  spelling: string;
-  isNamed: boolean;
-  profile: TextProfile;
+/** A file, or a sheet that was saved as one. */
+export interface CsvSource extends SourceFile {
+  /** How a sheet stores each column's cells, from the first line of data on. */
+  cellKinds?(firstDataLine: number): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
 }
 
 interface CsvFile {
@@ -32,13 +34,14 @@ interface CsvFile {
   encoding: string;
   layout: CsvLayout;
   columns: CsvColumn[];
+  profiles: TextProfile[];
 }
 
 const LAYOUT_SAMPLE = 2 ** 20;
 
-export async function readCsv(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
+export async function readCsv(sources: readonly CsvSource[], request: ReadRequest): Promise<Relation> {
   const known: CsvColumn[] = [];
-  const scans: { columns: CsvColumn[]; from: string }[] = [];
+  const scans: { file: CsvFile; from: string }[] = [];
   let rows = 0;
   for (const source of sources) {
     try {
@@ -46,7 +49,7 @@ export async function readCsv(sources: readonly SourceFile[], request: ReadReque
       if (!file) continue;
       const survey = await surveyCsv(file, request);
       const readable = survey.needsCopy ? await spool(cleanCopy(file, request, survey.rejected), source.label) : source;
-      scans.push({ columns: file.columns, from: scanSql(readable, file.layout, survey.needsCopy, survey.longest) });
+      scans.push({ file, from: scanSql(readable, file.layout, survey.needsCopy, survey.longest) });
       rows += survey.rows;
     } catch (error) {
       throw placed(error, source);
@@ -62,11 +65,11 @@ export async function readCsv(sources: readonly SourceFile[], request: ReadReque
     throw new DataError(`the declared column "${name}" is not in ${sources[0]?.label}`, { hint });
   }
 
-  const outputs = outputsOf(known);
-  const selects = scans.map(({ columns, from }) => {
+  const outputs = outputsOf(known, request, scans.length);
+  const selects = scans.map(({ file: { columns, layout }, from }) => {
     const items = outputs.map(({ source, sql, column }) => {
       const index = columns.indexOf(source);
-      return `${index < 0 ? `cast(null as ${column.type})` : sql(`c${index}`)} as ${ident(column.name)}`;
+      return `${index < 0 ? `cast(null as ${column.type})` : sql(`c${index}`, layout.grammar.delimiter)} as ${ident(column.name)}`;
     });
     return `select ${items.join(', ')} from ${from}`;
   });
@@ -79,23 +82,8 @@ export async function readCsv(sources: readonly SourceFile[], request: ReadReque
   };
 }
 
-function outputsOf(known: readonly CsvColumn[]): { source: CsvColumn; column: Column; sql(text: string): string }[] {
-  const names = distinctNames(known.map(({ spelling }) => spelling));
-  return known.flatMap((source) => {
-    const { type, sql, untyped, doubt } = source.profile.verdict();
-    const name = names.get(source.spelling) as string;
-    // Spreadsheets pad a table with columns that have neither a name nor a value.
-    if (!source.isNamed && source.profile.isEmpty) return [];
-    if (doubt && source.profile.declared) throw new DataError(`column "${name}": ${doubt}`);
-    if (doubt) warn(`column "${name}" stays text: ${doubt}`);
-    if (name !== source.spelling) warn(`header "${source.spelling}" is column "${name}", since names must differ`);
-    const spelling = name === source.spelling ? undefined : source.spelling;
-    return [{ source, sql, column: { name, type, origins: [], spelling, untyped } }];
-  });
-}
-
 /** Finds a file's layout, and matches its columns with those of the files before it. */
-async function openCsv(source: SourceFile, request: ReadRequest, known: CsvColumn[]): Promise<CsvFile | undefined> {
+async function openCsv(source: CsvSource, request: ReadRequest, known: CsvColumn[]): Promise<CsvFile | undefined> {
   const encoding = request.encoding ?? (await detectEncoding(source));
   let [start, isFinal] = ['', true];
   for await (const chunk of textOf(source, encoding)) {
@@ -106,7 +94,9 @@ async function openCsv(source: SourceFile, request: ReadRequest, known: CsvColum
   const layout = findLayout(start, isFinal, request, source.label);
   if (!layout) return undefined;
 
-  const conventions = conventionsOf({ ...request, delimiter: layout.grammar.delimiter });
+  const { delimiter } = layout.grammar;
+  const conventions = conventionsOf({ ...request, delimiter });
+  const kinds = source.cellKinds?.(layout.firstDataLine) ?? [];
   const spellings: string[] = [];
   for (const [index, cell] of layout.header.entries()) {
     let spelling = cell || `column_${index + 1}`;
@@ -118,17 +108,25 @@ async function openCsv(source: SourceFile, request: ReadRequest, known: CsvColum
     spellings.push(spelling);
   }
   const columns: CsvColumn[] = [];
+  const profiles: TextProfile[] = [];
   for (const [index, spelling] of spellings.entries()) {
     const isSame = (other: string): boolean =>
       other === spelling || (folded(other) === folded(spelling) && !spellings.includes(other));
     const earlier = known.find((column) => isSame(column.spelling) && !columns.includes(column));
     const declared = Object.entries(request.columns ?? {}).find(([name]) => isSame(name))?.[1];
     const isText = request.inferTypes === false || request.textColumns?.includes(spelling);
-    const profile = new TextProfile(conventions, declared ? declaredType(declared) : isText ? TEXT : undefined);
-    columns.push(earlier ?? { spelling, profile, isNamed: layout.header[index] !== '' || request.header === false });
+    const isNamed = layout.header[index] !== '' || request.header === false;
+    const column: CsvColumn = earlier ?? { spelling, isNamed, profiles: new Map() };
+    const type = declared ? declaredType(declared) : isText ? TEXT : undefined;
+    const profile = column.profiles.get(delimiter) ?? new TextProfile(conventions, type);
+    column.profiles.set(delimiter, profile);
+    column.hasTextCells ||= kinds[index]?.hasTextCells;
+    column.hasValueCells ||= kinds[index]?.hasValueCells;
+    columns.push(column);
+    profiles.push(profile);
   }
   known.push(...columns.filter((column) => !known.includes(column)));
-  return { source, encoding, layout, columns };
+  return { source, encoding, layout, columns, profiles };
 }
 
 /** A record's cells, one for each column; or why that cannot be. */
@@ -152,18 +150,15 @@ async function surveyCsv(
   file: CsvFile,
   request: ReadRequest,
 ): Promise<{ rows: number; needsCopy: boolean; rejected: Set<number>; longest: number }> {
-  const { source, encoding, layout, columns } = file;
+  const { source, encoding, layout, columns, profiles } = file;
+  const emptyRows = new EmptyRows(columns.length, request.emptyRows);
   const survey = {
     rows: 0,
     needsCopy: !isUtf8Name(encoding) || !layout.hasPlainTop,
     rejected: new Set<number>(),
     longest: 0,
   };
-  const cellPatterns = columns.map(
-    ({ profile }) =>
-      (end: string) =>
-        profile.pattern(end),
-  );
+  const cellPatterns = profiles.map((profile) => profile.pattern.bind(profile));
   const matcher = new Matcher(() => layout.grammar.recordPattern(cellPatterns, layout.lineEnd));
 
   const onRecord = (record: CsvRecord, line: number): undefined => {
@@ -177,23 +172,28 @@ async function surveyCsv(
       survey.rejected.add(line);
       survey.needsCopy = true;
     };
-    const isSkipped = isBlank(record);
+    const isSkipped = emptyRows.passesOver(record);
     const cells = fitCells(record, file, request);
     survey.longest = Math.max(survey.longest, record.text.length);
     survey.needsCopy ||=
-      isSkipped || cells !== record.cells || !record.isStrict || ![layout.lineEnd, ''].includes(record.lineEnd);
+      isSkipped ||
+      isBlank(record) ||
+      cells !== record.cells ||
+      !record.isStrict ||
+      ![layout.lineEnd, ''].includes(record.lineEnd);
     if (isSkipped) return;
+    survey.rows += emptyRows.release();
     if (typeof cells === 'string')
       return reject(cells, undefined, 'Check the quoting, delimiter, header_row and short_rows');
-    for (const [index, { profile, spelling }] of columns.entries()) {
+    for (const [index, profile] of profiles.entries()) {
       const cause = profile.misfit(cells[index] ?? '');
-      if (cause) return reject(cause, spelling, 'Mend the value or the declared type');
+      if (cause) return reject(cause, columns[index]?.spelling, 'Mend the value or the declared type');
     }
-    for (const [index, cell] of cells.entries()) if (cell !== null) columns[index]?.profile.add(cell);
+    for (const [index, cell] of cells.entries()) if (cell !== null) profiles[index]?.add(cell);
     survey.rows++;
   };
   const count = (records: number, longest: number): true => {
-    survey.rows += records;
+    survey.rows += records + emptyRows.release();
     survey.longest = Math.max(survey.longest, longest);
     return true;
   };
@@ -204,6 +204,11 @@ async function surveyCsv(
   const bytes = canSkim ? skim(source.path, { matcher, encoding: 'utf8', stepOver }) : undefined;
   for await (const text of textOf(source, encoding, bytes)) scanner.write(text);
   scanner.end();
+  const last = emptyRows.release();
+  if (last > 0)
+    warn(
+      `${source.label} has one column and ends with ${counted(last, 'empty line')}, not read as null; set empty_rows to keep or skip`,
+    );
   return survey;
 }
 
@@ -212,13 +217,16 @@ async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<num
   // With a header of its own, a first value that looks like a byte order mark or a gzip signature stays a value.
   const pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
   const anyCells = file.columns.map(() => () => undefined);
+  const emptyRows = new EmptyRows(file.columns.length, request.emptyRows);
+  const nullRows = (): string => lineEnd.repeat(emptyRows.release());
   const visitor = {
     matcher: new Matcher(() => (rejected.size > 0 ? '(?!)' : grammar.recordPattern(anyCells, lineEnd))),
-    onRun: (text: string) => pieces.push(text),
+    onRun: (text: string) => pieces.push(nullRows() + text),
     onRecord: (record: CsvRecord, line: number) => {
+      if (emptyRows.passesOver(record)) return;
+      pieces.push(nullRows());
       const cells = fitCells(record, file, request);
-      if (typeof cells !== 'string' && !isBlank(record) && !rejected.has(line))
-        pieces.push(grammar.format(cells) + lineEnd);
+      if (typeof cells !== 'string' && !rejected.has(line)) pieces.push(grammar.format(cells) + lineEnd);
     },
   };
   const scanner = new CsvScanner(file.layout, visitor, file.source.label);

@@ -1,6 +1,7 @@
 import { DataError } from '../../engine/errors.js';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey, lineBlocks } from '../../engine/json/survey.js';
+import { quoteNonFinite } from '../../engine/json/text.js';
 import type { Relation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { TEXT } from '../../engine/types.js';
@@ -11,7 +12,7 @@ import { bytesOf, firstBytes, type SourceFile, spool, textOf } from './source.js
 
 /** Reads JSON lines, an array of objects, or objects one after another. */
 export async function readJson(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
-  const survey = new JsonSurvey({ declared: declaredProfiles(request) });
+  const survey = new JsonSurvey({ declared: declaredProfiles(request), nonFinite: true });
   const files: SourceFile[] = [];
   for (const source of sources) files.push(await surveyJson(source, survey, request));
 
@@ -35,17 +36,24 @@ export async function surveyJson(source: SourceFile, survey: JsonSurvey, request
     const start = (await firstBytes(file)).toString('latin1');
     const encoding = request.encoding ?? BYTE_ORDER_MARKS.find(([mark]) => start.startsWith(mark))?.[1];
     if (encoding) file = await spool(textOf(file, encoding), source.label);
-    if (spansLines(encoding ? (await firstBytes(file)).toString('latin1') : start, request)) {
+    const head = async (): Promise<string> => (file === source ? start : (await firstBytes(file)).toString('latin1'));
+    if (/\r[^\n]/.test(await head())) file = await spool(withLineFeeds(file), source.label);
+    if (spansLines(await head(), request)) {
       const startLines: number[] = [];
       file = await spool(documentsAsLines(file, startLines), source.label);
       lineOf = (line) => startLines[line - 1] ?? line;
     }
+    if (request.nullValues?.length) file = await edited(file, nulling(request.nullValues));
     const rejected = new Set<number>();
     await survey.scan(file.gzip ? bytesOf(file) : survey.skim(file.path), (misfit) => {
       setAside(request, source, { ...misfit, line: lineOf(misfit.line) });
       rejected.add(misfit.line);
     });
-    return rejected.size > 0 ? await spool(withoutLines(file, rejected), source.label) : file;
+    if (rejected.size > 0) {
+      let line = 0;
+      file = await edited(file, (lines) => lines.replace(/[^\n]*\n/g, (text) => (rejected.has(++line) ? '' : text)));
+    }
+    return survey.hasNonFinite ? await edited(file, quoteNonFinite) : file;
   } catch (error) {
     throw placed(error, source, error instanceof DataError ? lineOf(survey.line) : undefined);
   }
@@ -66,10 +74,36 @@ function spansLines(start: string, { format }: ReadRequest): boolean {
     : firstLine.startsWith('{') && !firstLine.trimEnd().endsWith('}');
 }
 
-async function* withoutLines(file: SourceFile, unwanted: ReadonlySet<number>): AsyncGenerator<Buffer> {
-  let line = 0;
-  for await (const block of lineBlocks(bytesOf(file))) {
-    const kept = block.toString('latin1').replace(/[^\n]*\n/g, (text) => (unwanted.has(++line) ? '' : text));
-    yield Buffer.from(kept, 'latin1');
+/** A copy of a file. `edit` gets whole lines, as Latin-1. */
+function edited(file: SourceFile, edit: (lines: string) => string): Promise<SourceFile> {
+  async function* blocks(): AsyncGenerator<Buffer> {
+    for await (const block of lineBlocks(bytesOf(file))) yield Buffer.from(edit(block.toString('latin1')), 'latin1');
   }
+  return spool(blocks(), file.label);
+}
+
+/** No JSON string holds a raw CR, so each one is a line end. */
+async function* withLineFeeds(file: SourceFile): AsyncGenerator<Buffer> {
+  let isAfterReturn = false;
+  for await (const chunk of bytesOf(file)) {
+    const text = (chunk as Buffer).toString('latin1');
+    const fresh = isAfterReturn ? text.replace(/^\n/, '') : text;
+    isAfterReturn = text.endsWith('\r');
+    yield Buffer.from(fresh.replace(/\r\n?/g, '\n'), 'latin1');
+  }
+}
+
+/** A string with the colon that makes it a key, or a bare value. A broken string ends with its line. */
+const SCALAR = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?(?:[ \t]*:)?|[^\s"{}[\],:]+/g;
+
+/** An edit that turns these values into null, at any depth, be they strings or bare. */
+function nulling(values: readonly string[]): (lines: string) => string {
+  const escaped = (text: string): string =>
+    text.replace(/[^\0-\x7f]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  const spellings = values.flatMap((value) => {
+    const quoted = JSON.stringify(value);
+    return [value, quoted, escaped(quoted)].flatMap((text) => [text, text.replaceAll('/', '\\/')]);
+  });
+  const tokens = new Set(spellings.map((text) => Buffer.from(text).toString('latin1')));
+  return (lines) => lines.replace(SCALAR, (token) => (tokens.has(token) ? 'null' : token));
 }

@@ -28,6 +28,10 @@ export interface ReadOptions {
   shortRows?: 'fail' | 'pad';
   /** `join` puts surplus cells, with their delimiters, into the last column. */
   longRows?: 'fail' | 'join';
+  /** Texts that stand for null, such as `n/a`. */
+  nullValues?: readonly string[];
+  /** Whether a row with no value at all is a row. Unless set, it is only between the values of a one-column file. */
+  emptyRows?: 'skip' | 'keep';
   /** False leaves every undeclared column of a CSV file or a sheet, and every JSON string, as text. */
   inferTypes?: boolean;
 }
@@ -61,8 +65,8 @@ export function setAside(
   });
 }
 
-export function conventionsOf({ decimal, dateFormat: format, delimiter }: ReadOptions): Conventions {
-  return { decimal, delimiter, dateFormat: format && dateFormat(format) };
+export function conventionsOf({ decimal, dateFormat: format, delimiter, nullValues }: ReadOptions): Conventions {
+  return { decimal, delimiter, nullValues, dateFormat: format && dateFormat(format) };
 }
 
 /** A profile for each declared column of a format whose own numbers have a point. */

@@ -4,9 +4,11 @@ import { versionMark } from '../../engine/file-versions.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { columnNamed, describe, type Relation } from '../../engine/relation.js';
 import { readTexts } from '../../engine/rows.js';
-import { countRows } from '../../engine/session.js';
-import { fileLiteral, ident } from '../../engine/sql.js';
-import { convert, TEXT } from '../../engine/types.js';
+import { warn } from '../../engine/scope.js';
+import { countRows, engine, hasRows } from '../../engine/session.js';
+import { fileLiteral, ident, literal } from '../../engine/sql.js';
+import { convert, decimalType, isNumeric, MOST_DIGITS, TEXT } from '../../engine/types.js';
+import { DOUBLE_DIGITS } from '../../engine/values/numbers.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
 
@@ -18,11 +20,51 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
     const found = await describe(`select * from ${scan}`).catch((error: unknown) => {
       throw new DataError(`not a Parquet file (${messageOf(error)})`, { place: { file: source.label } });
     });
-    const relation = await withDeclaredTypes(found, source, request);
+    const relation = await withDeclaredTypes(
+      withNulls(await withWideDecimals(found, path, source.label), request),
+      source,
+      request,
+    );
     const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
     parts.push({ ...relation, columns, rows: await countRows(relation.sql) });
   }
   return concat(parts);
+}
+
+/** DuckDB reads a decimal of over 38 digits as a double. Small enough values are restored; of others there is a warning. */
+async function withWideDecimals(relation: Relation, path: string, label: string): Promise<Relation> {
+  if (!relation.columns.some(({ type }) => type.includes('DOUBLE'))) return relation;
+  const wide = await engine.rows<{ name: string; precision: string; scale: string }>(`
+    select name, precision, coalesce(scale, 0) as scale
+    from parquet_schema(${fileLiteral(path)})
+    where precision > ${MOST_DIGITS}`);
+  const items: string[] = [];
+  for (const { name, precision, scale } of wide) {
+    const [value, digits] = [ident(name), DOUBLE_DIGITS - Number(scale)];
+    const isOwnColumn =
+      wide.filter((other) => other.name === name).length === 1 &&
+      relation.columns.some((column) => column.name === name && column.type === 'DOUBLE');
+    if (isOwnColumn && digits >= 0 && !(await hasRows(`from (${relation.sql}) where abs(${value}) >= 1e${digits - 1}`)))
+      items.push(`cast(${value} as ${decimalType(digits, Number(scale))}) as ${value}`);
+    else
+      warn(
+        `${label}: "${name}" is a decimal of ${precision} digits, of which only about ${DOUBLE_DIGITS} can be read; export it as text, or with at most ${MOST_DIGITS} digits`,
+      );
+  }
+  return items.length > 0 ? describe(`select * replace (${items.join(', ')}) from (${relation.sql})`) : relation;
+}
+
+function withNulls(relation: Relation, { nullValues = [] }: ReadRequest): Relation {
+  const items = relation.columns.flatMap(({ name, type }) => {
+    const value = ident(name);
+    // A number is compared as a number, so that -999 finds -999.0.
+    const listed = nullValues
+      .filter((text) => type === TEXT || (isNumeric(type) && (text === 'NaN' || /^-?\d+(\.\d+)?$/.test(text))))
+      .map((text) => (type === TEXT ? literal(text) : text === 'NaN' ? `try_cast('NaN' as ${type})` : text));
+    return listed.length > 0 ? [`if(${value} in (${listed.join(', ')}), null, ${value}) as ${value}`] : [];
+  });
+  if (items.length === 0) return relation;
+  return { ...relation, sql: `select * replace (${items.join(', ')}) from (${relation.sql})` };
 }
 
 /** A value fits a declared type by the rule for text, so the formats agree. A "line" here is a row. */

@@ -7,10 +7,12 @@ import { ConfigError, DataError } from '../../engine/errors.js';
 import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
 import { publish, removeAbandonedDrafts, whileFlushing } from '../../engine/publish.js';
 import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/relation.js';
+import { warn } from '../../engine/scope.js';
 import { scratchPath } from '../../engine/scratch.js';
 import { type Queryable, withConnection } from '../../engine/session.js';
 import { ident, literal } from '../../engine/sql.js';
 import { isNested, TEXT } from '../../engine/types.js';
+import { counted } from '../../engine/words.js';
 import { isRemote, splitRemote, upload } from '../remote/remote.js';
 import { formatOfPath } from './read.js';
 
@@ -28,6 +30,8 @@ export interface WriteOptions {
 }
 
 const HOLDS_ROWS = /ORDER_BY|TOP_N|JOIN|CROSS_PRODUCT|GROUP_BY|AGGREGATE|(?<!STREAMING_)WINDOW|CTE|SAMPLE/;
+/** A sequence that counts the rows without a value as they are written, which spares a second pass. */
+const EMPTY_ROWS = 'rowsmith_empty_rows';
 const FORMULA_START = /^[=+\-@\t\r]/;
 /** Types that Parquet would round. */
 const BEYOND_PARQUET = /HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE/;
@@ -54,10 +58,16 @@ export async function writeRelation(relation: Relation, path: string, options: W
       return 0;
     }
     const [sql, settings] = await COPIES[format](relation, options);
+    const isDelimited = format === 'csv' || format === 'tsv';
     const extras = `${options.anyOrder ? ', preserve_order false' : ''}${gzip ? ', compression gzip' : ''}`;
     const rows = await withConnection(async (connection) => {
+      if (isDelimited) await connection.run(`create temporary sequence ${EMPTY_ROWS}`);
       if (format !== 'parquet') await limitBacklog(connection, sql);
-      return connection.run(`copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${extras})`);
+      const copied = await connection.run(
+        `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${extras})`,
+      );
+      if (isDelimited) await warnOfEmptyRows(connection);
+      return copied;
     });
     checkRowCount(relation, rows);
     return rows;
@@ -79,6 +89,24 @@ export async function writeRelation(relation: Relation, path: string, options: W
 async function limitBacklog(connection: Queryable, sql: string): Promise<void> {
   const plan = JSON.stringify(await connection.rows(`explain (format json) ${sql}`));
   if (!HOLDS_ROWS.test(plan)) await connection.run("set operator_memory_limit = '512MB'");
+}
+
+async function warnOfEmptyRows(connection: Queryable): Promise<void> {
+  const [row] = await connection.rows<{ n: string }>(`select nextval('${EMPTY_ROWS}') - 1 as n`);
+  const count = Number(row?.n);
+  if (count > 0)
+    warn(
+      `the file has ${counted(count, 'row')} with no value at all, which readers skip; read it with empty_rows: keep`,
+    );
+}
+
+/** The same cell, which counts its row if that has no value. */
+function countingEmptyRows(cell: string, columns: readonly Column[]): string {
+  const isBlank = ({ name, type }: Column): string =>
+    type === TEXT ? `coalesce(${ident(name)} < '!' and trim(${ident(name)}) = '', true)` : `${ident(name)} is null`;
+  // Text is dearer to test, so it comes last.
+  const tests = columns.toSorted((a, b) => Number(a.type === TEXT) - Number(b.type === TEXT)).map(isBlank);
+  return `case when ${tests.join(' and ')} then if(nextval('${EMPTY_ROWS}') > 0, ${cell}, null) else ${cell} end`;
 }
 
 /** For each format, the query to copy and the settings to copy it with. */
@@ -106,9 +134,11 @@ async function delimited(
   { delimiter = ',', escapeFormulas }: WriteOptions,
 ): Promise<[string, string]> {
   const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
-  const items = columns.map((column) => {
+  const items = columns.map((column, index) => {
     const name = escapeFormulas ? column.name.replace(FORMULA_START, "'$&") : column.name;
-    return `${cellSql(column, escapeFormulas)} as ${ident(name)}`;
+    const cell = cellSql(column, escapeFormulas);
+    // A file of one column is read with its empty lines.
+    return `${index === 0 && columns.length > 1 ? countingEmptyRows(cell, columns) : cell} as ${ident(name)}`;
   });
   return [`select ${items.join(', ')} from (${sql})`, `format csv, header true, delimiter ${literal(delimiter)}`];
 }

@@ -50,7 +50,14 @@ export function jsonRelation(files: readonly JsonFile[], survey: JsonSurvey, opt
     if (key !== column.name) warn(`key ${JSON.stringify(key)} is column "${column.name}", since names must differ`);
     return key === column.name && (column.type === 'DOUBLE' || shapes.get(key)?.survivesParsing);
   });
-  const selects = files.map((file) => (isPlain ? typedSelect : exactSelect)(source(file, survey), members));
+  const spellsNumbers = members.some(({ key, column }) =>
+    column.type === TEXT ? shapes.get(key)?.numbers : column.shape?.spellsNumbers,
+  );
+  const selects = files
+    .map((file) => source(file, survey))
+    .map((file) =>
+      isPlain && !spellsNumbers ? typedSelect(file, members) : exactSelect(file, members, spellsNumbers),
+    );
   const columns = members.map(({ key, column }) => (key === column.name ? column : { ...column, spelling: key }));
   return { sql: selects.join('\nunion all\n'), columns, key: [], extent: 'snapshot', rows: survey.records };
 }
@@ -66,7 +73,8 @@ function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, o
   if (!given && type === TEXT && (shape.numbers || shape.hasBooleans)) {
     const reason =
       shape.scalarKinds > 1 ? 'it holds values of different kinds' : 'no numeric type holds all its digits';
-    warn(`column "${name}" is read as text, because ${reason}`);
+    const remedy = shape.numbers?.hasNonFinite ? '; if NaN stands for no value, list it under null_values' : '';
+    warn(`column "${name}" is read as text, because ${reason}${remedy}`);
   }
   const column: Column = {
     name,
@@ -96,8 +104,8 @@ function typedSelect(file: string, members: readonly Member[]): string {
     from read_json(${file}, columns = {${members.map(({ key, readAs }) => `${ident(key)}: ${literal(readAs)}`).join(', ')}})`;
 }
 
-/** Slower, for long numbers and for keys that cannot be column names. */
-function exactSelect(file: string, members: readonly Member[]): string {
+/** Slower, for long numbers, numbers that become text, and keys that cannot be column names. */
+function exactSelect(file: string, members: readonly Member[], spellsNumbers: boolean): string {
   const items = members.map(({ column, readAs, finish }, index) => {
     const json = `parts[${index + 1}]`;
     const scalar = `if(starts_with(${json}, '"'), ${unmarkScalar(`${json} ->> '$'`)}, ${unmarkJson(json)})`;
@@ -107,7 +115,7 @@ function exactSelect(file: string, members: readonly Member[]): string {
   return `
     select ${items.join(', ')}
     from (
-      select json_extract(${markNumbers('json')}, [${literals(members.map(({ key }) => pointer(key)))}]) as parts
+      select json_extract(${markNumbers('json', spellsNumbers)}, [${literals(members.map(({ key }) => pointer(key)))}]) as parts
       from read_json_objects(${file})
       where if(list_unique(json_keys(json)) = len(json_keys(json)), true, error('a record has the same key twice'))
     )`;

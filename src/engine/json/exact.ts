@@ -3,12 +3,14 @@ import { NUMBER_MARK, RISKY_NUMBER } from './text.js';
 
 /** SQL that carries long numbers through DuckDB's JSON functions, which would read them as doubles. */
 
+/** Finds a number that would come back spelled otherwise: `1.10`, `0.00001` or `-0`. */
+const RESPELLED = String.raw`(?:^|[:,\[])\s*(?:-?\d+\.\d|-0)`;
 const TOKENS = literal(String.raw`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[^"\d-]+`);
 
-/** The document with its numbers turned into marked strings, if any of them is at risk. */
-export function markNumbers(json: string): string {
+/** The document with its numbers as marked strings, if any is at risk. So is their `spelling`, if they become text. */
+export function markNumbers(json: string, spelling = false): string {
   return `case
-    when regexp_matches(${json}, ${literal(RISKY_NUMBER)})
+    when regexp_matches(${json}, ${literal(spelling ? `${RISKY_NUMBER}|${RESPELLED}` : RISKY_NUMBER)})
     then array_to_string(list_transform(
       regexp_extract_all(${json}, ${TOKENS}),
       lambda token: if(regexp_matches(token, '^-?\\d'), '"${NUMBER_MARK}' || token || '"', token)

@@ -81,6 +81,12 @@ export class Shape {
     return own && below.every((shape) => shape?.survivesParsing ?? true);
   }
 
+  /** Whether fractions here or below share a place with other scalars, and so become text as they are spelled. */
+  get spellsNumbers(): boolean {
+    const below = [...(this.members?.values() ?? []), this.entries, this.elements];
+    return (Boolean(this.numbers?.scale) && this.scalarType() === TEXT) || below.some((shape) => shape?.spellsNumbers);
+  }
+
   /** A regular expression for values that are valid JSON and would leave this shape as it is. */
   pattern(space: string): string {
     const kinds = this.strings.has('other') ? (['other'] as const) : [...this.strings];

@@ -6,7 +6,7 @@ import { skim } from '../values/skim.js';
 import { BLOCK_BYTES, type Stretch } from '../values/skim-protocol.js';
 import type { TextProfile } from '../values/text-profile.js';
 import { MOST_MEMBERS, Shape } from './shape.js';
-import { ExactNumber, JSON_STRING, parseJson, stringifyJson } from './text.js';
+import { ExactNumber, JSON_STRING, parseJson, quoteNonFinite, stringifyJson } from './text.js';
 
 export const MOST_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
@@ -51,6 +51,8 @@ export interface SurveyOptions {
   anyValue?: boolean;
   /** Records stand inside other text, and are given one at a time to `skip` and `study` instead of to `scan`. */
   embedded?: boolean;
+  /** Takes a bare `NaN` or `Infinity` as a number. The caller then passes the lines through `quoteNonFinite`. */
+  nonFinite?: boolean;
 }
 
 /** Checks JSON lines and finds the shape of them all, in one pass. */
@@ -62,15 +64,18 @@ export class JsonSurvey {
   longestLine = 0;
   /** The line being read, for messages. */
   line = 0;
+  hasNonFinite = false;
+  readonly #nonFinite: boolean;
   readonly #anyValue: boolean;
   readonly #embedded: boolean;
   readonly #matcher = new Matcher(() => this.#pattern());
   #space = '';
 
-  constructor({ declared = new Map(), anyValue = false, embedded = false }: SurveyOptions = {}) {
+  constructor({ declared = new Map(), anyValue = false, embedded = false, nonFinite = false }: SurveyOptions = {}) {
     this.declared = declared;
     this.#anyValue = anyValue;
     this.#embedded = embedded;
+    this.#nonFinite = nonFinite;
   }
 
   /** Surveys one source. A line that cannot be used teaches nothing and goes to `onMisfit`, which may throw. */
@@ -114,13 +119,15 @@ export class JsonSurvey {
   study(line: Buffer, bytes = line.toString('latin1')): Pick<Misfit, 'cause' | 'column'> | undefined {
     if (/^[ \t\r\n]*$/.test(bytes)) return undefined;
     if (!isUtf8(line)) return { cause: 'the text is not UTF-8; name its encoding with the encoding option' };
-    const cause = syntaxFault(bytes) ?? (this.#anyValue || /^\s*\{/.test(bytes) ? undefined : 'not a JSON object');
+    const valid = this.#nonFinite ? quoteNonFinite(bytes) : bytes;
+    const cause = syntaxFault(valid) ?? (this.#anyValue || /^\s*\{/.test(bytes) ? undefined : 'not a JSON object');
     if (cause) return { cause };
     const repeated = this.#anyValue ? undefined : repeatedKey(bytes);
     if (repeated) return { cause: `the record has the same key twice: ${Buffer.from(repeated, 'latin1')}` };
-    const misfit = this.#studyDeclared(line);
+    const misfit = this.#studyDeclared(valid === bytes ? line : Buffer.from(valid, 'latin1'));
     if (misfit) return misfit;
     this.shape.learn(bytes);
+    this.hasNonFinite ||= valid !== bytes;
     if (this.shape.entries && !this.#anyValue) {
       const hint = 'Keys that are data, such as ids, belong under a nested object.';
       throw new DataError(`the records have more than the limit of ${MOST_MEMBERS} distinct keys`, { hint });

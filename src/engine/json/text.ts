@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { DataError } from '../errors.js';
-import { survivesDouble } from '../values/numbers.js';
+import { NON_FINITE, survivesDouble } from '../values/numbers.js';
 
 /** JSON text to and from JavaScript values, with every digit kept. */
 
@@ -14,6 +14,15 @@ export const JSON_STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 const RISKY = new RegExp(RISKY_NUMBER);
 const STRING_OR_NUMBER = new RegExp(String.raw`${JSON_STRING}|-?\d[\d.eE+-]*`, 'g');
 const MARKED = new RegExp(`"${NUMBER_MARK}([^"]*)"`, 'g');
+
+const HAS_NON_FINITE = new RegExp(NON_FINITE);
+const STRING_OR_NON_FINITE = new RegExp(String.raw`${JSON_STRING}|(?:${NON_FINITE})(?=[ \t\r]*[,\]}])`, 'g');
+
+/** Python's bare `NaN` and `Infinity` as strings, which makes its output valid JSON. */
+export function quoteNonFinite(text: string): string {
+  if (!HAS_NON_FINITE.test(text)) return text;
+  return text.replace(STRING_OR_NON_FINITE, (token) => (token[0] === '"' ? token : `"${token}"`));
+}
 
 /** A number with more digits than a JavaScript number holds. It goes back into a frame or a file unchanged. */
 export class ExactNumber {

@@ -1,7 +1,10 @@
 import { decimalType, MOST_DIGITS, TEXT } from '../types.js';
 
 /** Any decimal of this many digits survives a trip through a double. */
-const DOUBLE_DIGITS = 15;
+export const DOUBLE_DIGITS = 15;
+/** What Python writes in JSON for numbers that JSON cannot spell. */
+export const NON_FINITE = 'NaN|-?Infinity';
+const IS_NON_FINITE = new RegExp(`^(?:${NON_FINITE})$`);
 const PARTS = /^-?(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d+))?$/;
 
 /** The digits that a number needs before and after the point. */
@@ -26,9 +29,27 @@ export class NumberRange {
   hasExponent = false;
   fitsBigint = true;
   fitsDouble = true;
+  hasNonFinite = false;
 
-  /** `text` is a number as JSON spells it. */
+  static covering(ranges: readonly NumberRange[]): NumberRange {
+    const all = new NumberRange();
+    for (const range of ranges) {
+      all.digits = Math.max(all.digits, range.digits);
+      all.scale = Math.max(all.scale, range.scale);
+      all.hasExponent ||= range.hasExponent;
+      all.hasNonFinite ||= range.hasNonFinite;
+      all.fitsBigint &&= range.fitsBigint;
+      all.fitsDouble &&= range.fitsDouble;
+    }
+    return all;
+  }
+
+  /** `text` is a number as JSON, or Python's JSON, spells it. */
   add(text: string): void {
+    if (IS_NON_FINITE.test(text)) {
+      this.hasNonFinite = true;
+      return;
+    }
     const { digits, scale } = sizeOf(text);
     const hasExponent = /e/i.test(text);
     this.digits = Math.max(this.digits, digits);
@@ -40,7 +61,7 @@ export class NumberRange {
 
   /** The narrowest type that holds them all exactly. */
   get type(): string {
-    if (this.digits + this.scale > MOST_DIGITS) return this.fitsDouble ? 'DOUBLE' : TEXT;
+    if (this.hasNonFinite || this.digits + this.scale > MOST_DIGITS) return this.fitsDouble ? 'DOUBLE' : TEXT;
     if (this.scale > 0) return decimalType(this.digits, this.scale);
     return this.fitsBigint ? 'BIGINT' : 'HUGEINT';
   }
@@ -56,6 +77,7 @@ export class NumberRange {
     const bigint = this.fitsBigint && this.digits > 18 ? '(?!9\\d{18})' : '';
     const double = this.fitsDouble && this.digits + this.scale > DOUBLE_DIGITS ? `(?!9\\d{15}|[\\d${point}]{17})` : '';
     const fraction = this.scale > 0 ? `(?:${point}\\d{1,${Math.min(this.scale, 400)}})?` : '';
-    return `-?${bigint}${double}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}`;
+    const words = this.hasNonFinite ? `|${NON_FINITE}` : '';
+    return `-?${bigint}${double}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}${words}`;
   }
 }

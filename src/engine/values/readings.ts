@@ -11,8 +11,8 @@ export interface Reading {
   fits(text: string): boolean;
   /** Takes in a value that fits. */
   add(text: string): void;
-  /** A regular expression for values that fit and would teach it nothing new. */
-  pattern(): string;
+  /** A regular expression for values that fit and would teach it nothing new. None of them holds `delimiter`. */
+  pattern(delimiter?: string): string;
   /** SQL from the text to the value. */
   sql(text: string, type: string): string;
 }
@@ -55,18 +55,20 @@ export class NumberReading implements Reading {
   readonly setting: string;
   hasGroups = false;
   hasPoint = false;
+  /** Whether a value such as `1.234` was seen, whose one mark might as well be the point. */
+  hasLoneGroup = false;
   #hasOddSigns = false;
   readonly #point: string;
   readonly #group: string;
   readonly #groupMarks: RegExp;
   readonly #expression: RegExp;
 
-  /** A `declared` number may also be spelled `007`, `+5`, `.5`, `(5)` or `5-`, which would otherwise be text. */
+  /** A `declared` number may also be spelled `007`, `+5`, `.5`, `(5)`, `5-` or `1 000`, which would otherwise be text. */
   constructor(point: '.' | ',', declared = false) {
     this.setting = `decimal: "${point}"`;
     this.#point = point;
     // Spreadsheets in many languages group thousands with a no-break space.
-    this.#group = `${point === '.' ? ',' : '.'}\u00a0\u202f`;
+    this.#group = `${point === '.' ? ',' : '.'}\u00a0\u202f${declared ? " '’\u2009" : ''}`;
     this.#groupMarks = new RegExp(`[${this.#group}]`, 'g');
     const [mark, grouped] = [`[${point}]`, `[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+`];
     const unsigned = `(?:(?:\\d+|${grouped})(?:${mark}\\d+)?|${mark}\\d+)(?:[eE][-+]?\\d+)?`;
@@ -92,18 +94,23 @@ export class NumberReading implements Reading {
 
   add(text: string): void {
     this.hasGroups ||= text.search(this.#groupMarks) >= 0;
+    this.hasLoneGroup ||= this.hasGroups && /^\D?\d+[.,]\d{3}$/.test(text) && !text.includes(this.#point);
     this.#hasOddSigns ||= ODD_SIGN.test(text);
     this.hasPoint ||= text.includes(this.#point);
     this.range.add(this.plain(text));
   }
 
-  pattern(): string {
+  pattern(delimiter = ''): string {
     const { digits, scale } = this.range;
-    const ungrouped = this.range.pattern(this.hasPoint ? `\\${this.#point}` : '\\0');
+    const hasPoint = this.hasPoint && this.#point !== delimiter;
+    const group = this.#group.replace(delimiter, '');
+    const ungrouped = this.range.pattern(hasPoint ? `\\${this.#point}` : '\\0');
     if (!this.hasGroups || digits + scale > 15) return ungrouped;
-    const tooLong = `(?![\\d${this.#group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
-    const fraction = this.hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
-    return `${ungrouped}|-?${tooLong}[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+${fraction}`;
+    const tooLong = `(?![\\d${group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
+    const fraction = hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
+    const notLone = this.hasLoneGroup ? '' : `(?!\\d+[${this.#group[0]}]\\d{3}(?![.,]\\d))`;
+    const rule = this.#group[0] === delimiter ? tooLong : tooLong + notLone;
+    return `${ungrouped}|-?${rule}[1-9]\\d{0,2}(?:[${group}]\\d{3})+${fraction}`;
   }
 
   sql(text: string, type: string): string {
@@ -150,8 +157,10 @@ export class DateReading implements Reading {
     this.#clocks.add(this.clockOf(text) ?? '');
   }
 
-  pattern(): string {
-    return [...this.#clocks].map((clock) => formatPattern(this.#format + clock)).join('|');
+  pattern(delimiter?: string): string {
+    const formats = [...this.#clocks].map((clock) => this.#format + clock);
+    const usable = formats.filter((format) => !delimiter || !format.includes(delimiter));
+    return usable.map((format) => formatPattern(format)).join('|') || '(?!)';
   }
 
   sql(text: string, type: string): string {

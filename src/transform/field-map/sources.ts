@@ -36,7 +36,7 @@ export async function readSource(
     });
   const format = formatOfPath(path) ?? 'csv';
   const isText = format === 'csv' || format === 'tsv';
-  const ragged = { shortRows: 'pad', longRows: 'join', inferTypes: false } as const;
+  const ragged = { shortRows: 'pad', longRows: 'join', emptyRows: 'skip', inferTypes: false } as const;
   const layout = isText ? layoutOf(start.toString('latin1', 0, 2 ** 16)) : {};
   const readAs = (file: SourceFile, encoding: string | undefined): Promise<Relation> =>
     readSources([file], { format, encoding, header: given.header, ...ragged, ...layout }).catch(rehinted);

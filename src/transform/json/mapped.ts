@@ -64,13 +64,13 @@ export async function mappedTables(
   const shape = await shapeOf(context.scratch, source, column);
   if (!shape.members) return [];
   const name = ident(column.name);
-  const isMarked = !shape.survivesParsing;
+  const isMarked = !shape.survivesParsing || shape.spellsNumbers;
   const layout = mappedLayout(targets);
   const level = new Level(layout);
   level.addMembers({ sql: '__document', shape, isMarked }, { shape, path: [], keys: [], guards: [] }, '');
   addKey(level, key);
   const documents = `
-    select *, ${isMarked ? markNumbers(name) : name} as __document
+    select *, ${isMarked ? markNumbers(name, shape.spellsNumbers) : name} as __document
     from (${source})
     where if(starts_with(${name}, '{'), true, json_type(${name}) = 'OBJECT')`;
   return levelTables(

@@ -80,8 +80,12 @@ export async function normalize(
     }
     const shape = await shapeOf(engine, input.sql, column);
     shapes.set(key, shape);
-    const document = { sql: `__document_${documents.length}`, shape, isMarked: !shape.survivesParsing };
-    documents.push(`${document.isMarked ? markNumbers(sql) : sql} as ${document.sql}`);
+    const document = {
+      sql: `__document_${documents.length}`,
+      shape,
+      isMarked: !shape.survivesParsing || shape.spellsNumbers,
+    };
+    documents.push(`${document.isMarked ? markNumbers(sql, shape.spellsNumbers) : sql} as ${document.sql}`);
     level.add(document, { shape, path: [key], keys: [], guards: [] }, name);
   }
   // A part of the data may well lack a path, but in all of it that is more likely a slip.
