@@ -3,7 +3,7 @@ import { ExactNumber, runPipeline } from 'rowsmith';
 import { DatabaseConfig } from 'rowsmith/catalog';
 import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
-import { clientConfigs } from '../src/connectors/postgres/settings.js';
+import { connectionSettings } from '../src/connectors/postgres/settings.js';
 import { parseServerUrl } from '../src/connectors/url.js';
 import { inDuckdb, inSqlite } from './support/database-files.js';
 import { folder } from './support/folder.js';
@@ -171,7 +171,7 @@ test.each([
 });
 
 test('PostgreSQL checks the same parameters, and a very long timeout does not end at once', () => {
-  const configs = (query) => clientConfigs(`postgres://127.0.0.1/db?${query}`);
+  const configs = (query) => connectionSettings(`postgres://127.0.0.1/db?${query}`).configs;
   expect(() => configs('connect_timeout=soon')).toThrow('number of seconds');
   expect(() => configs('sslrootcert=.')).toThrow('is a folder');
   expect(configs('connect_timeout=9999999')[0].connectionTimeoutMillis).toBe(2 ** 31 - 1);

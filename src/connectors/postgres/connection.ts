@@ -12,7 +12,8 @@ import {
 } from '../../engine/errors.js';
 import { currentScope } from '../../engine/scope.js';
 import type { Queryable } from '../../engine/session.js';
-import { clientConfigs } from './settings.js';
+import { checkSession, logIn } from './demands.js';
+import { connectionSettings } from './settings.js';
 
 /** Makes the text form of every value the same on any server. */
 export const SESSION_SETTINGS = `
@@ -84,14 +85,15 @@ export class Postgres implements Queryable {
 
   static async connect(url: string, extra: ClientConfig & { replication?: string } = {}): Promise<Postgres> {
     const { default: pg } = await import('pg');
-    const configs = clientConfigs(url);
+    const { configs, demands } = connectionSettings(url);
     for (const [index, config] of configs.entries()) {
       const postgres = new Postgres(new pg.Client({ ...config, ...extra, types }), config);
       // An idle connection that drops would end the process; the next statement reports it instead.
       postgres.client.on('error', () => {});
       try {
-        await postgres.guarded(() => postgres.client.connect());
+        await postgres.guarded(() => logIn(postgres.client, demands, postgres.label));
         await postgres.run(SESSION_SETTINGS);
+        await checkSession(postgres, demands, postgres.label);
         return postgres;
       } catch (error) {
         await postgres.close();
