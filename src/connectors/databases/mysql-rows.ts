@@ -11,6 +11,7 @@ import { fileLiteral, ident } from '../../engine/sql.js';
 import { INSTANT, MOST_DIGITS, TEXT } from '../../engine/types.js';
 import { numericColumn } from '../postgres/types.js';
 import { refuseRepeats } from './driver.js';
+import { bitValue, type Highest } from './mysql-bits.js';
 
 /** MySQL's rows into DuckDB's types, by way of a file of text. A type with no exact match stays text. */
 
@@ -43,8 +44,12 @@ function textOf(value: unknown): string | null {
   return Buffer.isBuffer(value) ? value.toString('hex') : String(value);
 }
 
-/** `fieldsOf` is asked once the rows have come. */
-export async function storeRows(rows: AsyncIterable<unknown[]>, fieldsOf: () => FieldPacket[]): Promise<Relation> {
+/** `fieldsOf` is asked once the rows have come, and `highest` only if a BIT column is in doubt. */
+export async function storeRows(
+  rows: AsyncIterable<unknown[]>,
+  fieldsOf: () => FieldPacket[],
+  highest: Highest,
+): Promise<Relation> {
   const path = scratchPath('.jsonl');
   let [count, longest] = [0, 0];
   async function* lines(): AsyncGenerator<string> {
@@ -67,7 +72,7 @@ export async function storeRows(rows: AsyncIterable<unknown[]>, fieldsOf: () => 
   for (const [index, field] of fields.entries()) {
     const text = `v[${index + 1}]`;
     const column = await columnOf(field, names.get(field.name) as string, text, source);
-    const value = field.columnType === Types.BIT ? `'0x' || ${text}` : text;
+    const value = field.columnType === Types.BIT ? await bitValue(field, text, source, highest) : text;
     items.push(
       `${column.type === 'BLOB' ? `unhex(${text})` : `cast(${value} as ${column.type})`} as ${ident(column.name)}`,
     );

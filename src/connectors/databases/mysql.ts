@@ -166,5 +166,16 @@ async function read(connection: Connection, sql: string, lost: Promise<never>): 
   });
   const rows = query.stream({ highWaterMark: 2048 });
   lost.catch((error: Error) => rows.destroy(error));
-  return storeRows(rows, () => fields);
+  return storeRows(
+    rows,
+    () => fields,
+    async (name) => {
+      const column = mysqlDialect(true).ident(name);
+      const asked = `select cast(max(cast(${column} as unsigned)) as char) from (\n${sql}\n) as source`;
+      const [[highest]] = (await promisify<string, unknown>(connection.query).call(connection, asked)) as [
+        [string | null],
+      ];
+      return highest;
+    },
+  );
 }
