@@ -7,7 +7,7 @@ import { parameterEdits, parseAhead, parseExpression, SqlSyntaxError } from '../
 import { nearest } from '../engine/words.js';
 import type { Pipeline } from '../run/pipeline.js';
 import { OptionError, type StepKind, type StepSite } from '../run/step.js';
-import { DEFAULT_WAREHOUSE, isUrl } from '../warehouse/open.js';
+import { DEFAULT_WAREHOUSE, locateWarehouse } from '../warehouse/open.js';
 import { type LooseStep, linkSteps } from './link.js';
 import { ModuleLoader } from './modules.js';
 import { isMap, Normalizer, unknownKeyHint } from './normalize.js';
@@ -113,7 +113,7 @@ function typedLike(usual: unknown, given: Scalar): Scalar {
 }
 
 function locate(warehouse: string | undefined, directory: string): string {
-  return warehouse && isUrl(warehouse) ? warehouse : resolve(directory, warehouse ?? DEFAULT_WAREHOUSE);
+  return locateWarehouse(warehouse ?? DEFAULT_WAREHOUSE, directory);
 }
 
 export function warehouseOf(draft: Draft): string {

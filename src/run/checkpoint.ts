@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { copyFile, readFile, writeFile } from 'node:fs/promises';
 import { deserialize, serialize } from 'node:v8';
 import { writeDatabaseFile } from '../engine/database-file.js';
-import { DataError } from '../engine/errors.js';
+import { asRowsmithError, DataError } from '../engine/errors.js';
 import { Frame } from '../engine/frame.js';
 import { checkRowCount, type Relation } from '../engine/relation.js';
 import { countRows, engine } from '../engine/session.js';
@@ -50,19 +50,26 @@ export class KeptFile {
 /** The data files of one run. Each appears whole or not at all. */
 export class Checkpoints {
   readonly #data: RunData;
+  /** The results of committed loads that could not be written, as on a full disk. */
+  readonly #unsaved = new Map<string, TaskResult>();
 
   constructor(data: RunData) {
     this.#data = data;
   }
 
-  result(task: string): Promise<TaskResult | undefined> {
-    return this.#data.readJson(`${fileName(task)}.json`);
+  async result(task: string): Promise<TaskResult | undefined> {
+    return this.#unsaved.get(task) ?? this.#data.readJson(`${fileName(task)}.json`);
   }
 
   /** If two attempts ran at once, the first to finish stands, since later tasks may already be built on it. */
   async saveResult(task: string, result: TaskResult): Promise<void> {
     if ((await this.result(task))?.fingerprint === result.fingerprint) return;
-    await this.#data.writeJson(`${fileName(task)}.json`, result);
+    await this.#data.writeJson(`${fileName(task)}.json`, result).catch((error: unknown) => {
+      // To fail a load that has committed would invite a second one. A retry of the run finds its receipt.
+      const hasLoaded = Object.values(result.reports).some(({ tables }) => tables);
+      if (!hasLoaded || asRowsmithError(error).retryable) throw error;
+      this.#unsaved.set(task, result);
+    });
   }
 
   async saveOutput(output: Output): Promise<SavedOutput> {

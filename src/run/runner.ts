@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { ConfigError, InterruptedError } from '../engine/errors.js';
+import { ConfigError, InterruptedError, messageOf } from '../engine/errors.js';
 import { currentScope, withScope } from '../engine/scope.js';
 import { withoutSecrets } from '../engine/secrets.js';
 import { RunData } from './data.js';
@@ -57,7 +57,7 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
       folder.append(event);
       if (event.type !== 'info') folder.write(record);
     } catch {
-      // A full disk must not hide the step's own error. The last write below is not forgiven.
+      // A full disk must not hide the step's own error.
     }
   };
   const job = createJob({
@@ -78,13 +78,25 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   } finally {
     release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);
-    folder.write(record);
+    await tidying(record, emit, () => folder.write(record));
   }
-  if (record.status === 'done') await keepMemories(job, store);
+  if (record.status === 'done') await tidying(record, emit, () => keepMemories(job, store));
   // A project's checkpoints serve `show` until its next run.
-  if (record.status === 'done' && (!pipeline.source.file || settings.storage)) await job.data.clear();
-  store.prune();
+  if (record.status === 'done' && (!pipeline.source.file || settings.storage))
+    await tidying(record, emit, () => job.data.clear());
+  await tidying(record, emit, () => store.prune());
   return record;
+}
+
+/** A run whose steps are all done has succeeded, whatever fails after them. To say otherwise would invite a second. */
+async function tidying(record: RunRecord, emit: Job['emit'], work: () => unknown): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    const step = Object.keys(record.steps).at(-1);
+    if (record.status !== 'done' || step === undefined) throw error;
+    emit({ type: 'warning', step, message: `the run is done, but its records were not all kept: ${messageOf(error)}` });
+  }
 }
 
 /** Refuses a run that `retry` must not go on with. Only its user can say that a process elsewhere is gone. */

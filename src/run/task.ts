@@ -44,10 +44,13 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   const signal = AbortSignal.any([currentScope().signal, controller.signal]);
   const { vars, directory } = job.pipeline;
   const steps = task.steps.map((name) => stepNamed(job.pipeline, name));
+  // For what is said outside any step, as after a commit, when it is too late to fail.
+  const warn = (message: string): void =>
+    job.emit({ type: 'warning', step: attempt.currentStep ?? task.name, message });
   job.emit({ type: 'started', task: task.name });
   try {
     const run = steps.some((step) => step.action.role === 'stream') ? runStreamTask : runPlainTask;
-    const output = await withScope({ signal, vars, directory }, () =>
+    const output = await withScope({ signal, vars, directory, warn }, () =>
       run(attempt, steps, { task: task.name, fingerprint }),
     );
     const { reports, memories, rejected } = attempt;

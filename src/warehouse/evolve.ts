@@ -64,7 +64,11 @@ export async function evolveTable(
   const fresh = relation.columns.filter((column) => !matches.has(column));
   await refuseTooWide(transaction, table, existing?.length ?? 0, { ...relation, columns: fresh });
   const taken = [...own, ...namesOf(existing ?? [])];
-  const names = distinctNames(namesOf(fresh), { taken, maxBytes: transaction.mostNameBytes });
+  const names = distinctNames(namesOf(fresh), {
+    clean: transaction.columnName,
+    taken,
+    maxBytes: transaction.mostNameBytes,
+  });
 
   const placements: Placement[] = [];
   const definitions: string[] = [];
@@ -83,6 +87,7 @@ export async function evolveTable(
   if (existing) {
     for (const definition of definitions)
       await transaction.run(`alter table ${tableSql(table)} add column ${definition}`);
+    await transaction.makeRoom(table, asStored(relation, placements));
   } else {
     await createSchema(transaction, table.schema);
     await (create?.(definitions) ?? transaction.run(`create table ${tableSql(table)} (${definitions.join(', ')})`));

@@ -43,6 +43,8 @@ export interface TableReport {
 export interface Transaction extends Queryable {
   readonly dialect: 'duckdb' | 'postgres';
   readonly mostNameBytes: number;
+  /** The name that a new column would like, unless the warehouse keeps that one for itself. */
+  columnName(wish: string): string;
   /** The scratch database, as this transaction sees it: with the tables that predate it, and those from `keep`. */
   readonly scratch: Scratch;
   /** The type that a new column would get. It may be `ANY_NUMBER`. */
@@ -65,6 +67,8 @@ export interface Transaction extends Queryable {
   changeType(table: TableName, column: Column, type: string, trimsZeros?: boolean): Promise<void>;
   /** Whether changing a stored column's type would change any of its values. */
   wouldChange(table: TableName, column: Column, type: string): Promise<boolean>;
+  /** Sees to it that no column has a size that would round or cut `rows`, which have the table's names and types. */
+  makeRoom(table: TableName, rows: Relation): Promise<void>;
   /** Runs `work`, which drops a table and makes it again, and keeps users' views, grants and indexes. */
   rebuilding(table: TableName, work: () => Promise<void>, keepsIndexes?: boolean): Promise<void>;
   /** Runs a user's statement, in which a name without a schema is in `schema`. */

@@ -9,11 +9,12 @@ const TOKENS = literal(String.raw`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[^"\d-]+`);
 
 /** The document with its numbers as marked strings, if any is at risk. So is their `spelling`, if they become text. */
 export function markNumbers(json: string, spelling = false): string {
+  // A warehouse's macros hold this SQL, and DuckDB 1.x cannot run an `if` that is stored in one.
   return `case
     when regexp_matches(${json}, ${literal(spelling ? `${RISKY_NUMBER}|${RESPELLED}` : RISKY_NUMBER)})
     then array_to_string(list_transform(
       regexp_extract_all(${json}, ${TOKENS}),
-      lambda token: if(regexp_matches(token, '^-?\\d'), '"${NUMBER_MARK}' || token || '"', token)
+      lambda token: case when regexp_matches(token, '^-?\\d') then '"${NUMBER_MARK}' || token || '"' else token end
     ), '')
     else ${json}::varchar
   end`;

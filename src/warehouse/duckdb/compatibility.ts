@@ -24,7 +24,7 @@ const TEXTS = `list_transform(json_extract_string(${MARKED}, '$[*]'), lambda ite
 
 const JSON_FUNCTIONS = [
   'create or replace type jsonb as json',
-  `create or replace macro rowsmith_marked(document) as ${markNumbers('document')}`,
+  `create or replace macro rowsmith_marked(document) as ${markNumbers('document', true)}`,
   `create or replace macro rowsmith_unmarked(part) as ${unmarkScalar(unmarkJson('part'))}`,
   pathMacro('jsonb_extract_path', (pointer) => `cast(${unmarkJson(`json_extract(${MARKED}, ${pointer})`)} as json)`),
   pathMacro('jsonb_extract_path_text', (pointer) => `rowsmith_unmarked(json_extract_string(${MARKED}, ${pointer}))`),

@@ -5,6 +5,7 @@ import { pause, uninterrupted, unlessCancelled } from '../../engine/scope.js';
 import { uniqueName } from '../../engine/scratch.js';
 import { engine } from '../../engine/session.js';
 import { literal } from '../../engine/sql.js';
+import { forgiveCheckpoint, storageOption } from './storage.js';
 
 const LOCK_WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
 
@@ -26,7 +27,7 @@ export async function withAttached<T>(
     try {
       return await work(catalog);
     } finally {
-      await uninterrupted(() => engine.run(`detach ${catalog}`));
+      await uninterrupted(() => engine.run(`detach ${catalog}`)).catch((error) => forgiveCheckpoint(error, path));
     }
   });
   turns.set(
@@ -44,7 +45,7 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
   const statement =
     readOnly && isNew
       ? `attach ':memory:' as ${catalog}`
-      : `attach ${literal(path)} as ${catalog} (type duckdb${readOnly ? ', read_only' : ''})`;
+      : `attach ${literal(path)} as ${catalog} (type duckdb${readOnly ? ', read_only' : storageOption(isNew)})`;
   const deadline = Date.now() + LOCK_WAIT_SECONDS * 1000;
   for (;;) {
     try {

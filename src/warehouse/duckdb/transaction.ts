@@ -7,6 +7,7 @@ import { ident, idents, literal } from '../../engine/sql.js';
 import { changesValue, convert, TEXT } from '../../engine/types.js';
 import { mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
 import { explainingDialect } from './compatibility.js';
+import { hasZstd } from './storage.js';
 
 export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
   const columns = await connection.rows<Column>(`
@@ -53,6 +54,7 @@ export function transactionOn(connection: Connection): Transaction {
     ...queryable,
     dialect: 'duckdb',
     mostNameBytes: 1024,
+    columnName: (wish) => wish,
     scratch: { ...queryable, keep },
     storedType: ({ type }) => type,
     typeSql: (type) => type,
@@ -75,11 +77,14 @@ export function transactionOn(connection: Connection): Transaction {
     },
     wouldChange: (table, column, type) =>
       hasRows(`from ${tableSql(table)} where ${changesValue(ident(column.name), column.type, type)}`, connection),
+    // Here a size is part of the type, which schema evolution has seen to.
+    makeRoom: async () => {},
     // A view here is bound anew each time that it is read, and there are no grants.
     rebuilding: (_, work) => work(),
     createMain: async (current, definitions) => {
       // Documents repeat their keys, so zstd writes them faster than the default does, and in less than half the space.
-      const columns = definitions.map((definition) => definition.replace(/ JSON$/, '$& using compression zstd'));
+      const compression = (await hasZstd(connection)) ? ' using compression zstd' : '';
+      const columns = definitions.map((definition) => definition.replace(/ JSON$/, `$&${compression}`));
       await connection.run(`create table ${tableSql(mainOf(current))} (${columns.join(', ')})`);
     },
     showCurrent: async (current) => {

@@ -3,7 +3,7 @@ import { QueryError } from '../../engine/errors.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { withoutComments } from '../../engine/lexer.js';
 import { describe, materialize, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
+import { uninterrupted, warn } from '../../engine/scope.js';
 import { type Connection, withConnection } from '../../engine/session.js';
 import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
@@ -19,6 +19,7 @@ import {
 } from '../warehouse.js';
 import { explainingDialect, FUNCTIONS } from './compatibility.js';
 import { withAttached } from './lock.js';
+import { explainStorage, forgiveCheckpoint } from './storage.js';
 import { columnsOf, transactionOn } from './transaction.js';
 
 export class DuckDbWarehouse implements Warehouse {
@@ -34,7 +35,8 @@ export class DuckDbWarehouse implements Warehouse {
       await migrate(connection, this.label, FUNCTIONS);
       const result = await work(transactionOn(connection));
       // COMMIT after a failed statement would succeed and roll back; this fails instead.
-      await connection.run('select 1; commit');
+      await connection.run('select 1');
+      await uninterrupted(() => connection.run('commit')).catch((error) => forgiveCheckpoint(error, this.label));
       return result;
     });
   }
@@ -60,7 +62,13 @@ export class DuckDbWarehouse implements Warehouse {
         await migrate(connection, this.label, FUNCTIONS);
         await connection.run('commit');
       }
-      const result = await work({ execute: (sql) => explainingDialect(sql, (text) => execute(connection, text)) });
+      const result = await work({
+        execute: (sql) =>
+          explainingDialect(sql, (text) => execute(connection, text)).catch((error) => {
+            forgiveCheckpoint(error, this.label);
+            return { message: 'done' };
+          }),
+      });
       const wasOpen = await connection.run('rollback').then(
         () => true,
         () => false,
@@ -74,7 +82,7 @@ export class DuckDbWarehouse implements Warehouse {
     return withAttached(this.label, readOnly, (catalog) =>
       withConnection(async (connection) => {
         await connection.run(`use ${catalog}`);
-        return work(connection, catalog);
+        return work(connection, catalog).catch((error) => Promise.reject(explainStorage(error)));
       }),
     );
   }

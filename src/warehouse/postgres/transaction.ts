@@ -12,7 +12,11 @@ import { counted } from '../../engine/words.js';
 import { ANY_NUMBER, mainOf, type TableName, type Transaction, tableSql } from '../warehouse.js';
 import { copyInto, NUL_SYMBOL } from './copy.js';
 import { keepingTable, keepingViews, type Session } from './dependents.js';
+import { makeRoom } from './narrow.js';
 import { columnsOf, storedType, typeSql } from './types.js';
+
+/** Every table has these already. */
+const SYSTEM_COLUMNS = ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'];
 
 const UUID = "'^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$'";
 
@@ -58,9 +62,10 @@ export function transactionOn(session: Session): Transaction {
     return rows;
   };
   const temporaryName = (): string => `pg_temp.${uniqueName('rowsmith_work')}`;
-  return {
+  const transaction: Transaction = {
     dialect: 'postgres',
     mostNameBytes: 63,
+    columnName: (wish) => (SYSTEM_COLUMNS.includes(wish) ? `${wish}_` : wish),
     run: (sql) => postgres.run(sql),
     rows: (sql) => postgres.rows(sql),
     scratch: { ...engine, keep: async (sql) => (await scratchTable(sql)).table },
@@ -93,6 +98,7 @@ export function transactionOn(session: Session): Transaction {
       return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
+    makeRoom: (table, rows) => makeRoom(postgres, transaction, table, rows),
     rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, keepsIndexes),
     createMain: (current, definitions) => createMain(postgres, current, definitions),
     // A partition has its parent's columns already.
@@ -108,4 +114,5 @@ export function transactionOn(session: Session): Transaction {
       await postgres.run(statement);
     },
   };
+  return transaction;
 }

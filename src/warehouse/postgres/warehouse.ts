@@ -5,6 +5,7 @@ import { warn, withScope } from '../../engine/scope.js';
 import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
 import { type Console, type TableName, type Transaction, tableLabel, tableSql, type Warehouse } from '../warehouse.js';
+import { commit } from './commit.js';
 import { execute } from './console.js';
 import { transactionOn } from './transaction.js';
 import { columnsOf } from './types.js';
@@ -46,8 +47,7 @@ export class PostgresWarehouse implements Warehouse {
       const emptied = new Set<string>();
       const result = await withScope({}, () => work(transactionOn({ postgres, emptied })));
       for (const view of emptied) await postgres.run(`refresh materialized view ${view}`);
-      // COMMIT after a failed statement would succeed and roll back; this fails instead.
-      await postgres.run('select 1; commit');
+      await commit(postgres, this.#url);
       return result;
     });
   }
