@@ -5,35 +5,13 @@ import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
 import { connectionSettings } from '../src/connectors/postgres/settings.js';
 import { parseServerUrl } from '../src/connectors/url.js';
-import { inDuckdb, inSqlite } from './support/database-files.js';
+import { inDuckdb } from './support/database-files.js';
 import { folder } from './support/folder.js';
-import { hasMariadb, useMariadb } from './support/mariadb.js';
+import { hasMariadb } from './support/mariadb.js';
 import { workplace } from './support/pipeline.js';
-import { hasPostgres, psql, usePostgres } from './support/postgres.js';
+import { useSources } from './support/sources.js';
 
-const postgres = usePostgres();
-const mariadb = useMariadb();
-
-/** Each makes a database from SQL, and gives its address and a way to change it. */
-const SOURCES = {
-  async postgres(sql) {
-    const connection = await postgres.database(sql);
-    return { connection, change: (more) => psql(connection, more) };
-  },
-  async mariadb(sql) {
-    const name = await mariadb.database(sql);
-    return { connection: mariadb.url(name), change: (more) => mariadb.run(more, name) };
-  },
-  async sqlite(sql) {
-    const path = inSqlite(folder().path('a b#.db'), sql);
-    return { connection: `sqlite://${path}`, change: (more) => inSqlite(path, more) };
-  },
-  async duckdb(sql) {
-    const connection = await inDuckdb(folder().path('source.duckdb'), sql);
-    return { connection, change: (more) => inDuckdb(connection, more) };
-  },
-};
-const available = Object.keys(SOURCES).filter((name) => ({ postgres: hasPostgres, mariadb: hasMariadb })[name] ?? true);
+const { mariadb, SOURCES, available } = useSources();
 
 describe.each(available)('%s', (kind) => {
   test('a cursor neither loses nor doubles rows at its boundary, or without a value', async () => {

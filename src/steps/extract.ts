@@ -105,7 +105,7 @@ function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof
     inputs: NO_INPUTS,
     async *batches({ position: stored }, context) {
       const { relation, position } = await connected(context, (client, query) =>
-        readSince(client, query, cursor, stored),
+        readSince(client, query, cursor, stored, key.length > 0),
       );
       yield { output: await settled(relation, context), position, isLast: true };
     },
