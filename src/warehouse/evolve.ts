@@ -20,6 +20,8 @@ import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } fr
 export interface Placement {
   incoming: Column;
   stored: Column;
+  /** The stored column's type before this load; unset if it is new. */
+  formerType?: string;
 }
 
 interface NameRecord {
@@ -82,7 +84,9 @@ export async function evolveTable(
       warn(`"${incoming.name}" is stored as column "${stored.name}" of ${tableLabel(table)}`);
     if (transaction.dialect === 'postgres' && stored.type === 'JSON' && incoming.type === 'JSON')
       await warnOfRepeatedKeys(transaction.scratch, relation.sql, incoming);
-    placements.push({ incoming, stored });
+    if (match?.type === TEXT && stored.type === TEXT && !stored.untyped && relation.rows !== 0)
+      warnOfNarrower(transaction, table, { incoming, stored }, own.length > 0);
+    placements.push({ incoming, stored, formerType: match?.type });
   }
   if (existing) {
     for (const definition of definitions)
@@ -104,6 +108,25 @@ export async function evolveTable(
   const hasChanged =
     !existing || placements.some(({ incoming, stored }) => matches.get(incoming)?.type !== stored.type);
   return { placements, absent, hasChanged };
+}
+
+/** A column stays text after the values that made it so have gone, and would then sort and sum as text unnoticed. */
+function warnOfNarrower(
+  transaction: Transaction,
+  table: TableName,
+  { incoming, stored }: Placement,
+  isHistory: boolean,
+): void {
+  const isNarrower = isNumeric(incoming.type) || /^(BOOLEAN|DATE|TIME|UUID)/.test(incoming.type);
+  if (!isNarrower || incoming.untyped || transaction.storedType(incoming) === TEXT) return;
+  const [label, kind] = [tableLabel(table), typeLabel(incoming.type)];
+  const spelling = incoming.spelled || isInteger(incoming.type) ? '' : ', which may not be spelled as at their source';
+  const reset = isHistory
+    ? `run: alter table ${label} alter column ${ident(stored.name)} type ${kind}`
+    : 'rebuild the table with --full-refresh';
+  warn(
+    `column "${stored.name}" of ${label} is text and gets ${kind} values${spelling}. If text is meant, declare it as text where it is read; if not, ${reset}`,
+  );
 }
 
 /** PostgreSQL would ask for the right to create schemas even if this one exists. */
@@ -146,15 +169,7 @@ async function widen(
   const untyped =
     stored.untyped &&
     !(await hasRows(`select 1 from ${tableSql(table)} where ${ident(stored.name)} is not null`, transaction));
-  if (stored.type === TEXT && !untyped) {
-    if (!incoming.spelled && /^(DECIMAL|DOUBLE|BOOLEAN|DATE|TIMESTAMP)/.test(incoming.type)) {
-      const kind = typeLabel(incoming.type);
-      warn(
-        `column "${stored.name}" of ${tableLabel(table)} is text and gets ${kind} values, which may not be spelled as at their source; declare it as text there to keep that`,
-      );
-    }
-    return { ...stored, untyped };
-  }
+  if (stored.type === TEXT && !untyped) return { ...stored, untyped };
   const wished = transaction.storedType(incoming);
   const value = incoming.spelled ? `cast(${ident(incoming.name)} as ${incoming.type})` : ident(incoming.name);
   const storedValues: Values = {

@@ -6,6 +6,7 @@ import { counted, someOf } from '../engine/words.js';
 import type { Field } from '../transform/json/level.js';
 import { type Entry, Family, recordsOf } from './catalog.js';
 import { asStored, type Evolution, evolveTable } from './evolve.js';
+import { alignKey } from './keys.js';
 import { noteUpdates } from './monitor.js';
 import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './nested.js';
 import type { Rows } from './rows.js';
@@ -40,6 +41,7 @@ export async function applyPlain(
   const rows = await withRootKey(transaction, family, input, options);
   const evolution = await prepare(transaction, table, rows, options);
   const { placements, absent } = evolution;
+  if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
   const key = keyFields(placements, rows.key);
   // A document that lacks a member has no value for it, whereas a flat input may bring only some columns.
   const values = asStored(rows, placements, rows.nested ? absent : []);

@@ -1,5 +1,6 @@
 import { DataError } from '../engine/errors.js';
 import { withJsonColumns } from '../engine/json/output.js';
+import { findColumn } from '../engine/matching.js';
 import { distinctNames, folded } from '../engine/names.js';
 import { CHANGE_COLUMNS, type Column, columnNamed, materialize, namesOf, type Relation } from '../engine/relation.js';
 import { warn } from '../engine/scope.js';
@@ -45,7 +46,9 @@ export async function shapeRows(input: Relation, shaping: Shaping): Promise<Rows
   let rows = await placed(await withJsonColumns(input, ({ type }) => isNested(type)), reserved);
   if (shaping.normalize) {
     const carried = ['__place', ...(input.extent === 'changes' ? CHANGE_COLUMNS : [])];
-    const wanted = [...shaping.key, ...(shaping.wanted ?? [])];
+    const wanted = [...shaping.key, ...(shaping.wanted ?? [])].map(
+      (name) => findColumn(rows.columns, name)?.name ?? name,
+    );
     const { relation, ...nested } = await normalize(rows, shaping.normalize, { carried, reserved, wanted });
     rows = { ...rows, ...relation, rows: rows.rows, nested };
   }

@@ -6,6 +6,7 @@ import { counted } from '../../engine/words.js';
 import type { Field } from '../../transform/json/level.js';
 import { Family } from '../catalog.js';
 import { asStored } from '../evolve.js';
+import { alignKey } from '../keys.js';
 import { declareMappings, type Mapping, splitOrigin } from '../mappings.js';
 import { noteUpdates } from '../monitor.js';
 import { keyFields, refuseUnnormalized } from '../nested.js';
@@ -15,7 +16,15 @@ import { type Batch, batchOf, withMappedText } from './batch.js';
 import { applyToChildren, childParts, type Part, partOf, sourceOf, stagedRows } from './children.js';
 import { refreshMappings } from './refresh.js';
 import { replayedEvents } from './replay.js';
-import { flagOf, inArrivalOrder, stepsOf, withMissing, withoutStale, withValuesFilled } from './steps.js';
+import {
+  flagOf,
+  inArrivalOrder,
+  stepsOf,
+  warnOfMissing,
+  withMissing,
+  withoutStale,
+  withValuesFilled,
+} from './steps.js';
 import { evolveHistory } from './tables.js';
 import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
 
@@ -28,6 +37,7 @@ export interface HistoryOptions {
   /** When the run began, in ISO 8601. */
   startedAt?: string;
   force?: boolean;
+  fullRefresh?: boolean;
   /** How many records were set aside on the way here. */
   rejects?: number;
   /** Which parts of the table's name are its source's, and so follow the data origins. */
@@ -99,6 +109,7 @@ async function applyHistory(
   const evolution = await evolveHistory(transaction, family, root, batch);
   const key = keyFields(evolution.placements, batch.key);
   settleKey(family, namesOf(key));
+  await alignKey(transaction, family, batch, evolution.placements);
   const upserts = { ...batch, sql: `select * from (${batch.sql}) where __op = 'upsert' and __place > ${skipped}` };
   const main = partOf(family, root, options.origin, upserts, evolution);
   const children = await childParts(transaction, family, options.origin, upserts, key, mappings);
@@ -163,7 +174,7 @@ async function stageEvents(transaction: Transaction, main: Part, batch: Pending,
   if (options.missing === 'close') {
     const closing = { at: options.startedAt, lastPlace: batch.lastPlace, force: Boolean(options.force) };
     events = await withMissing(transaction, main, events, closing);
-  }
+  } else if (options.fullRefresh && batch.extent !== 'changes') await warnOfMissing(transaction, main, events);
   return options.updatedAt === undefined ? events : withoutStale(transaction, main, events);
 }
 

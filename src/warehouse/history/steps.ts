@@ -33,6 +33,21 @@ export async function stepsOf(
   return { ...steps, hasRepeats: await hasRows(`select 1 from ${steps.table} where step > 1`, transaction) };
 }
 
+const openIn = ({ main, origin }: Target): string =>
+  `${tableSql(main)} as stored where stored.__current and stored.__origin = ${literal(origin)}`;
+
+const missingFrom = (target: Target, events: string): string =>
+  `${openIn(target)} and not exists (select 1 from ${events} as event where ${sameRecord(target, 'stored', 'event')})`;
+
+/** A full refresh never drops history, so records that the source no longer has stay open. */
+export async function warnOfMissing(transaction: Transaction, target: Target, events: string): Promise<void> {
+  const missing = await countRows(`select 1 from ${missingFrom(target, events)}`, transaction);
+  if (missing === 0) return;
+  warn(
+    `${tableLabel(target.main)} keeps ${counted(missing, 'current record')} that the input lacks, since --full-refresh never drops history; a snapshot loaded with missing: close closes such records`,
+  );
+}
+
 /** Adds a delete for each open record that the snapshot lacks. */
 export async function withMissing(
   transaction: Transaction,
@@ -40,12 +55,11 @@ export async function withMissing(
   events: string,
   { at, lastPlace, force }: { at: string; lastPlace: number; force: boolean },
 ): Promise<string> {
-  const open = `${tableSql(target.main)} as stored where stored.__current and stored.__origin = ${literal(target.origin)}`;
   const key = target.key.map(({ name }, index) => `${ident('stored', name)} as k${index + 1}`);
   const missing = await transaction.temporary(`
     select ${lastPlace} + row_number() over () as place, cast(${literal(at)} as timestamptz) as moment, true as gone, ${key.join(', ')}
-    from ${open} and not exists (select 1 from ${events} as event where ${sameRecord(target, 'stored', 'event')})`);
-  const total = await countRows(`select 1 from ${open}`, transaction);
+    from ${missingFrom(target, events)}`);
+  const total = await countRows(`select 1 from ${openIn(target)}`, transaction);
   if (missing.rows > total * MOST_MISSING && !force) {
     const share = `${counted(missing.rows, 'record')} of ${counted(total, 'open one')}`;
     throw new DataError(`the input lacks ${share} in ${tableLabel(target.main)}, which is more than 20%`, {
