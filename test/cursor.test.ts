@@ -1,3 +1,4 @@
+import Database from 'libsql';
 import { describe, expect, test } from 'vitest';
 import { BaseSqlClient, withClient } from '../src/connectors/databases/client.js';
 import { positionAt, readSince } from '../src/connectors/databases/cursor.js';
@@ -203,5 +204,23 @@ describe('a position of format 1', () => {
     await expect(source.read()).rejects.toThrow('may have passed over 2 rows');
     expect(await source.read({ hasKey: true })).toEqual([3, 4]);
     await source.follow(['12']);
+  });
+});
+
+test("a client of the user's own follows a cursor of text", async () => {
+  const { connection, change } = await SOURCES.sqlite("create table t (seq text); insert into t values ('9'), ('10')");
+  class Own extends BaseSqlClient {
+    async *runQuery(sql) {
+      const database = new Database(connection.replace('sqlite://', ''));
+      yield database.prepare(sql).all();
+      database.close();
+    }
+    async connect() {}
+  }
+  const read = (stored) => withClient(Own, connection, (client) => readSince(client, 'select * from t', 'seq', stored));
+  await withScope({}, async () => {
+    const { position } = await read(undefined);
+    await change("insert into t values ('11')");
+    expect(await engine.rows((await read(position)).relation.sql)).toEqual([{ seq: '11' }]);
   });
 });

@@ -1,7 +1,7 @@
 import { Frame } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
 import { findColumn } from '../src/engine/matching.js';
-import { onBothWarehouses } from './support/warehouses.js';
+import { message, onBothWarehouses, warehouseAt } from './support/warehouses.js';
 
 const UUID = '0b9f6c1e-7a52-4d0c-9c3e-5f1a2b3c4d5e';
 
@@ -155,4 +155,24 @@ test('a frame keeps its key through a choice and a rename in another letter case
     .rename({ name: 'title' });
   expect(await frame.toRows()).toEqual([{ id: 1, title: 'a' }]);
   expect((await frame.relation()).key).toEqual(['id']);
+});
+
+test('a declared column of JSON is found in another letter case, and each reject counts once', async () => {
+  const house = warehouseAt();
+  const read = house.file('{"N":"007"}\n{"N":"x"}\n{broken\n');
+  const rows = { read, columns: { n: 'integer' }, onError: 'reject' };
+  const { steps } = await house.run({ rows, keep: { load: 's.t', from: 'rows' } });
+  expect(await house.sql('select * from s.t')).toEqual([{ N: 7 }]);
+  expect(steps.rows.warnings).toEqual([expect.stringMatching(/^2 record/)]);
+});
+
+test('the key of a feed is found in another letter case', async () => {
+  const house = warehouseAt();
+  const changes = [
+    message('c', 1, { id: 1, note: 'a' }),
+    message('c', 1, { id: 2, note: 'b' }),
+    message('d', 2, { id: 1 }),
+  ];
+  await house.feed(changes, { key: 'ID' });
+  expect(await house.values('select id, note from s.x')).toEqual([[2, 'b']]);
 });

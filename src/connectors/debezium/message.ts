@@ -1,4 +1,5 @@
 import { DataError } from '../../engine/errors.js';
+import { findColumn } from '../../engine/matching.js';
 import { fieldsOf, isObject, type Json, objectOf, openMessage } from './envelope.js';
 import { isPlaceholder } from './placeholder.js';
 import { type Codec, codecFor, type FieldSchema, UNDECLARED } from './types.js';
@@ -54,6 +55,13 @@ function cellsOf(row: Json, fields: readonly FieldSchema[] = [], only?: readonly
   });
 }
 
+/** A column's name in the letter case that a row has it in. */
+function spelledIn(row: Json, name: string): string {
+  if (Object.hasOwn(row, name)) return name;
+  const columns = Object.keys(row).map((own) => ({ name: own }));
+  return findColumn(columns, name)?.name ?? name;
+}
+
 const keyValues = (cells: readonly Cell[], key: readonly string[]): (string | undefined)[] =>
   key.map((name) => cells.find((cell) => cell.name === name)?.json);
 
@@ -76,7 +84,10 @@ export function changesOf(line: string, { key: givenKey, wanted }: Choice): Chan
     throw new DataError('its source has no valid ts_ms');
   if (op === 'truncate') return [{ op, schema, table, at, key: [], cells: [] }];
 
-  const key = givenKey ?? own.fields?.map(({ field }) => field as string) ?? Object.keys(objectOf(own.payload));
+  const key =
+    givenKey?.map((name) => spelledIn(objectOf(payload.after ?? payload.before ?? own.payload), name)) ??
+    own.fields?.map(({ field }) => field as string) ??
+    Object.keys(objectOf(own.payload));
   if (key.length === 0)
     throw new DataError(`a change to ${schema}.${table} has no key; name its columns with key (--key)`);
   const rowFields = fieldsOf(

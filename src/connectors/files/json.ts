@@ -2,21 +2,31 @@ import { DataError } from '../../engine/errors.js';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey, lineBlocks } from '../../engine/json/survey.js';
 import { quoteNonFinite } from '../../engine/json/text.js';
+import { findColumn } from '../../engine/matching.js';
 import type { Relation } from '../../engine/relation.js';
 import { warn } from '../../engine/scope.js';
 import { TEXT } from '../../engine/types.js';
 import { suggest } from '../../engine/words.js';
 import { documentsAsLines } from './json-documents.js';
-import { declaredProfiles, placed, type ReadRequest, setAside } from './options.js';
+import { declaredProfiles, placed, type ReadRequest, type Reject, setAside } from './options.js';
 import { bytesOf, firstBytes, type SourceFile, spool, textOf } from './source.js';
 
 /** Reads JSON lines, an array of objects, or objects one after another. */
 export async function readJson(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const survey = new JsonSurvey({ declared: declaredProfiles(request), nonFinite: true });
   const files: SourceFile[] = [];
-  for (const source of sources) files.push(await surveyJson(source, survey, request));
+  const reported = new Set<string>();
+  const reject: ReadRequest['reject'] =
+    request.reject &&
+    ((record) => {
+      reported.add(placeOf(record));
+      request.reject?.(record);
+    });
+  for (const source of sources) files.push(await surveyJson(source, survey, { ...request, reject }));
 
   const shapes = survey.shape.members ?? new Map();
+  const respelled = withOwnSpelling(request, [...shapes.keys()], reported);
+  if (respelled) return readJson(sources, respelled);
   for (const name of survey.records > 0 ? survey.declared.keys() : []) {
     if (!shapes.has(name))
       warn(`no record has the declared column "${name}", so it is null. ${suggest(name, shapes.keys())}`);
@@ -26,6 +36,23 @@ export async function readJson(sources: readonly SourceFile[], request: ReadRequ
     times: request.inferTypes,
     types: new Map(stayText.map((name) => [name, TEXT])),
   });
+}
+
+const placeOf = ({ file, line }: Reject): string => `${file}:${line}`;
+
+/** Keys are known only after a survey, so a column that is declared in another letter case calls for a second one. */
+function withOwnSpelling(request: ReadRequest, keys: string[], reported: ReadonlySet<string>): ReadRequest | undefined {
+  const named = keys.map((name) => ({ name }));
+  const { columns: declared = {}, reject } = request;
+  const columns = Object.entries(declared).map(
+    ([name, type]) => [findColumn(named, name)?.name ?? name, type] as const,
+  );
+  if (columns.every(([name]) => Object.hasOwn(declared, name))) return undefined;
+  return {
+    ...request,
+    columns: Object.fromEntries(columns),
+    reject: reject && ((record) => (reported.has(placeOf(record)) ? undefined : reject(record))),
+  };
 }
 
 /** Surveys one source, and returns a file of just its usable records, one on a line. */

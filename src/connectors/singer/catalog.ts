@@ -1,5 +1,6 @@
 import { ConfigError, messageOf } from '../../engine/errors.js';
 import { parseJson } from '../../engine/json/text.js';
+import { findColumn } from '../../engine/matching.js';
 import { suggest } from '../../engine/words.js';
 import type { JsonSchema } from './schema.js';
 
@@ -133,11 +134,13 @@ export function applySelection(catalog: Catalog, selection: StreamSelection | un
     setSelected(stream, true);
     if (columns === '*') continue;
     const known = Object.keys(stream.schema?.properties ?? {});
-    const unknown = columns.find((column: string) => !known.includes(column));
+    const named = known.map((own) => ({ name: own }));
+    const wanted = columns.map((column: string) => findColumn(named, column)?.name ?? column);
+    const unknown = wanted.find((column: string) => !known.includes(column));
     if (unknown)
       throw new ConfigError(`stream "${name}" has no column "${unknown}"`, { hint: suggest(unknown, known) });
     for (const column of known)
-      setSelected(stream, columns.includes(column) || keyOf(stream).includes(column), 'properties', column);
+      setSelected(stream, wanted.includes(column) || keyOf(stream).includes(column), 'properties', column);
   }
   return catalog;
 }
