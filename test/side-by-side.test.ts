@@ -2,8 +2,10 @@ import fc from 'fast-check';
 import { transformer } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { writeDatabaseFile } from '../src/engine/database-file.js';
+import { pause } from '../src/engine/scope.js';
 import { countRows, engine, withConnection } from '../src/engine/session.js';
 import { fileLiteral } from '../src/engine/sql.js';
+import { withAttached } from '../src/warehouse/duckdb/lock.js';
 import { folder } from './support/folder.js';
 import { warehouseAt } from './support/warehouses.js';
 
@@ -17,6 +19,20 @@ test('a checkpoint is written whole while another transaction has been reading t
   );
   expect(place.has('rows.duckdb.wal')).toBe(false);
   expect(await countRows(`from read_duckdb(${fileLiteral(place.path('rows.duckdb'))})`)).toBe(10);
+});
+
+test('a warehouse that a query of the catalog still holds open is waited for', async () => {
+  const path = folder().path('warehouse.duckdb');
+  let reading: Promise<number> | undefined;
+  await withConnection(async (query) => {
+    await withAttached(path, false, async (catalog) => {
+      await engine.run(`create table ${catalog}.kept as from range(10)`);
+      await query.run('begin; select count(*) from duckdb_columns()');
+    });
+    reading = withAttached(path, true, (catalog) => countRows(`from ${catalog}.kept`));
+    await Promise.race([reading, pause(200)]);
+  });
+  expect(await reading).toBe(10);
 });
 
 /** A project of 30 to 60 steps, as choices. Each step reads earlier ones, which `pick` chooses among. */

@@ -12,6 +12,9 @@ const LOCK_WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
 /** A DuckDB file starts with three headers, so one that is shorter holds nothing. */
 const HEADER_BYTES = 3 * 4096;
 
+/** Any query of the catalog in this process keeps a detached file open until it ends, which it does by itself. */
+const STILL_OURS = /already attached by database "rowsmith_warehouse_/;
+
 /** A process may attach a file only once, so its own users of one file take turns. */
 const turns = new Map<string, Promise<unknown>>();
 
@@ -53,7 +56,8 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
       return catalog;
     } catch (error) {
       const message = messageOf(error);
-      if (!/Could not set lock|used by another process/.test(message)) {
+      const isOurs = STILL_OURS.test(message);
+      if (!isOurs && !/Could not set lock|used by another process/.test(message)) {
         if (error instanceof RowsmithError && error.exitCode !== 1) throw error;
         const size = statSync(path, { throwIfNoEntry: false })?.size;
         // A full disk leaves a stump that could never be opened.
@@ -63,7 +67,7 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
         const hint = !isNew && size === 0 ? 'The file is empty. Delete it, and a new warehouse is made.' : ownHint;
         throw new RowsmithError(`the warehouse cannot be opened: ${message}`, { hint, cause: error });
       }
-      if (Date.now() > deadline) {
+      if (!isOurs && Date.now() > deadline) {
         const holder = /held in (.*?\(PID \d+\))/.exec(message)?.[1] ?? 'another process';
         throw new ConnectionError(`${path} is locked by ${holder}, and still was after ${LOCK_WAIT_SECONDS} s`, {
           hint: 'Close that program, wait longer with ROWSMITH_LOCK_WAIT=SECONDS, or share a PostgreSQL warehouse.',
