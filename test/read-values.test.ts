@@ -125,6 +125,8 @@ describe('rows without a value', () => {
   test('with more columns, the write says how to read them back', async () => {
     const { text, warnings } = await written(`from (values (1, 'a'), (null, null), (null, ''), (null, 'b')) t(n, v)`);
     expect(warnings).toContain('2 rows with no value');
+    const texts = await written(`from (values (null, ''), (null, 'b'), ('', 'c')) t(a, b)`);
+    expect([`${texts.text}`, texts.warnings]).toEqual(['a,b\n,""\n,b\n"",c\n', expect.stringContaining('1 row')]);
     expect(valuesOf(await readCsv(text, { emptyRows: 'keep' }))).toEqual(['a', null, '', 'b']);
   });
 });

@@ -100,13 +100,12 @@ async function warnOfEmptyRows(connection: Queryable): Promise<void> {
     );
 }
 
-/** The same cell, which counts its row if that has no value. */
+/** The same cell, which counts its row if it is null and no other has a value. A CASE would slow every row. */
 function countingEmptyRows(cell: string, columns: readonly Column[]): string {
-  const isBlank = ({ name, type }: Column): string =>
-    type === TEXT ? `coalesce(${ident(name)} < '!' and trim(${ident(name)}) = '', true)` : `${ident(name)} is null`;
-  // Text is dearer to test, so it comes last.
-  const tests = columns.toSorted((a, b) => Number(a.type === TEXT) - Number(b.type === TEXT)).map(isBlank);
-  return `case when ${tests.join(' and ')} then if(nextval('${EMPTY_ROWS}') > 0, ${cell}, null) else ${cell} end`;
+  const blanks = columns.map(({ name, type }) =>
+    type === TEXT ? `coalesce(trim(${ident(name)}), '') = ''` : `${ident(name)} is null`,
+  );
+  return `coalesce(${cell}, if(${blanks.join(' and ')}, if(nextval('${EMPTY_ROWS}') > 0, ${cell}, null), null))`;
 }
 
 /** For each format, the query to copy and the settings to copy it with. */
@@ -134,11 +133,12 @@ async function delimited(
   { delimiter = ',', escapeFormulas }: WriteOptions,
 ): Promise<[string, string]> {
   const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
-  const items = columns.map((column, index) => {
+  // A file of one column is read with its empty lines. Text may be empty without being null.
+  const counter = columns.length > 1 && (columns.find(({ type }) => type !== TEXT) ?? columns[0]);
+  const items = columns.map((column) => {
     const name = escapeFormulas ? column.name.replace(FORMULA_START, "'$&") : column.name;
     const cell = cellSql(column, escapeFormulas);
-    // A file of one column is read with its empty lines.
-    return `${index === 0 && columns.length > 1 ? countingEmptyRows(cell, columns) : cell} as ${ident(name)}`;
+    return `${column === counter ? countingEmptyRows(cell, columns) : cell} as ${ident(name)}`;
   });
   return [`select ${items.join(', ')} from (${sql})`, `format csv, header true, delimiter ${literal(delimiter)}`];
 }
