@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { inSqlite } from './support/database-files.js';
 import { folder, ROOT } from './support/folder.js';
 import { hasPostgres, usePostgres } from './support/postgres.js';
 
@@ -42,8 +43,31 @@ test('a run and a DuckDB warehouse of format 1 open, and go on', async () => {
   await expectToGoOn(place);
 });
 
+/** A cursor and a tap, as format 1 left them in a folder called `shop`. Here the folder has another name. */
+async function expectPositionsToGoOn(...flags) {
+  const place = folder();
+  execFileSync('tar', ['-xzf', join(FIXTURES, 'positions.tar.gz'), '-C', place.path()]);
+  inSqlite(place.path('app.db'), 'insert into orders values (3)');
+  place.write({ 'events.txt': '3' });
+  await place.ok('run', '--strict', ...flags);
+  for (const table of ['orders', 'events'])
+    expect(await place.query(`select id from s.${table} order by id`, ...flags)).toEqual([
+      { id: 1 },
+      { id: 2 },
+      { id: 3 },
+    ]);
+  expect(JSON.parse((await place.ok('state', '--json', ...flags)).stdout)).toMatchObject([
+    { source: 'app.db', tables: ['s.orders'] },
+    { source: 'node tap.mjs', tables: ['s.events'] },
+  ]);
+}
+
+test('positions of format 1 go on', () => expectPositionsToGoOn());
+
 describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 1', () => {
   const server = usePostgres();
+  test('keeps its positions', async () =>
+    expectPositionsToGoOn('--warehouse', await server.database(readFileSync(join(FIXTURES, 'positions.sql'), 'utf8'))));
   test('opens, and goes on', async () => {
     await expectToGoOn(
       unpacked(),

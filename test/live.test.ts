@@ -1,7 +1,8 @@
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { folder, jsonLines, project, until } from './support/folder.js';
+import { folder, jsonLines, project, ROOT, until } from './support/folder.js';
 import { hasKafka, mockKafka } from './support/kafka.js';
 import { workplace } from './support/pipeline.js';
 import { hasPostgres, psql, usePostgres } from './support/postgres.js';
@@ -124,15 +125,23 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
       expect(Object.values(row).slice(6)).toEqual(['u', 'v', 'NaN', `1${'0'.repeat(40)}.5`, 'numeric']);
   });
 
-  test('a table that would lack the earlier rows gets a warning', async () => {
+  test('a dropped table is filled again, and one that would lack the earlier rows is refused', async () => {
     const { url, place, sync } = await following('create table doc (id int primary key); insert into doc values (1)');
     await place.ok('sql', 'purge data drop table s.doc__');
-    expect((await sync()).steps.keep.warnings.join()).toContain('s.doc has been dropped');
+    await sync();
+    expect(await place.select('select id from s.doc')).toEqual([{ id: 1 }]);
     const more = { ...feed(url), again: { load: 't', from: 'feed' } };
-    expect((await place.run(more)).steps.again.warnings.join()).toContain('the load of feed into t is new');
+    await expect(place.run(more)).rejects.toThrow('the load into t is new');
     await place.run(more, { fullRefresh: true });
     const { steps } = await place.run(more);
     expect([...steps.keep.warnings, ...steps.again.warnings]).toEqual([]);
+  });
+
+  test('a position of format 1 keeps its slot', async () => {
+    const { place, sync } = await following('create table doc (id int primary key); insert into doc values (1)');
+    await place.ok('sql', '--file', join(ROOT, 'test/fixtures/format-1/downgrade-positions.sql'));
+    expect((await sync('insert into doc values (2)')).steps.feed.rows).toBe(1);
+    expect(await place.select('select id from s.doc__ order by id')).toEqual([{ id: 1 }, { id: 2 }]);
   });
 
   test('a dropped slot is noticed, and a resync keeps history', async () => {

@@ -3,18 +3,20 @@ import { scratchPath } from '../engine/scratch.js';
 import { withoutSecrets } from '../engine/secrets.js';
 import { compileProject, draftOf, type Overrides } from '../project/compile.js';
 import type { Pipeline } from '../run/pipeline.js';
-import { exitCodeOf, type RunRecord } from '../run/record.js';
+import { exitCodeOf, type RunRecord, strictError } from '../run/record.js';
 import { executePipeline, type RunRequest } from '../run/runner.js';
 import type { StepKind } from '../run/step.js';
 import { RunStore } from '../run/store.js';
 import type { RunFlags } from './flags.js';
 import { startProgress } from './progress.js';
 import { summarize } from './summary.js';
-import { printJson, reserveStdout, say } from './terminal.js';
+import { commandWarnings, printJson, reserveStdout, say } from './terminal.js';
 
 /** Runs a pipeline for a command: progress while it goes, a summary at the end, and the exit code. */
 export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request: RunRequest = {}): Promise<RunRecord> {
   const { strict, force, fullRefresh } = flags;
+  const [warning] = commandWarnings.splice(0);
+  if (strict && warning) throw strictError(warning);
   const store = request.store ?? new RunStore(pipeline.directory);
   const writesStdout = [...pipeline.steps.values()].some(
     ({ options }) => (options as { write?: string }).write === '-' || (options as { printState?: boolean }).printState,

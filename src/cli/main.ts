@@ -15,6 +15,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   retry: () => import('./commands/retry.js'),
   runs: () => import('./commands/runs.js'),
   show: () => import('./commands/show.js'),
+  state: () => import('./commands/state.js'),
   worker: () => import('./commands/worker.js'),
   plan: () => import('./commands/plan.js'),
   lineage: () => import('./commands/lineage.js'),

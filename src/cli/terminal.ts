@@ -25,7 +25,11 @@ export function reserveStdout(): void {
   globalThis.console = new Console(process.stderr);
 }
 
+/** What the command has warned of outside any step. Under `--strict`, that stops it before it runs. */
+export const commandWarnings: string[] = [];
+
 export function sayWarning(message: string): void {
+  commandWarnings.push(message);
   say(`${paint('yellow', 'warning:')} ${printable(message)}`);
 }
 

@@ -17,6 +17,7 @@ import {
 import { warn } from './scope.js';
 import { ident } from './sql.js';
 import { convert, TEXT, typeLabel } from './types.js';
+import { noteWholeInput, wholeInputJoin } from './whole-input.js';
 
 /** Operations on several relations. */
 
@@ -37,6 +38,7 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
   if (!JOINS.includes(how))
     throw new DataError(`"${how}" is not a kind of join`, { hint: `Choose from ${JOINS.join(', ')}.` });
   const extent = combinedExtent([left, right], 'a join');
+  noteWholeInput({ extent }, wholeInputJoin(how, left.extent === 'delta', right.extent === 'delta'));
   const pairs =
     typeof on === 'string' || Array.isArray(on) ? [on].flat().map((name) => [name, name]) : Object.entries(on);
   const matches = [];
@@ -84,7 +86,10 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
 
 /** One after another, matched by column name, each column as wide as it needs to be. */
 export async function concat(relations: readonly Relation[]): Promise<Relation> {
-  return stack(relations, combinedExtent(relations, 'concat'));
+  const extent = combinedExtent(relations, 'concat');
+  const hasWhole = relations.some((relation) => relation.extent === 'snapshot' && relation.columns.length > 0);
+  noteWholeInput({ extent }, hasWhole ? 'concat with a whole table' : undefined);
+  return stack(relations, extent);
 }
 
 /** The same for parts of one source, whose extent the caller knows. */

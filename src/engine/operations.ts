@@ -13,6 +13,7 @@ import {
 import { currentScope, type Scalar } from './scope.js';
 import { ident, idents, literal } from './sql.js';
 import { applyEdits, nodesOf, parameterEdits, parseExpression } from './syntax.js';
+import { noteWholeInput, WHOLE_ROW_DISTINCT, wholeInputCall } from './whole-input.js';
 
 /** Operations on one relation. Each keeps the order of the rows. */
 
@@ -80,6 +81,7 @@ export async function bindExpression(
 ): Promise<{ sql: string; reads: (Column | undefined)[] }> {
   const parsed = await parseExpression(text);
   const bound = applyEdits(parsed, parameterEdits(parsed, { ...currentScope().vars, ...parameters }));
+  noteWholeInput(relation, wholeInputCall(parsed.expression));
   const nodes = nodesOf(parsed.expression);
   const locals = nodes.flatMap((node) => (node.class === 'LAMBDA' ? nodesOf(node.lhs as typeof node) : []));
   const reads = nodes.flatMap((node) => {
@@ -133,6 +135,7 @@ export async function withColumn(
 export function distinct(relation: Relation, columns: readonly string[]): Relation {
   const names =
     columns.length > 0 ? columns.map((name) => columnNamed(relation, name).name) : namesOf(relation.columns);
+  noteWholeInput(relation, columns.length > 0 ? 'distinct' : WHOLE_ROW_DISTINCT);
   return reshaped(
     relation,
     'distinct',
@@ -157,5 +160,6 @@ export function sort(relation: Relation, keys: readonly SortKey[]): Relation {
 
 export function head(relation: Relation, count: number): Relation {
   if (!Number.isSafeInteger(count) || count < 0) throw new DataError(`${count} is not a number of rows`);
+  noteWholeInput(relation, 'head');
   return reshaped(relation, 'head', `select * from (${relation.sql}) limit ${count}`);
 }

@@ -14,6 +14,7 @@ import {
   tableReferences,
 } from './syntax.js';
 import { traceQuery } from './trace-query.js';
+import { noteWholeInput, wholeInputOperation } from './whole-input.js';
 
 /** A user's SELECT over relations. */
 
@@ -42,6 +43,11 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
     );
 
   const extent = combinedExtent([...inputs.keys()], 'this query');
+  if (extent === 'delta')
+    noteWholeInput(
+      { extent },
+      wholeInputOperation(parsed.tree, (path) => lookup(path)?.extent === 'delta'),
+    );
   const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${input.sql})`);
   const body = `select * from (\n${applyEdits(parsed, edits)}\n)`;
   const described = traced(

@@ -33,6 +33,8 @@ export interface Column {
   aliases?: readonly string[];
   /** Every value is null, so the type is a placeholder that any later type may replace. */
   untyped?: boolean;
+  /** The source lacks it today, or it is made from a column that the source lacks. A merge leaves its stored values. */
+  absent?: boolean;
   /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
   shape?: Shape;
   /** It holds numbers of any size, so it is stored as `numeric` where the warehouse has that. */

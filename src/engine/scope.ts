@@ -15,6 +15,8 @@ export interface Scope {
   readonly directory?: string;
   /** Set while frames have columns but no rows, as in a plan. It is called, and throws, if code asks for rows. */
   readonly onRowsWanted?: () => never;
+  /** Called, and may throw, when an operation that needs every row is given only the new ones. */
+  readonly onWholeInput?: (operation: string) => void;
 }
 
 type Cleanup = () => unknown;

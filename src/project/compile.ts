@@ -1,13 +1,15 @@
 import { basename, resolve } from 'node:path';
 import type { z } from 'zod';
 import { asRowsmithError, ConfigError, ProjectError } from '../engine/errors.js';
-import { adjustScope, currentScope, type Scalar } from '../engine/scope.js';
+import { adjustScope, currentScope, type Scalar, warn } from '../engine/scope.js';
 import { isSecretName, keepEnvironmentSecrets, keepSecret, withoutSecrets } from '../engine/secrets.js';
 import { parameterEdits, parseAhead, parseExpression, SqlSyntaxError } from '../engine/syntax.js';
 import { nearest } from '../engine/words.js';
-import type { Pipeline } from '../run/pipeline.js';
+import { mentionedVars } from '../run/fingerprint.js';
+import type { Pipeline, Step } from '../run/pipeline.js';
 import { OptionError, type StepKind, type StepSite } from '../run/step.js';
 import { DEFAULT_WAREHOUSE, locateWarehouse } from '../warehouse/open.js';
+import { refuseIdleKeys } from './idle-keys.js';
 import { type LooseStep, linkSteps } from './link.js';
 import { ModuleLoader } from './modules.js';
 import { isMap, Normalizer, unknownKeyHint } from './normalize.js';
@@ -27,12 +29,32 @@ export function draftOf(data: unknown, directory: string, file?: string): Draft 
   return { data, directory, file, spell: (key) => key, locate: () => (file ? { file } : undefined) };
 }
 
+/** Runs `compile`, and adds what it warns of to the pipeline that it gives. */
+export async function keepingWarnings(compile: () => Promise<Pipeline>): Promise<Pipeline> {
+  const outer = currentScope().warn;
+  const warnings: string[] = [];
+  const warn = (message: string): void => {
+    warnings.push(message);
+    outer(message);
+  };
+  return { ...(await adjustScope({ warn }, compile)), warnings };
+}
+
 /** Checks a whole project and throws all its mistakes together. */
-export async function compileProject(
+export function compileProject(
   draft: Draft,
   kinds: readonly StepKind[],
   overrides: Overrides = {},
   modules = new ModuleLoader(),
+): Promise<Pipeline> {
+  return keepingWarnings(() => compile(draft, kinds, overrides, modules));
+}
+
+async function compile(
+  draft: Draft,
+  kinds: readonly StepKind[],
+  overrides: Overrides,
+  modules: ModuleLoader,
 ): Promise<Pipeline> {
   const problems = new Problems(draft);
   const normalizer = new Normalizer(problems);
@@ -63,10 +85,7 @@ export async function compileProject(
   for (const [name, value] of Object.entries(overrides.vars ?? {})) vars[name] = typedLike(defaults[name], value);
   keepEnvironmentSecrets();
   for (const [name, value] of Object.entries(vars)) if (isSecretName(name)) keepSecret(String(value));
-  for (const name of Object.keys(overrides.vars ?? {}).filter((given) => !declaredVars.includes(given))) {
-    const meant = nearest(name, declaredVars);
-    if (meant) currentScope().warn(`the project has no var "${name}"; did you mean "${meant}"?`);
-  }
+
   normalizer.vars = vars;
 
   const { directory } = draft;
@@ -78,6 +97,7 @@ export async function compileProject(
     if (!STEP_NAME.test(name) || name === '__proto__')
       problems.add(path, 'a name starts with a letter and holds only letters, digits, _ and -', { atKey: true });
     const kind = kindOf(definition, kinds, path, problems);
+    normalizer.usedVars.clear();
     const options = kind && parse(definition, stepSchema(kind), path);
     const site: StepSite = {
       name,
@@ -87,22 +107,45 @@ export async function compileProject(
       importModule: (file) => modules.import(resolve(directory, file)),
     };
     const step =
-      kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, site, problems)));
+      kind &&
+      options &&
+      (await adjustScope({ vars, directory }, () =>
+        prepareStep(kind, options, site, [...normalizer.usedVars], problems),
+      ));
     const names = (key: string): string[] =>
       isMap(definition) ? [definition[key]].flat().filter((item) => typeof item === 'string') : [];
     steps.push(...partsOf(step), step ?? { name, from: names('from'), after: names('after') });
   }
   const linked = linkSteps(steps, problems);
   problems.throwIfAny();
+  refuseIdleKeys(linked, problems);
+  problems.throwIfAny();
+  const undeclared = Object.entries(overrides.vars ?? {}).filter(([name]) => !declaredVars.includes(name));
+  await warnOfUnknownVars(Object.fromEntries(undeclared), declaredVars, [...linked.values()]);
 
   return {
     name: project?.name ?? basename(directory),
     directory,
     warehouse: overrides.warehouse ? locate(overrides.warehouse, '.') : locate(project?.warehouse, directory),
     vars,
+    warnings: [],
     steps: linked,
     source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
   };
+}
+
+async function warnOfUnknownVars(
+  undeclared: Pipeline['vars'],
+  declared: readonly string[],
+  steps: readonly Step[],
+): Promise<void> {
+  const used = new Set<string>();
+  for (const step of steps)
+    for (const name of [...step.interpolatedVars, ...(await mentionedVars(step, undeclared))]) used.add(name);
+  for (const name of Object.keys(undeclared).filter((given) => !used.has(given))) {
+    const meant = nearest(name, declared);
+    warn(`the project has no var "${name}"${meant ? `; did you mean "${meant}"?` : ', and no step uses it'}`);
+  }
 }
 
 /** A flag's value is text, but SQL that was written for a number or a boolean should still get one. */
@@ -167,6 +210,7 @@ async function prepareStep(
   kind: StepKind,
   all: Record<string, unknown>,
   site: StepSite,
+  interpolatedVars: string[],
   problems: Problems,
 ): Promise<LooseStep | undefined> {
   const {
@@ -174,6 +218,7 @@ async function prepareStep(
     after = [],
     tags = [],
     checkpoint = false,
+    perBatch,
     expect,
     retry,
     timeout,
@@ -204,7 +249,19 @@ async function prepareStep(
       throw new OptionError(['from'], 'its inputs are read from its text, so it takes no from', {
         hint: 'Use after to order it.',
       });
-    const details = { kind: snakeCase(kind.name), options, action, tags, checkpoint, expect, retry, timeout, schedule };
+    const details = {
+      kind: snakeCase(kind.name),
+      options,
+      action,
+      tags,
+      checkpoint,
+      perBatch,
+      interpolatedVars,
+      expect,
+      retry,
+      timeout,
+      schedule,
+    };
     return { name: site.name, from: action.from ?? from ?? [], after, details };
   } catch (error) {
     return report(error, [kind.name]);
@@ -230,6 +287,6 @@ function partsOf(step: LooseStep | undefined): LooseStep[] {
     name,
     from: action.from ?? [],
     after: step.after,
-    details: { ...details, action, expect: undefined, schedule: undefined },
+    details: { ...details, action, expect: undefined, schedule: undefined, perBatch: undefined },
   }));
 }

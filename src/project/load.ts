@@ -2,7 +2,7 @@ import { dirname, resolve } from 'node:path';
 import { ConfigError } from '../engine/errors.js';
 import type { Pipeline } from '../run/pipeline.js';
 import type { StepKind } from '../run/step.js';
-import { compileProject, draftOf, type Overrides, warehouseOf } from './compile.js';
+import { compileProject, draftOf, keepingWarnings, type Overrides, warehouseOf } from './compile.js';
 import { findProjectFile, loadDotEnv } from './locate.js';
 import { ModuleLoader } from './modules.js';
 import type { Draft } from './problems.js';
@@ -28,9 +28,11 @@ export async function loadProject(
   overrides: Overrides = {},
 ): Promise<Pipeline> {
   const modules = new ModuleLoader();
-  const draft = await readDraft(project, modules);
-  const warehouse = overrides.warehouse ?? (process.env.ROWSMITH_WAREHOUSE || undefined);
-  return compileProject(draft, kinds, { ...overrides, warehouse }, modules);
+  return keepingWarnings(async () => {
+    const draft = await readDraft(project, modules);
+    const warehouse = overrides.warehouse ?? (process.env.ROWSMITH_WAREHOUSE || undefined);
+    return compileProject(draft, kinds, { ...overrides, warehouse }, modules);
+  });
 }
 
 /** Where a project keeps its tables. Mistakes in its steps do not matter here. */

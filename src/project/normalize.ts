@@ -58,6 +58,8 @@ function choicesOf(schema: z.core.$ZodType): z.core.$ZodType[] {
 
 export class Normalizer {
   vars: Readonly<Record<string, Scalar>> = {};
+  /** The vars that have been put into text since it was last cleared. */
+  readonly usedVars = new Set<string>();
   readonly #problems: Problems;
   readonly #interpolates: boolean;
 
@@ -101,6 +103,7 @@ export class Normalizer {
           REFERENCE,
           (all, isVar: string | undefined, name: string, fallback: string | undefined, offset: number) => {
             if (all === '$${') return '${';
+            if (isVar) this.usedVars.add(name);
             const found = isVar
               ? Object.hasOwn(this.vars, name)
                 ? String(this.vars[name] ?? '')

@@ -16,6 +16,10 @@ export const commonOptions = z.object({
   tags: listOf(text).optional().describe('Labels to select by, as tag:NAME.'),
   description: z.string().optional(),
   checkpoint: z.boolean().optional().describe('Store the rows, so that a retry starts from them.'),
+  perBatch: z
+    .boolean()
+    .optional()
+    .describe("The step means to aggregate or check each batch of an incremental source's new rows alone."),
   schedule: text
     .optional()
     .describe('A cron pattern, in UTC, by which the step and those after it run under --follow.'),
@@ -37,7 +41,7 @@ export const commonOptions = z.object({
 });
 
 export const projectOptions = z.object({
-  name: text.optional().describe("The folder's name unless set. Stream positions are stored under it."),
+  name: text.optional().describe("The folder's name unless set."),
   warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
   vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
   steps: z.record(z.string(), z.unknown()),

@@ -3,15 +3,19 @@ import { dirname } from 'node:path';
 import { ConfigError, DataError } from '../engine/errors.js';
 import { materialize, rootedAt } from '../engine/relation.js';
 import { adjustScope, currentScope } from '../engine/scope.js';
-import { redact } from '../engine/secrets.js';
+import { isSecretName, redact } from '../engine/secrets.js';
+import { WHOLE_ROW_DISTINCT } from '../engine/whole-input.js';
 import { suggest } from '../engine/words.js';
+import type { FreshStart } from '../warehouse/safety-stops.js';
 import type { TaskResult } from './checkpoint.js';
 import { checkExpectations } from './expect.js';
-import { definitionOf, hashOf } from './fingerprint.js';
+import { definitionOf, hashOf, mentionedVars } from './fingerprint.js';
 import type { Job } from './job.js';
 import { isOutlined, outlineName, outlineOf } from './outline.js';
-import { type InputName, inputLabel, type Step, stepNamed } from './pipeline.js';
+import { judgePartialResult } from './partial-input.js';
+import { type InputName, inputLabel, type Step, stepNamed, targetsFedBy } from './pipeline.js';
 import type { StepReport } from './record.js';
+import { strictError } from './record.js';
 import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from './step.js';
 
 const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
@@ -21,6 +25,14 @@ export class Attempt {
   readonly job: Job;
   readonly reports: Record<string, StepReport> = {};
   readonly memories: Record<string, unknown> = {};
+  /** The schemas of the sources here and upstream, by step. */
+  readonly schemas: Record<string, unknown> = {};
+  readonly emptyFiles: string[] = [];
+  /** The steps whose rows are a result over part of a table, and the operation that made them so. */
+  readonly partialResults = new Map<string, string>();
+  /** Whether more batches follow this one, or came before it. */
+  isOneOfSeveralBatches = false;
+  freshStart: FreshStart | undefined;
   /** The step to blame if the attempt fails now. */
   currentStep: string | undefined;
   /** Names the batch under way, so that a `task` call in one is not mistaken for the same call in the next. */
@@ -35,6 +47,11 @@ export class Attempt {
     this.job = job;
     this.#upstream = upstream;
     this.#abort = abort;
+    for (const [name, { schemas, emptyFiles = [] }] of upstream) {
+      if (stepNamed(job.pipeline, name).action.role !== 'compute') continue;
+      Object.assign(this.schemas, schemas);
+      this.emptyFiles.push(...emptyFiles.filter((label) => !this.emptyFiles.includes(label)));
+    }
   }
 
   report(step: Step): StepReport {
@@ -58,7 +75,8 @@ export class Attempt {
     const rejectsBefore = this.reports[step.name]?.rejects ?? 0;
     this.currentStep = step.name;
     try {
-      const result = await adjustScope({ warn: context.log.warn }, () => work(context));
+      const onWholeInput = (operation: string): void => this.#onWholeInput(step, operation, context);
+      const result = await adjustScope({ warn: context.log.warn, onWholeInput }, () => work(context));
       currentScope().signal.throwIfAborted();
       return result;
     } finally {
@@ -96,9 +114,22 @@ export class Attempt {
     return mapOutput(output, async (relation) => {
       if (!step.expect) return relation;
       const stored = await materialize(relation);
-      await checkExpectations(stored, step.expect);
+      const { expect } = step;
+      await adjustScope({ onWholeInput: undefined }, () => checkExpectations(stored, expect));
       return stored;
     });
+  }
+
+  #onWholeInput(step: Step, operation: string, { log }: RunContext): void {
+    const warning = judgePartialResult(this.job.pipeline, step, operation);
+    if (!warning) return;
+    if (this.isOneOfSeveralBatches && step.action.role === 'compute') {
+      throw new ConfigError(`${operation} would give a result that depends on where the source's batches end`, {
+        hint: 'Load the rows as they come, and run this on the stored table. Or say per_batch: true.',
+      });
+    }
+    if (operation !== WHOLE_ROW_DISTINCT) this.partialResults.set(step.name, operation);
+    log.warn(warning);
   }
 
   /** A source's position moves past all that it gave, so a misspelt `from` would lose rows for good. */
@@ -148,8 +179,7 @@ export class Attempt {
       this.job.emit({ type, step: step.name, message: redact(String(message)) });
     const warn = (message: string): void => {
       if (this.#isFirst('warning', step.name, message)) say('warning', message);
-      if (settings.strict)
-        this.#abort(new DataError(message, { hint: 'This warning is an error because of --strict.' }));
+      if (settings.strict) this.#abort(strictError(message));
     };
     const inputIds = [...this.#upstream.values()].map((result) => result.id);
     return {
@@ -164,14 +194,29 @@ export class Attempt {
       reject: (record) => this.#reject(step, record),
       rejectedUpstream: this.rejected,
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
-      recall: async () => (settings.fullRefresh ? undefined : this.job.recall(step.name)),
+      noteEmptyFile: (label) => void this.emptyFiles.push(label),
+      emptyFiles: this.emptyFiles,
+      freshStart: this.freshStart,
+      recall: async () => (settings.fullRefresh ? undefined : this.job.schemas.recall(step.name)),
       remember: (value) => {
-        this.memories[step.name] = value;
+        const kept = targetsFedBy(pipeline, step.name).length > 0 ? this.schemas : this.memories;
+        kept[step.name] = value;
       },
       task: async (name, args, work) => {
         const inputs = await Promise.all(step.from.map((input) => this.job.fingerprints.of(input.step)));
+        const used = (await mentionedVars(step, pipeline.vars)).filter((name) => isSecretName(name));
+        const secrets = used.map((name) => String(pipeline.vars[name]));
         return checkpoints.call(
-          hashOf([step.name, name, args ?? null, definitionOf(pipeline.vars), inputIds, inputs, this.batch]),
+          hashOf([
+            step.name,
+            name,
+            args ?? null,
+            definitionOf(pipeline.vars),
+            inputIds,
+            inputs,
+            this.batch,
+            ...secrets,
+          ]),
           work,
         );
       },

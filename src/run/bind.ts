@@ -10,9 +10,11 @@ import { openWarehouse } from '../warehouse/open.js';
 import { tableLabel } from '../warehouse/warehouse.js';
 import { Fingerprints } from './fingerprint.js';
 import { type Outline, outlineName, withoutRows } from './outline.js';
+import { judgePartialResult } from './partial-input.js';
 import { type InputName, inputLabel, type Pipeline, type Step, stepNamed } from './pipeline.js';
 import { PlannedTables, Unknowable } from './planned-tables.js';
 import type { Failure } from './record.js';
+import { RememberedSchemas } from './remembered-schemas.js';
 import { type Compute, entriesOf, isSeveral, type Load, mapOutput, type Output, type RunContext } from './step.js';
 import { RunStore } from './store.js';
 
@@ -45,6 +47,7 @@ class Binder {
   readonly #store: RunStore;
   readonly #fingerprints: Fingerprints;
   readonly #tables: PlannedTables;
+  readonly #schemas: RememberedSchemas;
   /** The SQL that stands for each input of the current step, and that input's name. */
   readonly #stubs = new Map<string, string>();
 
@@ -55,6 +58,7 @@ class Binder {
     this.#tables = new PlannedTables(openWarehouse(pipeline.warehouse), (relation, label) =>
       this.#stub(relation, label),
     );
+    this.#schemas = new RememberedSchemas(pipeline, this.#tables, (step) => this.#store.recall(pipeline.name, step));
   }
 
   async bind(step: Step): Promise<void> {
@@ -64,7 +68,11 @@ class Binder {
     };
     this.#stubs.clear();
     try {
-      await adjustScope({ warn }, () => this.#work(step, bound));
+      const onWholeInput = (operation: string): void => {
+        const warning = judgePartialResult(this.#pipeline, step, operation);
+        if (warning) warn(warning);
+      };
+      await adjustScope({ warn, onWholeInput }, () => this.#work(step, bound));
     } catch (thrown) {
       currentScope().signal.throwIfAborted();
       const { message, hint, exitCode } = asRowsmithError(thrown);
@@ -210,7 +218,9 @@ class Binder {
       reject: () => ++rejects,
       rejectedUpstream: 0,
       isFirst: () => true,
-      recall: async () => this.#store.recall(this.#pipeline.name, step.name),
+      noteEmptyFile: () => {},
+      emptyFiles: [],
+      recall: () => this.#schemas.recall(step.name),
       remember: () => {},
       task: async (_name, _args, work) => currentScope().onRowsWanted?.() ?? work(),
     };

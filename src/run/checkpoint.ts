@@ -34,8 +34,14 @@ export interface TaskResult {
   reports: Record<string, StepReport>;
   /** Rejects in this task and all that feed it. */
   rejected: number;
-  /** What its steps asked to remember, by step. */
+  /** What is kept in the project's folder once the run has succeeded. */
   memories: Record<string, unknown>;
+  /** The schemas of the sources behind it, by step, which commit with the loads that they feed. */
+  schemas?: Record<string, unknown>;
+  /** The files behind it that had no rows. */
+  emptyFiles?: string[];
+  /** The state of the warehouse tables that it read. */
+  tableStamp?: string;
   output?: SavedOutput;
 }
 
@@ -63,7 +69,8 @@ export class Checkpoints {
 
   /** If two attempts ran at once, the first to finish stands, since later tasks may already be built on it. */
   async saveResult(task: string, result: TaskResult): Promise<void> {
-    if ((await this.result(task))?.fingerprint === result.fingerprint) return;
+    const first = await this.result(task);
+    if (first?.fingerprint === result.fingerprint && first.tableStamp === result.tableStamp) return;
     await this.#data.writeJson(`${fileName(task)}.json`, result).catch((error: unknown) => {
       // To fail a load that has committed would invite a second one. A retry of the run finds its receipt.
       const hasLoaded = Object.values(result.reports).some(({ tables }) => tables);

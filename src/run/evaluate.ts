@@ -1,10 +1,13 @@
 import { DataError } from '../engine/errors.js';
 import { materialize } from '../engine/relation.js';
-import { findReceipt, writeReceipt } from '../warehouse/ledger.js';
 import type { StagedLoad } from '../warehouse/load.js';
+import { findReceipt, writeReceipt } from '../warehouse/receipts.js';
 import type { TableReport, Transaction } from '../warehouse/warehouse.js';
 import type { Attempt } from './attempt.js';
+import { inherit } from './inherit.js';
+import { partialResultError } from './partial-input.js';
 import type { Step } from './pipeline.js';
+import { stepsFedBy } from './pipeline.js';
 import { entriesOf, mapOutput, type Output } from './step.js';
 
 export interface PendingLoad {
@@ -35,15 +38,18 @@ export async function evaluate(
       const { action } = step;
       const inputs = await attempt.inputsOf(step, outputs);
       if (action.role === 'compute') {
-        const output = await attempt.checked(step, await inheriting(inputs, await action.run(inputs, context)));
+        const output = await attempt.checked(step, await inherit(inputs, await action.run(inputs, context)));
         const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
         outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
         countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
         return;
       }
       const checked = await Promise.all(inputs.map((input) => attempt.checked(step, input)));
-      if (action.role === 'load')
-        pending.push(...(await action.stage(checked, context)).map((load) => ({ step, load })));
+      if (action.role === 'load') {
+        const loads = await action.stage(checked, context);
+        if (loads.some((load) => load.isRepeatable)) refusePartialResult(attempt, step);
+        pending.push(...loads.map((load) => ({ step, load })));
+      }
       if (action.role !== 'sink') return;
       const { rows, ...told } = await action.deliver(checked, context);
       countInto(attempt, step, rows);
@@ -53,10 +59,10 @@ export async function evaluate(
   return pending;
 }
 
-/** A source's rule for conflicts reaches the load, however the steps between rebuild the rows. */
-async function inheriting(inputs: readonly Output[], output: Output): Promise<Output> {
-  const keepsStored = inputs.flatMap(entriesOf).some(([, relation]) => relation.keepsStored);
-  return keepsStored ? mapOutput(output, (relation) => ({ ...relation, keepsStored })) : output;
+/** A load that takes its key from its input is known to merge only now. */
+function refusePartialResult({ partialResults, job }: Attempt, load: Step): void {
+  for (const [name, operation] of partialResults)
+    if (stepsFedBy(job.pipeline, name).includes(load)) throw partialResultError(name, operation, load.name);
 }
 
 /** Applies staged loads. The reports are only final once the transaction commits. */
@@ -67,6 +73,8 @@ export async function applyLoads(
 ): Promise<void> {
   for (const { step, load } of pending)
     reportTables(attempt, step, await attempt.as(step, () => load.apply(transaction)));
+  for (const step of new Set(pending.map((entry) => entry.step)))
+    await attempt.job.schemas.commit(transaction, step, attempt.schemas);
 }
 
 function reportTables(attempt: Attempt, step: Step, tables: readonly TableReport[]): void {

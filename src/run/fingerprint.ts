@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import { readFile, stat } from 'node:fs/promises';
 import { stringifyJson } from '../engine/json/text.js';
-import { withoutSecrets } from '../engine/secrets.js';
+import { isSecretName, withoutSecrets } from '../engine/secrets.js';
+import { escapeRegExp } from '../engine/words.js';
+import type { Step } from './pipeline.js';
 import { type Pipeline, stepNamed } from './pipeline.js';
+import type { Action } from './step.js';
 
 /** Larger files are known by size and time, since reading them would cost as much as the step. */
 const MOST_HASHED_BYTES = 2 ** 20;
@@ -19,6 +22,25 @@ async function fileStamp(path: string): Promise<unknown> {
     : createHash('sha256')
         .update(await readFile(path))
         .digest('hex');
+}
+
+export async function fileStamps({ files }: Action): Promise<unknown[]> {
+  const stamps = [];
+  for (const path of (await files?.()) ?? []) stamps.push(await fileStamp(path));
+  return stamps;
+}
+
+/** The vars that a step may use: those that it declares, or that its options, code or SQL name. */
+export async function mentionedVars(
+  { options, expect, action }: Pick<Step, 'options' | 'expect' | 'action'>,
+  vars: Pipeline['vars'],
+): Promise<string[]> {
+  if (Object.keys(vars).length === 0) return [];
+  const sources = ((await action.files?.()) ?? []).filter((path) => /\.([cm]?[jt]s|sql|ya?ml)$/i.test(path));
+  const texts = await Promise.all(sources.map((path) => readFile(path, 'utf8').catch(() => '')));
+  const declared = [...(action.vars?.selecting ?? []), ...(action.vars?.computing ?? [])];
+  const text = [JSON.stringify(definitionOf([options, expect])), ...texts, ...declared].join('\n');
+  return Object.keys(vars).filter((name) => new RegExp(`(?<!\\w)${escapeRegExp(name)}(?!\\w)`).test(text));
 }
 
 /** Options as plain data. Secrets are left out, so that a new password does not discard finished work. */
@@ -45,10 +67,13 @@ export class Fingerprints {
   }
 
   async #compute(name: string): Promise<string> {
-    const { kind, options, expect, action, from } = stepNamed(this.#pipeline, name);
-    const stamps = [];
-    for (const path of (await action.files?.()) ?? []) stamps.push(await fileStamp(path));
-    const inputs = await Promise.all(from.map(({ step }) => this.of(step)));
-    return hashOf([definitionOf({ kind, options, expect, from, vars: this.#pipeline.vars }), stamps, inputs]);
+    const step = stepNamed(this.#pipeline, name);
+    const { kind, options, expect, action, from } = step;
+    const { vars } = this.#pipeline;
+    const inputs = await Promise.all(from.map((input) => this.of(input.step)));
+    // A definition leaves out every var that is named like a secret, but one that the step uses decides its rows.
+    const secrets = Object.fromEntries(Object.entries(vars).filter(([name]) => isSecretName(name)));
+    const used = (await mentionedVars(step, secrets)).map((name) => String(vars[name]));
+    return hashOf([definitionOf({ kind, options, expect, from, vars }), await fileStamps(action), inputs, ...used]);
   }
 }

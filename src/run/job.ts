@@ -6,6 +6,7 @@ import { Fingerprints } from './fingerprint.js';
 import type { Pipeline } from './pipeline.js';
 import type { Task } from './plan.js';
 import type { RunEvent, RunSettings } from './record.js';
+import { RememberedSchemas } from './remembered-schemas.js';
 import type { RunFolder } from './store.js';
 
 export interface JobTerms {
@@ -16,7 +17,7 @@ export interface JobTerms {
   isRetry: boolean;
   folder: RunFolder;
   data: RunData;
-  /** What a step remembered in the last run that succeeded. */
+  /** What the last run that succeeded left in the project's folder. */
   recall(step: string): unknown;
   emit(event: RunEvent): void;
   /** Called when a step has added to its rejects, and so before a source moves past them. */
@@ -28,12 +29,15 @@ export interface Job extends JobTerms {
   warehouse: Warehouse;
   checkpoints: Checkpoints;
   fingerprints: Fingerprints;
+  schemas: RememberedSchemas;
 }
 
 export function createJob(terms: JobTerms): Job {
+  const warehouse = openWarehouse(terms.pipeline.warehouse);
   return {
     ...terms,
-    warehouse: openWarehouse(terms.pipeline.warehouse),
+    warehouse,
+    schemas: new RememberedSchemas(terms.pipeline, warehouse, terms.recall),
     checkpoints: new Checkpoints(terms.data),
     fingerprints: new Fingerprints(terms.pipeline),
   };

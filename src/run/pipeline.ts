@@ -1,3 +1,4 @@
+import { folded } from '../engine/names.js';
 import type { Scalar } from '../engine/scope.js';
 import type { Expectations } from './expect.js';
 import type { Action, RetryPolicy } from './step.js';
@@ -21,6 +22,10 @@ export interface Step {
   after: string[];
   tags: string[];
   checkpoint: boolean;
+  /** It means to work on each batch of new rows alone. */
+  perBatch?: boolean;
+  /** The vars whose text was put into its options. */
+  interpolatedVars: string[];
   expect?: Expectations;
   retry?: Partial<RetryPolicy>;
   /** A cron pattern, kept under `--follow`. */
@@ -36,6 +41,8 @@ export interface Pipeline {
   /** A file's absolute path, or a URL. */
   warehouse: string;
   vars: Record<string, Scalar>;
+  /** What was said while the project was checked. Under `strict`, any of them stops the run. */
+  warnings: string[];
   /** Each step comes after all that it depends on. */
   steps: ReadonlyMap<string, Step>;
   /** How `retry` gets it again: from its file, or from a definition without secrets. Empty if it cannot. */
@@ -77,4 +84,27 @@ export function inOrder(
   };
   for (const name of names) visit(name, []);
   return { order: [...done], cycle };
+}
+
+/** The steps that a step's rows reach, in order. They go no further than a load, whose readers read its table. */
+export function stepsFedBy(pipeline: Pick<Pipeline, 'steps'>, name: string): Step[] {
+  const carriers = new Set([name]);
+  const fed: Step[] = [];
+  for (const step of pipeline.steps.values()) {
+    if (!step.from.some((input) => carriers.has(input.step))) continue;
+    fed.push(step);
+    if (step.action.role !== 'load') carriers.add(step.name);
+  }
+  return fed;
+}
+
+/** What a load fills, as `schema.table` or a schema, in lower case. */
+export function targetOf({ action: { writes } }: Step): string {
+  return folded([writes?.schema, writes?.name].filter(Boolean).join('.'));
+}
+
+export function targetsFedBy(pipeline: Pipeline, name: string): string[] {
+  return stepsFedBy(pipeline, name)
+    .filter(({ action }) => action.role === 'load')
+    .map(targetOf);
 }

@@ -1,5 +1,6 @@
 import { ConfigError } from '../engine/errors.js';
-import { inOrder, type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
+import { refusePartialResults } from './partial-input.js';
+import { inOrder, type Pipeline, parentsOf, type Step, stepNamed, stepsFedBy } from './pipeline.js';
 import type { RunSettings } from './record.js';
 import { selectSteps } from './select.js';
 import type { RetryPolicy } from './step.js';
@@ -24,6 +25,7 @@ const FOLLOWER_RETRY: RetryPolicy = { attempts: 1e9, delay: 250, maxDelay: 30_00
 export function planTasks(pipeline: Pipeline, selection: RunSettings = {}): Task[] {
   const selected = selectSteps(pipeline, selection);
   const steps = [...pipeline.steps.values()].filter((step) => selected.has(step.name));
+  refusePartialResults(pipeline, steps);
   const taskOf = streamTasks(pipeline, selected);
   const streamed = new Set(taskOf.keys());
   for (const step of steps.toReversed().filter(({ name }) => !streamed.has(name))) {
@@ -66,13 +68,9 @@ function canJoin({ action, checkpoint, expect, retry, timeout }: Step): boolean 
 /** A stream and all that it feeds are one task, since their rows and its position commit together. */
 function streamTasks(pipeline: Pipeline, selected: ReadonlySet<string>): Map<string, string> {
   const all = [...pipeline.steps.values()];
-  const readers = (name: string): string[] =>
-    stepNamed(pipeline, name).action.role === 'load'
-      ? []
-      : all.filter((step) => step.from.some((input) => input.step === name)).map((step) => step.name);
   const taskOf = new Map<string, string>();
   for (const { name } of all.filter((step) => step.action.role === 'stream' && selected.has(step.name))) {
-    const fed = [...reach([name], readers)];
+    const fed = [name, ...stepsFedBy(pipeline, name).map((step) => step.name)];
     const leftOut = fed.filter((step) => !selected.has(step) && stepNamed(pipeline, step).action.role !== 'compute');
     if (leftOut.length > 0) {
       throw new ConfigError(

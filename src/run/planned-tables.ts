@@ -2,6 +2,7 @@ import { DataError } from '../engine/errors.js';
 import { folded } from '../engine/names.js';
 import { type Column, type Relation, rootedAt, type StoredRelation } from '../engine/relation.js';
 import { applyForecast, storedColumns, type TableChange, type TableForecast } from '../warehouse/forecast.js';
+import type { Reader } from '../warehouse/warehouse.js';
 import { type TableName, tableLabel, type Warehouse } from '../warehouse/warehouse.js';
 import { withoutRows } from './outline.js';
 
@@ -48,6 +49,10 @@ export class PlannedTables implements Warehouse {
       relations.push(rootedAt(label, this.#stub(withoutRows({ columns, key: [], extent: 'snapshot' }), label)));
     }
     return build(relations) as Promise<StoredRelation>;
+  }
+
+  read<T>(work: (reader: Reader) => Promise<T>): Promise<T> {
+    return this.#real.read(work);
   }
 
   transaction(): never {

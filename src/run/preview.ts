@@ -10,6 +10,7 @@ import { type InputName, inputLabel, type Pipeline, type Step, stepNamed } from 
 import type { RunEvent } from './record.js';
 import type { Output } from './step.js';
 import { RunFolder, RunStore } from './store.js';
+import { dependsOnTables } from './table-stamps.js';
 
 /**
  * A step's rows without running the pipeline: from the last run's checkpoints where they still match, else worked out
@@ -79,6 +80,7 @@ async function savedOutput(
   store: RunStore,
   name: string,
 ): Promise<Output | undefined> {
+  if (dependsOnTables(pipeline, name)) return undefined;
   for (const record of store.records()) {
     if (record.pipeline !== pipeline.name || !Object.hasOwn(record.steps, name)) continue;
     const checkpoints = new Checkpoints(new RunData(store.folder(record.id)));

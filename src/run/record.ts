@@ -1,3 +1,4 @@
+import { DataError } from '../engine/errors.js';
 import type { TableReport } from '../warehouse/warehouse.js';
 import type { Pipeline } from './pipeline.js';
 import type { Selection } from './select.js';
@@ -97,3 +98,6 @@ export function exitCodeOf(record: RunRecord): number {
   const codes = Object.values(record.steps).flatMap((step) => step.error?.exitCode ?? []);
   return record.status === 'done' ? 0 : codes.length > 0 ? Math.min(...codes) : 1;
 }
+
+export const strictError = (warning: string): DataError =>
+  new DataError(warning, { hint: 'This warning is an error because of --strict.' });

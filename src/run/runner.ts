@@ -8,7 +8,15 @@ import { createJob, type Executor, type Job } from './job.js';
 import { runLocally } from './local.js';
 import { type Pipeline, stepNamed } from './pipeline.js';
 import { planTasks, type Task } from './plan.js';
-import { applyEvent, RUN_FORMAT, type RunEvent, type RunRecord, type RunSettings, type StepRecord } from './record.js';
+import {
+  applyEvent,
+  RUN_FORMAT,
+  type RunEvent,
+  type RunRecord,
+  type RunSettings,
+  type StepRecord,
+  strictError,
+} from './record.js';
 import { RunStore } from './store.js';
 
 export interface RunRequest {
@@ -30,6 +38,7 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   const { store = new RunStore(pipeline.directory), executor = runLocally } = request;
   const settings = request.resume?.settings ?? request.settings ?? {};
   const tasks = planTasks(pipeline, settings);
+  if (settings.strict && pipeline.warnings[0]) throw strictError(pipeline.warnings[0]);
   const fingerprint = request.resumeIfKilled ? await fingerprintOf(pipeline, settings) : undefined;
   const resume = request.resume ?? killedTwin(store, pipeline, fingerprint);
   const folder = resume ? store.folder(resume.id) : store.create();

@@ -2,9 +2,11 @@ import type { z } from 'zod';
 import { ConfigError, DataError, type ErrorDetails } from '../engine/errors.js';
 import type { Relation } from '../engine/relation.js';
 import type { Scalar } from '../engine/scope.js';
+import type { VarUses } from '../engine/var-uses.js';
 import { someOf } from '../engine/words.js';
 import type { TableForecast } from '../warehouse/forecast.js';
 import type { StagedLoad } from '../warehouse/load.js';
+import type { FreshStart } from '../warehouse/safety-stops.js';
 import type { TableName, Warehouse } from '../warehouse/warehouse.js';
 
 /** The contract between a step kind and the runner, which knows no kind by name. */
@@ -67,6 +69,8 @@ interface ActionBase {
   writes?: { schema: string; name?: string };
   /** The files that its result depends on. A change to one makes `retry` run it again. */
   files?(): readonly string[] | Promise<readonly string[]>;
+  /** The vars that decide its rows. Unless it says, they are those that its options and files mention. */
+  vars?: VarUses;
   retry?: Partial<RetryPolicy>;
 }
 
@@ -78,6 +82,8 @@ export interface Compute extends ActionBase {
   isHarmless?: boolean;
   /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
   parts?: Readonly<Record<string, Compute>>;
+  /** What it would do that needs all the rows of an input, given which of its inputs hold only some. */
+  wholeInputOperation?(isPartial: readonly boolean[]): string | undefined;
   run(inputs: Output[], context: RunContext): Promise<Output>;
 }
 
@@ -86,6 +92,15 @@ export interface Stream extends ActionBase {
   role: 'stream';
   /** Whether it can wait for more, under `--follow`. */
   isLive?: boolean;
+  /** None of its outputs is ever a whole table. */
+  givesOnlyNewRows?: boolean;
+  /**
+   * What its position holds for: an address without a login, and the settings that decide the rows. It contacts no
+   * server. A source that cannot be asked for earlier rows, such as a pipe, has none.
+   */
+  source?(): Promise<{ location: string; definition?: unknown }>;
+  /** The position from which it would read on at a value that a user typed. */
+  positionAt?(value: string, stored: string | undefined): string;
   /** Scratch tables and files made for a batch are dropped once the next one is asked for. */
   batches(request: BatchRequest, context: RunContext): AsyncIterable<Batch>;
 }
@@ -95,6 +110,8 @@ export interface BatchRequest {
   position: string | undefined;
   /** The last committed position, even under `--full-refresh`. */
   committed?: string;
+  /** Tells apart the positions of one step, as for each value of a var. Unset for a step that has only one. */
+  variant?: string;
   /** A live source does not end once it has caught up. */
   follow?: boolean;
   /** Everything must come as one batch, because a step downstream cannot take it in parts. */
@@ -138,6 +155,8 @@ export interface Delivery {
 /** Puts rows in the warehouse. The runner owns the transaction, so that it can add receipts and positions. */
 export interface Load extends ActionBase {
   role: 'load';
+  /** It is known before the run that its rows take the place of stored ones. */
+  overwrites?: boolean;
   stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
   /** The tables that it would fill, from an input without rows. `withRows` gives the same input whole, if it is at hand. */
   forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
@@ -167,9 +186,15 @@ export interface RunContext {
   reject(record: object): number;
   /** How many records the steps that feed this one have rejected. */
   rejectedUpstream: number;
+  /** Says that a file had no rows, so that the loads after it can take care. */
+  noteEmptyFile(label: string): void;
+  /** The files that feed this step and had no rows. */
+  emptyFiles: readonly string[];
+  /** Set if the rows come from a source that has no position yet. */
+  freshStart?: FreshStart;
   /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */
   isFirst(subject: string): boolean;
-  /** What the step remembered in the last run that succeeded; undefined under `--full-refresh`. */
+  /** The schema that the step remembered when its rows were last stored; undefined under `--full-refresh`. */
   recall(): Promise<unknown>;
   remember(value: unknown): void;
   /** Runs `work` unless a call with this name and these arguments has already finished in this run. */

@@ -174,6 +174,14 @@ export class RunStore {
     writeJsonFile(this.#memoryPath(pipeline, step), { format: RUN_FORMAT, value });
   }
 
+  /** Returns whether there was anything to forget. */
+  forget(pipeline: string, step: string): boolean {
+    const path = this.#memoryPath(pipeline, step);
+    const existed = existsSync(path);
+    rmSync(path, { force: true });
+    return existed;
+  }
+
   #memoryPath(pipeline: string, step: string): string {
     return join(this.root, 'memory', fileName(pipeline), `${fileName(step)}.json`);
   }

@@ -2,40 +2,45 @@ import { randomUUID } from 'node:crypto';
 import { ConfigError } from '../engine/errors.js';
 import { materialize } from '../engine/relation.js';
 import { withScope } from '../engine/scope.js';
-import { movePosition, readPosition } from '../warehouse/ledger.js';
 import type { Attempt } from './attempt.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './evaluate.js';
-import { noteFilled, warnOfLatecomers } from './latecomers.js';
 import { Meter } from './meter.js';
-import { inputLabel, type Pipeline, type Step } from './pipeline.js';
+import { needsOneBatch } from './partial-input.js';
+import { inputLabel, type Step } from './pipeline.js';
+import { wantedPosition } from './position-identity.js';
+import { PositionTracker } from './position-tracker.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from './step.js';
 
 /** A task that starts at a stream. Each batch goes through all its steps, and commits with the stream's position. */
 
 interface Source {
   step: Step;
-  /** Its name in the warehouse's positions. */
-  id: string;
-  position: string | undefined;
+  position: PositionTracker;
   batches: AsyncIterator<Batch>;
   meter: Meter;
 }
-
-export const positionName = (pipeline: Pipeline, step: Step): string => `${pipeline.name}/${step.name}`;
 
 export async function runStreamTask(attempt: Attempt, steps: readonly Step[], claim: Claim): Promise<undefined> {
   const { pipeline, warehouse, settings } = attempt.job;
   const streams = steps.filter((step) => step.action.role === 'stream');
   const downstream = steps.filter((step) => !streams.includes(step));
-  const positions = new Map<Step, string | undefined>();
+  const positions = new Map<Step, PositionTracker>();
+  for (const step of streams)
+    positions.set(
+      step,
+      new PositionTracker(attempt, step, await attempt.as(step, () => wantedPosition(pipeline, step))),
+    );
   const isDone = await warehouse.transaction(async (transaction) => {
-    for (const step of streams) positions.set(step, await readPosition(transaction, positionName(pipeline, step)));
-    if (!settings.fullRefresh) await warnOfLatecomers(attempt, transaction, streams, downstream);
-    return wasCommitted(attempt, transaction, claim, true);
+    if (await wasCommitted(attempt, transaction, claim, true)) return true;
+    for (const [step, position] of positions) await attempt.as(step, (context) => position.open(transaction, context));
+    return false;
   });
   if (isDone) return;
+  attempt.freshStart = [...positions.values()].find(({ start }) => start)?.start;
 
-  const whole = streams.length > 1 || steps.some((step) => needsWhole(step, steps));
+  // A table is rebuilt in one transaction, so that it is never seen, or left, half filled.
+  const rebuilds = settings.fullRefresh && streams.some(({ action }) => action.role === 'stream' && !action.isLive);
+  const whole = rebuilds || (await needsOneBatch(pipeline, steps));
   if (whole && settings.follow) {
     throw new ConfigError('these steps need all of their input at once, and a source that is followed never ends', {
       hint: 'Load the changes, and give a step that reads the table a schedule.',
@@ -43,18 +48,18 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   }
   const sources: Source[] = [];
   try {
-    for (const step of streams) {
-      const position = positions.get(step);
+    for (const [step, position] of positions) {
       const request = {
-        position: settings.fullRefresh ? undefined : position,
-        committed: position,
+        position: position.value,
+        committed: position.stored?.value,
+        variant: position.id.split('#')[1],
         whole,
         follow: settings.follow,
       };
       const batches = await attempt.as(step, async (context) =>
         (step.action as Stream).batches(request, context)[Symbol.asyncIterator](),
       );
-      sources.push({ step, id: positionName(pipeline, step), position, batches, meter: new Meter() });
+      sources.push({ step, position, batches, meter: new Meter() });
     }
     const seen = new Set<string>();
     while (await withScope({}, () => runBatch(attempt, sources, downstream, claim, seen)));
@@ -64,15 +69,6 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   } finally {
     for (const { batches } of sources) await batches.return?.();
   }
-}
-
-/** A file is replaced by each write, a check counts the whole, and a join of two parts would miss pairs. */
-function needsWhole({ action, from, expect }: Step, steps: readonly Step[]): boolean {
-  const streamed = from.filter((input) => steps.some((step) => step.name === input.step));
-  const replaces = action.role === 'sink' && action.replaces;
-  return Boolean(
-    replaces || expect?.rowCount !== undefined || expect?.unique || (action.role === 'compute' && streamed.length > 1),
-  );
 }
 
 /** Returns false once the sources have no more. `seen` gains the steps that had something to do. */
@@ -97,6 +93,8 @@ async function runBatch(
     });
   }
   if (batches.size === 0) return false;
+  const isLast = [...batches.values()].every((batch) => batch.isLast);
+  attempt.isOneOfSeveralBatches ||= !isLast;
 
   const active = activeSteps(downstream, outputs);
   for (const name of [...outputs.keys(), ...active.map((step) => step.name)]) seen.add(name);
@@ -105,20 +103,13 @@ async function runBatch(
   if (downstream.every((step) => step.action.role === 'compute')) return true;
 
   await attempt.job.warehouse.transaction(async (transaction) => {
-    const isLast = [...batches.values()].every((batch) => batch.isLast);
     if (isLast && (await wasCommitted(attempt, transaction, claim, true))) return;
-    for (const [source, batch] of batches) await movePosition(transaction, source.id, source.position, batch.position);
+    for (const { position } of batches.keys()) await position.claim(transaction);
     await applyLoads(attempt, transaction, pending);
-    await noteFilled(
-      attempt,
-      transaction,
-      [...batches.keys()].map(({ step }) => step),
-      downstream,
-    );
+    for (const [{ position }, batch] of batches) await position.move(transaction, batch);
     if (isLast) await recordCommit(attempt, transaction, claim);
   });
   for (const [source, batch] of batches) {
-    source.position = batch.position ?? source.position;
     await attempt.as(source.step, async (context) => {
       await batch.acknowledge?.();
       source.meter.show(attempt.report(source.step).rows ?? 0, batch.lag, context);

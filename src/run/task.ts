@@ -11,6 +11,7 @@ import type { Task } from './plan.js';
 import type { Failure, StepReport } from './record.js';
 import type { Output } from './step.js';
 import { runStreamTask } from './stream.js';
+import { tableStamp } from './table-stamps.js';
 
 export interface TaskOutcome {
   reports: Record<string, StepReport>;
@@ -33,8 +34,12 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   for (const name of task.needs) upstream.set(name, (await job.checkpoints.result(name)) as TaskResult);
   const stepFingerprints = await Promise.all(task.steps.map((name) => job.fingerprints.of(name)));
   const fingerprint = hashOf([stepFingerprints, [...upstream.values()].map((result) => result.id)]);
+  const steps = task.steps.map((name) => stepNamed(job.pipeline, name));
+  const stamp = await tableStamp(job, steps);
   const earlier = await job.checkpoints.result(task.name);
-  if (earlier?.fingerprint === fingerprint) return { reports: earlier.reports, reused: true };
+  // A result of format 1 has no stamp.
+  if (earlier?.fingerprint === fingerprint && (earlier.tableStamp ?? stamp) === stamp)
+    return { reports: earlier.reports, reused: true };
 
   const controller = new AbortController();
   const attempt = new Attempt(job, upstream, (reason) => controller.abort(reason));
@@ -43,7 +48,6 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
     timeout && setTimeout(() => controller.abort(new TimeoutError(`timed out after ${timeout / 1000} s`)), timeout);
   const signal = AbortSignal.any([currentScope().signal, controller.signal]);
   const { vars, directory } = job.pipeline;
-  const steps = task.steps.map((name) => stepNamed(job.pipeline, name));
   // For what is said outside any step, as after a commit, when it is too late to fail.
   const warn = (message: string): void =>
     job.emit({ type: 'warning', step: attempt.currentStep ?? task.name, message });
@@ -51,11 +55,22 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   try {
     const run = steps.some((step) => step.action.role === 'stream') ? runStreamTask : runPlainTask;
     const output = await withScope({ signal, vars, directory, warn }, () =>
-      run(attempt, steps, { task: task.name, fingerprint }),
+      run(attempt, steps, { task: task.name, fingerprint: fingerprint + (stamp ?? '') }),
     );
-    const { reports, memories, rejected } = attempt;
+    const { reports, memories, rejected, schemas, emptyFiles } = attempt;
     const stepFingerprint = stepFingerprints.at(-1) as string;
-    const result = { id: randomUUID(), fingerprint, stepFingerprint, reports, rejected, memories, output };
+    const result = {
+      id: randomUUID(),
+      fingerprint,
+      stepFingerprint,
+      reports,
+      rejected,
+      memories,
+      schemas,
+      emptyFiles,
+      tableStamp: stamp,
+      output,
+    };
     // The work is done, so an interrupt must not stop it from being noted.
     await uninterrupted(() => job.checkpoints.saveResult(task.name, result));
     return { reports, reused: false };

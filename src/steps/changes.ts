@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import { sourceAddress } from '../connectors/databases/address.js';
 import type { DebeziumOptions } from '../connectors/debezium/read.js';
 import { findFiles } from '../connectors/files/find.js';
 import { matchingPaths } from '../connectors/files/source.js';
@@ -69,7 +70,7 @@ export const changes = stepKind({
 export function slotName(
   given: ChangesOptions,
   step: string,
-  owner: { directory: string; warehouse: string },
+  owner: { directory: string; warehouse: string; variant?: string },
   committed: string | undefined,
 ): string {
   const stored = committed === undefined ? undefined : (JSON.parse(committed) as { slot?: string }).slot;
@@ -88,10 +89,11 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
   if (!tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
   return {
     ...LIVE,
-    async *batches({ position, committed, whole, follow = false, isPreview }, { warehouse, fullRefresh }) {
+    source: async () => ({ location: sourceAddress(url) }),
+    async *batches({ position, committed, variant, whole, follow = false, isPreview }, { warehouse, fullRefresh }) {
       const { previewTables, replicate } = await import('../connectors/replication/feed.js');
       if (isPreview) return yield { output: await previewTables(url, tables) };
-      const slot = slotName(given, name, { directory, warehouse: warehouse.label }, committed);
+      const slot = slotName(given, name, { directory, warehouse: warehouse.label, variant }, committed);
       for await (const batch of replicate({
         url,
         tables,
@@ -123,6 +125,7 @@ function fromKafka(given: ChangesOptions, { directory }: StepSite): Action {
       : given.tls;
   return {
     ...LIVE,
+    source: async () => ({ location: `kafka://${parseKafkaUrl(url).brokers.sort().join(',')}` }),
     async *batches({ position, whole, follow = false }, context) {
       const { consume } = await import('../connectors/kafka/feed.js');
       const matches = (await import('picomatch')).default(topics);

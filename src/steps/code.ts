@@ -18,6 +18,7 @@ import {
   stepKind,
 } from '../run/step.js';
 import { type Block, isBlock } from './blocks.js';
+import { withLastColumns } from './drift.js';
 import { rejectOptions, withRejects } from './rejects.js';
 import { callUserCode, inputsOf, type OutputRules, outputOf } from './user-code.js';
 
@@ -80,9 +81,9 @@ export const code = stepKind({
       role: 'compute',
       lazy: false,
       isHarmless: block.rowsmithRole === 'transformer' && work.length > 0,
-      run(inputs, context) {
+      async run(inputs, context) {
         const relations = inputs.map(single);
-        return withRejects(context, options, (reject) => {
+        const output = await withRejects(context, options, (reject) => {
           const rules: OutputRules = {
             declared: declaredProfiles(options),
             key: options.key,
@@ -90,6 +91,7 @@ export const code = stepKind({
           };
           return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations, rules));
         });
+        return withLastColumns(output, context);
       },
     };
   },

@@ -1,11 +1,15 @@
 import { z } from 'zod';
+import { sourceAddress } from '../connectors/databases/address.js';
 import { BaseSqlClient, type SqlClientClass, withClient } from '../connectors/databases/client.js';
-import { readSince } from '../connectors/databases/cursor.js';
+import { positionAt, readSince } from '../connectors/databases/cursor.js';
 import { type Dialect, sourceLiteral } from '../connectors/databases/dialect.js';
 import { kindOfUrl, refuseWarehouse } from '../connectors/databases/location.js';
 import { ConfigError, messageOf } from '../engine/errors.js';
-import { replaceInCode } from '../engine/lexer.js';
+import { replaceInCode, withoutComments } from '../engine/lexer.js';
 import { columnNamed, type Relation } from '../engine/relation.js';
+import { parseQuery } from '../engine/syntax.js';
+import type { VarUses } from '../engine/var-uses.js';
+import { varUses } from '../engine/var-uses.js';
 import { suggest } from '../engine/words.js';
 import { columnName, listOf, scalar, sqlText, text } from '../project/fields.js';
 import { type Action, NO_INPUTS, OptionError, type RunContext, type StepSite, stepKind } from '../run/step.js';
@@ -32,9 +36,10 @@ export const extract = stepKind({
   async prepare(options, site) {
     if (!options.client) checkConnection(options.connection);
     const own = options.client ? await importSubclass(options.client, site, BaseSqlClient) : undefined;
-    const action = await withSqlText(options.extract, site, async (sql) =>
-      actionFor(sql, own?.Class ?? BaseSqlClient, options, site),
-    );
+    const action = await withSqlText(options.extract, site, async (sql) => ({
+      ...actionFor(sql, own?.Class ?? BaseSqlClient, options, site),
+      vars: await varUsesIn(sql, site),
+    }));
     return { ...action, files: async () => [...((await action.files?.()) ?? []), ...(own?.files ?? [])] };
   },
 });
@@ -63,6 +68,24 @@ export async function importSubclass<T extends object>(
   throw new ConfigError(`${path} exports ${other ? 'several subclasses' : 'no subclass'} of ${Base.name}`, {
     hint: `Write: export default class extends ${Base.name} { ... }`,
   });
+}
+
+/** A query in a dialect that DuckDB cannot parse is taken to choose its rows by every var that it names. */
+async function varUsesIn(sql: string, { vars }: StepSite): Promise<VarUses> {
+  const named = [...sql.matchAll(new RegExp(VARIABLE, 'g'))].map(([match]) => match.slice(1));
+  const all = { selecting: named.filter((name) => Object.hasOwn(vars, name)), computing: [] };
+  return all.selecting.length === 0
+    ? all
+    : parseQuery(sql).then(
+        ({ tree }) => varUses(tree),
+        () => all,
+      );
+}
+
+/** The same for two spellings of a query that differ only in comments and layout. */
+function bareQuery(sql: string): string {
+  const spaced = withoutComments(sql).replace(/('[^']*')|[\s;]+/g, (_, text?: string) => text ?? ' ');
+  return spaced.trim();
 }
 
 /** COPY takes no parameters, so each `$name` becomes a literal, quoted by the source's own rules. */
@@ -103,6 +126,9 @@ function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof
   return {
     role: 'stream',
     inputs: NO_INPUTS,
+    givesOnlyNewRows: true,
+    positionAt: (value, stored) => positionAt(cursor, value, stored),
+    source: async () => ({ location: sourceAddress(connection), definition: { sql: bareQuery(sql), cursor } }),
     async *batches({ position: stored }, context) {
       const { relation, position } = await connected(context, (client, query) =>
         readSince(client, query, cursor, stored, key.length > 0),

@@ -53,6 +53,7 @@ export const load = stepKind({
       role: 'load',
       inputs: ONE_INPUT,
       writes: target,
+      overwrites: given.mode ? given.mode !== 'append' : given.key !== undefined,
       async forecast(input, withRows) {
         const { forecastLoad } = await import('../warehouse/forecast.js');
         const whole = options.normalize && (await withRows());
@@ -68,12 +69,15 @@ export const load = stepKind({
             hint: `Load into the schema ${target.schema}, or name one as step.output.`,
           });
         }
-        const { startedAt, force, rejectedUpstream: rejects } = context;
+        const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
           const table = tableFor(target, output, relation);
-          const fullRefresh = context.fullRefresh && context.isFirst(tableLabel(table));
-          loads.push(await stageLoad(relation, table, { ...options, fullRefresh, startedAt, force, rejects }));
+          const isFirstBatch = context.isFirst(tableLabel(table));
+          const fullRefresh = context.fullRefresh && isFirstBatch;
+          const freshStart = isFirstBatch ? context.freshStart : undefined;
+          const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
+          loads.push(await stageLoad(relation, table, { ...options, ...circumstances }));
         }
         return loads;
       },

@@ -1,15 +1,18 @@
 import { z } from 'zod';
+import { findFiles } from '../connectors/files/find.js';
 import { FILE_FORMATS, type ReadRequest } from '../connectors/files/options.js';
-import { readFiles } from '../connectors/files/read.js';
+import { readSources } from '../connectors/files/read.js';
 import { matchingPaths } from '../connectors/files/source.js';
 import { checkLocation, isRemote } from '../connectors/remote/remote.js';
 import { DataError } from '../engine/errors.js';
+import { matchColumns } from '../engine/matching.js';
 import type { Relation } from '../engine/relation.js';
-import { declaredType } from '../engine/types.js';
+import { redact } from '../engine/secrets.js';
+import { declaredType, TEXT } from '../engine/types.js';
 import { dateFormat } from '../engine/values/dates.js';
 import { checkedBy, columnName, text } from '../project/fields.js';
 import { ANY_INPUTS, NETWORK_RETRY, NO_INPUTS, OptionError, type RunContext, stepKind } from '../run/step.js';
-import { lastSchema, textColumns, widenToLast } from './drift.js';
+import { lastSchema, widenToLast } from './drift.js';
 import { joinParts, readingParts } from './read-parts.js';
 import { rejectOptions, withRejects } from './rejects.js';
 
@@ -63,10 +66,19 @@ export const read = stepKind({
           throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
         }
         const last = await lastSchema(context, options);
-        const relation = parts
+        const sources = parts ? [] : await findFiles(pattern);
+        const found = parts
           ? await joinParts(inputs, pattern, options, context)
-          : await reading(context, (request) => readFiles(pattern, { ...request, textColumns: textColumns(last) }));
-        return widenToLast(relation, last, context, options);
+          : await reading(context, (request) => readSources(sources, request));
+        if (found.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
+        // A column that stays text must keep its values as they are written, which takes a second reading.
+        const texts = [...matchColumns(found.columns, last)]
+          .filter(([now, before]) => before.type === TEXT && !before.untyped && ![TEXT, 'JSON'].includes(now.type))
+          .map(([now]) => now.spelling ?? now.name);
+        const reject = options.onError === 'reject' ? () => {} : undefined;
+        const relation =
+          texts.length > 0 && !parts ? await readSources(sources, { ...options, reject, textColumns: texts }) : found;
+        return widenToLast(relation, last, context, options, found.columns);
       },
     };
   },

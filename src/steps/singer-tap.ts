@@ -1,13 +1,14 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { basename, resolve } from 'node:path';
 import { z } from 'zod';
 import { bytesOf, shownPath, sourceFile } from '../connectors/files/source.js';
 import { applySelection, type Catalog, parseCatalog } from '../connectors/singer/catalog.js';
 import { MessageReader, type SyncPosition } from '../connectors/singer/messages.js';
 import { syncBatches } from '../connectors/singer/sync.js';
-import { type Config, discover, startTap } from '../connectors/singer/tap.js';
+import { type Config, discover, readConfig, startTap } from '../connectors/singer/tap.js';
 import { ConfigError, DataError, messageOf } from '../engine/errors.js';
 import { parseJson, stringifyJson } from '../engine/json/text.js';
+import { isSecretName, redact } from '../engine/secrets.js';
 import { columnName, text } from '../project/fields.js';
 import { type Batch, type BatchRequest, NO_INPUTS, OptionError, type RunContext, stepKind } from '../run/step.js';
 import { rejecter, rejectOptions } from './rejects.js';
@@ -66,10 +67,31 @@ export const singerTap = stepKind({
       role: 'stream',
       inputs: NO_INPUTS,
       files: () => [catalog, input].filter((path) => path !== undefined),
+      source: given.singerTap === '-' ? undefined : () => tapIdentity(given.singerTap as string[], resolved.config),
+      positionAt: (state, stored) =>
+        stringifyJson({ ...(parseJson(stored ?? '{}') as object), state: parseJson(state) }),
       batches: (request, context) => sync(resolved, request, context),
     };
   },
 });
+
+/** Settings that taps commonly have for logging in and pacing, which do not change what is read. */
+const INCIDENTAL_SETTING =
+  /^(user(name)?|user_agent|client_id)$|expire|timeout|retries|(page|batch)_size|rate_limit|log_level/i;
+
+/** A state holds for one program and its settings. Where the program is installed does not matter. */
+async function tapIdentity(
+  command: readonly string[],
+  config: Config | undefined,
+): Promise<{ location: string; definition: unknown }> {
+  const settings = Object.entries((await readConfig(config)) as object)
+    .filter(([name]) => !INCIDENTAL_SETTING.test(name) && !isSecretName(name))
+    .sort(([a], [b]) => (a < b ? -1 : 1));
+  return {
+    location: redact(command.map((word) => basename(word)).join(' ')),
+    definition: Object.fromEntries(settings),
+  };
+}
 
 function readCatalog(path: string): Catalog {
   if (!existsSync(path))

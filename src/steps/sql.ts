@@ -7,6 +7,8 @@ import { folded } from '../engine/names.js';
 import { query } from '../engine/query.js';
 import type { Relation } from '../engine/relation.js';
 import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../engine/syntax.js';
+import { varUses } from '../engine/var-uses.js';
+import { wholeInputOperation } from '../engine/whole-input.js';
 import { suggest } from '../engine/words.js';
 import { sqlText } from '../project/fields.js';
 import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../run/step.js';
@@ -71,6 +73,9 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     inputs: ANY_INPUTS,
     from: [...steps.values()],
     reads: [...tables.values()],
+    vars: varUses(parsed.tree),
+    wholeInputOperation: (isPartial) =>
+      wholeInputOperation(parsed.tree, (path) => isPartial[keys.indexOf(keyOf(path))] ?? false),
     async run(inputs, { warehouse }) {
       if (/\bjsonb/i.test(text)) await provideJsonFunctions();
       const over = (stored: Relation[]): Promise<Relation> => {

@@ -35,6 +35,11 @@ export const template = stepKind({
       lazy: true,
       inputs: ONE_INPUT,
       files: () => [path],
+      // The ids of a run only label its rows.
+      vars: {
+        selecting: [],
+        computing: ATTRIBUTE_NAMES.filter((attribute) => !/^(workflow|last_sync)_/.test(attribute)),
+      },
       run: ([input], { startedAt }) => {
         const values = defaultAttributes({ ...site.vars, ...attributes }, Date.parse(startedAt));
         return applyTemplate(compiled, single(input), values, { typename });

@@ -197,3 +197,12 @@ export async function missingTable(database: Queryable, table: TableName): Promi
     ) ?? 'Load it first.';
   return new DataError(`the warehouse has no table ${tableLabel(table)}`, { hint });
 }
+
+/** Every table and view, as `schema.table` in lower case. */
+export async function tableNames(database: Queryable): Promise<Set<string>> {
+  const tables = await database.rows<{ label: string }>(`
+    select table_schema || '.' || table_name as label
+    from information_schema.tables
+    where table_catalog = current_database()`);
+  return new Set(tables.map(({ label }) => folded(label)));
+}

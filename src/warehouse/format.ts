@@ -62,6 +62,20 @@ const MIGRATIONS: readonly string[] = [
    create schema if not exists metadb;
    create view metadb.table_update as select * from rowsmith.table_update;
    create view metadb.log as select * from rowsmith.log;`,
+
+  `alter table rowsmith.position add column description text;
+  update rowsmith.position as own
+  set description = '{"format1Fills":' || fills.value || '}'
+  from rowsmith.position as fills
+  where fills.source = own.source || ' fills';
+  delete from rowsmith.position where source like '% fills';
+
+  create table rowsmith.source_schema (
+    step text not null,
+    target text not null,
+    value text not null,
+    committed_at timestamptz not null
+  );`,
 ];
 
 export const WAREHOUSE_FORMAT = MIGRATIONS.length;

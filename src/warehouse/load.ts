@@ -6,12 +6,13 @@ import type { NestingRules } from '../transform/json/normalize.js';
 import type { HistoryOptions } from './history/load.js';
 import { applyPlain } from './plain.js';
 import { shapeRows } from './rows.js';
+import type { Circumstances } from './safety-stops.js';
 import { type TableName, type TableReport, type Transaction, tableLabel } from './warehouse.js';
 
 export const LOAD_MODES = ['replace', 'append', 'merge', 'history'] as const;
 export type LoadMode = (typeof LOAD_MODES)[number];
 
-export interface LoadOptions extends HistoryOptions {
+export interface LoadOptions extends HistoryOptions, Circumstances {
   mode?: LoadMode;
   key?: readonly string[];
   /** Rebuilds the table from these rows alone, with their columns and types. History is never dropped. */
@@ -64,11 +65,9 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
     const { stageHistory } = await import('./history/load.js');
     return { isRepeatable: true, apply: await stageHistory(rows, table, options) };
   }
-  // A refresh starts again from all that the source has; a snapshot added to a table is not that.
-  const rebuilds = Boolean(options.fullRefresh) && (mode === 'replace' || input.extent === 'delta');
   return {
     isRepeatable: mode !== 'append',
-    apply: (transaction) => applyPlain(transaction, table, rows, { mode, rebuilds }),
+    apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode }),
   };
 }
 

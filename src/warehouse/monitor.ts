@@ -1,7 +1,9 @@
 import { redact } from '../engine/secrets.js';
+import { countRows } from '../engine/session.js';
 import { literal, literals } from '../engine/sql.js';
 import { recordsOf } from './catalog.js';
-import type { TableName, Transaction } from './warehouse.js';
+import type { Reader, TableName, Transaction } from './warehouse.js';
+import { tableSql } from './warehouse.js';
 
 /** What `metadb.table_update` and `mdblog()` show. */
 
@@ -18,6 +20,18 @@ export async function noteUpdates(
   const values = tables.map(({ schema, name }) => `(${literals([schema, name])}, ${clock()}, ${seconds})`);
   await transaction.run(`delete from rowsmith.table_update where (${tables.map(recordsOf).join(') or (')})`);
   await transaction.run(`insert into rowsmith.table_update values ${values.join(', ')}`);
+}
+
+/** When each table was last loaded, and how many rows it has, which shows most writes that no load made. */
+export async function lastWrites(reader: Reader, tables: readonly TableName[]): Promise<unknown[]> {
+  const stamps = [];
+  for (const table of tables) {
+    const current = { ...table, name: table.name.replace(/__$/, '') };
+    const updates = `select cast(last_update as text) as "at" from rowsmith.table_update where ${recordsOf(current)}`;
+    const rows = (await reader.columns(table)) && (await countRows(`select 1 from ${tableSql(table)}`, reader));
+    stamps.push([reader.format > 0 ? await reader.rows(updates) : [], rows ?? null]);
+  }
+  return stamps;
 }
 
 export async function log(transaction: Transaction, severity: 'INFO' | 'WARNING', message: string): Promise<void> {

@@ -45,7 +45,8 @@ export function openWarehouse(location: string): Warehouse {
   return {
     label,
     transaction: async (work) => (await opened()).transaction(work),
-    query: async (tables, build) => (await opened()).query(tables, build),
+    read: async (work) => (await opened()).read(work),
+    query: async (...request) => (await opened()).query(...request),
     console: async (work, options) => (await opened()).console(work, options),
   };
 }

@@ -10,6 +10,8 @@ import { alignKey } from './keys.js';
 import { noteUpdates } from './monitor.js';
 import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './nested.js';
 import type { Rows } from './rows.js';
+import type { Circumstances } from './safety-stops.js';
+import { claimRebuild, refuseDoubling, refuseEmptying, refuseLosingRows } from './safety-stops.js';
 import { type TableName, type TableReport, type Transaction, tableLabel, tableSql } from './warehouse.js';
 
 /** The modes that keep no history. */
@@ -19,13 +21,18 @@ export interface PlainOptions {
   rebuilds: boolean;
 }
 
+export interface PlainRequest extends Circumstances {
+  mode: PlainOptions['mode'];
+  fullRefresh?: boolean;
+}
+
 const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
 
 export async function applyPlain(
   transaction: Transaction,
   wish: TableName,
   input: Rows,
-  options: PlainOptions,
+  request: PlainRequest,
 ): Promise<TableReport[]> {
   const began = performance.now();
   const family = await Family.open(transaction, wish, 'plain');
@@ -34,6 +41,14 @@ export async function applyPlain(
   if (input.columns.length === 0 && !input.nested?.arrays.length && !stored) {
     warn(`${tableLabel(table)} is not created, because its input has no columns`);
     return [{ table: tableLabel(table), rows: input.rows, effect: 'not created' }];
+  }
+  const { mode, fullRefresh, freshStart, runId } = request;
+  const rebuilds = Boolean(fullRefresh) && ((await claimRebuild(transaction, table, runId)) || mode === 'replace');
+  const options = { mode, rebuilds };
+  if (stored && !request.force) {
+    if (mode === 'replace') await refuseEmptying(transaction, table, input, request);
+    else if (rebuilds) await refuseLosingRows(transaction, table, input);
+    else if (freshStart && mode === 'append') await refuseDoubling(transaction, table, input, freshStart);
   }
   if (!options.rebuilds) refuseUnnormalized(family, input);
   if (!stored && (await hasRows(`select 1 from rowsmith.data_mapping where ${recordsOf(table)}`, transaction)))
@@ -47,7 +62,11 @@ export async function applyPlain(
   const values = asStored(rows, placements, rows.nested ? absent : []);
   let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
   if (placements.length > 0 && options.mode === 'merge') {
-    effect = `merged, ${await merge(transaction, table, { ...values, keepsStored: rows.keepsStored && !rows.nested }, namesOf(key))} new`;
+    const lacking = placements
+      .filter(({ incoming }) => incoming.absent && !rows.nested)
+      .map(({ stored }) => stored.name);
+    const merged = { ...values, keepsStored: rows.keepsStored && !rows.nested };
+    effect = `merged, ${await merge(transaction, table, merged, namesOf(key), lacking)} new`;
   } else if (placements.length > 0) {
     await transaction.insert(table, values);
     effect = EFFECTS[options.mode];
@@ -88,18 +107,19 @@ async function prepare(
   return evolution;
 }
 
-/** Returns how many rows were new. */
+/** Returns how many rows were new. Stored rows keep their values in the columns of `kept`. */
 async function merge(
   transaction: Transaction,
   table: TableName,
   rows: Relation,
   key: readonly string[],
+  kept: readonly string[],
 ): Promise<number> {
   const [target, names] = [tableSql(table), namesOf(rows.columns)];
   const source = `${await transaction.stage(rows)} as incoming`;
   const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
   const values = names
-    .filter((name) => !key.includes(name))
+    .filter((name) => !key.includes(name) && !kept.includes(name))
     .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
   if (values.length > 0 && !rows.keepsStored)
     await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);

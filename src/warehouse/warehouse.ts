@@ -90,11 +90,21 @@ export interface Console {
   execute(sql: string): Promise<StatementResult>;
 }
 
+/** A read-only connection. */
+export interface Reader extends Queryable {
+  /** The format of Rowsmith's own tables; 0 if there are none. */
+  readonly format: number;
+  /** Undefined if there is no such table or view. */
+  columns(table: TableName): Promise<Column[] | undefined>;
+}
+
 /** Where tables live. It holds no lock or connection between calls. */
 export interface Warehouse {
   /** Its location, without secrets. */
   readonly label: string;
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
+  /** A warehouse that does not exist yet is read as an empty one, and is not created. */
+  read<T>(work: (reader: Reader) => Promise<T>): Promise<T>;
   /**
    * Lets `build` make a query over tables, and returns its rows stored in the scratch database.
    * If `needsRows` is false, the tables may come without their rows.

@@ -7,9 +7,10 @@ import { ConfigError } from '../../engine/errors.js';
 import { ident } from '../../engine/sql.js';
 import { suggest } from '../../engine/words.js';
 import { loadProject } from '../../project/load.js';
-import { positionName } from '../../run/stream.js';
+import { listPositions, positionOf } from '../../run/manage-state.js';
+
 import { type ChangesOptions, slotName } from '../../steps/changes.js';
-import { readPosition } from '../../warehouse/ledger.js';
+
 import { openWarehouse } from '../../warehouse/open.js';
 import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags.js';
 import { say } from '../terminal.js';
@@ -35,9 +36,7 @@ export const command = new Command('drop-slot')
       });
     const options = step.options as ChangesOptions;
     const warehouse = openWarehouse(pipeline.warehouse);
-    const committed = await warehouse.transaction((transaction) =>
-      readPosition(transaction, positionName(pipeline, step)),
-    );
+    const committed = (await positionOf(pipeline, step, await listPositions(warehouse)))?.value;
     const slot = slotName(options, name, { directory: pipeline.directory, warehouse: warehouse.label }, committed);
     await withPostgres(options.changes, async (postgres) => {
       say((await dropSlot(postgres, slot)) ? `dropped the slot ${slot}` : `there is no slot ${slot}`);

@@ -44,11 +44,12 @@ const base = new Command('load')
     ]),
   )
   .addOption(warehouseFlag())
-  .option('--full-refresh', "rebuild a replaced table with the input's own columns and types")
+  .option('--full-refresh', 'rebuild the table from this input alone, with its columns and types')
+  .option('--force', 'go past a safety stop, such as emptying a table or closing over 20% of its records')
   .optionsGroup('History:')
   .option('--updated-at <column>', "the column that dates a version (default: the run's start)")
   .addOption(new Option('--missing <action>', 'for a record that the file lacks').choices(['keep', 'close']))
-  .option('--force', 'close missing records even if they are more than 20%')
+
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
 async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {

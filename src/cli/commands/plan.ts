@@ -76,6 +76,7 @@ export const command = withEngineFlags(new Command('plan'))
     const forecast = await forecastPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
     for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
     await (flags.json ? printJson(forecast) : print(`${printable(planLines(forecast).join('\n'))}\n`));
+    if (flags.strict && pipeline.warnings.length > 0) process.exitCode = 1;
     for (const { name, warnings, error } of forecast.steps) {
       for (const warning of warnings) sayWarning(`${name}: ${warning}`);
       if (error) say(`${paint('red', 'error:')} step "${name}": ${formatFailure(error)}`);

@@ -8,6 +8,7 @@ import { type Connection, withConnection } from '../../engine/session.js';
 import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
 import { GIVES_ROWS } from '../statements.js';
+import type { Reader } from '../warehouse.js';
 import {
   type Console,
   type StatementResult,
@@ -39,6 +40,17 @@ export class DuckDbWarehouse implements Warehouse {
       await uninterrupted(() => connection.run('commit')).catch((error) => forgiveCheckpoint(error, this.label));
       return result;
     });
+  }
+
+  read<T>(work: (reader: Reader) => Promise<T>): Promise<T> {
+    return this.#connected(true, async (connection) =>
+      work({
+        format: await checkFormat(connection, this.label),
+        run: (sql) => connection.run(sql),
+        rows: (sql) => connection.rows(sql),
+        columns: (table) => columnsOf(connection, table),
+      }),
+    );
   }
 
   query(tables: readonly TableName[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation> {

@@ -4,6 +4,7 @@ import { materialize, type Relation, rootedAt, type StoredRelation } from '../..
 import { warn, withScope } from '../../engine/scope.js';
 import { missingTable } from '../catalog.js';
 import { checkFormat, migrate } from '../format.js';
+import type { Reader } from '../warehouse.js';
 import { type Console, type TableName, type Transaction, tableLabel, tableSql, type Warehouse } from '../warehouse.js';
 import { commit } from './commit.js';
 import { execute } from './console.js';
@@ -49,6 +50,18 @@ export class PostgresWarehouse implements Warehouse {
       for (const view of emptied) await postgres.run(`refresh materialized view ${view}`);
       await commit(postgres, this.#url);
       return result;
+    });
+  }
+
+  read<T>(work: (reader: Reader) => Promise<T>): Promise<T> {
+    return withPostgres(this.#url, async (postgres) => {
+      await postgres.run('begin isolation level repeatable read, read only');
+      return work({
+        format: await checkFormat(postgres, this.label),
+        run: (sql) => postgres.run(sql),
+        rows: (sql) => postgres.rows(sql),
+        columns: (table) => columnsOf(postgres, table),
+      });
     });
   }
 

@@ -1,0 +1,84 @@
+import { Command } from 'commander';
+import { kinds } from '../../builtins.js';
+import { redact } from '../../engine/secrets.js';
+import { someOf } from '../../engine/words.js';
+import { loadProject } from '../../project/load.js';
+import { listPositions, movePosition, resetState } from '../../run/manage-state.js';
+import type { Pipeline } from '../../run/pipeline.js';
+import { describeVars } from '../../run/position-identity.js';
+import { openWarehouse } from '../../warehouse/open.js';
+import type { Position } from '../../warehouse/positions.js';
+import { tablesFilledBy } from '../../warehouse/positions.js';
+import type { ProjectFlags } from '../flags.js';
+import { projectFlag, varFlag, warehouseFlag } from '../flags.js';
+import { alignRows } from '../table.js';
+import { print, printable, printJson, say } from '../terminal.js';
+import { chooseWarehouse } from '../warehouse.js';
+
+type StateFlags = ProjectFlags & { project?: string };
+
+const withProjectFlags = (subcommand: Command): Command =>
+  subcommand.addOption(projectFlag()).addOption(varFlag()).addOption(warehouseFlag());
+
+const projectOf = ({ project, var: vars, warehouse }: StateFlags): Promise<Pipeline> =>
+  loadProject(project, kinds, { vars, warehouse });
+
+/** A cursor's value, or else the start of the source's own record. */
+function shownValue({ value }: Position): string {
+  const { cursor, value: highest } = JSON.parse(value) as { cursor?: unknown; value?: unknown };
+  const text = typeof cursor === 'string' ? `${cursor} = ${highest ?? 'null'}` : value;
+  return redact(text.length > 60 ? `${text.slice(0, 57)}...` : text);
+}
+
+const list = new Command('list')
+  .description('list the positions in the warehouse')
+  .addOption(projectFlag())
+  .addOption(warehouseFlag())
+  .option('--json', 'print them as JSON')
+  .action(async (flags: StateFlags & { json?: boolean }) => {
+    const positions = await listPositions(openWarehouse(await chooseWarehouse(flags)));
+    if (flags.json) {
+      const listed = positions.map((position) => {
+        const { id, identity, vars, value, committedAt } = position;
+        const tables = tablesFilledBy(position);
+        return { id, source: identity?.location, definition: identity?.definition, vars, value, tables, committedAt };
+      });
+      return printJson(listed);
+    }
+    if (positions.length === 0) return say('no source has a position in this warehouse');
+    const rows = positions.map((position) => [
+      position.id,
+      position.identity?.location ?? '',
+      describeVars(position.vars),
+      shownValue(position),
+      someOf(tablesFilledBy(position), 3),
+      `${position.committedAt?.slice(0, 19)}Z`,
+    ]);
+    const lines = await alignRows([['position', 'source', 'vars', 'value', 'tables', 'moved'], ...rows]);
+    await print(`${printable(lines.join('\n'))}\n`);
+  });
+
+const reset = withProjectFlags(new Command('reset'))
+  .description("forget a source's position and remembered schema; its tables stay")
+  .argument('<step>', 'a step, or the id of a position')
+  .option('--schema', 'forget only the schema')
+  .action(async (name: string, flags: StateFlags & { schema?: boolean }) => {
+    const forgotten = await resetState(await projectOf(flags), name, { schemaOnly: flags.schema });
+    say(forgotten.length > 0 ? `forgot ${forgotten.join(' and ')}` : `nothing is remembered of ${name}`);
+  });
+
+const move = withProjectFlags(new Command('move'))
+  .description('keep a position for a step as it now stands, give it to another step, or set its value')
+  .argument('<step>', 'a step, or the id of a position')
+  .option('--to <step>', 'the step that goes on from it')
+  .option('--value <value>', "the cursor's value to read from, or a tap's state as JSON")
+  .action(async (name: string, flags: StateFlags & { to?: string; value?: string }) => {
+    const moved = await movePosition(await projectOf(flags), name, flags);
+    say(printable(`${moved.id} goes on from ${shownValue(moved)}`));
+  });
+
+export const command = new Command('state')
+  .description("list, reset or move the positions of a project's incremental sources")
+  .addCommand(list.exitOverride(), { isDefault: true })
+  .addCommand(reset.exitOverride())
+  .addCommand(move.exitOverride());
