@@ -7,8 +7,8 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^rowsmith$/, replacement: source('index.ts') },
-      { find: /^rowsmith\/testing$/, replacement: source('testing.ts') },
-      { find: /^rowsmith\/(catalog|roster)$/, replacement: source('$1/index.ts') },
+      { find: /^rowsmith\/testing$/, replacement: source('api/testing.ts') },
+      { find: /^rowsmith\/(catalog|roster)$/, replacement: source('packs/$1/index.ts') },
     ],
   },
   test: {

@@ -17,7 +17,7 @@ try {
   process.exit(1);
 }
 
-const { kinds } = await import('../dist/builtins.js');
+const { kinds } = await import('../dist/api/step-kinds.js');
 const { editorSchema } = await import('../dist/project/schema.js');
 writeFileSync('dist/schema.json', `${JSON.stringify(editorSchema(kinds), null, 2)}\n`);
 

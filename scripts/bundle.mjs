@@ -3,7 +3,14 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { relative, sep } from 'node:path';
 import { build } from 'rolldown';
 
-const ENTRY_POINTS = ['cli/main', 'index', 'catalog/index', 'roster/index', 'testing'];
+/** Each bundle, and the module that it is made from. */
+const ENTRY_POINTS = {
+  'cli/main': 'dist/cli/main.js',
+  index: 'dist/index.js',
+  'catalog/index': 'dist/packs/catalog/index.js',
+  'roster/index': 'dist/packs/roster/index.js',
+  testing: 'dist/api/testing.js',
+};
 /** The libraries that every command loads. All others stay where npm put them. */
 const INLINED = ['@duckdb/node-api', 'commander', 'yaml', 'zod'];
 
@@ -21,7 +28,7 @@ const keepModuleUrls = {
 };
 
 await build({
-  input: Object.fromEntries(ENTRY_POINTS.map((name) => [name, `dist/${name}.js`])),
+  input: ENTRY_POINTS,
   platform: 'node',
   external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
   plugins: [keepModuleUrls],
@@ -32,8 +39,11 @@ await build({
     // What nearly every command needs goes into two files. Each takes along all that it imports.
     codeSplitting: {
       groups: [
-        { name: 'engine', test: /dist[\\/]engine[\\/]/ },
-        { name: 'runner', test: /dist[\\/](cli[\\/](execute|flags|read-flags)|steps[\\/](read|write))\.js$/ },
+        { name: 'engine', test: /dist[\\/](engine|support)[\\/]/ },
+        {
+          name: 'runner',
+          test: /dist[\\/](cli[\\/](execute|flags[\\/](common|read))|steps[\\/]\w+[\\/](read|write))\.js$/,
+        },
       ],
     },
   },

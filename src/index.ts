@@ -1,9 +1,9 @@
 /// <reference types="node" preserve="true" />
 import type { ReadOptions } from './connectors/files/options.js';
 import { readFiles } from './connectors/files/read.js';
-import { Frame as EngineFrame } from './engine/frame.js';
-import type { Row } from './engine/rows.js';
-import { currentScope } from './engine/scope.js';
+import { Frame as EngineFrame } from './engine/frame/frame.js';
+import type { Row } from './engine/frame/rows.js';
+import { currentScope } from './support/scope.js';
 
 export type Frame<R extends object = Row> = EngineFrame<R>;
 
@@ -14,7 +14,20 @@ export const Frame = Object.assign(EngineFrame, {
     new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });
 
-export type { JoinOptions } from './engine/combine.js';
+export {
+  definePipeline,
+  type PipelineDefinition,
+  RunFailedError,
+  type RunOptions,
+  runPipeline,
+  type StepDefinition,
+} from './api/pipeline.js';
+export type { JoinOptions } from './engine/frame/combine.js';
+export type { Schema } from './engine/frame/frame.js';
+export { ExactNumber } from './engine/json/text.js';
+export * from './packs/kit.js';
+export type { RunEvent, RunRecord } from './run/state/run-record.js';
+export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/code/define.js';
 export {
   AccessError,
   CodeError,
@@ -25,20 +38,7 @@ export {
   QueryError,
   RowsmithError,
   TimeoutError,
-} from './engine/errors.js';
-export type { Schema } from './engine/frame.js';
-export { ExactNumber } from './engine/json/text.js';
-export {
-  definePipeline,
-  type PipelineDefinition,
-  RunFailedError,
-  type RunOptions,
-  runPipeline,
-  type StepDefinition,
-} from './library.js';
-export type { RunEvent, RunRecord } from './run/record.js';
-export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/blocks.js';
-export * from './toolkit.js';
+} from './support/errors.js';
 export { getYamlQueryTemplatePathMappings } from './transform/template/folders.js';
 export { QueryBasedTransformer } from './transform/template/transformer.js';
 export type { ReadOptions, Row };

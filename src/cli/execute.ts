@@ -1,16 +1,16 @@
 import { shownPath } from '../connectors/files/source.js';
-import { scratchPath } from '../engine/scratch.js';
-import { withoutSecrets } from '../engine/secrets.js';
+import { scratchPath } from '../engine/duckdb/scratch.js';
 import { compileProject, draftOf, type Overrides } from '../project/compile.js';
-import type { Pipeline } from '../run/pipeline.js';
-import { exitCodeOf, type RunRecord, strictError } from '../run/record.js';
-import { executePipeline, type RunRequest } from '../run/runner.js';
-import type { StepKind } from '../run/step.js';
-import { RunStore } from '../run/store.js';
-import type { RunFlags } from './flags.js';
-import { startProgress } from './progress.js';
-import { summarize } from './summary.js';
-import { commandWarnings, printJson, reserveStdout, say } from './terminal.js';
+import { executePipeline, type RunRequest } from '../run/execute/run-pipeline.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
+import type { StepKind } from '../run/graph/step-kind.js';
+import { exitCodeOf, type RunRecord, strictError } from '../run/state/run-record.js';
+import { RunStore } from '../run/state/run-store.js';
+import { withoutSecrets } from '../support/secrets.js';
+import type { RunFlags } from './flags/common.js';
+import { startProgress } from './output/progress.js';
+import { summarize } from './output/summary.js';
+import { commandWarnings, printJson, reserveStdout, say } from './output/terminal.js';
 
 /** Runs a pipeline for a command: progress while it goes, a summary at the end, and the exit code. */
 export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request: RunRequest = {}): Promise<RunRecord> {

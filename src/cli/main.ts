@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { asRowsmithError, CodeError, codeOf, explain, InterruptedError } from '../engine/errors.js';
-import { withScope } from '../engine/scope.js';
-import { paint, printable, say, sayWarning } from './terminal.js';
+import { asRowsmithError, CodeError, codeOf, explain, InterruptedError } from '../support/errors.js';
+import { withScope } from '../support/scope.js';
+import { paint, printable, say, sayWarning } from './output/terminal.js';
 
 /** Node's exit code when nothing is left to do, but the command has not returned. */
 const UNSETTLED_AWAIT = 13;

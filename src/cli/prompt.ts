@@ -1,8 +1,8 @@
 import { createInterface } from 'node:readline';
-import { explain, InterruptedError } from '../engine/errors.js';
-import { withScope } from '../engine/scope.js';
-import { splitStatements } from '../warehouse/statements.js';
-import { paint, printable, say } from './terminal.js';
+import { splitStatements } from '../engine/sql/split.js';
+import { explain, InterruptedError } from '../support/errors.js';
+import { withScope } from '../support/scope.js';
+import { paint, printable, say } from './output/terminal.js';
 
 /** A transaction runs as one script once it is ended, so that the warehouse is not locked while someone types. */
 function isReady(script: string): boolean {

@@ -1,5 +1,5 @@
-import type { Pipeline } from '../run/pipeline.js';
-import { stepsFedBy } from '../run/pipeline.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
+import { stepsFedBy } from '../run/graph/pipeline.js';
 import type { Problems } from './problems.js';
 
 /** Refuses the keys that every step takes where a step could not act on them. */

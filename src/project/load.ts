@@ -1,10 +1,10 @@
 import { dirname, resolve } from 'node:path';
-import { ConfigError } from '../engine/errors.js';
-import type { Pipeline } from '../run/pipeline.js';
-import type { StepKind } from '../run/step.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
+import type { StepKind } from '../run/graph/step-kind.js';
+import { ConfigError } from '../support/errors.js';
 import { compileProject, draftOf, keepingWarnings, type Overrides, warehouseOf } from './compile.js';
+import { ModuleLoader } from './load-user-code.js';
 import { findProjectFile, loadDotEnv } from './locate.js';
-import { ModuleLoader } from './modules.js';
 import type { Draft } from './problems.js';
 import { readYamlDraft } from './yaml.js';
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
-import { warn } from '../engine/scope.js';
+import { warn } from '../support/scope.js';
 
 const PROJECT_FILES = [
   'rowsmith.yaml',

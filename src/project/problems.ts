@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import { ConfigError, type Place, ProjectError, type RowsmithError } from '../engine/errors.js';
-import { suggest } from '../engine/words.js';
+import { ConfigError, type Place, ProjectError, type RowsmithError } from '../support/errors.js';
+import { suggest } from '../support/messages.js';
 
 export type Path = readonly PropertyKey[];
 

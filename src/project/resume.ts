@@ -1,9 +1,9 @@
 import { basename, join, resolve } from 'node:path';
-import { ConfigError } from '../engine/errors.js';
-import { HIDDEN, withoutSecrets } from '../engine/secrets.js';
-import type { Pipeline } from '../run/pipeline.js';
-import type { RunRecord } from '../run/record.js';
-import type { StepKind } from '../run/step.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
+import type { StepKind } from '../run/graph/step-kind.js';
+import type { RunRecord } from '../run/state/run-record.js';
+import { ConfigError } from '../support/errors.js';
+import { HIDDEN, withoutSecrets } from '../support/secrets.js';
 import { compileProject, draftOf, type Overrides } from './compile.js';
 import { loadProject, projectWarehouse } from './load.js';
 import { loadDotEnv } from './locate.js';

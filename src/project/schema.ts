@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { StepKind } from '../run/step.js';
-import { columnName, duration, listOf, scalar, sqlText, text } from './fields.js';
+import type { StepKind } from '../run/graph/step-kind.js';
+import { columnName, duration, listOf, scalar, sqlText, text } from './option-types.js';
 
 /** The one schema of a project. Its keys are camelCase, as in TypeScript; YAML spells them in snake_case. */
 

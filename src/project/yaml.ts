@@ -13,7 +13,7 @@ import {
   YAMLParseError,
 } from 'yaml';
 import { shownPath } from '../connectors/files/source.js';
-import { ConfigError, type Place, ProjectError } from '../engine/errors.js';
+import { ConfigError, type Place, ProjectError } from '../support/errors.js';
 import type { Draft, Path, Spot } from './problems.js';
 import { snakeCase } from './schema.js';
 

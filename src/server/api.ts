@@ -2,16 +2,16 @@ import { createReadStream, existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { Hono } from 'hono';
 import { z } from 'zod';
+import { namesOf } from '../engine/frame/relation.js';
+import { readTexts } from '../engine/frame/rows.js';
 import { jsonLinesSql } from '../engine/json/output.js';
 import { ExactNumber, parseJson, stringifyJson } from '../engine/json/text.js';
-import { namesOf } from '../engine/relation.js';
-import { readTexts } from '../engine/rows.js';
-import { forecastPipeline } from '../run/forecast.js';
-import { Lineage } from '../run/lineage.js';
-import { previewStep } from '../run/preview.js';
-import type { RunRecord } from '../run/record.js';
-import { entriesOf } from '../run/step.js';
-import { layOut } from './layout.js';
+import { entriesOf } from '../run/graph/step-kind.js';
+import { Lineage } from '../run/inspect/lineage.js';
+import { forecastPipeline } from '../run/inspect/plan.js';
+import { previewStep } from '../run/inspect/show.js';
+import type { RunRecord } from '../run/state/run-record.js';
+import { layOut } from './graph-layout.js';
 import type { Workspace } from './workspace.js';
 
 /** What the page asks for. It is not a public interface. */

@@ -9,6 +9,7 @@ import { HTTPException } from 'hono/http-exception';
 import { secureHeaders } from 'hono/secure-headers';
 import { getMimeType } from 'hono/utils/mime';
 import { z } from 'zod';
+import type { Overrides } from '../project/compile.js';
 import {
   AccessError,
   asRowsmithError,
@@ -16,13 +17,12 @@ import {
   ConnectionError,
   messageOf,
   TimeoutError,
-} from '../engine/errors.js';
-import { withScope } from '../engine/scope.js';
-import { keepSecret } from '../engine/secrets.js';
-import type { Overrides } from '../project/compile.js';
+} from '../support/errors.js';
+import { withScope } from '../support/scope.js';
+import { keepSecret } from '../support/secrets.js';
 import { apiRoutes } from './api.js';
+import { workflowRoutes } from './crawl-routes.js';
 import { isLoopback, needsToken, sameSiteOnly } from './guard.js';
-import { workflowRoutes } from './workflows.js';
 import { Workspace } from './workspace.js';
 
 export interface ServerOptions extends Overrides {

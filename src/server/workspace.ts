@@ -1,15 +1,15 @@
 import { HTTPException } from 'hono/http-exception';
-import { kinds } from '../builtins.js';
-import { explain } from '../engine/errors.js';
-import { currentScope, withScope } from '../engine/scope.js';
+import { kinds } from '../api/step-kinds.js';
 import type { Overrides } from '../project/compile.js';
 import { loadProject } from '../project/load.js';
 import { projectDirectory } from '../project/locate.js';
 import { pipelineOfRun } from '../project/resume.js';
-import type { Pipeline } from '../run/pipeline.js';
-import type { RunRecord, RunSettings } from '../run/record.js';
-import { checkRetryable, executePipeline, type RunRequest } from '../run/runner.js';
-import { RunStore } from '../run/store.js';
+import { checkRetryable, executePipeline, type RunRequest } from '../run/execute/run-pipeline.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
+import type { RunRecord, RunSettings } from '../run/state/run-record.js';
+import { RunStore } from '../run/state/run-store.js';
+import { explain } from '../support/errors.js';
+import { currentScope, withScope } from '../support/scope.js';
 
 /** The project that is served, and its runs. It is read afresh each time, so an edit needs no restart. */
 export class Workspace {

@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { isPostgresUrl } from '../connectors/postgres/settings.js';
-import { parseServerUrl } from '../connectors/url.js';
-import { ConfigError } from '../engine/errors.js';
-import { DuckDbWarehouse } from './duckdb/warehouse.js';
-import type { Warehouse } from './warehouse.js';
+import { parseServerUrl } from '../connectors/shared/url.js';
+import { ConfigError } from '../support/errors.js';
+import { DuckDbWarehouse } from './adapters/duckdb/warehouse.js';
+import type { Warehouse } from './interface.js';
 
 export const DEFAULT_WAREHOUSE = 'warehouse.duckdb';
 
@@ -41,7 +41,7 @@ export function openWarehouse(location: string): Warehouse {
   const label = `postgres://${user ? `${user}@` : ''}${host}${port ? `:${port}` : ''}/${path}`;
   // Loaded on first use, so that a run on DuckDB does not pay for it.
   const opened = async (): Promise<Warehouse> =>
-    new (await import('./postgres/warehouse.js')).PostgresWarehouse(location, label);
+    new (await import('./adapters/postgres/warehouse.js')).PostgresWarehouse(location, label);
   return {
     label,
     transaction: async (work) => (await opened()).transaction(work),

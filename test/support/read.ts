@@ -1,7 +1,7 @@
 import { readFiles } from '../../src/connectors/files/read.js';
+import { readTexts } from '../../src/engine/frame/rows.js';
 import { jsonLinesSql } from '../../src/engine/json/output.js';
-import { readTexts } from '../../src/engine/rows.js';
-import { withScope } from '../../src/engine/scope.js';
+import { withScope } from '../../src/support/scope.js';
 import { folder } from './folder.js';
 
 /** Reads files made on the spot. `lines` is the exact JSON of each row; `rows` is that parsed. */

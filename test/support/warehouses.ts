@@ -1,8 +1,8 @@
 import { describe } from 'vitest';
-import { withScope } from '../../src/engine/scope.js';
 import { runPipeline } from '../../src/index.js';
+import { withScope } from '../../src/support/scope.js';
+import { runScript } from '../../src/warehouse/console/run-script.js';
 import { openWarehouse } from '../../src/warehouse/open.js';
-import { runScript } from '../../src/warehouse/script.js';
 import { folder } from './folder.js';
 import { hasPostgres, usePostgres } from './postgres.js';
 

@@ -1,8 +1,8 @@
 import { Command } from 'commander';
-import { readyApp } from '../../packs.js';
-import { crawl } from '../../sql-app/step.js';
+import { readyApp } from '../../api/packs.js';
+import { crawl } from '../../packs/catalog/app/step.js';
 import { runOneShot } from '../execute.js';
-import { type RunFlags, withRunFlags } from '../flags.js';
+import { type RunFlags, withRunFlags } from '../flags/common.js';
 
 interface CrawlFlags extends RunFlags {
   output: string;

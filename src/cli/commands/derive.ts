@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import { ConfigError } from '../../engine/errors.js';
-import { derive } from '../../steps/derive.js';
+import { derive } from '../../steps/sinks/derive.js';
+import { ConfigError } from '../../support/errors.js';
 import { runOneShot } from '../execute.js';
-import { type RunFlags, warehouseFlag, withRunFlags } from '../flags.js';
-import { chooseWarehouse } from '../warehouse.js';
+import { type RunFlags, warehouseFlag, withRunFlags } from '../flags/common.js';
+import { chooseWarehouse } from '../flags/warehouse.js';
 
 interface DeriveFlags extends RunFlags {
   schema?: string;

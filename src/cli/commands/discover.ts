@@ -2,19 +2,19 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
 import { shownPath } from '../../connectors/files/source.js';
 import { applySelection, nameOf } from '../../connectors/singer/catalog.js';
 import { discover } from '../../connectors/singer/tap.js';
-import { ConfigError } from '../../engine/errors.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { publish } from '../../engine/publish.js';
-import { adjustScope } from '../../engine/scope.js';
-import { counted, someOf, suggest } from '../../engine/words.js';
 import { loadProject } from '../../project/load.js';
-import { configIn, type TapOptions } from '../../steps/singer-tap.js';
-import { type ProjectFlags, projectFlag, varFlag } from '../flags.js';
-import { printable, say } from '../terminal.js';
+import { configIn, type TapOptions } from '../../steps/sources/singer-tap.js';
+import { publish } from '../../support/atomic-file.js';
+import { ConfigError } from '../../support/errors.js';
+import { counted, someOf, suggest } from '../../support/messages.js';
+import { adjustScope } from '../../support/scope.js';
+import { type ProjectFlags, projectFlag, varFlag } from '../flags/common.js';
+import { printable, say } from '../output/terminal.js';
 
 export const command = new Command('discover')
   .description("ask a step's tap for its catalog, and write it to the step's catalog file")

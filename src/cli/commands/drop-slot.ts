@@ -1,19 +1,18 @@
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
 import { withPostgres } from '../../connectors/postgres/connection.js';
+import { dropSlot } from '../../connectors/postgres/replication/slot.js';
 import { isPostgresUrl } from '../../connectors/postgres/settings.js';
-import { dropSlot } from '../../connectors/replication/slot.js';
-import { ConfigError } from '../../engine/errors.js';
-import { ident } from '../../engine/sql.js';
-import { suggest } from '../../engine/words.js';
+import { ident } from '../../engine/sql/quote.js';
 import { loadProject } from '../../project/load.js';
-import { listPositions, positionOf } from '../../run/manage-state.js';
-
-import { type ChangesOptions, slotName } from '../../steps/changes.js';
+import { listPositions, positionOf } from '../../run/state/manage-positions.js';
+import { type ChangesOptions, slotName } from '../../steps/sources/changes.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
 
 import { openWarehouse } from '../../warehouse/open.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags.js';
-import { say } from '../terminal.js';
+import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { say } from '../output/terminal.js';
 
 export const command = new Command('drop-slot')
   .description("drop a step's replication slot and publication, so that its source stops keeping log for it")

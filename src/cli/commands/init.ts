@@ -2,8 +2,8 @@ import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
-import { ConfigError } from '../../engine/errors.js';
-import { say } from '../terminal.js';
+import { ConfigError } from '../../support/errors.js';
+import { say } from '../output/terminal.js';
 
 const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
 const SCHEMA = fileURLToPath(new URL('../../schema.json', import.meta.url));

@@ -1,10 +1,10 @@
 import { Command, Option } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { forecastPipeline } from '../../run/forecast.js';
-import { type Direction, Lineage, type LineageNode } from '../../run/lineage.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
-import { print, printable, printJson, sayWarning } from '../terminal.js';
+import { type Direction, Lineage, type LineageNode } from '../../run/inspect/lineage.js';
+import { forecastPipeline } from '../../run/inspect/plan.js';
+import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { print, printable, printJson, sayWarning } from '../output/terminal.js';
 
 interface LineageFlags extends ProjectFlags {
   project?: string;

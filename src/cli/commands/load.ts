@@ -1,16 +1,16 @@
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
-import { ConfigError } from '../../engine/errors.js';
-import type { StepKind } from '../../run/step.js';
-import { load, OWN_SCHEMA } from '../../steps/load.js';
-import { read } from '../../steps/read.js';
-import { LOAD_MODES } from '../../warehouse/load.js';
-import { parseTarget } from '../../warehouse/warehouse.js';
+import type { StepKind } from '../../run/graph/step-kind.js';
+import { load, OWN_SCHEMA } from '../../steps/sinks/load.js';
+import { read } from '../../steps/sources/read.js';
+import { ConfigError } from '../../support/errors.js';
+import { parseTarget } from '../../warehouse/interface.js';
+import { LOAD_MODES } from '../../warehouse/load/stage.js';
 import { runOneShot } from '../execute.js';
-import { assignments, commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags.js';
-import { layoutFlags, type ReadFlags, readStep, withReadFlags } from '../read-flags.js';
-import { sayWarning } from '../terminal.js';
-import { chooseWarehouse } from '../warehouse.js';
+import { assignments, commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags/common.js';
+import { layoutFlags, type ReadFlags, readStep, withReadFlags } from '../flags/read.js';
+import { chooseWarehouse } from '../flags/warehouse.js';
+import { sayWarning } from '../output/terminal.js';
 
 interface LoadFlags extends RunFlags, ReadFlags {
   into?: string;
@@ -53,8 +53,8 @@ const base = new Command('load')
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
 async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {
-  if (inputFormat === 'debezium') return (await import('../../steps/changes.js')).changes;
-  return inputFormat === 'singer' ? (await import('../../steps/singer-tap.js')).singerTap : read;
+  if (inputFormat === 'debezium') return (await import('../../steps/sources/changes.js')).changes;
+  return inputFormat === 'singer' ? (await import('../../steps/sources/singer-tap.js')).singerTap : read;
 }
 
 function sourceStep(input: string, flags: LoadFlags): object {

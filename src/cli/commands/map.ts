@@ -1,15 +1,15 @@
 import { availableParallelism } from 'node:os';
 import { basename, resolve } from 'node:path';
 import { Command } from 'commander';
-import { ConfigError } from '../../engine/errors.js';
-import { packs } from '../../packs.js';
+import { packs } from '../../api/packs.js';
 import { loadDotEnv } from '../../project/locate.js';
-import { mapping } from '../../steps/mapping.js';
+import { mapping } from '../../steps/transforms/mapping.js';
+import { ConfigError } from '../../support/errors.js';
 import type { MappingReport } from '../../transform/field-map/deliver.js';
 import { reportLines } from '../../transform/field-map/report.js';
 import { runOneShot } from '../execute.js';
-import { type RunFlags, withRunFlags } from '../flags.js';
-import { print, printable, say } from '../terminal.js';
+import { type RunFlags, withRunFlags } from '../flags/common.js';
+import { print, printable, say } from '../output/terminal.js';
 
 interface MapFlags extends RunFlags {
   sis?: string;
@@ -56,6 +56,6 @@ export const command = withRunFlags(base).action(async (file: string | undefined
   if (!flags.sftp || dryRun || record.status !== 'done' || !report) return;
   loadDotEnv('.');
   const name = sis ?? basename(file ?? '').replace(/(_mapping)?\.ya?ml$/i, '');
-  const { deliverBySftp } = await import('../delivery.js');
+  const { deliverBySftp } = await import('../roster-delivery.js');
   say(await deliverBySftp(flags.sftp === true ? process.env.SFTP_URL : flags.sftp, name, report.files));
 });

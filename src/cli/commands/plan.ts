@@ -1,14 +1,14 @@
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
-import { typeLabel } from '../../engine/types.js';
-import { counted } from '../../engine/words.js';
+import { kinds } from '../../api/step-kinds.js';
+import { typeLabel } from '../../engine/types/rules.js';
 import { loadProject } from '../../project/load.js';
-import { type Forecast, forecastPipeline, type PlannedStep } from '../../run/forecast.js';
-import type { Selection } from '../../run/select.js';
-import type { TableChange } from '../../warehouse/forecast.js';
-import { type ProjectFlags, repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
-import { formatFailure } from '../summary.js';
-import { paint, print, printable, printJson, say, sayWarning } from '../terminal.js';
+import type { Selection } from '../../run/graph/selectors.js';
+import { type Forecast, forecastPipeline, type PlannedStep } from '../../run/inspect/plan.js';
+import { counted } from '../../support/messages.js';
+import type { TableChange } from '../../warehouse/load/predict-changes.js';
+import { type ProjectFlags, repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { formatFailure } from '../output/summary.js';
+import { paint, print, printable, printJson, say, sayWarning } from '../output/terminal.js';
 
 interface PlanFlags extends ProjectFlags, Selection {
   sql?: boolean;

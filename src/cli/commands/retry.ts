@@ -1,12 +1,19 @@
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
 import { projectDirectory } from '../../project/locate.js';
 import { pipelineOfRun } from '../../project/resume.js';
-import { checkRetryable } from '../../run/runner.js';
-import { RunStore } from '../../run/store.js';
+import { checkRetryable } from '../../run/execute/run-pipeline.js';
+import { RunStore } from '../../run/state/run-store.js';
 import { runAndReport } from '../execute.js';
-import { type ProjectFlags, projectFlag, type RunFlags, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
-import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
+import {
+  type ProjectFlags,
+  projectFlag,
+  type RunFlags,
+  varFlag,
+  warehouseFlag,
+  withRunFlags,
+} from '../flags/common.js';
+import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
 
 type RetryFlags = RunFlags & ProjectFlags & TemporalFlags & { project?: string; takeOver?: boolean };
 

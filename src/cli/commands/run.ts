@@ -1,12 +1,12 @@
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { followPipeline } from '../../run/follow.js';
-import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/record.js';
-import type { Selection } from '../../run/select.js';
+import { followPipeline } from '../../run/execute/follow.js';
+import type { Selection } from '../../run/graph/selectors.js';
+import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/state/run-record.js';
 import { runAndReport } from '../execute.js';
-import { type ProjectFlags, type RunFlags, repeated, varFlag, warehouseFlag, withRunFlags } from '../flags.js';
-import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
+import { type ProjectFlags, type RunFlags, repeated, varFlag, warehouseFlag, withRunFlags } from '../flags/common.js';
+import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
 
 export const command = withTemporalFlags(withRunFlags(new Command('run')))
   .description('run a project')

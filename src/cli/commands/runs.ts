@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import { projectDirectory } from '../../project/locate.js';
-import type { RunRecord } from '../../run/record.js';
-import { RunStore } from '../../run/store.js';
-import { projectFlag, wholeNumber } from '../flags.js';
-import { formatFailure, formatSeconds, summarize } from '../summary.js';
-import { alignRows } from '../table.js';
-import { print, printable, printJson, say } from '../terminal.js';
+import type { RunRecord } from '../../run/state/run-record.js';
+import { RunStore } from '../../run/state/run-store.js';
+import { projectFlag, wholeNumber } from '../flags/common.js';
+import { formatFailure, formatSeconds, summarize } from '../output/summary.js';
+import { alignRows } from '../output/table.js';
+import { print, printable, printJson, say } from '../output/terminal.js';
 
 export const command = new Command('runs')
   .description('list recent runs, or show one')

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { Command, InvalidArgumentError } from 'commander';
-import { currentScope } from '../../engine/scope.js';
 import { startServer } from '../../server/server.js';
-import { type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags.js';
-import { say } from '../terminal.js';
+import { currentScope } from '../../support/scope.js';
+import { type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { say } from '../output/terminal.js';
 
 function portNumber(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');

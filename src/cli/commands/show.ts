@@ -1,16 +1,23 @@
 import { Command, Option } from 'commander';
-import { kinds } from '../../builtins.js';
+import { kinds } from '../../api/step-kinds.js';
+import { namesOf } from '../../engine/frame/relation.js';
+import { readTexts } from '../../engine/frame/rows.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import { namesOf } from '../../engine/relation.js';
-import { readTexts } from '../../engine/rows.js';
-import { typeLabel } from '../../engine/types.js';
-import { parseInputName } from '../../project/link.js';
+import { typeLabel } from '../../engine/types/rules.js';
+import { parseInputName } from '../../project/link-steps.js';
 import { loadProject } from '../../project/load.js';
-import { previewStep } from '../../run/preview.js';
-import { entriesOf } from '../../run/step.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags.js';
-import { printRows, ROW_FORMATS, type RowFormat } from '../rows.js';
-import { paint, printable, reserveStdout, say } from '../terminal.js';
+import { entriesOf } from '../../run/graph/step-kind.js';
+import { previewStep } from '../../run/inspect/show.js';
+import {
+  type ProjectFlags,
+  projectFlag,
+  varFlag,
+  warehouseFlag,
+  wholeNumber,
+  withEngineFlags,
+} from '../flags/common.js';
+import { printRows, ROW_FORMATS, type RowFormat } from '../output/rows.js';
+import { paint, printable, reserveStdout, say } from '../output/terminal.js';
 
 export const command = withEngineFlags(new Command('show'))
   .description("print a step's first rows, without writing anything")

@@ -1,15 +1,15 @@
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
-import { ConfigError } from '../../engine/errors.js';
+import { ConfigError } from '../../support/errors.js';
+import { runScript } from '../../warehouse/console/run-script.js';
+import type { StatementResult } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
-import { runScript } from '../../warehouse/script.js';
-import type { StatementResult } from '../../warehouse/warehouse.js';
-import { projectFlag, type WarehouseFlags, warehouseFlag, withEngineFlags } from '../flags.js';
+import { projectFlag, type WarehouseFlags, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { chooseWarehouse } from '../flags/warehouse.js';
+import { printRows, ROW_FORMATS, type RowFormat } from '../output/rows.js';
+import { paint, say } from '../output/terminal.js';
 import { prompt } from '../prompt.js';
-import { printRows, ROW_FORMATS, type RowFormat } from '../rows.js';
-import { paint, say } from '../terminal.js';
-import { chooseWarehouse } from '../warehouse.js';
 
 export const command = withEngineFlags(new Command('sql'))
   .description('run SQL on the warehouse; with no statements, open a prompt')

@@ -1,19 +1,19 @@
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
-import { redact } from '../../engine/secrets.js';
-import { someOf } from '../../engine/words.js';
+import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { listPositions, movePosition, resetState } from '../../run/manage-state.js';
-import type { Pipeline } from '../../run/pipeline.js';
-import { describeVars } from '../../run/position-identity.js';
+import type { Pipeline } from '../../run/graph/pipeline.js';
+import { listPositions, movePosition, resetState } from '../../run/state/manage-positions.js';
+import { describeVars } from '../../run/state/position-identity.js';
+import { someOf } from '../../support/messages.js';
+import { redact } from '../../support/secrets.js';
+import type { Position } from '../../warehouse/metadata/positions.js';
+import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
-import type { Position } from '../../warehouse/positions.js';
-import { tablesFilledBy } from '../../warehouse/positions.js';
-import type { ProjectFlags } from '../flags.js';
-import { projectFlag, varFlag, warehouseFlag } from '../flags.js';
-import { alignRows } from '../table.js';
-import { print, printable, printJson, say } from '../terminal.js';
-import { chooseWarehouse } from '../warehouse.js';
+import type { ProjectFlags } from '../flags/common.js';
+import { projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { chooseWarehouse } from '../flags/warehouse.js';
+import { alignRows } from '../output/table.js';
+import { print, printable, printJson, say } from '../output/terminal.js';
 
 type StateFlags = ProjectFlags & { project?: string };
 

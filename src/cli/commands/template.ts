@@ -2,15 +2,15 @@ import { resolve } from 'node:path';
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
 import { formatOfPath } from '../../connectors/files/read.js';
-import { ConfigError } from '../../engine/errors.js';
-import { suggest } from '../../engine/words.js';
-import { read } from '../../steps/read.js';
-import { template } from '../../steps/template.js';
-import { write } from '../../steps/write.js';
+import { write } from '../../steps/sinks/write.js';
+import { read } from '../../steps/sources/read.js';
+import { template } from '../../steps/transforms/template.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
 import { ATTRIBUTE_NAMES } from '../../transform/template/attributes.js';
 import { runOneShot } from '../execute.js';
-import { assignments, type ProjectFlags, type RunFlags, withRunFlags } from '../flags.js';
-import { type ReadFlags, readStep, withReadFlags } from '../read-flags.js';
+import { assignments, type ProjectFlags, type RunFlags, withRunFlags } from '../flags/common.js';
+import { type ReadFlags, readStep, withReadFlags } from '../flags/read.js';
 
 interface TemplateFlags extends RunFlags, ReadFlags, ProjectFlags {
   file?: string;

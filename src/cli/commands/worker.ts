@@ -1,15 +1,15 @@
 import { availableParallelism } from 'node:os';
 import { Command } from 'commander';
-import { kinds } from '../../builtins.js';
-import { ConfigError } from '../../engine/errors.js';
+import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { pipelineOfRun } from '../../project/resume.js';
-import { RunStore } from '../../run/store.js';
-import { runWorker } from '../../run/temporal/worker.js';
-import { type ProjectFlags, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags.js';
-import { plainProgress } from '../progress.js';
-import { storageOf, type TemporalFlags, withTemporalFlags } from '../temporal-flags.js';
-import { say } from '../terminal.js';
+import { runWorker } from '../../run/executors/temporal/worker.js';
+import { RunStore } from '../../run/state/run-store.js';
+import { ConfigError } from '../../support/errors.js';
+import { type ProjectFlags, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import { storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
+import { plainProgress } from '../output/progress.js';
+import { say } from '../output/terminal.js';
 
 type WorkerFlags = TemporalFlags & ProjectFlags & { concurrency?: number; threads?: number };
 

@@ -1,9 +1,9 @@
 import { relative } from 'node:path';
-import type { Scalar } from '../../engine/scope.js';
-import { currentScope } from '../../engine/scope.js';
-import { isSecretName } from '../../engine/secrets.js';
+import type { Scalar } from '../../support/scope.js';
+import { currentScope } from '../../support/scope.js';
+import { isSecretName } from '../../support/secrets.js';
 import { connectionSettings, isPostgresUrl } from '../postgres/settings.js';
-import { parseServerUrl } from '../url.js';
+import { parseServerUrl } from '../shared/url.js';
 import { databaseFile } from './location.js';
 
 /** Settings that say how to log in or wait, and not where the rows are. */

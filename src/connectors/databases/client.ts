@@ -1,7 +1,7 @@
-import { ConfigError } from '../../engine/errors.js';
-import type { Relation } from '../../engine/relation.js';
-import { type Row, readRows, writeRows } from '../../engine/rows.js';
-import { unlessCancelled } from '../../engine/scope.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { type Row, readRows, writeRows } from '../../engine/frame/rows.js';
+import { ConfigError } from '../../support/errors.js';
+import { unlessCancelled } from '../../support/scope.js';
 import type { Credentials, DatabaseConfig } from './config.js';
 import { type Dialect, nestable, UNKNOWN } from './dialect.js';
 import type { Driver } from './driver.js';

@@ -1,5 +1,5 @@
-import { ConfigError } from '../../engine/errors.js';
-import { isSecretName, keepSecret } from '../../engine/secrets.js';
+import { ConfigError } from '../../support/errors.js';
+import { isSecretName, keepSecret } from '../../support/secrets.js';
 
 /** A URL; or fields such as `host` and `password`, as an object or as a list of keys and values. */
 export type Credentials = string | Readonly<Record<string, unknown>> | readonly { key: string; value: unknown }[];

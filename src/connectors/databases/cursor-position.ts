@@ -1,8 +1,8 @@
-import { ConfigError, DataError } from '../../engine/errors.js';
-import { findColumn } from '../../engine/matching.js';
-import { engine } from '../../engine/session.js';
-import { literal } from '../../engine/sql.js';
-import { isNumeric, TEXT } from '../../engine/types.js';
+import { engine } from '../../engine/duckdb/session.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
+import { literal } from '../../engine/sql/quote.js';
+import { isNumeric, TEXT } from '../../engine/types/rules.js';
+import { ConfigError, DataError } from '../../support/errors.js';
 import { ISO_TIME, NUMBER, rankSql, type TextOrder } from './cursor-order.js';
 
 /** What is stored of a cursor, and how it is carried over when a user moves it or its column changes type. */

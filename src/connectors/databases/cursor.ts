@@ -1,11 +1,11 @@
-import { DataError } from '../../engine/errors.js';
-import { findColumn } from '../../engine/matching.js';
-import { type Column, columnNamed, materialize, namesOf, type Relation } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
-import { countRows, engine, hasRows } from '../../engine/session.js';
-import { ident, idents, literal } from '../../engine/sql.js';
-import { INSTANT, isNumeric } from '../../engine/types.js';
-import { counted } from '../../engine/words.js';
+import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
+import { type Column, columnNamed, materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ident, idents, literal } from '../../engine/sql/quote.js';
+import { INSTANT, isNumeric } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
 import type { BaseSqlClient } from './client.js';
 import { chooseOrder, hasWidth, rankSql, surelyBelow, type TextOrder } from './cursor-order.js';
 import {

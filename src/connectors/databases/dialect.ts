@@ -1,4 +1,3 @@
-import { ConfigError } from '../../engine/errors.js';
 import {
   codeOnly,
   DUCKDB_LEXIS,
@@ -7,9 +6,10 @@ import {
   POSTGRES_LEXIS,
   replaceInCode,
   SQLITE_LEXIS,
-} from '../../engine/lexer.js';
-import type { Scalar } from '../../engine/scope.js';
-import { ident } from '../../engine/sql.js';
+} from '../../engine/sql/lexer.js';
+import { ident } from '../../engine/sql/quote.js';
+import { ConfigError } from '../../support/errors.js';
+import type { Scalar } from '../../support/scope.js';
 
 /** How a source reads SQL text: just enough to put a value into a statement without changing the statement. */
 export interface Dialect {

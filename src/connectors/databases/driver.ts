@@ -1,5 +1,5 @@
-import { DataError } from '../../engine/errors.js';
-import type { Relation } from '../../engine/relation.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { DataError } from '../../support/errors.js';
 import type { Dialect } from './dialect.js';
 
 /** One read-only connection to a database that Rowsmith knows. */

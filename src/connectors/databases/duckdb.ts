@@ -1,10 +1,10 @@
-import { writeDatabaseFile } from '../../engine/database-file.js';
-import { ConnectionError, messageOf, QueryError } from '../../engine/errors.js';
-import { folded } from '../../engine/names.js';
-import { describe } from '../../engine/relation.js';
-import { scratchPath } from '../../engine/scratch.js';
-import { Connection, countRows } from '../../engine/session.js';
-import { fileLiteral, ident, literal } from '../../engine/sql.js';
+import { writeDatabaseFile } from '../../engine/duckdb/database-file.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import { Connection, countRows } from '../../engine/duckdb/session.js';
+import { describe } from '../../engine/frame/relation.js';
+import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
+import { ConnectionError, messageOf, QueryError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
 import { DUCKDB } from './dialect.js';
 import { type Driver, refuseRepeats } from './driver.js';
 import { databaseFile } from './location.js';

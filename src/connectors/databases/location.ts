@@ -1,9 +1,9 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { ConfigError } from '../../engine/errors.js';
-import { currentScope } from '../../engine/scope.js';
-import { suggest } from '../../engine/words.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { currentScope } from '../../support/scope.js';
 
 export type DatabaseKind = 'postgres' | 'mysql' | 'sqlite' | 'duckdb';
 

@@ -1,6 +1,6 @@
 import type { FieldPacket } from 'mysql2';
-import { DataError } from '../../engine/errors.js';
-import { engine } from '../../engine/session.js';
+import { engine } from '../../engine/duckdb/session.js';
+import { DataError } from '../../support/errors.js';
 
 /** The server's own word for the highest number in one of the query's columns. */
 export type Highest = (column: string) => Promise<string | null>;

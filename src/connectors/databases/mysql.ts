@@ -1,6 +1,7 @@
 import { isIP, type Socket } from 'node:net';
 import { promisify } from 'node:util';
 import mysql, { type Connection, type ConnectionOptions, type FieldPacket, type PrepareStatementInfo } from 'mysql2';
+import type { Relation } from '../../engine/frame/relation.js';
 import {
   AccessError,
   ConfigError,
@@ -9,13 +10,12 @@ import {
   messageOf,
   QueryError,
   RowsmithError,
-} from '../../engine/errors.js';
-import type { Relation } from '../../engine/relation.js';
-import { unlessCancelled } from '../../engine/scope.js';
-import { keepSecret } from '../../engine/secrets.js';
-import { suggest } from '../../engine/words.js';
-import { connectTimeout, namedFile } from '../parameters.js';
-import { parseServerUrl } from '../url.js';
+} from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { unlessCancelled } from '../../support/scope.js';
+import { keepSecret } from '../../support/secrets.js';
+import { connectTimeout, namedFile } from '../shared/parameters.js';
+import { parseServerUrl } from '../shared/url.js';
 import { mysqlDialect } from './dialect.js';
 import type { Driver } from './driver.js';
 import { storeRows } from './mysql-rows.js';

@@ -1,5 +1,8 @@
 import { pathToFileURL } from 'node:url';
 import Database from 'libsql';
+import { describe, type Relation } from '../../engine/frame/relation.js';
+import { inBatches, type Row, writeRows } from '../../engine/frame/rows.js';
+import { ident } from '../../engine/sql/quote.js';
 import {
   AccessError,
   ConnectionError,
@@ -8,12 +11,9 @@ import {
   messageOf,
   QueryError,
   RowsmithError,
-} from '../../engine/errors.js';
-import { folded } from '../../engine/names.js';
-import { describe, type Relation } from '../../engine/relation.js';
-import { inBatches, type Row, writeRows } from '../../engine/rows.js';
-import { warn } from '../../engine/scope.js';
-import { ident } from '../../engine/sql.js';
+} from '../../support/errors.js';
+import { folded } from '../../support/names.js';
+import { warn } from '../../support/scope.js';
 import { SQLITE } from './dialect.js';
 import { type Driver, refuseRepeats } from './driver.js';
 import { databaseFile } from './location.js';

@@ -1,6 +1,6 @@
-import { DataError } from '../../engine/errors.js';
-import { syntaxFault } from '../../engine/json/survey.js';
+import { syntaxFault } from '../../engine/json/infer.js';
 import { parseJson } from '../../engine/json/text.js';
+import { DataError } from '../../support/errors.js';
 import type { FieldSchema } from './types.js';
 
 /** The ways in which a Debezium message is written on a line. */

@@ -1,5 +1,5 @@
-import { DataError } from '../../engine/errors.js';
-import { findColumn } from '../../engine/matching.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
+import { DataError } from '../../support/errors.js';
 import { fieldsOf, isObject, type Json, objectOf, openMessage } from './envelope.js';
 import { isPlaceholder } from './placeholder.js';
 import { type Codec, codecFor, type FieldSchema, UNDECLARED } from './types.js';

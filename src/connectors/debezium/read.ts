@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { DataError, type Place } from '../../engine/errors.js';
-import { lineBlocks } from '../../engine/json/survey.js';
-import { distinctNames } from '../../engine/names.js';
-import type { Relation, SourceTable } from '../../engine/relation.js';
+import type { Relation, SourceTable } from '../../engine/frame/relation.js';
+import { lineBlocks } from '../../engine/json/infer.js';
+import { DataError, type Place } from '../../support/errors.js';
+import { distinctNames } from '../../support/names.js';
 import { documentsAsLines } from '../files/json-documents.js';
 import { placed, type ReadRequest, setAside } from '../files/options.js';
 import { bytesOf, firstBytes, type SourceFile, spool, textOf } from '../files/source.js';

@@ -1,8 +1,5 @@
 import { appendFile } from 'node:fs/promises';
-import { DataError, type Place } from '../../engine/errors.js';
-import { jsonRelation } from '../../engine/json/columns.js';
-import { JsonSurvey } from '../../engine/json/survey.js';
-import { distinctNames } from '../../engine/names.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
 import {
   CHANGE_COLUMNS,
   type Column,
@@ -11,11 +8,14 @@ import {
   type Relation,
   type SourceTable,
   valuesOf,
-} from '../../engine/relation.js';
-import { adjustScope, warn } from '../../engine/scope.js';
-import { scratchPath } from '../../engine/scratch.js';
-import { ident } from '../../engine/sql.js';
-import { convert, TEXT } from '../../engine/types.js';
+} from '../../engine/frame/relation.js';
+import { jsonRelation } from '../../engine/json/columns.js';
+import { JsonSurvey } from '../../engine/json/infer.js';
+import { ident } from '../../engine/sql/quote.js';
+import { convert, TEXT } from '../../engine/types/rules.js';
+import { DataError, type Place } from '../../support/errors.js';
+import { distinctNames } from '../../support/names.js';
+import { adjustScope, warn } from '../../support/scope.js';
 import { bytesOf } from '../files/source.js';
 import type { Change } from './message.js';
 import type { Codec } from './types.js';

@@ -1,8 +1,8 @@
-import { DataError } from '../../engine/errors.js';
-import { syntaxFault } from '../../engine/json/survey.js';
+import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../../engine/inference/dates.js';
+import { syntaxFault } from '../../engine/json/infer.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { INSTANT, TEXT } from '../../engine/types.js';
-import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../../engine/values/dates.js';
+import { INSTANT, TEXT } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
 
 /** Kafka Connect's types. Each value is checked here, where its line is known, and converted in SQL. */
 

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { DataError } from '../../engine/errors.js';
-import { currentScope } from '../../engine/scope.js';
-import { scratchPath } from '../../engine/scratch.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import { DataError } from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
 import { isRemote, remoteUrl, withRemote } from '../remote/remote.js';
 import { withLiteralBrackets } from './glob.js';
 import { byName, matchingPaths, type SourceFile, sourceFile, spool } from './source.js';

@@ -1,5 +1,5 @@
-import { DataError } from '../../engine/errors.js';
-import { MOST_RECORD_BYTES } from '../../engine/json/survey.js';
+import { MOST_RECORD_BYTES } from '../../engine/json/infer.js';
+import { DataError } from '../../support/errors.js';
 import { bytesOf, type SourceFile } from './source.js';
 
 /** A string, whole or cut off by the chunk's end; a bracket, comma or line end; or a bare value. */

@@ -1,8 +1,8 @@
-import { DataError, RowsmithError } from '../../engine/errors.js';
-import type { Misfit } from '../../engine/json/survey.js';
-import { declaredType } from '../../engine/types.js';
-import { dateFormat } from '../../engine/values/dates.js';
-import { type Conventions, TextProfile } from '../../engine/values/text-profile.js';
+import { dateFormat } from '../../engine/inference/dates.js';
+import { type Conventions, TextProfile } from '../../engine/inference/text-profile.js';
+import type { Misfit } from '../../engine/json/infer.js';
+import { declaredType } from '../../engine/types/rules.js';
+import { DataError, RowsmithError } from '../../support/errors.js';
 import type { SourceFile } from './source.js';
 
 export const FILE_FORMATS = ['csv', 'tsv', 'json', 'jsonl', 'parquet', 'xlsx'] as const;

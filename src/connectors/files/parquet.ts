@@ -1,14 +1,14 @@
-import { concat } from '../../engine/combine.js';
-import { DataError, messageOf } from '../../engine/errors.js';
-import { versionMark } from '../../engine/file-versions.js';
+import { versionMark } from '../../engine/duckdb/file-versions.js';
+import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
+import { concat } from '../../engine/frame/combine.js';
+import { columnNamed, describe, type Relation } from '../../engine/frame/relation.js';
+import { readTexts } from '../../engine/frame/rows.js';
+import { DOUBLE_DIGITS } from '../../engine/inference/numbers.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import { columnNamed, describe, type Relation } from '../../engine/relation.js';
-import { readTexts } from '../../engine/rows.js';
-import { warn } from '../../engine/scope.js';
-import { countRows, engine, hasRows } from '../../engine/session.js';
-import { fileLiteral, ident, literal } from '../../engine/sql.js';
-import { convert, decimalType, isNumeric, MOST_DIGITS, TEXT } from '../../engine/types.js';
-import { DOUBLE_DIGITS } from '../../engine/values/numbers.js';
+import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
+import { convert, decimalType, isNumeric, MOST_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { DataError, messageOf } from '../../support/errors.js';
+import { warn } from '../../support/scope.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
 

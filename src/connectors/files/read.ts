@@ -1,9 +1,9 @@
 import { extname } from 'node:path';
-import { concat } from '../../engine/combine.js';
-import { DataError } from '../../engine/errors.js';
-import { checkVersions } from '../../engine/file-versions.js';
-import type { Relation } from '../../engine/relation.js';
-import { startEngine } from '../../engine/session.js';
+import { checkVersions } from '../../engine/duckdb/file-versions.js';
+import { startEngine } from '../../engine/duckdb/session.js';
+import { concat } from '../../engine/frame/combine.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { DataError } from '../../support/errors.js';
 import { findFiles } from './find.js';
 import { FILE_FORMATS, type FileFormat, type ReadRequest } from './options.js';
 import { firstBytes, type SourceFile } from './source.js';
@@ -11,12 +11,12 @@ import { firstBytes, type SourceFile } from './source.js';
 type Reader = (sources: readonly SourceFile[], request: ReadRequest) => Promise<Relation>;
 
 const READERS: Record<FileFormat, () => Promise<Reader>> = {
-  csv: async () => (await import('./csv.js')).readCsv,
-  tsv: async () => (await import('./csv.js')).readCsv,
+  csv: async () => (await import('./csv/read.js')).readCsv,
+  tsv: async () => (await import('./csv/read.js')).readCsv,
   json: async () => (await import('./json.js')).readJson,
   jsonl: async () => (await import('./json.js')).readJson,
   parquet: async () => (await import('./parquet.js')).readParquet,
-  xlsx: async () => (await import('./xlsx.js')).readXlsx,
+  xlsx: async () => (await import('./xlsx/read.js')).readXlsx,
 };
 
 const OTHER_EXTENSIONS: Record<string, FileFormat> = {

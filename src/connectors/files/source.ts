@@ -5,11 +5,11 @@ import { isAbsolute, relative, resolve } from 'node:path';
 import { pipeline as connect, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { DataError } from '../../engine/errors.js';
-import { type FileVersion, versionOf } from '../../engine/file-versions.js';
-import { currentScope, warn } from '../../engine/scope.js';
-import { scratchPath } from '../../engine/scratch.js';
-import { BLOCK_BYTES } from '../../engine/values/skim-protocol.js';
+import { type FileVersion, versionOf } from '../../engine/duckdb/file-versions.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import { BLOCK_BYTES } from '../../engine/inference/parallel-scan-protocol.js';
+import { DataError } from '../../support/errors.js';
+import { currentScope, warn } from '../../support/scope.js';
 import { withLiteralBrackets } from './glob.js';
 
 /** One file to read. */

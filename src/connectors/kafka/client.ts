@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import type { Kafka, SASLOptions } from 'kafkajs';
-import { AccessError, ConfigError, ConnectionError, messageOf, RowsmithError } from '../../engine/errors.js';
-import { keepSecret } from '../../engine/secrets.js';
-import { withPeers } from '../peers.js';
+import { AccessError, ConfigError, ConnectionError, messageOf, RowsmithError } from '../../support/errors.js';
+import { keepSecret } from '../../support/secrets.js';
+import { withPeers } from '../shared/optional-packages.js';
 
 export const SASL_MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
 

@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import type { Admin, Kafka } from 'kafkajs';
-import { ConfigError } from '../../engine/errors.js';
-import { distinctNames } from '../../engine/names.js';
-import type { Relation } from '../../engine/relation.js';
-import { pause, unlessCancelled } from '../../engine/scope.js';
-import { scratchPath } from '../../engine/scratch.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { ConfigError } from '../../support/errors.js';
+import { distinctNames } from '../../support/names.js';
+import { pause, unlessCancelled } from '../../support/scope.js';
 import { type DebeziumOptions, type MessageFile, readDebezium } from '../debezium/read.js';
 import { type KafkaSettings, kafkaClient, kafkaError } from './client.js';
 import { type Message, missedMessages, type Offsets, type Partition, partitionsOf, TopicReader } from './topics.js';

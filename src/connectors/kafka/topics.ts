@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Admin, Consumer, EachBatchPayload, Kafka } from 'kafkajs';
-import { DataError } from '../../engine/errors.js';
-import { pause } from '../../engine/scope.js';
+import { DataError } from '../../support/errors.js';
+import { pause } from '../../support/scope.js';
 
 /** For each `topic/partition`, the offset of the next message. */
 export type Offsets = Record<string, string>;

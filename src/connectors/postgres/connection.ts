@@ -1,5 +1,6 @@
 import { connect } from 'node:net';
 import type { Client, ClientConfig, QueryResult } from 'pg';
+import type { Queryable } from '../../engine/duckdb/session.js';
 import {
   AccessError,
   asRowsmithError,
@@ -9,9 +10,8 @@ import {
   messageOf,
   QueryError,
   RowsmithError,
-} from '../../engine/errors.js';
-import { currentScope } from '../../engine/scope.js';
-import type { Queryable } from '../../engine/session.js';
+} from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
 import { checkSession, logIn } from './demands.js';
 import { connectionSettings } from './settings.js';
 

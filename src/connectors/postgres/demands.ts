@@ -1,6 +1,6 @@
 import type { Client } from 'pg';
-import { AccessError, ConnectionError } from '../../engine/errors.js';
-import type { Queryable } from '../../engine/session.js';
+import type { Queryable } from '../../engine/duckdb/session.js';
+import { AccessError, ConnectionError } from '../../support/errors.js';
 
 /** What psql can demand of a server, and the driver cannot. */
 export interface Demands {

@@ -1,10 +1,10 @@
 import { createWriteStream, statSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
-import { DataError } from '../../engine/errors.js';
-import { distinctNames } from '../../engine/names.js';
-import type { Relation } from '../../engine/relation.js';
-import { scratchPath } from '../../engine/scratch.js';
-import { fileLiteral } from '../../engine/sql.js';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { fileLiteral } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
+import { distinctNames } from '../../support/names.js';
 import type { Postgres } from './connection.js';
 import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { ConfigError } from '../../engine/errors.js';
-import { namedFile } from '../parameters.js';
+import { ConfigError } from '../../support/errors.js';
+import { namedFile } from '../shared/parameters.js';
 
 /** The parameters of a named service, from the first of psql's service files that defines it. */
 export function serviceParameters(service: string): Map<string, string> {

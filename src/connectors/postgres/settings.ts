@@ -3,11 +3,11 @@ import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { type ConnectionOptions, checkServerIdentity, type SecureVersion } from 'node:tls';
 import type { ClientConfig } from 'pg';
-import { ConfigError } from '../../engine/errors.js';
-import { keepSecret } from '../../engine/secrets.js';
-import { suggest } from '../../engine/words.js';
-import { connectTimeout, namedFile } from '../parameters.js';
-import { parseServerUrl } from '../url.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { keepSecret } from '../../support/secrets.js';
+import { connectTimeout, namedFile } from '../shared/parameters.js';
+import { parseServerUrl } from '../shared/url.js';
 import { type Demands, SESSION_KINDS } from './demands.js';
 import { serviceParameters } from './service.js';
 

@@ -1,8 +1,8 @@
-import type { Column } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
-import { engine } from '../../engine/session.js';
-import { ident } from '../../engine/sql.js';
-import { decimalType, INSTANT, MOST_DIGITS, TEXT } from '../../engine/types.js';
+import { engine } from '../../engine/duckdb/session.js';
+import type { Column } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { decimalType, INSTANT, MOST_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { warn } from '../../support/scope.js';
 
 /** PostgreSQL's values, from their text form to DuckDB's types. A type with no exact match stays text. */
 

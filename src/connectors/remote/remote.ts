@@ -1,4 +1,4 @@
-import { ConfigError } from '../../engine/errors.js';
+import { ConfigError } from '../../support/errors.js';
 
 /** Files somewhere else. A path is the part of a URL after the host. */
 export interface Remote {

@@ -8,10 +8,10 @@ import {
   ConnectionError,
   messageOf,
   RowsmithError,
-} from '../../engine/errors.js';
-import { currentScope } from '../../engine/scope.js';
-import { keepSecret } from '../../engine/secrets.js';
-import { withPeers } from '../peers.js';
+} from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
+import { keepSecret } from '../../support/secrets.js';
+import { withPeers } from '../shared/optional-packages.js';
 import type { Remote } from './remote.js';
 
 const SMALLEST_PART = 8 * 2 ** 20;

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import type Client from 'ssh2-sftp-client';
-import { FileChangedError } from '../../engine/file-versions.js';
+import { FileChangedError } from '../../engine/duckdb/file-versions.js';
 
 /**
  * Moves a file's bytes with many requests under way, sent in order. The client's streams wait for each answer, let

@@ -1,7 +1,7 @@
-import { ConfigError, messageOf } from '../../engine/errors.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
 import { parseJson } from '../../engine/json/text.js';
-import { findColumn } from '../../engine/matching.js';
-import { suggest } from '../../engine/words.js';
+import { ConfigError, messageOf } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
 import type { JsonSchema } from './schema.js';
 
 interface MetadataEntry {

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { fileURLToPath } from 'node:url';
-import { DataError } from '../../engine/errors.js';
-import { lineBlocks } from '../../engine/json/survey.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { lineBlocks } from '../../engine/json/infer.js';
 import { JSON_STRING, parseJson } from '../../engine/json/text.js';
-import type { Relation } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
+import { DataError } from '../../support/errors.js';
+import { warn } from '../../support/scope.js';
 import { type ReadRequest, setAside } from '../files/options.js';
 import { readSources } from '../files/read.js';
 import { bytesOf, sourceFile } from '../files/source.js';

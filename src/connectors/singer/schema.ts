@@ -1,6 +1,6 @@
-import type { Column } from '../../engine/relation.js';
-import { decimalType, INSTANT, isInteger, isNested, isNumeric, TEXT } from '../../engine/types.js';
-import { TextProfile } from '../../engine/values/text-profile.js';
+import type { Column } from '../../engine/frame/relation.js';
+import { TextProfile } from '../../engine/inference/text-profile.js';
+import { decimalType, INSTANT, isInteger, isNested, isNumeric, TEXT } from '../../engine/types/rules.js';
 
 /** JSON Schema to column types, and back. */
 

@@ -1,10 +1,10 @@
 import { appendFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { scratchPath } from '../../engine/duckdb/scratch.js';
+import { type Relation, selectAs } from '../../engine/frame/relation.js';
 import { jsonRelation } from '../../engine/json/columns.js';
-import { JsonSurvey } from '../../engine/json/survey.js';
-import { type Relation, selectAs } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
-import { scratchPath } from '../../engine/scratch.js';
-import { isNumeric, TEXT, typeLabel } from '../../engine/types.js';
+import { JsonSurvey } from '../../engine/json/infer.js';
+import { isNumeric, TEXT, typeLabel } from '../../engine/types/rules.js';
+import { warn } from '../../support/scope.js';
 import { checkedProperties, columnType, type JsonSchema, settledType } from './schema.js';
 
 /** A stream's records under one schema and version. They go to a file as they came, and DuckDB reads them from there. */

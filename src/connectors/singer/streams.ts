@@ -1,8 +1,8 @@
-import { concat } from '../../engine/combine.js';
-import { DataError } from '../../engine/errors.js';
+import { concat } from '../../engine/frame/combine.js';
+import { project } from '../../engine/frame/operations.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { project } from '../../engine/operations.js';
-import { namesOf, type Relation } from '../../engine/relation.js';
+import { DataError } from '../../support/errors.js';
 import { type CatalogStream, isColumnLeftOut, keyOf, replicationMethod } from './catalog.js';
 import type { JsonSchema } from './schema.js';
 import { Segment } from './segment.js';

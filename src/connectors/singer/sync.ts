@@ -1,6 +1,6 @@
-import { lineBlocks } from '../../engine/json/survey.js';
-import type { Relation } from '../../engine/relation.js';
-import { currentScope, unlessCancelled } from '../../engine/scope.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { lineBlocks } from '../../engine/json/infer.js';
+import { currentScope, unlessCancelled } from '../../support/scope.js';
 import type { MessageReader, SyncPosition } from './messages.js';
 
 export interface SyncBatch {

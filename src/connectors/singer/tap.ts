@@ -1,13 +1,13 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
-import { ConfigError, codeOf } from '../../engine/errors.js';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
-import { publish } from '../../engine/publish.js';
-import { uninterrupted, warn } from '../../engine/scope.js';
-import { isSecretName, keepSecret } from '../../engine/secrets.js';
+import { publish } from '../../support/atomic-file.js';
+import { ConfigError, codeOf } from '../../support/errors.js';
+import { uninterrupted, warn } from '../../support/scope.js';
+import { isSecretName, keepSecret } from '../../support/secrets.js';
 import { shownPath } from '../files/source.js';
 import { type Catalog, parseCatalog } from './catalog.js';
-import { Program } from './program.js';
+import { Program } from './child-process.js';
 
 /** A program's settings: the path of a JSON file, or the settings themselves. */
 export type Config = string | Readonly<Record<string, unknown>>;

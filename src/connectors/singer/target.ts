@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
-import { RowsmithError } from '../../engine/errors.js';
+import { type Relation, refuseChanges } from '../../engine/frame/relation.js';
+import { readTexts } from '../../engine/frame/rows.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import { type Relation, refuseChanges } from '../../engine/relation.js';
-import { readTexts } from '../../engine/rows.js';
-import { Program } from './program.js';
+import { RowsmithError } from '../../support/errors.js';
+import { Program } from './child-process.js';
 import { schemaOf } from './schema.js';
 import { type Config, readConfig } from './tap.js';
 

@@ -1,13 +1,13 @@
-import { DataError } from '../errors.js';
-import { type FileVersion, versionMark } from '../file-versions.js';
-import { distinctNames } from '../names.js';
-import { type Column, NOTHING, type Relation } from '../relation.js';
-import { warn } from '../scope.js';
-import { fileLiteral, ident, literal, literals } from '../sql.js';
-import { INSTANT, TEXT } from '../types.js';
-import { markNumbers, pointer, unmarkJson, unmarkScalar } from './exact.js';
+import { DataError } from '../../support/errors.js';
+import { distinctNames } from '../../support/names.js';
+import { warn } from '../../support/scope.js';
+import { type FileVersion, versionMark } from '../duckdb/file-versions.js';
+import { type Column, NOTHING, type Relation } from '../frame/relation.js';
+import { fileLiteral, ident, literal, literals } from '../sql/quote.js';
+import { INSTANT, TEXT } from '../types/rules.js';
+import type { JsonSurvey } from './infer.js';
+import { markNumbers, pointer, unmarkJson, unmarkScalar } from './long-numbers.js';
 import { Shape } from './shape.js';
-import type { JsonSurvey } from './survey.js';
 
 export interface JsonFile {
   path: string;

@@ -1,8 +1,8 @@
 import type { DuckDBType } from '@duckdb/node-api';
-import { type Column, namesOf, type Relation } from '../relation.js';
-import { engine } from '../session.js';
-import { ident } from '../sql.js';
-import { markNumbers, unmarkJson } from './exact.js';
+import { engine } from '../duckdb/session.js';
+import { type Column, namesOf, type Relation } from '../frame/relation.js';
+import { ident } from '../sql/quote.js';
+import { markNumbers, unmarkJson } from './long-numbers.js';
 import { NUMBER_MARK } from './text.js';
 
 /** SQL for a timestamp in ISO 8601. The session's zone is UTC, so an instant's offset is always `+00`. */

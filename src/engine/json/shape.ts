@@ -1,8 +1,8 @@
-import { DataError } from '../errors.js';
-import { INSTANT, TEXT } from '../types.js';
-import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../values/dates.js';
-import { NumberRange } from '../values/numbers.js';
-import { escapeRegExp } from '../words.js';
+import { DataError } from '../../support/errors.js';
+import { escapeRegExp } from '../../support/messages.js';
+import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../inference/dates.js';
+import { NumberRange } from '../inference/numbers.js';
+import { INSTANT, TEXT } from '../types/rules.js';
 import { KeyOrder } from './key-order.js';
 import { JSON_STRING } from './text.js';
 

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { DataError } from '../errors.js';
-import { NON_FINITE, survivesDouble } from '../values/numbers.js';
+import { DataError } from '../../support/errors.js';
+import { NON_FINITE, survivesDouble } from '../inference/numbers.js';
 
 /** JSON text to and from JavaScript values, with every digit kept. */
 

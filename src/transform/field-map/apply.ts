@@ -1,5 +1,5 @@
-import { DataError } from '../../engine/errors.js';
-import { numbered, PLACE, refuseTwins } from '../../engine/operations.js';
+import { countRows } from '../../engine/duckdb/session.js';
+import { numbered, PLACE, refuseTwins } from '../../engine/frame/operations.js';
 import {
   type Column,
   materialize,
@@ -7,13 +7,13 @@ import {
   namesOf,
   type Relation,
   refuseChanges,
-} from '../../engine/relation.js';
-import { readRows, writeRows } from '../../engine/rows.js';
-import { warn } from '../../engine/scope.js';
-import { countRows } from '../../engine/session.js';
-import { ident, literal, literals } from '../../engine/sql.js';
-import { TEXT } from '../../engine/types.js';
-import { nearest } from '../../engine/words.js';
+} from '../../engine/frame/relation.js';
+import { readRows, writeRows } from '../../engine/frame/rows.js';
+import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { TEXT } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
+import { nearest } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
 import { BLANK, formatted, isOneOf, isoDate, lookedUp } from './cells.js';
 import type { TransformContext } from './context.js';
 import { checkDates } from './date-check.js';

@@ -1,6 +1,6 @@
-import { ConfigError } from '../../engine/errors.js';
-import { literal } from '../../engine/sql.js';
-import { escapeRegExp } from '../../engine/words.js';
+import { literal } from '../../engine/sql/quote.js';
+import { ConfigError } from '../../support/errors.js';
+import { escapeRegExp } from '../../support/messages.js';
 
 /**
  * SQL over one cell of text. Each takes an expression, may repeat it, and gives null for a blank.

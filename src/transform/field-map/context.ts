@@ -1,6 +1,6 @@
-import type { Frame } from '../../engine/frame.js';
-import { warn } from '../../engine/scope.js';
-import { counted } from '../../engine/words.js';
+import type { Frame } from '../../engine/frame/frame.js';
+import { counted } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
 import { checkDates } from './date-check.js';
 import type { EntityMapping, FieldDefinition } from './mapping.js';
 import { TransformerRegistry } from './registry.js';

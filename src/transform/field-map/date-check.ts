@@ -1,6 +1,6 @@
-import { warn } from '../../engine/scope.js';
-import { engine } from '../../engine/session.js';
-import { counted } from '../../engine/words.js';
+import { engine } from '../../engine/duckdb/session.js';
+import { counted } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
 import { anyDate, trimmed } from './cells.js';
 
 /** A mapping reads each date on its own, month first where it can. This warns if the column belies that, or holds no dates. */

@@ -1,15 +1,15 @@
 import { existsSync, mkdirSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
-import { ConfigError } from '../../engine/errors.js';
-import { Frame } from '../../engine/frame.js';
-import { namesOf, type Relation, type StoredRelation } from '../../engine/relation.js';
-import { currentScope, warn } from '../../engine/scope.js';
+import { Frame } from '../../engine/frame/frame.js';
+import { namesOf, type Relation, type StoredRelation } from '../../engine/frame/relation.js';
+import { ConfigError } from '../../support/errors.js';
+import { currentScope, warn } from '../../support/scope.js';
 import type { DataProblem } from './context.js';
 import { type LoadedMapping, locateSources, runEntities } from './entities.js';
 import { fileNameOf, readEntityFile, writeEntityFile } from './entity-file.js';
 import { FileSet } from './file-set.js';
-import { diffOf, type EntityDiff, type EntityQuality, keyOf, qualityOf } from './review.js';
+import { diffOf, type EntityDiff, type EntityQuality, keyOf, qualityOf } from './quality-report.js';
 
 /** A mapping's run, from a folder of exports to a folder of CSV files. */
 

@@ -1,17 +1,24 @@
 import { stat } from 'node:fs/promises';
 import { shownPath } from '../../connectors/files/source.js';
-import { DataError } from '../../engine/errors.js';
-import { Frame } from '../../engine/frame.js';
-import { project } from '../../engine/operations.js';
-import { materialize, NOTHING, namesOf, type Relation, rootedAt, type StoredRelation } from '../../engine/relation.js';
-import { adjustScope, currentScope, warn } from '../../engine/scope.js';
-import { engine } from '../../engine/session.js';
+import { engine } from '../../engine/duckdb/session.js';
+import { Frame } from '../../engine/frame/frame.js';
+import { project } from '../../engine/frame/operations.js';
+import {
+  materialize,
+  NOTHING,
+  namesOf,
+  type Relation,
+  rootedAt,
+  type StoredRelation,
+} from '../../engine/frame/relation.js';
+import { DataError } from '../../support/errors.js';
+import { adjustScope, currentScope, warn } from '../../support/scope.js';
 import { filterRows } from './apply.js';
 import type { DataProblem, TransformContext } from './context.js';
 import type { EntityMapping, Mapping } from './mapping.js';
+import { sideBySide } from './ordered-parallel.js';
 import type { Rules } from './pack.js';
 import type { TransformerRegistry } from './registry.js';
-import { sideBySide } from './side-by-side.js';
 import { locateSource, readSource } from './sources.js';
 import { DefaultTransformer } from './transformer.js';
 

@@ -1,10 +1,10 @@
 import { readSources } from '../../connectors/files/read.js';
 import { sourceFile } from '../../connectors/files/source.js';
+import { engine } from '../../engine/duckdb/session.js';
+import type { Relation } from '../../engine/frame/relation.js';
 import { withJsonColumns } from '../../engine/json/output.js';
-import type { Relation } from '../../engine/relation.js';
-import { engine } from '../../engine/session.js';
-import { ident, literal } from '../../engine/sql.js';
-import { isNested } from '../../engine/types.js';
+import { ident, literal } from '../../engine/sql/quote.js';
+import { isNested } from '../../engine/types/rules.js';
 
 /** An entity's CSV file. Importers compare these byte for byte, and DuckDB's own writer would also quote `#`. */
 

@@ -2,10 +2,10 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSy
 import { open, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
-import { DataError } from '../../engine/errors.js';
-import { isRunning } from '../../engine/leftovers.js';
-import { publish } from '../../engine/publish.js';
-import { currentScope, defer, pause, warn } from '../../engine/scope.js';
+import { publish } from '../../support/atomic-file.js';
+import { DataError } from '../../support/errors.js';
+import { isRunning } from '../../support/orphaned-files.js';
+import { currentScope, defer, pause, warn } from '../../support/scope.js';
 
 /** From and to, inside the folder. */
 type Move = [string, string];

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Frame } from '../../engine/frame.js';
+import type { Frame } from '../../engine/frame/frame.js';
 import { TransformContext, type TransformContextOptions } from './context.js';
 import type { EntityMapping, FieldOptions } from './mapping.js';
 import { TransformerRegistry } from './registry.js';

@@ -1,6 +1,6 @@
-import { ConfigError } from '../../engine/errors.js';
-import type { Frame } from '../../engine/frame.js';
-import { suggest } from '../../engine/words.js';
+import type { Frame } from '../../engine/frame/frame.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
 import { isoDate, shortened } from './cells.js';
 import type { TransformContext } from './context.js';
 import type { EntityMapping } from './mapping.js';

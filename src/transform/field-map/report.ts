@@ -1,6 +1,6 @@
-import { counted } from '../../engine/words.js';
+import { counted } from '../../support/messages.js';
 import type { EntityReport, MappingReport } from './deliver.js';
-import type { EntityDiff, EntityQuality } from './review.js';
+import type { EntityDiff, EntityQuality } from './quality-report.js';
 
 /** A mapping's report in words. */
 

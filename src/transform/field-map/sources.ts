@@ -3,13 +3,13 @@ import { readdir } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
 import { formatOfPath, readSources } from '../../connectors/files/read.js';
 import { bytesOf, firstBytes, type SourceFile, shownPath, sourceFile, spool } from '../../connectors/files/source.js';
-import { DataError } from '../../engine/errors.js';
-import { distinctNames } from '../../engine/names.js';
-import { namesOf, type Relation } from '../../engine/relation.js';
-import { warn } from '../../engine/scope.js';
-import { ident } from '../../engine/sql.js';
-import { TEXT } from '../../engine/types.js';
-import { counted } from '../../engine/words.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { TEXT } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { distinctNames } from '../../support/names.js';
+import { warn } from '../../support/scope.js';
 
 /** Reading a mapping's files: every value is text, and ragged rows are mended. */
 

@@ -1,7 +1,7 @@
-import { Frame } from '../../engine/frame.js';
-import { distinctNames } from '../../engine/names.js';
-import { rename } from '../../engine/operations.js';
-import { NOTHING, namesOf } from '../../engine/relation.js';
+import { Frame } from '../../engine/frame/frame.js';
+import { rename } from '../../engine/frame/operations.js';
+import { NOTHING, namesOf } from '../../engine/frame/relation.js';
+import { distinctNames } from '../../support/names.js';
 import { applyFieldMap } from './apply.js';
 import type { TransformContext } from './context.js';
 import type { EntityMapping, FieldMap } from './mapping.js';

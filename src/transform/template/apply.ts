@@ -1,11 +1,18 @@
-import { formatPlace, QueryError } from '../../engine/errors.js';
-import { type Column, describe, mergeOrigins, NOTHING, type Relation, refuseChanges } from '../../engine/relation.js';
-import { attributed } from '../../engine/session.js';
-import { ident } from '../../engine/sql.js';
+import { attributed } from '../../engine/duckdb/session.js';
+import {
+  type Column,
+  describe,
+  mergeOrigins,
+  NOTHING,
+  type Relation,
+  refuseChanges,
+} from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { formatPlace, QueryError } from '../../support/errors.js';
 import type { Attributes } from './attributes.js';
-import { type Binding, bind, type Output } from './bind.js';
 import { nameOf } from './definition.js';
 import { nest } from './nest.js';
+import { type Binding, bind, type Output } from './resolve-columns.js';
 import type { Template } from './template.js';
 
 export interface ApplyOptions {

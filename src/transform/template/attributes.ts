@@ -1,4 +1,4 @@
-import type { Scalar } from '../../engine/scope.js';
+import type { Scalar } from '../../support/scope.js';
 
 /** Values that every expression can use by name. */
 export type Attributes = Readonly<Record<string, Scalar>>;

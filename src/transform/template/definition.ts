@@ -1,7 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { LineCounter, parseDocument, visit } from 'yaml';
-import { ConfigError, formatPlace, type Place, ProjectError } from '../../engine/errors.js';
-import { folded } from '../../engine/names.js';
+import { ConfigError, formatPlace, type Place, ProjectError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
 
 /** A template's YAML, read into a flat list of leaves. */
 

@@ -1,5 +1,4 @@
-import { folded } from '../../engine/names.js';
-import { engine } from '../../engine/session.js';
+import { engine } from '../../engine/duckdb/session.js';
 import {
   applyEdits,
   childrenOf,
@@ -9,8 +8,9 @@ import {
   parseExpression,
   receiverOf,
   type SyntaxNode,
-} from '../../engine/syntax.js';
-import { arrowEdits, daftDifferences, daftEdits } from './daft.js';
+} from '../../engine/sql/parse.js';
+import { folded } from '../../support/names.js';
+import { arrowEdits, daftDifferences, daftEdits } from './daft-compatibility.js';
 import type { Definition } from './definition.js';
 
 /** A leaf's SQL, parsed once and ready to be pointed at any input. */

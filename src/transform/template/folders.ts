@@ -1,9 +1,9 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ConfigError } from '../../engine/errors.js';
-import { currentScope, warn } from '../../engine/scope.js';
-import { suggest } from '../../engine/words.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { currentScope, warn } from '../../support/scope.js';
 
 /** From a type's name, in capitals, to its template's path. */
 export type TemplatePaths = Readonly<Record<string, string>>;

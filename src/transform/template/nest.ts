@@ -1,6 +1,6 @@
-import { DataError } from '../../engine/errors.js';
-import { type Column, describe, mergeOrigins, type Relation, refuseChanges } from '../../engine/relation.js';
-import { ident } from '../../engine/sql.js';
+import { type Column, describe, mergeOrigins, type Relation, refuseChanges } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
 
 /** A column of a flat relation, and where it goes in the nested one. */
 export interface Placement {

@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
-import { ConfigError, messageOf } from '../../engine/errors.js';
-import { currentScope } from '../../engine/scope.js';
-import { literal } from '../../engine/sql.js';
-import { SqlSyntaxError } from '../../engine/syntax.js';
+import { SqlSyntaxError } from '../../engine/sql/parse.js';
+import { literal } from '../../engine/sql/quote.js';
+import { ConfigError, messageOf } from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
 import { type Definition, type Leaf, nameOf, oneError, readDefinition } from './definition.js';
 import { BARE_FUNCTION, compileExpression, type Expression } from './expression.js';
 import { isBuiltIn } from './folders.js';

@@ -1,13 +1,13 @@
-import { ConfigError } from '../../engine/errors.js';
-import { Frame } from '../../engine/frame.js';
-import type { Row } from '../../engine/rows.js';
-import type { Scalar } from '../../engine/scope.js';
+import { Frame } from '../../engine/frame/frame.js';
+import type { Row } from '../../engine/frame/rows.js';
+import { ConfigError } from '../../support/errors.js';
+import type { Scalar } from '../../support/scope.js';
 import { applyTemplate, flatSql } from './apply.js';
 import { type Attributes, defaultAttributes } from './attributes.js';
-import { bind } from './bind.js';
 import { nameOf } from './definition.js';
 import { type TemplatePaths, templateFor } from './folders.js';
 import { nest } from './nest.js';
+import { bind } from './resolve-columns.js';
 import { loadTemplate } from './template.js';
 
 export interface WorkflowOptions {

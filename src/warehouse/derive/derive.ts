@@ -1,19 +1,19 @@
 import { readFile, realpath } from 'node:fs/promises';
 import { join, sep } from 'node:path';
-import { asRowsmithError, ConfigError, ConnectionError, DataError, explain, QueryError } from '../../engine/errors.js';
-import { folded } from '../../engine/names.js';
-import type { Column } from '../../engine/relation.js';
-import { currentScope } from '../../engine/scope.js';
-import { ident } from '../../engine/sql.js';
-import { counted } from '../../engine/words.js';
-import { restoreAccess } from '../access.js';
-import { Family } from '../catalog.js';
-import { addColumn } from '../commands/tables.js';
-import { createSchema } from '../evolve.js';
-import { log, noteUpdates } from '../monitor.js';
-import { type TableName, type Transaction, tableSql, type Warehouse } from '../warehouse.js';
-import { parseSqlFile, type SqlFile } from './file.js';
-import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './location.js';
+import type { Column } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { asRowsmithError, ConfigError, ConnectionError, DataError, explain, QueryError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
+import { currentScope } from '../../support/scope.js';
+import { addColumn } from '../console/tables.js';
+import { type TableName, type Transaction, tableSql, type Warehouse } from '../interface.js';
+import { createSchema } from '../load/schema-evolution.js';
+import { restoreAccess } from '../metadata/grants.js';
+import { Family } from '../metadata/managed-tables.js';
+import { log, noteUpdates } from '../metadata/update-log.js';
+import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './repository.js';
+import { parseSqlFile, type SqlFile } from './sql-file.js';
 
 const textOf = async (path: string): Promise<string> => (await readFile(path, 'utf8')).replace(/^\uFEFF/, '');
 

@@ -1,0 +1,84 @@
+import { resolve } from 'node:path';
+import type { z } from 'zod';
+import { configureEngine, type EngineSettings } from '../engine/duckdb/session.js';
+import { compileProject, draftOf, type Overrides } from '../project/compile.js';
+import { loadProject } from '../project/load.js';
+import type { commonOptions, projectOptions } from '../project/schema.js';
+import { followPipeline } from '../run/execute/follow.js';
+import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
+import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from '../run/state/run-record.js';
+import { RunStore } from '../run/state/run-store.js';
+import { InterruptedError, RowsmithError } from '../support/errors.js';
+import { adjustScope } from '../support/scope.js';
+import { kinds } from './step-kinds.js';
+
+/** Pipelines from TypeScript. */
+
+export type StepDefinition = z.input<typeof commonOptions> & z.input<(typeof kinds)[number]['options']>;
+
+export type PipelineDefinition = Omit<z.input<typeof projectOptions>, 'steps'> & {
+  steps: Record<string, StepDefinition>;
+};
+
+/** The same as `rowsmith.yaml`, with camelCase keys. Export it by default from `rowsmith.ts`, or pass it to `runPipeline`. */
+export function definePipeline(definition: PipelineDefinition): PipelineDefinition {
+  return definition;
+}
+
+export interface RunOptions extends RunSettings, Overrides, EngineSettings {
+  /** Where a definition's relative paths start, and where its runs are recorded; the working directory unless set. */
+  directory?: string;
+  /** The id of an unfinished run to go on with. */
+  retry?: string;
+  /** Goes on with it although it is recorded as going, since its process is gone. */
+  takeOver?: boolean;
+  signal?: AbortSignal;
+  onEvent?(event: RunEvent): void;
+}
+
+/** A run in which a step failed. `run` has each step's outcome, and its id is what `retry` takes. */
+export class RunFailedError extends RowsmithError {
+  readonly run: RunRecord;
+  override readonly exitCode: number;
+
+  constructor(run: RunRecord) {
+    const failed = Object.entries(run.steps).filter(([, step]) => step.error);
+    super(failed.map(([name, { error }]) => `step "${name}": ${error?.message}`).join('\n'), {
+      hint: failed[0]?.[1].error?.hint,
+    });
+    this.run = run;
+    this.exitCode = exitCodeOf(run);
+  }
+}
+
+/** Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. */
+export async function runPipeline(project: PipelineDefinition | string, options: RunOptions = {}): Promise<RunRecord> {
+  const {
+    directory = '.',
+    retry,
+    takeOver,
+    follow,
+    signal,
+    onEvent,
+    vars,
+    warehouse,
+    memoryLimit,
+    threads,
+    ...settings
+  } = options;
+  if (memoryLimit || threads) await configureEngine({ memoryLimit, threads });
+  const pipeline =
+    typeof project === 'string'
+      ? await loadProject(project, kinds, { vars, warehouse })
+      : await compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse });
+  const store = new RunStore(pipeline.directory);
+  const resume = retry === undefined ? undefined : store.find(retry);
+  if (resume) checkRetryable(store, resume, takeOver);
+  const once = (chosen: RunSettings): Promise<RunRecord> =>
+    executePipeline(pipeline, { settings: chosen, resume, onEvent });
+  const run = await adjustScope(signal ? { signal } : {}, () =>
+    follow ? followPipeline(pipeline, settings, once) : once(settings),
+  );
+  if (run.status === 'done') return run;
+  throw run.status === 'interrupted' ? new InterruptedError() : new RunFailedError(run);
+}

@@ -1,0 +1,35 @@
+import { crawl } from '../packs/catalog/app/step.js';
+import { code } from '../steps/code/code.js';
+import { derive } from '../steps/sinks/derive.js';
+import { load } from '../steps/sinks/load.js';
+import { singerTarget } from '../steps/sinks/singer-target.js';
+import { write } from '../steps/sinks/write.js';
+import { changes } from '../steps/sources/changes.js';
+import { extract } from '../steps/sources/extract.js';
+import { read } from '../steps/sources/read.js';
+import { singerTap } from '../steps/sources/singer-tap.js';
+import { fieldMap } from '../steps/transforms/field-map.js';
+import { mapping } from '../steps/transforms/mapping.js';
+import { rename } from '../steps/transforms/rename.js';
+import { sql } from '../steps/transforms/sql.js';
+import { template } from '../steps/transforms/template.js';
+import { packs, readyApp } from './packs.js';
+
+/** The one list of step kinds, handed to whatever reads or runs a project. */
+export const kinds = [
+  read,
+  changes,
+  extract,
+  crawl(readyApp),
+  sql,
+  template,
+  fieldMap(packs),
+  rename,
+  code,
+  mapping(packs),
+  load,
+  write,
+  derive,
+  singerTap,
+  singerTarget,
+] as const;

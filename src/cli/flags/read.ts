@@ -1,0 +1,74 @@
+import { type Command, Option } from 'commander';
+import { assignments, commaList, wholeNumber } from './common.js';
+
+/** The `read` step's options, as flags. */
+
+/** Those that a flag hands on as they are. */
+const LAYOUT = [
+  'headerRow',
+  'delimiter',
+  'encoding',
+  'sheet',
+  'dateFormat',
+  'decimal',
+  'shortRows',
+  'longRows',
+  'emptyRows',
+] as const;
+
+export interface ReadFlags extends Partial<Record<(typeof LAYOUT)[number], string | number>> {
+  inputFormat?: string;
+  column?: Record<string, string>;
+  names?: string[];
+  nullValues?: string[];
+  header?: boolean;
+  inferTypes?: boolean;
+  onError?: string;
+  maxRejects?: number;
+}
+
+export function withReadFlags(command: Command): Command {
+  return command
+    .optionsGroup('Reading:')
+    .option('--column <name=type>', "declare a column's type; may be repeated", assignments)
+    .option('--delimiter <char>', 'such as ; or tab')
+    .option('--encoding <name>', 'such as windows-1252')
+    .option('--header-row <n>', 'the line that holds the header', wholeNumber)
+    .option('--no-header', 'the file has no header row')
+    .option('--names <a,b>', 'column names for a file without a header row', commaList)
+    .option('--sheet <name>', 'the sheet of a workbook')
+    .option('--date-format <format>', 'such as DD/MM/YYYY')
+    .addOption(new Option('--decimal <mark>', 'the decimal mark').choices(['.', ',']))
+    .addOption(new Option('--short-rows <action>', 'for a row with too few cells').choices(['fail', 'pad']))
+    .addOption(new Option('--long-rows <action>', 'for a row with too many cells').choices(['fail', 'join']))
+    .addOption(new Option('--empty-rows <action>', 'for a row with no value at all').choices(['skip', 'keep']))
+    .option('--null-values <a,b>', 'texts that stand for null, such as n/a', commaList)
+    .option('--no-infer-types', 'leave undeclared columns as text')
+    .addOption(new Option('--on-error <action>', 'for a record that cannot be used').choices(['fail', 'reject']))
+    .option('--max-rejects <n>', 'fail beyond this many rejects', wholeNumber)
+    .optionsGroup('Options:');
+}
+
+export function readStep(input: string, flags: ReadFlags): object {
+  const { inputFormat: format, column: columns, names, header, nullValues, onError, maxRejects } = flags;
+  const layout = Object.fromEntries(LAYOUT.map((name) => [name, flags[name]]));
+  const inferTypes = flags.inferTypes === false ? false : undefined;
+  return {
+    read: input,
+    format,
+    columns,
+    header: names ?? header,
+    ...layout,
+    nullValues,
+    inferTypes,
+    onError,
+    maxRejects,
+  };
+}
+
+/** The flags that were given and say how a file is laid out. */
+export function layoutFlags(flags: ReadFlags): string[] {
+  return ([...LAYOUT, 'column', 'names', 'nullValues'] as const)
+    .filter((name) => flags[name] !== undefined)
+    .map((name) => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
+}

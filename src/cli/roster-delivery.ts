@@ -1,0 +1,45 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { zipSync } from 'fflate';
+import { remoteUrl, splitRemote, withRemote } from '../connectors/remote/remote.js';
+import { scratchPath } from '../engine/duckdb/scratch.js';
+import { withRetries } from '../run/execute/retry.js';
+import { NETWORK_RETRY } from '../run/graph/step-kind.js';
+import { asRowsmithError, ConfigError, DeliveryError, InterruptedError } from '../support/errors.js';
+import { redact } from '../support/secrets.js';
+import { say } from './output/terminal.js';
+
+/** Roster receivers take attendance as a file of its own, and know the zip by its name. */
+const BESIDE_THE_ZIP = ['StudentAttendance.csv'];
+const zipName = (name: string): string =>
+  `districtsync_${name.toLowerCase().replace(/(?<=.)myedbc$/, '')}_${new Date().toISOString().slice(0, 10)}.zip`;
+
+/** Sends the files that a run wrote to a folder, or to a `.zip` path. Returns a line that says where they went. */
+export async function deliverBySftp(url: string | undefined, name: string, files: readonly string[]): Promise<string> {
+  try {
+    if (!url || !/^sftp:/i.test(url))
+      throw new ConfigError('no server is named', { hint: 'Give --sftp sftp://user@host/folder, or set SFTP_URL.' });
+    const { path } = splitRemote(url);
+    const zipPath = /\.zip$/i.test(path) ? path : path.replace(/([^/])$/, '$1/') + zipName(name);
+    const isBeside = (file: string): boolean => BESIDE_THE_ZIP.includes(basename(file));
+    const uploads = files.filter(isBeside).map((file) => [file, zipPath.replace(/[^/]*$/, basename(file))] as const);
+    const zipped = await Promise.all(
+      files.filter((file) => !isBeside(file)).map(async (file) => [basename(file), await readFile(file)]),
+    );
+    if (zipped.length > 0) {
+      const zip = scratchPath();
+      await writeFile(zip, zipSync(Object.fromEntries(zipped)));
+      uploads.push([zip, zipPath]);
+    }
+    const send = (): Promise<void> =>
+      withRemote(url, async (remote) => {
+        for (const [from, to] of uploads) await remote.upload(from, to);
+      });
+    await withRetries({ ...NETWORK_RETRY, maxDelay: 60_000 }, send, (error) => say(`${error.message}; trying again`));
+    return redact(`delivered ${uploads.map(([, to]) => remoteUrl(url, to)).join(', ')}`);
+  } catch (thrown) {
+    if (thrown instanceof InterruptedError) throw thrown;
+    const { message, hint } = asRowsmithError(thrown);
+    throw new DeliveryError(`the files are written, but were not delivered: ${message}`, { hint });
+  }
+}

@@ -1,0 +1,82 @@
+import { stack } from '../../../engine/frame/combine.js';
+import type { Relation } from '../../../engine/frame/relation.js';
+import { counted } from '../../../support/messages.js';
+import { warn } from '../../../support/scope.js';
+import type { PostgresField } from '../types.js';
+import type { Message, Tuple } from './pgoutput.js';
+import { withSnapshot, withValuesOf } from './resnapshot.js';
+import { Spool } from './spool.js';
+import type { FollowedTable } from './tables.js';
+
+/** Gathers the stream's messages into each table's changes. */
+export class Collector {
+  tables: readonly FollowedTable[] = [];
+  domains: ReadonlyMap<number, Pick<PostgresField, 'oid' | 'modifier'>> = new Map();
+  /** The size of what has been gathered since the last `take`. */
+  bytes = 0;
+  /** When the last transaction committed at the source, in microseconds since 1970. */
+  committedAt = '0';
+  /** Whether the server has described a table, as it does after a change to one. */
+  sawRelation = false;
+  /** Tables with a value that only a new snapshot can supply. */
+  readonly incomplete = new Set<string>();
+  readonly #fields = new Map<number, PostgresField[]>();
+  #spools = new Map<number, Spool[]>();
+
+  add(message: Message): void {
+    if (message.tag === 'begin') this.committedAt = String(message.microseconds);
+    if (message.tag === 'truncate') for (const oid of message.oids) this.#write(oid, 'truncate', []);
+    if (message.tag === 'row') this.#addRow(message);
+    if (message.tag !== 'relation') return;
+    const fields = message.fields.map((field) => ({ ...field, ...this.domains.get(field.oid) }));
+    if (JSON.stringify(fields) !== JSON.stringify(this.#fields.get(message.oid))) this.#fields.set(message.oid, fields);
+    this.sawRelation = true;
+  }
+
+  /** Each table's changes, in order, followed by its rows in `snapshots`, which can supply the `restorable` ones' values. */
+  async take(snapshots: ReadonlyMap<string, Relation>, restorable: readonly string[]): Promise<Map<string, Relation>> {
+    const output = new Map<string, Relation>();
+    for (const { oid, schema, name, key } of this.tables) {
+      const parts = await Promise.all((this.#spools.get(oid) ?? []).map((spool) => spool.relation(key)));
+      const snapshot = snapshots.get(name);
+      if (!snapshot && parts.length === 0) continue;
+      const changes = snapshot && restorable.includes(name) ? [await withValuesOf(snapshot, parts)] : parts;
+      const all = await (snapshot ? withSnapshot(changes, snapshot) : stack(changes, 'changes'));
+      output.set(name, { ...all, source: { schema, table: name } });
+    }
+    const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
+    const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);
+    if (rows > 0)
+      warn(`${counted(rows, 'change')} left out, to a table that has since been made anew or is no longer followed`);
+    [this.#spools, this.bytes] = [new Map(), 0];
+    this.incomplete.clear();
+    return output;
+  }
+
+  #addRow({ oid, before, after }: Message & { tag: 'row' }): void {
+    const table = before && this.tables.find((candidate) => candidate.oid === oid);
+    if (!table || !before || !after) {
+      this.#write(oid, after ? 'upsert' : 'delete', after ?? before ?? []);
+      return;
+    }
+    const isKey = (this.#fields.get(oid) ?? []).map(({ name }) => table.key.includes(name));
+    // A large value is never null, so a null in the old row is a column that was not sent.
+    const filled = after.map((value, index) => (value === undefined ? (before[index] ?? undefined) : value));
+    if (filled.some((value, index) => isKey[index] && value !== before[index])) {
+      this.#write(oid, 'delete', before);
+      // Under its new key, the row has no earlier version to take an unchanged large value from.
+      if (filled.includes(undefined)) this.incomplete.add(table.name);
+    }
+    this.#write(oid, 'upsert', filled);
+  }
+
+  #write(oid: number, operation: 'upsert' | 'delete' | 'truncate', values: Tuple): void {
+    const fields = this.#fields.get(oid) ?? [];
+    const spools = this.#spools.get(oid) ?? [];
+    if (spools.at(-1)?.fields !== fields) {
+      spools.push(new Spool(fields));
+      this.#spools.set(oid, spools);
+    }
+    this.bytes += (spools.at(-1) as Spool).add(operation, this.committedAt, values);
+  }
+}

@@ -1,0 +1,210 @@
+import type { Relation } from '../../../engine/frame/relation.js';
+import { Postgres, withPostgres } from '../connection.js';
+import { readQuery } from '../read.js';
+import { Collector } from './collector.js';
+import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
+import { checkSlot, connectForReplication, dropSlot, publishTables, refuseTakenSlot, takeSnapshot } from './slot.js';
+import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
+import { WalStream } from './wal.js';
+
+export interface FeedPosition {
+  slot: string;
+  /** Every transaction that commits before this has been loaded. */
+  lsn: string;
+  /** Each table's signature when it was last read whole. */
+  tables: Record<string, string>;
+}
+
+export interface FeedBatch {
+  output: Map<string, Relation>;
+  position: FeedPosition;
+  /** Seconds between the last change's commit at the source and now. */
+  lag?: number;
+  acknowledge?(): void;
+}
+
+export interface FeedTerms {
+  url: string;
+  tables: readonly string[];
+  slot: string;
+  /** Whether a slot of that name, if there is one, may be replaced. */
+  ownsSlot: boolean;
+  /** Undefined to start from a new snapshot. */
+  position: FeedPosition | undefined;
+  follow: boolean;
+  whole: boolean;
+}
+
+const BATCH_BYTES = 128 * 2 ** 20;
+/** How long a follower lets changes gather while they trickle, and while they pour. */
+const GATHER_MILLISECONDS = { least: 200, most: 3000 };
+/** How often a follower with nothing to load still moves its position, so that the source can discard its log. */
+const IDLE_MILLISECONDS = 5000;
+
+/** A PostgreSQL database's changes by logical replication, in batches of whole transactions. */
+export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
+  const { url, slot } = terms;
+  const postgres = await Postgres.connect(url);
+  try {
+    await checkServer(postgres);
+    const wanted = await describeTables(postgres, terms.tables);
+    let { position } = terms;
+    if (position) await checkSlot(postgres, slot, parseLsn(position.lsn));
+    else if (!terms.ownsSlot) await refuseTakenSlot(postgres, slot);
+    await publishTables(postgres, slot, wanted);
+    if (!position) {
+      const tables = await describeTables(postgres, terms.tables, slot);
+      await dropSlot(postgres, slot);
+      const snapshot = await takeSnapshot(url, tables, slot);
+      position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables) };
+      yield { output: snapshot.tables, position };
+      if (!terms.follow) return;
+    }
+    const feed = new Feed(
+      terms,
+      postgres,
+      new WalStream(await connectForReplication(url), slot, parseLsn(position.lsn)),
+      position,
+    );
+    try {
+      yield* feed.batches();
+    } finally {
+      await feed.wal.close();
+    }
+  } finally {
+    await postgres.close();
+  }
+}
+
+/** Some of each table's present rows, leaving the source as it is. */
+export function previewTables(url: string, names: readonly string[]): Promise<Map<string, Relation>> {
+  return withPostgres(url, async (postgres) => {
+    const output = new Map<string, Relation>();
+    for (const { name, sql, key } of await describeTables(postgres, names)) {
+      output.set(name, {
+        ...(await readQuery(postgres, `select * from ${sql} limit 10000`, { nestedAsText: true })),
+        key,
+      });
+    }
+    return output;
+  });
+}
+
+const signaturesOf = (tables: readonly FollowedTable[]): Record<string, string> =>
+  Object.fromEntries(tables.map(({ name, signature }) => [name, signature]));
+
+class Feed {
+  readonly wal: WalStream;
+  readonly #terms: FeedTerms;
+  readonly #postgres: Postgres;
+  readonly #collector = new Collector();
+  #position: FeedPosition;
+  /** Everything before this has been gathered. */
+  #lsn: bigint;
+  #isInTransaction = false;
+  #isReplyWanted = false;
+  #lookedAt = 0;
+
+  constructor(terms: FeedTerms, postgres: Postgres, wal: WalStream, position: FeedPosition) {
+    this.#terms = terms;
+    this.#postgres = postgres;
+    this.wal = wal;
+    this.#position = position;
+    this.#lsn = parseLsn(position.lsn);
+  }
+
+  async *batches(): AsyncGenerator<FeedBatch> {
+    const { follow, whole } = this.#terms;
+    const collector = this.#collector;
+    const [now] = await this.#postgres.rows<{ lsn: string }>(
+      'select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end as lsn',
+    );
+    const present = follow ? undefined : parseLsn(now?.lsn ?? '');
+    await this.#lookAtTables();
+    do {
+      const isDue = follow ? this.#followerClock() : () => false;
+      await this.#gather(present, () => (!whole && collector.bytes > BATCH_BYTES) || isDue());
+      const lag = collector.bytes > 0 ? Math.max(0, Date.now() / 1000 - Number(collector.committedAt) / 1e6) : 0;
+      const { snapshots, restorable } = await this.#rereadStaleTables();
+      const lsn = this.#lsn;
+      if (snapshots.size === 0 && formatLsn(lsn) === this.#position.lsn) continue;
+      this.#position = { ...this.#position, lsn: formatLsn(lsn), tables: signaturesOf(collector.tables) };
+      yield {
+        output: await collector.take(snapshots, restorable),
+        position: this.#position,
+        lag,
+        acknowledge: () => this.wal.acknowledge(lsn),
+      };
+    } while (present === undefined || this.#lsn < present);
+  }
+
+  #followerClock(): () => boolean {
+    const started = Date.now();
+    let firstChange: number | undefined;
+    this.#isReplyWanted = false;
+    return () => {
+      // A server that is shutting down waits until its whole log is acknowledged.
+      if (this.#collector.bytes === 0)
+        return Date.now() - started > (this.#isReplyWanted ? GATHER_MILLISECONDS.least : IDLE_MILLISECONDS);
+      firstChange ??= Date.now();
+      return Date.now() - firstChange > GATHER_MILLISECONDS[this.wal.peek() ? 'most' : 'least'];
+    };
+  }
+
+  /** Reads whole transactions, until `isEnough` or until the next would commit at or after `limit`. */
+  async #gather(limit: bigint | undefined, isEnough: () => boolean): Promise<void> {
+    while (this.#isInTransaction || !((limit !== undefined && this.#lsn >= limit) || isEnough())) {
+      const item = this.wal.peek();
+      if (item === undefined) {
+        await this.wal.wait(50);
+        continue;
+      }
+      const message = Buffer.isBuffer(item) ? parseMessage(item) : undefined;
+      if (message?.tag === 'begin' && limit !== undefined && message.commitLsn >= limit) {
+        this.#lsn = limit;
+        return;
+      }
+      this.wal.take();
+      if (!Buffer.isBuffer(item)) {
+        this.#isReplyWanted ||= item.wantsReply;
+        if (!this.#isInTransaction && item.sentLsn > this.#lsn) this.#lsn = item.sentLsn;
+      }
+      if (message?.tag === 'begin') this.#isInTransaction = true;
+      if (message?.tag === 'commit') [this.#isInTransaction, this.#lsn] = [false, message.endLsn];
+      if (message) this.#collector.add(message);
+    }
+  }
+
+  async #lookAtTables(): Promise<void> {
+    this.#collector.tables = await describeTables(this.#postgres, this.#terms.tables, this.#position.slot);
+    this.#lookedAt = Date.now();
+    this.#collector.domains = await baseTypes(this.#postgres);
+    this.#collector.sawRelation = false;
+  }
+
+  /**
+   * The log does not carry a new table's rows, a new column's default or a retyped column's values. Such tables are
+   * read again, and the stream is brought up to that very moment, so that no version is missed or out of order.
+   */
+  async #rereadStaleTables(): Promise<{ snapshots: Map<string, Relation>; restorable: string[] }> {
+    const collector = this.#collector;
+    const isDue = Date.now() - this.#lookedAt > IDLE_MILLISECONDS;
+    if (collector.sawRelation || isDue) await this.#lookAtTables();
+    const known = new Map(Object.entries(this.#position.tables));
+    const isAltered = ({ name, signature }: FollowedTable): boolean => known.get(name) !== signature;
+    const isStale = (table: FollowedTable): boolean => isAltered(table) || collector.incomplete.has(table.name);
+    if (!collector.tables.some(isStale)) return { snapshots: new Map(), restorable: [] };
+
+    await publishTables(this.#postgres, this.#position.slot, collector.tables);
+    await this.#lookAtTables();
+    const stale = collector.tables.filter(isStale);
+    const restorable = stale.filter((table) => !isAltered(table)).map(({ name }) => name);
+    const snapshot = await takeSnapshot(this.#terms.url, stale);
+    await this.#gather(snapshot.lsn, () => false);
+    // A table that fell short only in that last stretch is read with the next batch.
+    const late = collector.tables.filter((table) => collector.incomplete.has(table.name) && !stale.includes(table));
+    collector.tables = collector.tables.map((table) => (late.includes(table) ? { ...table, signature: '' } : table));
+    collector.sawRelation = true;
+    return { snapshots: snapshot.tables, restorable };
+  }
+}

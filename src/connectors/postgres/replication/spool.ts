@@ -1,0 +1,85 @@
+import { appendFileSync } from 'node:fs';
+import { scratchPath } from '../../../engine/duckdb/scratch.js';
+import type { Relation } from '../../../engine/frame/relation.js';
+import { fileLiteral, literals } from '../../../engine/sql/quote.js';
+import { type PostgresField, typedColumns } from '../types.js';
+import type { Tuple } from './pgoutput.js';
+import { columnNames } from './tables.js';
+
+/**
+ * Changes wait in a file that DuckDB reads. JSON is full of quotes, so rather than quoting values, the file is cut at
+ * a control character, and the few characters that would confuse that are escaped.
+ */
+const SEPARATOR = '\x01';
+const ESCAPE = '\x02';
+const NULL = `${ESCAPE}N`;
+const SPECIALS = ['\n', '\r', SEPARATOR, ESCAPE];
+const SPECIAL = new RegExp(`[${SPECIALS.join('')}]`, 'g');
+const FLUSH_BYTES = 2 ** 19;
+
+/** One table's changes while its columns stay the same. */
+export class Spool {
+  readonly fields: readonly PostgresField[];
+  rows = 0;
+  readonly #path = scratchPath();
+  #unwritten = '';
+  #longest = 0;
+  #hasEscapes = false;
+
+  constructor(fields: readonly PostgresField[]) {
+    this.fields = fields;
+  }
+
+  /** Returns the bytes that it took. */
+  add(operation: 'upsert' | 'delete' | 'truncate', microseconds: string, values: Tuple): number {
+    let [line, unavailable] = [operation + SEPARATOR + microseconds, ''];
+    for (let index = 0; index < this.fields.length; index++) {
+      const value = values[index];
+      if (value === undefined && operation === 'upsert') unavailable += `${unavailable && ','}${index + 1}`;
+      line += SEPARATOR + (typeof value === 'string' ? this.#escaped(value) : NULL);
+    }
+    line += `${SEPARATOR}${unavailable || NULL}\n`;
+    this.#unwritten += line;
+    this.#longest = Math.max(this.#longest, line.length);
+    this.rows++;
+    if (this.#unwritten.length > FLUSH_BYTES) this.#flush();
+    return line.length;
+  }
+
+  async relation(key: readonly string[]): Promise<Relation> {
+    this.#flush();
+    const aliases = this.fields.map((_, index) => `c${index}`);
+    const unescaped = (value: string): string =>
+      SPECIALS.reduce(
+        (sql, special, index) => `replace(${sql}, chr(2) || '${index}', chr(${special.charCodeAt(0)}))`,
+        value,
+      );
+    const lineBytes = Math.max(2 ** 21, this.#longest);
+    const source = `(
+      select op, microseconds, unavailable, ${aliases.map((alias) => (this.#hasEscapes ? `${unescaped(alias)} as ${alias}` : alias)).join(', ')}
+      from read_csv(${fileLiteral(this.#path)}, auto_detect = false, header = false, delim = '${SEPARATOR}', quote = '',
+        escape = '', comment = '', nullstr = '${NULL}', max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
+        hive_partitioning = false,
+        columns = {op: 'varchar', microseconds: 'bigint', ${aliases.map((alias) => `${alias}: 'varchar'`).join(', ')}, unavailable: 'varchar'})
+    )`;
+    const names = columnNames(this.fields.map(({ name }) => name));
+    const fields = this.fields.map((field) => ({ ...field, name: names.get(field.name) as string }));
+    const { columns, selectList } = await typedColumns(fields, source);
+    const sql = `
+      select ${selectList}, op as __op, make_timestamptz(microseconds) as __at,
+        list_select([${literals(fields.map(({ name }) => name))}], string_split(unavailable, ',')::integer[]) as __unavailable
+      from ${source}`;
+    return { sql, columns, key: key.map((name) => names.get(name) ?? name), extent: 'changes', rows: this.rows };
+  }
+
+  #escaped(value: string): string {
+    if (!SPECIALS.some((special) => value.includes(special))) return value;
+    this.#hasEscapes = true;
+    return value.replace(SPECIAL, (special) => ESCAPE + SPECIALS.indexOf(special));
+  }
+
+  #flush(): void {
+    appendFileSync(this.#path, this.#unwritten, 'latin1');
+    this.#unwritten = '';
+  }
+}

@@ -1,0 +1,151 @@
+import { createHash } from 'node:crypto';
+import { CHANGE_COLUMNS } from '../../../engine/frame/relation.js';
+import { ident } from '../../../engine/sql/quote.js';
+import { AccessError, ConfigError, codeOf, QueryError } from '../../../support/errors.js';
+import { distinctNames, folded } from '../../../support/names.js';
+import { warn } from '../../../support/scope.js';
+import type { Postgres } from '../connection.js';
+
+/** A source table, checked to be fit for replication. */
+export interface FollowedTable {
+  oid: number;
+  schema: string;
+  /** Also the name of its output. */
+  name: string;
+  /** Its quoted name, without the rows of tables that merely inherit from it. */
+  sql: string;
+  columns: string[];
+  key: string[];
+  /** Changes whenever the table's rows may have changed without a trace in the log. */
+  signature: string;
+}
+
+interface Described {
+  oid: string;
+  schema: string;
+  name: string;
+  kind: string;
+  identity: string;
+  readable: boolean;
+  columns: string;
+  key: string | null;
+  traces: string;
+}
+
+/**
+ * The traces are what shows that a column was rewritten, a label renamed, a partition attached, detached or truncated,
+ * or the table left out of the publication for a time.
+ */
+const DESCRIBE = `
+  select
+    c.oid, n.nspname as schema, c.relname as name, c.relkind as kind, c.relreplident as identity,
+    has_table_privilege(c.oid, 'select') as readable,
+    (
+      select json_agg(json_build_array(attname, attgenerated <> '', attnum, atttypid, atttypmod) order by attnum)
+      from pg_attribute
+      where attrelid = c.oid and attnum > 0 and not attisdropped
+    ) as columns,
+    (
+      select json_agg(a.attname order by k.place)
+      from pg_index i
+      cross join unnest(i.indkey) with ordinality as k(attnum, place)
+      join pg_attribute a on a.attrelid = c.oid and a.attnum = k.attnum
+      where i.indrelid = c.oid and k.place <= i.indnkeyatts and i.indimmediate
+        and case c.relreplident when 'i' then i.indisreplident else i.indisprimary end
+    ) as key,
+    json_build_array(
+      array(select xmin::text from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
+      array(select enumlabel from pg_attribute join pg_enum on enumtypid = atttypid where attrelid = c.oid order by 1),
+      array(select pg_relation_filenode(relid) from pg_partition_tree(c.oid) where c.relkind = 'p' order by 1),
+      array(select r.oid from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = c.oid and pubname = $2)
+    ) as traces
+  from pg_class c
+  join pg_namespace n on n.oid = c.relnamespace
+  where c.oid = to_regclass($1)`;
+
+/** Says what to change if the server cannot send changes to this user. */
+export async function checkServer(postgres: Postgres): Promise<void> {
+  const [{ level, user, replicates } = { level: '', user: '', replicates: false }] = await postgres.rows<{
+    level: string;
+    user: string;
+    replicates: boolean;
+  }>(`
+    select current_setting('wal_level') as level, rolname as user,
+      rolsuper or rolreplication or exists (select from pg_roles r where r.rolname = 'rds_replication' and pg_has_role(r.oid, 'member')) as replicates
+    from pg_roles
+    where rolname = current_user`);
+  if (level !== 'logical') {
+    throw new ConfigError(`${postgres.label} has wal_level ${level}, and changes need logical`, {
+      hint: 'Run ALTER SYSTEM SET wal_level = logical; and restart the server.',
+    });
+  }
+  if (!replicates)
+    throw new AccessError(`the user ${user} may not replicate from ${postgres.label}`, {
+      hint: `Run ALTER ROLE ${ident(user)} REPLICATION;`,
+    });
+}
+
+/** Publishing a table without a key would make the source refuse its updates, so that is checked first. */
+export async function describeTables(
+  postgres: Postgres,
+  names: readonly string[],
+  publication = '',
+): Promise<FollowedTable[]> {
+  const tables: FollowedTable[] = [];
+  for (const written of names) {
+    const [table] = await postgres.rows<Described>(DESCRIBE, [written, publication]).catch((error: unknown) => {
+      if (error instanceof QueryError && /^(42602|42601|0A000)$/.test(codeOf(error.cause) ?? '')) return [];
+      throw error;
+    });
+    if (!table || !'rp'.includes(table.kind)) {
+      throw new ConfigError(`${postgres.label} has no table ${written}`, {
+        hint: 'Name it as in SQL: schema.table, with double quotes around a part that has capitals or spaces.',
+      });
+    }
+    const sql = ident(table.schema, table.name);
+    if (!table.readable)
+      throw new AccessError(`the table ${written} may not be read`, {
+        hint: `Run GRANT SELECT ON ${sql} TO the user.`,
+      });
+    if (!table.key || table.identity === 'n') {
+      const hint = table.key
+        ? `Run ALTER TABLE ${sql} REPLICA IDENTITY DEFAULT;`
+        : `Add a primary key, or run ALTER TABLE ${sql} REPLICA IDENTITY USING INDEX on a unique index.`;
+      throw new ConfigError(`the table ${written} has no key by which to follow its rows`, { hint });
+    }
+    if (tables.some(({ name }) => folded(name) === folded(table.name)))
+      throw new ConfigError(`two tables are named ${table.name}`, { hint: 'Follow them in separate steps.' });
+    const columns = JSON.parse(table.columns) as [name: string, isGenerated: boolean][];
+    for (const [name] of columns.filter(([, isGenerated]) => isGenerated))
+      warn(`${written}.${name} is a generated column, which PostgreSQL does not send`);
+    tables.push({
+      oid: Number(table.oid),
+      schema: table.schema,
+      name: table.name,
+      sql: table.kind === 'p' ? sql : `only ${sql}`,
+      columns: columns.filter(([, isGenerated]) => !isGenerated).map(([name]) => name),
+      key: JSON.parse(table.key) as string[],
+      signature: createHash('sha256')
+        .update(table.oid + table.columns + table.key + table.traces)
+        .digest('hex')
+        .slice(0, 16),
+    });
+  }
+  return tables;
+}
+
+/** What each column is called in the changes, where names must differ by more than case, and from the changes' own. */
+export const columnNames = (names: readonly string[]): Map<string, string> =>
+  distinctNames(names, { taken: CHANGE_COLUMNS, maxBytes: 63 });
+
+/** Each domain's underlying type. Queries report that, while the stream names the domain. */
+export async function baseTypes(postgres: Postgres): Promise<Map<number, { oid: number; modifier: number }>> {
+  const rows = await postgres.rows<{ domain: string; base: string; modifier: number }>(`
+    with recursive chain as (
+      select oid as domain, typbasetype as base, typtypmod as modifier, 1 as depth from pg_type where typtype = 'd'
+      union all
+      select domain, typbasetype, greatest(modifier, typtypmod), depth + 1 from chain join pg_type on oid = base and typtype = 'd'
+    )
+    select domain, base, modifier from chain order by depth`);
+  return new Map(rows.map(({ domain, base, modifier }) => [Number(domain), { oid: Number(base), modifier }]));
+}

@@ -1,0 +1,23 @@
+import { uninterrupted } from '../../support/scope.js';
+import { literal } from '../sql/quote.js';
+import { uniqueName } from './scratch.js';
+import type { Queryable } from './session.js';
+
+/** Has `fill` create tables in a new DuckDB file. Afterwards the file is whole, with no log beside it. */
+export async function writeDatabaseFile<T>(
+  session: Queryable,
+  path: string,
+  fill: (catalog: string) => Promise<T>,
+): Promise<T> {
+  const catalog = uniqueName('rowsmith_file');
+  // A query of the catalog opens a transaction on every visible database, and CHECKPOINT refuses to run beside one.
+  await session.run(`attach ${literal(path)} as ${catalog} (type duckdb, hidden true)`);
+  try {
+    const result = await fill(catalog);
+    // DETACH would also do this, but would not report a full disk.
+    await session.run(`checkpoint ${catalog}`);
+    return result;
+  } finally {
+    await uninterrupted(() => session.run(`detach ${catalog}`));
+  }
+}

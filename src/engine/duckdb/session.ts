@@ -1,0 +1,228 @@
+import { availableParallelism } from 'node:os';
+import { dirname, join } from 'node:path';
+import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { ConfigError, messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from '../../support/errors.js';
+import { currentScope, defer, type Scalar } from '../../support/scope.js';
+import { literal } from '../sql/quote.js';
+import { checkVersions, versionsIn } from './file-versions.js';
+import { scratchFolder, uniqueName } from './scratch.js';
+
+export interface EngineSettings {
+  /** Such as `2GB`. Work that needs more spills to the temporary folder. */
+  memoryLimit?: string;
+  threads?: number;
+}
+
+/** Something that runs SQL. Its rows are for counts and names; data goes through `readRows`. */
+export interface Queryable {
+  /** Returns how many rows the statement changed. */
+  run(sql: string): Promise<number>;
+  /** BIGINT, DECIMAL and time values come as text. */
+  rows<Row>(sql: string): Promise<Row[]>;
+}
+
+let settings: EngineSettings = {};
+let instance: Promise<DuckDBInstance> | undefined;
+const parameters = new Map<string, Scalar>();
+
+/** Sets the limits of the process's one DuckDB session. */
+export async function configureEngine({ memoryLimit, threads }: EngineSettings): Promise<void> {
+  if (memoryLimit !== undefined && !/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(memoryLimit)) {
+    throw new ConfigError(`"${memoryLimit}" is not a memory limit`, { hint: 'Write it like 512MB or 4GB.' });
+  }
+  settings = { memoryLimit, threads };
+  const limits = instance ? limitStatements() : '';
+  if (limits) await engine.run(limits);
+}
+
+/** How many cores work may use. */
+export const threadCount = (): number => settings.threads ?? availableParallelism();
+
+function limitStatements(): string {
+  const { memoryLimit, threads } = settings;
+  const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
+  return memory + (threads ? `set threads = ${literal(threads)};` : '');
+}
+
+async function openInstance(spillFolder = 'spill'): Promise<DuckDBInstance> {
+  // The package's index loads as much again, none of it needed here.
+  const { DuckDBInstance } = await import('@duckdb/node-api/lib/DuckDBInstance.js');
+  const opened = await DuckDBInstance.create(':memory:', {
+    autoinstall_known_extensions: 'false',
+    autoload_known_extensions: 'false',
+    temp_directory: join(scratchFolder(), spillFolder),
+  });
+  const connection = await opened.connect();
+  await connection.run(`set global TimeZone = 'UTC'; ${limitStatements()}`);
+  connection.closeSync();
+  return opened;
+}
+
+/** Opens the session in the background, for a caller that has other work to do first. */
+export function startEngine(): void {
+  instance ??= openInstance();
+  // The first query reports it.
+  instance.catch(() => {});
+}
+
+/** A placeholder for `value`. Any statement that holds it, however it was put together, has the value bound. */
+export function parameter(value: Scalar): string {
+  const name = uniqueName('rowsmith_parameter');
+  parameters.set(name, value);
+  defer(() => parameters.delete(name));
+  return `$${name}`;
+}
+
+function valuesFor(sql: string): Record<string, Scalar> | undefined {
+  const names = sql.match(/(?<=\$)rowsmith_parameter_\d+/g)?.filter((name) => parameters.has(name));
+  return names?.length ? Object.fromEntries(names.map((name) => [name, parameters.get(name) ?? null])) : undefined;
+}
+
+/** Marks part of a statement, so that an error that arises in it, however much later, starts with `label`. */
+export function attributed(sql: string, label: string): string {
+  return `\n/* rowsmith_from ${Buffer.from(label).toString('base64url')} */ ${sql}\n/* rowsmith_from */`;
+}
+
+function labelAt(sql: string, line: number): string {
+  const marks = sql
+    .split('\n', line)
+    .join('\n')
+    .match(/(?<=\/\* rowsmith_from )[\w-]*/g);
+  const label = Buffer.from(marks?.at(-1) ?? '', 'base64url').toString();
+  return label && `${label}: `;
+}
+
+function queryError(error: unknown, sql: string): RowsmithError {
+  if (error instanceof RowsmithError) return error;
+  // The excerpt after "LINE n:" would show generated SQL, which the user never wrote.
+  const [finding = '', line = 0] = messageOf(error).split(/\n+LINE (\d+):/);
+  const message =
+    labelAt(sql, Number(line)) + finding.replace(/\nTry setting 'auto_detect'.*/, '').replaceAll('\n\t', '\n  ');
+  const full = /Could not write file \\?"(.*?)\\?": No space left/.exec(message)?.[1];
+  if (full)
+    return new QueryError(`the disk that holds ${dirname(full)} is full`, { hint: SYSTEM_HINTS.ENOSPC, cause: error });
+  if (!message.includes('Out of Memory Error')) return new QueryError(message, { cause: error });
+  return new QueryError(message.split('\n')[0] ?? message, { hint: 'Raise --memory-limit, or lower --threads.' });
+}
+
+/** One connection to the session, for statements that must share a transaction or settings. */
+export class Connection implements Queryable {
+  readonly #native: DuckDBConnection;
+  readonly #ownInstance: DuckDBInstance | undefined;
+
+  private constructor(native: DuckDBConnection, ownInstance?: DuckDBInstance) {
+    this.#native = native;
+    this.#ownInstance = ownInstance;
+  }
+
+  /** The only connection to a new session, which shares nothing with the scratch database and ends with it. */
+  static async openApart(): Promise<Connection> {
+    const own = await openInstance(uniqueName('spill'));
+    return new Connection(await own.connect(), own);
+  }
+
+  static async open(): Promise<Connection> {
+    instance ??= openInstance();
+    const native = await (await instance).connect();
+    const { directory } = currentScope();
+    if (directory && directory !== process.cwd()) await native.run(`set file_search_path = ${literal(directory)}`);
+    return new Connection(native);
+  }
+
+  run(sql: string): Promise<number> {
+    return this.#cancellable(sql, async () => (await this.#native.run(sql, valuesFor(sql))).rowsChanged);
+  }
+
+  rows<Row>(sql: string): Promise<Row[]> {
+    return this.#cancellable(sql, async () => {
+      const result = await this.#native.runAndReadAll(sql, valuesFor(sql));
+      return result.getRowObjectsJson() as Row[];
+    });
+  }
+
+  /** The names and full types of a query's columns, without running it. */
+  types(sql: string): Promise<{ name: string; type: DuckDBType }[]> {
+    const empty = `select * from (${sql}) limit 0`;
+    return this.#cancellable(empty, async () => {
+      const result = await this.#native.run(empty, valuesFor(empty));
+      return result.columnNames().map((name, index) => ({ name, type: result.columnType(index) }));
+    });
+  }
+
+  /** Streams a query whose first column is text, a chunk at a time. */
+  async *texts(sql: string): AsyncGenerator<string[]> {
+    const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(sql, valuesFor(sql)));
+    const files = versionsIn(sql);
+    let isRead = false;
+    try {
+      while (!isRead) {
+        const chunk = await this.#cancellable(sql, () => result.fetchChunk(), files);
+        if (chunk?.rowCount) yield chunk.getColumnValues(0) as string[];
+        else isRead = true;
+      }
+    } finally {
+      // The query goes on between fetches, and closing blocks the process until it stops.
+      if (!isRead) this.#native.interrupt();
+      result.closeSync();
+    }
+  }
+
+  /** Rolls back any open transaction. */
+  close(): void {
+    this.#native.closeSync();
+    this.#ownInstance?.closeSync();
+  }
+
+  async #cancellable<T>(sql: string, work: () => Promise<T>, files = versionsIn(sql)): Promise<T> {
+    const { signal } = currentScope();
+    signal.throwIfAborted();
+    let timer: NodeJS.Timeout | undefined;
+    // An interrupt is lost if it comes before execution starts, so it is repeated.
+    const interrupt = (): void => {
+      timer = setInterval(() => this.#native.interrupt(), 10);
+    };
+    signal.addEventListener('abort', interrupt, { once: true });
+    try {
+      // A file that has changed is the cause of whatever else went wrong.
+      return await work().finally(() => checkVersions(files));
+    } catch (error) {
+      throw signal.aborted ? signal.reason : queryError(error, sql);
+    } finally {
+      signal.removeEventListener('abort', interrupt);
+      clearInterval(timer);
+    }
+  }
+}
+
+export async function withConnection<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+  const connection = await Connection.open();
+  try {
+    return await work(connection);
+  } finally {
+    connection.close();
+  }
+}
+
+/** The scratch database. Each call has a connection of its own, so calls may overlap. */
+export const engine: Queryable & Pick<Connection, 'types'> = {
+  types: (sql) => withConnection((connection) => connection.types(sql)),
+  run: (sql) => withConnection((connection) => connection.run(sql)),
+  rows: (sql) => withConnection((connection) => connection.rows(sql)),
+};
+
+export async function countRows(sql: string, database: Queryable = engine): Promise<number> {
+  const [row] = await database.rows<{ n: string }>(`select count(*) as n from (${sql}) as counted`);
+  return Number(row?.n);
+}
+
+export async function hasRows(sql: string, database: Queryable = engine): Promise<boolean> {
+  return (await database.rows(`select 1 as found from (${sql}) as probed limit 1`)).length > 0;
+}
+
+/** Stores a query's rows, in order, in a table that lasts as long as the current scope. */
+export async function scratchTable(sql: string): Promise<{ table: string; rows: number }> {
+  const table = `memory.main.${uniqueName('scratch')}`;
+  defer(() => engine.run(`drop table if exists ${table}`));
+  await engine.run(`create table ${table} as ${sql}`);
+  return { table, rows: await countRows(`from ${table}`) };
+}

@@ -1,0 +1,245 @@
+import { folded } from '../../support/names.js';
+import { currentScope, type Scalar } from '../../support/scope.js';
+import { countRows, hasRows } from '../duckdb/session.js';
+import { parseQuery } from '../sql/parse.js';
+import { declaredType } from '../types/rules.js';
+import { concat, type JoinOptions, join } from './combine.js';
+import * as operations from './operations.js';
+import { query } from './query.js';
+import {
+  type Column,
+  columnNamed,
+  type Extent,
+  materialize,
+  namesOf,
+  type Origin,
+  type Relation,
+  refuseChanges,
+} from './relation.js';
+import { inBatches, type Row, type RowSource, readRows, writeRows } from './rows.js';
+
+export interface Schema {
+  columns: { name: string; type: string; origins: readonly Origin[] | undefined }[];
+  key: string[];
+  extent: Extent;
+}
+
+export interface RowsOptions {
+  /** Types for columns whose values allow them, such as `{ joined: 'date' }`. With no rows, these are the columns. */
+  columns?: Readonly<Record<string, string>>;
+  key?: readonly string[];
+}
+
+type Name<R> = keyof R & string;
+type Renamed<R, Names> = { [K in keyof R as K extends keyof Names ? Names[K] & string : K]: R[K] };
+type MaybePromise<T> = T | Promise<T>;
+
+/**
+ * A lazy, immutable table. Methods that return a frame only describe work; those that return a promise do it.
+ *
+ * In JavaScript a number is a `number` where that is exact, else a `bigint` or an `ExactNumber`. Dates and times are
+ * ISO 8601 strings, JSON is parsed, and bytes are a `Buffer`.
+ */
+export class Frame<R extends object = Row> implements AsyncIterable<R> {
+  readonly #build: () => MaybePromise<Relation>;
+  #relation: Promise<Relation> | undefined;
+
+  /** @internal */
+  constructor(build: () => MaybePromise<Relation>) {
+    this.#build = build;
+  }
+
+  /** @internal */
+  static of(relation: Relation): Frame {
+    return new Frame(() => relation);
+  }
+
+  /** @internal */
+  relation(): Promise<Relation> {
+    this.#relation ??= Promise.resolve().then(this.#build);
+    return this.#relation;
+  }
+
+  static fromRows<R extends object>(rows: RowSource<R>, { columns = {}, key = [] }: RowsOptions = {}): Frame<R> {
+    const source = Array.isArray(rows) ? [...rows] : rows;
+    const like = Object.entries(columns).map(([name, type]): Column => ({ name, type: declaredType(type) }));
+    return new Frame<R>(() => writeRows(inBatches(source), like)).withKey(...(key as Name<R>[]));
+  }
+
+  /** The rows of each frame in turn, matched by column name. */
+  static concat<R extends object>(frames: readonly Frame<R>[]): Frame<R> {
+    return new Frame(async () => concat(await Promise.all(frames.map((frame) => frame.relation()))));
+  }
+
+  select<K extends Name<R>>(...columns: (K | readonly K[])[]): Frame<Pick<R, K>> {
+    const names = columns.flat() as string[];
+    return this.#then((relation) =>
+      operations.project(
+        relation,
+        names.map((name) => [name, name]),
+      ),
+    );
+  }
+
+  drop<K extends Name<R>>(...columns: (K | readonly K[])[]): Frame<Omit<R, K>> {
+    return this.#then((relation) => {
+      const dropped = (columns.flat() as string[]).map((name) => columnNamed(relation, name));
+      const kept = namesOf(relation.columns.filter((column) => !dropped.includes(column)));
+      return operations.project(
+        relation,
+        kept.map((name) => [name, name]),
+      );
+    });
+  }
+
+  /** Old name to new. A column keeps its type, its origins and its part in the key. */
+  rename<const Names extends Partial<Record<Name<R>, string>>>(names: Names): Frame<Renamed<R, Names>> {
+    return this.#then((relation) => operations.rename(relation, names as Record<string, string>));
+  }
+
+  /** Keeps the rows for which a SQL condition, such as `'total > $least'`, or a function is true. */
+  filter(condition: string | ((row: R) => unknown), parameters?: operations.Parameters): Frame<R> {
+    if (typeof condition === 'string')
+      return this.#then((relation) => operations.filter(relation, condition, parameters));
+    return this.mapBatches((rows) => rows.filter(condition));
+  }
+
+  /**
+   * Adds or replaces a column. A string is a SQL expression; any other scalar, or `{ value }`, is a constant.
+   * `at` is its position, from 0.
+   */
+  withColumn<K extends string, V = unknown>(
+    name: K,
+    definition: Scalar | { value: Scalar },
+    options: { at?: number; parameters?: operations.Parameters } = {},
+  ): Frame<Omit<R, K> & Record<K, V>> {
+    const value = typeof definition === 'object' && definition !== null ? definition.value : definition;
+    const [expression, parameters] =
+      typeof definition === 'string' ? [definition, options.parameters] : ['$value', { value }];
+    return this.#then((relation) => operations.withColumn(relation, name, expression, { ...options, parameters }));
+  }
+
+  /** Names the columns that identify a row, for a load to merge by. */
+  withKey(...columns: Name<R>[]): Frame<R> {
+    return this.#then((relation) => {
+      refuseChanges(relation, 'a change of key');
+      return {
+        ...relation,
+        key: relation.columns.length > 0 ? columns.map((name) => columnNamed(relation, name).name) : [],
+      };
+    });
+  }
+
+  join<Other extends object>(other: Frame<Other>, options: JoinOptions): Frame<R & Other> {
+    return this.#then(async (relation) => join(relation, await other.relation(), options));
+  }
+
+  concat(...others: (Frame<R> | readonly Frame<R>[])[]): Frame<R> {
+    return Frame.concat([this, ...others.flat()]);
+  }
+
+  /** Keeps the first of the rows that agree on these columns, or on all. */
+  distinct(...columns: (Name<R> | readonly Name<R>[])[]): Frame<R> {
+    return this.#then((relation) => operations.distinct(relation, columns.flat() as string[]));
+  }
+
+  /** A stable sort, with nulls last. */
+  sort(...keys: (Name<R> | { column: Name<R>; descending?: boolean })[]): Frame<R> {
+    return this.#then((relation) => operations.sort(relation, keys));
+  }
+
+  head(count = 10): Frame<R> {
+    return this.#then((relation) => operations.head(relation, count));
+  }
+
+  /** The same rows, worked out once and kept until the step ends. Use it for a frame that is read several times. */
+  store(): Frame<R> {
+    return this.#then(materialize);
+  }
+
+  /** One SELECT, in which this frame is the table `this`. `bindings` names other frames, and values for `$name`. */
+  sql<Out extends object = Row>(
+    text: string,
+    bindings: Readonly<Record<string, Frame<object> | Scalar>> = {},
+  ): Frame<Out> {
+    return this.#then(async (relation) => {
+      const tables = new Map([['this', relation]]);
+      const parameters: Record<string, Scalar> = {};
+      for (const [name, binding] of Object.entries(bindings)) {
+        if (binding instanceof Frame) tables.set(folded(name), await binding.relation());
+        else parameters[name] = binding;
+      }
+      return query(await parseQuery(text), (path) => tables.get(folded(path.join('.'))), parameters);
+    });
+  }
+
+  /** Runs a function on each row. It may return one row, several, or null to drop it. */
+  mapRows<Out extends object>(map: (row: R) => MaybePromise<Out | readonly Out[] | null>): Frame<Out> {
+    return this.mapBatches(async (rows) => {
+      const mapped: Out[] = [];
+      const { signal } = currentScope();
+      for (const row of rows) {
+        signal.throwIfAborted();
+        const pending = map(row);
+        const result = pending instanceof Promise ? await pending : pending;
+        if (Array.isArray(result)) for (const item of result) mapped.push(item);
+        else if (result !== null) mapped.push(result as Out);
+      }
+      return mapped;
+    });
+  }
+
+  /** Runs a function on each chunk of rows. A column that keeps its name keeps its type if its new values allow. */
+  mapBatches<Out extends object>(map: (rows: R[]) => MaybePromise<readonly Out[]>): Frame<Out> {
+    return this.#then(async (relation) => {
+      refuseChanges(relation, 'a function over rows');
+      currentScope().onRowsWanted?.();
+      async function* batches(): AsyncGenerator<readonly Out[]> {
+        for await (const rows of readRows(relation)) yield await map(rows as R[]);
+      }
+      const mapped = await writeRows(batches(), relation.columns);
+      const keepsKey = relation.key.every((name) => namesOf(mapped.columns).includes(name));
+      return { ...mapped, key: keepsKey ? relation.key : [], extent: relation.extent };
+    });
+  }
+
+  async schema(): Promise<Schema> {
+    const { columns, key, extent } = await this.relation();
+    return { columns: columns.map(({ name, type, origins }) => ({ name, type, origins })), key: [...key], extent };
+  }
+
+  async count(): Promise<number> {
+    const { rows, sql } = await this.#withRows();
+    return rows ?? countRows(sql);
+  }
+
+  async isEmpty(): Promise<boolean> {
+    const { rows, sql } = await this.#withRows();
+    return rows === undefined ? !(await hasRows(sql)) : rows === 0;
+  }
+
+  async toRows(): Promise<R[]> {
+    const batches = [];
+    for await (const rows of readRows(await this.#withRows())) batches.push(rows as R[]);
+    return batches.flat();
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<R> {
+    const { signal } = currentScope();
+    for await (const rows of readRows(await this.#withRows())) {
+      for (const row of rows) {
+        signal.throwIfAborted();
+        yield row as R;
+      }
+    }
+  }
+
+  #withRows(): Promise<Relation> {
+    currentScope().onRowsWanted?.();
+    return this.relation();
+  }
+
+  #then<Out extends object>(operation: (relation: Relation) => MaybePromise<Relation>): Frame<Out> {
+    return new Frame(async () => operation(await this.relation()));
+  }
+}

@@ -1,0 +1,113 @@
+import { folded } from '../../support/names.js';
+import { currentScope } from '../../support/scope.js';
+import { uniqueName } from '../duckdb/scratch.js';
+import { traceQuery } from '../lineage/select.js';
+import {
+  applyEdits,
+  type Edit,
+  type ParsedSql,
+  parameterEdits,
+  type TableReference,
+  tableReferences,
+} from '../sql/parse.js';
+import { ident } from '../sql/quote.js';
+import { type Parameters, project } from './operations.js';
+import { fileEdits } from './query-files.js';
+import { combinedExtent, describe, type Relation } from './relation.js';
+import { noteWholeInput, wholeInputOperation } from './whole-input.js';
+
+/** A user's SELECT over relations. */
+
+const NAME = String.raw`(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|[\p{L}\p{M}\p{N}_$]+)`;
+const DOTTED_NAME = new RegExp(`^${NAME}(?:\\s*\\.\\s*${NAME})*`, 'u');
+
+/** Finds the relation that a dotted name stands for. Names that it does not know are left to DuckDB. */
+export type TableLookup = (path: readonly string[]) => Relation | undefined;
+
+export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
+  const inputs = new Map<Relation, string>();
+  const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
+  edits.unshift(...(await fileEdits(parsed, edits)));
+  for (const reference of tableReferences(parsed.tree)) {
+    const input = lookup(reference.path);
+    if (!input) continue;
+    if (!inputs.has(input)) inputs.set(input, uniqueName('rowsmith_input'));
+    edits.push(redirect(parsed, reference, inputs.get(input) as string));
+  }
+  const [only] = inputs.keys();
+  const choice = only && inputs.size === 1 ? columnChoice(parsed, only) : undefined;
+  if (only && choice && isBare(parsed))
+    return project(
+      only,
+      choice.filter((pair) => pair !== undefined),
+    );
+
+  const extent = combinedExtent([...inputs.keys()], 'this query');
+  if (extent === 'delta')
+    noteWholeInput(
+      { extent },
+      wholeInputOperation(parsed.tree, (path) => lookup(path)?.extent === 'delta'),
+    );
+  const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${input.sql})`);
+  const body = `select * from (\n${applyEdits(parsed, edits)}\n)`;
+  const described = traced(
+    await describe(ctes.length > 0 ? `with ${ctes.join(',\n')}\n${body}` : body),
+    parsed,
+    lookup,
+  );
+  if (!only || choice?.length !== described.columns.length) return { ...described, extent };
+
+  const columns = described.columns.map((column, index) => {
+    const source = only.columns.find(({ name }) => name === choice[index]?.[0]);
+    return source?.type === column.type ? { ...source, name: column.name, spelling: undefined } : column;
+  });
+  const key = only.key.flatMap((part) => columns[choice.findIndex((pair) => pair?.[0] === part)]?.name ?? []);
+  return { ...described, columns, extent, key: key.length === only.key.length ? key : [] };
+
+  function isBare({ tree }: ParsedSql): boolean {
+    const { type, select_list, from_table, cte_map, aggregate_handling, ...clauses } = tree;
+    return Object.keys(clauses).length === 0 && !from_table?.sample && !choice?.includes(undefined);
+  }
+}
+
+function traced(relation: Relation, { tree }: ParsedSql, lookup: TableLookup): Relation {
+  const outputs = traceQuery(tree, (path) => lookup(path)?.columns);
+  // DuckDB has the last word: if it sees other columns, nothing that was traced can be trusted.
+  if (outputs?.length !== relation.columns.length) return relation;
+  return { ...relation, columns: relation.columns.map((column, at) => ({ ...column, origins: outputs[at]?.origins })) };
+}
+
+function redirect(parsed: ParsedSql, { path, node }: TableReference, name: string): Edit {
+  const start = node.query_location ?? 0;
+  const written = DOTTED_NAME.exec(Buffer.from(parsed.text).toString('utf8', start))?.[0] ?? '';
+  const text = node.alias ? name : `${name} as ${ident(path.at(-1) ?? name)}`;
+  return { start, end: start + Buffer.byteLength(written), text };
+}
+
+/**
+ * For a query that takes rows of one table without grouping them: each output as `[input name, output name]`,
+ * or undefined where it is computed.
+ */
+function columnChoice({ tree }: ParsedSql, input: Relation): ([string, string] | undefined)[] | undefined {
+  const { type, from_table: table, select_list: items = [], cte_map, group_expressions, aggregate_handling } = tree;
+  const isRowWise = type === 'SELECT_NODE' && !group_expressions && aggregate_handling === 'STANDARD_HANDLING';
+  if (!isRowWise || table?.type !== 'BASE_TABLE' || table.column_name_alias || cte_map?.map) return undefined;
+  if (items.some((item) => item.class === 'STAR' && (item.columns || item.replace_list || item.rename_list)))
+    return undefined;
+  if (items.some((item) => /^unnest$/i.test(`${item.function_name}`))) return undefined;
+
+  const qualifier = folded(table.alias ?? table.table_name ?? '');
+  const named = (name = ''): string | undefined => input.columns.find((c) => folded(c.name) === folded(name))?.name;
+  return items.flatMap((item): ([string, string] | undefined)[] => {
+    if (item.class === 'STAR') {
+      const excluded = ((item.exclude_list ?? []) as string[]).map(named);
+      const isPlain = !excluded.includes(undefined) && !item.qualified_exclude_list && !item.expr;
+      if (!isPlain || folded(`${item.relation_name ?? qualifier}`) !== qualifier) return [undefined];
+      return input.columns.filter(({ name }) => !excluded.includes(name)).map(({ name }) => [name, name]);
+    }
+    const path = item.column_names ?? [];
+    const isColumn = path.length === 1 || (path.length === 2 && folded(path[0] ?? '') === qualifier);
+    const name = isColumn ? named(path.at(-1)) : undefined;
+    return [name === undefined ? undefined : [name, item.alias ?? name]];
+  });
+}

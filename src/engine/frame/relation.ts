@@ -1,0 +1,203 @@
+import { DataError } from '../../support/errors.js';
+import { counted, suggest } from '../../support/messages.js';
+import { engine, hasRows, scratchTable } from '../duckdb/session.js';
+import type { Shape } from '../json/shape.js';
+import { ident } from '../sql/quote.js';
+import { changesValue, convert, TEXT, wideningCandidates } from '../types/rules.js';
+import { findColumn } from './match-columns.js';
+
+/** `snapshot` is everything, `delta` is what is new, and `changes` is ordered inserts, updates and deletes. */
+export type Extent = 'snapshot' | 'delta' | 'changes';
+
+/** A column of one of a step's inputs, or of a warehouse table. */
+export interface Origin {
+  source: string;
+  column: string;
+  /** The keys that lead to the part of a struct or JSON value that is used. */
+  path?: readonly string[];
+}
+
+export interface Column {
+  name: string;
+  /** DuckDB's name for the type, such as `BIGINT` or `DECIMAL(18,2)`. */
+  type: string;
+  /** The columns that this one is made from: none for a constant or a source's own column, unset when unknown. */
+  origins?: readonly Origin[];
+  /** For a struct that a step has built, the origins of each leaf, by its path below the column. */
+  fields?: readonly { path: readonly string[]; origins: readonly Origin[] | undefined }[];
+  /** For a column cut from a record, the keys that lead to it, with arrays crossed. */
+  cutFrom?: readonly string[];
+  /** The source's own name for it, where that collided with another and could not be used. */
+  spelling?: string;
+  /** Names that code may give it when it rebuilds rows, by which it gets its type and its part in the key back. */
+  aliases?: readonly string[];
+  /** Every value is null, so the type is a placeholder that any later type may replace. */
+  untyped?: boolean;
+  /** The source lacks it today, or it is made from a column that the source lacks. A merge leaves its stored values. */
+  absent?: boolean;
+  /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
+  shape?: Shape;
+  /** It holds numbers of any size, so it is stored as `numeric` where the warehouse has that. */
+  numeric?: boolean;
+  /** On the way into a load only: the query gives each value's text, so that a text column gets it as written. */
+  spelled?: boolean;
+}
+
+/** The table that a feed's changes were made to. */
+export interface SourceTable {
+  schema: string;
+  table: string;
+  /** Goes before the schema's name in the warehouse, once any data origin has been split off. */
+  schemaPrefix?: string;
+}
+
+/** A query and what is known about its rows: the inside of a Frame. */
+export interface Relation {
+  /** One SELECT over the scratch database. For changes it also gives the `CHANGE_COLUMNS`, and its order is theirs. */
+  readonly sql: string;
+  readonly columns: readonly Column[];
+  readonly key: readonly string[];
+  readonly extent: Extent;
+  /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
+  readonly keepsStored?: boolean;
+  /** The number of rows, where it is known without running the query. */
+  readonly rows?: number;
+  /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */
+  readonly table?: string;
+  readonly source?: SourceTable;
+  /** Set on changes that are an upsert of every row that their table had at this instant, so that any other is gone. */
+  readonly completeAt?: string;
+}
+
+/**
+ * What a row of changes has besides its columns: `__op` (`upsert`, `delete` or `truncate`), the instant `__at`, and
+ * `__unavailable`, a list (or null) of the columns that the source left out because they did not change.
+ */
+export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
+
+export const namesOf = (columns: readonly Column[]): string[] => columns.map((column) => column.name);
+
+/** The name may be in another letter case, so what follows must use the column's own. */
+export function columnNamed(relation: Pick<Relation, 'columns'>, name: string): Column {
+  const column = findColumn(relation.columns, name);
+  if (column) return column;
+  throw new DataError(`there is no column "${name}"`, { hint: suggest(name, namesOf(relation.columns)) });
+}
+
+/** Binds a query without running it. */
+export async function describe(sql: string): Promise<Relation> {
+  const described = await engine.rows<{ column_name: string; column_type: string }>(`describe from (${sql})`);
+  const columns = described.map(
+    ({ column_name: name, column_type: type }): Column =>
+      type === '"NULL"' ? { name, type: TEXT, untyped: true } : { name, type },
+  );
+  const retyped = columns.filter((column) => column.untyped).map(({ name }) => `null::${TEXT} as ${ident(name)}`);
+  const typedSql = retyped.length > 0 ? `select * replace (${retyped.join(', ')}) from (${sql})` : sql;
+  return { sql: typedSql, columns, key: [], extent: 'snapshot' };
+}
+
+/** A relation with no columns and no rows, as an empty file gives. */
+export const NOTHING: Relation = {
+  sql: 'select null::varchar as __nothing where false',
+  columns: [],
+  key: [],
+  extent: 'snapshot',
+  rows: 0,
+};
+
+export type StoredRelation = Relation & { readonly table: string; readonly rows: number };
+
+/** A file is surveyed and then read. If the two disagree, rows were lost or went unchecked. */
+export function checkRowCount({ rows: expected }: Pick<Relation, 'rows'>, rows: number): void {
+  if (expected === undefined || expected === rows) return;
+  throw new DataError(`${counted(rows, 'row')} were read where ${expected} had been counted`, {
+    hint: 'A file changed while it was being read. Run again once it is complete.',
+  });
+}
+
+/** Runs the query once and keeps its rows for the current scope. */
+export async function materialize(relation: Relation): Promise<StoredRelation> {
+  if (relation.table !== undefined && relation.rows !== undefined) return relation as StoredRelation;
+  const { table, rows } = await scratchTable(relation.sql);
+  checkRowCount(relation, rows);
+  return { ...relation, sql: `select * from ${table}`, table, rows };
+}
+
+/** One side of a widening: a column, and a way to ask whether a type would change any of its values. */
+export interface Values {
+  column: Column;
+  wouldChange(type: string): Promise<boolean>;
+}
+
+export function valuesOf(relation: Relation, column: Column): Values {
+  return {
+    column,
+    wouldChange: (type) =>
+      hasRows(`from (${relation.sql}) where ${changesValue(ident(column.name), column.type, type)}`),
+  };
+}
+
+/** The narrowest type that holds every value of every side exactly. */
+export async function commonType(sides: readonly Values[]): Promise<string> {
+  const typed = sides.filter((side) => !side.column.untyped);
+  let common = typed[0]?.column.type ?? TEXT;
+  for (const [index, side] of typed.entries()) {
+    common = await firstExact(wideningCandidates(common, side.column.type), typed.slice(0, index + 1));
+  }
+  return common;
+}
+
+async function firstExact(candidates: readonly string[], sides: readonly Values[]): Promise<string> {
+  for (const type of candidates.slice(0, -1)) {
+    let exact = true;
+    for (const side of sides) exact &&= side.column.type === type || !(await side.wouldChange(type));
+    if (exact) return type;
+  }
+  return candidates.at(-1) ?? TEXT;
+}
+
+/** SQL for a relation's rows as the given columns, which must be at least as wide. Missing ones are null. */
+export function selectAs(relation: Relation, columns: readonly Column[]): string {
+  const own = new Map(relation.columns.map((column) => [column.name, column]));
+  const items = columns.map(({ name, type }) => {
+    const column = own.get(name);
+    const value = column && !column.untyped ? convert(ident(name), column.type, type) : `cast(null as ${type})`;
+    return `${value} as ${ident(name)}`;
+  });
+  if (relation.extent === 'changes') items.push(...CHANGE_COLUMNS);
+  return items.length > 0 ? `select ${items.join(', ')} from (${relation.sql})` : relation.sql;
+}
+
+/** The origins of a column made from these. One unknown makes the whole unknown. */
+export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefined)[]): Origin[] | undefined {
+  const merged = new Map<string, Origin>();
+  for (const column of columns) {
+    if (!column?.origins) return undefined;
+    for (const origin of column.origins)
+      merged.set(JSON.stringify([origin.source, origin.column, origin.path]), origin);
+  }
+  return [...merged.values()];
+}
+
+/** The same rows, with each column as its own origin. */
+export function rootedAt(source: string, relation: Relation): Relation {
+  const columns = relation.columns.map(({ fields, ...column }) => ({
+    ...column,
+    origins: [{ source, column: column.name }],
+    ...(fields && { fields: fields.map(({ path }) => ({ path, origins: [{ source, column: column.name, path }] })) }),
+  }));
+  return { ...relation, columns };
+}
+
+export function refuseChanges(relation: Pick<Relation, 'extent'>, operation: string): void {
+  if (relation.extent !== 'changes') return;
+  throw new DataError(`changes cannot pass through ${operation}, because their deletes and updates would be lost`, {
+    hint: 'Only renames and choices of columns that keep the key are allowed. Load the changes, then query the table.',
+  });
+}
+
+/** The extent of rows made from these inputs: partial if any input is. */
+export function combinedExtent(inputs: readonly Relation[], operation: string): Extent {
+  for (const input of inputs) refuseChanges(input, operation);
+  return inputs.some((input) => input.extent === 'delta') ? 'delta' : 'snapshot';
+}

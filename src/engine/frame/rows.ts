@@ -1,0 +1,205 @@
+import { createWriteStream } from 'node:fs';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { inspect } from 'node:util';
+import { DataError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { currentScope, warn } from '../../support/scope.js';
+import { scratchPath } from '../duckdb/scratch.js';
+import { Connection, hasRows } from '../duckdb/session.js';
+import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
+import type { TextProfile } from '../inference/text-profile.js';
+import { jsonRelation } from '../json/columns.js';
+import { JsonSurvey, type Misfit, MOST_RECORD_BYTES } from '../json/infer.js';
+import { jsonLinesSql } from '../json/output.js';
+import type { Shape } from '../json/shape.js';
+import { parseJson, stringifyJson } from '../json/text.js';
+import { ident, literal } from '../sql/quote.js';
+import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
+import { type Column, materialize, type Relation } from './relation.js';
+
+/** Rows between DuckDB and JavaScript. Both ways they travel as exact JSON, so files and code see the same values. */
+
+export type Row = Record<string, unknown>;
+export type RowSource<T = object> = Iterable<T> | AsyncIterable<T>;
+
+/** Streams any query's first column, which must be text. */
+export async function* readTexts(sql: string): AsyncGenerator<string[]> {
+  const connection = await Connection.open();
+  try {
+    yield* connection.texts(sql);
+  } finally {
+    connection.close();
+  }
+}
+
+/** Streams rows a chunk at a time. */
+export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
+  const revived = relation.columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
+  for await (const lines of readTexts(await jsonLinesSql(relation.sql))) {
+    const rows = lines.map((line) => parseJson(line) as Row);
+    for (const { name, type } of revived) {
+      for (const row of rows) {
+        if (row[name] !== null)
+          row[name] = type === 'BLOB' ? Buffer.from(row[name] as string, 'base64') : Number(row[name]);
+      }
+    }
+    yield rows;
+  }
+}
+
+/** The type that a JavaScript value has and its JSON does not show. */
+function hiddenType(value: unknown): string | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : 'DOUBLE';
+  if (value instanceof Date) return INSTANT;
+  return value instanceof Uint8Array ? 'BLOB' : undefined;
+}
+
+export interface RowRules {
+  /** The columns whose type is declared, which every value must fit. */
+  declared?: ReadonlyMap<string, TextProfile>;
+  /** Takes a row that cannot be used, with its number as `line`. If it returns, the row is left out. */
+  onMisfit?: (misfit: Misfit) => void;
+}
+
+function refuse({ line, cause }: Misfit): never {
+  throw new DataError(`row ${line}: ${cause}`);
+}
+
+/** One row as a line of JSON. `hidden` gains the types that the line does not show. */
+function lineOf(row: object, hidden: Map<string, string>): string {
+  if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
+  const line = `${stringifyJson(row)}\n`;
+  if (line.length > MOST_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
+  for (const [name, value] of Object.entries(row)) {
+    const type = hiddenType(value);
+    if (type) hidden.set(name, type);
+  }
+  return line;
+}
+
+/** The JSON lines of the rows that can be used, surveyed as they pass. */
+async function* surveyedLines(
+  batches: RowSource<readonly object[]>,
+  survey: JsonSurvey,
+  hidden: Map<string, string>,
+  onMisfit: RowRules['onMisfit'],
+): AsyncGenerator<Buffer> {
+  let before = 0;
+  for await (const rows of batches) {
+    currentScope().signal.throwIfAborted();
+    const lines = rows.map((row, index) => {
+      try {
+        return lineOf(row, hidden);
+      } catch (error) {
+        if (!onMisfit || !(error instanceof DataError)) throw error;
+        onMisfit({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
+        // A blank line is no record, and keeps the numbers of those after it.
+        return '\n';
+      }
+    });
+    const bytes = Buffer.from(lines.join(''));
+    const counted = survey.records;
+    await survey.scan(Readable.from([bytes]), (misfit) => {
+      (onMisfit ?? refuse)({ ...misfit, line: before + misfit.line });
+      lines[misfit.line - 1] = '\n';
+    });
+    yield survey.records - counted === rows.length
+      ? bytes
+      : Buffer.from(lines.filter((line) => line !== '\n').join(''));
+    before += rows.length;
+  }
+}
+
+/**
+ * Stores rows and finds their types. A column named as one in `like` keeps that type if its values allow,
+ * which is how a date that went through JavaScript as a string stays a date.
+ */
+export async function writeRows(
+  batches: RowSource<readonly object[]>,
+  like: readonly Column[] = [],
+  { declared, onMisfit }: RowRules = {},
+): Promise<Relation> {
+  const path = scratchPath('.jsonl');
+  const hidden = new Map<string, string>();
+  const survey = new JsonSurvey({ declared });
+  await pipeline(surveyedLines(batches, survey, hidden, onMisfit), createWriteStream(path));
+
+  const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
+  const types = new Map(
+    survey.records === 0 ? like.map(({ name, type }) => [name, type === 'BLOB' ? TEXT : type]) : [],
+  );
+  for (const [name, shape] of survey.shape.members ?? []) {
+    const type = readingType(shape, hidden.get(name), wanted.get(name));
+    if (type) types.set(name, type);
+    if (hidden.has(name)) wanted.set(name, hidden.get(name) as string);
+  }
+  for (const name of survey.declared.keys()) {
+    wanted.delete(name);
+    const keys = survey.shape.members;
+    if (keys && !keys.has(name))
+      warn(`no row has the declared column "${name}", so it is null. ${suggest(name, keys.keys())}`);
+  }
+  const relation = await materialize(jsonRelation([{ path }], survey, { times: false, types }));
+  const columns = relation.columns.map(({ origins, ...column }) => column);
+  return keepTypes({ ...relation, columns }, wanted, hidden);
+}
+
+function readingType(shape: Shape, hidden: string | undefined, wanted: string | undefined): string | undefined {
+  if (wanted === 'JSON') return wanted;
+  if (shape.isNested) return undefined;
+  if (hidden === 'DOUBLE') return TEXT;
+  const time = shape.strings.size > 0 && shape.scalarType();
+  if (time && time === (hidden ?? wanted)) return time;
+  // A long fraction from JavaScript is the result of floating-point arithmetic, not a decimal.
+  const { numbers } = shape;
+  const isFloating = shape.scalarKinds === 1 && numbers?.fitsDouble && numbers.scale > 0 && !numbers.survivesParsing;
+  return isFloating ? 'DOUBLE' : undefined;
+}
+
+/** Gives each column its wanted type, unless that would change one of its values. */
+export async function keepTypes(
+  relation: Relation,
+  wanted: Map<string, string>,
+  hidden = new Map<string, string>(),
+): Promise<Relation> {
+  const columns: Column[] = [];
+  const items: string[] = [];
+  for (const column of relation.columns) {
+    const [value, type = column.type] = [ident(column.name), wanted.get(column.name)];
+    const change =
+      column.untyped || (hidden.has(column.name) && type === 'DOUBLE')
+        ? `try_cast(${value} as ${type}) is null and ${value} is not null`
+        : changeTest(value, column.type, type);
+    const keeps =
+      wanted.has(column.name) && change !== undefined && !(await hasRows(`from (${relation.sql}) where ${change}`));
+    columns.push(keeps ? { name: column.name, type, origins: column.origins } : column);
+    const converted = type === 'BLOB' ? `from_base64(${value})` : convert(value, column.type, type);
+    items.push(keeps ? `${converted} as ${value}` : value);
+  }
+  if (items.every((item, index) => item === ident(columns[index]?.name ?? ''))) return { ...relation, columns };
+  return { ...relation, sql: `select ${items.join(', ')} from (${relation.sql})`, columns, table: undefined };
+}
+
+/** SQL that is true where a conversion would change the value; undefined where it makes no sense to try. */
+function changeTest(value: string, from: string, to: string): string | undefined {
+  if (from === to) return undefined;
+  if (from === TEXT && to === INSTANT) return `not regexp_full_match(${value}, ${literal(ISO_INSTANT.pattern())})`;
+  if (from === TEXT && to === 'TIMESTAMP') return `not regexp_full_match(${value}, ${literal(ISO_LOCAL.pattern())})`;
+  if (from === TEXT && to === 'BLOB') return `try(to_base64(from_base64(${value}))) is distinct from ${value}`;
+  const related = isNumeric(to) ? isNumeric(from) : isNested(to) ? from === 'JSON' : from === TEXT && to !== 'BOOLEAN';
+  return related ? changesValue(value, from, to) : undefined;
+}
+
+/** Groups single rows into batches. Once the scope is cancelled, the source is closed at its next row. */
+export async function* inBatches<T>(rows: RowSource<T>, size = 2048): AsyncGenerator<T[]> {
+  const { signal } = currentScope();
+  let batch: T[] = [];
+  for await (const row of rows) {
+    signal.throwIfAborted();
+    if (batch.push(row) < size) continue;
+    yield batch;
+    batch = [];
+  }
+  if (batch.length > 0) yield batch;
+}

@@ -1,0 +1,186 @@
+import { literal, literals } from '../sql/quote.js';
+import { INSTANT, TEXT } from '../types/rules.js';
+import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
+import { NumberRange } from './numbers.js';
+
+/** One way to read a column of text, such as "numbers with a decimal comma" or "day/month/year". */
+export interface Reading {
+  /** The setting that picks this reading over its rivals. */
+  readonly setting?: string;
+  readonly type: string;
+  fits(text: string): boolean;
+  /** Takes in a value that fits. */
+  add(text: string): void;
+  /** A regular expression for values that fit and would teach it nothing new. None of them holds `delimiter`. */
+  pattern(delimiter?: string): string;
+  /** SQL from the text to the value. */
+  sql(text: string, type: string): string;
+}
+
+const whole = (pattern: string): RegExp => new RegExp(`^(?:${pattern})$`);
+
+function fixedReading(type: string, pattern: string): Reading {
+  const expression = whole(pattern);
+  return {
+    type,
+    fits: (text) => expression.test(text),
+    add: () => {},
+    pattern: () => pattern,
+    sql: (text, target) => `cast(${text} as ${target})`,
+  };
+}
+
+export const BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false'));
+export const LOOSE_BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false|yes|no|[01]|t|f|y|n'));
+export const TIME = fixedReading('TIME', `(?:${MINUTES}|\\d:[0-5]\\d)(?:${SECONDS})?`);
+export const UUID = fixedReading('UUID', '[\\da-fA-F]{8}(?:-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}');
+export const ISO_DAY = fixedReading('DATE', ISO_DATE);
+export const ISO_LOCAL = fixedReading('TIMESTAMP', `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?)?`);
+export const ISO_INSTANT = fixedReading(INSTANT, `${ISO_DATE}[T ]${MINUTES}(?:${SECONDS})?${ZONE}`);
+/** For a declared instant, where a time without a zone is UTC. */
+export const ISO_ANY = fixedReading(INSTANT, `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?${ZONE}?)?`);
+/** For a declared date, which spreadsheets and drivers often give a time of midnight. */
+export const ISO_MIDNIGHT = fixedReading('DATE', `${ISO_DATE}(?:[T ]00:00(?::00(?:\\.0+)?)?(?:Z|\\+00(?::?00)?)?)?`);
+/** RFC 3339 allows nanoseconds, leap seconds and times of day with a zone, which no type holds. */
+export const ANY_TIME = fixedReading(
+  TEXT,
+  `${ISO_DATE}|(?:${ISO_DATE}[T ])?${MINUTES}(?::(?:[0-5]\\d|60)(?:\\.\\d+)?)?${ZONE}?`,
+);
+
+/** The other spellings of a negative number: after a typeset minus, in brackets, or before a minus. */
+const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
+
+export class NumberReading implements Reading {
+  readonly range = new NumberRange();
+  readonly setting: string;
+  hasGroups = false;
+  hasPoint = false;
+  /** Whether a value such as `1.234` was seen, whose one mark might as well be the point. */
+  hasLoneGroup = false;
+  #hasOddSigns = false;
+  readonly #point: string;
+  readonly #group: string;
+  readonly #groupMarks: RegExp;
+  readonly #expression: RegExp;
+
+  /** A `declared` number may also be spelled `007`, `+5`, `.5`, `(5)`, `5-` or `1 000`, which would otherwise be text. */
+  constructor(point: '.' | ',', declared = false) {
+    this.setting = `decimal: "${point}"`;
+    this.#point = point;
+    // Spreadsheets in many languages group thousands with a no-break space.
+    this.#group = `${point === '.' ? ',' : '.'}\u00a0\u202f${declared ? " '’\u2009" : ''}`;
+    this.#groupMarks = new RegExp(`[${this.#group}]`, 'g');
+    const [mark, grouped] = [`[${point}]`, `[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+`];
+    const unsigned = `(?:(?:\\d+|${grouped})(?:${mark}\\d+)?|${mark}\\d+)(?:[eE][-+]?\\d+)?`;
+    // A bare exponent is more often a code, such as 2310009E13, than a number.
+    this.#expression = declared
+      ? whole(`[-−+]?${unsigned}|\\(${unsigned}\\)|${unsigned}-`)
+      : whole(`[-−]?(?:0|[1-9]\\d*|${grouped})(?:${mark}\\d+(?:[eE][-+]?\\d{1,3})?|[eE][-+]\\d{1,3})?`);
+  }
+
+  get type(): string {
+    return this.range.type;
+  }
+
+  fits(text: string): boolean {
+    return this.#expression.test(text);
+  }
+
+  /** The number as JSON would spell it. */
+  plain(text: string): string {
+    const dotted = text.replace(ODD_SIGN, '-$1$2').replace(this.#groupMarks, '').replace(this.#point, '.');
+    return dotted.replace(/^(?:\+|(-))?0*(\d)?/, (_, sign = '', first = '0') => sign + first);
+  }
+
+  add(text: string): void {
+    this.hasGroups ||= text.search(this.#groupMarks) >= 0;
+    this.hasLoneGroup ||= this.hasGroups && /^\D?\d+[.,]\d{3}$/.test(text) && !text.includes(this.#point);
+    this.#hasOddSigns ||= ODD_SIGN.test(text);
+    this.hasPoint ||= text.includes(this.#point);
+    this.range.add(this.plain(text));
+  }
+
+  pattern(delimiter = ''): string {
+    const { digits, scale } = this.range;
+    const hasPoint = this.hasPoint && this.#point !== delimiter;
+    const group = this.#group.replace(delimiter, '');
+    const ungrouped = this.range.pattern(hasPoint ? `\\${this.#point}` : '\\0');
+    if (!this.hasGroups || digits + scale > 15) return ungrouped;
+    const tooLong = `(?![\\d${group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
+    const fraction = hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
+    const notLone = this.hasLoneGroup ? '' : `(?!\\d+[${this.#group[0]}]\\d{3}(?![.,]\\d))`;
+    const rule = this.#group[0] === delimiter ? tooLong : tooLong + notLone;
+    return `${ungrouped}|-?${rule}[1-9]\\d{0,2}(?:[${group}]\\d{3})+${fraction}`;
+  }
+
+  sql(text: string, type: string): string {
+    if (type === TEXT) return text;
+    const signed = this.#hasOddSigns ? `regexp_replace(${text}, ${literal(ODD_SIGN.source)}, '-\\1\\2')` : text;
+    const ungrouped = this.hasGroups ? `translate(${signed}, ${literal(this.#group)}, '')` : signed;
+    return `cast(${this.#point === ',' ? `replace(${ungrouped}, ',', '.')` : ungrouped} as ${type})`;
+  }
+}
+
+const CLOCKS = [' %H:%M', ' %H:%M:%S', ' %I:%M %p', ' %I:%M:%S %p'];
+
+/** Dates in one `strptime` format, with or without a time of day after them. */
+export class DateReading implements Reading {
+  readonly setting: string;
+  readonly #format: string;
+  readonly #clocks = new Set<string>();
+  #expressions: Map<string, RegExp> | undefined;
+
+  constructor(format: string) {
+    this.setting = `date_format: "${format}"`;
+    this.#format = format;
+  }
+
+  get type(): string {
+    if (this.#format.includes('%z')) return INSTANT;
+    return /%[HI]/.test(this.#format + [...this.#clocks].join()) ? 'TIMESTAMP' : 'DATE';
+  }
+
+  /** The time format that follows the date in this text, which is '' if none does. */
+  clockOf(text: string): string | undefined {
+    // Most columns are ruled out here, before any large expression is compiled.
+    const marks = this.#format.replace(/%./g, '');
+    if (!/\d\d/.test(text) || ![...marks].every((mark) => text.includes(mark))) return undefined;
+    this.#expressions ??= new Map(['', ...CLOCKS].map((clock) => [clock, whole(formatPattern(this.#format + clock))]));
+    return [...this.#expressions].find(([, expression]) => expression.test(text))?.[0];
+  }
+
+  fits(text: string): boolean {
+    return this.clockOf(text) !== undefined;
+  }
+
+  add(text: string): void {
+    this.#clocks.add(this.clockOf(text) ?? '');
+  }
+
+  pattern(delimiter?: string): string {
+    const formats = [...this.#clocks].map((clock) => this.#format + clock);
+    const usable = formats.filter((format) => !delimiter || !format.includes(delimiter));
+    return usable.map((format) => formatPattern(format)).join('|') || '(?!)';
+  }
+
+  sql(text: string, type: string): string {
+    const spellings = new Set(['%b', '%B'].map((month) => this.#format.replace(/%[bB]/, month)));
+    const formats = [...spellings].flatMap((format) =>
+      [...new Set(['', ...this.#clocks])].map((clock) => format + clock),
+    );
+    return `cast(strptime(${text}, [${literals(formats)}]) as ${type})`;
+  }
+}
+
+/** The spellings of a date that are tried unasked. Two-digit years are not among them: `03-04-05` may be anything. */
+export const DATE_FORMATS = [
+  ...['-', '/', '.'].flatMap((mark) => [
+    ['%Y', '%m', '%d'].join(mark),
+    ['%d', '%m', '%Y'].join(mark),
+    ['%m', '%d', '%Y'].join(mark),
+  ]),
+  '%d-%b-%Y',
+  '%d %b %Y',
+  '%b %d, %Y',
+  '%b %d %Y',
+];

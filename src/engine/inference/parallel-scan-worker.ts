@@ -1,0 +1,51 @@
+import { isUtf8 } from 'node:buffer';
+import { readSync } from 'node:fs';
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
+import { type Assignment, BLOCK_BYTES, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
+
+/** A helper thread of `skim`. */
+
+const NEWLINE = 10;
+
+const { descriptor, size, encoding, reached, share, shares } = workerData as Assignment;
+const port = parentPort as MessagePort;
+/** Has room for the line that runs over the segment's end. */
+const buffer = Buffer.allocUnsafe(SEGMENT_BYTES + BLOCK_BYTES);
+const vouchedFor = new Set<number>();
+
+function stretchOf(segment: number, expression: RegExp): Stretch | undefined {
+  const offset = segment * SEGMENT_BYTES - 1;
+  const bytes = buffer.subarray(0, readSync(descriptor, buffer, 0, buffer.length, offset));
+  const first = bytes.indexOf(NEWLINE) + 1;
+  const last = bytes.indexOf(NEWLINE, SEGMENT_BYTES) + 1 || bytes.lastIndexOf(NEWLINE) + 1;
+  if (first === last || !isUtf8(bytes.subarray(first, last))) return undefined;
+  const stretch = { start: offset + first, end: offset + last, lines: 0, longest: 0 };
+  for (let start = first; start < last; ) {
+    const end = bytes.indexOf(NEWLINE, Math.min(start + BLOCK_BYTES, last - 1)) + 1;
+    const text = bytes.toString(encoding, start, end);
+    for (expression.lastIndex = 0; expression.lastIndex < text.length; stretch.lines++) {
+      if (!expression.test(text)) return undefined;
+    }
+    stretch.longest = Math.max(stretch.longest, end - start);
+    start = end;
+  }
+  return stretch;
+}
+
+/** Goes backwards until it meets the survey. Returns a newer pattern, if one comes first. */
+function sweep(pattern: string): string | undefined {
+  const expression = new RegExp(pattern, 'y');
+  for (let segment = Math.floor(size / SEGMENT_BYTES) - share; segment > Atomics.load(reached, 0); segment -= shares) {
+    const newer = receiveMessageOnPort(port);
+    if (newer) return newer.message as string;
+    const stretch = vouchedFor.has(segment) ? undefined : stretchOf(segment, expression);
+    if (!stretch) continue;
+    vouchedFor.add(segment);
+    port.postMessage(stretch);
+  }
+  return undefined;
+}
+
+port.on('message', (first: string) => {
+  for (let pattern: string | undefined = first; pattern; ) pattern = sweep(pattern);
+});

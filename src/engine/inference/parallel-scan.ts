@@ -1,0 +1,82 @@
+import { createReadStream, readSync } from 'node:fs';
+import { open, stat } from 'node:fs/promises';
+import { setImmediate } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
+import { threadCount } from '../duckdb/session.js';
+import type { Matcher } from './known-record-pattern.js';
+import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
+
+/**
+ * A survey goes through a file in order, on one thread. Meanwhile other threads try its matcher on the file's
+ * segments, from the end backwards, and the survey steps over each segment in which every line matched.
+ */
+
+const CHUNK_BYTES = 2 ** 19;
+/** Less than this is surveyed before a thread has started. */
+const LEAST_BYTES_A_THREAD = 2 ** 24;
+const MOST_HELPERS = 7;
+
+export interface Skimming {
+  /** Each match must be one whole line. */
+  matcher: Matcher;
+  /** How the survey turns bytes into the text that it matches. */
+  encoding: 'latin1' | 'utf8';
+  /** Offers lines that would teach nothing, once all before them has been consumed. Returning false reads them. */
+  stepOver(stretch: Stretch): boolean;
+}
+
+/** The bytes of a file, without the stretches that were stepped over. A chunk may overwrite the one before. */
+export async function* skim(path: string, skimming: Skimming): AsyncGenerator<Buffer> {
+  const { size } = await stat(path);
+  const shares = Math.min(threadCount() - 1, Math.floor(size / LEAST_BYTES_A_THREAD) - 1, MOST_HELPERS);
+  yield* shares > 0
+    ? skimWithHelp(path, size, shares, skimming)
+    : createReadStream(path, { highWaterMark: CHUNK_BYTES });
+}
+
+async function* skimWithHelp(path: string, size: number, shares: number, skimming: Skimming): AsyncGenerator<Buffer> {
+  const { matcher, encoding, stepOver } = skimming;
+  const file = await open(path);
+  const stretches = new Map<number, Stretch>();
+  const reached = new Int32Array(new SharedArrayBuffer(4));
+  const helpers: Worker[] = [];
+  try {
+    for (let share = 0; share < shares; share++) {
+      helpers.push(startHelper({ descriptor: file.fd, size, encoding, reached, share, shares }, stretches));
+    }
+    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    let pattern = '';
+    for (let position = 0; ; ) {
+      if (matcher.source !== pattern) {
+        pattern = matcher.source;
+        for (const helper of helpers) helper.postMessage(pattern);
+      }
+      const segment = Math.floor(position / SEGMENT_BYTES);
+      Atomics.store(reached, 0, segment);
+      const stretch = stretches.get(segment);
+      if (stretch?.start === position && stepOver(stretch)) {
+        position = stretch.end;
+        continue;
+      }
+      const stop = stretch && stretch.start > position ? stretch.start : (segment + 1) * SEGMENT_BYTES;
+      // The other cores are busy, so a read in the background would wait for one.
+      const bytesRead = readSync(file.fd, buffer, 0, Math.min(stop - position, CHUNK_BYTES), position);
+      if (bytesRead === 0) return;
+      position += bytesRead;
+      yield buffer.subarray(0, bytesRead);
+      await setImmediate();
+    }
+  } finally {
+    await Promise.all(helpers.map((helper) => helper.terminate()));
+    await file.close();
+  }
+}
+
+function startHelper(assignment: Assignment, stretches: Map<number, Stretch>): Worker {
+  return (
+    new Worker(new URL('parallel-scan-worker.js', import.meta.url), { workerData: assignment, execArgv: [] })
+      .on('message', (stretch: Stretch) => stretches.set(Math.floor(stretch.start / SEGMENT_BYTES), stretch))
+      // The survey reads whatever a helper has not vouched for, so a helper's failure costs only time.
+      .on('error', () => {})
+  );
+}

@@ -1,0 +1,259 @@
+import { escapeRegExp, excerpt } from '../../support/messages.js';
+import { literals } from '../sql/quote.js';
+import { capacityOf, INSTANT, isInteger, isNumeric, MOST_DIGITS, TEXT, typeLabel } from '../types/rules.js';
+import {
+  ANY_TIME,
+  BOOLEAN,
+  DATE_FORMATS,
+  DateReading,
+  ISO_ANY,
+  ISO_DAY,
+  ISO_INSTANT,
+  ISO_LOCAL,
+  ISO_MIDNIGHT,
+  LOOSE_BOOLEAN,
+  NumberReading,
+  type Reading,
+  TIME,
+  UUID,
+} from './interpretations.js';
+import { type NumberRange, sizeOf, survivesDouble } from './numbers.js';
+import { Strays } from './stray-values.js';
+
+/** How a file spells its values. */
+export interface Conventions {
+  decimal?: '.' | ',';
+  /** A `strptime` format. */
+  dateFormat?: string;
+  /** Among semicolons `1.234` may be a thousand; among commas `"1,2"` may be a list. */
+  delimiter?: string;
+  /** Texts that stand for null. */
+  nullValues?: readonly string[];
+  /** The type was declared by a source, not a user, so a valid time that it cannot hold makes the column text. */
+  keepsAnyTime?: boolean;
+}
+
+export interface Verdict {
+  type: string;
+  /** SQL from the column's text to its values. */
+  sql(text: string): string;
+  /** The same for a wider type, or for text. */
+  sqlAs(text: string, type: string): string;
+  range?: NumberRange;
+  untyped?: boolean;
+  /** Why the column stays text although it looks like something else, and what would settle it. */
+  doubt?: string;
+}
+
+const INTEGER_BITS: Record<string, number> = { SMALLINT: 16, INTEGER: 32, BIGINT: 64, HUGEINT: 128 };
+
+const NON_FINITE_TEXT = /^[-+]?(nan|inf(inity)?)$/i;
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+const JSON_TEXT: Reading = { ...BOOLEAN, type: 'JSON', fits: isJson, pattern: () => '(?!)' };
+
+function readingsFor(declared: string | undefined, { decimal, dateFormat }: Conventions): Reading[] {
+  const numbers = (decimal ? [decimal] : (['.', ','] as const)).map((mark) => new NumberReading(mark, !!declared));
+  const dates = (dateFormat ? [dateFormat] : DATE_FORMATS).map((format) => new DateReading(format));
+  if (declared === undefined) {
+    const iso = [ISO_DAY, ISO_LOCAL, ISO_INSTANT];
+    return dateFormat ? [...dates, BOOLEAN, ...numbers, ...iso] : [BOOLEAN, ...numbers, ...iso, ...dates];
+  }
+  if (declared === 'DECIMAL' || isNumeric(declared)) return numbers;
+  const iso = { DATE: ISO_MIDNIGHT, TIMESTAMP: ISO_LOCAL, [INSTANT]: ISO_ANY }[declared];
+  if (iso) return dateFormat ? [...dates, iso] : [iso, ...dates];
+  return { BOOLEAN: [LOOSE_BOOLEAN], TIME: [TIME], UUID: [UUID], JSON: [JSON_TEXT] }[declared] ?? [];
+}
+
+/** Whether a declared type holds a number without rounding or overflow. */
+function holdsNumber(type: string, number: string): boolean {
+  if (type === 'DOUBLE') return survivesDouble(number);
+  const { digits, scale } = sizeOf(number.replace(/(\.\d*?)0+(?=$|e)/i, '$1').replace(/\.(?!\d)/, ''));
+  const room = capacityOf(type);
+  if (!room) return digits + scale <= MOST_DIGITS;
+  if (digits > room.digits || scale > room.scale) return false;
+  if (!isInteger(type) || digits < room.digits) return true;
+  const whole = /^(-?\d+)(\.0*)?$/.exec(number)?.[1];
+  return whole !== undefined && BigInt.asIntN(INTEGER_BITS[type] ?? 0, BigInt(whole)) === BigInt(whole);
+}
+
+/** Finds the type of a column of text, by keeping the readings that every value so far allows. */
+export class TextProfile {
+  readonly declared: string | undefined;
+  readonly #conventions: Conventions;
+  #readings: Reading[];
+  #example: string | undefined;
+  #padded = false;
+  #hasEmpty = false;
+  #typedValues = 0;
+  #isEmpty = true;
+  readonly #passed = new Set<string>();
+  readonly #strays = new Strays();
+
+  constructor(conventions: Conventions, declared?: string) {
+    this.declared = declared;
+    this.#conventions = conventions;
+    this.#readings = readingsFor(declared, conventions);
+    if (conventions.keepsAnyTime && /^(DATE|TIME)/.test(declared ?? '')) this.#readings.push(ANY_TIME);
+  }
+
+  /** Whether no value but the empty one has been added. */
+  get isEmpty(): boolean {
+    return this.#isEmpty;
+  }
+
+  /** Why a value cannot go in this column, which only a declared type can cause. */
+  misfit(text: string): string | undefined {
+    if (this.declared === undefined || this.declared === TEXT || text === '') return undefined;
+    if (this.#isPassed(text) || this.#allowing(text).length > 0) return undefined;
+    return `${excerpt(text)} does not fit ${typeLabel(this.declared)}`;
+  }
+
+  add(text: string): void {
+    this.#hasEmpty ||= text === '';
+    if (text === '') return;
+    if (this.#isPassed(text)) {
+      this.#passed.add(text);
+      return;
+    }
+    this.#isEmpty = false;
+    if (this.#readings.length === 0) return;
+    const value = unpadded(text);
+    const readings = this.#allowing(text);
+    if (readings.length === 0) {
+      // The readings outlive a few strays, to find out whether the column would have a type without them.
+      if (!this.#strays.add(text)) this.#readings = [];
+      return;
+    }
+    this.#typedValues++;
+    this.#readings = readings;
+    for (const reading of this.#readings) reading.add(value);
+    this.#padded ||= value !== text;
+    if (this.#example === undefined || /^-?\d+$/.test(this.#example)) this.#example = value;
+  }
+
+  /**
+   * A regular expression for the values that need no `add`; undefined once that is all of them. `end` matches what
+   * follows a value. A value without quotes is not empty and does not hold the `delimiter`. No value matches in two
+   * ways, since each such cell would double the time that a record takes to fail.
+   */
+  pattern(end: string, delimiter?: string): string | undefined {
+    if (!this.#isEmpty && this.#readings.length === 0) return undefined;
+    const words = [...this.#passed, ...this.#strays.texts]
+      .filter((word) => !/["\r\n]/.test(word) && !(delimiter && word.includes(delimiter)))
+      .map(escapeRegExp);
+    const choices = [...words];
+    if (this.#example !== undefined) {
+      const pad = this.#padded && delimiter !== ' ' ? ' *' : '';
+      // The last resort takes whatever the others do, and so need not be tried beside them.
+      const readings = this.#readings.filter((reading, index) => index === 0 || reading !== ANY_TIME);
+      const [first, ...others] = new Set(readings.map((one) => `${pad}(?:${this.#limited(one, delimiter)})${pad}`));
+      const notPassed = this.#passed.size > 0 && words.length > 0 ? `(?!(?:${words.join('|')})${end})` : '';
+      choices.unshift(`${notPassed}${others.map((other) => `(?=${other}${end})`).join('')}${first}`);
+    }
+    if (this.#hasEmpty && delimiter === undefined) choices.push('');
+    return choices.length > 0 ? `(?:${choices.join('|')})` : '(?!)';
+  }
+
+  /** `isShared` says that the values came from several files. */
+  verdict(isShared = false): Verdict {
+    const [first] = this.#readings;
+    const { type, doubt } = this.#finding(isShared);
+    const { nullValues = [] } = this.#conventions;
+    const sqlAs = (text: string, target: string): string => {
+      const value = nullValues.length > 0 ? `if(trim(${text}, ' ') in (${literals(nullValues)}), null, ${text})` : text;
+      if (target === TEXT) return value;
+      const filled = `nullif(${this.#padded ? `trim(${value}, ' ')` : value}, '')`;
+      return first && !this.isEmpty ? first.sql(filled, target) : `cast(${filled} as ${target})`;
+    };
+    const untyped = this.isEmpty && this.declared === undefined ? !this.#hasEmpty : undefined;
+    const range = first instanceof NumberReading ? first.range : undefined;
+    return { type, doubt, untyped, range, sqlAs, sql: (text) => sqlAs(text, type) };
+  }
+
+  #finding(isShared: boolean): Pick<Verdict, 'type' | 'doubt'> {
+    const asText = (doubt?: string): Pick<Verdict, 'type' | 'doubt'> => ({ type: TEXT, doubt });
+    if (this.#isEmpty && this.declared === undefined) return asText();
+    if (this.#strays.texts.size > 0) {
+      const culprit = this.#strays.culprit(this.#typedValues);
+      return asText(culprit === undefined ? undefined : `it holds ${excerpt(culprit)}; ${remedyFor(culprit)}`);
+    }
+    const [first] = this.#readings;
+    if (!first || first === ANY_TIME) return asText();
+    if (this.#example !== undefined && this.#isDoubtful(first)) {
+      const settings = this.#readings.map((reading) => reading.setting).join(' or ');
+      return asText(`${excerpt(this.#example)} can be read in more than one way; set ${settings}`);
+    }
+    if (isShared && this.#mayBorrowMark(first))
+      return asText('its files may differ in their decimal mark; set decimal: "," if they do not, or read them apart');
+    const type = this.declared === undefined || this.declared === 'DECIMAL' ? first.type : this.declared;
+    return type === TEXT ? asText('no numeric type holds all its digits') : { type };
+  }
+
+  /** Among tabs, `1.234` is a thousand only if a decimal comma says so, which may have been in another file. */
+  #mayBorrowMark(first: Reading): boolean {
+    const { decimal, delimiter } = this.#conventions;
+    return (
+      first instanceof NumberReading &&
+      first.setting.includes(',') &&
+      first.hasLoneGroup &&
+      !decimal &&
+      delimiter !== ';'
+    );
+  }
+
+  /** Whether a value has no say in the type: one that stands for null, or NaN in a declared double. */
+  #isPassed(text: string): boolean {
+    if (this.#conventions.nullValues?.includes(unpadded(text))) return true;
+    return this.declared === 'DOUBLE' && NON_FINITE_TEXT.test(text);
+  }
+
+  #allowing(text: string): Reading[] {
+    const value = unpadded(text);
+    return this.#readings.filter((reading) => {
+      if (!reading.fits(value)) return false;
+      if (this.declared === undefined) return true;
+      if (reading instanceof NumberReading) return holdsNumber(this.declared, reading.plain(value));
+      return !(reading instanceof DateReading && this.declared === 'DATE' && reading.clockOf(value));
+    });
+  }
+
+  /** A range learned from `1.50` or `2147483647` would also let `1.55` or `2147483648` by. */
+  #limited(reading: Reading, delimiter?: string): string {
+    const room = this.declared === undefined ? undefined : capacityOf(this.declared);
+    if (!room || !(reading instanceof NumberReading)) return reading.pattern(delimiter);
+    const { digits, scale } = reading.range;
+    const safeDigits = isInteger(this.declared ?? '') ? room.digits - 1 : room.digits;
+    if (digits <= safeDigits && scale <= room.scale) return reading.pattern(delimiter);
+    return safeDigits > 0 ? `-?[1-9]\\d{0,${safeDigits - 1}}` : '(?!)';
+  }
+
+  #isDoubtful(first: Reading): boolean {
+    const { decimal, dateFormat, delimiter } = this.#conventions;
+    const hasRival = this.#readings.length > 1;
+    if (first instanceof DateReading) return hasRival && !dateFormat;
+    if (!(first instanceof NumberReading) || decimal || !(first.hasPoint || first.hasGroups)) return false;
+    if (first.setting.includes('.')) return hasRival && (first.hasGroups || delimiter === ';');
+    return this.declared === undefined && (delimiter === ',' || !first.hasPoint);
+  }
+}
+
+function unpadded(text: string): string {
+  return text.slice(text.search(/[^ ]|$/), text.search(/(?<! ) *$/));
+}
+
+function remedyFor(value: string): string {
+  // No declared type reads a currency or a percent sign.
+  if (/\d.*[\p{Sc}%]|\p{Sc}.*\d/u.test(value)) return 'declare it text under columns, and take the sign off in SQL';
+  if (/^\P{L}*\d\P{L}*$/u.test(value.normalize('NFKC')) && !/^(#|0000)/.test(value))
+    return 'declare its type under columns';
+  return 'list that under null_values if it stands for no value, or declare its type under columns';
+}

@@ -1,0 +1,24 @@
+import { counted } from '../support/messages.js';
+import { nearestHint } from '../transform/field-map/apply.js';
+
+/** What transformers are written with. `index.ts` exports all of it, and the roster may import nothing else. */
+
+export { Frame } from '../engine/frame/frame.js';
+export { ident as quoteName, literal as quoteValue } from '../engine/sql/quote.js';
+export { ConfigError, DataError } from '../support/errors.js';
+export * as cells from '../transform/field-map/cells.js';
+export { TransformContext, type TransformContextOptions } from '../transform/field-map/context.js';
+export {
+  type EntityMapping,
+  type FieldDefinition,
+  type FieldMap,
+  type FieldOptions,
+  optionsOf as fieldOptions,
+  sourceColumn,
+} from '../transform/field-map/mapping.js';
+export type { MappingCheck, Pack, PackedMapping } from '../transform/field-map/pack.js';
+export { type Transform, TransformerRegistry } from '../transform/field-map/registry.js';
+export { BaseTransformer, DefaultTransformer } from '../transform/field-map/transformer.js';
+
+/** For warnings that read like the built-in ones. */
+export const wording = { counted, nearestHint };

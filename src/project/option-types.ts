@@ -1,0 +1,49 @@
+import { z } from 'zod';
+import { messageOf } from '../support/errors.js';
+
+/** Kinds of value that many options share. */
+
+const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/;
+const LONGEST_TIMER = 24 * 86_400_000;
+
+/** `500ms`, `5s`, `10m`, `2h`, or a number of seconds; read as milliseconds. */
+export const duration = z
+  .union([z.number().nonnegative(), z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m')])
+  .transform((value) => {
+    const [, amount = value, unit = 's'] = DURATION.exec(String(value)) ?? [];
+    return Number(amount) * (UNITS[unit] ?? 0);
+  })
+  .refine((milliseconds) => milliseconds <= LONGEST_TIMER, 'the longest duration is 24d');
+
+/** One item or a list of them; read as a list. */
+export function listOf<Item extends z.ZodType>(
+  item: Item,
+): z.ZodType<z.output<Item>[], z.input<Item> | z.input<Item>[]> {
+  return z.union([z.array(item), item]).transform((value) => (Array.isArray(value) ? value : [value])) as never;
+}
+
+export const text = z.string().min(1, 'must not be empty');
+
+/** A column may be named 2024, which YAML reads as a number. */
+export const columnName = z.union([text, z.number().transform(String)]);
+
+export const scalar = z.union([z.string(), z.number(), z.boolean(), z.null()]);
+
+/** Text in which `${NAME}` is refused, since pasting a value into SQL could change the statement. */
+export const sqlText = text.meta({ holdsSql: true });
+
+/** Text that `check` accepts; what it throws becomes the message. */
+export function checkedBy(check: (value: string) => unknown): z.ZodString {
+  return z.string().superRefine((value, context) => {
+    try {
+      check(value);
+    } catch (error) {
+      context.addIssue({
+        code: 'custom',
+        message: messageOf(error),
+        params: { hint: (error as { hint?: string }).hint },
+      });
+    }
+  });
+}

@@ -1,0 +1,81 @@
+import { ConfigError } from '../../support/errors.js';
+import { currentScope, pause, withScope } from '../../support/scope.js';
+import { type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
+import { selectSteps } from '../graph/selectors.js';
+import { planTasks, type Task } from '../graph/split-into-tasks.js';
+import type { RunRecord, RunSettings } from '../state/run-record.js';
+
+/** A long sleep would miss a change of the clock, and timers have a limit. */
+const LONGEST_PAUSE = 60_000;
+
+/**
+ * Runs once to catch up, then follows each live source and keeps each schedule until the scope is cancelled or a
+ * source fails for good. `run` makes one run; the record that is returned is the one that ended it all.
+ */
+export async function followPipeline(
+  pipeline: Pipeline,
+  settings: RunSettings,
+  run: (settings: RunSettings) => Promise<RunRecord>,
+): Promise<RunRecord> {
+  const tasks = planTasks(pipeline, settings);
+  const stepsOf = (task: Task): Step[] => task.steps.map((name) => stepNamed(pipeline, name));
+  const live = tasks
+    .filter((task) => stepsOf(task).some(({ action }) => action.role === 'stream' && action.isLive))
+    .flatMap((task) => task.steps);
+  const scheduled = tasks.flatMap(stepsOf).filter((step) => step.schedule);
+  const misplaced = scheduled.find((step) => live.includes(step.name));
+  if (misplaced)
+    throw new ConfigError(`step "${misplaced.name}" has a schedule, but runs with each batch of a live source`, {
+      hint: 'Schedule a step that reads the loaded table instead.',
+    });
+  if (live.length === 0 && scheduled.length === 0)
+    throw new ConfigError('there is nothing to follow', {
+      hint: '--follow needs a changes step with a server, or a step with a schedule.',
+    });
+
+  const first = await run(settings);
+  const hasCaughtUp = live.every((name) => first.steps[name]?.status === 'done');
+  if (first.status === 'interrupted' || !hasCaughtUp) return first;
+
+  const later = { ...settings, fullRefresh: false, exclude: [] };
+  const planned = new Set(tasks.flatMap((task) => task.steps));
+  const ending = new AbortController();
+  const signal = AbortSignal.any([currentScope().signal, ending.signal]);
+  return withScope({ signal }, async () => {
+    const turns = new Turns();
+    const schedules = scheduled.map((step) => {
+      const select = [...selectSteps(pipeline, { select: [`${step.name}+`] })].filter(
+        (name) => planned.has(name) && !live.includes(name),
+      );
+      return keepSchedule(step.schedule as string, () => turns.take(select, () => run({ ...later, select })));
+    });
+    const following = live.length > 0 ? run({ ...later, select: live, follow: true }) : undefined;
+    const all = [...schedules, following].map((work) => work?.finally(() => ending.abort()));
+    await Promise.allSettled(all);
+    await Promise.all(all);
+    return (await following) ?? { ...first, status: 'interrupted' };
+  });
+}
+
+/** A time that passes while the work is still going is skipped. */
+async function keepSchedule(pattern: string, work: () => Promise<unknown>): Promise<void> {
+  const { Cron } = await import('croner');
+  const cron = new Cron(pattern, { timezone: 'UTC' });
+  const { signal } = currentScope();
+  while (!signal.aborted) {
+    const due = cron.nextRun()?.getTime() ?? Number.POSITIVE_INFINITY;
+    while (Date.now() < due && !signal.aborted) await pause(Math.min(due - Date.now(), LONGEST_PAUSE)).catch(() => {});
+    if (!signal.aborted) await work();
+  }
+}
+
+/** Keeps two schedules that lead to the same step from running it at once. */
+class Turns {
+  readonly #last = new Map<string, Promise<unknown>>();
+
+  take<T>(steps: readonly string[], work: () => Promise<T>): Promise<T> {
+    const turn = Promise.allSettled(steps.map((name) => this.#last.get(name))).then(work);
+    for (const name of steps) this.#last.set(name, turn);
+    return turn;
+  }
+}

@@ -1,0 +1,31 @@
+import { hasRows } from '../../engine/duckdb/session.js';
+import type { Column, Relation } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import type { Output } from '../graph/step-kind.js';
+import { entriesOf, mapOutput } from '../graph/step-kind.js';
+
+/** What a source says of its rows reaches the load, however the steps between rebuild them. */
+export function inherit(inputs: readonly Output[], output: Output): Promise<Output> {
+  const relations = inputs.flatMap(entriesOf).map(([, relation]) => relation);
+  const keepsStored = relations.some((relation) => relation.keepsStored);
+  const absent = relations.flatMap(({ columns }) => columns.filter((column) => column.absent));
+  return mapOutput(output, async (relation) => {
+    const marked = absent.length > 0 ? await withAbsentMarked(relation, absent) : relation;
+    return keepsStored ? { ...marked, keepsStored } : marked;
+  });
+}
+
+async function withAbsentMarked(relation: Relation, absent: readonly Column[]): Promise<Relation> {
+  const sources = absent.flatMap(({ origins = [] }) => origins);
+  const columns: Column[] = [];
+  for (const column of relation.columns) {
+    // Code that rebuilds rows leaves no trail, so there a column with no values stands for the one that is missing.
+    const isAbsent = column.origins
+      ? column.origins.some((origin) =>
+          sources.some((one) => one.source === origin.source && one.column === origin.column),
+        )
+      : !(await hasRows(`from (${relation.sql}) where ${ident(column.name)} is not null`));
+    columns.push(isAbsent ? { ...column, absent: true } : column);
+  }
+  return { ...relation, columns };
+}

@@ -1,0 +1,27 @@
+import { asRowsmithError, type RowsmithError } from '../../support/errors.js';
+import { currentScope, pause } from '../../support/scope.js';
+import type { RetryPolicy } from '../graph/step-kind.js';
+
+const HEALTHY_MILLISECONDS = 60_000;
+
+/** The one retry loop. An error that no retry can mend ends it at once. */
+export async function withRetries<T>(
+  policy: RetryPolicy,
+  work: (attempt: number) => Promise<T>,
+  onRetry: (error: RowsmithError, milliseconds: number) => void,
+): Promise<T> {
+  for (let attempt = 1, streak = 0; ; attempt++) {
+    const started = Date.now();
+    try {
+      return await work(attempt);
+    } catch (thrown) {
+      const error = asRowsmithError(thrown);
+      if (!error.retryable || attempt >= policy.attempts || currentScope().signal.aborted) throw error;
+      // After a long healthy stretch, a failure is a new one.
+      if (Date.now() - started > HEALTHY_MILLISECONDS) streak = 0;
+      const delay = Math.min(policy.delay * 2 ** Math.min(streak++, 40), Math.max(policy.maxDelay, policy.delay));
+      onRetry(error, delay);
+      await pause(delay);
+    }
+  }
+}

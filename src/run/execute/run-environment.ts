@@ -1,0 +1,47 @@
+import type { Warehouse } from '../../warehouse/interface.js';
+import { openWarehouse } from '../../warehouse/open.js';
+import type { Pipeline } from '../graph/pipeline.js';
+import type { Task } from '../graph/split-into-tasks.js';
+import { Checkpoints } from '../state/checkpoint.js';
+import { Fingerprints } from '../state/fingerprint.js';
+import { RememberedSchemas } from '../state/remembered-schemas.js';
+import type { RunData } from '../state/run-files.js';
+import type { RunEvent, RunSettings } from '../state/run-record.js';
+import type { RunFolder } from '../state/run-store.js';
+
+export interface JobTerms {
+  pipeline: Pipeline;
+  tasks: readonly Task[];
+  settings: RunSettings;
+  startedAt: string;
+  isRetry: boolean;
+  folder: RunFolder;
+  data: RunData;
+  /** What the last run that succeeded left in the project's folder. */
+  recall(step: string): unknown;
+  emit(event: RunEvent): void;
+  /** Called when a step has added to its rejects, and so before a source moves past them. */
+  keepRejects?(step: string): Promise<void>;
+}
+
+/** Everything that the tasks of one run share, in the process that runs them. */
+export interface Job extends JobTerms {
+  warehouse: Warehouse;
+  checkpoints: Checkpoints;
+  fingerprints: Fingerprints;
+  schemas: RememberedSchemas;
+}
+
+export function createJob(terms: JobTerms): Job {
+  const warehouse = openWarehouse(terms.pipeline.warehouse);
+  return {
+    ...terms,
+    warehouse,
+    schemas: new RememberedSchemas(terms.pipeline, warehouse, terms.recall),
+    checkpoints: new Checkpoints(terms.data),
+    fingerprints: new Fingerprints(terms.pipeline),
+  };
+}
+
+/** Runs a job's tasks, here or elsewhere, and reports each outcome through `emit`. */
+export type Executor = (job: Job) => Promise<void>;

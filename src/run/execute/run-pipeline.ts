@@ -1,0 +1,176 @@
+import { hostname } from 'node:os';
+import { ConfigError, InterruptedError, messageOf } from '../../support/errors.js';
+import { currentScope, withScope } from '../../support/scope.js';
+import { withoutSecrets } from '../../support/secrets.js';
+import { runLocally } from '../executors/local.js';
+import { type Pipeline, stepNamed } from '../graph/pipeline.js';
+import { planTasks, type Task } from '../graph/split-into-tasks.js';
+import { Fingerprints, hashOf } from '../state/fingerprint.js';
+import { RunData } from '../state/run-files.js';
+import {
+  applyEvent,
+  RUN_FORMAT,
+  type RunEvent,
+  type RunRecord,
+  type RunSettings,
+  type StepRecord,
+  strictError,
+} from '../state/run-record.js';
+import { RunStore } from '../state/run-store.js';
+import { createJob, type Executor, type Job } from './run-environment.js';
+
+export interface RunRequest {
+  settings?: RunSettings;
+  /** The run to go on with, whose settings are then used. */
+  resume?: RunRecord;
+  /** Goes on with the last run if it was killed while doing exactly this, as a repeated command should. */
+  resumeIfKilled?: boolean;
+  /** The project's own `.rowsmith` folder unless set. */
+  store?: RunStore;
+  executor?: Executor;
+  signal?: AbortSignal;
+  /** Sees each event, and the record with it applied. */
+  onEvent?(event: RunEvent, record: RunRecord): void;
+}
+
+/** Plans and runs a pipeline. A step that fails shows in the record; only a mistake in the request throws. */
+export async function executePipeline(pipeline: Pipeline, request: RunRequest = {}): Promise<RunRecord> {
+  const { store = new RunStore(pipeline.directory), executor = runLocally } = request;
+  const settings = request.resume?.settings ?? request.settings ?? {};
+  const tasks = planTasks(pipeline, settings);
+  if (settings.strict && pipeline.warnings[0]) throw strictError(pipeline.warnings[0]);
+  const fingerprint = request.resumeIfKilled ? await fingerprintOf(pipeline, settings) : undefined;
+  const resume = request.resume ?? killedTwin(store, pipeline, fingerprint);
+  const folder = resume ? store.folder(resume.id) : store.create();
+  const record: RunRecord = {
+    format: RUN_FORMAT,
+    id: folder.id,
+    pipeline: pipeline.name,
+    status: 'running',
+    startedAt: resume?.startedAt ?? new Date().toISOString(),
+    process: { host: hostname(), pid: process.pid },
+    source: pipeline.source,
+    directory: store.directory,
+    warehouse: withoutSecrets(pipeline.warehouse),
+    settings: withoutSecrets(settings),
+    fingerprint,
+    steps: stepRecords(pipeline, tasks, resume),
+  };
+  folder.write(record);
+
+  const emit = (event: RunEvent): void => {
+    applyEvent(record, event);
+    request.onEvent?.(event, record);
+    if (event.type === 'progress') return;
+    try {
+      folder.append(event);
+      if (event.type !== 'info') folder.write(record);
+    } catch {
+      // A full disk must not hide the step's own error.
+    }
+  };
+  const job = createJob({
+    pipeline,
+    tasks,
+    settings,
+    startedAt: record.startedAt,
+    isRetry: resume !== undefined,
+    folder,
+    data: new RunData(folder, settings.storage),
+    recall: (step) => store.recall(pipeline.name, step),
+    emit,
+  });
+  const started = performance.now();
+  const { signal, release } = interruption(request.signal ?? currentScope().signal);
+  try {
+    await withScope({ signal }, () => executor(job));
+  } finally {
+    release();
+    conclude(record, signal.aborted, (performance.now() - started) / 1000);
+    await tidying(record, emit, () => folder.write(record));
+  }
+  if (record.status === 'done') await tidying(record, emit, () => keepMemories(job, store));
+  // A project's checkpoints serve `show` until its next run.
+  if (record.status === 'done' && (!pipeline.source.file || settings.storage))
+    await tidying(record, emit, () => job.data.clear());
+  await tidying(record, emit, () => store.prune());
+  return record;
+}
+
+/** A run whose steps are all done has succeeded, whatever fails after them. To say otherwise would invite a second. */
+async function tidying(record: RunRecord, emit: Job['emit'], work: () => unknown): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    const step = Object.keys(record.steps).at(-1);
+    if (record.status !== 'done' || step === undefined) throw error;
+    emit({ type: 'warning', step, message: `the run is done, but its records were not all kept: ${messageOf(error)}` });
+  }
+}
+
+/** Refuses a run that `retry` must not go on with. Only its user can say that a process elsewhere is gone. */
+export function checkRetryable(store: RunStore, run: RunRecord, takeOver = false): void {
+  if (run.status === 'done') throw new ConfigError(`run ${run.id} finished, so there is nothing to retry`);
+  if (run.status === 'running' && !takeOver) {
+    throw new ConfigError(`run ${run.id} is recorded as going, as process ${run.process.pid} on ${run.process.host}`, {
+      hint: 'If that process is gone, as when its container was replaced, retry with --take-over.',
+    });
+  }
+  const later = store.successorOf(run);
+  if (later) {
+    throw new ConfigError(`run ${run.id} was superseded by run ${later.id}`, {
+      hint: 'Retrying it could put older data over newer. Retry the later run, or start a new one.',
+    });
+  }
+}
+
+/** A signal whose reason is always an InterruptedError, whatever the caller aborted with. */
+function interruption(signal: AbortSignal): { signal: AbortSignal; release(): void } {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort(new InterruptedError());
+  if (signal.aborted) abort();
+  signal.addEventListener('abort', abort, { once: true });
+  return { signal: controller.signal, release: () => signal.removeEventListener('abort', abort) };
+}
+
+async function fingerprintOf(pipeline: Pipeline, settings: RunSettings): Promise<string> {
+  const fingerprints = new Fingerprints(pipeline);
+  const steps = await Promise.all([...pipeline.steps.keys()].map((name) => fingerprints.of(name)));
+  return hashOf([steps, settings, withoutSecrets(pipeline.warehouse)]);
+}
+
+function killedTwin(store: RunStore, pipeline: Pipeline, fingerprint: string | undefined): RunRecord | undefined {
+  for (const record of fingerprint ? store.records() : []) {
+    if (record.pipeline !== pipeline.name) continue;
+    return record.status === 'killed' && record.fingerprint === fingerprint ? record : undefined;
+  }
+  return undefined;
+}
+
+function stepRecords(pipeline: Pipeline, tasks: readonly Task[], earlier?: RunRecord): Record<string, StepRecord> {
+  const entries = tasks.flatMap((task) =>
+    task.steps.map((name): [string, StepRecord] => {
+      const before = earlier?.steps[name];
+      const warnings = before && ['done', 'reused'].includes(before.status) ? before.warnings : [];
+      return [name, { kind: stepNamed(pipeline, name).kind, task: task.name, status: 'waiting', warnings }];
+    }),
+  );
+  return Object.fromEntries(entries);
+}
+
+function conclude(record: RunRecord, wasInterrupted: boolean, seconds: number): void {
+  const steps = Object.values(record.steps);
+  for (const step of steps) if (step.status === 'waiting' || step.status === 'running') step.status = 'skipped';
+  const isComplete = steps.every((step) => step.status === 'done' || step.status === 'reused');
+  record.status = isComplete ? 'done' : wasInterrupted ? 'interrupted' : 'failed';
+  record.endedAt = new Date().toISOString();
+  record.seconds = seconds;
+}
+
+/** Only a run that succeeded is learned from, so that one bad file does not turn a column into text for good. */
+async function keepMemories({ tasks, checkpoints, pipeline }: Job, store: RunStore): Promise<void> {
+  for (const task of tasks) {
+    const memories = (await checkpoints.result(task.name))?.memories ?? {};
+    for (const [step, value] of Object.entries(memories)) store.remember(pipeline.name, step, value);
+  }
+}

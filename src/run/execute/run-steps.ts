@@ -1,0 +1,123 @@
+import { materialize } from '../../engine/frame/relation.js';
+import { DataError } from '../../support/errors.js';
+import type { TableReport, Transaction } from '../../warehouse/interface.js';
+import type { StagedLoad } from '../../warehouse/load/stage.js';
+import { findReceipt, writeReceipt } from '../../warehouse/metadata/receipts.js';
+import { partialResultError } from '../graph/partial-input.js';
+import type { Step } from '../graph/pipeline.js';
+import { stepsFedBy } from '../graph/pipeline.js';
+import { entriesOf, mapOutput, type Output } from '../graph/step-kind.js';
+import { inherit } from './inherit.js';
+import type { Attempt } from './task-attempt.js';
+
+export interface PendingLoad {
+  step: Step;
+  load: StagedLoad;
+}
+
+/** The rows of an output, if they are known without running it. */
+export function knownRows(output: Output): number | undefined {
+  const rows = entriesOf(output).reduce((sum, [, relation]) => sum + (relation.rows ?? Number.NaN), 0);
+  return Number.isNaN(rows) ? undefined : rows;
+}
+
+export function countInto(attempt: Attempt, step: Step, rows: number | undefined): void {
+  const report = attempt.report(step);
+  if (rows !== undefined) report.rows = (report.rows ?? 0) + rows;
+}
+
+/** Runs steps in order, adding to `outputs`. Sinks deliver now; loads are staged and returned, to commit together. */
+export async function evaluate(
+  attempt: Attempt,
+  steps: readonly Step[],
+  outputs: Map<string, Output>,
+): Promise<PendingLoad[]> {
+  const pending: PendingLoad[] = [];
+  for (const step of steps) {
+    await attempt.as(step, async (context) => {
+      const { action } = step;
+      const inputs = await attempt.inputsOf(step, outputs);
+      if (action.role === 'compute') {
+        const output = await attempt.checked(step, await inherit(inputs, await action.run(inputs, context)));
+        const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
+        outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
+        countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
+        return;
+      }
+      const checked = await Promise.all(inputs.map((input) => attempt.checked(step, input)));
+      if (action.role === 'load') {
+        const loads = await action.stage(checked, context);
+        if (loads.some((load) => load.isRepeatable)) refusePartialResult(attempt, step);
+        pending.push(...loads.map((load) => ({ step, load })));
+      }
+      if (action.role !== 'sink') return;
+      const { rows, ...told } = await action.deliver(checked, context);
+      countInto(attempt, step, rows);
+      Object.assign(attempt.report(step), told);
+    });
+  }
+  return pending;
+}
+
+/** A load that takes its key from its input is known to merge only now. */
+function refusePartialResult({ partialResults, job }: Attempt, load: Step): void {
+  for (const [name, operation] of partialResults)
+    if (stepsFedBy(job.pipeline, name).includes(load)) throw partialResultError(name, operation, load.name);
+}
+
+/** Applies staged loads. The reports are only final once the transaction commits. */
+export async function applyLoads(
+  attempt: Attempt,
+  transaction: Transaction,
+  pending: readonly PendingLoad[],
+): Promise<void> {
+  for (const { step, load } of pending)
+    reportTables(attempt, step, await attempt.as(step, () => load.apply(transaction)));
+  for (const step of new Set(pending.map((entry) => entry.step)))
+    await attempt.job.schemas.commit(transaction, step, attempt.schemas);
+}
+
+function reportTables(attempt: Attempt, step: Step, tables: readonly TableReport[]): void {
+  const report = attempt.report(step);
+  const known = new Map(report.tables?.map((table) => [table.table, table]));
+  for (const table of tables) {
+    const earlier = known.get(table.table);
+    known.set(
+      table.table,
+      earlier ? { ...table, rows: earlier.rows + table.rows, effect: 'loaded in batches' } : table,
+    );
+  }
+  report.tables = [...known.values()];
+  report.rows = report.tables.reduce((sum, table) => sum + (table.parent ? 0 : table.rows), 0);
+}
+
+/** Identifies one task's work in one run, for its receipt. */
+export interface Claim {
+  task: string;
+  fingerprint: string;
+}
+
+/** Whether an earlier attempt committed this very work. If so, its reports become this attempt's. */
+export async function wasCommitted(
+  attempt: Attempt,
+  transaction: Transaction,
+  claim: Claim,
+  isRepeatable: boolean,
+): Promise<boolean> {
+  const receipt = await findReceipt(transaction, attempt.job.folder.id, claim.task);
+  if (receipt?.fingerprint === claim.fingerprint) {
+    Object.assign(attempt.reports, JSON.parse(receipt.report));
+    return true;
+  }
+  if (!receipt || isRepeatable) return false;
+  throw new DataError('this run has already appended these rows, and what they are made from has changed since', {
+    hint: 'Appending again would double them. Undo the change and retry, or remove the rows and start a new run.',
+  });
+}
+
+export function recordCommit(attempt: Attempt, transaction: Transaction, { task, fingerprint }: Claim): Promise<void> {
+  return writeReceipt(transaction, attempt.job.folder.id, task, {
+    fingerprint,
+    report: JSON.stringify(attempt.reports),
+  });
+}

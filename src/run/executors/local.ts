@@ -1,0 +1,52 @@
+import { availableParallelism } from 'node:os';
+import { asRowsmithError } from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
+import { withRetries } from '../execute/retry.js';
+import type { Job } from '../execute/run-environment.js';
+import { describeFailure, runTask } from '../execute/run-task.js';
+import { stepNamed } from '../graph/pipeline.js';
+import type { Task } from '../graph/split-into-tasks.js';
+import { runInOrder } from './dependency-order.js';
+
+/** DuckDB already spreads one task over the cores; running more at once only overlaps their waits. */
+const MOST_AT_ONCE = Math.max(8, availableParallelism());
+
+/** The executor that runs every task in this process. */
+export async function runLocally(job: Job): Promise<void> {
+  const waiting: (() => void)[] = [];
+  let running = 0;
+  const inTurn = async <T>(task: Task, work: () => Promise<T>): Promise<T> => {
+    // A sensor may be waiting for what a queued task will do.
+    const { action } = stepNamed(job.pipeline, task.name);
+    if (action.role === 'sink' && action.isSensor) return work();
+    if (++running > MOST_AT_ONCE) await new Promise<void>((start) => waiting.push(start));
+    try {
+      return await work();
+    } finally {
+      running--;
+      waiting.shift()?.();
+    }
+  };
+
+  await runInOrder(job.tasks, async (task) => {
+    if (currentScope().signal.aborted) return false;
+    try {
+      const outcome = await withRetries(
+        task.retry,
+        () => inTurn(task, () => runTask(job, task)),
+        (error, delay) =>
+          job.emit({
+            type: 'retrying',
+            task: task.name,
+            error: describeFailure(error, task).error,
+            seconds: delay / 1000,
+          }),
+      );
+      job.emit({ type: 'finished', task: task.name, ...outcome });
+      return true;
+    } catch (error) {
+      job.emit({ type: 'failed', task: task.name, ...describeFailure(asRowsmithError(error), task) });
+      return false;
+    }
+  });
+}

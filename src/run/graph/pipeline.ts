@@ -1,0 +1,110 @@
+import { folded } from '../../support/names.js';
+import type { Scalar } from '../../support/scope.js';
+import type { Expectations } from '../execute/checks.js';
+import type { Action, RetryPolicy } from './step-kind.js';
+
+/** One entry of `from`: a step, or one of its named outputs. */
+export interface InputName {
+  step: string;
+  output?: string;
+}
+
+export const inputLabel = ({ step, output }: InputName): string => (output === undefined ? step : `${step}.${output}`);
+
+export interface Step {
+  name: string;
+  kind: string;
+  /** The kind's own options, for the fingerprint. */
+  options: unknown;
+  action: Action;
+  from: InputName[];
+  /** Steps that must finish first but pass it nothing. */
+  after: string[];
+  tags: string[];
+  checkpoint: boolean;
+  /** It means to work on each batch of new rows alone. */
+  perBatch?: boolean;
+  /** The vars whose text was put into its options. */
+  interpolatedVars: string[];
+  expect?: Expectations;
+  retry?: Partial<RetryPolicy>;
+  /** A cron pattern, kept under `--follow`. */
+  schedule?: string;
+  /** Milliseconds for one attempt. */
+  timeout?: number;
+}
+
+/** A checked project, ready to plan. */
+export interface Pipeline {
+  name: string;
+  directory: string;
+  /** A file's absolute path, or a URL. */
+  warehouse: string;
+  vars: Record<string, Scalar>;
+  /** What was said while the project was checked. Under `strict`, any of them stops the run. */
+  warnings: string[];
+  /** Each step comes after all that it depends on. */
+  steps: ReadonlyMap<string, Step>;
+  /** How `retry` gets it again: from its file, or from a definition without secrets. Empty if it cannot. */
+  source: { file?: string; definition?: unknown; vars?: Record<string, Scalar> };
+}
+
+export function stepNamed(pipeline: Pipeline, name: string): Step {
+  const step = pipeline.steps.get(name);
+  if (!step) throw new Error(`no step ${name}`);
+  return step;
+}
+
+export function parentsOf(step: Pick<Step, 'from' | 'after'>): string[] {
+  return [...new Set([...step.from.map((input) => input.step), ...step.after])];
+}
+
+/** All that can be reached from `start`, itself included. */
+export function reach(start: Iterable<string>, next: (name: string) => Iterable<string>): Set<string> {
+  const found = new Set(start);
+  for (const name of found) for (const other of next(name)) found.add(other);
+  return found;
+}
+
+/** Names with each after its parents, else as given; or the first cycle found. */
+export function inOrder(
+  names: Iterable<string>,
+  parents: (name: string) => Iterable<string>,
+): { order: string[]; cycle?: string[] } {
+  const done = new Set<string>();
+  let cycle: string[] | undefined;
+  const visit = (name: string, path: string[]): void => {
+    if (done.has(name)) return;
+    if (path.includes(name)) {
+      cycle ??= [...path.slice(path.indexOf(name)), name];
+      return;
+    }
+    for (const parent of parents(name)) visit(parent, [...path, name]);
+    done.add(name);
+  };
+  for (const name of names) visit(name, []);
+  return { order: [...done], cycle };
+}
+
+/** The steps that a step's rows reach, in order. They go no further than a load, whose readers read its table. */
+export function stepsFedBy(pipeline: Pick<Pipeline, 'steps'>, name: string): Step[] {
+  const carriers = new Set([name]);
+  const fed: Step[] = [];
+  for (const step of pipeline.steps.values()) {
+    if (!step.from.some((input) => carriers.has(input.step))) continue;
+    fed.push(step);
+    if (step.action.role !== 'load') carriers.add(step.name);
+  }
+  return fed;
+}
+
+/** What a load fills, as `schema.table` or a schema, in lower case. */
+export function targetOf({ action: { writes } }: Step): string {
+  return folded([writes?.schema, writes?.name].filter(Boolean).join('.'));
+}
+
+export function targetsFedBy(pipeline: Pipeline, name: string): string[] {
+  return stepsFedBy(pipeline, name)
+    .filter(({ action }) => action.role === 'load')
+    .map(targetOf);
+}

@@ -1,0 +1,72 @@
+import { ConfigError } from '../../support/errors.js';
+import { escapeRegExp, suggest } from '../../support/messages.js';
+import { type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
+
+export interface Selection {
+  /** As in dbt: `x`, `+x`, `x+`, `2+x`, `stg_*`, `tag:daily`. A space means or, and a comma means and. */
+  select?: readonly string[];
+  exclude?: readonly string[];
+}
+
+/** The steps to run: those chosen, and those whose rows they need. Tables in the warehouse are read as they stand. */
+export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: Selection): Set<string> {
+  const excluded = matching(pipeline, exclude);
+  const chosen = [...(select.length > 0 ? matching(pipeline, select) : pipeline.steps.keys())].filter(
+    (name) => !excluded.has(name),
+  );
+  if (chosen.length === 0) throw new ConfigError('the selection leaves no step to run');
+  return reach(chosen, (name) =>
+    stepNamed(pipeline, name).from.flatMap(({ step }) => {
+      if (stepNamed(pipeline, step).action.role === 'load') return [];
+      if (!excluded.has(step)) return [step];
+      throw new ConfigError(`"${step}" is excluded, but "${name}" needs its rows`, {
+        hint: `Exclude ${step}+ instead.`,
+      });
+    }),
+  );
+}
+
+function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string> {
+  const unions = selectors.flatMap((selector) => selector.trim().split(/\s+/));
+  return new Set(
+    unions.flatMap((union) => {
+      const [first = [], ...others] = union.split(',').map((term) => matchingTerm(pipeline, term));
+      const names = [...first].filter((name) => others.every((other) => other.has(name)));
+      if (names.length === 0)
+        throw new ConfigError(`the selector "${union}" matches no step`, {
+          hint: 'A comma means "and"; use a space for "or".',
+        });
+      return names;
+    }),
+  );
+}
+
+function matchingTerm(pipeline: Pipeline, term: string): Set<string> {
+  const [, up, tag, pattern = '', down] = /^(?:(\d*)\+)?(tag:)?(.*?)(?:\+(\d*))?$/s.exec(term) ?? [];
+  const glob = new RegExp(
+    `^${escapeRegExp(pattern.replace(/\*+/g, '*')).replaceAll('\\*', '.*').replaceAll('\\?', '.')}$`,
+  );
+  const steps = [...pipeline.steps.values()];
+  const labels = (step: Step): string[] => (tag ? step.tags : [step.name]);
+  const names = steps.filter((step) => labels(step).some((label) => glob.test(label))).map((step) => step.name);
+  if (names.length === 0) {
+    throw new ConfigError(`the selector "${term}" matches no step`, {
+      hint: suggest(pattern, new Set(steps.flatMap(labels))),
+    });
+  }
+  const parents = (name: string): string[] => parentsOf(stepNamed(pipeline, name));
+  const children = (name: string): string[] =>
+    steps.filter((step) => parentsOf(step).includes(name)).map((step) => step.name);
+  return new Set([...spread(names, up, parents), ...spread(names, down, children)]);
+}
+
+/** `depth` is undefined for none, and '' for no limit. */
+function spread(names: string[], depth: string | undefined, next: (name: string) => string[]): Set<string> {
+  if (depth === '') return reach(names, next);
+  let found = new Set(names);
+  for (let level = 0, size = 0; level < Number(depth ?? 0) && found.size > size; level++) {
+    size = found.size;
+    found = new Set([...found, ...[...found].flatMap(next)]);
+  }
+  return found;
+}

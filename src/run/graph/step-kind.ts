@@ -1,0 +1,240 @@
+import type { z } from 'zod';
+import type { Relation } from '../../engine/frame/relation.js';
+import type { VarUses } from '../../engine/sql/var-uses.js';
+import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
+import { someOf } from '../../support/messages.js';
+import type { Scalar } from '../../support/scope.js';
+import type { TableName, Warehouse } from '../../warehouse/interface.js';
+import type { TableForecast } from '../../warehouse/load/predict-changes.js';
+import type { FreshStart } from '../../warehouse/load/safety-stops.js';
+import type { StagedLoad } from '../../warehouse/load/stage.js';
+
+/** The contract between a step kind and the runner, which knows no kind by name. */
+
+export interface StepKind<Schema extends z.ZodObject = z.ZodObject> {
+  /** The key that names the kind and takes its main argument, in camelCase. */
+  name: string;
+  /** Its own keys, the main one included. Those that every step has are added to them. */
+  options: Schema;
+  /** Checks what the schema cannot, and says what the step will do. It reads no data and contacts no server. */
+  prepare(options: z.output<Schema>, site: StepSite): Action | Promise<Action>;
+}
+
+export function stepKind<Schema extends z.ZodObject>(kind: StepKind<Schema>): StepKind<Schema> {
+  return kind;
+}
+
+/** What a step can know about its project before any run. */
+export interface StepSite {
+  name: string;
+  /** Where relative paths start. */
+  directory: string;
+  vars: Readonly<Record<string, Scalar>>;
+  stepNames: readonly string[];
+  /** Loads a user's `.ts` or `.js` file. `files` is it and the local files that it imports. */
+  importModule(path: string): Promise<{ exports: Record<string, unknown>; files: string[] }>;
+}
+
+/** A mistake in an option. Any other error from `prepare` is reported at the step's main argument. */
+export class OptionError extends ConfigError {
+  readonly path: readonly PropertyKey[];
+  /** How many characters into the option's text the mistake is. */
+  readonly offset: number | undefined;
+
+  constructor(path: readonly PropertyKey[], message: string, details: ErrorDetails & { offset?: number } = {}) {
+    super(message, details);
+    this.path = path;
+    this.offset = details.offset;
+  }
+}
+
+/** What a step gives: one relation, or several by name, which are read as `step.name`. */
+export type Output = Relation | ReadonlyMap<string, Relation>;
+
+export interface RetryPolicy {
+  attempts: number;
+  /** Milliseconds before the second attempt; it doubles up to `maxDelay`. */
+  delay: number;
+  maxDelay: number;
+}
+
+interface ActionBase {
+  /** How many inputs `from` must list. */
+  inputs: { least: number; most: number };
+  /** Inputs that the step's own text names, in place of `from`. */
+  from?: readonly string[];
+  /** Warehouse tables that it reads, so that it runs after the steps that write them. `*` is any that is loaded. */
+  reads?: readonly TableName[];
+  /** A table that it writes, with those named after it, or a whole schema. */
+  writes?: { schema: string; name?: string };
+  /** The files that its result depends on. A change to one makes `retry` run it again. */
+  files?(): readonly string[] | Promise<readonly string[]>;
+  /** The vars that decide its rows. Unless it says, they are those that its options and files mention. */
+  vars?: VarUses;
+  retry?: Partial<RetryPolicy>;
+}
+
+/** Gives rows. A `lazy` step only builds SQL, and so joins the task of the step that reads it. */
+export interface Compute extends ActionBase {
+  role: 'compute';
+  lazy: boolean;
+  /** A plan may run it on inputs without rows, as it does a lazy step: it reads only local files and writes nothing. */
+  isHarmless?: boolean;
+  /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
+  parts?: Readonly<Record<string, Compute>>;
+  /** What it would do that needs all the rows of an input, given which of its inputs hold only some. */
+  wholeInputOperation?(isPartial: readonly boolean[]): string | undefined;
+  run(inputs: Output[], context: RunContext): Promise<Output>;
+}
+
+/** Gives rows in batches, each with the position from which the source would go on after it. */
+export interface Stream extends ActionBase {
+  role: 'stream';
+  /** Whether it can wait for more, under `--follow`. */
+  isLive?: boolean;
+  /** None of its outputs is ever a whole table. */
+  givesOnlyNewRows?: boolean;
+  /**
+   * What its position holds for: an address without a login, and the settings that decide the rows. It contacts no
+   * server. A source that cannot be asked for earlier rows, such as a pipe, has none.
+   */
+  source?(): Promise<{ location: string; definition?: unknown }>;
+  /** The position from which it would read on at a value that a user typed. */
+  positionAt?(value: string, stored: string | undefined): string;
+  /** Scratch tables and files made for a batch are dropped once the next one is asked for. */
+  batches(request: BatchRequest, context: RunContext): AsyncIterable<Batch>;
+}
+
+export interface BatchRequest {
+  /** The last committed position; undefined at first and under `--full-refresh`. */
+  position: string | undefined;
+  /** The last committed position, even under `--full-refresh`. */
+  committed?: string;
+  /** Tells apart the positions of one step, as for each value of a var. Unset for a step that has only one. */
+  variant?: string;
+  /** A live source does not end once it has caught up. */
+  follow?: boolean;
+  /** Everything must come as one batch, because a step downstream cannot take it in parts. */
+  whole: boolean;
+  /** Only the first batch will be looked at, and nothing may be changed at the source. */
+  isPreview?: boolean;
+}
+
+export interface Batch {
+  output: Output;
+  /** Undefined leaves the position as it is. */
+  position?: string;
+  /** Seconds from the newest change at the source until it was read. */
+  lag?: number;
+  /** Set on the last batch, if the source can tell. */
+  isLast?: boolean;
+  /** Called once the rows and the position are committed. */
+  acknowledge?(): void | Promise<void>;
+}
+
+/** Sends rows somewhere other than the warehouse, or does work that gives none. */
+export interface Sink extends ActionBase {
+  role: 'sink';
+  /** Each delivery replaces the last, so a stream must give it everything at once. */
+  replaces?: boolean;
+  /** The one file that it replaces, if that is known before the run. */
+  file?: string;
+  /** It only waits: naming it in `from` orders a step after it and takes no slot. */
+  isSensor?: boolean;
+  deliver(inputs: Output[], context: RunContext): Promise<Delivery>;
+}
+
+export interface Delivery {
+  rows?: number;
+  /** For the summary, such as the file that was written. */
+  note?: string;
+  /** Plain data for the run's record and `--json`. */
+  details?: object;
+}
+
+/** Puts rows in the warehouse. The runner owns the transaction, so that it can add receipts and positions. */
+export interface Load extends ActionBase {
+  role: 'load';
+  /** It is known before the run that its rows take the place of stored ones. */
+  overwrites?: boolean;
+  stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
+  /** The tables that it would fill, from an input without rows. `withRows` gives the same input whole, if it is at hand. */
+  forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
+}
+
+export type Action = Compute | Stream | Sink | Load;
+
+export interface Logger {
+  info(message: string): void;
+  /** Fails the step under `--strict`. */
+  warn(message: string): void;
+}
+
+/** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */
+export interface RunContext {
+  runId: string;
+  /** When the run first began, in ISO 8601. A retry keeps it. */
+  startedAt: string;
+  isRetry: boolean;
+  fullRefresh: boolean;
+  force: boolean;
+  warehouse: Warehouse;
+  log: Logger;
+  /** Says what the step is doing now, on a terminal. */
+  progress(text: string): void;
+  /** Sets a record aside in the run's rejects, and returns how many this step has. */
+  reject(record: object): number;
+  /** How many records the steps that feed this one have rejected. */
+  rejectedUpstream: number;
+  /** Says that a file had no rows, so that the loads after it can take care. */
+  noteEmptyFile(label: string): void;
+  /** The files that feed this step and had no rows. */
+  emptyFiles: readonly string[];
+  /** Set if the rows come from a source that has no position yet. */
+  freshStart?: FreshStart;
+  /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */
+  isFirst(subject: string): boolean;
+  /** The schema that the step remembered when its rows were last stored; undefined under `--full-refresh`. */
+  recall(): Promise<unknown>;
+  remember(value: unknown): void;
+  /** Runs `work` unless a call with this name and these arguments has already finished in this run. */
+  task<T>(name: string, args: unknown, work: () => T | Promise<T>): Promise<T>;
+}
+
+/** For steps that cross a network, unless they set their own. */
+export const NETWORK_RETRY = { attempts: 3, delay: 2000 };
+export const NO_INPUTS = { least: 0, most: 0 };
+export const ANY_INPUTS = { least: 0, most: Number.POSITIVE_INFINITY };
+export const ONE_INPUT = { least: 1, most: 1 };
+
+export function isSeveral(output: Output): output is ReadonlyMap<string, Relation> {
+  return output instanceof Map;
+}
+
+/** Each relation of an output with its name, which is undefined for a lone one. */
+export function entriesOf(output: Output | undefined): [string | undefined, Relation][] {
+  if (output === undefined) return [];
+  return isSeveral(output) ? [...output] : [[undefined, output]];
+}
+
+export async function mapOutput(
+  output: Output,
+  change: (relation: Relation, name: string | undefined) => Relation | Promise<Relation>,
+): Promise<Output> {
+  if (!isSeveral(output)) return change(output, undefined);
+  const changed = new Map<string, Relation>();
+  for (const [name, relation] of output) changed.set(name, await change(relation, name));
+  return changed;
+}
+
+/** The one relation of an input. */
+export function single(input: Output | undefined): Relation {
+  const entries = entriesOf(input);
+  if (entries.length === 1 && entries[0]) return entries[0][1];
+  throw new DataError(
+    `an input has several outputs (${someOf(entries.map(([name]) => `${name}`))}), and this step takes one`,
+    {
+      hint: 'Name the one that you want as step.output.',
+    },
+  );
+}

@@ -1,0 +1,74 @@
+import type { Column, Origin } from '../../engine/frame/relation.js';
+import { typeLabel } from '../../engine/types/rules.js';
+import type { TableChange } from '../../warehouse/load/predict-changes.js';
+import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
+import { planTasks } from '../graph/split-into-tasks.js';
+import { entriesOf } from '../graph/step-kind.js';
+import type { Failure, RunSettings } from '../state/run-record.js';
+import { bindPipeline } from './infer-schemas.js';
+
+/** What a run would do, as plain data: this is what `plan --json` prints and the page shows. */
+
+export interface PlannedColumn {
+  name: string;
+  /** Unset for a field inside a struct. */
+  type?: string;
+  /** Null when unknown. */
+  origins: readonly Origin[] | null;
+}
+
+export interface PlannedOutput {
+  /** What origins call it: the step, `step.output`, or a load's `schema.table`. */
+  id: string;
+  /** What follows the step's name and a dot, to read just this output. */
+  name?: string;
+  key: readonly string[];
+  columns: PlannedColumn[];
+}
+
+export interface PlannedStep {
+  name: string;
+  kind: string;
+  role: string;
+  /** The steps that it waits for, whether or not it reads them. */
+  parents: string[];
+  isSource: boolean;
+  outputs: PlannedOutput[];
+  note?: string;
+  sql?: string;
+  tables: TableChange[];
+  warnings: string[];
+  error?: Failure;
+}
+
+export interface Forecast {
+  pipeline: string;
+  tasks: { name: string; steps: string[]; needs: string[] }[];
+  steps: PlannedStep[];
+}
+
+function plannedColumns({ name, type, origins, fields = [] }: Column): PlannedColumn[] {
+  const leaves = fields.map((field) => ({ name: [name, ...field.path].join('.'), origins: field.origins ?? null }));
+  return [{ name, type: leaves.length > 0 ? 'struct' : typeLabel(type), origins: origins ?? null }, ...leaves];
+}
+
+export async function forecastPipeline(pipeline: Pipeline, selection: RunSettings = {}): Promise<Forecast> {
+  const tasks = planTasks(pipeline, selection).map(({ name, steps, needs }) => ({ name, steps, needs }));
+  const chosen = new Set(tasks.flatMap(({ steps }) => steps));
+  const bound = await bindPipeline(pipeline);
+  const steps = [...pipeline.steps.values()]
+    .filter(({ name }) => chosen.has(name))
+    .map((step): PlannedStep => {
+      const { name, kind, action, from } = step;
+      const { output, ...found } = bound.get(name) ?? { tables: [], warnings: [] };
+      const outputs = entriesOf(output).map(([part, { key, columns }]) => ({
+        id: action.role === 'load' ? `${part}` : inputLabel({ step: name, output: part }),
+        name: action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
+        key,
+        columns: columns.flatMap(plannedColumns),
+      }));
+      const isSource = from.length === 0 && !action.reads?.length;
+      return { name, kind, role: action.role, parents: parentsOf(step), isSource, outputs, ...found };
+    });
+  return { pipeline: pipeline.name, tasks, steps };
+}

@@ -1,0 +1,79 @@
+import { createHash } from 'node:crypto';
+import { readFile, stat } from 'node:fs/promises';
+import { stringifyJson } from '../../engine/json/text.js';
+import { escapeRegExp } from '../../support/messages.js';
+import { isSecretName, withoutSecrets } from '../../support/secrets.js';
+import type { Step } from '../graph/pipeline.js';
+import { type Pipeline, stepNamed } from '../graph/pipeline.js';
+import type { Action } from '../graph/step-kind.js';
+
+/** Larger files are known by size and time, since reading them would cost as much as the step. */
+const MOST_HASHED_BYTES = 2 ** 20;
+
+export function hashOf(value: unknown): string {
+  return createHash('sha256').update(stringifyJson(value)).digest('hex').slice(0, 32);
+}
+
+async function fileStamp(path: string): Promise<unknown> {
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isFile()) return null;
+  return found.size > MOST_HASHED_BYTES
+    ? [found.size, found.mtimeMs]
+    : createHash('sha256')
+        .update(await readFile(path))
+        .digest('hex');
+}
+
+export async function fileStamps({ files }: Action): Promise<unknown[]> {
+  const stamps = [];
+  for (const path of (await files?.()) ?? []) stamps.push(await fileStamp(path));
+  return stamps;
+}
+
+/** The vars that a step may use: those that it declares, or that its options, code or SQL name. */
+export async function mentionedVars(
+  { options, expect, action }: Pick<Step, 'options' | 'expect' | 'action'>,
+  vars: Pipeline['vars'],
+): Promise<string[]> {
+  if (Object.keys(vars).length === 0) return [];
+  const sources = ((await action.files?.()) ?? []).filter((path) => /\.([cm]?[jt]s|sql|ya?ml)$/i.test(path));
+  const texts = await Promise.all(sources.map((path) => readFile(path, 'utf8').catch(() => '')));
+  const declared = [...(action.vars?.selecting ?? []), ...(action.vars?.computing ?? [])];
+  const text = [JSON.stringify(definitionOf([options, expect])), ...texts, ...declared].join('\n');
+  return Object.keys(vars).filter((name) => new RegExp(`(?<!\\w)${escapeRegExp(name)}(?!\\w)`).test(text));
+}
+
+/** Options as plain data. Secrets are left out, so that a new password does not discard finished work. */
+export function definitionOf(options: unknown): unknown {
+  return withoutSecrets(
+    JSON.parse(
+      JSON.stringify(options, (_, value) => (['function', 'bigint'].includes(typeof value) ? String(value) : value)),
+    ),
+  );
+}
+
+/** Each step's fingerprint covers its definition, code, vars and files, and those of the steps that feed it. */
+export class Fingerprints {
+  readonly #pipeline: Pipeline;
+  readonly #known = new Map<string, Promise<string>>();
+
+  constructor(pipeline: Pipeline) {
+    this.#pipeline = pipeline;
+  }
+
+  of(name: string): Promise<string> {
+    if (!this.#known.has(name)) this.#known.set(name, this.#compute(name));
+    return this.#known.get(name) as Promise<string>;
+  }
+
+  async #compute(name: string): Promise<string> {
+    const step = stepNamed(this.#pipeline, name);
+    const { kind, options, expect, action, from } = step;
+    const { vars } = this.#pipeline;
+    const inputs = await Promise.all(from.map((input) => this.of(input.step)));
+    // A definition leaves out every var that is named like a secret, but one that the step uses decides its rows.
+    const secrets = Object.fromEntries(Object.entries(vars).filter(([name]) => isSecretName(name)));
+    const used = (await mentionedVars(step, secrets)).map((name) => String(vars[name]));
+    return hashOf([definitionOf({ kind, options, expect, from, vars }), await fileStamps(action), inputs, ...used]);
+  }
+}

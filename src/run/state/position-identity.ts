@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { adjustScope } from '../../support/scope.js';
+import { isSecretName, withoutSecrets } from '../../support/secrets.js';
+import type { Position } from '../../warehouse/metadata/positions.js';
+import type { Pipeline, Step } from '../graph/pipeline.js';
+import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
+import type { Stream } from '../graph/step-kind.js';
+import { definitionOf, fileStamps, hashOf, mentionedVars } from './fingerprint.js';
+
+/** What a source's position would describe, as the project now stands. */
+export interface WantedPosition extends Required<Pick<Position, 'identity' | 'vars' | 'steps'>> {
+  /** `project/step`. */
+  name: string;
+  /** The targets of the loads that the source feeds. */
+  targets: string[];
+  /** False for messages that are piped in, which cannot be asked for again. */
+  canRestart: boolean;
+}
+
+export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<WantedPosition> {
+  const source = await adjustScope({ directory: pipeline.directory }, () => (step.action as Stream).source?.());
+  const fed = stepsFedBy(pipeline, step.name);
+  const shaping = fed.filter(
+    (other) => other.action.role === 'compute' && targetsFedBy(pipeline, other.name).length > 0,
+  );
+  const loads = fed.filter(({ action }) => action.role === 'load');
+  const valuesOf = (names: readonly string[]): Record<string, string> => {
+    const entries = [...new Set(names)].sort().map((name) => {
+      const value = String(pipeline.vars[name]);
+      return [name, isSecretName(name) ? `#${hashOf([name, value]).slice(0, 8)}` : withoutSecrets(value)];
+    });
+    return Object.fromEntries(entries);
+  };
+
+  const selecting = [step, ...shaping].flatMap(({ action }) => action.vars?.selecting ?? []);
+  const interpolated = [step, ...shaping, ...loads].flatMap(({ interpolatedVars }) => interpolatedVars);
+  const steps: Record<string, string> = {};
+  for (const other of shaping) {
+    const { kind, options, action } = other;
+    const computing = action.vars?.computing ?? (await mentionedVars(other, pipeline.vars));
+    steps[other.name] = hashOf([kind, definitionOf(options), await fileStamps(action), valuesOf(computing)]);
+  }
+  return {
+    name: `${pipeline.name}/${step.name}`,
+    identity: {
+      location: source?.location ?? '-',
+      definition: hashOf([
+        step.kind,
+        definitionOf(source?.definition ?? null),
+        valuesOf(step.action.vars?.computing ?? []),
+      ]),
+      selection: valuesOf(selecting),
+    },
+    // A password that is put into an address chooses no other rows.
+    vars: valuesOf([...selecting, ...interpolated.filter((name) => !isSecretName(name))]),
+    steps,
+    targets: loads.map(targetOf),
+    canRestart: source !== undefined,
+  };
+}
+
+export const nameOf = ({ id }: Position): string => id.replace(/#[\da-f]{8}$/, '');
+
+const stepOf = (position: Position): string => nameOf(position).slice(nameOf(position).lastIndexOf('/') + 1);
+
+export interface PositionMatch {
+  /** The position that holds for the source as it is now. */
+  held?: Position;
+  /** Failing that, the step's own, which describes another address or definition. */
+  outdated?: Position;
+}
+
+export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, all: readonly Position[]): PositionMatch {
+  const sharesTables = ({ fills }: Position): boolean => wanted.targets.some((target) => Object.hasOwn(fills, target));
+  const isSame = ({ identity }: Position): boolean => isDeepStrictEqual(identity, wanted.identity);
+  const own = all.filter(
+    (position) =>
+      nameOf(position) === wanted.name &&
+      (sharesTables(position) || wanted.targets.length === 0 || Object.keys(position.fills).length === 0),
+  );
+  // A folder was renamed, so that all but the project's name is the same; or a step was, and its old name is gone.
+  const isRenamed = (position: Position): boolean =>
+    isProjectOf(pipeline, position)
+      ? !pipeline.steps.has(stepOf(position))
+      : !position.identity || isDeepStrictEqual(position.steps, wanted.steps);
+  const isNamesake = (position: Position): boolean =>
+    !position.identity && wanted.name.endsWith(`/${stepOf(position)}`);
+  const held =
+    own.find(isSame) ??
+    own.find(({ identity }) => !identity) ??
+    all.find((position) => sharesTables(position) && (isSame(position) || isNamesake(position)) && isRenamed(position));
+  if (held) return { held };
+  // The same vars with other values ask for other rows, which get a position of their own.
+  const hasOtherValues = ({ vars }: Position): boolean =>
+    Object.keys(vars).join() === Object.keys(wanted.vars).join() && !isDeepStrictEqual(vars, wanted.vars);
+  return { outdated: own.find((position) => !hasOtherValues(position)) };
+}
+
+const isProjectOf = (pipeline: Pipeline, position: Position): boolean =>
+  nameOf(position) === `${pipeline.name}/${stepOf(position)}`;
+
+/** Whether the position is one of a step that the project has. */
+export const belongsTo = (pipeline: Pipeline, position: Position): boolean =>
+  isProjectOf(pipeline, position) && pipeline.steps.has(stepOf(position));
+
+/** The id under which the position is kept. `replaced` is the one whose place it takes. */
+export function idFor(wanted: WantedPosition, all: readonly Position[], replaced?: Position): string {
+  if (replaced && nameOf(replaced) === wanted.name) return replaced.id;
+  const isAlone = Object.keys(wanted.vars).length === 0 && !all.some(({ id }) => id === wanted.name);
+  return isAlone ? wanted.name : `${wanted.name}#${hashOf([wanted.identity, wanted.targets]).slice(0, 8)}`;
+}
+
+export const describeVars = (vars: Position['vars']): string =>
+  Object.entries(vars)
+    .map(([name, value]) => `${name}=${value}`)
+    .join(' ');

@@ -1,0 +1,103 @@
+import { DataError } from '../../support/errors.js';
+import type { TableReport } from '../../warehouse/interface.js';
+import type { Pipeline } from '../graph/pipeline.js';
+import type { Selection } from '../graph/selectors.js';
+
+/** What is known about a run, as stored in its folder and printed by `--json`. */
+
+export const RUN_FORMAT = 1;
+
+export interface RunSettings extends Selection {
+  fullRefresh?: boolean;
+  /** A warning fails its step. */
+  strict?: boolean;
+  /** Overrides a safety stop, such as closing too many rows. */
+  force?: boolean;
+  /** Live sources go on until the run is stopped. */
+  follow?: boolean;
+  /** A folder or `s3://` URL for checkpoints, in place of the run's own folder. */
+  storage?: string;
+}
+
+export interface StepReport {
+  /** Unset where the step was part of a larger statement, which counts only its own result. */
+  rows?: number;
+  seconds?: number;
+  rejects?: number;
+  note?: string;
+  /** What a sink has to tell beyond its note, in a shape of its own. */
+  details?: object;
+  tables?: TableReport[];
+}
+
+export interface Failure {
+  message: string;
+  hint?: string;
+  exitCode: number;
+}
+
+export type StepStatus = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 'skipped' | 'interrupted';
+
+export interface StepRecord extends StepReport {
+  kind: string;
+  task: string;
+  status: StepStatus;
+  warnings: string[];
+  error?: Failure;
+}
+
+export interface RunRecord {
+  format: number;
+  id: string;
+  pipeline: string;
+  /** `killed` is never stored: it is how a run reads once its process is gone. */
+  status: 'running' | 'done' | 'failed' | 'interrupted' | 'killed';
+  startedAt: string;
+  endedAt?: string;
+  /** For the latest attempt. */
+  seconds?: number;
+  process: { host: string; pid: number };
+  source: Pipeline['source'];
+  /** The folder that held `.rowsmith` when this was written. */
+  directory?: string;
+  /** Without its password. */
+  warehouse: string;
+  settings: RunSettings;
+  /** Identifies the steps and their input files, for a command that picks up after a kill. */
+  fingerprint?: string;
+  steps: Record<string, StepRecord>;
+}
+
+export type RunEvent =
+  | { type: 'started'; task: string }
+  | { type: 'finished'; task: string; reports: Record<string, StepReport>; reused: boolean }
+  | { type: 'failed'; task: string; step: string; error: Failure }
+  | { type: 'retrying'; task: string; error: Failure; seconds: number }
+  | { type: 'info' | 'warning' | 'progress'; step: string; message: string };
+
+const MOST_WARNINGS = 100;
+
+export function applyEvent(record: RunRecord, event: RunEvent): void {
+  if (event.type === 'warning') {
+    const warnings = record.steps[event.step]?.warnings ?? [];
+    if (warnings.length < MOST_WARNINGS && !warnings.includes(event.message)) warnings.push(event.message);
+  }
+  for (const [name, step] of Object.entries(record.steps)) {
+    if (!('task' in event) || step.task !== event.task) continue;
+    if (event.type === 'started') step.status = 'running';
+    if (event.type === 'finished')
+      Object.assign(step, event.reports[name], { status: event.reused ? 'reused' : 'done' });
+    if (event.type !== 'failed') continue;
+    if (event.error.exitCode === 130) step.status = 'interrupted';
+    else Object.assign(step, name === event.step ? { status: 'failed', error: event.error } : { status: 'skipped' });
+  }
+}
+
+export function exitCodeOf(record: RunRecord): number {
+  if (record.status === 'interrupted') return 130;
+  const codes = Object.values(record.steps).flatMap((step) => step.error?.exitCode ?? []);
+  return record.status === 'done' ? 0 : codes.length > 0 ? Math.min(...codes) : 1;
+}
+
+export const strictError = (warning: string): DataError =>
+  new DataError(warning, { hint: 'This warning is an error because of --strict.' });

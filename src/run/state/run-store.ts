@@ -1,0 +1,188 @@
+import { randomBytes } from 'node:crypto';
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { hostname } from 'node:os';
+import { dirname, join, sep } from 'node:path';
+import { ConfigError } from '../../support/errors.js';
+import { isRunning } from '../../support/orphaned-files.js';
+import { warn } from '../../support/scope.js';
+import { RUN_FORMAT, type RunEvent, type RunRecord } from './run-record.js';
+
+const damaged = new Set<string>();
+
+/** A power cut can leave a file empty, and that must not stop every later run. */
+function readJsonFile<T>(path: string): T | undefined {
+  if (!existsSync(path)) return undefined;
+  const text = readFileSync(path, 'utf8');
+  try {
+    return JSON.parse(text) as T;
+  } catch {
+    if (!damaged.has(path)) warn(`${path} is damaged, and is passed over; it can be deleted`);
+    damaged.add(path);
+    return undefined;
+  }
+}
+
+function writeJsonFile(path: string, value: unknown): void {
+  const draft = `${path}.${process.pid}.tmp`;
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(draft, `${JSON.stringify(value, null, 2)}\n`);
+  renameSync(draft, path);
+}
+
+/** A name that any file system takes, and that differs wherever the text does, even by case. */
+export function fileName(text: string): string {
+  return text.replace(/[^a-z0-9_-]/g, (letter) => `%${letter.charCodeAt(0).toString(16)};`);
+}
+
+/** A warehouse within a project goes with it when the project is moved or copied. */
+function warehouseNow({ warehouse, directory, source }: RunRecord, project: string | undefined): string {
+  const before = directory ?? (source.file && dirname(source.file));
+  return project && before && warehouse.startsWith(before + sep)
+    ? join(project, warehouse.slice(before.length))
+    : warehouse;
+}
+
+/** One run's folder: `run.json`, `events.jsonl`, `rejects/`, and `data/`, which holds what a retry reuses. */
+export class RunFolder {
+  readonly id: string;
+  readonly path: string;
+  readonly #project: string | undefined;
+
+  constructor(path: string, id: string, project?: string) {
+    this.path = path;
+    this.id = id;
+    this.#project = project;
+  }
+
+  read(): RunRecord | undefined {
+    const record = readJsonFile<RunRecord>(join(this.path, 'run.json'));
+    if (!record) return undefined;
+    if (record.format > RUN_FORMAT) {
+      throw new ConfigError(
+        `run ${this.id} has format ${record.format}, and this version of Rowsmith knows formats up to ${RUN_FORMAT}`,
+        {
+          hint: 'Upgrade Rowsmith.',
+        },
+      );
+    }
+    const isGone = record.status === 'running' && record.process.host === hostname() && !isRunning(record.process.pid);
+    return { ...record, status: isGone ? 'killed' : record.status, warehouse: warehouseNow(record, this.#project) };
+  }
+
+  write(record: RunRecord): void {
+    writeJsonFile(join(this.path, 'run.json'), record);
+  }
+
+  append(event: RunEvent): void {
+    appendFileSync(
+      join(this.path, 'events.jsonl'),
+      `${JSON.stringify({ time: new Date().toISOString(), ...event })}\n`,
+    );
+  }
+
+  dataPath(name = ''): string {
+    return join(this.path, 'data', name);
+  }
+
+  rejectsPath(step: string): string {
+    return join(this.path, 'rejects', `${fileName(step)}.jsonl`);
+  }
+
+  removeData(): void {
+    rmSync(this.dataPath(), { recursive: true, force: true });
+  }
+}
+
+/** A project's `.rowsmith` folder. */
+export class RunStore {
+  readonly directory: string;
+  readonly root: string;
+
+  constructor(directory: string) {
+    this.directory = directory;
+    this.root = join(directory, '.rowsmith');
+  }
+
+  create(): RunFolder {
+    const time = new Date().toISOString().replace(/\D/g, '');
+    const folder = this.folder(`${time.slice(0, 8)}-${time.slice(8)}-${randomBytes(2).toString('hex')}`);
+    // Checkpoints and rejects hold the data itself.
+    mkdirSync(folder.path, { recursive: true, mode: 0o700 });
+    writeFileSync(join(this.root, '.gitignore'), '*\n');
+    return folder;
+  }
+
+  folder(id: string): RunFolder {
+    return new RunFolder(join(this.root, 'runs', id), id, this.directory);
+  }
+
+  /** Newest first. */
+  ids(): string[] {
+    const runs = join(this.root, 'runs');
+    return existsSync(runs) ? readdirSync(runs).sort().reverse() : [];
+  }
+
+  *records(): Generator<RunRecord> {
+    for (const id of this.ids()) {
+      const record = this.folder(id).read();
+      if (record) yield record;
+    }
+  }
+
+  /** A run by its id or the id's last characters; the newest if none is named. */
+  find(id = ''): RunRecord {
+    const match = this.ids().find((candidate) => candidate.endsWith(id) && this.folder(candidate).read());
+    const record = match === undefined ? undefined : this.folder(match).read();
+    if (record) return record;
+    throw new ConfigError(id ? `there is no run ${id}` : `there are no runs in ${this.root}`, {
+      hint: id ? 'List them with rowsmith runs.' : 'Go to the folder of the project, or name it with --project.',
+    });
+  }
+
+  /** A later run of any of the same steps. Going on with the earlier one would put older data over newer. */
+  successorOf(run: RunRecord): RunRecord | undefined {
+    for (const later of this.records()) {
+      if (later.id <= run.id) break;
+      const sharesStep = Object.keys(later.steps).some((name) => Object.hasOwn(run.steps, name));
+      if (later.pipeline === run.pipeline && later.warehouse === run.warehouse && sharesStep) return later;
+    }
+    return undefined;
+  }
+
+  /** Removes the checkpoints of runs that can no longer be retried. Records and rejects stay. */
+  prune(): void {
+    for (const folder of this.ids().map((id) => this.folder(id))) {
+      const record = existsSync(folder.dataPath()) ? folder.read() : undefined;
+      if (record && record.status !== 'running' && this.successorOf(record)) folder.removeData();
+    }
+  }
+
+  recall(pipeline: string, step: string): unknown {
+    return readJsonFile<{ value: unknown }>(this.#memoryPath(pipeline, step))?.value;
+  }
+
+  remember(pipeline: string, step: string, value: unknown): void {
+    writeJsonFile(this.#memoryPath(pipeline, step), { format: RUN_FORMAT, value });
+  }
+
+  /** Returns whether there was anything to forget. */
+  forget(pipeline: string, step: string): boolean {
+    const path = this.#memoryPath(pipeline, step);
+    const existed = existsSync(path);
+    rmSync(path, { force: true });
+    return existed;
+  }
+
+  #memoryPath(pipeline: string, step: string): string {
+    return join(this.root, 'memory', fileName(pipeline), `${fileName(step)}.json`);
+  }
+}

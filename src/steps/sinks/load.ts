@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import type { Relation } from '../../engine/frame/relation.js';
+import { checkedBy, columnName, listOf, text } from '../../project/option-types.js';
+import { entriesOf, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
+import { ConfigError } from '../../support/errors.js';
+import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';
+import { parseTarget, type TableName, tableLabel } from '../../warehouse/interface.js';
+import { LOAD_MODES, type LoadOptions, type StagedLoad, stageLoad } from '../../warehouse/load/stage.js';
+import { checkIdentifier, checkOrigin, checkPath } from '../../warehouse/metadata/json-mappings.js';
+
+/** As a target, it sends each table of a feed to the schema that it has at its source. */
+export const OWN_SCHEMA = '*';
+
+export const load = stepKind({
+  name: 'load',
+  options: z.object({
+    load: text.describe(
+      'schema.table; or a schema, for an input with named outputs; or "*" for the schemas of a feed.',
+    ),
+    mode: z
+      .enum(LOAD_MODES)
+      .optional()
+      .describe('Unless set: replace for a snapshot; merge or append for a delta; history for changes.'),
+    key: listOf(columnName).optional().describe("The columns that identify a row; the input's own key unless set."),
+    missing: z
+      .enum(['keep', 'close'])
+      .optional()
+      .describe('With close, history closes the records that a snapshot lacks.'),
+    updatedAt: columnName.optional().describe("The column that dates a version; the run's start unless set."),
+    origin: checkedBy(checkOrigin).optional().describe('Tells apart the records of several sources in one history.'),
+    normalize: z
+      .union([z.boolean(), z.record(z.string(), z.enum(NESTING_RULES))])
+      .optional()
+      .describe('Makes columns of nested objects and tables of arrays. A map sets columns, table or json by path.'),
+    mappings: z
+      .record(z.string(), z.record(checkedBy(checkPath), checkedBy(checkIdentifier)))
+      .optional()
+      .describe('Data mappings: for each JSON column, the identifier of each path.'),
+  }),
+  prepare({ load: written, normalize, mappings, ...given }) {
+    const target = parseTarget(written);
+    const options: LoadOptions = {
+      ...given,
+      normalize: normalize === true ? {} : normalize || undefined,
+      mappings:
+        mappings &&
+        Object.entries(mappings).flatMap(([column, paths]) =>
+          Object.entries(paths).map(([path, id]) => ({ column, path, id })),
+        ),
+      namedBySource: target.schema === OWN_SCHEMA ? 'both' : target.name ? undefined : 'table',
+    };
+    return {
+      role: 'load',
+      inputs: ONE_INPUT,
+      writes: target,
+      overwrites: given.mode ? given.mode !== 'append' : given.key !== undefined,
+      async forecast(input, withRows) {
+        const { forecastLoad } = await import('../../warehouse/load/predict-changes.js');
+        const whole = options.normalize && (await withRows());
+        const tables = [];
+        for (const [output, relation] of entriesOf(whole || input))
+          tables.push(...(await forecastLoad(relation, tableFor(target, output, relation), options, Boolean(whole))));
+        return tables;
+      },
+      async stage([input], context) {
+        const outputs = entriesOf(input);
+        if (target.name && outputs.length > 1) {
+          throw new ConfigError('its input has several outputs, which need a table each', {
+            hint: `Load into the schema ${target.schema}, or name one as step.output.`,
+          });
+        }
+        const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
+        const loads: StagedLoad[] = [];
+        for (const [output, relation] of outputs) {
+          const table = tableFor(target, output, relation);
+          const isFirstBatch = context.isFirst(tableLabel(table));
+          const fullRefresh = context.fullRefresh && isFirstBatch;
+          const freshStart = isFirstBatch ? context.freshStart : undefined;
+          const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
+          loads.push(await stageLoad(relation, table, { ...options, ...circumstances }));
+        }
+        return loads;
+      },
+    };
+  },
+});
+
+function tableFor(
+  target: { schema: string; name?: string },
+  output: string | undefined,
+  { source }: Relation,
+): TableName {
+  if (target.schema === OWN_SCHEMA) {
+    if (source && !target.name) return { schema: source.schema, name: source.table };
+    throw new ConfigError('"*" stands for the schemas and tables that a feed of changes names', {
+      hint: 'Write the target as schema.table.',
+    });
+  }
+  const name = target.name ?? output ?? source?.table;
+  if (name !== undefined) return { schema: target.schema, name };
+  throw new ConfigError(`"${target.schema}" names no table`, {
+    hint: `Write it as schema.table, such as main.${target.schema}.`,
+  });
+}

@@ -1,0 +1,159 @@
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import { sourceAddress } from '../../connectors/databases/address.js';
+import type { DebeziumOptions } from '../../connectors/debezium/read.js';
+import { findFiles } from '../../connectors/files/find.js';
+import { matchingPaths } from '../../connectors/files/source.js';
+import { parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js';
+import { isPostgresUrl } from '../../connectors/postgres/settings.js';
+import { columnName, listOf, text } from '../../project/option-types.js';
+import { type Action, NO_INPUTS, OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';
+import { hashOf } from '../../run/state/fingerprint.js';
+import { rejecter, rejectOptions, withRejects } from '../shared/rejects.js';
+import { refuseRereading } from '../shared/standard-input.js';
+
+const debeziumOptions = {
+  key: listOf(columnName).optional().describe("The key's columns, for messages that come without a key."),
+  trimSchemaPrefix: text.optional().describe("Taken off the start of each schema's name."),
+  addSchemaPrefix: text.optional().describe("Put before each schema's name."),
+  trimModuleNames: z
+    .boolean()
+    .optional()
+    .describe('False keeps a schema such as mod_users_storage from becoming users.'),
+  ...rejectOptions,
+};
+
+const kafkaOptions = {
+  topics: listOf(text).optional().describe('Kafka topics, with * for any text; those named after tables unless set.'),
+  tls: z
+    .union([z.boolean(), z.object({ ca: text.optional(), cert: text.optional(), key: text.optional() })])
+    .optional()
+    .describe('True, or the paths of PEM files.'),
+  sasl: z.object({ mechanism: z.enum(SASL_MECHANISMS).optional(), username: text, password: text }).optional(),
+};
+
+const options = z.object({
+  changes: text.describe('A postgres:// or kafka:// URL; or a file of Debezium messages, a glob, or -.'),
+  tables: listOf(text)
+    .optional()
+    .describe('The tables to take, as table or schema.table. For Debezium, * stands for any text.'),
+  slot: z
+    .string()
+    .regex(/^[a-z_][a-z\d_]{0,62}$/, 'expected lower-case letters, digits and _')
+    .optional()
+    .describe('The name of the replication slot and the publication.'),
+  ...kafkaOptions,
+  ...debeziumOptions,
+});
+
+export type ChangesOptions = z.output<typeof options>;
+
+/** A connection that drops, or a slot that a killed run still holds, is worth a short wait. */
+const LIVE = { role: 'stream', isLive: true, inputs: NO_INPUTS, retry: { attempts: 5, delay: 500 } } as const;
+
+export const changes = stepKind({
+  name: 'changes',
+  options,
+  prepare(given, site) {
+    const [isPostgres, isKafka] = [isPostgresUrl(given.changes), /^kafka:/i.test(given.changes)];
+    const foreign = [
+      ...(isPostgres ? Object.keys(debeziumOptions) : ['slot']),
+      ...(isKafka ? [] : Object.keys(kafkaOptions)),
+    ];
+    const stray = foreign.find((key) => given[key as keyof ChangesOptions] !== undefined);
+    if (stray) throw new OptionError([stray], 'this option does not apply to this kind of source');
+    return (isPostgres ? fromPostgres : isKafka ? fromKafka : fromFiles)(given, site);
+  },
+});
+
+/** A slot serves one reader, so by default its name stands for this step and warehouse. The position then keeps it. */
+export function slotName(
+  given: ChangesOptions,
+  step: string,
+  owner: { directory: string; warehouse: string; variant?: string },
+  committed: string | undefined,
+): string {
+  const stored = committed === undefined ? undefined : (JSON.parse(committed) as { slot?: string }).slot;
+  return (
+    stored ??
+    given.slot ??
+    `rowsmith_${step
+      .toLowerCase()
+      .replace(/[^a-z\d]/g, '_')
+      .slice(0, 40)}_${hashOf([step, owner]).slice(0, 8)}`
+  );
+}
+
+function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Action {
+  const { changes: url, tables } = given;
+  if (!tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
+  return {
+    ...LIVE,
+    source: async () => ({ location: sourceAddress(url) }),
+    async *batches({ position, committed, variant, whole, follow = false, isPreview }, { warehouse, fullRefresh }) {
+      const { previewTables, replicate } = await import('../../connectors/postgres/replication/feed.js');
+      if (isPreview) return yield { output: await previewTables(url, tables) };
+      const slot = slotName(given, name, { directory, warehouse: warehouse.label, variant }, committed);
+      for await (const batch of replicate({
+        url,
+        tables,
+        slot,
+        ownsSlot: given.slot === undefined || fullRefresh,
+        whole,
+        follow,
+        position: position && JSON.parse(position),
+      })) {
+        yield { ...batch, position: JSON.stringify(batch.position) };
+      }
+    },
+  };
+}
+
+async function decodingOf({ tables, ...given }: ChangesOptions): Promise<DebeziumOptions> {
+  const matches = tables && (await import('picomatch')).default(tables);
+  return { ...given, wanted: matches && ((schema, table) => matches(table) || matches(`${schema}.${table}`)) };
+}
+
+function fromKafka(given: ChangesOptions, { directory }: StepSite): Action {
+  const { changes: url, sasl } = given;
+  const named = [...parseKafkaUrl(url).topics, ...(given.topics ?? [])];
+  const topics = named.length > 0 ? named : given.tables?.flatMap((table) => [table, `*.${table}`]);
+  if (!topics?.length) throw new OptionError(['changes'], 'name the topics to read with topics');
+  const tls =
+    typeof given.tls === 'object'
+      ? Object.fromEntries(Object.entries(given.tls).map(([name, path]) => [name, path && resolve(directory, path)]))
+      : given.tls;
+  return {
+    ...LIVE,
+    source: async () => ({ location: `kafka://${parseKafkaUrl(url).brokers.sort().join(',')}` }),
+    async *batches({ position, whole, follow = false }, context) {
+      const { consume } = await import('../../connectors/kafka/feed.js');
+      const matches = (await import('picomatch')).default(topics);
+      const isWanted = (topic: string): boolean => !topic.startsWith('__') && matches(topic);
+      const rejects = rejecter(context, given);
+      const decoding = { ...(await decodingOf(given)), reject: rejects.reject };
+      const start = position ? JSON.parse(position) : { offsets: {}, names: {} };
+      for await (const batch of consume({ url, tls, sasl, isWanted, decoding, whole, follow, position: start })) {
+        rejects.warn();
+        yield { ...batch, position: JSON.stringify(batch.position) };
+      }
+    },
+  };
+}
+
+function fromFiles(given: ChangesOptions, site: StepSite): Action {
+  const pattern = given.changes;
+  return {
+    role: 'compute',
+    lazy: false,
+    isHarmless: pattern !== '-' && !pattern.includes('://'),
+    inputs: NO_INPUTS,
+    files: () => (pattern === '-' ? [] : matchingPaths(pattern, site.directory)),
+    async run(_, context) {
+      refuseRereading(pattern, context);
+      const { readDebezium } = await import('../../connectors/debezium/read.js');
+      const [files, decoding] = [await findFiles(pattern), await decodingOf(given)];
+      return withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject }));
+    },
+  };
+}

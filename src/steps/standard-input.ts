@@ -1,8 +1,0 @@
-import { DataError } from '../engine/errors.js';
-import type { RunContext } from '../run/step.js';
-
-/** What was piped to a run is gone by the time that it is retried. */
-export function refuseRereading(pattern: string, { isRetry }: RunContext): void {
-  if (pattern === '-' && isRetry)
-    throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
-}

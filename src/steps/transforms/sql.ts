@@ -1,0 +1,88 @@
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { z } from 'zod';
+import { shownPath } from '../../connectors/files/source.js';
+import { query } from '../../engine/frame/query.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { wholeInputOperation } from '../../engine/frame/whole-input.js';
+import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../../engine/sql/parse.js';
+import { varUses } from '../../engine/sql/var-uses.js';
+import { sqlText } from '../../project/option-types.js';
+import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../../run/graph/step-kind.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
+import { provideJsonFunctions, withOrdinality } from '../../warehouse/adapters/duckdb/postgres-functions.js';
+import type { TableName } from '../../warehouse/interface.js';
+
+export const sql = stepKind({
+  name: 'sql',
+  options: z.object({
+    sql: sqlText.describe('One SELECT over steps and warehouse tables, or a .sql file that holds one.'),
+  }),
+  prepare: (options, site) => withSqlText(options.sql, site, (text) => prepareQuery(text, site)),
+});
+
+/** Prepares from SQL that is given in place or as a `.sql` file. A syntax error in a file is reported in that file. */
+export async function withSqlText(
+  value: string,
+  site: StepSite,
+  prepare: (text: string) => Promise<Action>,
+): Promise<Action> {
+  if (!/^[^\n']+\.sql$/i.test(value) || /^\s*(select|with|from)\s/i.test(value)) return prepare(value);
+  const file = resolve(site.directory, value);
+  const text = await readFile(file, 'utf8').catch(() => {
+    throw new ConfigError(`there is no file ${shownPath(file)}`);
+  });
+  try {
+    return { ...(await prepare(text.replace(/^\uFEFF/, ''))), files: () => [file] };
+  } catch (error) {
+    if (!(error instanceof SqlSyntaxError)) throw error;
+    const lines = text.slice(0, error.offset).split('\n');
+    throw new ConfigError(error.message, {
+      hint: error.hint,
+      place: { file: shownPath(file), line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 },
+    });
+  }
+}
+
+async function prepareQuery(text: string, site: StepSite): Promise<Action> {
+  const parsed = await parseQuery(withOrdinality(text));
+  parameterEdits(parsed, site.vars);
+  const keyOf = (path: readonly string[]): string => folded(JSON.stringify(path));
+  const others = site.stepNames.filter((name) => name !== site.name);
+  const steps = new Map<string, string>();
+  const tables = new Map<string, TableName>();
+  for (const { path, node } of tableReferences(parsed.tree)) {
+    const [first = '', second] = path;
+    const step = others.find((name) => name === first) ?? others.find((name) => folded(name) === folded(first));
+    const isFile = second === undefined && first.includes('.');
+    if (step && path.length <= 2) steps.set(keyOf(path), [step, ...path.slice(1)].join('.'));
+    else if (second !== undefined && path.length === 2) tables.set(keyOf(path), { schema: first, name: second });
+    else {
+      const hint = isFile
+        ? 'Read the file in a step of its own.'
+        : `${suggest(first, others) ?? ''} A warehouse table is named schema.table.`.trim();
+      throw new SqlSyntaxError(`there is no other step "${path.join('.')}"`, offsetOf(parsed, node), hint);
+    }
+  }
+  const keys = [...steps.keys(), ...tables.keys()];
+  return {
+    role: 'compute',
+    lazy: true,
+    inputs: ANY_INPUTS,
+    from: [...steps.values()],
+    reads: [...tables.values()],
+    vars: varUses(parsed.tree),
+    wholeInputOperation: (isPartial) =>
+      wholeInputOperation(parsed.tree, (path) => isPartial[keys.indexOf(keyOf(path))] ?? false),
+    async run(inputs, { warehouse }) {
+      if (/\bjsonb/i.test(text)) await provideJsonFunctions();
+      const over = (stored: Relation[]): Promise<Relation> => {
+        const relations = [...inputs.map(single), ...stored];
+        return query(parsed, (path) => relations[keys.indexOf(keyOf(path))]);
+      };
+      return tables.size > 0 ? warehouse.query([...tables.values()], over) : over([]);
+    },
+  };
+}

@@ -1,0 +1,59 @@
+import { randomBytes } from 'node:crypto';
+import { chmod, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { ConfigError } from './errors.js';
+import { OWNER, removeLeftovers } from './orphaned-files.js';
+import { currentScope } from './scope.js';
+
+const DRAFT = '.rowsmith-';
+const FLUSH_MILLISECONDS = 200;
+
+/**
+ * Has `write` make a file under a private name, then renames it: readers see the old file or the whole new one.
+ * The old file's permissions stay, and so does a link to it.
+ */
+export async function publish<T>(target: string, write: (draft: string) => Promise<T>): Promise<T> {
+  const old = await stat(target).catch(() => undefined);
+  if (old && !old.isFile()) {
+    throw new ConfigError(
+      `${target} is ${old.isDirectory() ? 'a folder' : 'a device or a pipe'}, not a file to replace`,
+    );
+  }
+  const path = old ? await realpath(target) : target;
+  await mkdir(dirname(path), { recursive: true });
+  const draft = join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
+  try {
+    const result = await write(draft);
+    const file = await open(draft, 'r+');
+    await file.sync().finally(() => file.close());
+    // Some network file systems have no permissions to set.
+    if (old) await chmod(draft, old.mode).catch(() => {});
+    currentScope().signal.throwIfAborted();
+    await rename(draft, path);
+    return result;
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+/** Sends a large draft to the disk as it grows, so that `publish` has little left to wait for. */
+export async function whileFlushing<T>(draft: string, write: () => Promise<T>): Promise<T> {
+  const file = await open(draft, 'a');
+  let flushed: Promise<void> = Promise.resolve();
+  const timer = setInterval(() => {
+    flushed = flushed.then(() => file.datasync());
+    // A failure is reported below, once the writer has stopped.
+    flushed.catch(() => {});
+  }, FLUSH_MILLISECONDS);
+  try {
+    return await write();
+  } finally {
+    clearInterval(timer);
+    await flushed.finally(() => file.close());
+  }
+}
+
+/** Removes the drafts that killed processes left in a folder. */
+export async function removeAbandonedDrafts(folder: string): Promise<void> {
+  removeLeftovers(folder, DRAFT);
+}

@@ -1,0 +1,137 @@
+import type { Queryable } from '../../engine/duckdb/session.js';
+import { type Column, namesOf } from '../../engine/frame/relation.js';
+import { MOST_MEMBERS } from '../../engine/json/shape.js';
+import { ident } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { type Field, type FoundArray, type Layout, Level } from './layout.js';
+import { pathLabel } from './names.js';
+
+/** Cuts nested JSON into tables. The shapes say what is there, so no query is spent on finding out. */
+
+/** Leaves room for the system columns within PostgreSQL's 1,600. */
+export const MOST_COLUMNS = 1550;
+const MOST_TABLES = 500;
+
+/** The scratch database, with a way to store a query's rows in it. `keep` returns the table's name. */
+export interface Scratch extends Queryable {
+  keep(sql: string): Promise<string>;
+}
+
+/** The rows that one place in the documents gives. */
+export interface ChildRows {
+  /** From the root of the record. */
+  path: readonly string[];
+  /** What the table's name ends in. */
+  id: string;
+  parentPath: readonly string[] | undefined;
+  /** Gives the carried columns and `columns`. */
+  sql: string;
+  /** The root key, the ordinals, then the values. */
+  columns: Column[];
+  ordinals: number;
+  objects: Level['objects'];
+}
+
+export interface Shredding {
+  layout: Layout;
+  scratch: Scratch;
+  /** Hidden columns that each row takes from its record, `__place` among them. */
+  carried: readonly string[];
+  /** Names that no column may get. */
+  reserved: readonly string[];
+}
+
+/** The columns that say whose a row is: the root key, then the ordinals. */
+export interface Ancestry {
+  fields: readonly Field[];
+  ordinals: number;
+  path?: readonly string[];
+}
+
+const itemsOf = (fields: readonly Field[]): string[] => fields.map(({ sql, name }) => `${sql} as ${ident(name)}`);
+const byName = (fields: readonly Field[]): Field[] => fields.map((field) => ({ ...field, sql: ident(field.name) }));
+
+/** The table for a level of `source`, followed by the tables of the arrays within it. */
+export async function levelTables(
+  shredding: Shredding,
+  level: Level,
+  source: string,
+  self: Pick<ChildRows, 'path' | 'id'>,
+  { fields, ordinals, path: parentPath }: Ancestry,
+): Promise<ChildRows[]> {
+  await refuseDictionaries(shredding.scratch, level, source);
+  const taken = [...shredding.reserved, ...namesOf(fields)];
+  const selected = level.select(source, [...shredding.carried, ...itemsOf(fields)], taken);
+  // The arrays read these rows again, and parsing is the dear part.
+  const sql = level.arrays.length > 0 ? `select * from ${await shredding.scratch.keep(selected.sql)}` : selected.sql;
+  const columns = [...fields.map(({ sql, ...column }) => column), ...selected.columns];
+  const below = await arrayTables(shredding, level.arrays, sql, { fields: byName(fields), ordinals, path: self.path });
+  return [{ ...self, parentPath, sql, columns, ordinals, objects: level.objects }, ...below];
+}
+
+export async function arrayTables(
+  shredding: Shredding,
+  arrays: readonly FoundArray[],
+  source: string,
+  ancestry: Ancestry,
+): Promise<ChildRows[]> {
+  const tables: ChildRows[] = [];
+  for (const array of arrays) {
+    tables.push(...(await arrayTable(shredding, array, source, ancestry)));
+    if (tables.length <= MOST_TABLES) continue;
+    throw new DataError(`the records have arrays at more than the limit of ${MOST_TABLES} paths`, {
+      hint: `Keep the object that holds ${pathLabel(array.path)} as JSON.`,
+    });
+  }
+  return tables;
+}
+
+function arrayTable(shredding: Shredding, array: FoundArray, source: string, ancestry: Ancestry): Promise<ChildRows[]> {
+  const { layout, carried } = shredding;
+  const { path, id, elements: shape, isMarked } = array;
+  const document = { sql: '__element', shape, isMarked };
+  const spot = { shape, path, keys: [], guards: [] };
+  const level = new Level(layout);
+  const conditions = ['__element is not null'];
+  if (shape.elements && !layout.keepsInnerArrays) conditions.push("json_type(__element) <> 'ARRAY'");
+  if (layout.keepsInnerArrays && (shape.elements || shape.entries)) level.addJson(document, spot, array.value);
+  else if (shape.isNested) {
+    level.addScalars(document, spot, array.value);
+    if (shape.members) level.addMembers(document, spot, '');
+  } else if (shape.scalarKinds > 0) level.addText('__element', isMarked, spot, array.value);
+
+  const isRepeat = ancestry.fields.some(({ name }) => name === `__ord__${id}`);
+  const name = `__ord__${id}${isRepeat ? `_${ancestry.ordinals + 1}` : ''}`;
+  const ordinal: Field = { name, type: 'INTEGER', sql: 'cast(__ordinal as integer)' };
+  const elements = `
+    select * from (
+      select * exclude (__list), generate_subscripts(__list, 1) as __ordinal, unnest(__list) as __element
+      from (
+        select ${[...carried, ...itemsOf(ancestry.fields)].join(', ')},
+          from_json(${array.column}, '["${shape.isNested ? 'JSON' : 'VARCHAR'}"]') as __list
+        from (${source})
+      )
+    ) where ${conditions.join(' and ')}`;
+  const fields = [...byName(ancestry.fields), ordinal];
+  return levelTables(
+    shredding,
+    level,
+    elements,
+    { path, id },
+    { ...ancestry, fields, ordinals: ancestry.ordinals + 1 },
+  );
+}
+
+async function refuseDictionaries(scratch: Queryable, level: Level, source: string): Promise<void> {
+  const [dictionary] = level.dictionaries;
+  if (!dictionary) return;
+  const [record] = await scratch.rows<{ place: string }>(`
+    select min(__place) as place
+    from (select __place, unnest(${dictionary.keysSql}) as key from (${source}))
+    group by key order by place limit 1 offset ${MOST_MEMBERS}`);
+  throw new DataError(
+    `with record ${record?.place}, ${pathLabel(dictionary.path)} has more than the limit of ${counted(MOST_MEMBERS, 'distinct key')}`,
+    { hint: 'Its keys are data rather than names. Drop the data mapping for that path.' },
+  );
+}

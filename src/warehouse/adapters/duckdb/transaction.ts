@@ -1,0 +1,106 @@
+import { uniqueName } from '../../../engine/duckdb/scratch.js';
+import { type Connection, countRows, hasRows } from '../../../engine/duckdb/session.js';
+import { type Column, namesOf } from '../../../engine/frame/relation.js';
+import { markNumbers } from '../../../engine/json/long-numbers.js';
+import { withoutComments } from '../../../engine/sql/lexer.js';
+import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { changesValue, convert, TEXT } from '../../../engine/types/rules.js';
+import { mainOf, type TableName, type Transaction, tableSql } from '../../interface.js';
+import { explainingDialect } from './postgres-functions.js';
+import { hasZstd } from './storage.js';
+
+export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
+  const columns = await connection.rows<Column>(`
+    select column_name as name, data_type as type
+    from duckdb_columns()
+    where database_name = current_database()
+      and lower(schema_name) = lower(${literal(schema)}) and lower(table_name) = lower(${literal(name)})
+    order by column_index`);
+  return columns.length > 0 ? columns : undefined;
+}
+
+/** Each test is dearer than the last. Normalizing rounds long numbers, so those get a look of their own. */
+function sameJson(a: string, b: string): string {
+  return `case
+    when cast(${a} as varchar) is not distinct from cast(${b} as varchar) then true
+    when json_normalize(${a}) is distinct from json_normalize(${b}) then false
+    else json_normalize(${markNumbers(a)}) = json_normalize(${markNumbers(b)})
+  end`;
+}
+
+/** DuckDB looks in the schema `main` as well, where a table of the same name is someone else's. */
+async function dropsNothingOwn(connection: Connection, schema: string, statement: string): Promise<boolean> {
+  const drop = /^drop\s+(?:table|view)\s+if\s+exists\s+"?([\p{L}\p{N}_]+)"?(?:\s+(?:cascade|restrict))?$/iu;
+  const [, name] = drop.exec(withoutComments(statement).trim()) ?? [];
+  const own = `
+    from information_schema.tables
+    where lower(table_name) = lower(${literal(name)}) and (table_catalog = 'temp'
+      or (table_catalog = current_database() and lower(table_schema) = lower(${literal(schema)})))`;
+  return name !== undefined && !(await hasRows(own, connection));
+}
+
+/** The warehouse is attached to the scratch database, so one connection serves as both. */
+export function transactionOn(connection: Connection): Transaction {
+  const queryable = {
+    run: (sql: string) => connection.run(sql),
+    rows: <Row>(sql: string) => connection.rows<Row>(sql),
+  };
+  const keep = async (sql: string): Promise<string> => {
+    const table = `temp.main.${uniqueName('rowsmith_work')}`;
+    await connection.run(`create temp table ${table} as ${sql}`);
+    return table;
+  };
+  return {
+    ...queryable,
+    dialect: 'duckdb',
+    mostNameBytes: 1024,
+    columnName: (wish) => wish,
+    scratch: { ...queryable, keep },
+    storedType: ({ type }) => type,
+    typeSql: (type) => type,
+    sameJson,
+    columns: (table) => columnsOf(connection, table),
+    stage: async ({ sql }) => `(${sql})`,
+    insert: (table, { sql, columns }) =>
+      connection.run(`insert into ${tableSql(table)} (${idents(namesOf(columns))}) ${sql}`),
+    temporary: async (sql) => {
+      const table = await keep(sql);
+      return { table, rows: await countRows(`from ${table}`, connection) };
+    },
+    fetch: async (sql) => `select * from ${await keep(sql)}`,
+    changeType: async (table, column, type, trimsZeros) => {
+      const name = ident(column.name);
+      const converted = convert(name, column.type, type);
+      const isPadded = trimsZeros && type === TEXT && /^DECIMAL.*,[1-9]/.test(column.type);
+      const value = isPadded ? `regexp_replace(${converted}, '\\.?0*$', '')` : converted;
+      await connection.run(`alter table ${tableSql(table)} alter column ${name} type ${type} using ${value}`);
+    },
+    wouldChange: (table, column, type) =>
+      hasRows(`from ${tableSql(table)} where ${changesValue(ident(column.name), column.type, type)}`, connection),
+    // Here a size is part of the type, which schema evolution has seen to.
+    makeRoom: async () => {},
+    // A view here is bound anew each time that it is read, and there are no grants.
+    rebuilding: (_, work) => work(),
+    createMain: async (current, definitions) => {
+      // Documents repeat their keys, so zstd writes them faster than the default does, and in less than half the space.
+      const compression = (await hasZstd(connection)) ? ' using compression zstd' : '';
+      const columns = definitions.map((definition) => definition.replace(/ JSON$/, `$&${compression}`));
+      await connection.run(`create table ${tableSql(mainOf(current))} (${columns.join(', ')})`);
+    },
+    showCurrent: async (current) => {
+      await connection.run(
+        `create or replace view ${tableSql(current)} as select * from ${tableSql(mainOf(current))} where __current`,
+      );
+    },
+    // An index would slow every load and block type changes; a scan of the key column alone is quick.
+    indexKey: async () => {},
+    runIn: async (schema, statement) => {
+      // DuckDB has no index without a name, and a query here gains nothing from one.
+      if (/^create\s+index\s+on\b/i.test(statement)) return;
+      if (await dropsNothingOwn(connection, schema, statement)) return;
+      const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
+      await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
+      await explainingDialect(statement, (sql) => connection.run(sql));
+    },
+  };
+}

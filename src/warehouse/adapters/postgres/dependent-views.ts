@@ -1,0 +1,138 @@
+import type { Postgres } from '../../../connectors/postgres/connection.js';
+import { QueryError } from '../../../support/errors.js';
+import { warn } from '../../../support/scope.js';
+import { type TableName, tableLabel, tableSql } from '../../interface.js';
+
+/**
+ * PostgreSQL will not drop a table or change a type under a view, and CASCADE would destroy the view. So what depends on
+ * a table is written down as statements, dropped by name, and made again in the same transaction.
+ */
+
+/** SQL for an array of the statements that give the relation `class` its grants. */
+const GRANTS = `array(
+  select format('grant %s %s on %s to %s %s', privilege_type, columns, class.oid::regclass,
+    case grantee when 0 then 'public' else grantee::regrole::text end,
+    case when is_grantable then 'with grant option' end)
+  from (
+    select class.relacl, null
+    union all
+    select attacl, format('(%I)', attname) from pg_attribute where attrelid = class.oid and not attisdropped
+  ) as lists(list, columns), aclexplode(list)
+  where grantee <> class.relowner
+)`;
+
+const INDEXES = `array(
+  select coalesce(
+    'alter table ' || class.oid::regclass || ' add constraint ' || quote_ident(conname) || ' ' || pg_get_constraintdef(rule.oid),
+    pg_get_indexdef(indexrelid))
+  from pg_index left join pg_constraint as rule on conindid = indexrelid and conrelid = indrelid and contype <> 'f'
+  where indrelid = class.oid
+)`;
+
+const VIEWS = `
+  with recursive edges as (
+    select distinct ev_class as reader, refobjid as source, attname
+    from pg_depend
+    join pg_rewrite on classid = 'pg_rewrite'::regclass and pg_rewrite.oid = objid and rulename = '_RETURN'
+    left join pg_attribute on attrelid = refobjid and attnum = refobjsubid
+    where refclassid = 'pg_class'::regclass and ev_class <> refobjid
+  ), readers as (
+    select reader, 1 as depth from edges
+    where (source = to_regclass($1) or source in (select inhrelid from pg_inherits where inhparent = to_regclass($1)))
+      and ($2::text is null or attname = $2)
+    union
+    select edges.reader, depth + 1 from edges join readers on edges.source = readers.reader where depth < 100
+  )
+  select class.oid::regclass::text as name, kind, relkind = 'm' and relispopulated as filled, to_json(
+    array[
+      format('create %s %s %s as %s %s', kind, class.oid::regclass, 'with (' || array_to_string(reloptions, ', ') || ')',
+        rtrim(pg_get_viewdef(class.oid), ';'), case relkind when 'm' then 'with no data' end),
+      format('alter %s %s owner to %s', kind, class.oid::regclass, relowner::regrole),
+      format('comment on %s %s is %L', kind, class.oid::regclass, obj_description(class.oid, 'pg_class'))
+    ]
+    || array(
+      select format('comment on column %s.%I is %L', class.oid::regclass, attname, col_description(class.oid, attnum))
+      from pg_attribute where attrelid = class.oid and col_description(class.oid, attnum) is not null)
+    || array(select pg_get_triggerdef(oid) from pg_trigger where tgrelid = class.oid)
+    || ${INDEXES} || ${GRANTS}
+  ) as statements
+  from (select reader, max(depth) as depth from readers group by reader) as found
+  join pg_class as class on class.oid = reader,
+  lateral (select case relkind when 'm' then 'materialized view' else 'view' end as kind) as kinds
+  order by depth, class.oid`;
+
+interface View {
+  name: string;
+  kind: string;
+  /** Whether it is a materialized view that has rows. */
+  filled: boolean;
+  statements: string;
+}
+
+/** A transaction's connection, and the materialized views that are to be filled again once its loads are done. */
+export interface Session {
+  postgres: Postgres;
+  emptied: Set<string>;
+}
+
+/** With no search path, the catalog's functions write every name in full. */
+async function described<Row>(postgres: Postgres, sql: string, values: unknown[]): Promise<Row[]> {
+  const [setting] = await postgres.rows<{ search_path: string }>('show search_path');
+  await postgres.run("set local search_path = ''");
+  const rows = await postgres.rows<Row>(sql, values);
+  await postgres.rows("select set_config('search_path', $1, true)", [setting?.search_path]);
+  return rows;
+}
+
+async function exists(postgres: Postgres, name: string): Promise<boolean> {
+  return (await postgres.rows('select 1 where to_regclass($1) is not null', [name])).length > 0;
+}
+
+/** Runs `work` with the views on a table, or on one `column` of it, out of the way. */
+export async function keepingViews(
+  { postgres, emptied }: Session,
+  table: TableName,
+  column: string | null,
+  work: () => Promise<unknown>,
+): Promise<void> {
+  const views = await described<View>(postgres, VIEWS, [tableSql(table), column]);
+  for (const { kind, name } of [...views].reverse()) await postgres.run(`drop ${kind} ${name}`);
+  await work();
+  for (const { name, filled, statements } of views) {
+    if (await exists(postgres, name)) continue;
+    if (filled) emptied.add(name);
+    try {
+      for (const statement of JSON.parse(statements) as string[]) await postgres.run(statement);
+    } catch (error) {
+      if (!(error instanceof QueryError)) throw error;
+      throw new QueryError(`the view ${name} would no longer work on ${tableLabel(table)}: ${error.message}`, {
+        hint: 'Nothing was changed. Mend or drop the view, and run again.',
+      });
+    }
+  }
+}
+
+/** Runs `work`, which drops a table and makes it again. A grant or an index on a column that has gone gets a warning. */
+export async function keepingTable(
+  session: Session,
+  table: TableName,
+  work: () => Promise<void>,
+  keepsIndexes: boolean,
+): Promise<void> {
+  const { postgres } = session;
+  const [kept] = await described<{ statements: string }>(
+    postgres,
+    `select to_json(${GRANTS}${keepsIndexes ? ` || ${INDEXES}` : ''}) as statements from pg_class as class where oid = to_regclass($1)`,
+    [tableSql(table)],
+  );
+  await keepingViews(session, table, null, work);
+  for (const statement of JSON.parse(kept?.statements ?? '[]') as string[]) {
+    try {
+      await postgres.run(`savepoint restoring; ${statement}; release restoring`);
+    } catch (error) {
+      if (!(error instanceof QueryError)) throw error;
+      await postgres.run('rollback to restoring');
+      warn(`${tableLabel(table)} was rebuilt without this, because ${error.message}: ${statement}`);
+    }
+  }
+}

@@ -1,0 +1,174 @@
+import { countRows, hasRows } from '../../../engine/duckdb/session.js';
+import type { Column } from '../../../engine/frame/relation.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
+import { DataError } from '../../../support/errors.js';
+import { counted } from '../../../support/messages.js';
+import { warn } from '../../../support/scope.js';
+import { type Transaction, tableLabel, tableSql } from '../../interface.js';
+import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
+
+/** From events to steps. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for each unavailable column. */
+
+/** The most of the open records that `missing: close` closes without `--force`. */
+const MOST_MISSING = 0.2;
+
+export const flagOf = (unavailable: readonly string[], name: string): string =>
+  `lacks_${unavailable.indexOf(name) + 1}`;
+
+/** Numbers each record's events. `key` has SQL for each part of the key. */
+export async function stepsOf(
+  transaction: Transaction,
+  events: string,
+  key: readonly string[],
+  flags: readonly string[] = [],
+  condition = 'true',
+): Promise<Steps> {
+  const items = key.map((sql, index) => `${sql} as k${index + 1}`);
+  const record = `partition by ${key.join(', ')}`;
+  const steps = await transaction.temporary(`
+    select ${['place', 'event.moment', 'gone', ...items, ...flags].join(', ')},
+      row_number() over (${record} order by place) as step, count(*) over (${record}) as steps
+    from ${events} as event
+    where ${condition}`);
+  return { ...steps, hasRepeats: await hasRows(`select 1 from ${steps.table} where step > 1`, transaction) };
+}
+
+const openIn = ({ main, origin }: Target): string =>
+  `${tableSql(main)} as stored where stored.__current and stored.__origin = ${literal(origin)}`;
+
+const missingFrom = (target: Target, events: string): string =>
+  `${openIn(target)} and not exists (select 1 from ${events} as event where ${sameRecord(target, 'stored', 'event')})`;
+
+/** A full refresh never drops history, so records that the source no longer has stay open. */
+export async function warnOfMissing(transaction: Transaction, target: Target, events: string): Promise<void> {
+  const missing = await countRows(`select 1 from ${missingFrom(target, events)}`, transaction);
+  if (missing === 0) return;
+  warn(
+    `${tableLabel(target.main)} keeps ${counted(missing, 'current record')} that the input lacks, since --full-refresh never drops history; a snapshot loaded with missing: close closes such records`,
+  );
+}
+
+/** Adds a delete for each open record that the snapshot lacks. */
+export async function withMissing(
+  transaction: Transaction,
+  target: Target,
+  events: string,
+  { at, lastPlace, force }: { at: string; lastPlace: number; force: boolean },
+): Promise<string> {
+  const key = target.key.map(({ name }, index) => `${ident('stored', name)} as k${index + 1}`);
+  const missing = await transaction.temporary(`
+    select ${lastPlace} + row_number() over () as place, cast(${literal(at)} as timestamptz) as moment, true as gone, ${key.join(', ')}
+    from ${missingFrom(target, events)}`);
+  const total = await countRows(`select 1 from ${openIn(target)}`, transaction);
+  if (missing.rows > total * MOST_MISSING && !force) {
+    const share = `${counted(missing.rows, 'record')} of ${counted(total, 'open one')}`;
+    throw new DataError(`the input lacks ${share} in ${tableLabel(target.main)}, which is more than 20%`, {
+      hint: 'Nothing was changed. If the input is complete, close them with --force.',
+    });
+  }
+  return `(select * from ${events} as event union all select * from ${missing.table})`;
+}
+
+/** A file's row that is older than the open version is old news, not a change. */
+export async function withoutStale(transaction: Transaction, target: Target, events: string): Promise<string> {
+  const stale = await transaction.temporary(`
+    select event.place
+    from ${events} as event
+    join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
+    where stored.__current and event.moment < stored.__start and not event.gone`);
+  if (stale.rows === 0) return events;
+  warn(`${counted(stale.rows, 'row')} left out, since ${tableLabel(target.main)} has a later version of each`);
+  return `(select * from ${events} as event where not exists (select 1 from ${stale.table} as stale where stale.place = event.place))`;
+}
+
+/** Gives each unavailable value the one that the record had before. `flagFor` is undefined for a complete column. */
+export async function withValuesFilled(
+  transaction: Transaction,
+  target: Target,
+  steps: string,
+  rows: string,
+  flagFor: (column: Column) => string | undefined,
+): Promise<string> {
+  const flags = [...new Set(target.values.flatMap((column) => flagFor(column) ?? []))];
+  if (flags.length === 0) return rows;
+  const record = `partition by ${keyAliases(target.key).join(', ')} order by step`;
+  const sources = flags.map((flag) => `max(case when not ${flag} then place end) over (${record}) as ${flag}_from`);
+  const joined = `
+    (select *, ${sources.join(', ')} from ${steps}) as event
+    join ${rows} as incoming on incoming.__place = event.place
+    left join ${tableSql(target.main)} as stored on stored.__current and ${sameRecord(target, 'stored', 'event')}
+    ${flags.map((flag) => `left join ${rows} as ${flag} on ${flag}.__place = event.${flag}_from`).join('\n')}`;
+  const items = [...target.key, ...target.values].map((column) => {
+    const [flag, name] = [flagFor(column), ident(column.name)];
+    if (!flag || target.key.includes(column)) return `incoming.${name}`;
+    return `case when event.${flag}_from is null then stored.${name} else ${flag}.${name} end as ${name}`;
+  });
+  const unknown = flags.map(
+    (flag) => `case when event.${flag}_from is null then stored.__id else ${flag}.__place end is null`,
+  );
+  const { table } = await transaction.temporary(
+    `select incoming.__place, ${items.join(', ')}, ${unknown.join(' or ')} as __unavailable from ${joined}`,
+  );
+  const lost = await countRows(`select 1 from ${table} where __unavailable`, transaction);
+  if (lost > 0) {
+    warn(
+      `${counted(lost, 'change')} left out a value that ${tableLabel(target.main)} has no earlier version of, so it is null`,
+    );
+  }
+  return table;
+}
+
+/**
+ * Arrival order wins, so a change that is dated before the one it follows takes effect at that one's time. A step that
+ * changes nothing sets no such floor, or the result would depend on where batches are cut.
+ */
+export async function inArrivalOrder(
+  transaction: Transaction,
+  target: Target,
+  steps: Steps,
+  changes: string,
+): Promise<void> {
+  const key = keyAliases(target.key).join(', ');
+  const known = await laterChanges(transaction, target, steps);
+  if (known.rows === 0 && !steps.hasRepeats) return;
+  const { table } = await transaction.temporary(`
+    select *, min(earliest) over (partition by ${key} order by step desc) as effective
+    from (
+      select event.*, change.step is not null as is_change, greatest(
+        event.moment,
+        known.latest,
+        max(case when change.step is not null then event.moment end) over (partition by ${key} order by step)
+      ) as earliest
+      from ${steps.table} as event
+      left join ${changes} as change using (${key}, step)
+      left join ${known.table} as known using (${key})
+    ) as floors`);
+  const late = await countRows(
+    `select 1 from ${table} as event where is_change and effective > event.moment`,
+    transaction,
+  );
+  if (late > 0)
+    warn(`${counted(late, 'change')} to ${tableLabel(target.main)} came late, and took effect with the change before`);
+  await transaction.run(
+    `update ${steps.table} as event set moment = timed.effective from ${table} as timed where timed.place = event.place and timed.effective <> event.moment`,
+  );
+}
+
+/** When each of the steps' records last changed, for those that did so after the earliest step. Mostly there are none. */
+async function laterChanges(
+  transaction: Transaction,
+  target: Target,
+  steps: Steps,
+): Promise<{ table: string; rows: number }> {
+  const [earliest] = await transaction.rows<{ at: string }>(
+    `select cast(min(moment) as text) as "at" from ${steps.table}`,
+  );
+  const key = keyAliases(target.key).map((alias) => `event.${alias}`);
+  const changedAt = 'case when stored.__current then stored.__start else stored.__end end';
+  return transaction.temporary(`
+    select ${key.join(', ')}, max(${changedAt}) as latest
+    from ${steps.table} as event
+    join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
+    where event.step = 1 and ${changedAt} > cast(${literal(earliest?.at)} as timestamptz)
+    group by ${key.join(', ')}`);
+}

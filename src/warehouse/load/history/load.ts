@@ -1,0 +1,209 @@
+import { type Column, namesOf } from '../../../engine/frame/relation.js';
+import { literal } from '../../../engine/sql/quote.js';
+import { INSTANT } from '../../../engine/types/rules.js';
+import { ConfigError, DataError } from '../../../support/errors.js';
+import { counted } from '../../../support/messages.js';
+import type { Field } from '../../../transform/nested/layout.js';
+import { type TableName, type TableReport, type Transaction, tableLabel } from '../../interface.js';
+import { declareMappings, type Mapping, splitOrigin } from '../../metadata/json-mappings.js';
+import { Family } from '../../metadata/managed-tables.js';
+import { noteUpdates } from '../../metadata/update-log.js';
+import { keyFields, refuseUnnormalized } from '../child-tables.js';
+import { alignKey } from '../key-types.js';
+import type { Rows } from '../prepare-rows.js';
+import { asStored } from '../schema-evolution.js';
+import { type Batch, batchOf, withMappedText } from './batch.js';
+import { applyToChildren, childParts, type Part, partOf, sourceOf, stagedRows } from './children.js';
+import { replayedEvents } from './detect-repeated-batch.js';
+import {
+  flagOf,
+  inArrivalOrder,
+  stepsOf,
+  warnOfMissing,
+  withMissing,
+  withoutStale,
+  withValuesFilled,
+} from './events.js';
+import { refreshMappings } from './rebuild-mapped-tables.js';
+import { evolveHistory } from './tables.js';
+import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
+
+export interface HistoryOptions {
+  /** With `close`, a record that a snapshot lacks is closed. */
+  missing?: 'keep' | 'close';
+  updatedAt?: string;
+  origin?: string;
+  mappings?: readonly Mapping[];
+  /** When the run began, in ISO 8601. */
+  startedAt?: string;
+  force?: boolean;
+  fullRefresh?: boolean;
+  /** How many records were set aside on the way here. */
+  rejects?: number;
+  /** Which parts of the table's name are its source's, and so follow the data origins. */
+  namedBySource?: 'table' | 'both';
+}
+
+export async function stageHistory(
+  rows: Rows,
+  table: TableName,
+  options: HistoryOptions,
+): Promise<(transaction: Transaction) => Promise<TableReport[]>> {
+  if (options.missing === 'close' && rows.extent !== 'snapshot')
+    throw new ConfigError(
+      `missing: close needs everything that the source has, and ${tableLabel(table)} gets only what is new`,
+    );
+  if (options.missing === 'close' && options.rejects) {
+    throw new DataError(`missing: close would close the ${counted(options.rejects, 'rejected record')} as well`, {
+      hint: 'Mend them, or load this input without it.',
+    });
+  }
+  const startedAt = options.startedAt ?? new Date().toISOString();
+  const batch = await batchOf(rows, options.updatedAt, startedAt);
+  return async (transaction) => {
+    const destination = await destinationOf(transaction, table, rows, options);
+    return applyHistory(transaction, destination.table, batch, { ...options, origin: destination.origin, startedAt });
+  };
+}
+
+async function destinationOf(
+  transaction: Transaction,
+  table: TableName,
+  { source }: Rows,
+  { namedBySource, origin: given }: HistoryOptions,
+): Promise<{ table: TableName; origin: string }> {
+  if (!source) return { table, origin: given ?? '' };
+  const { origin, schema } = await splitOrigin(transaction, source.schema);
+  if (namedBySource === 'both')
+    return { table: { schema: (source.schemaPrefix ?? '') + schema, name: source.table }, origin: given ?? origin };
+  // Namesakes from two schemas share a table only if their origins tell their rows apart.
+  return { table: namedBySource && origin ? { ...table, name: source.table } : table, origin: given ?? origin };
+}
+
+type Settled = HistoryOptions & { origin: string; startedAt: string };
+
+async function applyHistory(
+  transaction: Transaction,
+  wish: TableName,
+  input: Batch,
+  options: Settled,
+): Promise<TableReport[]> {
+  const began = performance.now();
+  const family = await Family.open(transaction, wish, 'history');
+  const { root } = family;
+  const [table, label] = [family.table(root), family.label(root)];
+  if (input.key.length === 0 && !root.key) return [{ table: label, rows: input.rows, effect: 'not created' }];
+  refuseUnnormalized(family, input);
+  const isEmpty = !root.lastId;
+  const mappings = await declareMappings(transaction, table, options.mappings ?? [], !isEmpty);
+  const replayed = input.extent === 'changes' ? await replayedEvents(transaction, table, options.origin, input) : 0;
+  const skipped = isEmpty ? 0 : replayed;
+  // Loading the same changes again is a natural way to try a new mapping.
+  if (skipped > 0 && mappings.some(({ isPending }) => isPending)) await refreshMappings(transaction, family);
+  if (skipped > 0 && skipped === input.rows) {
+    await family.save();
+    return [{ table: label, rows: input.rows, effect: 'already applied' }];
+  }
+
+  const batch = await withMappedText(transaction, input, mappings);
+  const evolution = await evolveHistory(transaction, family, root, batch);
+  const key = keyFields(evolution.placements, batch.key);
+  settleKey(family, namesOf(key));
+  await alignKey(transaction, family, batch, evolution.placements);
+  const upserts = { ...batch, sql: `select * from (${batch.sql}) where __op = 'upsert' and __place > ${skipped}` };
+  const main = partOf(family, root, options.origin, upserts, evolution);
+  const children = await childParts(transaction, family, options.origin, upserts, key, mappings);
+  const parts = [main, ...children];
+  const unindexed = parts.filter(({ entry }) => !entry.lastId);
+  if (unindexed.length === parts.length && batch.isSimple) {
+    for (const part of parts) await writeFirstVersions(transaction, part, part.rows, part.evolution, batch.lastPlace);
+  } else {
+    await applyEvents(transaction, main, children, { ...batch, skipped, fields: key }, options);
+  }
+  for (const part of unindexed) await transaction.indexKey(part.main, namesOf(part.key));
+  await family.save();
+  await noteUpdates(
+    transaction,
+    [root, ...family.members].map((entry) => family.table(entry)),
+    began,
+  );
+  return parts.map((part) => reportOf(family, part, part === main ? batch.rows : part.opened));
+}
+
+function settleKey(family: Family, key: string[]): void {
+  const { root } = family;
+  if (key.length === 0 || root.key?.join() === key.join()) return;
+  if (root.key) {
+    throw new ConfigError(
+      `the history of ${family.label(root)} has the key (${root.key.join(', ')}), not (${key.join(', ')})`,
+      {
+        hint: 'Use the same key in the same order, or load into another table.',
+      },
+    );
+  }
+  root.key = key;
+}
+
+function reportOf(family: Family, { entry, opened, closed }: Part, rows: number): TableReport {
+  const effects = [opened > 0 && counted(opened, 'new version'), closed > 0 && counted(closed, 'closed', 'closed')];
+  const parent = entry.parent && `${family.schema}.${entry.parent}`;
+  return { table: family.label(entry), parent, rows, effect: effects.filter(Boolean).join(', ') || 'unchanged' };
+}
+
+type Pending = Batch & { skipped: number; fields: Field[] };
+
+/** The batch's events in the warehouse, without their values. */
+async function stageEvents(transaction: Transaction, main: Part, batch: Pending, options: Settled): Promise<string> {
+  const columns: Field[] = [
+    { name: 'place', type: 'BIGINT', sql: '__place' },
+    { name: 'moment', type: INSTANT, sql: '__at' },
+    { name: 'gone', type: 'BOOLEAN', sql: "__op = 'delete'" },
+    ...main.key.map(({ type }, index) => ({
+      name: `k${index + 1}`,
+      type,
+      sql: batch.fields[index]?.sql ?? `cast(null as ${type})`,
+    })),
+    ...batch.unavailable.map((name) => ({
+      name: flagOf(batch.unavailable, name),
+      type: 'BOOLEAN',
+      sql: `__op = 'upsert' and coalesce(list_contains(__unavailable, ${literal(name)}), false)`,
+    })),
+  ];
+  const sql = `select * from (${batch.sql}) where __op <> 'truncate' and __place > ${batch.skipped}`;
+  let events = await transaction.stage(asStored({ sql }, [], [], columns));
+  if (options.missing === 'close') {
+    const closing = { at: options.startedAt, lastPlace: batch.lastPlace, force: Boolean(options.force) };
+    events = await withMissing(transaction, main, events, closing);
+  } else if (options.fullRefresh && batch.extent !== 'changes') await warnOfMissing(transaction, main, events);
+  return options.updatedAt === undefined ? events : withoutStale(transaction, main, events);
+}
+
+/** A truncate touches every record, so the events on either side of one are applied separately. */
+async function applyEvents(
+  transaction: Transaction,
+  main: Part,
+  children: Part[],
+  batch: Pending,
+  options: Settled,
+): Promise<void> {
+  const events = await stageEvents(transaction, main, batch, options);
+  const { unavailable } = batch;
+  const flags = unavailable.map((name) => flagOf(unavailable, name));
+  const flagFor = (column: Column): string | undefined =>
+    unavailable.includes(sourceOf(column)) ? flagOf(unavailable, sourceOf(column)) : undefined;
+  let after = batch.skipped;
+  for (const truncate of [...batch.truncates.filter(({ place }) => place > batch.skipped), undefined]) {
+    const within = `place > ${after}${truncate ? ` and place < ${truncate.place}` : ''}`;
+    const steps = await stepsOf(transaction, events, keyAliases(main.key), flags, within);
+    if (steps.rows > 0) {
+      const rows = await withValuesFilled(transaction, main, steps.table, await stagedRows(transaction, main), flagFor);
+      const changes = await findChanges(transaction, main, steps, rows);
+      await inArrivalOrder(transaction, main, steps, changes.table);
+      if (changes.rows > 0) await writeChanges(transaction, main, steps, rows, changes.table);
+      await applyToChildren(transaction, children, steps, main.key, unavailable);
+    }
+    if (!truncate) return;
+    await closeAll(transaction, main, children, truncate.at);
+    after = truncate.place;
+  }
+}

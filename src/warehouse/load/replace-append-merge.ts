@@ -1,0 +1,189 @@
+import { hasRows } from '../../engine/duckdb/session.js';
+import { columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ident, idents } from '../../engine/sql/quote.js';
+import { counted, someOf } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
+import type { Field } from '../../transform/nested/layout.js';
+import { type TableName, type TableReport, type Transaction, tableLabel, tableSql } from '../interface.js';
+import { type Entry, Family, recordsOf } from '../metadata/managed-tables.js';
+import { noteUpdates } from '../metadata/update-log.js';
+import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './child-tables.js';
+import { alignKey } from './key-types.js';
+import type { Rows } from './prepare-rows.js';
+import type { Circumstances } from './safety-stops.js';
+import { claimRebuild, refuseDoubling, refuseEmptying, refuseLosingRows } from './safety-stops.js';
+import { asStored, type Evolution, evolveTable } from './schema-evolution.js';
+
+/** The modes that keep no history. */
+
+export interface PlainOptions {
+  mode: 'replace' | 'append' | 'merge';
+  rebuilds: boolean;
+}
+
+export interface PlainRequest extends Circumstances {
+  mode: PlainOptions['mode'];
+  fullRefresh?: boolean;
+}
+
+const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
+
+export async function applyPlain(
+  transaction: Transaction,
+  wish: TableName,
+  input: Rows,
+  request: PlainRequest,
+): Promise<TableReport[]> {
+  const began = performance.now();
+  const family = await Family.open(transaction, wish, 'plain');
+  const table = family.table(family.root);
+  const stored = await transaction.columns(table);
+  if (input.columns.length === 0 && !input.nested?.arrays.length && !stored) {
+    warn(`${tableLabel(table)} is not created, because its input has no columns`);
+    return [{ table: tableLabel(table), rows: input.rows, effect: 'not created' }];
+  }
+  const { mode, fullRefresh, freshStart, runId } = request;
+  const rebuilds = Boolean(fullRefresh) && ((await claimRebuild(transaction, table, runId)) || mode === 'replace');
+  const options = { mode, rebuilds };
+  if (stored && !request.force) {
+    if (mode === 'replace') await refuseEmptying(transaction, table, input, request);
+    else if (rebuilds) await refuseLosingRows(transaction, table, input);
+    else if (freshStart && mode === 'append') await refuseDoubling(transaction, table, input, freshStart);
+  }
+  if (!options.rebuilds) refuseUnnormalized(family, input);
+  if (!stored && (await hasRows(`select 1 from rowsmith.data_mapping where ${recordsOf(table)}`, transaction)))
+    warn(`${tableLabel(table)} has data mappings, which apply only with mode history`);
+  const rows = await withRootKey(transaction, family, input, options);
+  const evolution = await prepare(transaction, table, rows, options);
+  const { placements, absent } = evolution;
+  if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
+  const key = keyFields(placements, rows.key);
+  // A document that lacks a member has no value for it, whereas a flat input may bring only some columns.
+  const values = asStored(rows, placements, rows.nested ? absent : []);
+  let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
+  if (placements.length > 0 && options.mode === 'merge') {
+    const lacking = placements
+      .filter(({ incoming }) => incoming.absent && !rows.nested)
+      .map(({ stored }) => stored.name);
+    const merged = { ...values, keepsStored: rows.keepsStored && !rows.nested };
+    effect = `merged, ${await merge(transaction, table, merged, namesOf(key), lacking)} new`;
+  } else if (placements.length > 0) {
+    await transaction.insert(table, values);
+    effect = EFFECTS[options.mode];
+  }
+  const children = await applyChildren(transaction, family, rows, key, options);
+  await family.save();
+  await noteUpdates(
+    transaction,
+    [family.root, ...family.members].map((entry) => family.table(entry)),
+    began,
+  );
+  return [{ table: tableLabel(table), rows: rows.rows, effect }, ...children];
+}
+
+/** Gives the table the input's columns, and empties it if the input replaces it. */
+async function prepare(
+  transaction: Transaction,
+  table: TableName,
+  rows: Relation,
+  options: PlainOptions,
+): Promise<Evolution> {
+  let evolution: Evolution | undefined;
+  if (options.rebuilds && rows.columns.length > 0 && (await transaction.columns(table))) {
+    await transaction.rebuilding(table, async () => {
+      await transaction.run(`drop table ${tableSql(table)}`);
+      evolution = await evolveTable(transaction, table, rows);
+    });
+  }
+  evolution ??= await evolveTable(transaction, table, rows);
+  if (options.mode !== 'replace' && !options.rebuilds) return evolution;
+  const removed = await transaction.run(`delete from ${tableSql(table)}`);
+  if (removed > 0 && rows.rows === 0) warn(`${tableLabel(table)} had ${counted(removed, 'row')} and is now empty`);
+  if (evolution.absent.length > 0 && rows.rows) {
+    warn(
+      `${tableLabel(table)} keeps ${someOf(namesOf(evolution.absent))} as null, since the input lacks them; --full-refresh drops them`,
+    );
+  }
+  return evolution;
+}
+
+/** Returns how many rows were new. Stored rows keep their values in the columns of `kept`. */
+async function merge(
+  transaction: Transaction,
+  table: TableName,
+  rows: Relation,
+  key: readonly string[],
+  kept: readonly string[],
+): Promise<number> {
+  const [target, names] = [tableSql(table), namesOf(rows.columns)];
+  const source = `${await transaction.stage(rows)} as incoming`;
+  const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
+  const values = names
+    .filter((name) => !key.includes(name) && !kept.includes(name))
+    .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
+  if (values.length > 0 && !rows.keepsStored)
+    await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);
+  return transaction.run(`
+    insert into ${target} (${idents(names)})
+    select ${idents(names)} from ${source}
+    where not exists (select 1 from ${target} as stored where ${sameKey})`);
+}
+
+/** Child rows need something to point at: the key, else an `id` that tells the rows apart, else a row number. */
+async function withRootKey(transaction: Transaction, family: Family, rows: Rows, options: PlainOptions): Promise<Rows> {
+  if (rows.key.length > 0 || !rows.nested?.arrays.length) return rows;
+  const table = family.table(family.root);
+  const startsAfresh = options.mode === 'replace' || options.rebuilds;
+  const isNumbered = !options.rebuilds && (await transaction.columns(table))?.some(({ name }) => name === '__row');
+  const hasId = rows.columns.some(({ name, type }) => name === 'id' && type !== 'JSON');
+  if (hasId && !isNumbered && (options.mode === 'replace' || family.members.length > 0)) {
+    const isAmbiguous = `select 1 from (${rows.sql}) having count(distinct id) < count(*)`;
+    if (!(await hasRows(isAmbiguous, transaction.scratch))) return { ...rows, key: ['id'] };
+  }
+  const [{ last = '0' } = {}] =
+    isNumbered && !startsAfresh
+      ? await transaction.rows<{ last?: string }>(`select coalesce(max(__row), 0) as last from ${tableSql(table)}`)
+      : [];
+  const sql = `select *, __place + ${BigInt(last)} as __row from (${rows.sql})`;
+  return { ...rows, sql, columns: [{ name: '__row', type: 'BIGINT' }, ...rows.columns], key: ['__row'] };
+}
+
+/** Replaces the child rows of the records that came in, in the tables that this input has nothing for as well. */
+async function applyChildren(
+  transaction: Transaction,
+  family: Family,
+  rows: Rows,
+  key: readonly Field[],
+  options: PlainOptions,
+): Promise<TableReport[]> {
+  const counts = new Map<Entry, number>();
+  const merges = options.mode === 'merge' && !options.rebuilds && key.length > 0;
+  const children = await normalizedChildren(transaction, rows, key, ['__place']);
+  const keys = merges && family.members.length > 0 && (await transaction.stage(asStored(rows, [], [], key)));
+  for (const entry of family.members.filter(({ key }) => key)) {
+    const target = tableSql(family.table(entry));
+    if (keys) {
+      const stored = (await transaction.columns(family.table(entry))) ?? [];
+      const sameKey = key.map(({ name, type }, index) => {
+        const root = columnNamed({ columns: stored }, entry.key?.[index] ?? `__root__${name}`);
+        const value = ident('stored', root.name);
+        // The parent's key may have widened since this table last had rows.
+        return `${root.type === type ? value : `cast(${value} as ${transaction.typeSql(type)})`} = ${ident('incoming', name)}`;
+      });
+      await transaction.run(`delete from ${target} as stored using ${keys} as incoming where ${sameKey.join(' and ')}`);
+    } else if (options.mode === 'replace' || options.rebuilds) await transaction.run(`delete from ${target}`);
+  }
+  for (const child of children) {
+    const entry = await entryFor(family, child);
+    const relation: Relation = { ...child, key: [], extent: 'snapshot' };
+    const { placements } = await prepare(transaction, family.table(entry), relation, options);
+    entry.key = placements.slice(0, key.length).map(({ stored }) => stored.name);
+    counts.set(entry, await transaction.insert(family.table(entry), asStored(child, placements)));
+  }
+  return family.members.map((entry) => ({
+    table: family.label(entry),
+    parent: `${family.schema}.${entry.parent}`,
+    rows: counts.get(entry) ?? 0,
+    effect: EFFECTS[options.mode],
+  }));
+}

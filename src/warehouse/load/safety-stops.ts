@@ -1,0 +1,125 @@
+import { countRows, hasRows } from '../../engine/duckdb/session.js';
+import { namesOf } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
+import { isNumeric } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
+import { counted, someOf } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
+import { warn } from '../../support/scope.js';
+import type { TableName, Transaction } from '../interface.js';
+import { ANY_NUMBER, tableLabel, tableSql } from '../interface.js';
+import type { Position } from '../metadata/positions.js';
+import { forgetOtherPositions, readPositions, tablesFilledBy } from '../metadata/positions.js';
+import { findReceipt, writeReceipt } from '../metadata/receipts.js';
+import type { Rows } from './prepare-rows.js';
+import { asStored } from './schema-evolution.js';
+
+/** The checks that keep a load without history from losing or doubling rows. `--force` goes past each. */
+
+/** A source that reads from its beginning, since it has no position. */
+export interface FreshStart {
+  source: string;
+  /** Whether a position is one of the same project's, whose rows are expected beside its own. */
+  isKnown(position: Position): boolean;
+}
+
+export interface Circumstances {
+  runId?: string;
+  force?: boolean;
+  freshStart?: FreshStart;
+  /** The files behind the rows that were empty. */
+  emptyFiles?: readonly string[];
+}
+
+/** Whether this load is the one that rebuilds the table in its run. Later loads of that run add to it. */
+export async function claimRebuild(transaction: Transaction, table: TableName, runId = ''): Promise<boolean> {
+  const task = `rebuild of ${folded(tableLabel(table))}`;
+  if (await findReceipt(transaction, runId, task)) return false;
+  await writeReceipt(transaction, runId, task, { fingerprint: '', report: '{}' });
+  await forgetOtherPositions(transaction, tableLabel(table), runId);
+  return true;
+}
+
+export async function refuseEmptying(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  { emptyFiles = [] }: Circumstances,
+): Promise<void> {
+  if (rows.rows > 0 || emptyFiles.length === 0) return;
+  const stored = await countRows(`select 1 from ${tableSql(table)}`, transaction);
+  if (stored === 0) return;
+  throw new DataError(
+    `${someOf(emptyFiles)} has no rows, and would empty ${tableLabel(table)}, which has ${counted(stored, 'row')}`,
+    {
+      hint: 'Nothing was changed. Check the file; if the table should be empty, run with --force.',
+    },
+  );
+}
+
+/** The incoming and stored rows as two queries that can be compared, over the `names` that both have. */
+async function comparable(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  names: readonly string[],
+): Promise<{ incoming: string; stored: string } | undefined> {
+  const columns = (await transaction.columns(table)) ?? [];
+  const pairs = rows.columns.flatMap((incoming) => {
+    const stored = names.includes(incoming.name) && columns.find(({ name }) => folded(name) === folded(incoming.name));
+    if (!stored) return [];
+    const type = transaction.storedType(incoming);
+    const areNumbers = [type, stored.type].every((one) => one === ANY_NUMBER || isNumeric(one));
+    return [{ incoming, stored, type, isAlike: type === stored.type || areNumbers }];
+  });
+  if (pairs.length === 0) return undefined;
+  const placements = pairs.map(({ incoming, stored, type }) => ({ incoming, stored: { name: stored.name, type } }));
+  const items = pairs.map(({ stored: { name, type }, isAlike }) =>
+    isAlike && type !== 'JSON' ? ident(name) : `cast(${ident(name)} as text)`,
+  );
+  const staged = await transaction.stage(asStored(rows, placements));
+  return {
+    incoming: `select ${items.join(', ')} from ${staged} as incoming`,
+    stored: `select ${items.join(', ')} from ${tableSql(table)}`,
+  };
+}
+
+/** A table that was appended to or merged into may hold rows that the source no longer has. */
+export async function refuseLosingRows(transaction: Transaction, table: TableName, rows: Rows): Promise<void> {
+  const sides = await comparable(transaction, table, rows, rows.key.length > 0 ? rows.key : namesOf(rows.columns));
+  const lost = await countRows(
+    sides ? `${sides.stored} except ${sides.incoming}` : `select 1 from ${tableSql(table)}`,
+    transaction,
+  );
+  if (lost === 0) return;
+  throw new DataError(
+    `rebuilding ${tableLabel(table)} would drop ${counted(lost, 'row')} that the source does not give now`,
+    {
+      hint: 'Nothing was changed. If they should go, or this run makes them in another form, add --force.',
+    },
+  );
+}
+
+/** A source without a position gives everything, some of which a filled table may have already. */
+export async function refuseDoubling(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  { source, isKnown }: FreshStart,
+): Promise<void> {
+  const label = tableLabel(table);
+  if (rows.rows === 0 || !(await hasRows(`select 1 from ${tableSql(table)}`, transaction))) return;
+  const sides = await comparable(transaction, table, rows, namesOf(rows.columns));
+  const doubled = sides ? await countRows(`${sides.incoming} intersect ${sides.stored}`, transaction) : 0;
+  if (doubled > 0) {
+    throw new DataError(
+      `${source} has no position, and would append ${counted(doubled, 'row')} that ${label} has already`,
+      {
+        hint: `Nothing was changed. Give it a position that rowsmith state lists, with: rowsmith state move POSITION --to ${source}. Or rebuild the table with --full-refresh, or append anyway with --force.`,
+      },
+    );
+  }
+  const fillers = (await readPositions(transaction)).filter(isKnown);
+  if (!fillers.flatMap(tablesFilledBy).map(folded).includes(folded(label)))
+    warn(`${source} has no position, so all its rows are appended to ${label}, which has rows already`);
+}

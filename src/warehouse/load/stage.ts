@@ -1,0 +1,93 @@
+import { hasRows } from '../../engine/duckdb/session.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { idents, literal } from '../../engine/sql/quote.js';
+import { ConfigError } from '../../support/errors.js';
+import type { NestingRules } from '../../transform/nested/normalized-layout.js';
+import { type TableName, type TableReport, type Transaction, tableLabel } from '../interface.js';
+import type { HistoryOptions } from './history/load.js';
+import { shapeRows } from './prepare-rows.js';
+import { applyPlain } from './replace-append-merge.js';
+import type { Circumstances } from './safety-stops.js';
+
+export const LOAD_MODES = ['replace', 'append', 'merge', 'history'] as const;
+export type LoadMode = (typeof LOAD_MODES)[number];
+
+export interface LoadOptions extends HistoryOptions, Circumstances {
+  mode?: LoadMode;
+  key?: readonly string[];
+  /** Rebuilds the table from these rows alone, with their columns and types. History is never dropped. */
+  fullRefresh?: boolean;
+  normalize?: NestingRules;
+}
+
+/** Rows that are shaped and ready; `apply` is the part that needs the warehouse. */
+export interface StagedLoad {
+  /** Whether applying it twice gives the same table as applying it once. */
+  isRepeatable: boolean;
+  apply(transaction: Transaction): Promise<TableReport[]>;
+}
+
+export function chooseMode({ extent, key, columns }: Relation, options: LoadOptions, table: string): LoadMode {
+  const hasKey = (options.key ?? key).length > 0;
+  const usual = { snapshot: 'replace', delta: hasKey ? 'merge' : 'append', changes: 'history' } as const;
+  const mode = options.mode ?? usual[extent];
+  if (extent === 'changes' && mode !== 'history') {
+    throw new ConfigError(`changes cannot be loaded into ${table} with mode ${mode}`, {
+      hint: `Use mode history; ${table} then holds the current rows.`,
+    });
+  }
+  if (mode === 'replace' && extent !== 'snapshot') {
+    throw new ConfigError(`replacing ${table} with only the new rows would lose the old ones`, {
+      hint: 'Use mode merge or append.',
+    });
+  }
+  if (mode === 'merge' && !hasKey)
+    throw new ConfigError(`merging into ${table} needs a key`, { hint: 'Name its columns with key.' });
+  // A batch of nothing but truncates has no columns.
+  if (mode === 'history' && !hasKey && (extent !== 'changes' || columns.length > 0))
+    throw new ConfigError(`the history of ${table} needs a key`, { hint: 'Name its columns with key.' });
+  const { missing, updatedAt, origin, mappings } = options;
+  const [stray] = Object.entries({ missing, updated_at: updatedAt, origin, mappings }).find(([, set]) => set) ?? [];
+  if (stray && mode !== 'history') throw new ConfigError(`${stray} needs mode history, and the mode is ${mode}`);
+  return mode;
+}
+
+export async function stageLoad(input: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
+  const mode = chooseMode(input, options, tableLabel(table));
+  if (input.completeAt !== undefined) return stageComplete(input, input.completeAt, table, { ...options, mode });
+  const rows = await shapeRows(input, {
+    key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
+    normalize: options.normalize,
+    wanted: options.updatedAt === undefined ? [] : [options.updatedAt],
+    keepsHistory: mode === 'history',
+  });
+  if (mode === 'history') {
+    const { stageHistory } = await import('./history/load.js');
+    return { isRepeatable: true, apply: await stageHistory(rows, table, options) };
+  }
+  return {
+    isRepeatable: mode !== 'append',
+    apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode }),
+  };
+}
+
+/** Changes that end in every row that the source had at an instant. Once they are applied, any other record is gone. */
+async function stageComplete(input: Relation, at: string, table: TableName, options: LoadOptions): Promise<StagedLoad> {
+  const isListed = `__op = 'upsert' and __at = cast(${literal(at)} as timestamptz)`;
+  const part = { ...input, completeAt: undefined, table: undefined, rows: undefined };
+  const changes = { ...part, sql: `select * from (${input.sql}) where not (${isListed})` };
+  const sql = `select ${idents(namesOf(input.columns))} from (${input.sql}) where ${isListed}`;
+  const closing = { ...options, missing: 'close', force: true, startedAt: at } as const;
+  const loads = [
+    ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, options)] : []),
+    await stageLoad({ ...part, sql, extent: 'snapshot' }, table, closing),
+  ];
+  return {
+    isRepeatable: true,
+    async apply(transaction) {
+      const reports: TableReport[] = [];
+      for (const load of loads) reports.push(...(await load.apply(transaction)));
+      return reports;
+    },
+  };
+}

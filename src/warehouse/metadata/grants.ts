@@ -1,0 +1,20 @@
+import { ident } from '../../engine/sql/quote.js';
+import { type TableName, type Transaction, tableSql } from '../interface.js';
+import { recordsOf } from './managed-tables.js';
+
+/** Gives tables that were made anew to the users who had been granted access to them. */
+export async function restoreAccess(transaction: Transaction, tables: readonly TableName[]): Promise<void> {
+  if (transaction.dialect !== 'postgres') return;
+  for (const table of tables) {
+    const users = await transaction.rows<{ user_name: string }>(`
+      select user_name from rowsmith.access
+      where ${recordsOf(table)} and user_name in (select rolname from pg_catalog.pg_roles)`);
+    for (const { user_name: user } of users) await grantTable(transaction, table, user);
+  }
+}
+
+export async function grantTable(transaction: Transaction, table: TableName, user: string): Promise<void> {
+  await transaction.run(`
+    grant usage on schema ${ident(table.schema)} to ${ident(user)};
+    grant select on ${tableSql(table)} to ${ident(user)}`);
+}

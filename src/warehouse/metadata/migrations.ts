@@ -1,0 +1,107 @@
+import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
+import { ConfigError } from '../../support/errors.js';
+
+/** Entry N turns format N into format N + 1. A released entry is never edited; a change is a new entry. */
+const MIGRATIONS: readonly string[] = [
+  `create schema if not exists rowsmith;
+   create table rowsmith.format (version integer not null);
+   insert into rowsmith.format values (0);
+   create table rowsmith.receipt (
+     run_id text not null,
+     task text not null,
+     fingerprint text not null,
+     report text not null,
+     committed_at timestamptz not null
+   );
+   create table rowsmith.position (
+     source text not null,
+     value text not null,
+     committed_at timestamptz not null
+   );
+   create table rowsmith.column_name (
+     schema_name text not null,
+     table_name text not null,
+     source_key text not null,
+     column_name text not null,
+     untyped boolean not null
+   );
+   create table rowsmith.managed_table (
+     schema_name text not null,
+     table_name text not null,
+     root_name text not null,
+     entry text not null
+   );
+   create table rowsmith.data_mapping (
+     schema_name text not null,
+     table_name text not null,
+     column_name text not null,
+     object_path text not null,
+     target_identifier text not null,
+     is_pending boolean not null
+   );
+   create table rowsmith.data_origin (name text not null);
+   create table rowsmith.batch (
+     schema_name text not null,
+     table_name text not null,
+     origin text not null,
+     serial bigint not null,
+     opening text not null,
+     events bigint not null,
+     digest text not null,
+     latest timestamptz not null
+   );
+   create table rowsmith.setting (name text not null, value text not null);
+   create table rowsmith.access (user_name text not null, schema_name text not null, table_name text not null);
+   create table rowsmith.table_update (
+     schema_name text not null,
+     table_name text not null,
+     last_update timestamptz not null,
+     elapsed_real_time real not null
+   );
+   create table rowsmith.log (log_time timestamptz not null, error_severity text not null, message text not null);
+   create schema if not exists metadb;
+   create view metadb.table_update as select * from rowsmith.table_update;
+   create view metadb.log as select * from rowsmith.log;`,
+
+  `alter table rowsmith.position add column description text;
+  update rowsmith.position as own
+  set description = '{"format1Fills":' || fills.value || '}'
+  from rowsmith.position as fills
+  where fills.source = own.source || ' fills';
+  delete from rowsmith.position where source like '% fills';
+
+  create table rowsmith.source_schema (
+    step text not null,
+    target text not null,
+    value text not null,
+    committed_at timestamptz not null
+  );`,
+];
+
+export const WAREHOUSE_FORMAT = MIGRATIONS.length;
+
+/** The format of Rowsmith's own tables, 0 if there are none yet. A newer one is refused. */
+export async function checkFormat(database: Queryable, label: string): Promise<number> {
+  const exists = await hasRows(
+    `select 1 from information_schema.tables
+     where table_catalog = current_database() and table_schema = 'rowsmith' and table_name = 'format'`,
+    database,
+  );
+  const [{ version = 0 } = {}] = exists
+    ? await database.rows<{ version?: number }>('select version from rowsmith.format')
+    : [];
+  if (version <= WAREHOUSE_FORMAT) return version;
+  throw new ConfigError(
+    `${label} has format ${version}, and this version of Rowsmith knows formats up to ${WAREHOUSE_FORMAT}`,
+    {
+      hint: 'Upgrade Rowsmith. Nothing was changed.',
+    },
+  );
+}
+
+/** Call inside a transaction, before anything else. `functions` creates or replaces the dialect's own. */
+export async function migrate(database: Queryable, label: string, functions: string): Promise<void> {
+  const pending = MIGRATIONS.slice(await checkFormat(database, label));
+  for (const migration of pending) await database.run(migration);
+  if (pending.length > 0) await database.run(`${functions}; update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);
+}

@@ -1,0 +1,31 @@
+import { literal } from '../../engine/sql/quote.js';
+import type { Transaction } from '../interface.js';
+
+/** A receipt is written with the rows that it describes, so that a repeated attempt can tell that they are there. */
+
+export interface Receipt {
+  fingerprint: string;
+  /** What the load reported, as JSON. */
+  report: string;
+}
+
+const receiptOf = (runId: string, task: string): string => `run_id = ${literal(runId)} and task = ${literal(task)}`;
+
+export async function findReceipt(transaction: Transaction, runId: string, task: string): Promise<Receipt | undefined> {
+  const [receipt] = await transaction.rows<Receipt>(
+    `select fingerprint, report from rowsmith.receipt where ${receiptOf(runId, task)}`,
+  );
+  return receipt;
+}
+
+export async function writeReceipt(
+  transaction: Transaction,
+  runId: string,
+  task: string,
+  receipt: Receipt,
+): Promise<void> {
+  await transaction.run(`delete from rowsmith.receipt where ${receiptOf(runId, task)}`);
+  await transaction.run(`
+    insert into rowsmith.receipt (run_id, task, fingerprint, report, committed_at)
+    values (${literal(runId)}, ${literal(task)}, ${literal(receipt.fingerprint)}, ${literal(receipt.report)}, now())`);
+}

@@ -1,0 +1,68 @@
+import { strToU8, zipSync } from 'fflate';
+import { expect, test } from 'vitest';
+import { readAll } from '../../support/read.js';
+
+const LINKS = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';
+
+/** A string that starts with `<` is a cell's XML. No row or cell has an address unless it is given one. */
+function read(rows, { merges = [], settings = '', ...options } = {}) {
+  const cell = (value) => {
+    if (value === null) return '<c/>';
+    if (typeof value === 'number') return `<c><v>${value}</v></c>`;
+    return value.startsWith('<') ? value : `<c t="inlineStr"><is><t>${value}</t></is></c>`;
+  };
+  const data = rows.map((row) => `<row>${row.map(cell).join('')}</row>`).join('');
+  const merged = merges.map((range) => `<mergeCell ref="${range}"/>`).join('');
+  const parts = {
+    'xl/workbook.xml': `<workbook xmlns:r="${LINKS}"><sheets><sheet name="Chart" sheetId="2" r:id="c"/><sheet name="One" sheetId="1" r:id="a"/></sheets>${settings}</workbook>`,
+    'xl/_rels/workbook.xml.rels': `<Relationships><Relationship Id="a" Type="${LINKS}/worksheet" Target="worksheets/sheet1.xml"/><Relationship Id="c" Type="${LINKS}/chartsheet" Target="chartsheets/sheet1.xml"/></Relationships>`,
+    'xl/chartsheets/sheet1.xml': '<chartsheet/>',
+    'xl/worksheets/sheet1.xml': `<worksheet><dimension ref="A1"/><sheetData>${data}</sheetData><mergeCells>${merged}</mergeCells></worksheet>`,
+  };
+  const zip = zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [name, strToU8(xml)])));
+  return readAll({ 'in.xlsx': Buffer.from(zip) }, options);
+}
+
+const column = async (cells, options = {}) => {
+  const { rows, warnings } = await read([['id', 'v'], ...cells.map((cell, id) => [id, cell])], options);
+  return [rows.map((row) => row.v), warnings];
+};
+
+test('a cell without an address follows the one before it', async () => {
+  const names = Array.from({ length: 28 }, (_, index) => `c${index}`);
+  const { rows } = await read([names, [1, null, 3, '<c r="AA2"><v>27</v></c>', 28]]);
+  expect(rows).toMatchObject([{ c0: 1, c1: null, c2: 3, c3: null, c26: 27, c27: 28 }]);
+});
+
+test('a text cell is text, unless an option says how to read it', async () => {
+  for (const texts of [['1.1', '1.10'], ['TRUE'], ['2024-12-25'], ['1', 'n/a']])
+    expect(await column(texts)).toEqual([texts, '']);
+  expect(await column([1, '2.50'])).toEqual([['1', '2.50'], expect.stringContaining('stored as text')]);
+  expect(await column([1, '2.50'], { columns: { v: 'decimal' } })).toEqual([[1, 2.5], '']);
+  expect(await column(['01/02/2024'], { dateFormat: 'DD/MM/YYYY' })).toEqual([['2024-02-01'], '']);
+});
+
+test('an error or a unit among numbers is pointed out, and may stand for null', async () => {
+  const error = '<c t="e"><v>#DIV/0!</v></c>';
+  expect(await column([error, 1])).toEqual([['#DIV/0!', '1'], expect.stringContaining('#DIV/0!')]);
+  expect(await column(['kg', 1])).toEqual([['kg', '1'], expect.stringContaining('kg')]);
+  expect(await column([error, 'n/a', 1], { nullValues: ['#DIV/0!', 'n/a'] })).toEqual([[null, null, 1], '']);
+});
+
+test('a merged cell gives its value to each of its rows', async () => {
+  const merges = ['B2:B4'];
+  expect(await column(['North', null, null, null], { merges })).toEqual([['North', 'North', 'North', null], '']);
+  expect(await column([5, null, null], { merges })).toEqual([[5, 5, 5], expect.stringContaining('a sum repeats')]);
+  expect((await column([null], { merges: ['A2:B2'] }))[1]).toContain('merged across columns (A2:B2)');
+  const titled = await read([['Two\nlines'], ['a', 'b'], [1, 2]], { merges: ['A1:B1'], headerRow: 3 });
+  expect(titled).toMatchObject({ rows: [{ a: 1, b: 2 }], warnings: '' });
+});
+
+test('a zero that stands in for a result is not taken for one', async () => {
+  const [zero, six] = ['<c><f>2*3</f><v>0</v></c>', '<c><f>2*3</f><v>6</v></c>'];
+  const settings = '<calcPr fullCalcOnLoad="1"/>';
+  expect(await column([zero, 0], { settings })).toEqual([[null, 0], expect.stringContaining('without a result')]);
+  expect(await column([zero, six], { settings })).toEqual([[0, 6], expect.stringContaining('never have been')]);
+  expect(await column([six], { settings })).toEqual([[6], '']);
+  expect(await column([zero])).toEqual([[0], '']);
+});
