@@ -8,7 +8,7 @@ import { jsonLinesSql } from '../engine/json/output.js';
 import { ExactNumber, parseJson, stringifyJson } from '../engine/json/text.js';
 import { entriesOf } from '../run/graph/step-kind.js';
 import { Lineage } from '../run/inspect/lineage.js';
-import { forecastPipeline } from '../run/inspect/plan.js';
+import { planPipeline } from '../run/inspect/plan.js';
 import { previewStep } from '../run/inspect/show.js';
 import type { RunRecord } from '../run/state/run-record.js';
 import { layOut } from './graph-layout.js';
@@ -16,9 +16,9 @@ import type { Workspace } from './workspace.js';
 
 /** What the page asks for. It is not a public interface. */
 
-const MOST_RUNS = 30;
-const MOST_ROWS = 50;
-const MOST_REJECTS = 200;
+const MAX_RUNS = 30;
+const MAX_ROWS = 50;
+const MAX_REJECTS = 200;
 const LONGEST_CELL = 2000;
 
 const runRequest = z.object({ select: z.array(z.string()).optional() });
@@ -48,13 +48,13 @@ export function apiRoutes(workspace: Workspace): Hono {
   let lineage: Lineage | undefined;
 
   api.get('/project', async (c) => {
-    const forecast = await forecastPipeline(await workspace.pipeline());
+    const forecast = await planPipeline(await workspace.pipeline());
     lineage = new Lineage(forecast);
     return c.json({ ...forecast, layout: layOut(forecast.steps) });
   });
 
   api.get('/lineage', async (c) => {
-    lineage ??= new Lineage(await forecastPipeline(await workspace.pipeline()));
+    lineage ??= new Lineage(await planPipeline(await workspace.pipeline()));
     const target = c.req.query('column') ?? '';
     return c.json({ upstream: lineage.trace(target, 'upstream'), downstream: lineage.trace(target, 'downstream') });
   });
@@ -68,7 +68,7 @@ export function apiRoutes(workspace: Workspace): Hono {
     const columns = namesOf(relation?.columns ?? []);
     const rows: (string | null)[][] = [];
     if (relation && columns.length > 0) {
-      for await (const lines of readTexts(await jsonLinesSql(`select * from (${relation.sql}) limit ${MOST_ROWS}`)))
+      for await (const lines of readTexts(await jsonLinesSql(`select * from (${relation.sql}) limit ${MAX_ROWS}`)))
         rows.push(...lines.map((line) => cellsOf(line, columns)));
     }
     return c.json({ columns, rows });
@@ -77,13 +77,13 @@ export function apiRoutes(workspace: Workspace): Hono {
   api.get('/runs', (c) => {
     const runs: Omit<RunRecord, 'source' | 'settings' | 'process' | 'directory'>[] = [];
     for (const { source, settings, process, directory, ...run } of workspace.store.records())
-      if (runs.push(run) === MOST_RUNS) break;
+      if (runs.push(run) === MAX_RUNS) break;
     return c.json(runs);
   });
 
   api.get('/runs/:id/rejects', async (c) => {
     const folder = workspace.store.folder(workspace.run(c.req.param('id')).id);
-    const lines = await firstLines(folder.rejectsPath(c.req.query('step') ?? ''), MOST_REJECTS);
+    const lines = await firstLines(folder.rejectsPath(c.req.query('step') ?? ''), MAX_REJECTS);
     return c.json(lines.map((line) => JSON.parse(line)));
   });
 

@@ -12,7 +12,7 @@ const FLUSH_MILLISECONDS = 200;
  * Has `write` make a file under a private name, then renames it: readers see the old file or the whole new one.
  * The old file's permissions stay, and so does a link to it.
  */
-export async function publish<T>(target: string, write: (draft: string) => Promise<T>): Promise<T> {
+export async function writeAtomically<T>(target: string, write: (draft: string) => Promise<T>): Promise<T> {
   const old = await stat(target).catch(() => undefined);
   if (old && !old.isFile()) {
     throw new ConfigError(
@@ -36,7 +36,7 @@ export async function publish<T>(target: string, write: (draft: string) => Promi
   }
 }
 
-/** Sends a large draft to the disk as it grows, so that `publish` has little left to wait for. */
+/** Sends a large draft to the disk as it grows, so that `writeAtomically` has little left to wait for. */
 export async function whileFlushing<T>(draft: string, write: () => Promise<T>): Promise<T> {
   const file = await open(draft, 'a');
   let flushed: Promise<void> = Promise.resolve();

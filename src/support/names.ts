@@ -26,9 +26,9 @@ export interface NamingRules {
 export function distinctNames(keys: Iterable<string>, rules: NamingRules = {}): Map<string, string> {
   const { clean = (key) => key, taken = [], maxBytes = 1024 } = rules;
   const used = new Set([...taken].map(folded));
-  const wishes = [...new Set(keys)].sort().map((key) => {
-    const wish = cutToBytes(clean(key).replaceAll('\0', '_') || '_', maxBytes);
-    return { key, wish, claim: Number(wish === key) + Number(folded(wish) === key) };
+  const requests = [...new Set(keys)].sort().map((key) => {
+    const requested = cutToBytes(clean(key).replaceAll('\0', '_') || '_', maxBytes);
+    return { key, requested, claim: Number(requested === key) + Number(folded(requested) === key) };
   });
   const names = new Map<string, string>();
   const give = (key: string, name: string): boolean => {
@@ -37,11 +37,11 @@ export function distinctNames(keys: Iterable<string>, rules: NamingRules = {}): 
     names.set(key, name);
     return true;
   };
-  const losers = wishes.sort((a, b) => b.claim - a.claim).filter(({ key, wish }) => !give(key, wish));
-  for (const { key, wish } of losers) {
+  const losers = requests.sort((a, b) => b.claim - a.claim).filter(({ key, requested }) => !give(key, requested));
+  for (const { key, requested } of losers) {
     const hash = createHash('sha256').update(key).digest('hex');
     let length = 6;
-    while (!give(key, `${cutToBytes(wish, maxBytes - length - 1)}_${hash.slice(0, length)}`)) length++;
+    while (!give(key, `${cutToBytes(requested, maxBytes - length - 1)}_${hash.slice(0, length)}`)) length++;
   }
   return names;
 }

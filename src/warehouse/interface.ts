@@ -42,9 +42,9 @@ export interface TableReport {
 /** A transaction that has the warehouse to itself. Columns have DuckDB's types on both sides of this seam. */
 export interface Transaction extends Queryable {
   readonly dialect: 'duckdb' | 'postgres';
-  readonly mostNameBytes: number;
+  readonly maxNameBytes: number;
   /** The name that a new column would like, unless the warehouse keeps that one for itself. */
-  columnName(wish: string): string;
+  columnName(requested: string): string;
   /** The scratch database, as this transaction sees it: with the tables that predate it, and those from `keep`. */
   readonly scratch: Scratch;
   /** The type that a new column would get. It may be `ANY_NUMBER`. */

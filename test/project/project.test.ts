@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { kinds } from '../../src/api/step-kinds.js';
 import { loadProject } from '../../src/project/load.js';
-import { planTasks } from '../../src/run/graph/split-into-tasks.js';
+import { splitIntoTasks } from '../../src/run/graph/split-into-tasks.js';
 import { folder, ROOT } from '../support/folder.js';
 
 const load = (yaml: string, files = {}) => loadProject(folder({ 'rowsmith.yaml': yaml, ...files }).path(), kinds);
@@ -105,7 +105,7 @@ describe('planning', () => {
     report: {sql: from s.t}
     send: {write: r.csv, from: report, tags: daily}`;
   const plan = async (selection = {}) =>
-    planTasks(await load(yaml), selection).map(
+    splitIntoTasks(await load(yaml), selection).map(
       ({ steps, needs }) => `${steps.join('+')}${needs.length ? `<${needs}` : ''}`,
     );
 

@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import { kinds } from '../../src/api/step-kinds.js';
 import { loadProject } from '../../src/project/load.js';
 import { Lineage } from '../../src/run/inspect/lineage.js';
-import { forecastPipeline } from '../../src/run/inspect/plan.js';
+import { planPipeline } from '../../src/run/inspect/plan.js';
 import { withScope } from '../../src/support/scope.js';
 import { folder } from '../support/folder.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
@@ -19,7 +19,7 @@ const SOURCES = { a: { read: 'a.csv' }, b: { read: 'b.csv' }, d: { read: 'd.json
 
 const projectOf = (steps, files = {}) =>
   folder({ ...FILES, ...files, 'rowsmith.yaml': stringify({ name: 'p', steps: { ...SOURCES, ...steps } }) });
-const planOf = (project) => withScope({}, async () => forecastPipeline(await loadProject(project.path(), kinds)));
+const planOf = (project) => withScope({}, async () => planPipeline(await loadProject(project.path(), kinds)));
 const code = (body, role = 'transformer') => `import { ${role} } from 'rowsmith';\nexport default ${role}(${body});`;
 
 /** Each column of a step or output, with the columns at the ends of its trail; `?` is unknown. */
@@ -200,7 +200,7 @@ describe.skipIf(!hasPostgres)('on a PostgreSQL warehouse', () => {
       n: { load: 'm.new', from: 's' },
     });
     const { steps } = await withScope({}, async () =>
-      forecastPipeline(await loadProject(project.path(), kinds, { warehouse })),
+      planPipeline(await loadProject(project.path(), kinds, { warehouse })),
     );
     expect(steps.flatMap(({ tables, error }) => error ?? tables)).toMatchObject([
       { table: 'm.old', effect: 'replace', added: ['z'] },

@@ -9,7 +9,7 @@ import { discover } from '../../connectors/singer/tap.js';
 import { stringifyJson } from '../../engine/json/text.js';
 import { loadProject } from '../../project/load.js';
 import { configIn, type TapOptions } from '../../steps/sources/singer-tap.js';
-import { publish } from '../../support/atomic-file.js';
+import { writeAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, someOf, suggest } from '../../support/messages.js';
 import { adjustScope } from '../../support/scope.js';
@@ -44,7 +44,7 @@ export const command = new Command('discover')
       await adjustScope({ directory }, () => discover(tap, configIn(directory, config))),
       streams,
     );
-    await publish(path, (draft) => writeFile(draft, `${stringifyJson(catalog, 2)}\n`));
+    await writeAtomically(path, (draft) => writeFile(draft, `${stringifyJson(catalog, 2)}\n`));
     say(
       printable(
         `wrote ${shownPath(path)} with ${counted(catalog.streams.length, 'stream')}: ${someOf(catalog.streams.map(nameOf), 20)}`,

@@ -2,7 +2,7 @@ import { Command, Option } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { type Direction, Lineage, type LineageNode } from '../../run/inspect/lineage.js';
-import { forecastPipeline } from '../../run/inspect/plan.js';
+import { planPipeline } from '../../run/inspect/plan.js';
 import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { print, printable, printJson, sayWarning } from '../output/terminal.js';
 
@@ -64,7 +64,7 @@ export const command = withEngineFlags(new Command('lineage'))
   .addOption(warehouseFlag())
   .action(async (target: string, flags: LineageFlags) => {
     const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
-    const forecast = await forecastPipeline(pipeline);
+    const forecast = await planPipeline(pipeline);
     for (const { name, error, note, outputs } of forecast.steps) {
       const reason = error?.message ?? (outputs.length === 0 && note);
       if (reason) sayWarning(`${name} cannot be traced: ${reason}`);

@@ -3,7 +3,7 @@ import { kinds } from '../../api/step-kinds.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import { loadProject } from '../../project/load.js';
 import type { Selection } from '../../run/graph/selectors.js';
-import { type Forecast, forecastPipeline, type PlannedStep } from '../../run/inspect/plan.js';
+import { type Forecast, type PlannedStep, planPipeline } from '../../run/inspect/plan.js';
 import { counted } from '../../support/messages.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { type ProjectFlags, repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
@@ -73,7 +73,7 @@ export const command = withEngineFlags(new Command('plan'))
   .option('--json', 'print the plan as JSON')
   .action(async (project: string | undefined, flags: PlanFlags) => {
     const pipeline = await loadProject(project, kinds, { vars: flags.var, warehouse: flags.warehouse });
-    const forecast = await forecastPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
+    const forecast = await planPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
     for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
     await (flags.json ? printJson(forecast) : print(`${printable(planLines(forecast).join('\n'))}\n`));
     if (flags.strict && pipeline.warnings.length > 0) process.exitCode = 1;

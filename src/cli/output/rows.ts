@@ -8,7 +8,7 @@ export const ROW_FORMATS = ['table', 'csv', 'jsonl'] as const;
 export type RowFormat = (typeof ROW_FORMATS)[number];
 
 /** A table is aligned in memory, and is for reading; the other formats stream any number of rows. */
-const MOST_TABLE_ROWS = 10_000;
+const MAX_TABLE_ROWS = 10_000;
 const WIDEST_CELL = 60;
 
 function valuesOf(line: string, columns: readonly string[]): unknown[] {
@@ -46,7 +46,7 @@ async function printTable(columns: readonly string[], chunks: AsyncIterable<stri
   const rows: unknown[][] = [];
   let total = 0;
   for await (const lines of chunks) {
-    rows.push(...lines.slice(0, MOST_TABLE_ROWS - rows.length).map((line) => valuesOf(line, columns)));
+    rows.push(...lines.slice(0, MAX_TABLE_ROWS - rows.length).map((line) => valuesOf(line, columns)));
     total += lines.length;
   }
   const cell = (value: unknown): string => {

@@ -6,7 +6,7 @@ import { hasRows } from '../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { inBatches } from '../../engine/frame/rows.js';
 import { fileLiteral, ident } from '../../engine/sql/quote.js';
-import { INSTANT, MOST_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { INSTANT, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { distinctNames } from '../../support/names.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { numericColumn } from '../postgres/types.js';
@@ -87,7 +87,7 @@ async function columnOf(field: FieldPacket, name: string, text: string, source: 
   if (columnType === Types.NULL) return { name, type: TEXT, untyped: true };
   if (columnType === Types.NEWDECIMAL) {
     const precision = columnLength - Number(decimals > 0) - Number(!isUnsigned);
-    if (precision <= MOST_DIGITS) return { name, type: `DECIMAL(${Math.max(precision, decimals, 1)},${decimals})` };
+    if (precision <= MAX_DIGITS) return { name, type: `DECIMAL(${Math.max(precision, decimals, 1)},${decimals})` };
     return numericColumn({ name, modifier: -1 }, text, source);
   }
   const other = extendedFormat === 'json' ? 'JSON' : characterSet === BINARY_CHARSET ? 'BLOB' : TEXT;

@@ -58,11 +58,11 @@ export async function readDebezium(
     });
   }
   const sources = [...tables.values()].map(({ source }) => source);
-  const wish = (id: string): string => {
+  const requested = (id: string): string => {
     const { schema, table } = (tables.get(id) as TableChanges).source;
     return sources.filter((other) => other.table === table).length > 1 ? `${schema}_${table}` : table;
   };
-  const names = distinctNames(tables.keys(), { clean: wish });
+  const names = distinctNames(tables.keys(), { clean: requested });
   const outputs = new Map<string, Relation>();
   for (const [id, table] of tables) outputs.set(names.get(id) as string, await table.relation());
   return outputs;

@@ -1,4 +1,4 @@
-import { MOST_RECORD_BYTES } from '../../engine/json/infer.js';
+import { MAX_RECORD_BYTES } from '../../engine/json/infer.js';
 import { DataError } from '../../support/errors.js';
 import { bytesOf, type SourceFile } from './source.js';
 
@@ -40,7 +40,7 @@ export async function* documentsAsLines(file: SourceFile, startLines: number[]):
     }
     const keepFrom = depth > 0 ? start : scanned;
     [rest, scanned] = [text.slice(keepFrom), scanned - keepFrom];
-    if (rest.length > MOST_RECORD_BYTES) fail('the record is larger than the limit of 64 MiB');
+    if (rest.length > MAX_RECORD_BYTES) fail('the record is larger than the limit of 64 MiB');
     return Buffer.from(records, 'latin1');
   };
 

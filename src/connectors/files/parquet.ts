@@ -6,7 +6,7 @@ import { readTexts } from '../../engine/frame/rows.js';
 import { DOUBLE_DIGITS } from '../../engine/inference/numbers.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
-import { convert, decimalType, isNumeric, MOST_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { convert, decimalType, isNumeric, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { DataError, messageOf } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
@@ -37,7 +37,7 @@ async function withWideDecimals(relation: Relation, path: string, label: string)
   const wide = await engine.rows<{ name: string; precision: string; scale: string }>(`
     select name, precision, coalesce(scale, 0) as scale
     from parquet_schema(${fileLiteral(path)})
-    where precision > ${MOST_DIGITS}`);
+    where precision > ${MAX_DIGITS}`);
   const items: string[] = [];
   for (const { name, precision, scale } of wide) {
     const [value, digits] = [ident(name), DOUBLE_DIGITS - Number(scale)];
@@ -48,7 +48,7 @@ async function withWideDecimals(relation: Relation, path: string, label: string)
       items.push(`cast(${value} as ${decimalType(digits, Number(scale))}) as ${value}`);
     else
       warn(
-        `${label}: "${name}" is a decimal of ${precision} digits, of which only about ${DOUBLE_DIGITS} can be read; export it as text, or with at most ${MOST_DIGITS} digits`,
+        `${label}: "${name}" is a decimal of ${precision} digits, of which only about ${DOUBLE_DIGITS} can be read; export it as text, or with at most ${MAX_DIGITS} digits`,
       );
   }
   return items.length > 0 ? describe(`select * replace (${items.join(', ')}) from (${relation.sql})`) : relation;

@@ -9,7 +9,7 @@ import { type Column, checkRowCount, type Relation, refuseChanges } from '../../
 import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
 import { ident, literal } from '../../engine/sql/quote.js';
 import { isNested, TEXT } from '../../engine/types/rules.js';
-import { publish, removeAbandonedDrafts, whileFlushing } from '../../support/atomic-file.js';
+import { removeAbandonedDrafts, whileFlushing, writeAtomically } from '../../support/atomic-file.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
@@ -74,7 +74,7 @@ export async function writeRelation(relation: Relation, path: string, options: W
   };
   if (path !== '-' && !isRemote(path)) {
     await removeAbandonedDrafts(dirname(path));
-    return publish(path, (draft) => whileFlushing(draft, () => copyTo(draft)));
+    return writeAtomically(path, (draft) => whileFlushing(draft, () => copyTo(draft)));
   }
   const draft = scratchPath();
   const rows = await copyTo(draft);

@@ -15,7 +15,7 @@ export interface Partition {
 }
 
 /** Past this, the consumer waits for the messages to be taken. */
-const MOST_WAITING_BYTES = 64 * 2 ** 20;
+const MAX_WAITING_BYTES = 64 * 2 ** 20;
 
 export async function partitionsOf(admin: Admin, isWanted: (topic: string) => boolean): Promise<Partition[]> {
   const partitions: Partition[] = [];
@@ -85,7 +85,7 @@ export class TopicReader {
   }
 
   get isFull(): boolean {
-    return this.bytes > MOST_WAITING_BYTES;
+    return this.bytes > MAX_WAITING_BYTES;
   }
 
   async stop(): Promise<void> {

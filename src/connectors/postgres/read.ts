@@ -9,7 +9,7 @@ import type { Postgres } from './connection.js';
 import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 
 /** The longest row that can be read, as text. */
-const MOST_ROW_BYTES = 32 * 2 ** 20;
+const MAX_ROW_BYTES = 32 * 2 ** 20;
 
 /** Runs `COPY … TO STDOUT` into a file. Returns the number of rows. */
 export async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<number> {
@@ -59,7 +59,7 @@ export async function readQuery(postgres: Postgres, sql: string, { nestedAsText 
     `copy (select ${items.join(', ')}, 0 from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
     path,
   );
-  const lineBytes = Math.min(MOST_ROW_BYTES, Math.max(2 ** 21, statSync(path).size));
+  const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 21, statSync(path).size));
   // The last column is there so that a row of one null is not an empty line.
   const source = `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
     comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,

@@ -1,7 +1,7 @@
 import { engine } from '../../engine/duckdb/session.js';
 import type { Column } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
-import { decimalType, INSTANT, MOST_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { decimalType, INSTANT, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { warn } from '../../support/scope.js';
 
 /** PostgreSQL's values, from their text form to DuckDB's types. A type with no exact match stays text. */
@@ -55,13 +55,13 @@ export async function numericColumn(
       bool_or(${text} in ('NaN', 'Infinity', '-Infinity')) as special
     from ${source}`);
   const [precision, scale] = [(modifier - 4) >> 16, (modifier - 4) & 0xffff];
-  const isSized = modifier >= 4 && precision <= MOST_DIGITS && scale <= precision;
+  const isSized = modifier >= 4 && precision <= MAX_DIGITS && scale <= precision;
   if (isSized && !size?.special) return { name, type: `DECIMAL(${precision},${scale})` };
   if (!size?.digits) return { name, type: decimalType(1, 0), untyped: true };
-  if (!size.special && size.digits + size.scale <= MOST_DIGITS)
+  if (!size.special && size.digits + size.scale <= MAX_DIGITS)
     return { name, type: decimalType(size.digits, size.scale) };
   warn(
-    `column "${name}" is read as text, because it holds ${size.special ? 'NaN or Infinity' : `more than ${MOST_DIGITS} digits`}`,
+    `column "${name}" is read as text, because it holds ${size.special ? 'NaN or Infinity' : `more than ${MAX_DIGITS} digits`}`,
   );
   return { name, type: TEXT, numeric: true };
 }

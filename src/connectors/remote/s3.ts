@@ -15,7 +15,7 @@ import { withPeers } from '../shared/optional-packages.js';
 import type { Remote } from './remote.js';
 
 const SMALLEST_PART = 8 * 2 ** 20;
-const MOST_PARTS = 10_000;
+const MAX_PARTS = 10_000;
 /** S3 answers these with 400 or 409, as it does a wrong request. */
 const PASSING = ['RequestTimeout', 'IncompleteBody', 'BadDigest', 'OperationAborted'];
 const REFUSED = ['CredentialsProviderError', 'ExpiredToken', 'InvalidToken', 'TokenRefreshRequired'];
@@ -88,7 +88,7 @@ export async function openS3(bucket: string): Promise<Remote> {
     upload: (from, path) =>
       guarded(async () => {
         signal.throwIfAborted();
-        const partSize = Math.max(SMALLEST_PART, Math.ceil(statSync(from).size / MOST_PARTS));
+        const partSize = Math.max(SMALLEST_PART, Math.ceil(statSync(from).size / MAX_PARTS));
         const transfer = new Upload({
           client,
           partSize,

@@ -99,7 +99,7 @@ export class StreamBuffer {
       ...chosen,
       columns: chosen.columns.map((column) => ({ ...column, aliases: aliasesOf(column.name) })),
       extent: isSnapshot ? 'snapshot' : 'delta',
-      keepsStored: this.#entry?.unique_conflict_method?.toUpperCase() === 'IGNORE',
+      ignoresConflicts: this.#entry?.unique_conflict_method?.toUpperCase() === 'IGNORE',
     };
   }
 }

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
-import { publish } from '../../support/atomic-file.js';
+import { writeAtomically } from '../../support/atomic-file.js';
 import { ConfigError, codeOf } from '../../support/errors.js';
 import { uninterrupted, warn } from '../../support/scope.js';
 import { isSecretName, keepSecret } from '../../support/secrets.js';
@@ -57,7 +57,7 @@ export async function startTap(
     if (typeof config !== 'string')
       return warn('the tap changed its config, and the change is lost; give config as a file to keep it');
     // After Ctrl-C too, since the old token may be spent.
-    await uninterrupted(() => publish(config, (draft) => writeFile(draft, now, { mode: 0o600 }))).catch(
+    await uninterrupted(() => writeAtomically(config, (draft) => writeFile(draft, now, { mode: 0o600 }))).catch(
       (error: unknown) => {
         // A file that is mounted into a container can be written, but not replaced.
         if (codeOf(error) === 'ENOSPC') throw error;

@@ -3,7 +3,7 @@ import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import { ident } from '../sql/quote.js';
 import { convert, TEXT, typeLabel } from '../types/rules.js';
-import { numbered, refuseTwins } from './operations.js';
+import { numbered, refuseDuplicateNames } from './operations.js';
 import {
   type Column,
   columnNamed,
@@ -72,7 +72,7 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
     outputs.push({ column: { ...column, name }, sql: ident('r', column.name) });
   }
   const columns = outputs.map((output) => output.column);
-  refuseTwins(namesOf(columns));
+  refuseDuplicateNames(namesOf(columns));
 
   const rightNames = matches.map(({ b }) => b.name);
   const isLookup = right.key.length > 0 && right.key.every((name) => rightNames.includes(name));
@@ -99,7 +99,7 @@ export async function stack(relations: readonly Relation[], extent: Extent): Pro
   if (!first || parts.length === 1) return { ...(first ?? NOTHING), extent };
 
   const names = [...new Set(parts.flatMap((part) => namesOf(part.columns)))];
-  refuseTwins(names);
+  refuseDuplicateNames(names);
   const columns: Column[] = [];
   for (const name of names) {
     const sides = parts.flatMap((part) => part.columns.filter((c) => c.name === name).map((c) => valuesOf(part, c)));

@@ -26,7 +26,7 @@ export function numbered(relation: Relation, as = PLACE): string {
   return `select *, row_number() over () as ${as} from (${relation.sql})`;
 }
 
-export function refuseTwins(names: readonly string[]): void {
+export function refuseDuplicateNames(names: readonly string[]): void {
   const seen = new Set<string>();
   for (const name of names) {
     if (seen.has(folded(name))) {
@@ -41,7 +41,7 @@ export function project(relation: Relation, chosen: readonly (readonly [string, 
   if (relation.columns.length === 0) return relation;
   if (chosen.length === 0) throw new DataError('no column would be left');
   const pairs = chosen.map(([old, name]) => [columnNamed(relation, old).name, name] as const);
-  refuseTwins(pairs.map(([, name]) => name));
+  refuseDuplicateNames(pairs.map(([, name]) => name));
   const columns = pairs.map(([old, name]) => ({
     ...columnNamed(relation, old),
     ...(old !== name && { name, spelling: undefined }),
@@ -118,7 +118,7 @@ export async function withColumn(
   const existing = relation.columns.findIndex((column) => column.name === name);
   const others = relation.columns.filter((column) => column.name !== name);
   const position = at ?? (existing < 0 ? others.length : existing);
-  refuseTwins([...namesOf(others), name]);
+  refuseDuplicateNames([...namesOf(others), name]);
   const items = others.map((column) => ident(column.name)).toSpliced(position, 0, `${sql} as ${ident(name)}`);
   const described = await describe(`select ${items.join(', ')} from (${relation.sql})`);
   const added = { ...columnNamed(described, name), origins: mergeOrigins(reads) };

@@ -59,7 +59,7 @@ export interface Relation {
   readonly key: readonly string[];
   readonly extent: Extent;
   /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
-  readonly keepsStored?: boolean;
+  readonly ignoresConflicts?: boolean;
   /** The number of rows, where it is known without running the query. */
   readonly rows?: number;
   /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */

@@ -10,7 +10,7 @@ import { Connection, hasRows } from '../duckdb/session.js';
 import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { jsonRelation } from '../json/columns.js';
-import { JsonSurvey, type Misfit, MOST_RECORD_BYTES } from '../json/infer.js';
+import { JsonSurvey, MAX_RECORD_BYTES, type Misfit } from '../json/infer.js';
 import { jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { parseJson, stringifyJson } from '../json/text.js';
@@ -70,7 +70,7 @@ function refuse({ line, cause }: Misfit): never {
 function lineOf(row: object, hidden: Map<string, string>): string {
   if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
   const line = `${stringifyJson(row)}\n`;
-  if (line.length > MOST_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
+  if (line.length > MAX_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
   for (const [name, value] of Object.entries(row)) {
     const type = hiddenType(value);
     if (type) hidden.set(name, type);

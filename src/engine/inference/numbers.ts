@@ -1,4 +1,4 @@
-import { decimalType, MOST_DIGITS, TEXT } from '../types/rules.js';
+import { decimalType, MAX_DIGITS, TEXT } from '../types/rules.js';
 
 /** Any decimal of this many digits survives a trip through a double. */
 export const DOUBLE_DIGITS = 15;
@@ -61,7 +61,7 @@ export class NumberRange {
 
   /** The narrowest type that holds them all exactly. */
   get type(): string {
-    if (this.hasNonFinite || this.digits + this.scale > MOST_DIGITS) return this.fitsDouble ? 'DOUBLE' : TEXT;
+    if (this.hasNonFinite || this.digits + this.scale > MAX_DIGITS) return this.fitsDouble ? 'DOUBLE' : TEXT;
     if (this.scale > 0) return decimalType(this.digits, this.scale);
     return this.fitsBigint ? 'BIGINT' : 'HUGEINT';
   }

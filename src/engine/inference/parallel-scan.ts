@@ -14,7 +14,7 @@ import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-pr
 const CHUNK_BYTES = 2 ** 19;
 /** Less than this is surveyed before a thread has started. */
 const LEAST_BYTES_A_THREAD = 2 ** 24;
-const MOST_HELPERS = 7;
+const MAX_HELPERS = 7;
 
 export interface Skimming {
   /** Each match must be one whole line. */
@@ -28,7 +28,7 @@ export interface Skimming {
 /** The bytes of a file, without the stretches that were stepped over. A chunk may overwrite the one before. */
 export async function* skim(path: string, skimming: Skimming): AsyncGenerator<Buffer> {
   const { size } = await stat(path);
-  const shares = Math.min(threadCount() - 1, Math.floor(size / LEAST_BYTES_A_THREAD) - 1, MOST_HELPERS);
+  const shares = Math.min(threadCount() - 1, Math.floor(size / LEAST_BYTES_A_THREAD) - 1, MAX_HELPERS);
   yield* shares > 0
     ? skimWithHelp(path, size, shares, skimming)
     : createReadStream(path, { highWaterMark: CHUNK_BYTES });

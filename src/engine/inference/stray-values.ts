@@ -5,7 +5,7 @@ const PLACEHOLDER = /^(#.{1,12}|n\/?a|n\.a\.|[-+]?(nan|inf(inity)?)|null|none|ni
 const NEAR_NUMBER = /^[-−]?[1-9]\d{0,2}([ '’\u2009]\d{3})+([.,]\d+)?$|^[<>≤≥~]=? ?-?[\d.,]+$/;
 const WORD = /^\D*$/;
 /** With more words than this, or twice as many strays of any kind, a column is plainly text. */
-const MOST_WORDS = 5;
+const MAX_WORDS = 5;
 const LONGEST = 60;
 /** Among this many typed values, any word is out of place. */
 const MANY_VALUES = 3;
@@ -33,7 +33,7 @@ export class Strays {
       this.#words++;
     }
     const isPlain = text.length <= LONGEST && !/["\r\n]/.test(text);
-    const isFew = this.#words <= MOST_WORDS && this.texts.size <= 2 * MOST_WORDS;
+    const isFew = this.#words <= MAX_WORDS && this.texts.size <= 2 * MAX_WORDS;
     return isPlain && isFew && !this.#isText && this.#nearNumber === undefined;
   }
 

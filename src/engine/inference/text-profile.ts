@@ -1,6 +1,6 @@
 import { escapeRegExp, excerpt } from '../../support/messages.js';
 import { literals } from '../sql/quote.js';
-import { capacityOf, INSTANT, isInteger, isNumeric, MOST_DIGITS, TEXT, typeLabel } from '../types/rules.js';
+import { capacityOf, INSTANT, isInteger, isNumeric, MAX_DIGITS, TEXT, typeLabel } from '../types/rules.js';
 import {
   ANY_TIME,
   BOOLEAN,
@@ -78,7 +78,7 @@ function holdsNumber(type: string, number: string): boolean {
   if (type === 'DOUBLE') return survivesDouble(number);
   const { digits, scale } = sizeOf(number.replace(/(\.\d*?)0+(?=$|e)/i, '$1').replace(/\.(?!\d)/, ''));
   const room = capacityOf(type);
-  if (!room) return digits + scale <= MOST_DIGITS;
+  if (!room) return digits + scale <= MAX_DIGITS;
   if (digits > room.digits || scale > room.scale) return false;
   if (!isInteger(type) || digits < room.digits) return true;
   const whole = /^(-?\d+)(\.0*)?$/.exec(number)?.[1];

@@ -5,10 +5,10 @@ import { Matcher } from '../inference/known-record-pattern.js';
 import { skim } from '../inference/parallel-scan.js';
 import { BLOCK_BYTES, type Stretch } from '../inference/parallel-scan-protocol.js';
 import type { TextProfile } from '../inference/text-profile.js';
-import { MOST_MEMBERS, Shape } from './shape.js';
+import { MAX_MEMBERS, Shape } from './shape.js';
 import { ExactNumber, JSON_STRING, parseJson, quoteNonFinite, stringifyJson } from './text.js';
 
-export const MOST_RECORD_BYTES = 64 * 2 ** 20;
+export const MAX_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
 const STRING_TOKEN = new RegExp(JSON_STRING, 'g');
 const KEY_TOKEN = new RegExp(`${JSON_STRING}|[{}:]`, 'g');
@@ -39,7 +39,7 @@ export async function* lineBlocks(source: AsyncIterable<Buffer>): AsyncGenerator
     }
     pending.push(Buffer.from(chunk.subarray(last)));
     pendingBytes += chunk.length - last;
-    if (pendingBytes > MOST_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
+    if (pendingBytes > MAX_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
   }
   if (pendingBytes > 0) yield Buffer.concat([...pending, Buffer.from('\n')]);
 }
@@ -130,7 +130,7 @@ export class JsonSurvey {
     this.hasNonFinite ||= valid !== bytes;
     if (this.shape.entries && !this.#anyValue) {
       const hint = 'Keys that are data, such as ids, belong under a nested object.';
-      throw new DataError(`the records have more than the limit of ${MOST_MEMBERS} distinct keys`, { hint });
+      throw new DataError(`the records have more than the limit of ${MAX_MEMBERS} distinct keys`, { hint });
     }
     if (!this.#space && /"\s*:[ \t]|"[ \t]+:|^[ \t]/.test(bytes)) this.#space = '[ \\t]*';
     this.records++;

@@ -1,5 +1,5 @@
 /** Beyond this many keys, a pattern that tries each in turn is too long to be worth it. */
-const MOST_KEYS = 200;
+const MAX_KEYS = 200;
 
 /** One order of keys that many objects all keep, though each may leave some out. */
 export class KeyOrder {
@@ -22,7 +22,7 @@ export class KeyOrder {
       }
       previous = key;
     }
-    return !isNews || (this.#before.size <= MOST_KEYS && this.#sort());
+    return !isNews || (this.#before.size <= MAX_KEYS && this.#sort());
   }
 
   #sort(): boolean {

@@ -6,9 +6,9 @@ import { INSTANT, TEXT } from '../types/rules.js';
 import { KeyOrder } from './key-order.js';
 import { JSON_STRING } from './text.js';
 
-export const MOST_LEVELS = 100;
+export const MAX_LEVELS = 100;
 /** An object with more distinct keys than this is a dictionary rather than a record. */
-export const MOST_MEMBERS = 1500;
+export const MAX_MEMBERS = 1500;
 
 /** `local` is a timestamp without a zone. */
 export type StringKind = 'date' | 'local' | 'instant' | 'other';
@@ -35,7 +35,7 @@ export class Shape {
   readonly strings = new Set<StringKind>();
   /** Set once an object has been seen here, in order of first appearance. Empty for a dictionary. */
   members: Map<string, Shape> | undefined;
-  /** The values of a dictionary: an object with more than `MOST_MEMBERS` distinct keys. */
+  /** The values of a dictionary: an object with more than `MAX_MEMBERS` distinct keys. */
   entries: Shape | undefined;
   /** Set once an array has been seen here. */
   elements: Shape | undefined;
@@ -119,7 +119,7 @@ export class Shape {
       this.#learnScalar(token);
       return at + 1;
     }
-    if (depth >= MOST_LEVELS) throw new DataError(`the record is nested more than ${MOST_LEVELS} levels deep`);
+    if (depth >= MAX_LEVELS) throw new DataError(`the record is nested more than ${MAX_LEVELS} levels deep`);
     let next = at + 1;
     if (token === '[') {
       this.elements ??= new Shape();
@@ -158,7 +158,7 @@ export class Shape {
     const shape = members.get(key) ?? new Shape();
     members.set(key, shape);
     this.#bySpelling.set(bytes.toString('latin1'), shape);
-    if (members.size <= MOST_MEMBERS) return shape;
+    if (members.size <= MAX_MEMBERS) return shape;
     this.#lostExactness = !this.survivesParsing;
     members.clear();
     this.#bySpelling.clear();

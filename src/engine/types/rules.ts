@@ -4,7 +4,7 @@ import { suggest } from '../../support/messages.js';
 /** Types are DuckDB's names, spelled as DESCRIBE spells them. */
 export const TEXT = 'VARCHAR';
 export const INSTANT = 'TIMESTAMP WITH TIME ZONE';
-export const MOST_DIGITS = 38;
+export const MAX_DIGITS = 38;
 
 /** Each integer type's largest number of digits, and the signed types that hold all its values. */
 const SIGNED = ['TINYINT', 'SMALLINT', 'INTEGER', 'BIGINT', 'HUGEINT'];
@@ -35,7 +35,7 @@ export const isNested = (type: string): boolean => /\]$|^(STRUCT|MAP|UNION)\(/.t
 
 /** Two widths only, so that a slightly larger value next time does not change the schema. */
 export function decimalType(digits: number, scale: number): string {
-  return `DECIMAL(${digits + scale <= 18 ? 18 : MOST_DIGITS},${scale})`;
+  return `DECIMAL(${digits + scale <= 18 ? 18 : MAX_DIGITS},${scale})`;
 }
 
 /**
@@ -61,7 +61,7 @@ function numericCandidates(a: string, b: string): string[] {
   const scale = Math.max(roomA.scale, roomB.scale);
   const covering = [a, b].find((type) => type.startsWith('DECIMAL') && covers(type, digits, scale));
   if (covering) return [covering];
-  return digits + scale <= MOST_DIGITS ? [decimalType(digits, scale)] : [decimalType(digits, scale), 'DOUBLE', TEXT];
+  return digits + scale <= MAX_DIGITS ? [decimalType(digits, scale)] : [decimalType(digits, scale), 'DOUBLE', TEXT];
 }
 
 function covers(type: string, digits: number, scale: number): boolean {
@@ -119,8 +119,8 @@ export function declaredType(spelling: string): string {
   const sized = /^(?:decimal|numeric)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)$/.exec(name);
   if (sized) {
     const [precision, scale] = [Number(sized[1]), Number(sized[2] ?? 0)];
-    if (precision >= 1 && precision <= MOST_DIGITS && scale <= precision) return `DECIMAL(${precision},${scale})`;
-    throw new ConfigError(`"${spelling}" is not a type`, { hint: `A decimal has 1 to ${MOST_DIGITS} digits in all.` });
+    if (precision >= 1 && precision <= MAX_DIGITS && scale <= precision) return `DECIMAL(${precision},${scale})`;
+    throw new ConfigError(`"${spelling}" is not a type`, { hint: `A decimal has 1 to ${MAX_DIGITS} digits in all.` });
   }
   if (Object.hasOwn(DECLARED, name)) return DECLARED[name] as string;
   throw new ConfigError(`"${spelling}" is not a type`, { hint: suggest(name, Object.keys(DECLARED)) });

@@ -2,7 +2,7 @@ import { ConfigError } from '../../support/errors.js';
 import { currentScope, pause, withScope } from '../../support/scope.js';
 import { type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
 import { selectSteps } from '../graph/selectors.js';
-import { planTasks, type Task } from '../graph/split-into-tasks.js';
+import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
 import type { RunRecord, RunSettings } from '../state/run-record.js';
 
 /** A long sleep would miss a change of the clock, and timers have a limit. */
@@ -17,7 +17,7 @@ export async function followPipeline(
   settings: RunSettings,
   run: (settings: RunSettings) => Promise<RunRecord>,
 ): Promise<RunRecord> {
-  const tasks = planTasks(pipeline, settings);
+  const tasks = splitIntoTasks(pipeline, settings);
   const stepsOf = (task: Task): Step[] => task.steps.map((name) => stepNamed(pipeline, name));
   const live = tasks
     .filter((task) => stepsOf(task).some(({ action }) => action.role === 'stream' && action.isLive))

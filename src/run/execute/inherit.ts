@@ -7,11 +7,11 @@ import { entriesOf, mapOutput } from '../graph/step-kind.js';
 /** What a source says of its rows reaches the load, however the steps between rebuild them. */
 export function inherit(inputs: readonly Output[], output: Output): Promise<Output> {
   const relations = inputs.flatMap(entriesOf).map(([, relation]) => relation);
-  const keepsStored = relations.some((relation) => relation.keepsStored);
+  const ignoresConflicts = relations.some((relation) => relation.ignoresConflicts);
   const absent = relations.flatMap(({ columns }) => columns.filter((column) => column.absent));
   return mapOutput(output, async (relation) => {
     const marked = absent.length > 0 ? await withAbsentMarked(relation, absent) : relation;
-    return keepsStored ? { ...marked, keepsStored } : marked;
+    return ignoresConflicts ? { ...marked, ignoresConflicts } : marked;
   });
 }
 

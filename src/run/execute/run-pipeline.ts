@@ -4,7 +4,7 @@ import { currentScope, withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
 import { runLocally } from '../executors/local.js';
 import { type Pipeline, stepNamed } from '../graph/pipeline.js';
-import { planTasks, type Task } from '../graph/split-into-tasks.js';
+import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
 import { Fingerprints, hashOf } from '../state/fingerprint.js';
 import { RunData } from '../state/run-files.js';
 import {
@@ -37,10 +37,10 @@ export interface RunRequest {
 export async function executePipeline(pipeline: Pipeline, request: RunRequest = {}): Promise<RunRecord> {
   const { store = new RunStore(pipeline.directory), executor = runLocally } = request;
   const settings = request.resume?.settings ?? request.settings ?? {};
-  const tasks = planTasks(pipeline, settings);
+  const tasks = splitIntoTasks(pipeline, settings);
   if (settings.strict && pipeline.warnings[0]) throw strictError(pipeline.warnings[0]);
   const fingerprint = request.resumeIfKilled ? await fingerprintOf(pipeline, settings) : undefined;
-  const resume = request.resume ?? killedTwin(store, pipeline, fingerprint);
+  const resume = request.resume ?? findKilledIdenticalRun(store, pipeline, fingerprint);
   const folder = resume ? store.folder(resume.id) : store.create();
   const record: RunRecord = {
     format: RUN_FORMAT,
@@ -139,7 +139,11 @@ async function fingerprintOf(pipeline: Pipeline, settings: RunSettings): Promise
   return hashOf([steps, settings, withoutSecrets(pipeline.warehouse)]);
 }
 
-function killedTwin(store: RunStore, pipeline: Pipeline, fingerprint: string | undefined): RunRecord | undefined {
+function findKilledIdenticalRun(
+  store: RunStore,
+  pipeline: Pipeline,
+  fingerprint: string | undefined,
+): RunRecord | undefined {
   for (const record of fingerprint ? store.records() : []) {
     if (record.pipeline !== pipeline.name) continue;
     return record.status === 'killed' && record.fingerprint === fingerprint ? record : undefined;

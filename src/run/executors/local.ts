@@ -9,7 +9,7 @@ import type { Task } from '../graph/split-into-tasks.js';
 import { runInOrder } from './dependency-order.js';
 
 /** DuckDB already spreads one task over the cores; running more at once only overlaps their waits. */
-const MOST_AT_ONCE = Math.max(8, availableParallelism());
+const MAX_AT_ONCE = Math.max(8, availableParallelism());
 
 /** The executor that runs every task in this process. */
 export async function runLocally(job: Job): Promise<void> {
@@ -19,7 +19,7 @@ export async function runLocally(job: Job): Promise<void> {
     // A sensor may be waiting for what a queued task will do.
     const { action } = stepNamed(job.pipeline, task.name);
     if (action.role === 'sink' && action.isSensor) return work();
-    if (++running > MOST_AT_ONCE) await new Promise<void>((start) => waiting.push(start));
+    if (++running > MAX_AT_ONCE) await new Promise<void>((start) => waiting.push(start));
     try {
       return await work();
     } finally {

@@ -22,7 +22,7 @@ const DEFAULT_RETRY: RetryPolicy = { attempts: 1, delay: 1000, maxDelay: 60_000 
 const FOLLOWER_RETRY: RetryPolicy = { attempts: 1e9, delay: 250, maxDelay: 30_000 };
 
 /** Cuts the selected steps into tasks, each after those that it needs. */
-export function planTasks(pipeline: Pipeline, selection: RunSettings = {}): Task[] {
+export function splitIntoTasks(pipeline: Pipeline, selection: RunSettings = {}): Task[] {
   const selected = selectSteps(pipeline, selection);
   const steps = [...pipeline.steps.values()].filter((step) => selected.has(step.name));
   refusePartialResults(pipeline, steps);

@@ -79,7 +79,7 @@ export interface Compute extends ActionBase {
   role: 'compute';
   lazy: boolean;
   /** A plan may run it on inputs without rows, as it does a lazy step: it reads only local files and writes nothing. */
-  isHarmless?: boolean;
+  isSafeToPlan?: boolean;
   /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
   parts?: Readonly<Record<string, Compute>>;
   /** What it would do that needs all the rows of an input, given which of its inputs hold only some. */

@@ -24,7 +24,7 @@ import { RememberedSchemas } from '../state/remembered-schemas.js';
 import type { Failure } from '../state/run-record.js';
 import { RunStore } from '../state/run-store.js';
 import { type Outline, outlineName, withoutRows } from './saved-schema.js';
-import { PlannedTables, Unknowable } from './simulated-warehouse.js';
+import { NotKnownAtPlanTime, PlannedTables } from './simulated-warehouse.js';
 
 /**
  * Works out every step's columns without running the pipeline. Each step sees its inputs as columns without rows, so
@@ -86,7 +86,7 @@ class Binder {
       const { message, hint, exitCode } = asRowsmithError(thrown);
       // A file may be missing only because a step that this one waits for has yet to make it.
       const isAwaited = step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
-      if (thrown instanceof Unknowable || isAwaited) await this.#recall(step, bound, message);
+      if (thrown instanceof NotKnownAtPlanTime || isAwaited) await this.#recall(step, bound, message);
       else bound.error = { message, hint, exitCode };
     }
     const { writes } = step.action;
@@ -96,8 +96,8 @@ class Binder {
 
   async #work(step: Step, bound: BoundStep): Promise<void> {
     const { action } = step;
-    if (action.role === 'stream' || (action.role === 'compute' && !action.lazy && !action.isHarmless))
-      throw new Unknowable('a plan does not run it');
+    if (action.role === 'stream' || (action.role === 'compute' && !action.lazy && !action.isSafeToPlan))
+      throw new NotKnownAtPlanTime('a plan does not run it');
     const { schema = '', name: table } = action.writes ?? {};
     // Which table a load fills is known even when what it fills it with is not.
     if (action.role === 'load' && table && step.from.some((input) => !this.bound.get(input.step)?.output))
@@ -121,20 +121,20 @@ class Binder {
   /** Code sees frames without rows, and is stopped if it asks for any, even if it catches that. */
   async #compute(step: Step, action: Compute, inputs: Output[]): Promise<Output> {
     if (action.lazy || inputs.length === 0) return action.run(inputs, this.#context(step));
-    let refusal: Unknowable | undefined;
+    let refusal: NotKnownAtPlanTime | undefined;
     const onRowsWanted = (): never => {
-      refusal = new Unknowable('its code needs rows');
+      refusal = new NotKnownAtPlanTime('its code needs rows');
       throw refusal;
     };
     const output = await adjustScope({ onRowsWanted }, () => action.run(inputs, this.#context(step))).catch((error) => {
-      throw refusal ?? (error instanceof CodeError ? new Unknowable(`without rows, ${error.message}`) : error);
+      throw refusal ?? (error instanceof CodeError ? new NotKnownAtPlanTime(`without rows, ${error.message}`) : error);
     });
     if (refusal) throw refusal;
     return output;
   }
 
   async #load(step: Step, action: Load, input: Output, bound: BoundStep): Promise<void> {
-    if (!action.forecast) throw new Unknowable('a plan does not run it');
+    if (!action.forecast) throw new NotKnownAtPlanTime('a plan does not run it');
     const tables = new Map<string, Relation>();
     const withRows = (): Promise<Output | undefined> => this.#whole(step.from[0] as InputName);
     for (const forecast of await action.forecast(input, withRows)) {
@@ -166,14 +166,14 @@ class Binder {
   async #input(input: InputName, outputOf: (step: string) => Output | undefined, isStub = true): Promise<Output> {
     const { action } = stepNamed(this.#pipeline, input.step);
     const whole = outputOf(input.step);
-    if (!whole) throw new Unknowable(`the columns of ${input.step} are unknown`);
+    if (!whole) throw new NotKnownAtPlanTime(`the columns of ${input.step} are unknown`);
     if (action.role === 'load' && action.writes) {
       const table = { schema: action.writes.schema, name: input.output ?? action.writes.name ?? '' };
       return this.#tables.query([table], async ([relation]) => relation as Relation);
     }
     const output = input.output === undefined ? whole : isSeveral(whole) ? whole.get(input.output) : undefined;
     if (!output) {
-      const Fault = this.bound.get(input.step)?.note ? Unknowable : DataError;
+      const Fault = this.bound.get(input.step)?.note ? NotKnownAtPlanTime : DataError;
       const hint = suggest(`${input.output}`, isSeveral(whole) ? whole.keys() : []);
       throw new Fault(`step "${input.step}" has no output "${input.output}"`, { hint });
     }

@@ -2,7 +2,7 @@ import type { Column, Origin } from '../../engine/frame/relation.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
-import { planTasks } from '../graph/split-into-tasks.js';
+import { splitIntoTasks } from '../graph/split-into-tasks.js';
 import { entriesOf } from '../graph/step-kind.js';
 import type { Failure, RunSettings } from '../state/run-record.js';
 import { bindPipeline } from './infer-schemas.js';
@@ -52,8 +52,8 @@ function plannedColumns({ name, type, origins, fields = [] }: Column): PlannedCo
   return [{ name, type: leaves.length > 0 ? 'struct' : typeLabel(type), origins: origins ?? null }, ...leaves];
 }
 
-export async function forecastPipeline(pipeline: Pipeline, selection: RunSettings = {}): Promise<Forecast> {
-  const tasks = planTasks(pipeline, selection).map(({ name, steps, needs }) => ({ name, steps, needs }));
+export async function planPipeline(pipeline: Pipeline, selection: RunSettings = {}): Promise<Forecast> {
+  const tasks = splitIntoTasks(pipeline, selection).map(({ name, steps, needs }) => ({ name, steps, needs }));
   const chosen = new Set(tasks.flatMap(({ steps }) => steps));
   const bound = await bindPipeline(pipeline);
   const steps = [...pipeline.steps.values()]

@@ -12,7 +12,7 @@ import {
 import { withoutRows } from './saved-schema.js';
 
 /** Something that a plan cannot know without running or contacting what it must not. It is no mistake. */
-export class Unknowable extends DataError {}
+export class NotKnownAtPlanTime extends DataError {}
 
 type Columns = readonly Column[] | undefined;
 
@@ -48,7 +48,7 @@ export class PlannedTables implements Warehouse {
       const label = tableLabel(table);
       const columns = this.#planned.get(folded(label)) ?? (await this.#columnsOf(table));
       if (!columns && (this.openSchemas.has(folded(table.schema)) || this.openSchemas.has('*')))
-        throw new Unknowable(`the table ${label} is not there yet`);
+        throw new NotKnownAtPlanTime(`the table ${label} is not there yet`);
       // The real warehouse has the better message.
       if (!columns) return this.#real.query([table], build);
       relations.push(rootedAt(label, this.#stub(withoutRows({ columns, key: [], extent: 'snapshot' }), label)));
@@ -61,7 +61,7 @@ export class PlannedTables implements Warehouse {
   }
 
   transaction(): never {
-    throw new Unknowable('it runs inside the warehouse');
+    throw new NotKnownAtPlanTime('it runs inside the warehouse');
   }
 
   console(): never {

@@ -8,7 +8,7 @@ import { type Pipeline, stepNamed } from '../graph/pipeline.js';
 import type { Action } from '../graph/step-kind.js';
 
 /** Larger files are known by size and time, since reading them would cost as much as the step. */
-const MOST_HASHED_BYTES = 2 ** 20;
+const MAX_HASHED_BYTES = 2 ** 20;
 
 export function hashOf(value: unknown): string {
   return createHash('sha256').update(stringifyJson(value)).digest('hex').slice(0, 32);
@@ -17,7 +17,7 @@ export function hashOf(value: unknown): string {
 async function fileStamp(path: string): Promise<unknown> {
   const found = await stat(path).catch(() => undefined);
   if (!found?.isFile()) return null;
-  return found.size > MOST_HASHED_BYTES
+  return found.size > MAX_HASHED_BYTES
     ? [found.size, found.mtimeMs]
     : createHash('sha256')
         .update(await readFile(path))

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { childUrl, isRemote, upload, withRemote } from '../../connectors/remote/remote.js';
-import { publish } from '../../support/atomic-file.js';
+import { writeAtomically } from '../../support/atomic-file.js';
 import type { RunFolder } from './run-store.js';
 
 class Absent extends Error {}
@@ -24,7 +24,7 @@ export class RunData {
     if (!this.#url || (!mayChange && existsSync(path))) return existsSync(path) ? path : undefined;
     try {
       await withRemote(childUrl(this.#url, name), (remote, key) =>
-        publish(path, async (draft) => {
+        writeAtomically(path, async (draft) => {
           if (!(await remote.download(key, draft))) throw new Absent();
         }),
       );
@@ -37,7 +37,7 @@ export class RunData {
 
   /** The file appears whole or not at all. */
   put(name: string, write: (draft: string) => Promise<void>): Promise<void> {
-    return publish(join(this.#folder, name), async (draft) => {
+    return writeAtomically(join(this.#folder, name), async (draft) => {
       await write(draft);
       if (this.#url) await upload(draft, childUrl(this.#url, name));
     });

@@ -75,12 +75,12 @@ export type RunEvent =
   | { type: 'retrying'; task: string; error: Failure; seconds: number }
   | { type: 'info' | 'warning' | 'progress'; step: string; message: string };
 
-const MOST_WARNINGS = 100;
+const MAX_WARNINGS = 100;
 
 export function applyEvent(record: RunRecord, event: RunEvent): void {
   if (event.type === 'warning') {
     const warnings = record.steps[event.step]?.warnings ?? [];
-    if (warnings.length < MOST_WARNINGS && !warnings.includes(event.message)) warnings.push(event.message);
+    if (warnings.length < MAX_WARNINGS && !warnings.includes(event.message)) warnings.push(event.message);
   }
   for (const [name, step] of Object.entries(record.steps)) {
     if (!('task' in event) || step.task !== event.task) continue;

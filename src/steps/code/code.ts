@@ -80,7 +80,7 @@ export const code = stepKind({
       ...base,
       role: 'compute',
       lazy: false,
-      isHarmless: block.rowsmithRole === 'transformer' && work.length > 0,
+      isSafeToPlan: block.rowsmithRole === 'transformer' && work.length > 0,
       async run(inputs, context) {
         const relations = inputs.map(single);
         const output = await withRejects(context, options, (reject) => {

@@ -146,7 +146,7 @@ function fromFiles(given: ChangesOptions, site: StepSite): Action {
   return {
     role: 'compute',
     lazy: false,
-    isHarmless: pattern !== '-' && !pattern.includes('://'),
+    isSafeToPlan: pattern !== '-' && !pattern.includes('://'),
     inputs: NO_INPUTS,
     files: () => (pattern === '-' ? [] : matchingPaths(pattern, site.directory)),
     async run(_, context) {

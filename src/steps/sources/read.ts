@@ -66,7 +66,7 @@ export const read = stepKind({
       role: 'compute',
       // Checks must see every row, and what comes from elsewhere is not fetched twice.
       lazy: parts !== undefined || (isLocal && !options.columns && options.onError !== 'reject'),
-      isHarmless: isLocal,
+      isSafeToPlan: isLocal,
       ...(parts ? { parts, from: Object.keys(parts), inputs: ANY_INPUTS } : { inputs: NO_INPUTS, files, retry }),
       async run(inputs, context) {
         if (isPiped && context.isRetry) {

@@ -56,7 +56,7 @@ export const mapping = (packs: PackSource, { logsReport = true } = {}): StepKind
         return {
           role: 'compute',
           lazy: false,
-          isHarmless: true,
+          isSafeToPlan: true,
           inputs: NO_INPUTS,
           files,
           run: (_, context) => guarded(context, async () => (await runEntities(loaded, input)).outputs),

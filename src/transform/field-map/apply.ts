@@ -1,5 +1,5 @@
 import { countRows } from '../../engine/duckdb/session.js';
-import { numbered, PLACE, refuseTwins } from '../../engine/frame/operations.js';
+import { numbered, PLACE, refuseDuplicateNames } from '../../engine/frame/operations.js';
 import {
   type Column,
   materialize,
@@ -23,7 +23,7 @@ import type { Transform } from './registry.js';
 /** Compiles a field map to one SELECT. */
 
 /** Past this, a join is quicker than searching the table for each row. */
-const MOST_INLINE_ENTRIES = 64;
+const MAX_INLINE_ENTRIES = 64;
 
 interface Value {
   sql: string;
@@ -97,7 +97,7 @@ class Compiler {
   }
 
   async #lookedUp(field: string, cell: string, table: Map<string, string | null>, or?: string | null): Promise<string> {
-    if (table.size > MOST_INLINE_ENTRIES) {
+    if (table.size > MAX_INLINE_ENTRIES) {
       const unlisted = (value: string | null): string | null => (or === undefined ? value : or);
       return this.#transformed(field, cell, 'lookup', (value) =>
         table.has(value ?? '') ? table.get(value ?? '') : unlisted(value),
@@ -167,7 +167,7 @@ export async function applyFieldMap(
 ): Promise<Relation> {
   refuseChanges(input, 'a field map');
   if (Object.keys(fieldMap).length === 0) throw new DataError(`the field map of ${entity} is empty`);
-  refuseTwins(Object.keys(fieldMap));
+  refuseDuplicateNames(Object.keys(fieldMap));
   const compiler = new Compiler(input, entity, context);
   const fields: (Value & { name: string })[] = [];
   for (const [name, definition] of Object.entries(fieldMap))

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSy
 import { open, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
-import { publish } from '../../support/atomic-file.js';
+import { writeAtomically } from '../../support/atomic-file.js';
 import { DataError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { currentScope, defer, pause, warn } from '../../support/scope.js';
@@ -85,7 +85,7 @@ export class FileSet {
       ...names.map((name): Move => [join(this.#workshop, `new-${name}`), name]),
     ];
     const journal = at(join(this.#workshop, JOURNAL));
-    await publish(journal, (draft) => writeFile(draft, JSON.stringify(moves)));
+    await writeAtomically(journal, (draft) => writeFile(draft, JSON.stringify(moves)));
     currentScope().signal.throwIfAborted();
     // Nothing else in this process runs between the renames.
     for (const [from, to] of moves) {

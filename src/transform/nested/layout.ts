@@ -150,8 +150,8 @@ export class Level {
 
   /** The query of this level's rows, with the `carried` items, the fields under distinct names, and the arrays. */
   select(source: string, carried: readonly string[], taken: readonly string[]): { sql: string; columns: Column[] } {
-    const wishes = new Map(this.fields.map((field) => [field.spelling ?? field.name, field.name]));
-    const names = distinctNames(wishes.keys(), { clean: (spelling) => wishes.get(spelling) as string, taken });
+    const requests = new Map(this.fields.map((field) => [field.spelling ?? field.name, field.name]));
+    const names = distinctNames(requests.keys(), { clean: (spelling) => requests.get(spelling) as string, taken });
     const named = this.fields.map((field) => ({ ...field, name: names.get(field.spelling ?? field.name) as string }));
     const items = [...carried, ...named.map(({ sql, name }) => `${sql} as ${ident(name)}`), ...this.#hidden];
     const parts = [...this.#locators].map(

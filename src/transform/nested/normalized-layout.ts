@@ -1,7 +1,7 @@
 import { engine, scratchTable } from '../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { markNumbers } from '../../engine/json/long-numbers.js';
-import { MOST_MEMBERS, type Shape } from '../../engine/json/shape.js';
+import { MAX_MEMBERS, type Shape } from '../../engine/json/shape.js';
 import { ident } from '../../engine/sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
@@ -40,7 +40,7 @@ function normalLayout(rules: ReadonlyMap<string, string>): Layout {
         });
       }
       if (rule !== 'json' && shape.entries)
-        warn(`${pathLabel(path)} stays JSON, because it has more than ${MOST_MEMBERS} distinct keys`);
+        warn(`${pathLabel(path)} stays JSON, because it has more than ${MAX_MEMBERS} distinct keys`);
       return rule === 'json' || shape.entries !== undefined;
     },
     prefix: (_, name) => `${name}__`,

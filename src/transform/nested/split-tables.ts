@@ -1,6 +1,6 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
 import { type Column, namesOf } from '../../engine/frame/relation.js';
-import { MOST_MEMBERS } from '../../engine/json/shape.js';
+import { MAX_MEMBERS } from '../../engine/json/shape.js';
 import { ident } from '../../engine/sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
@@ -10,8 +10,8 @@ import { pathLabel } from './names.js';
 /** Cuts nested JSON into tables. The shapes say what is there, so no query is spent on finding out. */
 
 /** Leaves room for the system columns within PostgreSQL's 1,600. */
-export const MOST_COLUMNS = 1550;
-const MOST_TABLES = 500;
+export const MAX_COLUMNS = 1550;
+const MAX_TABLES = 500;
 
 /** The scratch database, with a way to store a query's rows in it. `keep` returns the table's name. */
 export interface Scratch extends Queryable {
@@ -79,8 +79,8 @@ export async function arrayTables(
   const tables: ChildRows[] = [];
   for (const array of arrays) {
     tables.push(...(await arrayTable(shredding, array, source, ancestry)));
-    if (tables.length <= MOST_TABLES) continue;
-    throw new DataError(`the records have arrays at more than the limit of ${MOST_TABLES} paths`, {
+    if (tables.length <= MAX_TABLES) continue;
+    throw new DataError(`the records have arrays at more than the limit of ${MAX_TABLES} paths`, {
       hint: `Keep the object that holds ${pathLabel(array.path)} as JSON.`,
     });
   }
@@ -129,9 +129,9 @@ async function refuseDictionaries(scratch: Queryable, level: Level, source: stri
   const [record] = await scratch.rows<{ place: string }>(`
     select min(__place) as place
     from (select __place, unnest(${dictionary.keysSql}) as key from (${source}))
-    group by key order by place limit 1 offset ${MOST_MEMBERS}`);
+    group by key order by place limit 1 offset ${MAX_MEMBERS}`);
   throw new DataError(
-    `with record ${record?.place}, ${pathLabel(dictionary.path)} has more than the limit of ${counted(MOST_MEMBERS, 'distinct key')}`,
+    `with record ${record?.place}, ${pathLabel(dictionary.path)} has more than the limit of ${counted(MAX_MEMBERS, 'distinct key')}`,
     { hint: 'Its keys are data rather than names. Drop the data mapping for that path.' },
   );
 }

@@ -9,7 +9,7 @@ import { type Command, currentOf, listing, nameOf, textOf } from './command.js';
 
 function mappedTable(transaction: Transaction, written: string): TableName {
   const { schema, name } = currentOf(written);
-  return { schema, name: fittedName(name, transaction.mostNameBytes - 2) };
+  return { schema, name: fittedName(name, transaction.maxNameBytes - 2) };
 }
 
 async function refresh(transaction: Transaction, table: TableName, mustExist: boolean): Promise<void> {

@@ -36,7 +36,7 @@ export async function entryFor(family: Family, child: ChildRows, column?: string
   const known = family.memberAt(source);
   // A table that external SQL has required is there before its first rows.
   const required = family.members.find(
-    ({ name, key, kind }) => name === family.wishFor(child.id) && !key && kind !== 'view',
+    ({ name, key, kind }) => name === family.requestedNameFor(child.id) && !key && kind !== 'view',
   );
   if (!known && required) return Object.assign(required, { parent: parent.name, source });
   return known ?? family.add(child.id, { kind: family.root.kind, parent: parent.name, source });

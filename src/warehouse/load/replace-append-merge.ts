@@ -30,12 +30,12 @@ const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
 
 export async function applyPlain(
   transaction: Transaction,
-  wish: TableName,
+  requested: TableName,
   input: Rows,
   request: PlainRequest,
 ): Promise<TableReport[]> {
   const began = performance.now();
-  const family = await Family.open(transaction, wish, 'plain');
+  const family = await Family.open(transaction, requested, 'plain');
   const table = family.table(family.root);
   const stored = await transaction.columns(table);
   if (input.columns.length === 0 && !input.nested?.arrays.length && !stored) {
@@ -65,7 +65,7 @@ export async function applyPlain(
     const lacking = placements
       .filter(({ incoming }) => incoming.absent && !rows.nested)
       .map(({ stored }) => stored.name);
-    const merged = { ...values, keepsStored: rows.keepsStored && !rows.nested };
+    const merged = { ...values, ignoresConflicts: rows.ignoresConflicts && !rows.nested };
     effect = `merged, ${await merge(transaction, table, merged, namesOf(key), lacking)} new`;
   } else if (placements.length > 0) {
     await transaction.insert(table, values);
@@ -121,7 +121,7 @@ async function merge(
   const values = names
     .filter((name) => !key.includes(name) && !kept.includes(name))
     .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
-  if (values.length > 0 && !rows.keepsStored)
+  if (values.length > 0 && !rows.ignoresConflicts)
     await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);
   return transaction.run(`
     insert into ${target} (${idents(names)})

@@ -8,7 +8,7 @@ import { counted } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import type { Field } from '../../transform/nested/layout.js';
-import { MOST_COLUMNS } from '../../transform/nested/split-tables.js';
+import { MAX_COLUMNS } from '../../transform/nested/split-tables.js';
 import { warnOfRepeatedKeys } from '../adapters/postgres/jsonb.js';
 import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } from '../interface.js';
 import { restoreAccess } from '../metadata/grants.js';
@@ -69,7 +69,7 @@ export async function evolveTable(
   const names = distinctNames(namesOf(fresh), {
     clean: transaction.columnName,
     taken,
-    maxBytes: transaction.mostNameBytes,
+    maxBytes: transaction.maxNameBytes,
   });
 
   const placements: Placement[] = [];
@@ -143,7 +143,7 @@ async function refuseTooWide(
   stored: number,
   { sql, columns }: Relation,
 ): Promise<void> {
-  const room = Math.max(0, MOST_COLUMNS - stored);
+  const room = Math.max(0, MAX_COLUMNS - stored);
   if (columns.length <= room) return;
   // Columns come in the order in which they were first seen.
   const { name } = columns[room] as Column;
@@ -152,7 +152,7 @@ async function refuseTooWide(
   );
   const width = `${tableLabel(table)} would have ${counted(stored + columns.length, 'column')}`;
   const culprit = `"${name}"${first?.place ? `, in record ${first.place}` : ''}`;
-  throw new DataError(`${width}, and the limit is ${MOST_COLUMNS}; the first beyond it is ${culprit}`, {
+  throw new DataError(`${width}, and the limit is ${MAX_COLUMNS}; the first beyond it is ${culprit}`, {
     hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
   });
 }
@@ -170,18 +170,18 @@ async function widen(
     stored.untyped &&
     !(await hasRows(`select 1 from ${tableSql(table)} where ${ident(stored.name)} is not null`, transaction));
   if (stored.type === TEXT && !untyped) return { ...stored, untyped };
-  const wished = transaction.storedType(incoming);
+  const requestedType = transaction.storedType(incoming);
   const value = incoming.spelled ? `cast(${ident(incoming.name)} as ${incoming.type})` : ident(incoming.name);
   const storedValues: Values = {
     column: { ...stored, untyped },
     wouldChange: (type) => transaction.wouldChange(table, stored, type),
   };
   const incomingValues: Values = {
-    column: { ...incoming, type: wished },
+    column: { ...incoming, type: requestedType },
     wouldChange: (type) =>
       hasRows(`from (${relation.sql}) where ${changesValue(value, incoming.type, type)}`, transaction.scratch),
   };
-  const type = untyped ? wished : await widerType(transaction, storedValues, incomingValues);
+  const type = untyped ? requestedType : await widerType(transaction, storedValues, incomingValues);
   if (type !== stored.type) {
     if (type === TEXT && !untyped)
       warn(`column "${stored.name}" of ${tableLabel(table)} widens from ${typeLabel(stored.type)} to text`);

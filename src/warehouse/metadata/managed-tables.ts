@@ -27,10 +27,10 @@ export const recordsOf = ({ schema, name }: TableName): string =>
   `lower(schema_name) = lower(${literal(schema)}) and lower(table_name) = lower(${literal(name)})`;
 
 /** A name that the warehouse will not cut short, with room for `suffix`. Long names that start alike stay distinct. */
-export function fittedName(wish: string, mostBytes: number, taken: readonly string[] = []): string {
-  const cut = cutToBytes(wish, mostBytes);
-  return distinctNames([wish], { maxBytes: mostBytes, taken: cut === wish ? taken : [...taken, cut] }).get(
-    wish,
+export function fittedName(requested: string, maxBytes: number, taken: readonly string[] = []): string {
+  const cut = cutToBytes(requested, maxBytes);
+  return distinctNames([requested], { maxBytes: maxBytes, taken: cut === requested ? taken : [...taken, cut] }).get(
+    requested,
   ) as string;
 }
 
@@ -75,12 +75,14 @@ export class Family {
   }
 
   /** The family to load `table` into, which is new if the table is. A table of the other kind is refused. */
-  static async open(transaction: Transaction, wish: TableName, kind: 'history' | 'plain'): Promise<Family> {
-    if (folded(wish.schema) === 'rowsmith') throw new ConfigError('the schema "rowsmith" is kept for bookkeeping');
-    const most = transaction.mostNameBytes;
+  static async open(transaction: Transaction, requested: TableName, kind: 'history' | 'plain'): Promise<Family> {
+    if (folded(requested.schema) === 'rowsmith') throw new ConfigError('the schema "rowsmith" is kept for bookkeeping');
+    const most = transaction.maxNameBytes;
     const name =
-      kind === 'history' ? fittedName(wish.name.replace(/(?<=.)__$/, ''), most - 2) : fittedName(wish.name, most);
-    const table = { schema: fittedName(wish.schema, most), name };
+      kind === 'history'
+        ? fittedName(requested.name.replace(/(?<=.)__$/, ''), most - 2)
+        : fittedName(requested.name, most);
+    const table = { schema: fittedName(requested.schema, most), name };
     let found = await Family.find(transaction, table);
     if (kind === 'plain' && found && found.root.kind === 'history' && !found.root.key) found = await found.#discard();
     if (found?.root.kind === 'history' && kind !== 'history') {
@@ -96,8 +98,8 @@ export class Family {
     if (found?.root.kind === kind) return found;
     const family = new Family(transaction, table.schema, { name, kind }, [], false);
     if (kind === 'history') await family.#refuseTaken(family.root);
-    if (!wish.name.startsWith(name) && !(await transaction.columns(table)))
-      warn(`"${wish.name}" is too long a name, so the table is ${tableLabel(table)}`);
+    if (!requested.name.startsWith(name) && !(await transaction.columns(table)))
+      warn(`"${requested.name}" is too long a name, so the table is ${tableLabel(table)}`);
     return family;
   }
 
@@ -120,14 +122,14 @@ export class Family {
   }
 
   /** The name for a member, before it is made distinct. */
-  wishFor(id: string): string {
-    return fittedName(`${this.root.name}__${id}`, this.#transaction.mostNameBytes - 2);
+  requestedNameFor(id: string): string {
+    return fittedName(`${this.root.name}__${id}`, this.#transaction.maxNameBytes - 2);
   }
 
   async add(id: string, entry: Omit<Entry, 'name'>): Promise<Entry> {
     const taken = this.members.flatMap(({ name }) => [name, `${name}__`]);
     const added = {
-      name: fittedName(`${this.root.name}__${id}`, this.#transaction.mostNameBytes - 2, taken),
+      name: fittedName(`${this.root.name}__${id}`, this.#transaction.maxNameBytes - 2, taken),
       ...entry,
     };
     await this.#refuseTaken(added);

@@ -1,5 +1,5 @@
 import type { Matcher } from '../../../engine/inference/known-record-pattern.js';
-import { MOST_RECORD_BYTES } from '../../../engine/json/infer.js';
+import { MAX_RECORD_BYTES } from '../../../engine/json/infer.js';
 import { DataError } from '../../../support/errors.js';
 import { type CsvRecord, linesIn } from './grammar.js';
 import type { CsvLayout } from './layout.js';
@@ -32,8 +32,8 @@ export class CsvScanner {
     this.#rest += text;
     if (this.#rest.length < this.#tryAt) return;
     this.#consume(false);
-    this.#tryAt = Math.min(this.#rest.length * 2, MOST_RECORD_BYTES);
-    if (this.#rest.length <= MOST_RECORD_BYTES) return;
+    this.#tryAt = Math.min(this.#rest.length * 2, MAX_RECORD_BYTES);
+    if (this.#rest.length <= MAX_RECORD_BYTES) return;
     throw new DataError('the record is larger than the limit of 64 MiB', {
       place: { file: this.#file, line: this.#line },
       hint: 'Look for a quote that is never closed.',

@@ -7,7 +7,7 @@ const DAYS_TO_1970 = 25_569;
 const DAYS_TO_1904 = 1462;
 const DAYS_TO_MARCH_1900 = 61;
 /** A cell that shows only a clock holds a date as well if it is past this, and otherwise a sum of hours. */
-const MOST_DAYS_OF_A_SUM = 1000;
+const MAX_DAYS_OF_A_SUM = 1000;
 
 /** The format of each of a workbook's styles, by the number that cells know it by. */
 export function formatsIn(styles: string): CellFormat[] {
@@ -75,7 +75,7 @@ export function formattedText(stored: string, format: CellFormat, isFrom1904: bo
     return Number.isSafeInteger(days) && days >= 0 ? String(days).padStart(format.digits, '0') : undefined;
   const milliseconds = Math.round(days * DAY);
   if (!Number.isSafeInteger(milliseconds)) return undefined;
-  const hasNoDay = format.kind === 'clock' ? days < MOST_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
+  const hasNoDay = format.kind === 'clock' ? days < MAX_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
   if (format.kind === 'duration' || hasNoDay) return clockText(milliseconds);
   const shift = isFrom1904 ? DAYS_TO_1904 : Number(days >= 1 && days < DAYS_TO_MARCH_1900 - 1);
   const date = new Date(milliseconds + (shift - DAYS_TO_1970) * DAY);

@@ -5,7 +5,7 @@ import { type Postgres, postgresError } from '../connection.js';
 import { formatLsn } from './pgoutput.js';
 import { RESYNC_HINT } from './slot.js';
 
-const MOST_QUEUED_BYTES = 8 * 2 ** 20;
+const MAX_QUEUED_BYTES = 8 * 2 ** 20;
 const STATUS_MILLISECONDS = 500;
 const SILENCE_MILLISECONDS = 120_000;
 const DATA = 'w'.charCodeAt(0);
@@ -108,7 +108,7 @@ export class WalStream {
     );
     this.#queuedBytes += chunk.length;
     this.#heardAt = 0;
-    if (this.#queuedBytes > MOST_QUEUED_BYTES) this.#postgres.client.connection.stream.pause();
+    if (this.#queuedBytes > MAX_QUEUED_BYTES) this.#postgres.client.connection.stream.pause();
     this.#wake();
   }
 

@@ -13,7 +13,7 @@ import { withRetries } from '../../../run/execute/retry.js';
 import { KeptFile } from '../../../run/state/checkpoint.js';
 import { hashOf } from '../../../run/state/fingerprint.js';
 import { enclosingStep } from '../../../steps/code/define.js';
-import { publish, removeAbandonedDrafts } from '../../../support/atomic-file.js';
+import { removeAbandonedDrafts, writeAtomically } from '../../../support/atomic-file.js';
 import { asRowsmithError, ConfigError } from '../../../support/errors.js';
 import { warn, withDeadline, withScope } from '../../../support/scope.js';
 import { withoutSecrets } from '../../../support/secrets.js';
@@ -120,7 +120,7 @@ export class Crawl {
     const isFirst = raw.pages.add(page).size === 1;
     raw.written = raw.written.then(() =>
       isFirst
-        ? publish(path, (draft) => copyFile(file, draft))
+        ? writeAtomically(path, (draft) => copyFile(file, draft))
         : pipeline(createReadStream(file), createWriteStream(path, { flags: 'a' })),
     );
     return raw.written;

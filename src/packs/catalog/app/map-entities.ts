@@ -4,7 +4,7 @@ import { shownPath } from '../../../connectors/files/source.js';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { type Row, readRows } from '../../../engine/frame/rows.js';
 import { stringifyJson } from '../../../engine/json/text.js';
-import { publish } from '../../../support/atomic-file.js';
+import { writeAtomically } from '../../../support/atomic-file.js';
 import { CodeError, ConfigError, messageOf } from '../../../support/errors.js';
 import { excerpt, someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
@@ -49,7 +49,7 @@ export async function mapRecords(records: Relation, mapping: Mapping, path: stri
       yield pairs.map(({ entity }) => `${stringifyJson(entity)}\n`).join('');
     }
   }
-  await publish(path, (draft) => pipeline(lines, createWriteStream(draft)));
+  await writeAtomically(path, (draft) => pipeline(lines, createWriteStream(draft)));
   if (repeated.size > 0) {
     warn(
       `${mapping.name} gave several records one qualified name: ${someOf([...repeated], 3)}. If names may hold /, join them with childName`,

@@ -4,7 +4,7 @@ import { copyFile, rm, writeFile } from 'node:fs/promises';
 import { resolve, sep } from 'node:path';
 import { childUrl, isRemote, withRemote } from '../../../connectors/remote/remote.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
-import { publish } from '../../../support/atomic-file.js';
+import { writeAtomically } from '../../../support/atomic-file.js';
 import { ConfigError, DeliveryError, messageOf } from '../../../support/errors.js';
 import { currentScope } from '../../../support/scope.js';
 import { ENTITY_NAMES, entitiesPath } from './entities.js';
@@ -16,7 +16,7 @@ async function store(destination: string, key: string, file: string | undefined)
     return withRemote(url, (remote, path) => (file ? remote.upload(file, path) : remote.remove(path)));
   }
   const path = resolve(currentScope().directory ?? '.', destination, key);
-  await (file ? publish(path, (draft) => copyFile(file, draft)) : rm(path, { force: true }));
+  await (file ? writeAtomically(path, (draft) => copyFile(file, draft)) : rm(path, { force: true }));
 }
 
 async function checksumFile(file: string): Promise<string> {

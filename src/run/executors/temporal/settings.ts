@@ -70,12 +70,12 @@ export function temporalTarget(settings: TemporalSettings): TemporalTarget {
 }
 
 /** Temporal stalls a workflow that has more activities waiting. Its limits on history and payloads lie further off. */
-const MOST_TASKS = 2000;
+const MAX_TASKS = 2000;
 
 export function checkPlanFits(tasks: readonly Task[]): void {
-  if (tasks.length <= MOST_TASKS) return;
+  if (tasks.length <= MAX_TASKS) return;
   throw new ConfigError(
-    `the run has ${counted(tasks.length, 'task')}, and Temporal takes ${counted(MOST_TASKS, 'task')}`,
+    `the run has ${counted(tasks.length, 'task')}, and Temporal takes ${counted(MAX_TASKS, 'task')}`,
     {
       hint: 'Lower fan_out, or run the project in parts with --select.',
     },

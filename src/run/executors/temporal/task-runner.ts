@@ -6,14 +6,14 @@ import { currentScope } from '../../../support/scope.js';
 import { createJob } from '../../execute/run-environment.js';
 import { describeFailure, runTask } from '../../execute/run-task.js';
 import { type Pipeline, stepNamed } from '../../graph/pipeline.js';
-import { planTasks, type Task } from '../../graph/split-into-tasks.js';
+import { splitIntoTasks, type Task } from '../../graph/split-into-tasks.js';
 import { RunData } from '../../state/run-files.js';
 import type { RunEvent, RunRecord } from '../../state/run-record.js';
 import { RunFolder, type RunStore } from '../../state/run-store.js';
 import type { RunAddress } from './protocol.js';
 import { type Account, accountFile, projectHash, rejectsFile, TERMS_FILE, type Terms } from './shared-files.js';
 
-const MOST_EVENTS = 1000;
+const MAX_EVENTS = 1000;
 
 export interface WorkerProject {
   store: RunStore;
@@ -60,7 +60,7 @@ export class TaskRunner {
     const emit = (event: RunEvent): void => {
       this.#worker.onEvent(event);
       const isOutcome = event.type === 'finished' || event.type === 'failed';
-      if (isOutcome || (event.type !== 'started' && event.type !== 'progress' && account.length < MOST_EVENTS))
+      if (isOutcome || (event.type !== 'started' && event.type !== 'progress' && account.length < MAX_EVENTS))
         account.push(event);
     };
     const { settings, startedAt } = terms.record;
@@ -103,7 +103,10 @@ export class TaskRunner {
         hint: 'Give every worker the same files and environment, or a task queue of its own.',
       });
     }
-    this.#last = { round: run.round, loaded: { terms, pipeline, tasks: planTasks(pipeline, terms.record.settings) } };
+    this.#last = {
+      round: run.round,
+      loaded: { terms, pipeline, tasks: splitIntoTasks(pipeline, terms.record.settings) },
+    };
     return this.#last.loaded;
   }
 }

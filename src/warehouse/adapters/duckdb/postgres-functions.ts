@@ -6,11 +6,11 @@ import { uninterrupted } from '../../../support/scope.js';
 
 /** What lets SQL that was written for PostgreSQL run on DuckDB, or says why it cannot. */
 
-const MOST_PATH_KEYS = 12;
+const MAX_PATH_KEYS = 12;
 
 /** A macro has a fixed number of parameters, so it is defined once for each length of path. */
 function pathMacro(name: string, body: (pointer: string) => string): string {
-  const overloads = Array.from({ length: MOST_PATH_KEYS }, (_, last) => {
+  const overloads = Array.from({ length: MAX_PATH_KEYS }, (_, last) => {
     const keys = Array.from({ length: last + 1 }, (_, index) => `key${index + 1}`);
     const pointer = keys.map((key) => `'/' || replace(replace(${key}, '~', '~0'), '/', '~1')`).join(' || ');
     return `(document, ${keys.join(', ')}) as ${body(pointer)}`;

@@ -53,8 +53,8 @@ export function transactionOn(connection: Connection): Transaction {
   return {
     ...queryable,
     dialect: 'duckdb',
-    mostNameBytes: 1024,
-    columnName: (wish) => wish,
+    maxNameBytes: 1024,
+    columnName: (requested) => requested,
     scratch: { ...queryable, keep },
     storedType: ({ type }) => type,
     typeSql: (type) => type,

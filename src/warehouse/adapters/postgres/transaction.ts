@@ -64,8 +64,8 @@ export function transactionOn(session: Session): Transaction {
   const temporaryName = (): string => `pg_temp.${uniqueName('rowsmith_work')}`;
   const transaction: Transaction = {
     dialect: 'postgres',
-    mostNameBytes: 63,
-    columnName: (wish) => (SYSTEM_COLUMNS.includes(wish) ? `${wish}_` : wish),
+    maxNameBytes: 63,
+    columnName: (requested) => (SYSTEM_COLUMNS.includes(requested) ? `${requested}_` : requested),
     run: (sql) => postgres.run(sql),
     rows: (sql) => postgres.rows(sql),
     scratch: { ...engine, keep: async (sql) => (await scratchTable(sql)).table },

@@ -115,7 +115,7 @@ export async function childParts(
 /** A mapping's table is named by its identifier, so a mapping that is made again may take an old table or a new one. */
 async function mappedEntry(transaction: Transaction, family: Family, child: ChildRows, column: string): Promise<Entry> {
   const source = { column, path: child.path };
-  const namesake = family.members.find(({ name }) => name === family.wishFor(child.id));
+  const namesake = family.members.find(({ name }) => name === family.requestedNameFor(child.id));
   if (
     namesake?.kind === 'history' &&
     namesake.source?.column !== undefined &&
@@ -141,7 +141,9 @@ function provenanceOf(
   const mapping = mappings.find((other) => folded(other.column) === folded(column) && other.path === pathLabel(path));
   const source = mapping && rows.columns.find((candidate) => isMappedBy(mapping, candidate));
   const isRetired =
-    !mapping || !entry.name.startsWith(family.wishFor(mapping.id)) || unmappedParent(mapping, mappings) !== undefined;
+    !mapping ||
+    !entry.name.startsWith(family.requestedNameFor(mapping.id)) ||
+    unmappedParent(mapping, mappings) !== undefined;
   return { sourceColumn: source ? sourceOf(source) : column, isRetired };
 }
 

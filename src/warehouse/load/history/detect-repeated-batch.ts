@@ -5,7 +5,7 @@ import type { Rows } from '../prepare-rows.js';
 
 /** Changes apply in arrival order, so a batch that came twice would undo what came between. Its digest gives it away. */
 
-const MOST_REMEMBERED = 1000;
+const MAX_REMEMBERED = 1000;
 
 interface Digest {
   /** Of the first event alone. */
@@ -63,6 +63,6 @@ export async function replayedEvents(
     from rowsmith.batch where ${own}`);
   await transaction.run(`
     delete from rowsmith.batch
-    where ${own} and serial <= (select max(serial) from rowsmith.batch where ${own}) - ${MOST_REMEMBERED}`);
+    where ${own} and serial <= (select max(serial) from rowsmith.batch where ${own}) - ${MAX_REMEMBERED}`);
   return replayed;
 }

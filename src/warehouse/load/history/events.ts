@@ -10,7 +10,7 @@ import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
 /** From events to steps. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for each unavailable column. */
 
 /** The most of the open records that `missing: close` closes without `--force`. */
-const MOST_MISSING = 0.2;
+const MAX_MISSING = 0.2;
 
 export const flagOf = (unavailable: readonly string[], name: string): string =>
   `lacks_${unavailable.indexOf(name) + 1}`;
@@ -60,7 +60,7 @@ export async function withMissing(
     select ${lastPlace} + row_number() over () as place, cast(${literal(at)} as timestamptz) as moment, true as gone, ${key.join(', ')}
     from ${missingFrom(target, events)}`);
   const total = await countRows(`select 1 from ${openIn(target)}`, transaction);
-  if (missing.rows > total * MOST_MISSING && !force) {
+  if (missing.rows > total * MAX_MISSING && !force) {
     const share = `${counted(missing.rows, 'record')} of ${counted(total, 'open one')}`;
     throw new DataError(`the input lacks ${share} in ${tableLabel(target.main)}, which is more than 20%`, {
       hint: 'Nothing was changed. If the input is complete, close them with --force.',

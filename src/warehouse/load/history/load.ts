@@ -84,12 +84,12 @@ type Settled = HistoryOptions & { origin: string; startedAt: string };
 
 async function applyHistory(
   transaction: Transaction,
-  wish: TableName,
+  requested: TableName,
   input: Batch,
   options: Settled,
 ): Promise<TableReport[]> {
   const began = performance.now();
-  const family = await Family.open(transaction, wish, 'history');
+  const family = await Family.open(transaction, requested, 'history');
   const { root } = family;
   const [table, label] = [family.table(root), family.label(root)];
   if (input.key.length === 0 && !root.key) return [{ table: label, rows: input.rows, effect: 'not created' }];

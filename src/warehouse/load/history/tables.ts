@@ -50,7 +50,7 @@ export async function showObjects(
   for (const { path, prefix } of objects) {
     const source = { column: entry.source?.column, path };
     const id = prefix.slice(0, -2);
-    const known = family.members.find(({ name }) => name === family.wishFor(id));
+    const known = family.members.find(({ name }) => name === family.requestedNameFor(id));
     // Where a path holds arrays as well as objects, the name goes to the arrays' table.
     if (known && (known.kind !== 'view' || !hasChanged)) continue;
     const view = known ?? (await family.add(id, { kind: 'view', parent: entry.name, source }));
