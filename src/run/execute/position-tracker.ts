@@ -1,11 +1,11 @@
 import { DataError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
-import type { Transaction } from '../../warehouse/interface.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import { tableNames } from '../../warehouse/metadata/managed-tables.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
 import { deletePosition, positionValue, readPositions, writePosition } from '../../warehouse/metadata/positions.js';
+import type { Transaction } from '../../warehouse/transaction.js';
 import type { Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf } from '../graph/pipeline.js';
 import type { Batch, RunContext } from '../graph/step-kind.js';

@@ -32,8 +32,7 @@ export interface Job extends JobTerms {
   schemas: RememberedSchemas;
 }
 
-export function createJob(terms: JobTerms): Job {
-  const warehouse = openWarehouse(terms.pipeline.warehouse);
+export function createJob(terms: JobTerms, warehouse = openWarehouse(terms.pipeline.warehouse)): Job {
   return {
     ...terms,
     warehouse,

@@ -1,12 +1,15 @@
 import { materialize } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
-import type { TableReport, Transaction } from '../../warehouse/interface.js';
+import type { TableReport } from '../../warehouse/interface.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
 import { findReceipt, writeReceipt } from '../../warehouse/metadata/receipts.js';
+import type { Transaction } from '../../warehouse/transaction.js';
 import { partialResultError } from '../graph/partial-input.js';
 import type { Step } from '../graph/pipeline.js';
 import { stepsFedBy } from '../graph/pipeline.js';
 import { entriesOf, mapOutput, type Output } from '../graph/step-kind.js';
+import type { RoleHandlers, Visit } from '../graph/walk.js';
+import { takeStep } from '../graph/walk.js';
 import { inherit } from './inherit.js';
 import type { Attempt } from './task-attempt.js';
 
@@ -33,29 +36,30 @@ export async function evaluate(
   outputs: Map<string, Output>,
 ): Promise<PendingLoad[]> {
   const pending: PendingLoad[] = [];
-  for (const step of steps) {
-    await attempt.as(step, async (context) => {
-      const { action } = step;
-      const inputs = await attempt.inputsOf(step, outputs);
-      if (action.role === 'compute') {
-        const output = await attempt.checked(step, await inherit(inputs, await action.run(inputs, context)));
-        const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
-        outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
-        countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
-        return;
-      }
-      const checked = await Promise.all(inputs.map((input) => attempt.checked(step, input)));
-      if (action.role === 'load') {
-        const loads = await action.stage(checked, context);
-        if (loads.some((load) => load.isRepeatable)) refusePartialResult(attempt, step);
-        pending.push(...loads.map((load) => ({ step, load })));
-      }
-      if (action.role !== 'sink') return;
-      const { rows, ...told } = await action.deliver(checked, context);
-      countInto(attempt, step, rows);
-      Object.assign(attempt.report(step), told);
-    });
-  }
+  const checkedInputs = async ({ step, inputs }: Visit): Promise<Output[]> =>
+    Promise.all((await inputs()).map((input) => attempt.checked(step, input)));
+  const handlers: RoleHandlers<void> = {
+    async compute(action, { step, context, inputs }) {
+      const given = await inputs();
+      const output = await attempt.checked(step, await inherit(given, await action.run(given, context)));
+      const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
+      outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
+      countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
+    },
+    // Its task has put the batch in `outputs` already.
+    stream: async () => {},
+    async sink(action, visit) {
+      const { rows, ...told } = await action.deliver(await checkedInputs(visit), visit.context);
+      countInto(attempt, visit.step, rows);
+      Object.assign(attempt.report(visit.step), told);
+    },
+    async load(action, visit) {
+      const loads = await action.stage(await checkedInputs(visit), visit.context);
+      if (loads.some((load) => load.isRepeatable)) refusePartialResult(attempt, visit.step);
+      pending.push(...loads.map((load) => ({ step: visit.step, load })));
+    },
+  };
+  for (const step of steps) await takeStep(attempt.walk(outputs), step, handlers);
   return pending;
 }
 

@@ -1,15 +1,16 @@
 import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { materialize, rootedAt } from '../../engine/frame/relation.js';
+import { materialize } from '../../engine/frame/relation.js';
 import { WHOLE_ROW_DISTINCT } from '../../engine/frame/whole-input.js';
 import { ConfigError, DataError } from '../../support/errors.js';
-import { suggest } from '../../support/messages.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import { judgePartialResult } from '../graph/partial-input.js';
-import { type InputName, inputLabel, type Step, stepNamed, targetsFedBy } from '../graph/pipeline.js';
+import { type Step, stepNamed, targetsFedBy } from '../graph/pipeline.js';
 import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from '../graph/step-kind.js';
+import type { InputSource, Walk } from '../graph/walk.js';
+import { wholeTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { definitionOf, hashOf, mentionedVars } from '../state/fingerprint.js';
@@ -87,16 +88,17 @@ export class Attempt {
     }
   }
 
-  /** A step's inputs: from `local` if they were made in this attempt, else from a checkpoint or the warehouse. */
-  async inputsOf(step: Step, local: ReadonlyMap<string, Output>): Promise<Output[]> {
-    const inputs: Output[] = [];
-    for (const input of step.from) {
-      const output = await this.#input(input, local);
-      inputs.push(
-        await mapOutput(output, (relation, name) => rootedAt(inputLabel({ output: name, ...input }), relation)),
-      );
-    }
-    return inputs;
+  /** A walk whose inputs come from `local` if they were made in this attempt, else from a checkpoint or the warehouse. */
+  walk(local: ReadonlyMap<string, Output>): Walk {
+    const { pipeline, checkpoints, warehouse } = this.job;
+    const outputOf = async ({ name }: Step): Promise<Output> => {
+      const saved = this.#upstream.get(name)?.output;
+      const output = local.get(name) ?? (saved && (await checkpoints.openOutput(saved)));
+      if (output) return output;
+      throw new DataError(`step "${name}" has left no rows to read`);
+    };
+    const source: InputSource = { outputOf, tableOf: (_, table) => wholeTable(warehouse, table) };
+    return { pipeline, source, as: (step, work) => this.as(step, work) };
   }
 
   /** Runs a step's `expect` on its output, or on its input if it is a sink. */
@@ -150,24 +152,6 @@ export class Attempt {
     }
   }
 
-  async #input(input: InputName, local: ReadonlyMap<string, Output>): Promise<Output> {
-    const { action } = stepNamed(this.job.pipeline, input.step);
-    if (action.role === 'load' && action.writes) {
-      const table = { schema: action.writes.schema, name: input.output ?? action.writes.name ?? '' };
-      return this.job.warehouse.query([table], async ([relation]) => relation as NonNullable<typeof relation>);
-    }
-    const saved = this.#upstream.get(input.step)?.output;
-    const output = local.get(input.step) ?? (saved && (await this.job.checkpoints.openOutput(saved)));
-    if (!output) throw new DataError(`step "${input.step}" has left no rows to read`);
-    if (input.output === undefined) return output;
-    const named = isSeveral(output) ? output.get(input.output) : undefined;
-    if (named) return named;
-    const hint = isSeveral(output)
-      ? suggest(input.output, output.keys())
-      : `It has just one, which is read as ${input.step}.`;
-    throw new DataError(`step "${input.step}" has no output "${input.output}"`, { hint });
-  }
-
   #isFirst(...subject: string[]): boolean {
     const before = this.#seen.size;
     return this.#seen.add(JSON.stringify(subject)).size > before;
@@ -203,6 +187,7 @@ export class Attempt {
         kept[step.name] = value;
       },
       task: async (name, args, work) => {
+        currentScope().onRowsWanted?.();
         const inputs = await Promise.all(step.from.map((input) => this.job.fingerprints.of(input.step)));
         const used = (await mentionedVars(step, pipeline.vars)).filter((name) => isSecretName(name));
         const secrets = used.map((name) => String(pipeline.vars[name]));

@@ -1,6 +1,7 @@
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp, suggest } from '../../support/messages.js';
 import { type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
+import { storesTable } from './step-kind.js';
 
 export interface Selection {
   /** As in dbt: `x`, `+x`, `x+`, `2+x`, `stg_*`, `tag:daily`. A space means or, and a comma means and. */
@@ -17,7 +18,7 @@ export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: S
   if (chosen.length === 0) throw new ConfigError('the selection leaves no step to run');
   return reach(chosen, (name) =>
     stepNamed(pipeline, name).from.flatMap(({ step }) => {
-      if (stepNamed(pipeline, step).action.role === 'load') return [];
+      if (storesTable(stepNamed(pipeline, step).action)) return [];
       if (!excluded.has(step)) return [step];
       throw new ConfigError(`"${step}" is excluded, but "${name}" needs its rows`, {
         hint: `Exclude ${step}+ instead.`,

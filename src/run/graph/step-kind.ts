@@ -155,6 +155,7 @@ export interface Delivery {
 /** Puts rows in the warehouse. The runner owns the transaction, so that it can add receipts and positions. */
 export interface Load extends ActionBase {
   role: 'load';
+  writes: { schema: string; name?: string };
   /** It is known before the run that its rows take the place of stored ones. */
   overwrites?: boolean;
   stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
@@ -163,6 +164,9 @@ export interface Load extends ActionBase {
 }
 
 export type Action = Compute | Stream | Sink | Load;
+
+/** Whether `from:` the step means its table in the warehouse, as that stands, rather than rows that it hands on. */
+export const storesTable = (action: Action | undefined): action is Load => action?.role === 'load';
 
 export interface Logger {
   info(message: string): void;

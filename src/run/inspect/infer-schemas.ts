@@ -1,28 +1,20 @@
-import { type Relation, rootedAt } from '../../engine/frame/relation.js';
+import type { Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
 import { asRowsmithError, CodeError, DataError } from '../../support/errors.js';
-import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { openWarehouse } from '../../warehouse/open.js';
-import { judgePartialResult } from '../graph/partial-input.js';
-import { type InputName, inputLabel, type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
-import {
-  type Compute,
-  entriesOf,
-  isSeveral,
-  type Load,
-  mapOutput,
-  type Output,
-  type RunContext,
-} from '../graph/step-kind.js';
-import { Fingerprints } from '../state/fingerprint.js';
-import { RememberedSchemas } from '../state/remembered-schemas.js';
+import type { Attempt } from '../execute/task-attempt.js';
+import { type InputName, type Pipeline, reach, type Step, stepNamed } from '../graph/pipeline.js';
+import { type Compute, entriesOf, type Load, type Output, type RunContext } from '../graph/step-kind.js';
+import type { InputSource, Visit, Walk } from '../graph/walk.js';
+import { inputsOf, takeStep, wholeTable } from '../graph/walk.js';
 import type { Failure } from '../state/run-record.js';
 import { RunStore } from '../state/run-store.js';
+import { dryAttempt } from './dry-attempt.js';
 import { type Outline, outlineName, withoutRows } from './saved-schema.js';
 import { NotKnownAtPlanTime, PlannedTables } from './simulated-warehouse.js';
 
@@ -49,38 +41,51 @@ export async function bindPipeline(pipeline: Pipeline): Promise<Map<string, Boun
   return binder.bound;
 }
 
+const notRun = (): Error => new NotKnownAtPlanTime('a plan does not run it');
+
 class Binder {
   readonly bound = new Map<string, BoundStep>();
   readonly #pipeline: Pipeline;
   readonly #store: RunStore;
-  readonly #fingerprints: Fingerprints;
   readonly #tables: PlannedTables;
-  readonly #schemas: RememberedSchemas;
+  readonly #attempt: Attempt;
+  readonly #walk: Walk;
   /** The SQL that stands for each input of the current step, and that input's name. */
   readonly #stubs = new Map<string, string>();
 
   constructor(pipeline: Pipeline) {
     this.#pipeline = pipeline;
     this.#store = new RunStore(pipeline.directory);
-    this.#fingerprints = new Fingerprints(pipeline);
-    this.#tables = new PlannedTables(openWarehouse(pipeline.warehouse), (relation, label) =>
-      this.#stub(relation, label),
-    );
-    this.#schemas = new RememberedSchemas(pipeline, this.#tables, (step) => this.#store.recall(pipeline.name, step));
+    const substitute = (relation: Relation, label: string): Relation => this.#stub(relation, label);
+    this.#tables = new PlannedTables(openWarehouse(pipeline.warehouse), substitute);
+    this.#attempt = dryAttempt(pipeline, (step, message) => this.bound.get(step)?.warnings.push(message), this.#tables);
+    const outputOf = async ({ name }: Step): Promise<Output> => {
+      const output = this.bound.get(name)?.output;
+      if (output) return output;
+      throw new NotKnownAtPlanTime(`the columns of ${name} are unknown`);
+    };
+    const source: InputSource = {
+      outputOf,
+      tableOf: (step, table) => outputOf(step).then(() => wholeTable(this.#tables, table)),
+      faultOf: ({ name }) => (this.bound.get(name)?.note ? NotKnownAtPlanTime : DataError),
+      substitute,
+    };
+    this.#walk = { ...this.#attempt.walk(new Map()), source };
   }
 
   async bind(step: Step): Promise<void> {
     const bound: BoundStep = { tables: [], warnings: [] };
-    const warn = (message: string): void => {
-      if (!bound.warnings.includes(message)) bound.warnings.push(message);
-    };
+    this.bound.set(step.name, bound);
     this.#stubs.clear();
     try {
-      const onWholeInput = (operation: string): void => {
-        const warning = judgePartialResult(this.#pipeline, step, operation);
-        if (warning) warn(warning);
-      };
-      await adjustScope({ warn, onWholeInput }, () => this.#work(step, bound));
+      await takeStep(this.#walk, step, {
+        compute: (action, visit) => this.#compute(action, visit, bound),
+        stream: () => Promise.reject(notRun()),
+        sink: async (_, { inputs }) => {
+          [bound.output] = await inputs();
+        },
+        load: (action, visit) => this.#load(action, visit, bound),
+      });
     } catch (thrown) {
       currentScope().signal.throwIfAborted();
       const { message, hint, exitCode } = asRowsmithError(thrown);
@@ -91,26 +96,11 @@ class Binder {
     }
     const { writes } = step.action;
     if (writes && bound.tables.length === 0) this.#tables.openSchemas.add(folded(writes.schema));
-    this.bound.set(step.name, bound);
   }
 
-  async #work(step: Step, bound: BoundStep): Promise<void> {
-    const { action } = step;
-    if (action.role === 'stream' || (action.role === 'compute' && !action.lazy && !action.isSafeToPlan))
-      throw new NotKnownAtPlanTime('a plan does not run it');
-    const { schema = '', name: table } = action.writes ?? {};
-    // Which table a load fills is known even when what it fills it with is not.
-    if (action.role === 'load' && table && step.from.some((input) => !this.bound.get(input.step)?.output))
-      bound.tables.push((await this.#tables.load({ table: { schema, name: table }, columns: undefined })).change);
-    const inputs = await Promise.all(
-      step.from.map((input) => this.#input(input, (name) => this.bound.get(name)?.output)),
-    );
-    if (action.role === 'load') return this.#load(step, action, inputs[0] as Output, bound);
-    if (action.role === 'sink') {
-      bound.output = inputs[0];
-      return;
-    }
-    bound.output = await this.#compute(step, action, inputs);
+  async #compute(action: Compute, { inputs, context }: Visit, bound: BoundStep): Promise<void> {
+    if (!action.lazy && !action.isSafeToPlan) throw notRun();
+    bound.output = await this.#withoutRows(action, await inputs(), context);
     const [only] = entriesOf(bound.output);
     if (action.lazy && only)
       bound.sql = redact(
@@ -119,24 +109,29 @@ class Binder {
   }
 
   /** Code sees frames without rows, and is stopped if it asks for any, even if it catches that. */
-  async #compute(step: Step, action: Compute, inputs: Output[]): Promise<Output> {
-    if (action.lazy || inputs.length === 0) return action.run(inputs, this.#context(step));
+  async #withoutRows(action: Compute, inputs: Output[], context: RunContext): Promise<Output> {
+    if (action.lazy || inputs.length === 0) return action.run(inputs, context);
     let refusal: NotKnownAtPlanTime | undefined;
     const onRowsWanted = (): never => {
       refusal = new NotKnownAtPlanTime('its code needs rows');
       throw refusal;
     };
-    const output = await adjustScope({ onRowsWanted }, () => action.run(inputs, this.#context(step))).catch((error) => {
+    const output = await adjustScope({ onRowsWanted }, () => action.run(inputs, context)).catch((error) => {
       throw refusal ?? (error instanceof CodeError ? new NotKnownAtPlanTime(`without rows, ${error.message}`) : error);
     });
     if (refusal) throw refusal;
     return output;
   }
 
-  async #load(step: Step, action: Load, input: Output, bound: BoundStep): Promise<void> {
-    if (!action.forecast) throw new NotKnownAtPlanTime('a plan does not run it');
+  async #load(action: Load, { step, inputs }: Visit, bound: BoundStep): Promise<void> {
+    const { schema, name } = action.writes;
+    // Which table a load fills is known even when what it fills it with is not.
+    if (name && step.from.some((input) => !this.bound.get(input.step)?.output))
+      bound.tables.push((await this.#tables.load({ table: { schema, name }, columns: undefined })).change);
+    const [input] = (await inputs()) as [Output];
+    if (!action.forecast) throw notRun();
     const tables = new Map<string, Relation>();
-    const withRows = (): Promise<Output | undefined> => this.#whole(step.from[0] as InputName);
+    const withRows = (): Promise<Output | undefined> => this.#withRows(step.from[0] as InputName);
     for (const forecast of await action.forecast(input, withRows)) {
       const { columns, change } = await this.#tables.load(forecast);
       bound.tables.push(change);
@@ -147,40 +142,20 @@ class Binder {
   }
 
   /** An input with its rows, if nothing but local files and SQL lies behind it. */
-  async #whole(input: InputName): Promise<Output | undefined> {
-    const step = stepNamed(this.#pipeline, input.step);
-    const { action } = step;
-    const { output, note } = this.bound.get(step.name) ?? {};
-    if (action.role !== 'compute' || note || action.reads?.length || (!action.lazy && step.from.length > 0))
-      return undefined;
-    const inputs: Output[] = [];
-    for (const earlier of step.from) {
-      const whole = await this.#whole(earlier);
-      if (!whole) return undefined;
-      inputs.push(whole);
-    }
-    const whole = inputs.length > 0 ? await action.run(inputs, this.#context(step)) : output;
-    return this.#input(input, () => whole, false);
-  }
-
-  async #input(input: InputName, outputOf: (step: string) => Output | undefined, isStub = true): Promise<Output> {
-    const { action } = stepNamed(this.#pipeline, input.step);
-    const whole = outputOf(input.step);
-    if (!whole) throw new NotKnownAtPlanTime(`the columns of ${input.step} are unknown`);
-    if (action.role === 'load' && action.writes) {
-      const table = { schema: action.writes.schema, name: input.output ?? action.writes.name ?? '' };
-      return this.#tables.query([table], async ([relation]) => relation as Relation);
-    }
-    const output = input.output === undefined ? whole : isSeveral(whole) ? whole.get(input.output) : undefined;
-    if (!output) {
-      const Fault = this.bound.get(input.step)?.note ? NotKnownAtPlanTime : DataError;
-      const hint = suggest(`${input.output}`, isSeveral(whole) ? whole.keys() : []);
-      throw new Fault(`step "${input.step}" has no output "${input.output}"`, { hint });
-    }
-    return mapOutput(output, (relation, name) => {
-      const label = inputLabel({ output: name, ...input });
-      return rootedAt(label, isStub ? this.#stub(relation, label) : relation);
-    });
+  async #withRows(input: InputName): Promise<Output | undefined> {
+    const behind = reach([input.step], (name) => stepNamed(this.#pipeline, name).from.map(({ step }) => step));
+    const isAtHand = ({ name, action, from }: Step): boolean =>
+      action.role === 'compute' &&
+      !this.bound.get(name)?.note &&
+      !action.reads?.length &&
+      (action.lazy || from.length === 0);
+    if (![...behind].every((name) => isAtHand(stepNamed(this.#pipeline, name)))) return undefined;
+    const outputOf = async (step: Step): Promise<Output> =>
+      step.from.length === 0
+        ? this.#walk.source.outputOf(step)
+        : walk.as(step, async (context) => (step.action as Compute).run(await inputsOf(walk, step.from), context));
+    const walk: Walk = { ...this.#walk, source: { ...this.#walk.source, outputOf, substitute: undefined } };
+    return (await inputsOf(walk, [input]))[0];
   }
 
   #stub(relation: Relation, label: string): Relation {
@@ -195,7 +170,7 @@ class Binder {
     const [first] = outline?.outputs ?? [];
     bound.note = first ? `as of the last run, since ${reason}` : reason;
     if (!outline || !first) return;
-    const isSame = outline.fingerprint === (await this.#fingerprints.of(step.name).catch(() => undefined));
+    const isSame = outline.fingerprint === (await this.#attempt.job.fingerprints.of(step.name).catch(() => undefined));
     const originsOf = (origins: Relation['columns'][number]['origins']): typeof origins =>
       step.from.length === 0 ? [] : isSame ? origins : undefined;
     const relations = outline.outputs.map(({ name = '', columns, ...rest }): [string, Relation] => [
@@ -210,27 +185,5 @@ class Binder {
       }),
     ]);
     bound.output = first.name === undefined ? relations[0]?.[1] : new Map(relations);
-  }
-
-  #context(step: Step): RunContext {
-    let rejects = 0;
-    return {
-      runId: 'plan',
-      startedAt: new Date().toISOString(),
-      isRetry: false,
-      fullRefresh: false,
-      force: false,
-      warehouse: this.#tables,
-      log: { info: () => {}, warn: currentScope().warn },
-      progress: () => {},
-      reject: () => ++rejects,
-      rejectedUpstream: 0,
-      isFirst: () => true,
-      noteEmptyFile: () => {},
-      emptyFiles: [],
-      recall: () => this.#schemas.recall(step.name),
-      remember: () => {},
-      task: async (_name, _args, work) => currentScope().onRowsWanted?.() ?? work(),
-    };
   }
 }

@@ -1,16 +1,16 @@
-import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { adjustScope, currentScope, defer } from '../../support/scope.js';
-import { createJob, type Job } from '../execute/run-environment.js';
-import { Attempt } from '../execute/task-attempt.js';
-import { type InputName, inputLabel, type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
+import type { Job } from '../execute/run-environment.js';
+import { type InputName, inputLabel, type Pipeline, type Step } from '../graph/pipeline.js';
 import type { Output } from '../graph/step-kind.js';
+import type { RoleHandlers, Walk } from '../graph/walk.js';
+import { inputsOf, takeStep } from '../graph/walk.js';
 import { Checkpoints } from '../state/checkpoint.js';
 import { RunData } from '../state/run-files.js';
-import type { RunEvent } from '../state/run-record.js';
-import { RunFolder, RunStore } from '../state/run-store.js';
+import { RunStore } from '../state/run-store.js';
 import { dependsOnTables } from '../state/table-stamps.js';
+import { dryAttempt } from './dry-attempt.js';
 
 /**
  * A step's rows without running the pipeline: from the last run's checkpoints where they still match, else worked out
@@ -29,49 +29,31 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
 
   const store = new RunStore(pipeline.directory);
   const { warn } = currentScope();
-  const emit = (event: RunEvent): void => {
-    if (event.type === 'warning') warn(`${event.step}: ${event.message}`);
-  };
-  const folder = new RunFolder(scratchPath(), 'preview');
-  const job = createJob({
-    pipeline,
-    tasks: [],
-    settings: {},
-    startedAt: new Date().toISOString(),
-    isRetry: false,
-    folder,
-    data: new RunData(folder),
-    recall: (name) => store.recall(pipeline.name, name),
-    emit,
-  });
-  const attempt = new Attempt(job, new Map(), () => {});
-  const outputs = new Map<string, Output>();
-
-  const inputsOf = async (reader: Step): Promise<Output[]> => {
-    for (const { step: name } of reader.from) {
-      const output =
-        outputs.get(name) ?? (await savedOutput(job, store, name)) ?? (await freshOutput(stepNamed(pipeline, name)));
-      if (output) outputs.set(name, output);
-    }
-    return attempt.inputsOf(reader, outputs);
-  };
-  const freshOutput = async (source: Step): Promise<Output | undefined> => {
-    const { action } = source;
-    if (action.role === 'compute') {
-      const inputs = await inputsOf(source);
-      return attempt.as(source, (context) => action.run(inputs, context));
-    }
-    if (action.role !== 'stream') return undefined;
-    return attempt.as(source, async (context) => {
-      const batches = action
-        .batches({ position: undefined, whole: false, isPreview: true }, context)
-        [Symbol.asyncIterator]();
+  const attempt = dryAttempt(pipeline, (name, message) => warn(`${name}: ${message}`));
+  const outputs = new Map<string, Output | undefined>();
+  const noRows = async (): Promise<undefined> => undefined;
+  const handlers: RoleHandlers<Output | undefined> = {
+    compute: async (action, { inputs, context }) => action.run(await inputs(), context),
+    async stream(action, { context }) {
+      const request = { position: undefined, whole: false, isPreview: true };
+      const batches = action.batches(request, context)[Symbol.asyncIterator]();
       const first = await batches.next().finally(() => defer(() => batches.return?.()));
       return first.done ? undefined : first.value.output;
-    });
+    },
+    sink: noRows,
+    load: noRows,
   };
+  const base = attempt.walk(new Map());
+  const outputOf = async (source: Step): Promise<Output> => {
+    const { name } = source;
+    const output =
+      outputs.get(name) ?? (await savedOutput(attempt.job, store, name)) ?? (await takeStep(walk, source, handlers));
+    outputs.set(name, output);
+    return output ?? base.source.outputOf(source);
+  };
+  const walk: Walk = { ...base, source: { ...base.source, outputOf } };
   const { vars, directory } = pipeline;
-  const [output] = await adjustScope({ vars, directory }, () => inputsOf({ ...step, from }));
+  const [output] = await adjustScope({ vars, directory }, () => inputsOf(walk, from));
   return output as Output;
 }
 

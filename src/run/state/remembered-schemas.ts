@@ -1,7 +1,8 @@
-import type { Transaction, Warehouse } from '../../warehouse/interface.js';
+import type { Warehouse } from '../../warehouse/interface.js';
 import { tableNames } from '../../warehouse/metadata/managed-tables.js';
 import type { SourceSchema } from '../../warehouse/metadata/source-schemas.js';
 import { readSourceSchemas, writeSourceSchema } from '../../warehouse/metadata/source-schemas.js';
+import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
 

@@ -5,14 +5,12 @@ import { lastWrites } from '../../warehouse/metadata/update-log.js';
 import type { Job } from '../execute/run-environment.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { reach, stepNamed, targetsFedBy } from '../graph/pipeline.js';
+import { storedTable } from '../graph/walk.js';
 import { hashOf } from './fingerprint.js';
 
 /** The warehouse tables that a step reads, by name or from a load. */
 export function tablesReadBy(pipeline: Pipeline, { action, from }: Step): TableName[] {
-  const loaded = from.flatMap(({ step, output }): TableName[] => {
-    const { role, writes } = stepNamed(pipeline, step).action;
-    return role === 'load' && writes ? [{ schema: writes.schema, name: output ?? writes.name ?? '' }] : [];
-  });
+  const loaded = from.flatMap((input) => storedTable(pipeline, input) ?? []);
   return [...loaded, ...(action.reads ?? [])];
 }
 

@@ -1,6 +1,7 @@
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
-import type { StatementResult, TableName, Transaction } from '../interface.js';
+import type { StatementResult, TableName } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 
 /** A statement of Metadb's, which Rowsmith carries out itself, in a transaction of its own. */
 export interface Command {

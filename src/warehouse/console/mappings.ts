@@ -1,15 +1,16 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { literal } from '../../engine/sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
-import { mainOf, type TableName, type Transaction, tableLabel } from '../interface.js';
+import { mainOf, type TableName, tableLabel } from '../interface.js';
 import { refreshMappings } from '../load/history/rebuild-mapped-tables.js';
 import { addMapping, checkOrigin, dropMapping, mappingsOf, warnIfOrphan } from '../metadata/json-mappings.js';
 import { Family, fittedName, missingTable } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 import { type Command, currentOf, listing, nameOf, textOf } from './command.js';
 
 function mappedTable(transaction: Transaction, written: string): TableName {
   const { schema, name } = currentOf(written);
-  return { schema, name: fittedName(name, transaction.maxNameBytes - 2) };
+  return { schema, name: fittedName(name, transaction.capabilities.maxNameBytes - 2) };
 }
 
 async function refresh(transaction: Transaction, table: TableName, mustExist: boolean): Promise<void> {

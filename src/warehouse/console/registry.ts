@@ -30,6 +30,7 @@ export function commandFor(statement: string): ((warehouse: Warehouse) => Promis
   const values = command.pattern.exec(text)?.slice(1) ?? [];
   return (warehouse) =>
     warehouse.transaction(async (transaction) => {
+      await transaction.noteUnrecordedWrites();
       const result = (await command.run(transaction, ...values)) ?? 'done';
       if (typeof result !== 'string') return result;
       await log(transaction, 'INFO', text.replace(/(?<=password\s+)'(?:[^']|'')*'/i, "'***'").replace(/\s+/g, ' '));

@@ -5,10 +5,11 @@ import { declaredType, TEXT, typeLabel } from '../../engine/types/rules.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
-import { mainOf, type TableName, type Transaction, tableLabel, tableSql } from '../interface.js';
+import { mainOf, type TableName, tableLabel, tableSql } from '../interface.js';
 import { dropViews, evolveHistory } from '../load/history/tables.js';
 import { SYSTEM_COLUMNS } from '../load/prepare-rows.js';
 import { type Entry, Family, missingTable, recordsOf } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 import { type Command, currentOf, nameOf } from './command.js';
 
 const FLOAT_NAMES: Record<string, string | undefined> = { real: 'FLOAT', 'double precision': 'DOUBLE' };

@@ -4,9 +4,10 @@ import { QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { keepSecret } from '../../support/secrets.js';
 import { USE_POSTGRES } from '../adapters/duckdb/postgres-functions.js';
-import { type TableName, type Transaction, tableSql } from '../interface.js';
+import { type TableName, tableSql } from '../interface.js';
 import { grantTable } from '../metadata/grants.js';
 import { missingTable, recordsOf } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 import { type Command, nameOf, tableOf, textOf } from './command.js';
 
 const SCRAM_ROUNDS = 4096;
@@ -133,7 +134,7 @@ const COMMANDS: Command[] = [
 export const USER_COMMANDS: Command[] = COMMANDS.map((command) => ({
   ...command,
   run(transaction, ...values) {
-    if (transaction.dialect === 'postgres') return command.run(transaction, ...values);
+    if (transaction.capabilities.hasUsersAndGrants) return command.run(transaction, ...values);
     throw new QueryError('users and grants need PostgreSQL', { hint: USE_POSTGRES });
   },
 }));

@@ -7,11 +7,12 @@ import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import { addColumn } from '../console/tables.js';
-import { type TableName, type Transaction, tableSql, type Warehouse } from '../interface.js';
+import { type TableName, tableSql, type Warehouse } from '../interface.js';
 import { createSchema } from '../load/schema-evolution.js';
 import { restoreAccess } from '../metadata/grants.js';
 import { Family } from '../metadata/managed-tables.js';
 import { log, noteUpdates } from '../metadata/update-log.js';
+import type { Transaction } from '../transaction.js';
 import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './repository.js';
 import { parseSqlFile, type SqlFile } from './sql-file.js';
 

@@ -2,8 +2,8 @@ import { ConfigError } from '../../support/errors.js';
 import type { Field } from '../../transform/nested/layout.js';
 import { rootFields } from '../../transform/nested/mapped-layout.js';
 import { arrayTables, type ChildRows } from '../../transform/nested/split-tables.js';
-import type { Transaction } from '../interface.js';
 import type { Entry, Family } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 import { RESERVED, type Rows } from './prepare-rows.js';
 import { type Placement, storedValue } from './schema-evolution.js';
 

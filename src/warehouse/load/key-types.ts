@@ -4,8 +4,9 @@ import { ident, literal } from '../../engine/sql/quote.js';
 import { isInteger, isNumeric, TEXT, typeLabel } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
-import { ANY_NUMBER, type Transaction, tableSql } from '../interface.js';
+import { ANY_NUMBER, tableSql } from '../interface.js';
 import type { Entry, Family } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 import { type Placement, storedValue } from './schema-evolution.js';
 
 /**

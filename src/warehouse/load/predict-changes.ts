@@ -3,8 +3,8 @@ import { matchColumns } from '../../engine/frame/match-columns.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
 import { INSTANT, TEXT, wideningCandidates } from '../../engine/types/rules.js';
-import { DataError } from '../../support/errors.js';
 import { type TableName, tableLabel, type Warehouse } from '../interface.js';
+import { MissingTableError } from '../metadata/managed-tables.js';
 import { normalizedChildren } from './child-tables.js';
 import { columnFor, SYSTEM_COLUMNS, shapeRows } from './prepare-rows.js';
 import { chooseMode, type LoadMode, type LoadOptions } from './stage.js';
@@ -86,7 +86,7 @@ export async function storedColumns(warehouse: Warehouse, table: TableName): Pro
   try {
     return (await warehouse.query([table], empty, false)).columns;
   } catch (error) {
-    if (error instanceof DataError && error.message.includes('has no table')) return undefined;
+    if (error instanceof MissingTableError) return undefined;
     throw error;
   }
 }

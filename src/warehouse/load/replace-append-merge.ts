@@ -4,9 +4,10 @@ import { ident, idents } from '../../engine/sql/quote.js';
 import { counted, someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import type { Field } from '../../transform/nested/layout.js';
-import { type TableName, type TableReport, type Transaction, tableLabel, tableSql } from '../interface.js';
+import { type TableName, type TableReport, tableLabel, tableSql } from '../interface.js';
 import { type Entry, Family, recordsOf } from '../metadata/managed-tables.js';
 import { noteUpdates } from '../metadata/update-log.js';
+import type { Transaction } from '../transaction.js';
 import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './child-tables.js';
 import { alignKey } from './key-types.js';
 import type { Rows } from './prepare-rows.js';
@@ -97,7 +98,7 @@ async function prepare(
   }
   evolution ??= await evolveTable(transaction, table, rows);
   if (options.mode !== 'replace' && !options.rebuilds) return evolution;
-  const removed = await transaction.run(`delete from ${tableSql(table)}`);
+  const removed = await transaction.delete(table);
   if (removed > 0 && rows.rows === 0) warn(`${tableLabel(table)} had ${counted(removed, 'row')} and is now empty`);
   if (evolution.absent.length > 0 && rows.rows) {
     warn(
@@ -120,13 +121,13 @@ async function merge(
   const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
   const values = names
     .filter((name) => !key.includes(name) && !kept.includes(name))
-    .map((name) => `${ident(name)} = ${ident('incoming', name)}`);
+    .map((name) => [name, ident('incoming', name)] as const);
   if (values.length > 0 && !rows.ignoresConflicts)
-    await transaction.run(`update ${target} as stored set ${values.join(', ')} from ${source} where ${sameKey}`);
-  return transaction.run(`
-    insert into ${target} (${idents(names)})
+    await transaction.update(table, new Map(values), { from: source, where: sameKey });
+  const fresh = `
     select ${idents(names)} from ${source}
-    where not exists (select 1 from ${target} as stored where ${sameKey})`);
+    where not exists (select 1 from ${target} as stored where ${sameKey})`;
+  return transaction.insertQuery(table, names, fresh);
 }
 
 /** Child rows need something to point at: the key, else an `id` that tells the rows apart, else a row number. */
@@ -161,7 +162,7 @@ async function applyChildren(
   const children = await normalizedChildren(transaction, rows, key, ['__place']);
   const keys = merges && family.members.length > 0 && (await transaction.stage(asStored(rows, [], [], key)));
   for (const entry of family.members.filter(({ key }) => key)) {
-    const target = tableSql(family.table(entry));
+    const target = family.table(entry);
     if (keys) {
       const stored = (await transaction.columns(family.table(entry))) ?? [];
       const sameKey = key.map(({ name, type }, index) => {
@@ -170,8 +171,8 @@ async function applyChildren(
         // The parent's key may have widened since this table last had rows.
         return `${root.type === type ? value : `cast(${value} as ${transaction.typeSql(type)})`} = ${ident('incoming', name)}`;
       });
-      await transaction.run(`delete from ${target} as stored using ${keys} as incoming where ${sameKey.join(' and ')}`);
-    } else if (options.mode === 'replace' || options.rebuilds) await transaction.run(`delete from ${target}`);
+      await transaction.delete(target, { from: `${keys} as incoming`, where: sameKey.join(' and ') });
+    } else if (options.mode === 'replace' || options.rebuilds) await transaction.delete(target);
   }
   for (const child of children) {
     const entry = await entryFor(family, child);

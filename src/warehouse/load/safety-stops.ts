@@ -6,11 +6,12 @@ import { DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
-import type { TableName, Transaction } from '../interface.js';
+import type { TableName } from '../interface.js';
 import { ANY_NUMBER, tableLabel, tableSql } from '../interface.js';
 import type { Position } from '../metadata/positions.js';
 import { forgetOtherPositions, readPositions, tablesFilledBy } from '../metadata/positions.js';
 import { findReceipt, writeReceipt } from '../metadata/receipts.js';
+import type { Transaction } from '../transaction.js';
 import type { Rows } from './prepare-rows.js';
 import { asStored } from './schema-evolution.js';
 

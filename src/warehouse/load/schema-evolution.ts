@@ -10,9 +10,10 @@ import { warn } from '../../support/scope.js';
 import type { Field } from '../../transform/nested/layout.js';
 import { MAX_COLUMNS } from '../../transform/nested/split-tables.js';
 import { warnOfRepeatedKeys } from '../adapters/postgres/jsonb.js';
-import { ANY_NUMBER, type TableName, type Transaction, tableLabel, tableSql } from '../interface.js';
+import { ANY_NUMBER, type TableName, tableLabel, tableSql } from '../interface.js';
 import { restoreAccess } from '../metadata/grants.js';
 import { recordsOf } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
 
 /** Schema evolution: a table gains columns and widens them, and never narrows or drops one by itself. */
 
@@ -69,7 +70,7 @@ export async function evolveTable(
   const names = distinctNames(namesOf(fresh), {
     clean: transaction.columnName,
     taken,
-    maxBytes: transaction.maxNameBytes,
+    maxBytes: transaction.capabilities.maxNameBytes,
   });
 
   const placements: Placement[] = [];
@@ -82,15 +83,14 @@ export async function evolveTable(
     if (!match) definitions.push(`${ident(stored.name)} ${transaction.typeSql(stored.type)}`);
     if (!match && stored.name !== incoming.name)
       warn(`"${incoming.name}" is stored as column "${stored.name}" of ${tableLabel(table)}`);
-    if (transaction.dialect === 'postgres' && stored.type === 'JSON' && incoming.type === 'JSON')
+    if (transaction.capabilities.dropsRepeatedJsonKeys && stored.type === 'JSON' && incoming.type === 'JSON')
       await warnOfRepeatedKeys(transaction.scratch, relation.sql, incoming);
     if (match?.type === TEXT && stored.type === TEXT && !stored.untyped && relation.rows !== 0)
       warnOfNarrower(transaction, table, { incoming, stored }, own.length > 0);
     placements.push({ incoming, stored, formerType: match?.type });
   }
   if (existing) {
-    for (const definition of definitions)
-      await transaction.run(`alter table ${tableSql(table)} add column ${definition}`);
+    if (definitions.length > 0) await transaction.addColumns(table, definitions);
     await transaction.makeRoom(table, asStored(relation, placements));
   } else {
     await createSchema(transaction, table.schema);
@@ -193,8 +193,8 @@ async function widen(
 /** The one widening rule, except that numbers need not become text where the warehouse has a type for any number. */
 async function widerType(transaction: Transaction, stored: Values, incoming: Values): Promise<string> {
   const types = [stored.column.type, incoming.column.type];
-  const hasAnyNumber = transaction.storedType({ name: '', type: TEXT, numeric: true }) === ANY_NUMBER;
-  const areNumbers = hasAnyNumber && types.every((type) => type === ANY_NUMBER || isNumeric(type));
+  const areNumbers =
+    transaction.capabilities.hasUnboundedNumbers && types.every((type) => type === ANY_NUMBER || isNumeric(type));
   if (!areNumbers || types.every(isInteger) || types.every(isFloat)) return commonType([stored, incoming]);
   const { type, numeric } = incoming.column;
   // A user's own float column stays one while it holds what comes, as on DuckDB.

@@ -1,10 +1,11 @@
 import { ident } from '../../engine/sql/quote.js';
-import { type TableName, type Transaction, tableSql } from '../interface.js';
+import { type TableName, tableSql } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 import { recordsOf } from './managed-tables.js';
 
 /** Gives tables that were made anew to the users who had been granted access to them. */
 export async function restoreAccess(transaction: Transaction, tables: readonly TableName[]): Promise<void> {
-  if (transaction.dialect !== 'postgres') return;
+  if (!transaction.capabilities.hasUsersAndGrants) return;
   for (const table of tables) {
     const users = await transaction.rows<{ user_name: string }>(`
       select user_name from rowsmith.access

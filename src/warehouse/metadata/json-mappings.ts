@@ -2,7 +2,8 @@ import { literal, literals } from '../../engine/sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
-import { type TableName, type Transaction, tableLabel } from '../interface.js';
+import { type TableName, tableLabel } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 import { recordsOf } from './managed-tables.js';
 
 /** Data mappings and data origins, as they are stored. A mapping's table is named without its closing `__`. */

@@ -4,7 +4,8 @@ import { ConfigError, DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { cutToBytes, distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
-import { mainOf, type TableName, type Transaction, tableLabel, tableSql } from '../interface.js';
+import { mainOf, type TableName, tableLabel, tableSql } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 
 /** The record of the tables that have history or were cut from nested values, and of how they belong together. */
 
@@ -77,7 +78,7 @@ export class Family {
   /** The family to load `table` into, which is new if the table is. A table of the other kind is refused. */
   static async open(transaction: Transaction, requested: TableName, kind: 'history' | 'plain'): Promise<Family> {
     if (folded(requested.schema) === 'rowsmith') throw new ConfigError('the schema "rowsmith" is kept for bookkeeping');
-    const most = transaction.maxNameBytes;
+    const most = transaction.capabilities.maxNameBytes;
     const name =
       kind === 'history'
         ? fittedName(requested.name.replace(/(?<=.)__$/, ''), most - 2)
@@ -123,13 +124,13 @@ export class Family {
 
   /** The name for a member, before it is made distinct. */
   requestedNameFor(id: string): string {
-    return fittedName(`${this.root.name}__${id}`, this.#transaction.maxNameBytes - 2);
+    return fittedName(`${this.root.name}__${id}`, this.#transaction.capabilities.maxNameBytes - 2);
   }
 
   async add(id: string, entry: Omit<Entry, 'name'>): Promise<Entry> {
     const taken = this.members.flatMap(({ name }) => [name, `${name}__`]);
     const added = {
-      name: fittedName(`${this.root.name}__${id}`, this.#transaction.maxNameBytes - 2, taken),
+      name: fittedName(`${this.root.name}__${id}`, this.#transaction.capabilities.maxNameBytes - 2, taken),
       ...entry,
     };
     await this.#refuseTaken(added);
@@ -155,7 +156,7 @@ export class Family {
   }
 
   async dropHistory(entry: Entry): Promise<void> {
-    if (this.#transaction.dialect === 'duckdb')
+    if (this.#transaction.capabilities.currentIsView)
       await this.#transaction.run(`drop view if exists ${tableSql(this.table(entry))}`);
     await this.#transaction.run(`drop table if exists ${tableSql(this.storedIn(entry))}`);
   }
@@ -186,7 +187,9 @@ export class Family {
   }
 }
 
-export async function missingTable(database: Queryable, table: TableName): Promise<DataError> {
+export class MissingTableError extends DataError {}
+
+export async function missingTable(database: Queryable, table: TableName): Promise<MissingTableError> {
   const tables = await database.rows<{ label: string }>(`
     select table_schema || '.' || table_name as label
     from information_schema.tables
@@ -197,7 +200,7 @@ export async function missingTable(database: Queryable, table: TableName): Promi
       tableLabel(table),
       tables.map(({ label }) => label),
     ) ?? 'Load it first.';
-  return new DataError(`the warehouse has no table ${tableLabel(table)}`, { hint });
+  return new MissingTableError(`the warehouse has no table ${tableLabel(table)}`, { hint });
 }
 
 /** Every table and view, as `schema.table` in lower case. */

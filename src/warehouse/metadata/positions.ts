@@ -1,6 +1,6 @@
 import { literal, literals } from '../../engine/sql/quote.js';
 import { folded } from '../../support/names.js';
-import type { Transaction } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 
 /** Where each incremental source stopped. A position commits with the rows before it, and says what it describes. */
 

@@ -1,5 +1,5 @@
 import { literal } from '../../engine/sql/quote.js';
-import type { Transaction } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 
 /** A receipt is written with the rows that it describes, so that a repeated attempt can tell that they are there. */
 

@@ -1,5 +1,6 @@
 import { literal, literals } from '../../engine/sql/quote.js';
-import type { Reader, Transaction } from '../interface.js';
+import type { Reader } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 
 /** The columns that each source had when it last filled a table. They commit with that load. */
 

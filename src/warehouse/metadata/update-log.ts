@@ -1,8 +1,9 @@
 import { countRows } from '../../engine/duckdb/session.js';
 import { literal, literals } from '../../engine/sql/quote.js';
 import { redact } from '../../support/secrets.js';
-import type { Reader, TableName, Transaction } from '../interface.js';
+import type { Reader, TableName } from '../interface.js';
 import { tableSql } from '../interface.js';
+import type { Transaction } from '../transaction.js';
 import { recordsOf } from './managed-tables.js';
 
 /** What `metadb.table_update` and `mdblog()` show. */

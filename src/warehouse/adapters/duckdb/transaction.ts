@@ -1,13 +1,16 @@
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { type Connection, countRows, hasRows } from '../../../engine/duckdb/session.js';
-import { type Column, namesOf } from '../../../engine/frame/relation.js';
+import type { Column } from '../../../engine/frame/relation.js';
 import { markNumbers } from '../../../engine/json/long-numbers.js';
 import { withoutComments } from '../../../engine/sql/lexer.js';
-import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { changesValue, convert, TEXT } from '../../../engine/types/rules.js';
-import { mainOf, type TableName, type Transaction, tableSql } from '../../interface.js';
+import { mainOf, type TableName, tableSql } from '../../interface.js';
+import type { Capabilities, HistoryTables, Staging, TableChanges, Transaction, TypeRules } from '../../transaction.js';
+import { addColumnStatements } from '../statements.js';
 import { explainingDialect } from './postgres-functions.js';
 import { hasZstd } from './storage.js';
+import { writesOn } from './writes.js';
 
 export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
   const columns = await connection.rows<Column>(`
@@ -39,8 +42,38 @@ async function dropsNothingOwn(connection: Connection, schema: string, statement
   return name !== undefined && !(await hasRows(own, connection));
 }
 
-/** The warehouse is attached to the scratch database, so one connection serves as both. */
+const CAPABILITIES: Capabilities = {
+  maxNameBytes: 1024,
+  hasUsersAndGrants: false,
+  hasUnboundedNumbers: false,
+  dropsRepeatedJsonKeys: false,
+  indexesKeys: false,
+  currentIsView: true,
+  storesStagedRows: false,
+};
+
+const TYPE_RULES: TypeRules = {
+  columnName: (requested) => requested,
+  storedType: ({ type }) => type,
+  typeSql: (type) => type,
+  sameJson,
+};
+
 export function transactionOn(connection: Connection): Transaction {
+  return {
+    capabilities: CAPABILITIES,
+    run: (sql) => connection.run(sql),
+    rows: (sql) => connection.rows(sql),
+    ...TYPE_RULES,
+    ...stagingOn(connection),
+    ...writesOn(connection),
+    ...tableChangesOn(connection),
+    ...historyTablesOn(connection),
+  };
+}
+
+/** The warehouse is attached to the scratch database, so one connection serves as both. */
+export function stagingOn(connection: Connection): Staging {
   const queryable = {
     run: (sql: string) => connection.run(sql),
     rows: <Row>(sql: string) => connection.rows<Row>(sql),
@@ -51,23 +84,20 @@ export function transactionOn(connection: Connection): Transaction {
     return table;
   };
   return {
-    ...queryable,
-    dialect: 'duckdb',
-    maxNameBytes: 1024,
-    columnName: (requested) => requested,
     scratch: { ...queryable, keep },
-    storedType: ({ type }) => type,
-    typeSql: (type) => type,
-    sameJson,
-    columns: (table) => columnsOf(connection, table),
     stage: async ({ sql }) => `(${sql})`,
-    insert: (table, { sql, columns }) =>
-      connection.run(`insert into ${tableSql(table)} (${idents(namesOf(columns))}) ${sql}`),
     temporary: async (sql) => {
       const table = await keep(sql);
       return { table, rows: await countRows(`from ${table}`, connection) };
     },
     fetch: async (sql) => `select * from ${await keep(sql)}`,
+  };
+}
+
+function tableChangesOn(connection: Connection): TableChanges {
+  return {
+    columns: (table) => columnsOf(connection, table),
+    addColumns: async (table, definitions) => void (await connection.run(addColumnStatements(table, definitions))),
     changeType: async (table, column, type, trimsZeros) => {
       const name = ident(column.name);
       const converted = convert(name, column.type, type);
@@ -81,6 +111,20 @@ export function transactionOn(connection: Connection): Transaction {
     makeRoom: async () => {},
     // A view here is bound anew each time that it is read, and there are no grants.
     rebuilding: (_, work) => work(),
+
+    runIn: async (schema, statement) => {
+      // DuckDB has no index without a name, and a query here gains nothing from one.
+      if (/^create\s+index\s+on\b/i.test(statement)) return;
+      if (await dropsNothingOwn(connection, schema, statement)) return;
+      const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
+      await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
+      await explainingDialect(statement, (sql) => connection.run(sql));
+    },
+  };
+}
+
+function historyTablesOn(connection: Connection): HistoryTables {
+  return {
     createMain: async (current, definitions) => {
       // Documents repeat their keys, so zstd writes them faster than the default does, and in less than half the space.
       const compression = (await hasZstd(connection)) ? ' using compression zstd' : '';
@@ -94,13 +138,5 @@ export function transactionOn(connection: Connection): Transaction {
     },
     // An index would slow every load and block type changes; a scan of the key column alone is quick.
     indexKey: async () => {},
-    runIn: async (schema, statement) => {
-      // DuckDB has no index without a name, and a query here gains nothing from one.
-      if (/^create\s+index\s+on\b/i.test(statement)) return;
-      if (await dropsNothingOwn(connection, schema, statement)) return;
-      const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
-      await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
-      await explainingDialect(statement, (sql) => connection.run(sql));
-    },
   };
 }

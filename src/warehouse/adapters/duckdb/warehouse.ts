@@ -11,13 +11,13 @@ import {
   type Console,
   type StatementResult,
   type TableName,
-  type Transaction,
   tableLabel,
   tableSql,
   type Warehouse,
 } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, migrate } from '../../metadata/migrations.js';
+import type { Transaction } from '../../transaction.js';
 import { withAttached } from './lock.js';
 import { explainingDialect, FUNCTIONS } from './postgres-functions.js';
 import { explainStorage, forgiveCheckpoint } from './storage.js';

@@ -5,7 +5,8 @@ import { ident } from '../../../engine/sql/quote.js';
 import { TEXT } from '../../../engine/types/rules.js';
 import { DataError, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
-import { type TableName, type Transaction, tableLabel, tableSql } from '../../interface.js';
+import { type TableName, tableLabel, tableSql } from '../../interface.js';
+import type { Transaction } from '../../transaction.js';
 
 /** Columns that users made, such as `timestamp(0)` or `money`, which round or cut a value without a word. */
 

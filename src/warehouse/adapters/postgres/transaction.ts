@@ -9,7 +9,17 @@ import { TEXT } from '../../../engine/types/rules.js';
 import { QueryError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
-import { ANY_NUMBER, mainOf, type TableName, type Transaction, tableSql } from '../../interface.js';
+import { ANY_NUMBER, mainOf, type TableName, tableSql } from '../../interface.js';
+import type {
+  Capabilities,
+  HistoryTables,
+  RowWrites,
+  Staging,
+  TableChanges,
+  Transaction,
+  TypeRules,
+} from '../../transaction.js';
+import { addColumnStatements, deleteStatement, insertStatement, updateStatement } from '../statements.js';
 import { copyInto, NUL_SYMBOL } from './copy.js';
 import { keepingTable, keepingViews, type Session } from './dependent-views.js';
 import { makeRoom } from './narrow.js';
@@ -53,36 +63,71 @@ async function createMain(postgres: Postgres, current: TableName, definitions: r
     create table rowsmith.closed_${hash} partition of ${main} for values in (false)`);
 }
 
+const CAPABILITIES: Capabilities = {
+  maxNameBytes: 63,
+  hasUsersAndGrants: true,
+  hasUnboundedNumbers: true,
+  dropsRepeatedJsonKeys: true,
+  indexesKeys: true,
+  currentIsView: false,
+  storesStagedRows: true,
+};
+
+const TYPE_RULES: TypeRules = {
+  columnName: (requested) => (SYSTEM_COLUMNS.includes(requested) ? `${requested}_` : requested),
+  storedType,
+  typeSql,
+  sameJson: (a, b) => `(cast(${a} as jsonb) is not distinct from cast(${b} as jsonb))`,
+};
+
 export function transactionOn(session: Session): Transaction {
   const { postgres } = session;
-  const copy = async (table: string, relation: Relation): Promise<number> => {
-    const { rows, nuls } = await copyInto(postgres, table, relation);
-    if (nuls > 0)
-      warn(`${counted(nuls, 'NUL character')} stored as ${NUL_SYMBOL} (U+2400), since PostgreSQL cannot hold one`);
-    return rows;
-  };
-  const temporaryName = (): string => `pg_temp.${uniqueName('rowsmith_work')}`;
   const transaction: Transaction = {
-    dialect: 'postgres',
-    maxNameBytes: 63,
-    columnName: (requested) => (SYSTEM_COLUMNS.includes(requested) ? `${requested}_` : requested),
+    capabilities: CAPABILITIES,
     run: (sql) => postgres.run(sql),
     rows: (sql) => postgres.rows(sql),
+    ...TYPE_RULES,
+    ...stagingOn(postgres),
+    ...writesOn(postgres),
+    ...tableChangesOn(session),
+    makeRoom: (table, rows) => makeRoom(postgres, transaction, table, rows),
+    ...historyTablesOn(postgres),
+  };
+  return transaction;
+}
+
+async function copy(postgres: Postgres, table: string, relation: Relation): Promise<number> {
+  const { rows, nuls } = await copyInto(postgres, table, relation);
+  if (nuls > 0)
+    warn(`${counted(nuls, 'NUL character')} stored as ${NUL_SYMBOL} (U+2400), since PostgreSQL cannot hold one`);
+  return rows;
+}
+
+/** Triggers record the changes to a table that a live model reads, whoever makes them. */
+function writesOn(postgres: Postgres): RowWrites {
+  return {
+    insert: (table, relation) => copy(postgres, tableSql(table), relation),
+    insertQuery: (table, columns, sql) => postgres.run(insertStatement(table, columns, sql)),
+    update: (table, values, choice) => postgres.run(updateStatement(table, values, choice)),
+    delete: (table, choice) => postgres.run(deleteStatement(table, choice)),
+    noteUnrecordedWrites: async () => {},
+  };
+}
+
+export function stagingOn(postgres: Postgres): Staging {
+  const temporaryName = (): string => `pg_temp.${uniqueName('rowsmith_work')}`;
+  return {
     scratch: { ...engine, keep: async (sql) => (await scratchTable(sql)).table },
-    storedType,
-    typeSql,
-    sameJson: (a, b) => `(cast(${a} as jsonb) is not distinct from cast(${b} as jsonb))`,
-    columns: (table) => columnsOf(postgres, table),
     async stage(relation) {
       const table = temporaryName();
       const definitions = relation.columns.map(({ name, type }) => `${ident(name)} ${typeSql(type)}`);
       await postgres.run(`create temp table ${table} (${definitions.join(', ')}) on commit drop`);
-      await copy(table, relation);
+      await copy(postgres, table, relation);
       // Unless the planner knows that a batch is small, it reads the whole history rather than its index.
       await postgres.run(`analyze ${table}`);
       return table;
     },
-    insert: (table, relation) => copy(tableSql(table), relation),
+
     async temporary(sql) {
       const table = temporaryName();
       const rows = await postgres.run(`create temp table ${table} on commit drop as ${sql}`);
@@ -90,6 +135,18 @@ export function transactionOn(session: Session): Transaction {
       return { table, rows };
     },
     fetch: async (sql) => (await readQuery(postgres, sql)).sql,
+  };
+}
+
+function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
+  const { postgres } = session;
+  return {
+    columns: (table) => columnsOf(postgres, table),
+    addColumns: async (table, definitions) => void (await postgres.run(addColumnStatements(table, definitions))),
+    async runIn(schema, statement) {
+      await postgres.run(`set local search_path = ${ident(schema)}`);
+      await postgres.run(statement);
+    },
     changeType(table, { name, type: from }, type, trimsZeros) {
       const text = converted(ident(name), from, type);
       const value =
@@ -98,8 +155,12 @@ export function transactionOn(session: Session): Transaction {
       return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
-    makeRoom: (table, rows) => makeRoom(postgres, transaction, table, rows),
     rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, keepsIndexes),
+  };
+}
+
+function historyTablesOn(postgres: Postgres): HistoryTables {
+  return {
     createMain: (current, definitions) => createMain(postgres, current, definitions),
     // A partition has its parent's columns already.
     showCurrent: async () => {},
@@ -109,10 +170,5 @@ export function transactionOn(session: Session): Transaction {
         `create index if not exists ${name} on ${tableSql(main)} (${idents(key)}); analyze ${tableSql(main)}`,
       );
     },
-    async runIn(schema, statement) {
-      await postgres.run(`set local search_path = ${ident(schema)}`);
-      await postgres.run(statement);
-    },
   };
-  return transaction;
 }

@@ -3,16 +3,10 @@ import { readQuery } from '../../../connectors/postgres/read.js';
 import { materialize, type Relation, rootedAt, type StoredRelation } from '../../../engine/frame/relation.js';
 import { warn, withScope } from '../../../support/scope.js';
 import type { Reader } from '../../interface.js';
-import {
-  type Console,
-  type TableName,
-  type Transaction,
-  tableLabel,
-  tableSql,
-  type Warehouse,
-} from '../../interface.js';
+import { type Console, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, migrate } from '../../metadata/migrations.js';
+import type { Transaction } from '../../transaction.js';
 import { commit } from './commit.js';
 import { execute } from './console.js';
 import { transactionOn } from './transaction.js';

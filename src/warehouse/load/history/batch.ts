@@ -3,8 +3,8 @@ import type { Column } from '../../../engine/frame/relation.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT, TEXT, typeLabel } from '../../../engine/types/rules.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
-import type { Transaction } from '../../interface.js';
 import type { Mapping } from '../../metadata/json-mappings.js';
+import type { Transaction } from '../../transaction.js';
 import { columnFor, type Rows, refuseRows, repeatsOf } from '../prepare-rows.js';
 import { isMappedBy } from './children.js';
 

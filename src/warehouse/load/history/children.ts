@@ -5,9 +5,9 @@ import type { Field } from '../../../transform/nested/layout.js';
 import { mappedTables } from '../../../transform/nested/mapped-layout.js';
 import { firstKeyOf, pathLabel } from '../../../transform/nested/names.js';
 import type { ChildRows } from '../../../transform/nested/split-tables.js';
-import type { Transaction } from '../../interface.js';
 import { type Mapping, unmappedParent } from '../../metadata/json-mappings.js';
 import type { Entry, Family } from '../../metadata/managed-tables.js';
+import type { Transaction } from '../../transaction.js';
 import { entryFor, normalizedChildren } from '../child-tables.js';
 import { RESERVED, type Rows, SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { asStored, type Evolution } from '../schema-evolution.js';
@@ -55,7 +55,7 @@ export async function stagedRows(transaction: Transaction, part: Part): Promise<
   const { placements, absent } = part.evolution;
   const rows = asStored(part.rows, placements, absent, [{ name: '__place', type: 'BIGINT', sql: '__place' }]);
   // A child's query parses JSON, and would do so each time that it is read.
-  const isParsed = part.entry.parent !== undefined && transaction.dialect === 'duckdb';
+  const isParsed = part.entry.parent !== undefined && !transaction.capabilities.storesStagedRows;
   part.staged ??= isParsed ? await transaction.scratch.keep(rows.sql) : await transaction.stage(rows);
   return part.staged;
 }

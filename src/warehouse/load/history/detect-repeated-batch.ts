@@ -1,6 +1,7 @@
 import { ident, literal, literals } from '../../../engine/sql/quote.js';
-import type { TableName, Transaction } from '../../interface.js';
+import type { TableName } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';
+import type { Transaction } from '../../transaction.js';
 import type { Rows } from '../prepare-rows.js';
 
 /** Changes apply in arrival order, so a batch that came twice would undo what came between. Its digest gives it away. */

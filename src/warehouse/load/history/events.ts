@@ -4,7 +4,8 @@ import { ident, literal } from '../../../engine/sql/quote.js';
 import { DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
-import { type Transaction, tableLabel, tableSql } from '../../interface.js';
+import { tableLabel, tableSql } from '../../interface.js';
+import type { Transaction } from '../../transaction.js';
 import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
 
 /** From events to steps. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for each unavailable column. */

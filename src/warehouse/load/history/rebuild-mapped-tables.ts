@@ -1,9 +1,10 @@
 import { type Column, namesOf } from '../../../engine/frame/relation.js';
 import { ident, idents, literal } from '../../../engine/sql/quote.js';
-import { type Transaction, tableSql } from '../../interface.js';
+import { tableSql } from '../../interface.js';
 import { mappingsOf } from '../../metadata/json-mappings.js';
 import { type Family, recordsOf } from '../../metadata/managed-tables.js';
 import { noteUpdates } from '../../metadata/update-log.js';
+import type { Transaction } from '../../transaction.js';
 import type { Rows } from '../prepare-rows.js';
 import { applyToChildren, childParts, isMappedBy } from './children.js';
 import { stepsOf } from './events.js';
@@ -31,8 +32,7 @@ export async function refreshMappings(transaction: Transaction, family: Family):
     const fields = key.map((column) => ({ ...column, sql: ident(column.name) }));
     const all = await childParts(transaction, family, origin, rows, fields, mappings);
     const parts = all.filter(({ entry, isRetired }) => entry.source?.column !== undefined && !isRetired);
-    for (const part of parts)
-      await transaction.run(`delete from ${tableSql(part.main)} where __origin = ${literal(origin)}`);
+    for (const part of parts) await transaction.delete(part.main, { where: `__origin = ${literal(origin)}` });
 
     const aliased = key.map(({ name }, index) => `${ident(name)} as k${index + 1}`).join(', ');
     const events = `(

@@ -1,9 +1,10 @@
 import { type Column, namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { idents } from '../../../engine/sql/quote.js';
 import type { ChildRows } from '../../../transform/nested/split-tables.js';
-import { type Transaction, tableSql } from '../../interface.js';
+import { tableSql } from '../../interface.js';
 import { restoreAccess } from '../../metadata/grants.js';
 import type { Entry, Family } from '../../metadata/managed-tables.js';
+import type { Transaction } from '../../transaction.js';
 import { SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { type Evolution, evolveTable } from '../schema-evolution.js';
 

@@ -1,8 +1,9 @@
 import type { Column, Relation } from '../../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT, TEXT } from '../../../engine/types/rules.js';
-import { type TableName, type Transaction, tableSql } from '../../interface.js';
+import { type TableName, tableSql } from '../../interface.js';
 import type { Entry } from '../../metadata/managed-tables.js';
+import type { Transaction } from '../../transaction.js';
 import { SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { asStored, type Evolution } from '../schema-evolution.js';
 import { OPEN_END } from './tables.js';
@@ -98,24 +99,22 @@ export async function writeChanges(
     from ${changes} as change
     join ${steps.table} as event using (${[...keyAliases(target.key), 'step'].join(', ')})`;
   const sameOrdinals = (table: string): string[] => matching(table, target.ordinals, 'change', ordinalAliases(target));
-  // Only PostgreSQL has an index on the key. Elsewhere a scan of numbers is far quicker than one of keys.
-  const isById = !steps.hasRepeats && transaction.dialect === 'duckdb';
+  // Without an index on the key, a scan of numbers is far quicker than one of keys.
+  const isById = !steps.hasRepeats && !transaction.capabilities.indexesKeys;
   const identity = isById ? 'closes' : aliases;
   const isClosed = isById
     ? ['stored.__id = change.closes']
     : ['stored.__current', sameRecord(target, 'stored', 'change'), ...sameOrdinals('stored')];
-  target.closed += await transaction.run(`
-    update ${tableSql(target.main)} as stored
-    set __end = greatest(change.moment, stored.__start), __current = false
-    from (select ${identity}, min(timed.moment) as moment from (${timed}) as timed group by ${identity}) as change
-    where ${isClosed.join(' and ')}`);
+  target.closed += await transaction.update(target.main, closingAt('change.moment'), {
+    from: `(select ${identity}, min(timed.moment) as moment from (${timed}) as timed group by ${identity}) as change`,
+    where: isClosed.join(' and '),
+  });
 
   const until = steps.hasRepeats
     ? `lead(timed.moment) over (partition by ${aliases} order by step)`
     : 'cast(null as timestamptz)';
   const names = [...target.key, ...target.ordinals, ...target.values].map(({ name }) => name);
-  const opened = await transaction.run(`
-    insert into ${tableSql(target.main)} (${idents([...SYSTEM_COLUMNS, ...names])})
+  const versions = `
     select change.id, change.moment, coalesce(change.until, ${OPEN_END}), change.until is null, ${literal(target.origin)},
       ${names.map((name) => ident('incoming', name)).join(', ')}
     from (
@@ -123,7 +122,8 @@ export async function writeChanges(
       from (select *, ${until} as until from (${timed}) as timed) as spans
       where opens
     ) as change
-    join ${rows} as incoming on ${['incoming.__place = change.place', ...sameOrdinals('incoming')].join(' and ')}`);
+    join ${rows} as incoming on ${['incoming.__place = change.place', ...sameOrdinals('incoming')].join(' and ')}`;
+  const opened = await transaction.insertQuery(target.main, [...SYSTEM_COLUMNS, ...names], versions);
   target.entry.lastId = (target.entry.lastId ?? 0) + opened;
   target.opened += opened;
 }
@@ -151,6 +151,14 @@ export async function writeFirstVersions(
   target.opened += opened;
 }
 
+/** The values that close a version at `end`, or at its start if that is later. */
+function closingAt(end: string): Map<string, string> {
+  return new Map([
+    ['__end', `greatest(${end}, stored.__start)`],
+    ['__current', 'false'],
+  ]);
+}
+
 /** Closes every open version. If the truncate is late, a child row closes when its record does. */
 export async function closeAll(
   transaction: Transaction,
@@ -165,13 +173,12 @@ export async function closeAll(
       ({ name }, index) =>
         `cast(${ident('record', name)} as text) = cast(${ident('stored', target.key[index]?.name ?? name)} as text)`,
     );
-    const close = (end: string): string =>
-      `update ${tableSql(target.main)} as stored set __end = greatest(${end}, stored.__start), __current = false`;
     if (target !== main) {
-      target.closed += await transaction.run(`
-        ${close('record.__start')} from ${tableSql(main.main)} as record
-        where ${[isOpen('stored'), isOpen('record'), `record.__start > ${moment}`, ...sameKey].join(' and ')}`);
+      target.closed += await transaction.update(target.main, closingAt('record.__start'), {
+        from: `${tableSql(main.main)} as record`,
+        where: [isOpen('stored'), isOpen('record'), `record.__start > ${moment}`, ...sameKey].join(' and '),
+      });
     }
-    target.closed += await transaction.run(`${close(moment)} where ${isOpen('stored')}`);
+    target.closed += await transaction.update(target.main, closingAt(moment), { where: isOpen('stored') });
   }
 }

@@ -1,0 +1,95 @@
+import type { Relation } from '../../engine/frame/relation.js';
+import { rootedAt } from '../../engine/frame/relation.js';
+import { DataError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import type { TableName, Warehouse } from '../../warehouse/interface.js';
+import type { InputName, Pipeline, Step } from './pipeline.js';
+import { inputLabel, stepNamed } from './pipeline.js';
+import type { Action, Output, RunContext } from './step-kind.js';
+import { isSeveral, mapOutput, storesTable } from './step-kind.js';
+
+/**
+ * The one way to take a step. `run`, `plan` and `show` differ only in where a step's inputs come from, and in what
+ * they do with each role.
+ */
+
+export interface Visit {
+  step: Step;
+  context: RunContext;
+  /** Fetches its inputs, in order. */
+  inputs(): Promise<Output[]>;
+}
+
+/** A new role must be handled by everything that walks the graph, or that does not compile. */
+export type RoleHandlers<Result> = {
+  [Role in Action['role']]: (action: Extract<Action, { role: Role }>, visit: Visit) => Promise<Result>;
+};
+
+export interface InputSource {
+  /** The rows of a step that stores no table. */
+  outputOf(step: Step): Promise<Output>;
+  /** The rows of a table that `step` stores. */
+  tableOf(step: Step, table: TableName): Promise<Relation>;
+  /** The error for a named output that `step` does not have; a `DataError` unless set. */
+  faultOf?(step: Step): typeof DataError;
+  /** Stands in for an input's rows, as a plan does with none. */
+  substitute?(relation: Relation, label: string): Relation;
+}
+
+export interface Walk {
+  pipeline: Pipeline;
+  source: InputSource;
+  /** Runs part of a step, with its context. */
+  as<T>(step: Step, work: (context: RunContext) => Promise<T>): Promise<T>;
+}
+
+export function takeStep<Result>(walk: Walk, step: Step, handlers: RoleHandlers<Result>): Promise<Result> {
+  return walk.as(step, (context) => {
+    const { action } = step;
+    const visit = { step, context, inputs: () => inputsOf(walk, step.from) };
+    switch (action.role) {
+      case 'compute':
+        return handlers.compute(action, visit);
+      case 'stream':
+        return handlers.stream(action, visit);
+      case 'sink':
+        return handlers.sink(action, visit);
+      case 'load':
+        return handlers.load(action, visit);
+      default:
+        return action satisfies never;
+    }
+  });
+}
+
+/** The table that an input stands for, if its step stores one. */
+export function storedTable(pipeline: Pipeline, { step, output }: InputName): TableName | undefined {
+  const { action } = stepNamed(pipeline, step);
+  return storesTable(action) ? { schema: action.writes.schema, name: output ?? action.writes.name ?? '' } : undefined;
+}
+
+export async function inputsOf({ pipeline, source }: Omit<Walk, 'as'>, from: readonly InputName[]): Promise<Output[]> {
+  const inputs: Output[] = [];
+  for (const input of from) {
+    const [step, table] = [stepNamed(pipeline, input.step), storedTable(pipeline, input)];
+    const output = table ? await source.tableOf(step, table) : chosen(await source.outputOf(step), step, input, source);
+    inputs.push(
+      await mapOutput(output, (relation, name) => {
+        const label = inputLabel({ output: name, ...input });
+        return rootedAt(label, source.substitute?.(relation, label) ?? relation);
+      }),
+    );
+  }
+  return inputs;
+}
+
+function chosen(whole: Output, step: Step, { output }: InputName, source: InputSource): Output {
+  if (output === undefined) return whole;
+  const named = isSeveral(whole) ? whole.get(output) : undefined;
+  if (named) return named;
+  const hint = isSeveral(whole) ? suggest(output, whole.keys()) : `It has just one, which is read as ${step.name}.`;
+  throw new (source.faultOf?.(step) ?? DataError)(`step "${step.name}" has no output "${output}"`, { hint });
+}
+
+export const wholeTable = (warehouse: Warehouse, table: TableName): Promise<Relation> =>
+  warehouse.query([table], async ([relation]) => relation as Relation);
