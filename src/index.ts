@@ -14,6 +14,7 @@ export const Frame = Object.assign(EngineFrame, {
     new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });
 
+export { z } from './api/option-builders.js';
 export {
   definePipeline,
   type PipelineDefinition,
@@ -26,8 +27,10 @@ export type { JoinOptions } from './engine/frame/combine.js';
 export type { Schema } from './engine/frame/frame.js';
 export { ExactNumber } from './engine/json/text.js';
 export * from './packs/kit.js';
+export type { Plugin } from './project/option-types.js';
 export type { RunEvent, RunRecord } from './run/state/run-record.js';
 export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/code/define.js';
+export { stepKind } from './steps/code/plugin.js';
 export {
   AccessError,
   CodeError,

@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { configureEngine, type EngineSettings } from '../engine/duckdb/session.js';
 import { compileProject, draftOf, type Overrides } from '../project/compile.js';
 import { loadProject } from '../project/load.js';
+import type { Plugin } from '../project/option-types.js';
 import type { commonOptions, projectOptions } from '../project/schema.js';
 import { followPipeline } from '../run/execute/follow.js';
 import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
@@ -14,14 +15,29 @@ import { kinds } from './step-kinds.js';
 
 /** Pipelines from TypeScript. */
 
-export type StepDefinition = z.input<typeof commonOptions> & z.input<(typeof kinds)[number]['options']>;
+/** The keys of a plugin that is given by its path or package name are known only once it is loaded. */
+type PluginOptions<Given> = Given extends Plugin<infer Schema> ? z.input<Schema> : Record<string, unknown>;
 
-export type PipelineDefinition = Omit<z.input<typeof projectOptions>, 'steps'> & {
-  steps: Record<string, StepDefinition>;
+export type StepDefinition<Plugins extends Plugin | string = never> = z.input<typeof commonOptions> &
+  (z.input<(typeof kinds)[number]['options']> | PluginOptions<Plugins>);
+
+export type PipelineDefinition<Plugins extends Plugin | string = never> = Omit<
+  z.input<typeof projectOptions>,
+  'steps' | 'plugins'
+> & {
+  plugins?: readonly Plugins[];
+  steps: Record<string, StepDefinition<NoInfer<Plugins>>>;
 };
 
+/** Infers the list as a whole, so that it may hold plugins with different options. */
+type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?: Given } & PipelineDefinition<
+  NoInfer<Given[number]>
+>;
+
 /** The same as `rowsmith.yaml`, with camelCase keys. Export it by default from `rowsmith.ts`, or pass it to `runPipeline`. */
-export function definePipeline(definition: PipelineDefinition): PipelineDefinition {
+export function definePipeline<const Given extends readonly (Plugin | string)[] = []>(
+  definition: WithPlugins<Given>,
+): PipelineDefinition<Given[number]> {
   return definition;
 }
 
@@ -52,7 +68,10 @@ export class RunFailedError extends RowsmithError {
 }
 
 /** Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. */
-export async function runPipeline(project: PipelineDefinition | string, options: RunOptions = {}): Promise<RunRecord> {
+export async function runPipeline<const Given extends readonly (Plugin | string)[] = []>(
+  project: WithPlugins<Given> | string,
+  options: RunOptions = {},
+): Promise<RunRecord> {
   const {
     directory = '.',
     retry,

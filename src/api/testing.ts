@@ -3,6 +3,7 @@ import { scratchPath } from '../engine/duckdb/scratch.js';
 import { Frame } from '../engine/frame/frame.js';
 import type { Row } from '../engine/frame/rows.js';
 import { compileProject, draftOf } from '../project/compile.js';
+import type { Plugin } from '../project/option-types.js';
 import { executePipeline } from '../run/execute/run-pipeline.js';
 import { RunStore } from '../run/state/run-store.js';
 import { type Block, exporter, isBlock, loader, stepContext } from '../steps/code/define.js';
@@ -38,10 +39,10 @@ const SUBJECT = 'step_under_test';
  * Runs one step, or one code block, on a few rows. It needs no project and leaves nothing behind.
  * Inputs are a list, or are named as a `sql` step refers to them.
  */
-export function runStep(
-  step: StepDefinition | Block,
+export function runStep<const Given extends readonly (Plugin | string)[] = []>(
+  step: StepDefinition<NoInfer<Given[number]>> | Block,
   inputs: readonly TestInput[] | Record<string, TestInput> = [],
-  options: TestOptions = {},
+  options: TestOptions & { plugins?: Given } = {},
 ): Promise<TestResult> {
   const result: TestResult = { rows: [], types: {}, outputs: {}, warnings: [] };
   const named = Object.entries(inputs).map(
@@ -67,7 +68,11 @@ export function runStep(
     const folder = scratchPath();
     const overrides = { vars: options.vars, warehouse: resolve(folder, 'warehouse.duckdb') };
     const compile = (all: object): ReturnType<typeof compileProject> =>
-      compileProject(draftOf({ steps: all }, resolve(options.directory ?? '.')), kinds, overrides);
+      compileProject(
+        draftOf({ plugins: options.plugins, steps: all }, resolve(options.directory ?? '.')),
+        kinds,
+        overrides,
+      );
     const alone = await compile(steps);
     const givesRows = alone.steps.get(SUBJECT)?.action.role !== 'sink';
     const pipeline = givesRows ? await compile({ ...steps, collected: { code: collect, from: SUBJECT } }) : alone;

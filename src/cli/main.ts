@@ -11,6 +11,7 @@ const UNSETTLED_AWAIT = 13;
 /** Only the command that is asked for is loaded, which keeps start-up short. */
 const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   init: () => import('./commands/init.js'),
+  schema: () => import('./commands/schema.js'),
   run: () => import('./commands/run.js'),
   retry: () => import('./commands/retry.js'),
   runs: () => import('./commands/runs.js'),

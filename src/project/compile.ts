@@ -13,6 +13,7 @@ import { refuseIdleKeys } from './idle-keys.js';
 import { isMap, Normalizer, unknownKeyHint } from './interpolate.js';
 import { type LooseStep, linkSteps } from './link-steps.js';
 import { ModuleLoader } from './load-user-code.js';
+import { withPlugins } from './plugins.js';
 import { type Draft, type Path, Problems } from './problems.js';
 import { commonOptions, projectOptions, snakeCase, stepSchema } from './schema.js';
 
@@ -47,7 +48,7 @@ export function compileProject(
   overrides: Overrides = {},
   modules = new ModuleLoader(),
 ): Promise<Pipeline> {
-  return keepingWarnings(() => compile(draft, kinds, overrides, modules));
+  return keepingWarnings(async () => compile(draft, await withPlugins(kinds, draft, modules), overrides, modules));
 }
 
 async function compile(

@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Jiti } from 'jiti';
 import { shownPath } from '../connectors/files/source.js';
@@ -11,6 +12,17 @@ const LOCAL_IMPORT = /\b(?:from|import|require)\s*\(?\s*['"](\.{1,2}\/[^'"]+)['"
 export class ModuleLoader {
   #jiti: Promise<Jiti> | undefined;
   readonly #loaded = new Map<string, Promise<Record<string, unknown>>>();
+
+  /** The entry file of a package that is installed in `directory` or above it. */
+  async resolvePackage(name: string, directory: string): Promise<string> {
+    this.#jiti ??= createLoader();
+    const parentURL = pathToFileURL(join(directory, 'package.json')).href;
+    const url = (await this.#jiti).esmResolve(name, { parentURL, try: true });
+    if (url?.startsWith('file:')) return fileURLToPath(url);
+    throw new ConfigError(`the package ${name} is not installed`, {
+      hint: `Run npm install ${name} in the project's folder. For a file, write ./${name}.ts.`,
+    });
+  }
 
   async import(path: string): Promise<{ exports: Record<string, unknown>; files: string[] }> {
     if (!existsSync(path)) throw new ConfigError(`there is no file ${shownPath(path)}`);

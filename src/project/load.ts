@@ -5,6 +5,7 @@ import { ConfigError } from '../support/errors.js';
 import { compileProject, draftOf, keepingWarnings, type Overrides, warehouseOf } from './compile.js';
 import { ModuleLoader } from './load-user-code.js';
 import { findProjectFile, loadDotEnv } from './locate.js';
+import { withPlugins } from './plugins.js';
 import type { Draft } from './problems.js';
 import { readYamlDraft } from './yaml.js';
 
@@ -38,4 +39,13 @@ export async function loadProject(
 /** Where a project keeps its tables. Mistakes in its steps do not matter here. */
 export async function projectWarehouse(project: string | undefined): Promise<string> {
   return warehouseOf(await readDraft(project, new ModuleLoader()));
+}
+
+/** The step kinds that a project can use. Mistakes in its steps do not matter here. */
+export async function projectKinds(
+  project: string | undefined,
+  builtIn: readonly StepKind[],
+): Promise<readonly StepKind[]> {
+  const modules = new ModuleLoader();
+  return withPlugins(builtIn, await readDraft(project, modules), modules);
 }

@@ -47,3 +47,16 @@ export function checkedBy(check: (value: string) => unknown): z.ZodString {
     }
   });
 }
+
+/** What the public `stepKind()` returns. Inside the package it is also a `StepKind`. */
+export interface Plugin<Schema extends z.ZodObject = z.ZodObject> {
+  readonly isRowsmithPlugin: true;
+  readonly name: string;
+  readonly options: Schema;
+}
+
+export function isPlugin(value: unknown): value is Plugin {
+  return typeof value === 'object' && value !== null && 'isRowsmithPlugin' in value;
+}
+
+export const plugin = z.union([text, z.custom<Plugin>(isPlugin, 'expected a file, a package or a stepKind()')]);

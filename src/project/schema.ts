@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { StepKind } from '../run/graph/step-kind.js';
-import { columnName, duration, listOf, scalar, sqlText, text } from './option-types.js';
+import { columnName, duration, listOf, plugin, scalar, sqlText, text } from './option-types.js';
 
 /** The one schema of a project. Its keys are camelCase, as in TypeScript; YAML spells them in snake_case. */
 
@@ -44,6 +44,7 @@ export const projectOptions = z.object({
   name: text.optional().describe("The folder's name unless set."),
   warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
   vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
+  plugins: listOf(plugin).optional().describe('Files or packages that export step kinds.'),
   steps: z.record(z.string(), z.unknown()),
 });
 

@@ -11,7 +11,7 @@ const EXPORTS = {
     DeliveryError ExactNumber Frame InterruptedError ProjectError QueryBasedTransformer QueryError
     RowsmithError RunFailedError TimeoutError TransformContext TransformerRegistry definePipeline
     exporter getYamlQueryTemplatePathMappings loader quoteName quoteValue runPipeline sensor
-    stepContext transformer cells fieldOptions sourceColumn wording`,
+    stepContext transformer cells fieldOptions sourceColumn wording stepKind z`,
   'rowsmith/catalog': `
     BaseSqlClient Column Database DatabaseConfig DuckDbApp ExtractionInput ExtractionOutput
     ExtractionTaskInput Handler MaterialisedView MySqlApp PostgresApp Procedure RelatedColumn
@@ -30,13 +30,22 @@ test.each(Object.entries(EXPORTS))('%s exports just what is promised', async (en
 test("a user's strict TypeScript compiles against the published types", () => {
   const place = folder({
     'package.json': '{"type": "module"}',
-    'use.ts': `import { definePipeline, Frame, transformer } from 'rowsmith';
+    'use.ts': `import { definePipeline, Frame, runPipeline, stepKind, transformer, z } from 'rowsmith';
       import { PostgresApp } from 'rowsmith/catalog';
       import { runStep } from 'rowsmith/testing';
 
       const rename = transformer((rows: Frame<{ id: number }>) => rows.rename({ id: 'ref' }));
       export const refs: { ref: number }[] = await Frame.fromRows([{ id: 1 }]).rename({ id: 'ref' }).toRows();
       export const used = [new PostgresApp(), runStep(rename), definePipeline({ steps: { a: { read: 'a.csv', headerRow: 2 }, b: { code: rename, from: 'a' } } })];
+      const top = stepKind({ name: 'top', options: z.object({ top: z.int() }), prepare: ({ top }) => transformer((rows) => rows.head(top)) });
+      const by = stepKind({ name: 'by', options: z.object({ by: z.string() }), prepare: ({ by }) => transformer((rows) => rows.sort(by)) });
+      runPipeline(definePipeline({ plugins: [top, by], steps: { a: { read: 'a.csv' }, b: { top: 1, from: 'a' }, c: { by: 'id', from: 'b' } } }));
+      definePipeline({ plugins: ['./top.ts'], steps: { b: { top: 1, from: 'a' } } });
+      runStep({ top: 1 }, [[{ id: 1 }]], { plugins: [top] });
+      // @ts-expect-error
+      definePipeline({ plugins: [top], steps: { b: { top: 'one' } } });
+      // @ts-expect-error
+      definePipeline({ steps: { b: { top: 1 } } });
       // @ts-expect-error
       Frame.fromRows([{ id: 1 }]).select('nope');
       // @ts-expect-error

@@ -39,7 +39,7 @@ export async function mentionedVars(
   const sources = ((await action.files?.()) ?? []).filter((path) => /\.([cm]?[jt]s|sql|ya?ml)$/i.test(path));
   const texts = await Promise.all(sources.map((path) => readFile(path, 'utf8').catch(() => '')));
   const declared = [...(action.vars?.selecting ?? []), ...(action.vars?.computing ?? [])];
-  const text = [JSON.stringify(definitionOf([options, expect])), ...texts, ...declared].join('\n');
+  const text = [JSON.stringify(definitionOf([options, expect])), action.code, ...texts, ...declared].join('\n');
   return Object.keys(vars).filter((name) => new RegExp(`(?<!\\w)${escapeRegExp(name)}(?!\\w)`).test(text));
 }
 
@@ -74,6 +74,11 @@ export class Fingerprints {
     // A definition leaves out every var that is named like a secret, but one that the step uses decides its rows.
     const secrets = Object.fromEntries(Object.entries(vars).filter(([name]) => isSecretName(name)));
     const used = (await mentionedVars(step, secrets)).map((name) => String(vars[name]));
-    return hashOf([definitionOf({ kind, options, expect, from, vars }), await fileStamps(action), inputs, ...used]);
+    return hashOf([
+      definitionOf({ kind, options, expect, from, vars, code: action.code }),
+      await fileStamps(action),
+      inputs,
+      ...used,
+    ]);
   }
 }
