@@ -1,5 +1,7 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { Summary } from './test/support/summary.js';
 
 const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
@@ -12,7 +14,13 @@ export default defineConfig({
     ],
   },
   test: {
-    globalSetup: ['test/support/programs.ts'],
+    globalSetup: ['test/support/global-setup.ts'],
+    reporters: ['default', new Summary()],
+    // Vitest would leave one core idle, but tests spend much of their time waiting for servers.
+    maxWorkers: availableParallelism(),
+    // A worker imports the source once, rather than once for each file.
+    isolate: false,
+    unstubEnvs: true,
     include: ['test/**/*.test.ts'],
     testTimeout: 120_000,
     hookTimeout: 600_000,

@@ -3,9 +3,10 @@ import { once } from 'node:events';
 import { stripVTControlCharacters } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { folder, MAIN, until } from '../support/folder.js';
+import { PROGRAMS } from '../support/programs.js';
 import { findProgram } from '../support/servers.js';
 
-const script = findProgram({ name: 'script', apt: ['bsdutils'] }, 'the terminal');
+const script = findProgram(PROGRAMS.script);
 
 /** Runs the command on a pseudo-terminal. `sees` waits for text after that which was last seen. */
 function onTerminal(place, args: string) {

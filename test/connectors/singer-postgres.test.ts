@@ -1,7 +1,7 @@
 import { transformer } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
 import { workplace } from '../support/pipeline.js';
-import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from '../support/postgres.js';
 import { record, schema, state, tap } from '../support/singer.js';
 
 const COLUMN_MAP = {
@@ -36,7 +36,7 @@ const propertiesWith = (names) => {
 };
 
 describe.skipIf(!hasPostgres)('a tap loading PostgreSQL', () => {
-  const server = usePostgres();
+  const server = useSharedPostgres();
   const stream = 'marketing_data';
 
   test.each([

@@ -120,8 +120,9 @@ onBothWarehouses((open, isPostgres) => {
     expect(await warehouse.values(count)).toEqual([[2]]);
   });
 
-  test.runIf(isPostgres)("a function's atomic body is one statement", async () => {
-    const body = 'begin atomic select 1; select case when true then 2 end; end';
-    expect(await (await open()).values(`create function two() returns int ${body}; select two()`)).toEqual([[2]]);
-  });
+  if (isPostgres)
+    test("a function's atomic body is one statement", async () => {
+      const body = 'begin atomic select 1; select case when true then 2 end; end';
+      expect(await (await open()).values(`create function two() returns int ${body}; select two()`)).toEqual([[2]]);
+    });
 });

@@ -8,7 +8,7 @@ import { Lineage } from '../../src/run/inspect/lineage.js';
 import { planPipeline } from '../../src/run/inspect/plan.js';
 import { withScope } from '../../src/support/scope.js';
 import { folder } from '../support/folder.js';
-import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from '../support/postgres.js';
 
 const FILES = {
   'a.csv': 'id,x,y\n1,p,2\n',
@@ -188,7 +188,7 @@ describe('the commands', () => {
 });
 
 describe.skipIf(!hasPostgres)('on a PostgreSQL warehouse', () => {
-  const server = usePostgres();
+  const server = useSharedPostgres();
 
   test('plan reads the columns of its tables and creates nothing', async () => {
     const warehouse = await server.database(

@@ -2,8 +2,8 @@ import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { folder, jsonLines, project, ROOT, until } from '../support/folder.js';
-import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
-import { hasS3, hasTemporal, useS3, useTemporal } from '../support/remote.js';
+import { hasPostgres, psql, useSharedPostgres } from '../support/postgres.js';
+import { hasS3, hasTemporal, useS3, useTemporal, WORKER_ENV } from '../support/remote.js';
 import { freePort } from '../support/servers.js';
 import { record, schema, state, TAP } from '../support/singer.js';
 
@@ -15,7 +15,10 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
   /** A command's folder and workers' folders that hold the same project and share nothing. */
   async function cluster(files, workers = 2, fill = (_place) => {}) {
     const flags = ['--temporal', temporal.address, '--task-queue', `queue-${++queues}`];
-    const places = Array.from({ length: workers + 1 }, () => folder(files, s3.env));
+    const places = [
+      folder(files, s3.env),
+      ...Array.from({ length: workers }, () => folder(files, { ...s3.env, ...WORKER_ENV })),
+    ];
     places.forEach(fill);
     const started = places
       .slice(1)
@@ -148,7 +151,7 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
   });
 
   describe.skipIf(!hasPostgres)('with a PostgreSQL warehouse', () => {
-    const server = usePostgres();
+    const server = useSharedPostgres();
 
     test('the history example keeps the versions that it keeps locally', async () => {
       const [here, there] = [await server.database(), await server.database()];

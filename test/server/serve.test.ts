@@ -7,7 +7,7 @@ import { folder, until } from '../support/folder.js';
 import { PROGRAMS } from '../support/programs.js';
 import { findProgram } from '../support/servers.js';
 
-const executablePath = findProgram(PROGRAMS.chromium, 'the page');
+const executablePath = findProgram(PROGRAMS.chromium);
 const OFFLINE = [
   '--disable-gpu',
   '--disable-quic',

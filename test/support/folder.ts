@@ -1,9 +1,10 @@
 import { spawn } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
+import { queryLines } from './query.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const MAIN = join(ROOT, 'dist/cli/main.js');
@@ -51,8 +52,18 @@ export function folder(files: Record<string, string | Buffer> = {}, env: Record<
     expect(result.code, result.stderr).toBe(0);
     return result;
   };
-  const query = async (sql: string, ...flags: string[]) =>
-    jsonLines((await ok('sql', sql, '--format', 'jsonl', ...flags)).stdout);
+  /** Whether anything here may name another warehouse than the default. Only the command can tell which. */
+  const namesWarehouse = () =>
+    'ROWSMITH_WAREHOUSE' in env ||
+    readdirSync(root).some((name) => /^(rowsmith\.\w+|\.env)$/.test(name) && /warehouse/i.test(read(name)));
+  /** The rows that `rowsmith sql` gives. It runs in this process where the warehouse is known. */
+  const query = async (sql: string, ...flags: string[]) => {
+    const named = flags.length === 2 && flags[0] === '--warehouse' ? flags[1] : undefined;
+    if (!named && (flags.length > 0 || namesWarehouse()))
+      return jsonLines((await ok('sql', sql, '--format', 'jsonl', ...flags)).stdout);
+    const warehouse = named?.includes('://') ? named : resolve(root, named ?? 'warehouse.duckdb');
+    return (await queryLines(warehouse, sql, { directory: root })).map((line) => JSON.parse(line));
+  };
 
   mkdirSync(path('.tmp'));
   write(files);

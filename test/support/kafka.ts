@@ -4,7 +4,7 @@ import { until } from './folder.js';
 import { PROGRAMS } from './programs.js';
 import { findProgram, freePort } from './servers.js';
 
-const kcat = findProgram(PROGRAMS.kcat, 'Kafka');
+const kcat = findProgram(PROGRAMS.kcat);
 export const hasKafka = kcat !== undefined;
 
 /** librdkafka's mock cluster, for one test. `send` takes Debezium changes as `[op, id, n]`; no op is a tombstone. */

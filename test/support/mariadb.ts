@@ -7,7 +7,7 @@ import { afterAll, beforeAll } from 'vitest';
 import { PROGRAMS } from './programs.js';
 import { findProgram, freePort, serverFolder, startServer } from './servers.js';
 
-const mariadbd = findProgram(PROGRAMS.mariadb, 'MariaDB');
+const mariadbd = findProgram(PROGRAMS.mariadb);
 
 /** For `describe.skipIf(!hasMariadb)`. */
 export const hasMariadb = mariadbd !== undefined;
@@ -41,7 +41,7 @@ export function useMariadb(flags: string[] = []) {
       '--skip-name-resolve',
       '--innodb-log-file-size=4M',
     ];
-    const install = findProgram({ ...PROGRAMS.mariadb, name: 'mariadb-install-db' }, 'MariaDB');
+    const install = findProgram({ ...PROGRAMS.mariadb, name: 'mariadb-install-db' });
     execFileSync(install, [...common, '--auth-root-authentication-method=normal', '--skip-test-db'], { stdio: 'pipe' });
     const listening = ['--bind-address=127.0.0.1', `--port=${server.port}`, `--socket=${join(folder, 'socket')}`];
     running = await startServer(mariadbd, [...common, ...listening, ...flags], server.port);

@@ -7,7 +7,7 @@ import { folder } from './folder.js';
 import { PROGRAMS } from './programs.js';
 import { findProgram } from './servers.js';
 
-const sftpServer = findProgram(PROGRAMS.sftpServer, "OpenSSH's SFTP");
+const sftpServer = findProgram(PROGRAMS.sftpServer);
 export const hasOpenSsh = sftpServer !== undefined;
 
 /** OpenSSH's sftp-server with a umask of 027, for one test. The SSH around it is Node's, so it needs no account. */

@@ -1,12 +1,11 @@
-import { execFileSync } from 'node:child_process';
-import { chownSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import pg from 'pg';
-import { afterAll, beforeAll } from 'vitest';
-import { PROGRAMS } from './programs.js';
-import { findProgram, freePort, serverFolder } from './servers.js';
-
-const initdb = findProgram(PROGRAMS.postgres, 'PostgreSQL');
+import { afterAll, beforeAll, vi } from 'vitest';
+import { createCluster, initdb, sharedFolder, startCluster, stopCluster } from './postgres-server.js';
+import { freePort, serverFolder } from './servers.js';
 
 /** For `describe.skipIf(!hasPostgres)`. */
 export const hasPostgres = initdb !== undefined;
@@ -22,64 +21,61 @@ export async function psql(url: string, sql: string) {
   }
 }
 
-/** A server of its own for the enclosing suite. `postgres` needs no password; every other user does. */
-export function usePostgres(settings: Record<string, string> = {}) {
-  // PostgreSQL refuses to run as root.
-  const owner = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
-  let databases = 0;
-  const call = (program: string, ...args: string[]) =>
-    execFileSync(join(dirname(initdb), program), ['-D', 'data', ...args], {
-      cwd: server.folder,
-      stdio: ['ignore', 'ignore', 'inherit'],
-      ...owner,
-    });
-
+/** The addresses of a server whose port is not known yet. `made` gathers the names of its new databases. */
+function addresses(made: string[] = []) {
   const server = {
     port: 0,
-    folder: '',
     url: (database = 'postgres', login = 'postgres') => `postgres://${login}@127.0.0.1:${server.port}/${database}`,
     /** Makes an empty database, runs `sql` in it, and returns its URL. */
     async database(sql = '') {
-      const name = `test_${++databases}`;
+      const name = `test_${randomBytes(4).readUInt32BE()}`;
       await psql(server.url(), `create database ${name}`);
+      made.push(name);
       if (sql) await psql(server.url(name), sql);
       return server.url(name);
     },
-    start() {
-      const all = {
-        port: server.port,
-        listen_addresses: '127.0.0.1',
-        unix_socket_directories: "''",
-        wal_level: 'logical',
-        max_replication_slots: 40,
-        fsync: 'off',
-        ...settings,
-      };
-      call(
-        'pg_ctl',
-        '-w',
-        '-l',
-        'log',
-        '-o',
-        Object.entries(all)
-          .map(([name, value]) => `-c ${name}=${value}`)
-          .join(' '),
-        'start',
-      );
-    },
-    stop: (mode = 'immediate') => call('pg_ctl', '-w', '-m', mode, 'stop'),
   };
+  return server;
+}
 
+/** The first test file that asks starts the server, so a run that needs none has none. The global setup stops it. */
+async function sharedPort() {
+  const folder = sharedFolder(tmpdir());
+  const portFile = join(folder, 'port');
+  if (mkdirSync(folder, { recursive: true })) {
+    const port = await freePort();
+    createCluster(folder);
+    startCluster(folder, port);
+    writeFileSync(portFile, `${port}`);
+  }
+  return vi.waitUntil(() => existsSync(portFile) && Number(readFileSync(portFile, 'utf8')), { timeout: 120_000 });
+}
+
+/** The server that test files share, for a suite that keeps within databases of its own. */
+export function useSharedPostgres() {
+  const made: string[] = [];
+  const server = addresses(made);
+  beforeAll(async () => {
+    if (hasPostgres) server.port = await sharedPort();
+  });
+  afterAll(async () => {
+    for (const name of made) await psql(server.url(), `drop database if exists ${name} with (force)`);
+  });
+  return server;
+}
+
+/** A server of its own, for a suite that stops or configures it, or makes users or replication slots. */
+export function usePostgres(settings: Record<string, string> = {}) {
+  const server = Object.assign(addresses(), {
+    folder: '',
+    start: () => startCluster(server.folder, server.port, settings),
+    stop: (mode = 'immediate') => stopCluster(server.folder, mode),
+  });
   beforeAll(async () => {
     if (!hasPostgres) return;
     server.port = await freePort();
     server.folder = serverFolder();
-    if (owner) chownSync(server.folder, owner.uid, owner.gid);
-    call('initdb', '-A', 'trust', '-U', 'postgres', '-E', 'UTF8', '--locale=C', '--no-sync');
-    writeFileSync(
-      join(server.folder, 'data/pg_hba.conf'),
-      'host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n',
-    );
+    createCluster(server.folder);
     server.start();
   });
   afterAll(() => {

@@ -1,23 +1,19 @@
-import { installIfMissing, type Program, subfolders } from './servers.js';
+import { type Program, subfolders } from './servers.js';
 
 export const PROGRAMS = {
   postgres: {
     name: 'initdb',
     folders: subfolders('/usr/lib/postgresql', 'bin'),
     apt: ['postgresql'],
-    conda: 'postgresql',
+    conda: 'postgresql=15.18',
   },
   mariadb: { name: 'mariadbd', apt: ['mariadb-server-core', 'mariadb-client-core'] },
-  temporal: { name: 'temporal', conda: 'temporalio-cli' },
-  seaweed: { name: 'weed', conda: 'seaweedfs' },
-  rclone: { name: 'rclone', conda: 'rclone' },
+  temporal: { name: 'temporal', conda: 'temporalio-cli=1.7.0' },
+  seaweed: { name: 'weed', conda: 'seaweedfs=4.18' },
+  rclone: { name: 'rclone', conda: 'rclone=1.73.3' },
   sftpServer: { name: 'sftp-server', folders: ['/usr/lib/openssh', '/usr/libexec'], apt: ['openssh-sftp-server'] },
   chromium: { name: 'chromium', apt: ['chromium'] },
   openssl: { name: 'openssl', apt: ['openssl'] },
+  script: { name: 'script', apt: ['bsdutils'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
 } satisfies Record<string, Program>;
-
-/** Runs once before all tests, so that two test files never install at once. */
-export function setup() {
-  for (const program of Object.values(PROGRAMS)) installIfMissing(program);
-}

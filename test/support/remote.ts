@@ -1,14 +1,16 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CreateBucketCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, vi } from 'vitest';
+import { ROOT } from './folder.js';
 import { PROGRAMS } from './programs.js';
 import { findProgram, freePort, serverFolder, startServer } from './servers.js';
 
-const weed = findProgram(PROGRAMS.seaweed, 'S3');
-const rclone = findProgram(PROGRAMS.rclone, 'SFTP');
-const temporal = findProgram(PROGRAMS.temporal, 'Temporal');
+const weed = findProgram(PROGRAMS.seaweed);
+const rclone = findProgram(PROGRAMS.rclone);
+const temporal = findProgram(PROGRAMS.temporal);
 export const [hasS3, hasSftp, hasTemporal] = [weed, rclone, temporal].map(Boolean);
 
 function useServer(start: (folder: string) => Promise<{ stop(): Promise<void> }>) {
@@ -115,6 +117,12 @@ export function useSftp() {
   });
   return sftp;
 }
+
+/** For the folder of a worker. */
+export const WORKER_ENV = {
+  NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, 'test/support/bundle-once.cjs'))}`,
+  ROWSMITH_TEST_BUNDLE: join(tmpdir(), 'workflow-bundle.json'),
+};
 
 export function useTemporal() {
   const server = {

@@ -10,11 +10,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const CONDA = process.env.ROWSMITH_TEST_SERVERS ?? join(homedir(), '.cache', 'rowsmith-test-servers');
 
+/** In `npm run test:quick`, which starts no server. */
+export const IS_QUICK = process.env.ROWSMITH_TEST_TIER === 'quick';
+
 export interface Program {
   name: string;
   /** Folders to look in besides PATH. */
   folders?: string[];
-  /** Its packages in Debian and in conda-forge. */
+  /** Its packages in Debian, and its package in conda-forge as `name=version`. */
   apt?: string[];
   conda?: string;
 }
@@ -30,8 +33,10 @@ export function subfolders(parent: string, below: string) {
     : [];
 }
 
+const prefixOf = (conda = '') => join(CONDA, conda.split('=')[0]);
+
 function locate({ name, folders = [], conda }: Program) {
-  const all = [...folders, ...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', join(CONDA, conda ?? '', 'bin')];
+  const all = [...folders, ...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', join(prefixOf(conda), 'bin')];
   return all.map((folder) => join(folder, name)).find((path) => existsSync(path));
 }
 
@@ -39,25 +44,22 @@ function locate({ name, folders = [], conda }: Program) {
 export function installIfMissing(program: Program) {
   if (locate(program) || !program.conda || !has('micromamba')) return;
   console.error(`installing ${program.conda} into ${CONDA}`);
-  const prefix = join(CONDA, program.conda);
+  const prefix = prefixOf(program.conda);
   const result = spawnSync('micromamba', ['create', '-y', '-q', '-p', prefix, '-c', 'conda-forge', program.conda], {
     stdio: ['ignore', 'ignore', 'inherit'],
   });
   if (result.status !== 0) rmSync(prefix, { recursive: true, force: true });
 }
 
-/** A program's path. If it is missing, says what is skipped and how to get it; in CI that is a failure. */
-export function findProgram(program: Program, neededFor: string) {
-  const path = locate(program);
-  if (path) return path;
+/** A program's path. Without one its tests are skipped, which the summary reports. */
+export const findProgram = (program: Program) => (IS_QUICK ? undefined : locate(program));
+
+export function howToGet({ apt, conda }: Program) {
   const ways = [
-    program.apt && `apt-get install ${program.apt.join(' ')}`,
-    program.conda && 'install micromamba and run npm test again',
+    apt && `apt-get install ${apt.join(' ')}`,
+    conda && `install micromamba, and npm test fetches ${conda}`,
   ];
-  const message = `${program.name} is missing, so the tests of ${neededFor} are skipped. To get it: ${ways.filter(Boolean).join(', or ')}.`;
-  if (process.env.CI) throw new Error(message);
-  console.warn(message);
-  return undefined;
+  return ways.filter(Boolean).join(', or ');
 }
 
 export async function freePort() {

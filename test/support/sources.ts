@@ -1,11 +1,11 @@
 import { inDuckdb, inSqlite } from './database-files.js';
 import { folder } from './folder.js';
 import { hasMariadb, useMariadb } from './mariadb.js';
-import { hasPostgres, psql, usePostgres } from './postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from './postgres.js';
 
 /** Every kind of source database, with servers for the enclosing suite. */
 export function useSources() {
-  const postgres = usePostgres();
+  const postgres = useSharedPostgres();
   const mariadb = useMariadb();
   /** Each makes a database from SQL, and gives its address and a way to change it. */
   const SOURCES = {

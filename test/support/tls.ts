@@ -8,7 +8,7 @@ import { afterAll, onTestFinished } from 'vitest';
 import { PROGRAMS } from './programs.js';
 import { findProgram, serverFolder } from './servers.js';
 
-const openssl = findProgram(PROGRAMS.openssl, 'TLS');
+const openssl = findProgram(PROGRAMS.openssl);
 export const hasOpenssl = openssl !== undefined;
 
 /** Paths of PEM files: an authority, what it signed for a server and a client, and an authority that signed nothing. */

@@ -1,10 +1,8 @@
 import { describe } from 'vitest';
 import { runPipeline } from '../../src/index.js';
-import { withScope } from '../../src/support/scope.js';
-import { runScript } from '../../src/warehouse/console/run-script.js';
-import { openWarehouse } from '../../src/warehouse/open.js';
 import { folder } from './folder.js';
-import { hasPostgres, usePostgres } from './postgres.js';
+import { hasPostgres, useSharedPostgres } from './postgres.js';
+import { queryLines } from './query.js';
 
 const linesOf = (records) =>
   typeof records === 'string' ? records : records.map((record) => `${JSON.stringify(record)}\n`).join('');
@@ -29,16 +27,7 @@ export function warehouseAt(location?: string) {
     return record;
   };
   /** The last statement's rows, as JSON text. */
-  const lines = async (script: string) => {
-    let found: string[] = [];
-    await withScope({ warn: (message) => warnings.push(message) }, () =>
-      runScript(openWarehouse(url), script, async (result) => {
-        found = [];
-        if ('lines' in result) for await (const chunk of result.lines) found.push(...chunk);
-      }),
-    );
-    return found;
-  };
+  const lines = (script: string) => queryLines(url, script, { warn: (message) => warnings.push(message) });
   const sql = async (script: string) => (await lines(script)).map((line) => JSON.parse(line));
   return {
     home,
@@ -70,7 +59,7 @@ export function onBothWarehouses(
 ) {
   describe('on DuckDB', () => define(async () => warehouseAt(), false));
   describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
-    const server = usePostgres();
+    const server = useSharedPostgres();
     define(async () => warehouseAt(await server.database()), true);
   });
 }

@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync }
 import { connect, createServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { MAIN } from '../support/folder.js';
-import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from '../support/postgres.js';
 import { warehouseAt } from '../support/warehouses.js';
 
 /** A load that says that it failed has stored nothing, and one that has committed says so. */
@@ -65,7 +65,7 @@ test('a load is done although nothing about its run can be written', async () =>
 });
 
 describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
-  const server = usePostgres();
+  const server = useSharedPostgres();
 
   /** A way to the server on which `atCommit` decides what becomes of the first COMMIT. */
   async function relay(url: string, atCommit: (pass: () => void, client, upstream) => void) {

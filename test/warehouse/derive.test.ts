@@ -130,16 +130,17 @@ onBothWarehouses((open, isPostgres) => {
     ]);
   });
 
-  test.runIf(isPostgres)('a blank line in a function body does not split it', async () => {
-    const { home, run, values } = await open();
-    home.write({
-      'sql/runlist.txt': 'f.sql',
-      'sql/f.sql':
-        '--metadb:function two\n\ncreate function two() returns integer as $$\nbegin\n\ncreate temp table t (n integer);\n\nreturn 2;\nend $$ language plpgsql;',
+  if (isPostgres)
+    test('a blank line in a function body does not split it', async () => {
+      const { home, run, values } = await open();
+      home.write({
+        'sql/runlist.txt': 'f.sql',
+        'sql/f.sql':
+          '--metadb:function two\n\ncreate function two() returns integer as $$\nbegin\n\ncreate temp table t (n integer);\n\nreturn 2;\nend $$ language plpgsql;',
+      });
+      await run(DERIVE);
+      expect(await values('select report.two()')).toEqual([[2]]);
     });
-    await run(DERIVE);
-    expect(await values('select report.two()')).toEqual([[2]]);
-  });
 });
 
 test('on DuckDB, a file does not drop a namesake in the schema main', async () => {

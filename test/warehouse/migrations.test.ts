@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { inSqlite } from '../support/database-files.js';
 import { folder, ROOT } from '../support/folder.js';
-import { hasPostgres, usePostgres } from '../support/postgres.js';
+import { hasPostgres, useSharedPostgres } from '../support/postgres.js';
 
 /** What format 1 stored: a project whose run failed at its last step, and the same tables on PostgreSQL. */
 const FIXTURES = join(ROOT, 'test/fixtures/format-1');
@@ -65,7 +65,7 @@ async function expectPositionsToGoOn(...flags) {
 test('positions of format 1 go on', () => expectPositionsToGoOn());
 
 describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 1', () => {
-  const server = usePostgres();
+  const server = useSharedPostgres();
   test('keeps its positions', async () =>
     expectPositionsToGoOn('--warehouse', await server.database(readFileSync(join(FIXTURES, 'positions.sql'), 'utf8'))));
   test('opens, and goes on', async () => {

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from '../support/postgres.js';
 import { warehouseAt } from '../support/warehouses.js';
 
 describe.skipIf(!hasPostgres)("PostgreSQL's columns", () => {
-  const server = usePostgres();
+  const server = useSharedPostgres();
   const DOMAINS = 'create domain cents as numeric(9,2); create domain price as cents; create domain day as date';
 
   /** A user's table with one row, and a way to load `value`, which is SQL, into it. */

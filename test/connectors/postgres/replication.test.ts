@@ -5,13 +5,13 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { folder, jsonLines, project, ROOT, until } from '../../support/folder.js';
 import { hasKafka, mockKafka } from '../../support/kafka.js';
 import { workplace } from '../../support/pipeline.js';
-import { hasPostgres, psql, usePostgres } from '../../support/postgres.js';
+import { hasPostgres, psql, usePostgres, useSharedPostgres } from '../../support/postgres.js';
 
 const feed = (url, tables = ['doc']) => ({ feed: { changes: url, tables }, keep: { load: 's', from: 'feed' } });
 
 describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
   const source = usePostgres();
-  const target = usePostgres();
+  const target = useSharedPostgres();
   const LARGE = `(select string_agg(md5(n::text), '') from generate_series(1, 500) n)`;
 
   async function following(sql: string) {
