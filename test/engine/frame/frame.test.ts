@@ -1,0 +1,150 @@
+import { ExactNumber, Frame } from 'rowsmith';
+import { expect, test } from 'vitest';
+import { describe as bind, rootedAt } from '../../../src/engine/frame/relation.js';
+import { parseExpression, parseQuery, tableReferences } from '../../../src/engine/sql/parse.js';
+
+const people = Frame.fromRows(
+  [
+    { id: 2, name: 'b', team: 1 },
+    { id: 1, name: 'a', team: 2 },
+    { id: 3, name: 'b', team: null },
+  ],
+  { key: ['id'] },
+);
+const typesOf = async (frame) =>
+  Object.fromEntries((await frame.schema()).columns.map(({ name, type }) => [name, type]));
+const fromSql = async (sql) => Frame.of(rootedAt('input', await bind(sql)));
+
+test('operations compose, keep order and leave their input alone', async () => {
+  const changed = people
+    .filter('id < $most', { most: 3 })
+    .withColumn('trashed', false, { at: 0 })
+    .withColumn('name', 'upper(name)')
+    .drop('team');
+  expect(JSON.stringify(await changed.toRows())).toBe(
+    '[{"trashed":false,"id":2,"name":"B"},{"trashed":false,"id":1,"name":"A"}]',
+  );
+  expect(await people.distinct('name').select('id').toRows()).toEqual([{ id: 2 }, { id: 1 }]);
+  expect(await people.sort({ column: 'name', descending: true }).head(2).select('id').toRows()).toEqual([
+    { id: 2 },
+    { id: 3 },
+  ]);
+  expect([await people.count(), await people.filter((row) => row.id > 5).isEmpty()]).toEqual([3, true]);
+});
+
+test('a value is bound, never pasted', async () => {
+  expect(await people.filter('name = $name', { name: "' or true --" }).count()).toBe(0);
+  expect(await people.head(1).withColumn('note', { value: "it's" }).select('note').toRows()).toEqual([
+    { note: "it's" },
+  ]);
+  await expect(people.filter('true) union select 1, (2').count()).rejects.toThrow('not one SQL expression');
+});
+
+test('a rename keeps type, key and origin', async () => {
+  const frame = (await fromSql('select 1 id, null::timestamptz seen'))
+    .withKey('id')
+    .rename({ id: 'ref', seen: 'seen_at' });
+  expect(await frame.schema()).toMatchObject({
+    key: ['ref'],
+    columns: [
+      { name: 'ref' },
+      { name: 'seen_at', type: 'TIMESTAMP WITH TIME ZONE', origins: [{ source: 'input', column: 'seen' }] },
+    ],
+  });
+  expect((await frame.sql('select ref as r from this where ref > 0').schema()).key).toEqual(['r']);
+  expect((await frame.drop('ref').schema()).key).toEqual([]);
+});
+
+test('mistakes name the column that was meant', async () => {
+  await expect(people.select('nme').count()).rejects.toMatchObject({ hint: 'Did you mean "name"?' });
+  await expect(people.rename({ name: 'ID' }).count()).rejects.toThrow('two columns');
+});
+
+test('joins keep the left order, and compare values exactly', async () => {
+  const teams = Frame.fromRows([
+    { team: 2, name: 'two' },
+    { team: 1, name: 'one' },
+  ]);
+  expect((await people.join(teams, { on: 'team', how: 'left' }).toRows()).map((row) => row.name_right)).toEqual([
+    'one',
+    'two',
+    null,
+  ]);
+  expect(await people.join(teams, { on: 'team', how: 'anti' }).select('id').toRows()).toEqual([{ id: 3 }]);
+  expect(await people.join(Frame.fromRows([{ id: '001' }]), { on: 'id' }).count()).toBe(0);
+});
+
+test.each([
+  ['1', '2.5::decimal(9,1)', 'DECIMAL(18,1)', ['1', '2.5']],
+  ['7', `'007'`, 'VARCHAR', ['7', '007']],
+  ['3::bigint', '0.1::double', 'DOUBLE', ['3', '0.1']],
+  ['9007199254740993', '0.1::double', 'VARCHAR', ['9007199254740993', '0.1']],
+  ['0.1::float', '0.2::double', 'DOUBLE', ['0.1', '0.2']],
+  ['null', `date '2024-01-02'`, 'DATE', ['null', '2024-01-02']],
+])('%s and %s widen to %s', async (a, b, type, values) => {
+  const both = (await fromSql(`select ${a} v`)).concat(await fromSql(`select ${b} v`));
+  expect([(await typesOf(both)).v, (await both.toRows()).map((row) => String(row.v))]).toEqual([type, values]);
+});
+
+test('every value and type survives a trip through JavaScript', async () => {
+  const source =
+    await fromSql(`select 9007199254740993 big, 12345678901234567.891 exact, 1.10 price, 'inf'::double far, 5::smallint small,
+    date '2024-01-02' as day, timestamptz '2024-01-02 03:04:05.000001Z' seen, null::timestamptz never, '2024-01-02' as text, time '01:02:03' as clock,
+    '{"n":1e400}'::json doc, '\\x00\\xff'::blob bytes, [1, 2] list, {a: 'x'} nested, uuid '0b6f4c1e-5a52-4d0e-9a41-7c3d2e1f0a11' id`);
+  const [row] = await source.toRows();
+  expect(row).toMatchObject({
+    big: 9007199254740993n,
+    exact: new ExactNumber('12345678901234567.891'),
+    price: 1.1,
+    far: Infinity,
+    bytes: Buffer.from([0, 255]),
+  });
+  expect(() => row.exact * 2).toThrow('more digits');
+  const copy = source.mapRows((each) => ({ ...each }));
+  expect(await copy.toRows()).toEqual([row]);
+  expect(await typesOf(copy)).toEqual(await typesOf(source));
+});
+
+test('a column takes a new type rather than change a value that code gave it', async () => {
+  const source = await fromSql(`select 1 n, date '2024-01-02' d, {a: 1} s`);
+  const changed = source.mapRows(() => ({
+    n: 1.5,
+    d: '2024-01-02 10:00',
+    s: { a: 1, b: 2 },
+    at: new Date(0),
+    ratio: 0.1 + 0.2,
+  }));
+  expect(await changed.toRows()).toEqual([
+    { n: 1.5, d: '2024-01-02 10:00', s: { a: 1, b: 2 }, at: '1970-01-01T00:00:00Z', ratio: 0.1 + 0.2 },
+  ]);
+  await expect(source.mapRows(() => undefined).count()).rejects.toThrow('a row must be an object');
+});
+
+test('leaving a loop early leaves the engine usable', async () => {
+  for await (const row of await fromSql('select * from range(10000000)')) if (row.range === 3) break;
+  expect(await people.count()).toBe(3);
+});
+
+test('changes pass only through renames and choices that keep the key', async () => {
+  const rows = await bind(`select 1 id, 'a' v, 'upsert' __op, now() __at, ['v'] __unavailable`);
+  const changes = Frame.of({ ...rows, columns: rows.columns.slice(0, 2), key: ['id'], extent: 'changes' });
+  expect(await changes.sql('select id, v as w from this').toRows()).toMatchObject([
+    { id: 1, w: 'a', __unavailable: ['w'] },
+  ]);
+  for (const refused of [
+    changes.drop('id'),
+    changes.filter('true'),
+    changes.sql('select * from this where id = 1'),
+    changes.mapRows((row) => row),
+  ]) {
+    await expect(refused.count()).rejects.toThrow('changes cannot pass');
+  }
+});
+
+test('a query reads the tables that are not its own CTEs', async () => {
+  const { tree } = await parseQuery('with a as (from a), b as (from a) select (from c.d) from b join e using (x);');
+  expect(tableReferences(tree).map(({ path }) => path.join('.'))).toEqual(['a', 'c.d', 'e']);
+  await expect(parseQuery('with d as (delete from t) from d')).rejects.toThrow('one SELECT');
+  await expect(parseQuery('select 1; select 2')).rejects.toThrow('one SELECT');
+  await expect(parseExpression('1 from t')).rejects.toThrow('not one SQL expression');
+});

@@ -1,0 +1,60 @@
+import { readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { afterEach, expect, test, vi } from 'vitest';
+import { engine } from '../../../../src/engine/duckdb/session.js';
+import { literal } from '../../../../src/engine/sql/quote.js';
+import { locateWarehouse } from '../../../../src/warehouse/open.js';
+import { warehouseAt } from '../../../support/warehouses.js';
+
+afterEach(() => vi.unstubAllEnvs());
+
+/** As the file's header has it: 64 for DuckDB 1.0, 65 for 1.2. */
+const storageOf = (path: string) => Number(readFileSync(path).readBigUInt64LE(12));
+const HISTORY = [[{ id: 1, doc: { a: 1 } }], 's.t', { mode: 'history', key: ['id'] }];
+
+test('a new warehouse has the storage of DuckDB 1.2, and keeps it', async () => {
+  const { url, load } = warehouseAt();
+  await load(...HISTORY);
+  await load([{ id: 1 }], 's.other');
+  expect(storageOf(url)).toBe(65);
+});
+
+test('a file that DuckDB 1.0 can open takes documents, and stays so', async () => {
+  const { url, load, values } = warehouseAt();
+  await engine.run(`attach ${literal(url)} as old (storage_version 'v1.0.0'); detach old`);
+  await load(...HISTORY);
+  expect([storageOf(url), await values('select doc from s.t')]).toEqual([64, [[{ a: 1 }]]]);
+});
+
+test('a type that needs newer storage names the way to it', async () => {
+  const { run, values } = warehouseAt();
+  const steps = { rows: { sql: 'select 1::variant as v' }, keep: { load: 's.t', from: 'rows' } };
+  await expect(run(steps)).rejects.toMatchObject({
+    message: 'step "keep": VARIANT columns need the storage of DuckDB v1.5.0',
+    hint: expect.stringContaining('ROWSMITH_DUCKDB_STORAGE=v1.5.0'),
+  });
+  vi.stubEnv('ROWSMITH_DUCKDB_STORAGE', 'v1.5.0');
+  await run(steps);
+  vi.unstubAllEnvs();
+  await run(steps);
+  expect(await values('select typeof(v), v::int from s.t')).toEqual([['VARIANT', 1]]);
+});
+
+test.each([':memory:', ':memory:shared', 'md:sales', 'jdbc:postgresql://db/sales', 'host=db dbname=sales'])(
+  'the warehouse %s is refused, and makes no file',
+  async (location) => {
+    const { home, load } = warehouseAt(location);
+    await expect(load([{ id: 1 }], 's.t')).rejects.toThrow(/in memory|neither a URL nor/);
+    expect(home.has(location)).toBe(false);
+  },
+);
+
+test('a path may start at the home folder, or be unusual', () => {
+  expect(locateWarehouse('~/w.duckdb', '/project')).toBe(join(homedir(), 'w.duckdb'));
+  expect(locateWarehouse('./md:w', '/project')).toBe('/project/md:w');
+});
+
+test("a stored JSON function gives a number's text as it is written, as on PostgreSQL", async () => {
+  expect(await warehouseAt().values(`select jsonb_extract_path_text('{"a": 1.10}', 'a')`)).toEqual([['1.10']]);
+});

@@ -1,0 +1,78 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { inSqlite } from '../../support/database-files.js';
+import { folder, ROOT } from '../../support/folder.js';
+import { hasPostgres, useSharedPostgres } from '../../support/postgres.js';
+
+/** What format 1 stored: a project whose run failed at its last step, and the same tables on PostgreSQL. */
+const FIXTURES = join(ROOT, 'test/fixtures/format-1');
+
+function unpacked() {
+  const place = folder();
+  execFileSync('tar', ['-xzf', join(FIXTURES, 'project.tar.gz'), '-C', place.path()]);
+  const record = `.rowsmith/runs/${readdirSync(place.path('.rowsmith/runs'))[0]}/run.json`;
+  place.write({ [record]: place.read(record).replaceAll('/tmp/project', place.path()) });
+  return place;
+}
+
+/** The stored mappings, names and versions all carry on into the next day's load. */
+async function expectToGoOn(place, ...flags) {
+  await place.ok('run', '--var', 'day=2', '--exclude', 'late', ...flags);
+  const csv = async (sql) => (await place.ok('sql', sql, '--format', 'csv', ...flags)).stdout.split('\n').slice(1, -1);
+  expect(
+    await csv('select id, item_id, cost, meta__by, __current from library.item__t__ where id = 1 order by __start'),
+  ).toEqual(['1,b,12345678901234567.89,x,false', '1,d,12345678901234567.89,x,true']);
+  expect(await csv('select tags, __current from library.item__tags__ order by tags')).toEqual([
+    'p,true',
+    'q,false',
+    'r,true',
+  ]);
+  expect(await csv('select tags from library.flat__doc__tags order by tags')).toEqual(['p', 'r']);
+  expect(await csv('select id from library.log order by id')).toEqual(['1', '1', '2']);
+}
+
+test('a run and a DuckDB warehouse of format 1 open, and go on', async () => {
+  const place = unpacked();
+  expect(JSON.parse((await place.ok('runs', '--json')).stdout)).toMatchObject([
+    { status: 'failed', steps: { log: { rows: 2 } } },
+  ]);
+  place.write({ 'late.csv': 'a\n1\n' });
+  expect((await place.ok('retry')).stderr).toContain('log: reused');
+  await expectToGoOn(place);
+});
+
+/** A cursor and a tap, as format 1 left them in a folder called `shop`. Here the folder has another name. */
+async function expectPositionsToGoOn(...flags) {
+  const place = folder();
+  execFileSync('tar', ['-xzf', join(FIXTURES, 'positions.tar.gz'), '-C', place.path()]);
+  inSqlite(place.path('app.db'), 'insert into orders values (3)');
+  place.write({ 'events.txt': '3' });
+  await place.ok('run', '--strict', ...flags);
+  for (const table of ['orders', 'events'])
+    expect(await place.query(`select id from s.${table} order by id`, ...flags)).toEqual([
+      { id: 1 },
+      { id: 2 },
+      { id: 3 },
+    ]);
+  expect(JSON.parse((await place.ok('state', '--json', ...flags)).stdout)).toMatchObject([
+    { source: 'app.db', tables: ['s.orders'] },
+    { source: 'node tap.mjs', tables: ['s.events'] },
+  ]);
+}
+
+test('positions of format 1 go on', () => expectPositionsToGoOn());
+
+describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 1', () => {
+  const server = useSharedPostgres();
+  test('keeps its positions', async () =>
+    expectPositionsToGoOn('--warehouse', await server.database(readFileSync(join(FIXTURES, 'positions.sql'), 'utf8'))));
+  test('opens, and goes on', async () => {
+    await expectToGoOn(
+      unpacked(),
+      '--warehouse',
+      await server.database(readFileSync(join(FIXTURES, 'postgres.sql'), 'utf8')),
+    );
+  });
+});
