@@ -20,6 +20,8 @@ export default defineConfig({
     maxWorkers: availableParallelism(),
     // A worker imports the source once, rather than once for each file.
     isolate: false,
+    // Tests read warnings from the run's record.
+    execArgv: ['--disable-warning=RowsmithWarning'],
     unstubEnvs: true,
     include: ['test/**/*.test.ts'],
     testTimeout: 120_000,

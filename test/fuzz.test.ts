@@ -14,10 +14,11 @@ import { RowsmithError } from '../src/support/errors.js';
 import { withScope } from '../src/support/scope.js';
 import { commandFor } from '../src/warehouse/console/registry.js';
 import { parseSqlFile } from '../src/warehouse/derive/sql-file.js';
+import { runs } from './support/random.js';
 import { readCsv } from './support/read.js';
 
 /** Whatever a parser is given, it gives a result or one of Rowsmith's own errors about the input, and does not hang. */
-function survives<T>(input: fc.Arbitrary<T>, numRuns: number, parse: (value: T) => unknown) {
+function survives<T>(input: fc.Arbitrary<T>, usualCases: number, parse: (value: T) => unknown) {
   const property = fc.asyncProperty(input, async (value) => {
     try {
       await withScope({ warn: () => {} }, async () => parse(value));
@@ -25,7 +26,7 @@ function survives<T>(input: fc.Arbitrary<T>, numRuns: number, parse: (value: T) 
       if (!(error instanceof RowsmithError) || error.name === 'QueryError') throw error;
     }
   });
-  return fc.assert(property, { seed: 7, numRuns });
+  return fc.assert(property, runs(usualCases));
 }
 
 const soup = (...words: string[]) =>

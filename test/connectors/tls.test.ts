@@ -5,7 +5,7 @@ import { folder, jsonLines, project, until } from '../support/folder.js';
 import { hasKafka, mockKafka } from '../support/kafka.js';
 import { hasMariadb, useMariadb } from '../support/mariadb.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
-import { hasTemporal, useTemporal } from '../support/remote.js';
+import { hasTemporal, useTemporal, WORKER_ENV } from '../support/remote.js';
 import { hasOpenssl, tlsGate, useCertificates } from '../support/tls.js';
 
 const certificates = useCertificates();
@@ -130,7 +130,10 @@ describe.skipIf(!hasOpenssl || !hasTemporal)('Temporal over TLS', () => {
       ...['--temporal', `127.0.0.1:${port}`, '--tls-server-name', 'server.test', '--tls-ca-path', authority],
       ...['--tls-cert-path', client.cert, '--tls-key-path', client.key],
     ];
-    const place = folder(project({ rows: { sql: 'select 1 as n' }, out: { write: 'out.jsonl', from: 'rows' } }));
+    const place = folder(
+      project({ rows: { sql: 'select 1 as n' }, out: { write: 'out.jsonl', from: 'rows' } }),
+      WORKER_ENV,
+    );
     const worker = place.start('worker', ...flags(ca));
     await until(() => worker.output.stderr.includes('is listening'), 100);
     await place.ok('run', ...flags(ca));

@@ -108,7 +108,26 @@ test('history', async () => {
   });
   await type(`${example('history', 'rowsmith load')}rowsmith run`);
   expect(await query('select id from s.x order by id')).toEqual([{ id: 1 }, { id: 2 }]);
-  expect(await query(example('history', '__start <='))).toEqual([]);
+  expect(await query('select id, __current from library.patron__')).toEqual([{ id: 1, __current: true }]);
+});
+
+test('history as of a day', async () => {
+  const patron = { schema: 'library', table: 'patron' };
+  const on = (day, op, id, note?) => message(op, Date.parse(`2024-03-${day}`) / 1000, { id, note }, patron);
+  const { type, query } = desk({
+    'changes.jsonl': linesOf(
+      on('01', 'c', 1, 'replaced before'),
+      on('01', 'c', 2, 'deleted that day'),
+      on('03', 'u', 1, 'replaced after'),
+      on('05', 'd', 2),
+      on('05', 'c', 3, 'made that day'),
+      on('07', 'u', 1, 'current'),
+      on('07', 'c', 4, 'made after'),
+    ),
+  });
+  await type('rowsmith load changes.jsonl --input-format debezium');
+  const versions = await query(example('history', '__start <='));
+  expect(versions.map(({ id, note }) => `${id} ${note}`).sort()).toEqual(['1 replaced after', '3 made that day']);
 });
 
 test('derived tables', async () => {
@@ -121,7 +140,9 @@ test('derived tables', async () => {
   });
   await type('rowsmith load p.csv --into library.patron__t --mode history --key id; rowsmith run');
   expect(await query('from report.library_patrons')).toEqual([{ id: 1, barcode: null }]);
-  expect(await query(example('derived-tables', 'mdblog'))).not.toEqual([]);
+  expect(await query(example('derived-tables', 'mdblog'))).toMatchObject([
+    { message: 'external SQL patrons.sql ran in schema report' },
+  ]);
   expect(await type('rowsmith sql --file settings.sql')).toContain('folio-analytics.git/refs/tags/v1.8.0');
 });
 
@@ -217,13 +238,29 @@ describe.skipIf(!hasPostgres)('with PostgreSQL', () => {
 
   test('a shared warehouse', async () => {
     const url = await server.database(`create schema report;
-      create function report.loans(date, date) returns int language sql as 'select 1'`);
-    const { type } = desk({ 'patrons.csv': 'id\n1\n', 'users.sql': example('postgres', 'create user') });
+      create function report.loans(date, date) returns int language sql as 'select 1';
+      revoke execute on function report.loans from public`);
+    const { type, query } = desk({ 'patrons.csv': 'id\n1\n' });
     await type(withUrl(example('postgres', 'rowsmith load'), url));
     await type(`rowsmith load patrons.csv --into library.patrongroup --warehouse ${url}`);
-    await type(`rowsmith sql --file users.sql --warehouse ${url}`);
-    expect(await psql(url, "select has_table_privilege('celia', 'library.patron', 'select') as may")).toEqual([
-      { may: false },
-    ]);
+
+    const uses = {
+      groups: 'from library.patrongroup',
+      loans: 'report.loans(null, null)',
+      patrons: 'from library.patron',
+    };
+    const celia = url.replace('postgres@', 'celia:a long phrase@');
+    const allowed = [];
+    for (const statement of example('postgres', 'create user').trim().split('\n')) {
+      await query(statement, '--warehouse', url);
+      const names = [];
+      for (const [name, use] of Object.entries(uses))
+        await psql(celia, `select ${use}`).then(
+          () => names.push(name),
+          (error) => expect(error.message).toContain('permission denied'),
+        );
+      allowed.push(names);
+    }
+    expect(allowed).toEqual([[], ['groups'], ['groups', 'loans'], ['groups', 'loans', 'patrons'], ['loans']]);
   });
 });

@@ -129,3 +129,11 @@ describe('planning', () => {
     await expect(plan({ exclude: ['raw'] })).rejects.toThrow('needs its rows');
   });
 });
+
+test('--var keeps the type of a number or a boolean', async () => {
+  const place = folder({
+    'rowsmith.yaml': 'vars: {n: 5, b: false, code: 1}\nsteps: {a: {sql: "select $n + 1 n, $b b, $code code"}}',
+  });
+  const { stdout } = await place.ok('show', 'a', '--json', '--var', 'n=7', '--var', 'b=true', '--var', 'code=007');
+  expect(stdout).toBe('{"n":8,"b":true,"code":"007"}\n');
+});

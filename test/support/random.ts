@@ -1,6 +1,11 @@
-/** The size and seed of a property test. `npm run test:soak` raises the first and varies the second. */
-export const cases = (quick: number) => Number(process.env.ROWSMITH_TEST_CASES ?? quick);
-export const SEED = Number(process.env.ROWSMITH_TEST_SEED ?? 7);
+const { ROWSMITH_TEST_CASES, ROWSMITH_TEST_SCALE = 1, ROWSMITH_TEST_SEED = 7 } = process.env;
+
+/** How many cases a property test tries: an exact number from the environment, or else a multiple of its usual one. */
+export const cases = (usual: number) => Number(ROWSMITH_TEST_CASES ?? Math.ceil(usual * Number(ROWSMITH_TEST_SCALE)));
+export const SEED = Number(ROWSMITH_TEST_SEED);
+
+/** The options of `fc.assert` and `fc.sample`. */
+export const runs = (usual: number) => ({ seed: SEED, numRuns: cases(usual) });
 
 /** A seeded source of choices, for tests whose next step depends on the last one's outcome. */
 export function randomFrom(seed: number) {

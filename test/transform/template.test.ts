@@ -7,6 +7,7 @@ import { describe, expect, test } from 'vitest';
 import { rootedAt } from '../../src/engine/frame/relation.js';
 import { parseJson } from '../../src/engine/json/text.js';
 import { folder, jsonLines, ROOT } from '../support/folder.js';
+import { runs } from '../support/random.js';
 
 const C = 'default/postgres/1700000000';
 const vars = {
@@ -102,7 +103,7 @@ columns:
       const options = { vars: { tenant_id: text }, directory: project.path() };
       expect((await runStep({ template: 't.yaml' }, [[{ id: 1, v: text }]], options)).rows[0].out).toBe(text.repeat(3));
     };
-    await fc.assert(fc.asyncProperty(texts, check), { seed: 1, numRuns: 15 });
+    await fc.assert(fc.asyncProperty(texts, check), runs(15));
   });
 });
 

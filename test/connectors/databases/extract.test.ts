@@ -9,6 +9,7 @@ import { inDuckdb } from '../../support/database-files.js';
 import { folder } from '../../support/folder.js';
 import { hasMariadb } from '../../support/mariadb.js';
 import { workplace } from '../../support/pipeline.js';
+import { runs } from '../../support/random.js';
 import { useSources } from '../../support/sources.js';
 
 const { mariadb, SOURCES, available } = useSources();
@@ -61,10 +62,7 @@ describe.each(available)('%s', (kind) => {
       const { rows } = await runStep({ extract, connection }, [], { vars: { text, n: -1 } });
       expect(rows).toEqual([{ v: text, kept: '$text;', n: 2 }]);
     };
-    await fc.assert(fc.asyncProperty(fc.string({ unit: fc.constantFrom(...`a'"\\$;-#é東?`) }), check), {
-      seed: 1,
-      numRuns: 8,
-    });
+    await fc.assert(fc.asyncProperty(fc.string({ unit: fc.constantFrom(...`a'"\\$;-#é東?`) }), check), runs(8));
   });
 
   test('two columns of one name are refused', async () => {
@@ -76,7 +74,9 @@ describe.each(available)('%s', (kind) => {
   test('the source cannot be changed', async () => {
     const { connection } = await SOURCES[kind]('create table t (id int); insert into t values (1)');
     for (const extract of ['delete from t returning id', 'select 1; delete from t']) {
-      await expect(runStep({ extract, connection })).rejects.toThrow();
+      await expect(runStep({ extract, connection }), extract).rejects.toThrow(
+        /read.?only|one statement|only read|syntax/i,
+      );
     }
     expect((await runStep({ extract: 'select * from t', connection })).rows).toEqual([{ id: 1 }]);
   });
@@ -201,7 +201,7 @@ test('a URL template escapes every field', () => {
     expect(url).toMatchObject({ user: username, password, host: '::1', port: 5, path: database });
     expect(Object.fromEntries(url.parameters)).toEqual({ connect_timeout: '5', sslmode });
   };
-  fc.assert(fc.property(field, field, field, field, check), { seed: 1 });
+  fc.assert(fc.property(field, field, field, field, check), runs(100));
   expect(() => config.url([{ key: 'host', value: 'h' }])).toThrow('lack username, port, database');
 });
 

@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import iconv from 'iconv-lite';
 import { describe, expect, test } from 'vitest';
+import { runs, SEED } from '../../support/random.js';
 import { readAll, readCsv } from '../../support/read.js';
 
 const column = (values: string[], delimiter = ',') =>
@@ -112,7 +113,7 @@ describe('types', () => {
         expect(last.types).toEqual(first.types);
         expect(last.lines.at(-1).replace(/\d+/, '0')).toBe(first.lines[0]);
       }),
-      { seed: 1, numRuns: 60 },
+      runs(60),
     );
   });
 });
@@ -145,7 +146,7 @@ describe('files as people save them', () => {
     const cell = fc
       .string({ unit: fc.constantFrom('a', 'é', '😀', '"', ',', ';', '\n', '\r', ' ', '#', '\\') })
       .map((text) => `x${text}`);
-    const rows = fc.sample(fc.record({ a: cell, b: cell }), { seed: 2, numRuns: 60_000 });
+    const rows = fc.sample(fc.record({ a: cell, b: cell }), { seed: SEED, numRuns: 60_000 });
     const quote = (text) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
     for (const end of ['\n', '\r\n']) {
       const read = await readCsv(`a,b${end}${rows.map(({ a, b }) => `${quote(a)},${quote(b)}${end}`).join('')}`);
@@ -239,4 +240,11 @@ describe('records that cannot be used', () => {
       { line: 5, record: '3,4,5' },
     ]);
   });
+});
+
+test('a declared date takes midnight, and no other time', async () => {
+  const options = { columns: { day: 'date' } };
+  const { rows } = await readCsv('day\n2024-01-02 00:00:00\n2024-01-03T00:00:00.000+00:00\n2024-01-04\n', options);
+  expect(rows.map(({ day }) => day)).toEqual(['2024-01-02', '2024-01-03', '2024-01-04']);
+  await expect(readCsv('day\n2024-01-02T00:00:00+02:00\n', options)).rejects.toThrow('does not fit date');
 });

@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { writeRelation } from '../../../src/connectors/files/write.js';
 import { describe as bind } from '../../../src/engine/frame/relation.js';
 import { folder } from '../../support/folder.js';
+import { runs } from '../../support/random.js';
 import { readAll, readJsonl } from '../../support/read.js';
 
 describe('JSON', () => {
@@ -32,7 +33,7 @@ describe('JSON', () => {
           .map((item) => JSON.stringify({ v: [item] }));
         expect((await readJsonl(lines.join('\n'))).rows).toEqual(lines.map((line) => JSON.parse(line)));
       }),
-      { seed: 3, numRuns: 60 },
+      runs(60),
     );
   });
 
@@ -239,4 +240,10 @@ describe('writers', () => {
     await expect(writeRelation(failing, place.path('out.csv'))).rejects.toThrow('no');
     expect(place.read('out.csv')).toBe('old');
   });
+});
+
+test('a record with one key twice can be set aside', async () => {
+  const rejects = [];
+  const { rows } = await readJsonl('{"a":1,"n":{"a":":"}}\n{"a":2,"a":3}\n', { reject: (one) => rejects.push(one) });
+  expect([rows.length, rejects]).toMatchObject([1, [{ line: 2, cause: 'the record has the same key twice: "a"' }]]);
 });

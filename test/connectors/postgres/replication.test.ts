@@ -2,8 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { folder, jsonLines, project, ROOT, until } from '../../support/folder.js';
-import { hasKafka, mockKafka } from '../../support/kafka.js';
+import { folder, project, ROOT, until } from '../../support/folder.js';
 import { workplace } from '../../support/pipeline.js';
 import { hasPostgres, psql, usePostgres, useSharedPostgres } from '../../support/postgres.js';
 
@@ -299,54 +298,4 @@ describe.skipIf(!hasPostgres)('a server without logical replication', () => {
       hint: expect.stringContaining('wal_level = logical'),
     });
   });
-});
-
-test.skipIf(!hasKafka)(
-  "Debezium topics are read from librdkafka's mock cluster, on from the stored offsets",
-  async () => {
-    const { broker, send } = await mockKafka();
-    const place = folder(
-      project({
-        feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_' },
-        keep: { load: '*', from: 'feed' },
-      }),
-    );
-    const history = async () =>
-      (await place.query('select id, n, __current from users.doc__ order by id, __start')).map(Object.values);
-
-    send(['c', 1, 1], ['c', 2, 1], ['u', 1, 2]);
-    await place.ok('run');
-    send(['d', 2], [undefined, 2]);
-    expect(JSON.parse((await place.ok('run', '--json')).stdout).steps.feed.rows).toBe(1);
-    const { child, done } = place.start('run', '--follow');
-    send(['u', 1, 3]);
-    await until(async () => (await history()).length === 4);
-    child.kill('SIGINT');
-    await done;
-    expect(await history()).toEqual([
-      [1, 1, false],
-      [1, 2, false],
-      [1, 3, true],
-      [2, 1, false],
-    ]);
-  },
-);
-
-test('two schedules never run one step at once', async () => {
-  const place = folder({
-    ...project({
-      a: { sql: 'select 1', schedule: '* * * * * *' },
-      b: { sql: 'select 2', schedule: '* * * * * *' },
-      slow: { code: 'slow.ts', after: ['a', 'b'] },
-    }),
-    'slow.ts': `import { appendFileSync } from 'node:fs'; import { exporter } from 'rowsmith';
-      export default exporter(async () => {
-        appendFileSync('log', '1\\n');
-        await new Promise((resolve) => setTimeout(resolve, 1200));
-        appendFileSync('log', '0\\n');
-      });`,
-  });
-  place.start('run', '--follow');
-  await until(() => place.has('log') && place.read('log').length >= 16);
-  expect(jsonLines(place.read('log')).slice(0, 8)).toEqual([1, 0, 1, 0, 1, 0, 1, 0]);
 });

@@ -3,36 +3,9 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { unzipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
-import { withPeers } from '../../../src/connectors/shared/optional-packages.js';
 import { folder, project, ROOT } from '../../support/folder.js';
 import { hasOpenSsh, openSshServer } from '../../support/openssh.js';
-import { workplace } from '../../support/pipeline.js';
 import { hasS3, hasSftp, useS3, useSftp } from '../../support/remote.js';
-
-test('a missing optional peer gets its install command', async () => {
-  const absent = () => Promise.reject(Object.assign(new Error('no'), { code: 'ERR_MODULE_NOT_FOUND' }));
-  await expect(withPeers('Kafka', ['kafkajs'], absent)).rejects.toMatchObject({
-    exitCode: 2,
-    hint: expect.stringMatching(/npm install .*kafkajs@2/),
-  });
-});
-
-describe('a read that fans out', () => {
-  const read = async (files, more) => {
-    const place = workplace(files);
-    const run = await place.run({ all: { read: '*.csv', ...more }, out: { write: 'out.jsonl', from: 'all' } });
-    return { text: place.read('out.jsonl'), run };
-  };
-
-  test.each([
-    ['parts that widen', { '1.csv': 'n\n1\n', '2.csv': 'n,m\n2.5,x\n', '10.csv': 'n\n3\n' }],
-    ['parts that disagree', { '1.csv': 'n,d\n1.5,01/02/2024\n1.25,\n', '2.csv': 'N,d\n007,25/12/2024\n' }],
-  ])('gives what one task would, with %s', async (_, files) => {
-    const [whole, parts] = [await read(files, {}), await read(files, { fanOut: 4 })];
-    expect(parts.text).toBe(whole.text);
-    expect(new Set(Object.values(parts.run.steps).map((step) => step.task)).size).toBe(6);
-  });
-});
 
 describe.skipIf(!hasS3)('S3', () => {
   const s3 = useS3();

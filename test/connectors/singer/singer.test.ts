@@ -258,3 +258,27 @@ describe('a target', () => {
     expect(place.calls().map((call) => call.state)).toEqual([undefined, undefined, { at: 1 }]);
   });
 });
+
+describe('a tap that sends odd times or starts anew', () => {
+  const sync = (place, script) => place.run({ tap: tap(script), keep: { load: 's', from: 'tap' } });
+
+  test.each([
+    ['date-time', '2024-01-02T03:04:05Z', '2024-01-02T03:04:05.123456789Z'],
+    ['time', '03:04:05', '03:04:05+02:00'],
+  ])('may send any valid %s', async (format, plain, odd) => {
+    const place = workplace();
+    const values = [...Array(20).fill(plain), odd, plain];
+    const properties = { id: { type: 'integer' }, v: { type: 'string', format } };
+    const run = await sync(place, [schema(properties), ...values.map((v, id) => record({ id, v }))]);
+    expect(run.steps.tap.warnings.join()).toContain('"v" is read as text');
+    expect((await place.select('select v from s.t order by id')).map(({ v }) => v)).toEqual(values);
+  });
+
+  test('that fails while it starts a table anew moves no bookmark past rows', async () => {
+    const place = workplace();
+    const restart = { type: 'ACTIVATE_VERSION', stream: 't', version: 2 };
+    await expect(sync(place, [schema(), record(1), state(1), restart, { exit: 1 }])).rejects.toThrow('exited');
+    await sync(place, [schema()]);
+    expect(JSON.parse(place.read('calls.jsonl').trim().split('\n').at(-1)).state).toBeUndefined();
+  });
+});

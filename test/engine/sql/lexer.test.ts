@@ -14,6 +14,7 @@ import { literals } from '../../../src/engine/sql/quote.js';
 import { splitStatements } from '../../../src/engine/sql/split.js';
 import { parseSqlFile } from '../../../src/warehouse/derive/sql-file.js';
 import { hasPostgres, usePostgres } from '../../support/postgres.js';
+import { runs } from '../../support/random.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
 
 const INSIDE = [
@@ -50,7 +51,7 @@ const statement = fc.tuple(gap, gap, value, gap).map(([a, b, item, c]) => `${a}s
 /** Scripts that are about as often sound as broken. The database says which. */
 const SCRIPTS = fc.sample(
   fc.array(statement, { minLength: 1, maxLength: 3 }).map((statements) => statements.join(';')),
-  { seed: Number(process.env.ROWSMITH_TEST_SEED ?? 7), numRuns: 2000 },
+  runs(2000),
 );
 
 /** `read` gives, for each text, what the database makes of each of its statements, or undefined if it refuses it. */

@@ -7,6 +7,7 @@ import { fileLiteral } from '../../../src/engine/sql/quote.js';
 import { pause } from '../../../src/support/scope.js';
 import { withAttached } from '../../../src/warehouse/adapters/duckdb/lock.js';
 import { folder } from '../../support/folder.js';
+import { runs, SEED } from '../../support/random.js';
 import { warehouseAt } from '../../support/warehouses.js';
 
 test('a checkpoint is written whole while another transaction has been reading the catalog', async () => {
@@ -96,10 +97,7 @@ const oneAtATime = (steps) =>
     ]),
   );
 
-const CASES = Number(process.env.ROWSMITH_TEST_CASES ?? 1);
-const SEED = Number(process.env.ROWSMITH_TEST_SEED ?? 7);
-
-test.each(fc.sample(PROJECTS, { seed: SEED, numRuns: CASES }).map((choices, index) => [index, choices]))(
+test.each(fc.sample(PROJECTS, runs(1)).map((choices, index) => [index, choices]))(
   `random project %i of seed ${SEED} gives side by side what it gives one step at a time`,
   async (_, choices) => {
     const { steps, files, tables } = projectOf(choices);

@@ -1,10 +1,13 @@
+import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { DuckDBInstance } from '@duckdb/node-api';
 import { afterEach, expect, test, vi } from 'vitest';
 import { engine } from '../../../../src/engine/duckdb/session.js';
 import { literal } from '../../../../src/engine/sql/quote.js';
 import { locateWarehouse } from '../../../../src/warehouse/open.js';
+import { folder, MAIN } from '../../../support/folder.js';
 import { warehouseAt } from '../../../support/warehouses.js';
 
 afterEach(() => vi.unstubAllEnvs());
@@ -57,4 +60,21 @@ test('a path may start at the home folder, or be unusual', () => {
 
 test("a stored JSON function gives a number's text as it is written, as on PostgreSQL", async () => {
   expect(await warehouseAt().values(`select jsonb_extract_path_text('{"a": 1.10}', 'a')`)).toEqual([['1.10']]);
+});
+
+test('a warehouse that cannot be written leaves no stump, and an empty file is explained', async () => {
+  const place = folder({ 'empty.duckdb': '' });
+  const noRoom = ['-c', 'ulimit -f 0; exec "$@"', 'sh', process.execPath, MAIN, 'sql', 'create table t (n int)'];
+  const { stderr } = spawnSync('sh', noRoom, { cwd: place.path(), encoding: 'utf8' });
+  expect(stderr).toContain('cannot be opened');
+  expect(place.has('warehouse.duckdb')).toBe(false);
+  expect((await place.run('sql', 'select 1', '--warehouse', 'empty.duckdb')).stderr).toContain('The file is empty');
+});
+
+test('a locked warehouse is waited for, and then named', async () => {
+  const place = folder({}, { ROWSMITH_LOCK_WAIT: '0.2' });
+  const holder = await DuckDBInstance.create(place.path('warehouse.duckdb'));
+  const { code, stderr } = await place.run('sql', 'select 1');
+  holder.closeSync();
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`PID ${process.pid}`)]);
 });

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { runs } from '../../../support/random.js';
 import { message, onBothWarehouses, SPAN, UNAVAILABLE } from '../../../support/warehouses.js';
 
 const document = fc.record(
@@ -107,13 +108,11 @@ function expectNoOverlap(versions) {
 }
 
 onBothWarehouses((open) => {
-  test('any stream, cut into batches anywhere and replayed, gives the history of a plain model', {
-    timeout: 600_000,
-  }, async () => {
+  test('any stream, cut into batches anywhere and replayed, gives the history of a plain model', async () => {
     const warehouse = await open();
-    let runs = 0;
+    let schemas = 0;
     const property = fc.asyncProperty(fc.array(event, { minLength: 8, maxLength: 24 }), async (drawn) => {
-      const schema = `s${++runs}`;
+      const schema = `s${++schemas}`;
       await warehouse.map(`${schema}.x`, { $: 't', '$.tags': 'tags', '$.lines': 'lines', '$.lines.funds': 'funds' });
       let clock = 100;
       const events = drawn.map((each) => {
@@ -133,10 +132,6 @@ onBothWarehouses((open) => {
       expect(comparable(tables)).toEqual(comparable(model(events)));
       for (const versions of Object.values(tables)) expectNoOverlap(versions);
     });
-    await fc.assert(property, {
-      seed: Number(process.env.SEED ?? 4),
-      numRuns: Number(process.env.RUNS ?? 5),
-      endOnFailure: true,
-    });
+    await fc.assert(property, { ...runs(5), endOnFailure: true });
   });
 });

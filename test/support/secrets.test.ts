@@ -1,0 +1,34 @@
+import { readdirSync } from 'node:fs';
+import { loader } from 'rowsmith';
+import { expect, test } from 'vitest';
+import { folder } from './folder.js';
+import { workplace } from './pipeline.js';
+
+test('a column that is named like a secret is no secret', async () => {
+  const place = workplace();
+  const rows = { code: loader(() => [{ token: 1 }]) };
+  const steps = (name, expectation) => ({
+    rows,
+    renamed: { rename: { token: name }, from: 'rows', checkpoint: true },
+    out: { write: 'out.csv', from: 'renamed', expect: expectation },
+  });
+  const error = await place.run(steps('first_name', { notNull: ['second_name'] })).catch((thrown) => thrown);
+  expect(JSON.stringify(error.run.steps.out.error)).toContain('first_name');
+  await place.run(steps('second_name', { notNull: ['second_name'] }), { retry: error.run.id });
+  expect(place.read('out.csv')).toBe('second_name\n1\n');
+});
+
+test('a secret reaches neither the terminal nor the run folder', async () => {
+  const place = folder({
+    'rowsmith.yaml': 'vars: {key: "${API_TOKEN}"}\nsteps: {a: {code: a.ts}}',
+    'a.ts': `import { loader, stepContext } from 'rowsmith';
+      export default loader(() => { stepContext().log.info('using ' + stepContext().vars.key); throw new Error('bad ' + stepContext().vars.key); });`,
+    '.env': 'API_TOKEN=s3cr3t-value',
+  });
+  const { stderr } = await place.run('run');
+  const [id] = readdirSync(place.path('.rowsmith/runs'));
+  expect(stderr).toContain('a.ts:2: Error: bad ***');
+  expect(
+    stderr + place.read(`.rowsmith/runs/${id}/run.json`) + place.read(`.rowsmith/runs/${id}/events.jsonl`),
+  ).not.toContain('s3cr3t');
+});
