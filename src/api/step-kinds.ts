@@ -1,4 +1,5 @@
 import { crawl } from '../packs/catalog/app/step.js';
+import { libraryLayout } from '../packs/library/repository-layout.js';
 import { code } from '../steps/code/code.js';
 import { derive } from '../steps/sinks/derive.js';
 import { load } from '../steps/sinks/load.js';
@@ -29,7 +30,7 @@ export const kinds = [
   mapping(packs),
   load,
   write,
-  derive,
+  derive(libraryLayout),
   singerTap,
   singerTarget,
 ] as const;

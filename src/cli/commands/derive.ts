@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { libraryLayout } from '../../packs/library/repository-layout.js';
 import { derive } from '../../steps/sinks/derive.js';
 import { ConfigError } from '../../support/errors.js';
 import { runOneShot } from '../execute.js';
@@ -25,7 +26,7 @@ export const command = withRunFlags(base).action(async (location: string | undef
   const steps = { derive: { derive: location ?? 'external_sql_*', schema, ref, folder } };
   const warehouse = await chooseWarehouse(flags);
   await runOneShot(
-    { name: `derive ${schema ?? ''}`.trim(), steps, kinds: [derive], warehouse, isRecorded: false },
+    { name: `derive ${schema ?? ''}`.trim(), steps, kinds: [derive(libraryLayout)], warehouse, isRecorded: false },
     flags,
   );
 });

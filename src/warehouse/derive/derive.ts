@@ -13,6 +13,7 @@ import { restoreAccess } from '../metadata/grants.js';
 import { Family } from '../metadata/managed-tables.js';
 import { log, noteUpdates } from '../metadata/update-log.js';
 import type { Transaction } from '../transaction.js';
+import type { RepositoryLayout } from './repository.js';
 import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './repository.js';
 import { parseSqlFile, type SqlFile } from './sql-file.js';
 
@@ -22,13 +23,14 @@ const textOf = async (path: string): Promise<string> => (await readFile(path, 'u
 export async function derive(
   warehouse: Warehouse,
   sources: readonly SqlSource[],
+  layout: RepositoryLayout,
   onFile: (name: string) => void,
 ): Promise<number> {
   const failures: string[] = [];
   let files = 0;
   for (const source of sources) {
     const root = await checkOut(source);
-    const folder = runListFolder(root, source.folder);
+    const folder = runListFolder(root, source.folder, layout);
     if (!folder) {
       throw new ConfigError(`${source.location} has no ${join(source.folder ?? '', RUN_LIST)}`, {
         hint: 'It lists the SQL files to run, one on a line, in order.',

@@ -21,8 +21,13 @@ export interface SqlSource {
 export const RUN_LIST = 'runlist.txt';
 export const SETTING = /^external_sql_(\w+|\*)$/;
 
-/** Where the FOLIO and ReShare repositories keep their run lists. */
-const USUAL_FOLDERS = ['.', 'sql_metadb/derived_tables', 'sql/derived_tables'];
+/** What a pack knows about the repositories of its domain. */
+export interface RepositoryLayout {
+  /** Where to look for the run list if no folder is named and the root has none. */
+  runListFolders: readonly string[];
+  /** By stored setting: folders that run before its derived tables, each into a schema of its own. */
+  extraFolders: Readonly<Record<string, readonly { folder: string; schema: string }[]>>;
+}
 
 /** Reads `URL/refs/tags/TAG`, where either part may be missing. */
 export function splitRef(location: string): { url: string; ref?: string } {
@@ -33,7 +38,11 @@ export function splitRef(location: string): { url: string; ref?: string } {
 export const isRepository = (location: string): boolean => /^([a-z+]+:\/\/|[\w.-]+@[\w.-]+:)/i.test(location);
 
 /** The sources that `alter system set` has stored: one by its name, or all as `external_sql_*`. */
-export async function storedSources(warehouse: Warehouse, wanted: string): Promise<SqlSource[]> {
+export async function storedSources(
+  warehouse: Warehouse,
+  wanted: string,
+  layout: RepositoryLayout,
+): Promise<SqlSource[]> {
   const all = await warehouse.transaction((transaction) =>
     transaction.rows<{ name: string; value: string }>('select name, value from rowsmith.setting order by name'),
   );
@@ -47,13 +56,13 @@ export async function storedSources(warehouse: Warehouse, wanted: string): Promi
   }
   return settings.flatMap(({ name, value: location }) => {
     const tables = { location, schema: `${SETTING.exec(name)?.[1]}_derived` };
-    return name === 'external_sql_reshare' ? [{ location, folder: 'reports', schema: 'report' }, tables] : [tables];
+    return [...(layout.extraFolders[name] ?? []).map((extra) => ({ location, ...extra })), tables];
   });
 }
 
 /** The folder that has the run list, within `root`. */
-export function runListFolder(root: string, folder: string | undefined): string | undefined {
-  return (folder ? [folder] : USUAL_FOLDERS)
+export function runListFolder(root: string, folder: string | undefined, layout: RepositoryLayout): string | undefined {
+  return (folder ? [folder] : ['.', ...layout.runListFolders])
     .map((name) => resolve(root, name))
     .find((path) => existsSync(join(path, RUN_LIST)));
 }
