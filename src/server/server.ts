@@ -9,6 +9,8 @@ import { HTTPException } from 'hono/http-exception';
 import { secureHeaders } from 'hono/secure-headers';
 import { getMimeType } from 'hono/utils/mime';
 import { z } from 'zod';
+import { readyApp } from '../api/packs.js';
+import { crawlRoutes } from '../packs/catalog/app/routes.js';
 import type { Overrides } from '../project/compile.js';
 import {
   AccessError,
@@ -21,7 +23,6 @@ import {
 import { withScope } from '../support/scope.js';
 import { keepSecret } from '../support/secrets.js';
 import { apiRoutes } from './api.js';
-import { workflowRoutes } from './crawl-routes.js';
 import { isLoopback, needsToken, sameSiteOnly } from './guard.js';
 import { Workspace } from './workspace.js';
 
@@ -73,7 +74,7 @@ function createApp(workspace: Workspace, token: string | undefined): Hono {
     c.header('cache-control', 'no-store');
     return withScope({ signal: c.req.raw.signal, warn: () => {} }, next);
   });
-  return app.route('/api', apiRoutes(workspace)).route('/workflows/v1', workflowRoutes(workspace));
+  return app.route('/api', apiRoutes(workspace)).route('/workflows/v1', crawlRoutes(workspace, readyApp));
 }
 
 /** The adaptor's own stand-in for a Request cannot be copied, which `bodyLimit` does to a body of unstated length. */

@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { basename, resolve } from 'node:path';
 import { Command } from 'commander';
 import { packs } from '../../api/packs.js';
+import { rosterDelivery } from '../../packs/roster/delivery.js';
 import { loadDotEnv } from '../../project/locate.js';
 import { mapping } from '../../steps/transforms/mapping.js';
 import { ConfigError } from '../../support/errors.js';
@@ -56,6 +57,6 @@ export const command = withRunFlags(base).action(async (file: string | undefined
   if (!flags.sftp || dryRun || record.status !== 'done' || !report) return;
   loadDotEnv('.');
   const name = sis ?? basename(file ?? '').replace(/(_mapping)?\.ya?ml$/i, '');
-  const { deliverBySftp } = await import('../roster-delivery.js');
-  say(await deliverBySftp(flags.sftp === true ? process.env.SFTP_URL : flags.sftp, name, report.files));
+  const { deliverBySftp } = await import('../deliver-zip.js');
+  say(await deliverBySftp(flags.sftp === true ? process.env.SFTP_URL : flags.sftp, name, report.files, rosterDelivery));
 });

@@ -9,19 +9,27 @@ import { asRowsmithError, ConfigError, DeliveryError, InterruptedError } from '.
 import { redact } from '../support/secrets.js';
 import { say } from './output/terminal.js';
 
-/** Roster receivers take attendance as a file of its own, and know the zip by its name. */
-const BESIDE_THE_ZIP = ['StudentAttendance.csv'];
-const zipName = (name: string): string =>
-  `districtsync_${name.toLowerCase().replace(/(?<=.)myedbc$/, '')}_${new Date().toISOString().slice(0, 10)}.zip`;
+/** What the receiver expects of a delivery. */
+export interface DeliveryRules {
+  /** The names of the files that are sent on their own. */
+  besideTheZip: readonly string[];
+  /** The zip's name, if the URL names only a folder. */
+  zipName(mapping: string): string;
+}
 
 /** Sends the files that a run wrote to a folder, or to a `.zip` path. Returns a line that says where they went. */
-export async function deliverBySftp(url: string | undefined, name: string, files: readonly string[]): Promise<string> {
+export async function deliverBySftp(
+  url: string | undefined,
+  name: string,
+  files: readonly string[],
+  rules: DeliveryRules,
+): Promise<string> {
   try {
     if (!url || !/^sftp:/i.test(url))
       throw new ConfigError('no server is named', { hint: 'Give --sftp sftp://user@host/folder, or set SFTP_URL.' });
     const { path } = splitRemote(url);
-    const zipPath = /\.zip$/i.test(path) ? path : path.replace(/([^/])$/, '$1/') + zipName(name);
-    const isBeside = (file: string): boolean => BESIDE_THE_ZIP.includes(basename(file));
+    const zipPath = /\.zip$/i.test(path) ? path : path.replace(/([^/])$/, '$1/') + rules.zipName(name);
+    const isBeside = (file: string): boolean => rules.besideTheZip.includes(basename(file));
     const uploads = files.filter(isBeside).map((file) => [file, zipPath.replace(/[^/]*$/, basename(file))] as const);
     const zipped = await Promise.all(
       files.filter((file) => !isBeside(file)).map(async (file) => [basename(file), await readFile(file)]),

@@ -2,17 +2,16 @@ import { resolve } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import { readyApp } from '../api/packs.js';
-import { ExtractionInput } from '../packs/catalog/app/contracts.js';
-import { Handler, type HandlerInput } from '../packs/catalog/app/handler.js';
-import { appOf, crawl as crawlKind } from '../packs/catalog/app/step.js';
-import { ModuleLoader } from '../project/load-user-code.js';
-import type { Pipeline, Step } from '../run/graph/pipeline.js';
-import type { StepSite } from '../run/graph/step-kind.js';
-import type { RunRecord } from '../run/state/run-record.js';
-import { AccessError } from '../support/errors.js';
-import { adjustScope } from '../support/scope.js';
-import type { Workspace } from './workspace.js';
+import { ModuleLoader } from '../../../project/load-user-code.js';
+import type { Pipeline, Step } from '../../../run/graph/pipeline.js';
+import type { StepSite } from '../../../run/graph/step-kind.js';
+import type { RunRecord, RunSettings } from '../../../run/state/run-record.js';
+import { AccessError } from '../../../support/errors.js';
+import { adjustScope } from '../../../support/scope.js';
+import { ExtractionInput } from './contracts.js';
+import { Handler, type HandlerInput } from './handler.js';
+import type { ReadyApp } from './step.js';
+import { appOf, crawl as crawlKind } from './step.js';
 
 /** SqlApp's routes, in the shapes that Atlan's clients expect. They serve the app of the project's crawl step. */
 
@@ -43,8 +42,14 @@ const STATUSES: Record<RunRecord['status'], string> = {
   killed: 'TERMINATED',
 };
 
-const crawl = crawlKind(readyApp);
-type CrawlOptions = z.output<typeof crawl.options>;
+type CrawlOptions = z.output<ReturnType<typeof crawlKind>['options']>;
+
+/** What the routes need from the server. */
+interface ServedProject {
+  pipeline(): Promise<Pipeline>;
+  start(pipeline: Pipeline, settings: RunSettings): Promise<{ id: string }>;
+  run(id: string): RunRecord;
+}
 
 function crawlOf(pipeline: Pipeline): { step: Step; options: CrawlOptions; site: StepSite } {
   const step = [...pipeline.steps.values()].find(({ kind }) => kind === 'crawl');
@@ -77,10 +82,11 @@ function forbidden(error: unknown): never {
   throw isPrivilege ? new HTTPException(403, { message: error.message }) : error;
 }
 
-export function workflowRoutes(workspace: Workspace): Hono {
+export function crawlRoutes(project: ServedProject, readyApp: ReadyApp): Hono {
+  const crawl = crawlKind(readyApp);
   const routes = new Hono();
   const handler = async (): Promise<Handler> => {
-    const { options, site } = crawlOf(await workspace.pipeline());
+    const { options, site } = crawlOf(await project.pipeline());
     return new Handler({
       app: await adjustScope({ directory: site.directory }, async () =>
         (await appOf(options, site, readyApp)).create(),
@@ -114,7 +120,7 @@ export function workflowRoutes(workspace: Workspace): Hono {
 
   routes.post('/start', async (c) => {
     const input = new ExtractionInput(await bodyOf(c));
-    const pipeline = await workspace.pipeline();
+    const pipeline = await project.pipeline();
     const { step, options: own, site } = crawlOf(pipeline);
     const given = SETTINGS.flatMap((name) => (input[name] ? [[name, input[name]]] : []));
     const options = { ...own, ...crawl.options.partial().parse(Object.fromEntries(given)) };
@@ -125,13 +131,13 @@ export function workflowRoutes(workspace: Workspace): Hono {
     });
     // A retry would read the project's file, and so lose the request's filters.
     const source = given.length > 0 ? {} : pipeline.source;
-    const { id } = await workspace.start({ ...pipeline, steps, source }, { select: [`${step.name}+`] });
+    const { id } = await project.start({ ...pipeline, steps, source }, { select: [`${step.name}+`] });
     return c.json({ success: true, data: { workflow_id: step.name, run_id: id } });
   });
 
   routes.get('/status/:workflow/:run', (c) => {
     const { workflow, run } = c.req.param();
-    const { status, seconds, startedAt, steps } = workspace.run(run);
+    const { status, seconds, startedAt, steps } = project.run(run);
     if (!Object.hasOwn(steps, workflow)) throw new HTTPException(404, { message: 'there is no such workflow' });
     const elapsed = status === 'running' ? (Date.now() - Date.parse(startedAt)) / 1000 : (seconds ?? 0);
     const data = { workflow_id: workflow, run_id: run, status: STATUSES[status], execution_duration_seconds: elapsed };
