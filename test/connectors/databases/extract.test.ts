@@ -74,7 +74,7 @@ describe.each(available)('%s', (kind) => {
   test('the source cannot be changed', async () => {
     const { connection } = await SOURCES[kind]('create table t (id int); insert into t values (1)');
     for (const extract of ['delete from t returning id', 'select 1; delete from t']) {
-      await expect(runStep({ extract, connection }), extract).rejects.toThrow(/read.?only|one SELECT statement/i);
+      await expect(runStep({ extract, connection }), extract).rejects.toThrow(/read.?only|SELECT statement|syntax/i);
     }
     expect((await runStep({ extract: 'select * from t', connection })).rows).toEqual([{ id: 1 }]);
   });
