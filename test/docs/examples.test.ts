@@ -44,7 +44,7 @@ test("the README's commands print what it says", async () => {
 test('every module compiles', async () => {
   const modules = PAGES.flatMap((page) => blocksOf(page, 'ts')).filter((code) => /^import /.test(code));
   // The guide to transformers shows an example's own files, which import each other.
-  const alone = modules.filter((code) => !code.includes("from '../"));
+  const alone = modules.filter((code) => !code.includes("from './"));
   const { type } = desk({
     'package.json': '{"type": "module"}',
     ...Object.fromEntries(alone.map((code, at) => [`module-${at}.ts`, code])),
@@ -71,7 +71,7 @@ test('pipelines', async () => {
     'steps/score.ts': `import { transformer } from 'rowsmith'; export default transformer((rows) => rows);`,
     'patrons.csv': patrons,
     'program.mjs': example('pipelines', 'definePipeline').replace('library.patron', 'library.all'),
-    'test.mjs': `import { runStep } from 'rowsmith/testing'; import score from '../score.mjs';
+    'test.mjs': `import { runStep } from 'rowsmith/testing'; import score from './score.mjs';
       ${example('pipelines', 'runStep')} console.log(JSON.stringify(rows));`,
     'score.mjs': example('pipelines', 'scoring'),
   });

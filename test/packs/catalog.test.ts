@@ -271,7 +271,7 @@ describe.skipIf(!hasPostgres)('PostgreSQL', () => {
       'manual.ts': readFileSync(join(ROOT, 'test/fixtures/postgres-app.ts')),
       'app.ts': `
         import { existsSync } from 'node:fs';
-        import Manual from '../manual.ts';
+        import Manual from './manual.ts';
         export default class extends Manual {
           retry = { attempts: 1, delay: 0, maxDelay: 0 };
           mapTable(record, qn) {

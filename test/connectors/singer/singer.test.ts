@@ -10,8 +10,11 @@ function syncing(files = {}) {
   const place = workplace(files);
   return {
     ...place,
-    sync: (script, more = {}, options = {}) =>
-      place.run({ tap: tap(script, more), keep: { load: 's', from: 'tap' } }, options),
+    sync: (script, more = {}, options = {}) => {
+      place.write({ 'script.json': JSON.stringify(script) });
+      const source = { singerTap: TAP, config: { scriptFile: 'script.json' }, ...more };
+      return place.run({ tap: source, keep: { load: 's', from: 'tap' } }, options);
+    },
     ids: async () => (await place.select('select id from s.t order by id')).map(({ id }) => id),
     calls: () => jsonLines(place.read('calls.jsonl')),
   };
@@ -24,7 +27,7 @@ describe('a tap', () => {
     const place = syncing();
     await place.sync([schema(), record(1), record(2), state(2)]);
     await place.sync([schema(), record(2), record(3), state(3)]);
-    await place.sync([schema(), record(1)], {}, { fullRefresh: true });
+    await place.sync([schema(), record(1)], {}, { fullRefresh: true, force: true });
     expect(place.calls().map((call) => [call.state, call.mode])).toEqual([
       [undefined, 0o600],
       [{ at: 2 }, 0o600],
@@ -153,9 +156,9 @@ describe('a tap', () => {
     const place = syncing();
     await place.sync([schema(), { log: 'x'.repeat(1000), times: 20_000 }, record(1)]);
     expect(await place.ids()).toEqual([1]);
-    await expect(place.sync([], { singerTap: ['tap-that-is-not-there'] })).rejects.toThrow('it was not found');
-    place.write({ 'tap.py': '' });
-    await expect(place.sync([], { singerTap: ['./tap.py'] })).rejects.toThrow('it is not executable');
+    const fresh = syncing({ 'tap.py': '' });
+    await expect(fresh.sync([], { singerTap: ['tap-that-is-not-there'] })).rejects.toThrow('it was not found');
+    await expect(fresh.sync([], { singerTap: ['./tap.py'] })).rejects.toThrow('it is not executable');
   });
 
   test('moves no bookmark past a stream whose name was misspelt, and points out one that nothing reads', async () => {
@@ -260,25 +263,23 @@ describe('a target', () => {
 });
 
 describe('a tap that sends odd times or starts anew', () => {
-  const sync = (place, script) => place.run({ tap: tap(script), keep: { load: 's', from: 'tap' } });
-
   test.each([
     ['date-time', '2024-01-02T03:04:05Z', '2024-01-02T03:04:05.123456789Z'],
     ['time', '03:04:05', '03:04:05+02:00'],
   ])('may send any valid %s', async (format, plain, odd) => {
-    const place = workplace();
+    const place = syncing();
     const values = [...Array(20).fill(plain), odd, plain];
     const properties = { id: { type: 'integer' }, v: { type: 'string', format } };
-    const run = await sync(place, [schema(properties), ...values.map((v, id) => record({ id, v }))]);
+    const run = await place.sync([schema(properties), ...values.map((v, id) => record({ id, v }))]);
     expect(run.steps.tap.warnings.join()).toContain('"v" is read as text');
     expect((await place.select('select v from s.t order by id')).map(({ v }) => v)).toEqual(values);
   });
 
   test('that fails while it starts a table anew moves no bookmark past rows', async () => {
-    const place = workplace();
+    const place = syncing();
     const restart = { type: 'ACTIVATE_VERSION', stream: 't', version: 2 };
-    await expect(sync(place, [schema(), record(1), state(1), restart, { exit: 1 }])).rejects.toThrow('exited');
-    await sync(place, [schema()]);
-    expect(JSON.parse(place.read('calls.jsonl').trim().split('\n').at(-1)).state).toBeUndefined();
+    await expect(place.sync([schema(), record(1), state(1), restart, { exit: 1 }])).rejects.toThrow('exited');
+    await place.sync([schema()]);
+    expect(place.calls().at(-1).state).toBeUndefined();
   });
 });
