@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import type { z } from 'zod';
-import { configureEngine, type EngineSettings } from '../engine/duckdb/session.js';
+import type { EngineSettings } from '../engine/duckdb/instance.js';
+import { withOwnEngine } from '../engine/duckdb/instance.js';
 import { compileProject, draftOf, type Overrides } from '../project/compile.js';
 import { loadProject } from '../project/load.js';
 import type { Plugin } from '../project/option-types.js';
@@ -9,8 +10,9 @@ import { followPipeline } from '../run/execute/follow.js';
 import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
 import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from '../run/state/run-record.js';
 import { RunStore } from '../run/state/run-store.js';
+import { asSeparateCall } from '../support/call-state.js';
 import { InterruptedError, RowsmithError } from '../support/errors.js';
-import { adjustScope } from '../support/scope.js';
+import { adjustScope, withScope } from '../support/scope.js';
 import { kinds } from './step-kinds.js';
 
 /** Pipelines from TypeScript. */
@@ -67,25 +69,22 @@ export class RunFailedError extends RowsmithError {
   }
 }
 
-/** Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. */
+/**
+ * Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. Each call has
+ * its own limits, secrets and scratch database, so calls may overlap.
+ */
 export async function runPipeline<const Given extends readonly (Plugin | string)[] = []>(
   project: WithPlugins<Given> | string,
   options: RunOptions = {},
 ): Promise<RunRecord> {
-  const {
-    directory = '.',
-    retry,
-    takeOver,
-    follow,
-    signal,
-    onEvent,
-    vars,
-    warehouse,
-    memoryLimit,
-    threads,
-    ...settings
-  } = options;
-  if (memoryLimit || threads) await configureEngine({ memoryLimit, threads });
+  const { memoryLimit, threads, ...others } = options;
+  return asSeparateCall(() =>
+    withOwnEngine({ memoryLimit, threads }, () => withScope({}, () => compileAndRun(project, others))),
+  );
+}
+
+async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
+  const { directory = '.', retry, takeOver, follow, signal, onEvent, vars, warehouse, ...settings } = options;
   const pipeline =
     typeof project === 'string'
       ? await loadProject(project, kinds, { vars, warehouse })

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { environment } from '../support/environment.js';
 import { suggest } from '../support/messages.js';
 import type { Scalar } from '../support/scope.js';
 import { isSecretName, keepSecret } from '../support/secrets.js';
@@ -108,7 +109,7 @@ export class Normalizer {
               ? Object.hasOwn(this.vars, name)
                 ? String(this.vars[name] ?? '')
                 : undefined
-              : process.env[name];
+              : environment()[name];
             if (holdsSql) {
               const hint = isVar
                 ? `Write $${name}, which is bound as a value.`

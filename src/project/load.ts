@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import type { StepKind } from '../run/graph/step-kind.js';
+import { environment } from '../support/environment.js';
 import { ConfigError } from '../support/errors.js';
 import { compileProject, draftOf, keepingWarnings, type Overrides, warehouseOf } from './compile.js';
 import { ModuleLoader } from './load-user-code.js';
@@ -31,7 +32,7 @@ export async function loadProject(
   const modules = new ModuleLoader();
   return keepingWarnings(async () => {
     const draft = await readDraft(project, modules);
-    const warehouse = overrides.warehouse ?? (process.env.ROWSMITH_WAREHOUSE || undefined);
+    const warehouse = overrides.warehouse ?? (environment().ROWSMITH_WAREHOUSE || undefined);
     return compileProject(draft, kinds, { ...overrides, warehouse }, modules);
   });
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
+import { environment, setVariable } from '../support/environment.js';
 import { warn } from '../support/scope.js';
 
 const PROJECT_FILES = [
@@ -24,13 +25,15 @@ export function loadDotEnv(directory: string): void {
   const file = join(directory, '.env');
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return;
   const text = readFileSync(file, 'utf8').replace(/\r\n?/g, '\n');
-  for (const [key, value] of Object.entries(parseEnv(text))) {
+  const known = environment();
+  for (const [key, value = ''] of Object.entries(parseEnv(text))) {
     // Node 20 joins an indent, and any lines before it that have no =, to a name.
     const name = /^\s*(?:export\s+)?([\w.-]+)\s*$/.exec(key.slice(key.lastIndexOf('\n') + 1))?.[1];
-    if (!name || process.env[name] !== undefined) continue;
+    if (!name || known[name] !== undefined) continue;
     if (text.includes(`${name}=${value}#`))
       warn(`.env: the # in ${name} starts a comment; put the value in quotes to keep it`);
-    process.env[name] = value;
+    setVariable(name, value);
+    known[name] = value;
   }
 }
 

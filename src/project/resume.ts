@@ -2,6 +2,7 @@ import { basename, join, resolve } from 'node:path';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import type { StepKind } from '../run/graph/step-kind.js';
 import type { RunRecord } from '../run/state/run-record.js';
+import { environment } from '../support/environment.js';
 import { ConfigError } from '../support/errors.js';
 import { HIDDEN, withoutSecrets } from '../support/secrets.js';
 import { compileProject, draftOf, type Overrides } from './compile.js';
@@ -38,7 +39,7 @@ export async function pipelineOfRun(
   // The record has the warehouse's address; whichever of these matches it also has the password.
   const known = [
     overrides.warehouse,
-    process.env.ROWSMITH_WAREHOUSE,
+    environment().ROWSMITH_WAREHOUSE,
     project && (await projectWarehouse(project).catch(() => undefined)),
   ];
   const warehouse = known.find((location) => location && withoutSecrets(location) === run.warehouse) || run.warehouse;

@@ -1,3 +1,6 @@
+import { perCall } from './call-state.js';
+import { environment } from './environment.js';
+
 const SECRET_NAME =
   /pass(word|wd|phrase)?(?![a-z])|secret|token|credential|authorization|(api|access|private)[-_]?key/i;
 /** Options whose keys are the names of columns, such as `token_count`, and so say nothing of their values. */
@@ -9,7 +12,7 @@ const QUERY_SECRET = /([?&][\w-]*(?:password|secret|token)=)[^\s&"']*/gi;
 const SHORTEST_SECRET = 5;
 export const HIDDEN = '***';
 
-const secrets = new Set<string>();
+const secrets = perCall<Set<string>>((outer) => new Set(outer));
 
 /** `parent` is the name of the map that holds the setting. */
 export function isSecretName(name: string, parent = ''): boolean {
@@ -19,19 +22,19 @@ export function isSecretName(name: string, parent = ''): boolean {
 /** Keeps `value` out of every later message, log line and run record. */
 export function keepSecret(value: string | undefined): void {
   if (value && value.length >= SHORTEST_SECRET)
-    secrets.add(value).add(encodeURIComponent(value)).add(JSON.stringify(value).slice(1, -1));
+    secrets().add(value).add(encodeURIComponent(value)).add(JSON.stringify(value).slice(1, -1));
 }
 
 /** Code and child processes read the environment themselves, and may repeat it in a message. */
 export function keepEnvironmentSecrets(): void {
-  for (const [name, value = ''] of Object.entries(process.env)) {
+  for (const [name, value = ''] of Object.entries(environment())) {
     if (isSecretName(name) && !/^(true|false|\d{1,7})$/i.test(value)) keepSecret(value);
   }
 }
 
 export function redact(text: string): string {
   let safe = text.replace(URL_PASSWORD, `$1:${HIDDEN}@`).replace(QUERY_SECRET, `$1${HIDDEN}`);
-  for (const secret of secrets) safe = safe.replaceAll(secret, HIDDEN);
+  for (const secret of secrets()) safe = safe.replaceAll(secret, HIDDEN);
   return safe;
 }
 

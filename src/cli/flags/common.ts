@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { configureEngine, type EngineSettings } from '../../engine/duckdb/session.js';
+import { configureEngine, type EngineSettings } from '../../engine/duckdb/instance.js';
 
 /** Flags that several commands share. */
 

@@ -2,6 +2,7 @@ import { isIP, type Socket } from 'node:net';
 import { promisify } from 'node:util';
 import mysql, { type Connection, type ConnectionOptions, type FieldPacket, type PrepareStatementInfo } from 'mysql2';
 import type { Relation } from '../../engine/frame/relation.js';
+import { environment } from '../../support/environment.js';
 import {
   AccessError,
   ConfigError,
@@ -33,7 +34,7 @@ const PASSING = [1040, 1053, 1205, 1213, 1927];
 function optionsFor(url: string): ConnectionOptions[] {
   const {
     user,
-    password = process.env.MYSQL_PWD,
+    password = environment().MYSQL_PWD,
     host = 'localhost',
     port = 3306,
     path,
@@ -52,7 +53,7 @@ function optionsFor(url: string): ConnectionOptions[] {
     const named = parameters.get(name);
     return named ? namedFile(name, named) : undefined;
   };
-  keepSecret(process.env.MYSQL_PWD);
+  keepSecret(environment().MYSQL_PWD);
   const plain: ConnectionOptions = {
     host,
     port,

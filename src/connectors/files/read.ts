@@ -1,6 +1,6 @@
 import { extname } from 'node:path';
 import { checkVersions } from '../../engine/duckdb/file-versions.js';
-import { startEngine } from '../../engine/duckdb/session.js';
+import { startEngine } from '../../engine/duckdb/instance.js';
 import { concat } from '../../engine/frame/combine.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';

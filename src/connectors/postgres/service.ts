@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { environment } from '../../support/environment.js';
 import { ConfigError } from '../../support/errors.js';
 import { namedFile } from '../shared/parameters.js';
 
 /** The parameters of a named service, from the first of psql's service files that defines it. */
 export function serviceParameters(service: string): Map<string, string> {
-  const { PGSERVICEFILE, PGSYSCONFDIR } = process.env;
+  const { PGSERVICEFILE, PGSYSCONFDIR } = environment();
   const files = [PGSERVICEFILE || join(homedir(), '.pg_service.conf')];
   if (PGSYSCONFDIR) files.push(join(PGSYSCONFDIR, 'pg_service.conf'));
   for (const file of files.filter((path) => path === PGSERVICEFILE || existsSync(path))) {

@@ -3,6 +3,7 @@ import { homedir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { type ConnectionOptions, checkServerIdentity, type SecureVersion } from 'node:tls';
 import type { ClientConfig } from 'pg';
+import { environment } from '../../support/environment.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { keepSecret } from '../../support/secrets.js';
@@ -81,11 +82,11 @@ function settingsOf(url: string): Setting {
   const { user, password, host, port, path, parameters } = parseServerUrl(url);
   refuseUnknown(parameters.keys(), 'the URL');
   const inUrl: Record<string, string | undefined> = { user, password, host, port: port?.toString(), dbname: path };
-  const service = parameters.get('service') || process.env.PGSERVICE;
+  const service = parameters.get('service') || environment().PGSERVICE;
   const inService = service ? serviceParameters(service) : new Map<string, string>();
   refuseUnknown(inService.keys(), `the service "${service}"`);
   const setting: Setting = (name) =>
-    parameters.get(name) || inUrl[name] || inService.get(name) || process.env[VARIABLES[name]] || undefined;
+    parameters.get(name) || inUrl[name] || inService.get(name) || environment()[VARIABLES[name]] || undefined;
   if (!password) keepSecret(setting('password'));
   for (const [name, choices] of Object.entries(CHOICES) as [Name, string[]][]) {
     const value = setting(name);
@@ -121,7 +122,7 @@ export function connectionSettings(url: string): { configs: ClientConfig[]; dema
 }
 
 function clientConfigs(setting: Setting): ClientConfig[] {
-  const mode = setting('sslmode') ?? (process.env.PGREQUIRESSL === '1' ? 'require' : 'prefer');
+  const mode = setting('sslmode') ?? (environment().PGREQUIRESSL === '1' ? 'require' : 'prefer');
   const tries = Object.hasOwn(TRIES, mode) ? TRIES[mode] : undefined;
   if (!tries) throw new ConfigError(`"${mode}" is not an sslmode`, { hint: suggest(mode, Object.keys(TRIES)) });
 

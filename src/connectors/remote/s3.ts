@@ -1,6 +1,7 @@
 import { createReadStream, createWriteStream, statSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { environment } from '../../support/environment.js';
 import {
   AccessError,
   asRowsmithError,
@@ -48,11 +49,11 @@ export async function openS3(bucket: string): Promise<Remote> {
   // Otherwise missing credentials would be looked for at a host that nobody named.
   process.env.AWS_EC2_METADATA_DISABLED ??= 'true';
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  keepSecret(process.env.AWS_SECRET_ACCESS_KEY);
+  keepSecret(environment().AWS_SECRET_ACCESS_KEY);
   const [s3, { Upload }] = await withPeers('S3', ['@aws-sdk/client-s3', '@aws-sdk/lib-storage'], () =>
     Promise.all([import('@aws-sdk/client-s3'), import('@aws-sdk/lib-storage')]),
   );
-  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION, AWS_PROFILE } = process.env;
+  const { AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, AWS_REGION, AWS_DEFAULT_REGION, AWS_PROFILE } = environment();
   const client = new s3.S3Client({
     region: AWS_REGION ?? AWS_DEFAULT_REGION ?? (AWS_PROFILE ? undefined : 'us-east-1'),
     followRegionRedirects: true,

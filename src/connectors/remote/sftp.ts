@@ -3,6 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { posix } from 'node:path';
 import { FileChangedError } from '../../engine/duckdb/file-versions.js';
+import { environment } from '../../support/environment.js';
 import { AccessError, ConnectionError, messageOf } from '../../support/errors.js';
 import { currentScope, unlessCancelled } from '../../support/scope.js';
 import { keepSecret } from '../../support/secrets.js';
@@ -21,17 +22,17 @@ export async function openSftp(server: string): Promise<Remote> {
     host = '',
     port = 22,
     user = userInfo().username,
-    password = process.env.SFTP_PASSWORD,
+    password = environment().SFTP_PASSWORD,
     parameters,
   } = parseServerUrl(server);
   const label = `sftp://${user}@${host}:${port}`;
   const { fingerprints: trusted, algorithms } = trustedKeys(
     host,
     port,
-    parameters.get('host_key') ?? process.env.SFTP_HOST_KEY,
+    parameters.get('host_key') ?? environment().SFTP_HOST_KEY,
   );
-  const keyFile = parameters.get('key_file') ?? process.env.SFTP_KEY_FILE;
-  keepSecret(process.env.SFTP_PASSWORD);
+  const keyFile = parameters.get('key_file') ?? environment().SFTP_KEY_FILE;
+  keepSecret(environment().SFTP_PASSWORD);
 
   let untrusted: string | undefined;
   const guarded = <T>(work: () => Promise<T>, path = ''): Promise<T> =>
@@ -59,7 +60,7 @@ export async function openSftp(server: string): Promise<Remote> {
     untrusted = trusted.includes(fingerprintOf(key)) ? undefined : fingerprintOf(key);
     return untrusted === undefined;
   };
-  const login = { username: user, password, privateKey, passphrase: process.env.SFTP_KEY_PASSPHRASE };
+  const login = { username: user, password, privateKey, passphrase: environment().SFTP_KEY_PASSPHRASE };
   const channel = await guarded(() =>
     client.connect({
       host,

@@ -3,6 +3,7 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchFolder, uniqueName } from '../../engine/duckdb/scratch.js';
 import { stringifyJson } from '../../engine/json/text.js';
+import { environment } from '../../support/environment.js';
 import { CodeError, ConfigError, codeOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
@@ -47,6 +48,7 @@ export class Program {
     // In a process group of its own, so that whatever it starts can be stopped with it.
     this.child = spawn(name, [...args, ...flags], {
       cwd: currentScope().directory,
+      env: environment(),
       detached: process.platform !== 'win32',
     });
     this.child.stdin.on('error', () => {});

@@ -1,17 +1,11 @@
-import { availableParallelism } from 'node:os';
-import { dirname, join } from 'node:path';
-import type { DuckDBConnection, DuckDBInstance, DuckDBResult, DuckDBType } from '@duckdb/node-api';
-import { ConfigError, messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from '../../support/errors.js';
-import { currentScope, defer, type Scalar } from '../../support/scope.js';
+import { dirname } from 'node:path';
+import type { DuckDBConnection, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from '../../support/errors.js';
+import { currentScope, defer, type Scalar, uninterrupted } from '../../support/scope.js';
 import { literal } from '../sql/quote.js';
 import { checkVersions, versionsIn } from './file-versions.js';
-import { scratchFolder, uniqueName } from './scratch.js';
-
-export interface EngineSettings {
-  /** Such as `2GB`. Work that needs more spills to the temporary folder. */
-  memoryLimit?: string;
-  threads?: number;
-}
+import { currentEngine, openInstance, perEngine } from './instance.js';
+import { uniqueName } from './scratch.js';
 
 /** Something that runs SQL. Its rows are for counts and names; data goes through `readRows`. */
 export interface Queryable {
@@ -21,61 +15,19 @@ export interface Queryable {
   rows<Row>(sql: string): Promise<Row[]>;
 }
 
-let settings: EngineSettings = {};
-let instance: Promise<DuckDBInstance> | undefined;
-const parameters = new Map<string, Scalar>();
-
-/** Sets the limits of the process's one DuckDB session. */
-export async function configureEngine({ memoryLimit, threads }: EngineSettings): Promise<void> {
-  if (memoryLimit !== undefined && !/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(memoryLimit)) {
-    throw new ConfigError(`"${memoryLimit}" is not a memory limit`, { hint: 'Write it like 512MB or 4GB.' });
-  }
-  settings = { memoryLimit, threads };
-  const limits = instance ? limitStatements() : '';
-  if (limits) await engine.run(limits);
-}
-
-/** How many cores work may use. */
-export const threadCount = (): number => settings.threads ?? availableParallelism();
-
-function limitStatements(): string {
-  const { memoryLimit, threads } = settings;
-  const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
-  return memory + (threads ? `set threads = ${literal(threads)};` : '');
-}
-
-async function openInstance(spillFolder = 'spill'): Promise<DuckDBInstance> {
-  // The package's index loads as much again, none of it needed here.
-  const { DuckDBInstance } = await import('@duckdb/node-api/lib/DuckDBInstance.js');
-  const opened = await DuckDBInstance.create(':memory:', {
-    autoinstall_known_extensions: 'false',
-    autoload_known_extensions: 'false',
-    temp_directory: join(scratchFolder(), spillFolder),
-  });
-  const connection = await opened.connect();
-  await connection.run(`set global TimeZone = 'UTC'; ${limitStatements()}`);
-  connection.closeSync();
-  return opened;
-}
-
-/** Opens the session in the background, for a caller that has other work to do first. */
-export function startEngine(): void {
-  instance ??= openInstance();
-  // The first query reports it.
-  instance.catch(() => {});
-}
+const parameters = perEngine(() => new Map<string, Scalar>());
 
 /** A placeholder for `value`. Any statement that holds it, however it was put together, has the value bound. */
 export function parameter(value: Scalar): string {
   const name = uniqueName('rowsmith_parameter');
-  parameters.set(name, value);
-  defer(() => parameters.delete(name));
+  const values = parameters().set(name, value);
+  defer(() => values.delete(name));
   return `$${name}`;
 }
 
 function valuesFor(sql: string): Record<string, Scalar> | undefined {
-  const names = sql.match(/(?<=\$)rowsmith_parameter_\d+/g)?.filter((name) => parameters.has(name));
-  return names?.length ? Object.fromEntries(names.map((name) => [name, parameters.get(name) ?? null])) : undefined;
+  const names = sql.match(/(?<=\$)rowsmith_parameter_\d+/g)?.filter((name) => parameters().has(name));
+  return names?.length ? Object.fromEntries(names.map((name) => [name, parameters().get(name) ?? null])) : undefined;
 }
 
 /** Marks part of a statement, so that an error that arises in it, however much later, starts with `label`. */
@@ -108,25 +60,26 @@ function queryError(error: unknown, sql: string): RowsmithError {
 /** One connection to the session, for statements that must share a transaction or settings. */
 export class Connection implements Queryable {
   readonly #native: DuckDBConnection;
-  readonly #ownInstance: DuckDBInstance | undefined;
+  readonly #onClose: () => void;
 
-  private constructor(native: DuckDBConnection, ownInstance?: DuckDBInstance) {
+  private constructor(native: DuckDBConnection, onClose: () => void) {
     this.#native = native;
-    this.#ownInstance = ownInstance;
+    this.#onClose = onClose;
   }
 
   /** The only connection to a new session, which shares nothing with the scratch database and ends with it. */
   static async openApart(): Promise<Connection> {
-    const own = await openInstance(uniqueName('spill'));
-    return new Connection(await own.connect(), own);
+    const own = await openInstance(currentEngine().settings, { isApart: true });
+    return new Connection(await own.connect(), () => own.closeSync());
   }
 
   static async open(): Promise<Connection> {
-    instance ??= openInstance();
-    const native = await (await instance).connect();
+    const owner = currentEngine();
+    owner.connections++;
+    const native = await (await owner.instance()).connect();
     const { directory } = currentScope();
     if (directory && directory !== process.cwd()) await native.run(`set file_search_path = ${literal(directory)}`);
-    return new Connection(native);
+    return new Connection(native, () => owner.connections--);
   }
 
   run(sql: string): Promise<number> {
@@ -170,7 +123,7 @@ export class Connection implements Queryable {
   /** Rolls back any open transaction. */
   close(): void {
     this.#native.closeSync();
-    this.#ownInstance?.closeSync();
+    this.#onClose();
   }
 
   async #cancellable<T>(sql: string, work: () => Promise<T>, files = versionsIn(sql)): Promise<T> {
@@ -209,6 +162,21 @@ export const engine: Queryable & Pick<Connection, 'types'> = {
   run: (sql) => withConnection((connection) => connection.run(sql)),
   rows: (sql) => withConnection((connection) => connection.rows(sql)),
 };
+
+const definitions = perEngine(() => new Map<string, Promise<unknown>>());
+
+/** Runs statements that create macros or types, once for each engine. */
+export async function defineOnce(sql: string): Promise<void> {
+  const defined = definitions();
+  if (!defined.has(sql)) {
+    currentEngine().preventReuse();
+    // Other steps may be waiting for it, so one step's cancellation must not stop it.
+    const work = uninterrupted(() => engine.run(sql));
+    defined.set(sql, work);
+    work.catch(() => defined.delete(sql));
+  }
+  await defined.get(sql);
+}
 
 export async function countRows(sql: string, database: Queryable = engine): Promise<number> {
   const [row] = await database.rows<{ n: string }>(`select count(*) as n from (${sql}) as counted`);

@@ -1,8 +1,12 @@
+import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { currentScope, type Scalar } from '../../support/scope.js';
+import type { Engine } from '../duckdb/instance.js';
+import { currentEngine } from '../duckdb/instance.js';
 import { countRows, hasRows } from '../duckdb/session.js';
 import { parseQuery } from '../sql/parse.js';
 import { declaredType } from '../types/rules.js';
+import { copyFrom } from './between-engines.js';
 import { concat, type JoinOptions, join } from './combine.js';
 import * as operations from './operations.js';
 import { query } from './query.js';
@@ -42,7 +46,8 @@ type MaybePromise<T> = T | Promise<T>;
  */
 export class Frame<R extends object = Row> implements AsyncIterable<R> {
   readonly #build: () => MaybePromise<Relation>;
-  #relation: Promise<Relation> | undefined;
+  /** A relation's SQL runs only in the engine that built it. */
+  readonly #relations = new WeakMap<Engine, Promise<Relation>>();
 
   /** @internal */
   constructor(build: () => MaybePromise<Relation>) {
@@ -51,19 +56,38 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
 
   /** @internal */
   static of(relation: Relation): Frame {
-    return new Frame(() => relation);
+    const frame = new Frame(() => relation);
+    frame.#relations.set(currentEngine(), Promise.resolve(relation));
+    return frame;
   }
 
   /** @internal */
   relation(): Promise<Relation> {
-    this.#relation ??= Promise.resolve().then(this.#build);
-    return this.#relation;
+    const engine = currentEngine();
+    const relation =
+      this.#relations.get(engine) ?? this.#copiedFrom(engine.outer) ?? Promise.resolve().then(this.#build);
+    this.#relations.set(engine, relation);
+    return relation;
+  }
+
+  /** The rows as an enclosing engine has already built them, so that the frame's functions do not run again. */
+  #copiedFrom(home: Engine | undefined): Promise<Relation> | undefined {
+    const built = home && this.#relations.get(home.living);
+    return built ? built.then((relation) => copyFrom(home.living, relation)) : home && this.#copiedFrom(home.outer);
   }
 
   static fromRows<R extends object>(rows: RowSource<R>, { columns = {}, key = [] }: RowsOptions = {}): Frame<R> {
     const source = Array.isArray(rows) ? [...rows] : rows;
     const like = Object.entries(columns).map(([name, type]): Column => ({ name, type: declaredType(type) }));
-    return new Frame<R>(() => writeRows(inBatches(source), like)).withKey(...(key as Name<R>[]));
+    let isUsedUp = false;
+    return new Frame<R>(() => {
+      if (isUsedUp)
+        throw new ConfigError("this frame's rows came from an iterable that another run has already read", {
+          hint: 'Pass Frame.fromRows an array, or await frame.count() before the first run.',
+        });
+      isUsedUp = !Array.isArray(source);
+      return writeRows(inBatches(source), like);
+    }).withKey(...(key as Name<R>[]));
   }
 
   /** The rows of each frame in turn, matched by column name. */

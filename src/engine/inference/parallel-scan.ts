@@ -2,7 +2,7 @@ import { createReadStream, readSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import { threadCount } from '../duckdb/session.js';
+import { threadCount } from '../duckdb/instance.js';
 import type { Matcher } from './known-record-pattern.js';
 import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
 

@@ -2,6 +2,7 @@ import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { defer, type Scalar } from '../../support/scope.js';
+import { perEngine } from '../duckdb/instance.js';
 import { engine, parameter } from '../duckdb/session.js';
 import { replaceInCode } from './lexer.js';
 import { literals } from './quote.js';
@@ -49,7 +50,7 @@ interface Serialized {
   statements?: { node: SyntaxNode }[];
 }
 
-const parsedAhead = new Map<string, string>();
+const parsedAhead = perEngine(() => new Map<string, string>());
 
 async function serialized(texts: readonly string[]): Promise<string[]> {
   const rows = await engine.rows<{ tree: string }>(`
@@ -62,13 +63,14 @@ async function serialized(texts: readonly string[]): Promise<string[]> {
 export async function parseAhead(texts: readonly string[]): Promise<void> {
   if (texts.length < 2) return;
   const trees = await serialized(texts);
-  for (const [index, text] of texts.entries()) parsedAhead.set(text, trees[index] as string);
-  defer(() => parsedAhead.clear());
+  const known = parsedAhead();
+  for (const [index, text] of texts.entries()) known.set(text, trees[index] as string);
+  defer(() => known.clear());
 }
 
 /** Parses one SELECT, and refuses anything else. */
 export async function parseQuery(sql: string): Promise<ParsedSql> {
-  const parsed = JSON.parse(parsedAhead.get(sql) ?? (await serialized([sql]))[0] ?? '{}') as Serialized;
+  const parsed = JSON.parse(parsedAhead().get(sql) ?? (await serialized([sql]))[0] ?? '{}') as Serialized;
   if (parsed.error_type === 'parser') throw new SqlSyntaxError(`${parsed.error_message}`, Number(parsed.position ?? 0));
   const [statement, ...others] = parsed.statements ?? [];
   const writes =

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { startEngine } from '../../engine/duckdb/session.js';
+import { startEngine } from '../../engine/duckdb/instance.js';
 import { scalar, text } from '../../project/option-types.js';
 import { ONE_INPUT, OptionError, single, stepKind } from '../../run/graph/step-kind.js';
 import { ATTRIBUTE_NAMES, defaultAttributes } from '../../transform/template/attributes.js';

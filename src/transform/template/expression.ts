@@ -1,4 +1,4 @@
-import { engine } from '../../engine/duckdb/session.js';
+import { defineOnce } from '../../engine/duckdb/session.js';
 import {
   applyEdits,
   childrenOf,
@@ -83,21 +83,13 @@ function renaming({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode
   return { start, end: start + written.length, text: sql };
 }
 
-let childName: Promise<unknown> | undefined;
-
 /** The SQL twin of the catalog's `childName`, which explains the rule. */
 function defineChildName(): Promise<unknown> {
-  childName ??= engine
-    .run(`
+  return defineOnce(`
       create macro if not exists memory.main.child_name(parent, child) as
         parent || '/' || if(
           contains(child::varchar, '/'),
           '/' || replace(replace(child::varchar, '%', '%25'), '/', '%2F'),
           child::varchar
-        )`)
-    .catch((error: unknown) => {
-      childName = undefined;
-      throw error;
-    });
-  return childName;
+        )`);
 }

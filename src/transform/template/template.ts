@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
+import { perEngine } from '../../engine/duckdb/instance.js';
 import { SqlSyntaxError } from '../../engine/sql/parse.js';
 import { literal } from '../../engine/sql/quote.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
@@ -27,7 +28,8 @@ const LITERAL = /^('(?:[^']|'')*'|true|false|null)$/i;
 /** Such as `'it's'`. With `||`, `;` or `--` in it, it is more likely SQL with a slip. */
 const QUOTED_WORDS = /^'(?!.*(\|\||;|--)).*'$/s;
 
-const cache = new Map<string, { source: string; template: Template }>();
+/** Compiling a template defines the macros that it uses, so each engine compiles it anew. */
+const cache = perEngine(() => new Map<string, { source: string; template: Template }>());
 
 /** The file is read each time, so an edit takes effect at once; it is compiled again only if it has changed. */
 export async function loadTemplate(file: string): Promise<Template> {
@@ -37,10 +39,10 @@ export async function loadTemplate(file: string): Promise<Template> {
   const source = await readFile(path, 'utf8').catch((error: unknown) => {
     throw new ConfigError(`the template ${shown} cannot be read: ${messageOf(error).replace(/^\w+: |,.*/g, '')}`);
   });
-  const cached = cache.get(path);
+  const cached = cache().get(path);
   if (cached?.source === source) return cached.template;
   const template = { ...(await compile(readDefinition(source, shown))), isBuiltIn: isBuiltIn(path) };
-  cache.set(path, { source, template });
+  cache().set(path, { source, template });
   return template;
 }
 

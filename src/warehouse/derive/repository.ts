@@ -4,6 +4,7 @@ import { mkdir } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
+import { environment } from '../../support/environment.js';
 import { ConfigError, ConnectionError, codeOf, messageOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import type { Warehouse } from '../interface.js';
@@ -75,9 +76,9 @@ export async function checkOut({ location, ref: given }: SqlSource): Promise<str
   const copy = scratchPath();
   await mkdir(copy);
   // The URL may hold a password, so it goes by the environment rather than as an argument.
-  const count = Number(process.env.GIT_CONFIG_COUNT ?? 0);
+  const count = Number(environment().GIT_CONFIG_COUNT ?? 0);
   const env = {
-    ...process.env,
+    ...environment(),
     GIT_TERMINAL_PROMPT: '0',
     GIT_CONFIG_COUNT: String(count + 1),
     [`GIT_CONFIG_KEY_${count}`]: 'remote.origin.url',

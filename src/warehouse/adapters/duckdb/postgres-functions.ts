@@ -1,8 +1,7 @@
-import { engine } from '../../../engine/duckdb/session.js';
+import { defineOnce } from '../../../engine/duckdb/session.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../../engine/json/long-numbers.js';
 import { codeOnly } from '../../../engine/sql/lexer.js';
 import { QueryError } from '../../../support/errors.js';
-import { uninterrupted } from '../../../support/scope.js';
 
 /** What lets SQL that was written for PostgreSQL run on DuckDB, or says why it cannot. */
 
@@ -41,12 +40,9 @@ export const FUNCTIONS = `${JSON_FUNCTIONS};
   create or replace macro mdblog(span := interval '24 hours') as table
     select * from rowsmith.log where log_time >= now() - cast(span as interval) order by log_time`;
 
-let inScratch: Promise<unknown> | undefined;
-
 /** Gives the scratch database `jsonb` and its functions, once. */
 export async function provideJsonFunctions(): Promise<void> {
-  inScratch ??= uninterrupted(() => engine.run(JSON_FUNCTIONS));
-  await inScratch;
+  await defineOnce(JSON_FUNCTIONS);
 }
 
 export const USE_POSTGRES = 'Use a PostgreSQL warehouse, with --warehouse postgres://HOST/DATABASE.';

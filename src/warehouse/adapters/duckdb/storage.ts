@@ -1,5 +1,6 @@
 import { hasRows, type Queryable } from '../../../engine/duckdb/session.js';
 import { literal } from '../../../engine/sql/quote.js';
+import { environment } from '../../../support/environment.js';
 import { messageOf, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
 
@@ -10,7 +11,7 @@ const DEFAULT_STORAGE = 'v1.2.0';
 
 /** The ATTACH option for a file that is to be written. An existing file keeps its version, unless a newer is asked for. */
 export function storageOption(isNew: boolean): string {
-  const version = process.env.ROWSMITH_DUCKDB_STORAGE || (isNew && DEFAULT_STORAGE);
+  const version = environment().ROWSMITH_DUCKDB_STORAGE || (isNew && DEFAULT_STORAGE);
   return version ? `, storage_version ${literal(version)}` : '';
 }
 

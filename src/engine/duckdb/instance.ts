@@ -1,0 +1,148 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import type { DuckDBInstance, DuckDBInstanceCache } from '@duckdb/node-api';
+import { ConfigError } from '../../support/errors.js';
+import { literal } from '../sql/quote.js';
+import { scratchFolder, uniqueName } from './scratch.js';
+
+export interface EngineSettings {
+  /** Such as `2GB`. Work that needs more spills to the temporary folder. */
+  memoryLimit?: string;
+  threads?: number;
+}
+
+/** Opening an instance costs more than a small run, so a few clean ones are kept for later calls. */
+const MAX_IDLE = 2;
+const idle: Promise<DuckDBInstance>[] = [];
+
+/** The scratch database: a DuckDB instance and its limits. The process has one, and so has each `runPipeline` call. */
+export class Engine {
+  readonly outer: Engine | undefined;
+  #settings: EngineSettings = {};
+  #instance: Promise<DuckDBInstance> | undefined;
+  #isReusable = true;
+  #hasEnded = false;
+  /** How many connections are open. */
+  connections = 0;
+
+  constructor(outer?: Engine) {
+    this.outer = outer;
+  }
+
+  get settings(): EngineSettings {
+    return this.#settings;
+  }
+
+  /** Code that outlives its call, such as a timer, goes on in the enclosing engine. */
+  get living(): Engine {
+    return this.#hasEnded && this.outer ? this.outer.living : this;
+  }
+
+  instance(): Promise<DuckDBInstance> {
+    this.#instance ??= (limitStatements(this.#settings) ? undefined : idle.pop()) ?? openInstance(this.#settings);
+    return this.#instance;
+  }
+
+  async configure({ memoryLimit, threads }: EngineSettings): Promise<void> {
+    if (memoryLimit !== undefined && !/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(memoryLimit)) {
+      throw new ConfigError(`"${memoryLimit}" is not a memory limit`, { hint: 'Write it like 512MB or 4GB.' });
+    }
+    this.#settings = { memoryLimit, threads };
+    const limits = limitStatements(this.#settings);
+    if (!limits) return;
+    this.preventReuse();
+    if (this.#instance) await runOn(await this.#instance, limits);
+  }
+
+  /** Says that the instance holds something that no scope drops, so a later call must not get it. */
+  preventReuse(): void {
+    this.#isReusable = false;
+  }
+
+  async end(): Promise<void> {
+    this.#hasEnded = true;
+    const instance = await this.#instance?.catch(() => undefined);
+    this.#instance = undefined;
+    if (!instance) return;
+    if (this.#isReusable && this.connections === 0 && idle.length < MAX_IDLE) idle.push(Promise.resolve(instance));
+    else instance.closeSync();
+  }
+}
+
+const storage = new AsyncLocalStorage<Engine>();
+const processEngine = new Engine();
+
+export function currentEngine(): Engine {
+  return storage.getStore()?.living ?? processEngine;
+}
+
+export function inEngine<T>(engine: Engine, work: () => T): T {
+  return storage.run(engine, work);
+}
+
+/** Runs `work` in an engine of its own. Limits that `settings` leaves unset are those of the current engine. */
+export async function withOwnEngine<T>({ memoryLimit, threads }: EngineSettings, work: () => Promise<T>): Promise<T> {
+  const { settings } = currentEngine();
+  const own = new Engine(currentEngine());
+  await own.configure({ memoryLimit: memoryLimit || settings.memoryLimit, threads: threads || settings.threads });
+  try {
+    return await inEngine(own, work);
+  } catch (error) {
+    // A fatal DuckDB error makes the instance unusable.
+    own.preventReuse();
+    throw error;
+  } finally {
+    await own.end();
+  }
+}
+
+/** A value that each engine has for itself. */
+export function perEngine<T>(create: () => T): () => T {
+  const values = new WeakMap<Engine, T>();
+  return () => {
+    const engine = currentEngine();
+    if (!values.has(engine)) values.set(engine, create());
+    return values.get(engine) as T;
+  };
+}
+
+export const configureEngine = (settings: EngineSettings): Promise<void> => currentEngine().configure(settings);
+
+/** How many cores work may use. */
+export const threadCount = (): number => currentEngine().settings.threads ?? availableParallelism();
+
+/** Opens the instance in the background, for a caller that has other work to do first. */
+export function startEngine(): void {
+  // The first query reports a failure.
+  currentEngine()
+    .instance()
+    .catch(() => {});
+}
+
+function limitStatements({ memoryLimit, threads }: EngineSettings): string {
+  const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
+  return memory + (threads ? `set threads = ${literal(threads)};` : '');
+}
+
+/**
+ * A file lock keeps out only other processes. Instances that come from one cache also refuse to attach a file that
+ * another of them has open, so every engine's instance does. One that `isApart` may only read files.
+ */
+export async function openInstance(settings: EngineSettings, { isApart = false } = {}): Promise<DuckDBInstance> {
+  // The package's index loads as much again, none of it needed here.
+  const { DuckDBInstanceCache: Cache } = await import('@duckdb/node-api/lib/DuckDBInstanceCache.js');
+  const cache: DuckDBInstanceCache = isApart ? new Cache() : Cache.singleton;
+  const instance = await cache.getOrCreateInstance(':memory:', {
+    autoinstall_known_extensions: 'false',
+    autoload_known_extensions: 'false',
+    temp_directory: join(scratchFolder(), uniqueName('spill')),
+  });
+  await runOn(instance, `set global TimeZone = 'UTC'; ${limitStatements(settings)}`);
+  return instance;
+}
+
+async function runOn(instance: DuckDBInstance, sql: string): Promise<void> {
+  const connection = await instance.connect();
+  await connection.run(sql).finally(() => connection.closeSync());
+}
