@@ -1,5 +1,5 @@
 // Replaces the entry points in dist/ with bundles. Loading hundreds of small files is half of a short command's time.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { relative, sep } from 'node:path';
 import { build } from 'rolldown';
 
@@ -12,7 +12,7 @@ const ENTRY_POINTS = {
   testing: 'dist/api/testing.js',
 };
 /** The libraries that every command loads. All others stay where npm put them. */
-const INLINED = ['@duckdb/node-api', 'commander', 'yaml', 'zod'];
+const INLINED = ['@duckdb/node-api', 'commander', 'p-limit', 'yaml', 'yocto-queue', 'zod'];
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const installed = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name));
@@ -48,5 +48,8 @@ await build({
     },
   },
 });
-const licenses = INLINED.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
+const licenses = INLINED.map((name) => {
+  const file = readdirSync(`node_modules/${name}`).find((entry) => /^license$/i.test(entry));
+  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
+});
 writeFileSync('dist/chunks/LICENSES.txt', licenses.join('\n'));

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { chmod, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ConfigError } from './errors.js';
@@ -21,7 +22,7 @@ export async function writeAtomically<T>(target: string, write: (draft: string) 
   }
   const path = old ? await realpath(target) : target;
   await mkdir(dirname(path), { recursive: true });
-  const draft = join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
+  const draft = draftBeside(path);
   try {
     const result = await write(draft);
     const file = await open(draft, 'r+');
@@ -34,6 +35,23 @@ export async function writeAtomically<T>(target: string, write: (draft: string) 
   } finally {
     await rm(draft, { force: true });
   }
+}
+
+/** As `writeAtomically`, for Rowsmith's own small records. They change at every event, so it does not wait for the disk. */
+export function writeRecordAtomically(path: string, text: string): void {
+  mkdirSync(dirname(path), { recursive: true });
+  const draft = draftBeside(path);
+  try {
+    writeFileSync(draft, text);
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+}
+
+function draftBeside(path: string): string {
+  return join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
 }
 
 /** Sends a large draft to the disk as it grows, so that `writeAtomically` has little left to wait for. */

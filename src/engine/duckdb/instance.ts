@@ -60,6 +60,11 @@ export class Engine {
     this.#isReusable = false;
   }
 
+  /** After a fatal error, DuckDB refuses every statement on the instance. */
+  async checkHealth(): Promise<void> {
+    await this.#instance?.then((instance) => runOn(instance, 'select 1')).catch(() => this.preventReuse());
+  }
+
   async end(): Promise<void> {
     this.#hasEnded = true;
     const instance = await this.#instance?.catch(() => undefined);
@@ -89,8 +94,7 @@ export async function withOwnEngine<T>({ memoryLimit, threads }: EngineSettings,
   try {
     return await inEngine(own, work);
   } catch (error) {
-    // A fatal DuckDB error makes the instance unusable.
-    own.preventReuse();
+    await own.checkHealth();
     throw error;
   } finally {
     await own.end();

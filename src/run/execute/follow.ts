@@ -1,4 +1,5 @@
 import { ConfigError } from '../../support/errors.js';
+import { KeyedQueue } from '../../support/keyed-queue.js';
 import { currentScope, pause, withScope } from '../../support/scope.js';
 import { type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
 import { selectSteps } from '../graph/selectors.js';
@@ -42,12 +43,13 @@ export async function followPipeline(
   const ending = new AbortController();
   const signal = AbortSignal.any([currentScope().signal, ending.signal]);
   return withScope({ signal }, async () => {
-    const turns = new Turns();
+    // Two schedules that lead to the same step must not run it at once.
+    const queue = new KeyedQueue();
     const schedules = scheduled.map((step) => {
       const select = [...selectSteps(pipeline, { select: [`${step.name}+`] })].filter(
         (name) => planned.has(name) && !live.includes(name),
       );
-      return keepSchedule(step.schedule as string, () => turns.take(select, () => run({ ...later, select })));
+      return keepSchedule(step.schedule as string, () => queue.run(select, () => run({ ...later, select })));
     });
     const following = live.length > 0 ? run({ ...later, select: live, follow: true }) : undefined;
     const all = [...schedules, following].map((work) => work?.finally(() => ending.abort()));
@@ -65,17 +67,9 @@ async function keepSchedule(pattern: string, work: () => Promise<unknown>): Prom
   while (!signal.aborted) {
     const due = cron.nextRun()?.getTime() ?? Number.POSITIVE_INFINITY;
     while (Date.now() < due && !signal.aborted) await pause(Math.min(due - Date.now(), LONGEST_PAUSE)).catch(() => {});
-    if (!signal.aborted) await work();
-  }
-}
-
-/** Keeps two schedules that lead to the same step from running it at once. */
-class Turns {
-  readonly #last = new Map<string, Promise<unknown>>();
-
-  take<T>(steps: readonly string[], work: () => Promise<T>): Promise<T> {
-    const turn = Promise.allSettled(steps.map((name) => this.#last.get(name))).then(work);
-    for (const name of steps) this.#last.set(name, turn);
-    return turn;
+    if (signal.aborted) return;
+    await work().catch((error) => {
+      if (error !== signal.reason) throw error;
+    });
   }
 }

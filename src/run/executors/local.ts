@@ -1,4 +1,5 @@
 import { availableParallelism } from 'node:os';
+import pLimit from 'p-limit';
 import { asRowsmithError } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import { withRetries } from '../execute/retry.js';
@@ -13,19 +14,12 @@ const MAX_AT_ONCE = Math.max(8, availableParallelism());
 
 /** The executor that runs every task in this process. */
 export async function runLocally(job: Job): Promise<void> {
-  const waiting: (() => void)[] = [];
-  let running = 0;
+  const limit = pLimit(MAX_AT_ONCE);
   const inTurn = async <T>(task: Task, work: () => Promise<T>): Promise<T> => {
     // A sensor may be waiting for what a queued task will do.
     const { action } = stepNamed(job.pipeline, task.name);
     if (action.role === 'sink' && action.isSensor) return work();
-    if (++running > MAX_AT_ONCE) await new Promise<void>((start) => waiting.push(start));
-    try {
-      return await work();
-    } finally {
-      running--;
-      waiting.shift()?.();
-    }
+    return limit(work);
   };
 
   await runInOrder(job.tasks, async (task) => {

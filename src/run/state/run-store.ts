@@ -1,16 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import {
-  appendFileSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { dirname, join, sep } from 'node:path';
+import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { warn } from '../../support/scope.js';
@@ -32,10 +24,7 @@ function readJsonFile<T>(path: string): T | undefined {
 }
 
 function writeJsonFile(path: string, value: unknown): void {
-  const draft = `${path}.${process.pid}.tmp`;
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(draft, `${JSON.stringify(value, null, 2)}\n`);
-  renameSync(draft, path);
+  writeRecordAtomically(path, `${JSON.stringify(value, null, 2)}\n`);
 }
 
 /** A name that any file system takes, and that differs wherever the text does, even by case. */
