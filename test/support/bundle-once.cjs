@@ -1,7 +1,7 @@
 // Preloaded into Temporal workers. Each would spend three seconds in webpack on the same workflow, so the first
 // worker of a test run keeps its bundle for the others.
 const { existsSync, readFileSync, renameSync, writeFileSync } = require('node:fs');
-const { WorkflowCodeBundler } = require('@temporalio/worker/lib/workflow/bundler.js');
+const { WorkflowCodeBundler } = require('@temporalio/worker/lib/workflow/bundler');
 
 const file = process.env.ROWSMITH_TEST_BUNDLE;
 const { createBundle } = WorkflowCodeBundler.prototype;

@@ -57,6 +57,8 @@ export function useS3() {
       '-ip=127.0.0.1',
       '-ip.bind=127.0.0.1',
       '-master.telemetry=false',
+      '-master.electionTimeout=500ms',
+      '-master.heartbeatInterval=100ms',
       '-filer',
       '-s3',
       '-s3.port.iceberg=0',

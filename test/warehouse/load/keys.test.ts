@@ -6,8 +6,13 @@ import { message, onBothWarehouses, warehouseAt } from '../../support/warehouses
 const UUID = '0b9f6c1e-7a52-4d0c-9c3e-5f1a2b3c4d5e';
 
 onBothWarehouses((open) => {
-  const loadCsv = (house, text, step, more = {}) =>
-    house.run({ rows: { read: house.file(text, 'csv'), ...more }, keep: { load: 's.t', from: 'rows', ...step } });
+  let sources = 0;
+  /** Each file has a step of its own, so that no remembered schema widens it before it meets the table. */
+  const loadFile = (house, read, step, more = {}) => {
+    const from = `rows_${++sources}`;
+    return house.run({ [from]: { read, ...more }, keep: { load: 's.t', from, ...step } });
+  };
+  const loadCsv = (house, text, step, more = {}) => loadFile(house, house.file(text, 'csv'), step, more);
 
   describe.each(['merge', 'history'])('%s', (mode) => {
     const loadKeys = (house, keys, value) =>
@@ -118,7 +123,7 @@ onBothWarehouses((open) => {
     const house = await open();
     await house.load([{ k: 1, v: '007' }], 's.t', { mode: 'history', key: 'k' });
     await house.sql("update s.t__ set v = '7'");
-    await house.load([{ k: 1, v: 8 }], 's.t', { mode: 'history', key: 'k' });
+    await loadFile(house, house.file([{ k: 1, v: 8 }]), { mode: 'history', key: 'k' });
     await house.sql(house.warnings[0].split('run: ')[1]);
     expect(await house.values('select v from s.t__ order by __id')).toEqual([[7], [8]]);
   });
@@ -126,7 +131,7 @@ onBothWarehouses((open) => {
   test('a merge by a column that the stored rows lack says so', async () => {
     const house = await open();
     await house.load([{ v: 1 }], 's.t');
-    await house.load([{ k: 1, v: 1 }], 's.t', { mode: 'merge', key: 'k' });
+    await loadFile(house, house.file([{ k: 1, v: 1 }]), { mode: 'merge', key: 'k' });
     expect(house.warnings).toEqual([expect.stringContaining('have no "k"')]);
   });
 
