@@ -1,9 +1,28 @@
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { IS_QUICK } from './test/support/servers.js';
 import { Summary } from './test/support/summary.js';
 
 const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+
+/** Left out of `npm run test:quick`: files that mostly start the command, kill it, or try very many cases. */
+const SLOW = [
+  'test/{cli,server}/**',
+  'test/fuzz.test.ts',
+  'test/docs/examples.test.ts',
+  'test/engine/inference/parallel-scan.test.ts',
+  'test/connectors/{singer,remote}/**',
+  'test/connectors/databases/cursor.test.ts',
+  'test/packs/{catalog,roster}.test.ts',
+  'test/run/executors/**',
+  'test/run/execute/{follow,killed}.test.ts',
+  'test/run/state/{later-runs,model,positions}.test.ts',
+  'test/steps/code/process.test.ts',
+  'test/warehouse/adapters/commit.test.ts',
+  'test/warehouse/load/keys.test.ts',
+  'test/warehouse/load/history/model.test.ts',
+];
 
 export default defineConfig({
   resolve: {
@@ -16,15 +35,16 @@ export default defineConfig({
   test: {
     globalSetup: ['test/support/global-setup.ts'],
     reporters: ['default', new Summary()],
-    // Vitest would leave one core idle, but tests spend much of their time waiting for servers.
-    maxWorkers: availableParallelism(),
+    // Vitest would leave a core idle, but tests spend much of their time waiting for servers.
+    maxWorkers: availableParallelism() + (IS_QUICK ? 0 : 1),
     // A worker imports the source once, rather than once for each file.
     isolate: false,
     // Tests read warnings from the run's record.
     execArgv: ['--disable-warning=RowsmithWarning'],
     unstubEnvs: true,
     include: ['test/**/*.test.ts'],
-    testTimeout: 120_000,
+    exclude: IS_QUICK ? SLOW : [],
+    testTimeout: 300_000,
     hookTimeout: 600_000,
   },
 });

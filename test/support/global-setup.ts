@@ -35,8 +35,9 @@ export async function setup() {
   // Node 22 and later then compile the command once, rather than at each start.
   process.env.NODE_COMPILE_CACHE = join(folder, 'compile-cache');
 
-  return () => {
+  // Vitest runs no teardown after Ctrl-C.
+  process.once('exit', () => {
     stopCluster(sharedFolder(folder));
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
-  };
+  });
 }
