@@ -46,9 +46,9 @@ export function definePipeline<const Given extends readonly (Plugin | string)[] 
 export interface RunOptions extends RunSettings, Overrides, EngineSettings {
   /** Where a definition's relative paths start, and where its runs are recorded; the working directory unless set. */
   directory?: string;
-  /** The id of an unfinished run to go on with. */
+  /** The id of an unfinished run to resume. */
   retry?: string;
-  /** Goes on with it although it is recorded as going, since its process is gone. */
+  /** Resumes the run although it is recorded as running, for when its process is known to be gone. */
   takeOver?: boolean;
   signal?: AbortSignal;
   onEvent?(event: RunEvent): void;

@@ -47,7 +47,7 @@ export interface OneShot extends Overrides {
   kinds: readonly StepKind[];
   /** False for a job with nothing to retry or reject, which then leaves no `.rowsmith` folder. */
   isRecorded?: boolean;
-  /** Whether the same command, typed again after a kill, means the same rows. */
+  /** Whether repeating the command after a kill reads the same rows, so that it can resume the killed run. */
   resumeIfKilled?: boolean;
 }
 

@@ -17,7 +17,7 @@ import { withPlugins } from './plugins.js';
 import { type Draft, type Path, Problems } from './problems.js';
 import { commonOptions, projectOptions, snakeCase, stepSchema } from './schema.js';
 
-/** What the command line or a caller puts over the project's own values. */
+/** The values with which the command line or a caller overrides the project's own. */
 export interface Overrides {
   vars?: Readonly<Record<string, Scalar>>;
   warehouse?: string;

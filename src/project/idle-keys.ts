@@ -2,7 +2,7 @@ import type { Pipeline } from '../run/graph/pipeline.js';
 import { stepsFedBy } from '../run/graph/pipeline.js';
 import type { Problems } from './problems.js';
 
-/** Refuses the keys that every step takes where a step could not act on them. */
+/** Refuses a common key, such as `expect` or `checkpoint`, on a step where it would have no effect. */
 export function refuseIdleKeys(steps: Pipeline['steps'], problems: Problems): void {
   const sources = [...steps.values()].filter(({ action }) => action.role === 'stream');
   const streamed = new Set(sources.flatMap((source) => [source, ...stepsFedBy({ steps }, source.name)]));

@@ -49,7 +49,7 @@ export function unknownKeyHint(key: string, known: readonly string[]): string | 
   return ours ? `Here that is ${ours}.` : suggest(key, known);
 }
 
-/** The schemas that a value may meet, with optionals, transforms and unions opened. */
+/** The schemas that a value may match, with optionals, transforms and unions unwrapped. */
 function choicesOf(schema: z.core.$ZodType): z.core.$ZodType[] {
   if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodNullable)
     return choicesOf(schema.unwrap());
@@ -59,7 +59,7 @@ function choicesOf(schema: z.core.$ZodType): z.core.$ZodType[] {
 
 export class Normalizer {
   vars: Readonly<Record<string, Scalar>> = {};
-  /** The vars that have been put into text since it was last cleared. */
+  /** The vars that have been interpolated since this set was last cleared. */
   readonly usedVars = new Set<string>();
   readonly #problems: Problems;
   readonly #interpolates: boolean;

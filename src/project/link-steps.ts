@@ -25,7 +25,7 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   const parents = (name: string): string[] => parentsOf(links.get(name) ?? { from: [], after: [] });
 
   const reads = loose.flatMap((reader) => (reader.details?.action.reads ?? []).map((table) => ({ reader, table })));
-  // Tables that are named come first, so that a guess gives way to them.
+  // Reads of named tables are ordered first, so that a wildcard read yields to them.
   reads.sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
   for (const { reader, table } of reads) {
     const { after = [] } = links.get(reader.name) ?? {};
@@ -41,7 +41,7 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   return new Map(order.map((name) => [name, { name, ...links.get(name), ...byName.get(name)?.details } as Step]));
 }
 
-/** Of two steps that fill one file or table in no set order, one that replaces it would lose the other's rows. */
+/** If two unordered steps write one file or table, one that replaces it would lose the other's rows. */
 function checkOverwrites(
   steps: ReadonlyMap<string, LooseStep>,
   parents: (name: string) => string[],

@@ -5,9 +5,9 @@ import { suggest } from '../support/messages.js';
 export type Path = readonly PropertyKey[];
 
 export interface Spot {
-  /** Point at the key, not its value. */
+  /** Refer to the key's position, not its value's. */
   atKey?: boolean;
-  /** Characters into a text value. */
+  /** How many characters into a text value the mistake is. */
   offset?: number;
 }
 

@@ -48,7 +48,7 @@ export async function readYamlDraft(file: string): Promise<Draft & { document: D
   };
 }
 
-/** What usually causes a line to be misread, by what the line holds. */
+/** Common YAML mistakes, each with a pattern that detects it in a line. */
 const SLIPS: [RegExp, string][] = [
   [/^ *\t/, 'Indent with spaces.'],
   [/^[^"']*\u00a0/, 'The line has a no-break space, as text from a web page may. Type a plain one.'],
@@ -60,7 +60,7 @@ const SLIPS: [RegExp, string][] = [
   [/: .*: /, 'Put a value that holds a colon and a space in quotes, or on lines of its own after |.'],
 ];
 
-/** One slip leads to several faults, so each line is named once. */
+/** One mistake causes several parser errors, so each line is reported once. */
 function syntaxError(faults: readonly YAMLError[], source: string, placeAt: (offset: number) => Place): ProjectError {
   const lines = source.split('\n');
   const byLine = new Map<number, ConfigError>();

@@ -14,7 +14,7 @@ import type { RunRecord } from '../run/state/run-record.js';
 import { layOut } from './graph-layout.js';
 import type { Workspace } from './workspace.js';
 
-/** What the page asks for. It is not a public interface. */
+/** The routes that the web page calls. They are not a public interface. */
 
 const MAX_RUNS = 30;
 const MAX_ROWS = 50;
@@ -44,7 +44,7 @@ async function firstLines(path: string, most: number): Promise<string[]> {
 
 export function apiRoutes(workspace: Workspace): Hono {
   const api = new Hono();
-  // That of the graph that was last drawn, so that a click need not bind the project again.
+  // The lineage of the graph that was last drawn, so that a click need not analyze the project again.
   let lineage: Lineage | undefined;
 
   api.get('/project', async (c) => {

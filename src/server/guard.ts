@@ -8,8 +8,8 @@ export const isLoopback = (host: string): boolean => LOOPBACK.test(host);
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
 
 /**
- * Keeps other sites' pages out. Without a token, a Host that is not loopback can only be a name that somebody has
- * pointed here; with one, any name may be used, since such a page would not have it.
+ * Refuses requests from other sites' pages. Without a token, a Host that is not loopback means DNS rebinding. With a
+ * token any Host is allowed, since such a page would not have the token.
  */
 export function sameSiteOnly(hasToken: boolean): MiddlewareHandler {
   return async (c, next) => {

@@ -69,7 +69,7 @@ function createApp(workspace: Workspace, token: string | undefined): Hono {
   }
   if (token) app.use(needsToken(token));
   app.use(bodyLimit({ maxSize: 2 ** 20 }));
-  // A request's scratch tables go when it ends, and its work stops if the caller leaves.
+  // A request's scratch tables are dropped when it ends, and its work stops if the caller disconnects.
   app.use((c, next) => {
     c.header('cache-control', 'no-store');
     return withScope({ signal: c.req.raw.signal, warn: () => {} }, next);

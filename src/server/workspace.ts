@@ -50,13 +50,13 @@ export class Workspace {
     return this.#launch(await pipelineOfRun(resume, directory, kinds, this.#overrides), { resume });
   }
 
-  /** Interrupts a run that is going, and waits until that is on record. */
+  /** Interrupts the running run, and waits until that is recorded. */
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#running;
   }
 
-  /** Resolves once the run has begun; it goes on after the request has ended. */
+  /** Resolves once the run has started. The run continues after the request has ended. */
   #launch(pipeline: Pipeline, request: RunRequest): Promise<RunRecord> {
     const [latest] = this.store.records();
     if (this.#running || (latest?.status === 'running' && latest.pipeline === pipeline.name))

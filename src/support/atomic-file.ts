@@ -10,8 +10,8 @@ const DRAFT = '.rowsmith-';
 const FLUSH_MILLISECONDS = 200;
 
 /**
- * Has `write` make a file under a private name, then renames it: readers see the old file or the whole new one.
- * The old file's permissions stay, and so does a link to it.
+ * Calls `write` with a temporary path, then renames that file to `target`, so readers see the old file or the whole new
+ * one. The old file's permissions are kept, and a symbolic link to it stays a link.
  */
 export async function writeAtomically<T>(target: string, write: (draft: string) => Promise<T>): Promise<T> {
   const old = await stat(target).catch(() => undefined);
@@ -54,7 +54,7 @@ function draftBeside(path: string): string {
   return join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
 }
 
-/** Sends a large draft to the disk as it grows, so that `writeAtomically` has little left to wait for. */
+/** Flushes a large temporary file as it grows, so that the final fsync of `writeAtomically` is short. */
 export async function whileFlushing<T>(draft: string, write: () => Promise<T>): Promise<T> {
   const file = await open(draft, 'a');
   let flushed: Promise<void> = Promise.resolve();
@@ -71,7 +71,7 @@ export async function whileFlushing<T>(draft: string, write: () => Promise<T>): 
   }
 }
 
-/** Removes the drafts that killed processes left in a folder. */
+/** Removes the temporary files that killed processes left in a folder. */
 export async function removeAbandonedDrafts(folder: string): Promise<void> {
   removeLeftovers(folder, DRAFT);
 }

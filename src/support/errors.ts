@@ -1,6 +1,6 @@
 import { redact } from './secrets.js';
 
-/** A place in a file that a message points at. */
+/** The position in a file that a message refers to. */
 export interface Place {
   file: string;
   line?: number;
@@ -8,7 +8,7 @@ export interface Place {
 }
 
 export interface ErrorDetails {
-  /** How to mend it. */
+  /** How to fix the problem. */
   hint?: string;
   place?: Place;
   cause?: unknown;
@@ -61,7 +61,7 @@ export class CodeError extends RowsmithError {
   override readonly retryable: boolean = true;
 }
 
-/** A server or a lock was out of reach. */
+/** A server could not be reached, or a lock could not be taken. */
 export class ConnectionError extends RowsmithError {
   override readonly retryable: boolean = true;
 }

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 
-/** The known name that `name` is most likely a slip for. */
+/** The known name that `name` is most likely a typo of. */
 export function nearest(name: string, known: Iterable<string>): string | undefined {
   const byLowerCase = new Map([...known].map((candidate) => [candidate.toLowerCase(), candidate]));
   if (byLowerCase.size === 0) return undefined;

@@ -5,14 +5,14 @@ export function folded(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => letter.toLowerCase());
 }
 
-/** Cuts a name to a number of UTF-8 bytes, between characters. */
+/** Truncates a name to a number of UTF-8 bytes, without splitting a character. */
 export function cutToBytes(name: string, bytes: number): string {
   const { read } = new TextEncoder().encodeInto(name, new Uint8Array(bytes));
   return name.slice(0, read);
 }
 
 export interface NamingRules {
-  /** The name that a key would like. */
+  /** Turns a key into its preferred name. */
   clean?: (key: string) => string;
   /** Names already given to something else. */
   taken?: Iterable<string>;
@@ -20,8 +20,8 @@ export interface NamingRules {
 }
 
 /**
- * Gives each key a distinct name, whatever order the keys come in. Among keys that want the same name, one that is
- * already spelled that way wins, then the first by code unit; the others end in a hash of their own spelling.
+ * Gives each key a distinct name, whatever order the keys come in. If several keys prefer one name, the key already
+ * spelled that way gets it, or else the first by code unit. The others get a hash of their spelling as a suffix.
  */
 export function distinctNames(keys: Iterable<string>, rules: NamingRules = {}): Map<string, string> {
   const { clean = (key) => key, taken = [], maxBytes = 1024 } = rules;

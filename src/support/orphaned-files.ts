@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { codeOf } from './errors.js';
 
-/** Temporary files carry their owner in their name, so that those of a killed process can be found and removed. */
+/** A temporary file's name holds its owner's process id, so that a killed process's files can be found and removed. */
 
 const PID_NAMESPACE = '/proc/self/ns/pid';
 
@@ -23,7 +23,7 @@ export function isRunning(pid: number): boolean {
   }
 }
 
-/** Removes what is named `prefix`, an owner and a dash, if that owner is gone. */
+/** Removes the entries named `prefix`, an owner and a dash, whose owner is no longer running. */
 export function removeLeftovers(folder: string, prefix: string): void {
   const start = `${prefix}${MACHINE}-`;
   for (const name of forgiving(() => readdirSync(folder)) ?? []) {
@@ -32,7 +32,7 @@ export function removeLeftovers(folder: string, prefix: string): void {
   }
 }
 
-/** What cannot be tidied, such as another user's files, is no reason to stop. */
+/** Cleanup is best effort: a failure, as on another user's files, does not stop the run. */
 function forgiving<T>(work: () => T): T | undefined {
   try {
     return work();

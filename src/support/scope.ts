@@ -5,7 +5,7 @@ import { redact } from './secrets.js';
 
 export type Scalar = string | number | bigint | boolean | null;
 
-/** What all work done for one task shares: how it is cancelled, where it warns, and what it leaves to clear up. */
+/** What all work for one task shares: its cancellation signal, its warning handler, its vars and its cleanups. */
 export interface Scope {
   readonly signal: AbortSignal;
   readonly warn: (message: string) => void;
@@ -13,7 +13,7 @@ export interface Scope {
   readonly vars: Readonly<Record<string, Scalar>>;
   /** Where relative paths start; the working directory if unset. */
   readonly directory?: string;
-  /** Set while frames have columns but no rows, as in a plan. It is called, and throws, if code asks for rows. */
+  /** Set while frames have columns but no rows, as in a plan. Called if code asks for rows, and throws. */
   readonly onRowsWanted?: () => never;
   /** Called, and may throw, when an operation that needs every row is given only the new ones. */
   readonly onWholeInput?: (operation: string) => void;
@@ -38,7 +38,7 @@ export function warn(message: string): void {
   currentScope().warn(redact(message));
 }
 
-/** Runs `cleanup` when the current scope ends. Outside any scope, things last as long as the process. */
+/** Runs `cleanup` when the current scope ends. Outside any scope, it never runs. */
 export function defer(cleanup: Cleanup): void {
   storage.getStore()?.cleanups.push(cleanup);
 }
@@ -73,7 +73,7 @@ export async function withDeadline<T>(milliseconds: number, work: () => Promise<
   return withScope({ signal }, () => unlessCancelled(work())).finally(() => clearTimeout(timer));
 }
 
-/** Runs `work` with other settings; what it makes still belongs to the enclosing scope. */
+/** Runs `work` with changed settings. Its cleanups still run when the enclosing scope ends. */
 export function adjustScope<T>(changes: Partial<Scope>, work: () => T): T {
   return storage.run({ scope: { ...currentScope(), ...changes }, cleanups: storage.getStore()?.cleanups ?? [] }, work);
 }

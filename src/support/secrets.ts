@@ -5,10 +5,10 @@ const SECRET_NAME =
   /pass(word|wd|phrase)?(?![a-z])|secret|token|credential|authorization|(api|access|private)[-_]?key/i;
 /** Options whose keys are the names of columns, such as `token_count`, and so say nothing of their values. */
 const BY_COLUMN = new Set(['columns', 'rename', 'fieldMap', 'normalize']);
-// A password as typed may hold spaces and slashes; digits and then a slash are a port.
+// An unescaped password may hold spaces and slashes. Digits followed by a slash are a port, not a password.
 const URL_PASSWORD = /(\b[a-z][\w+.-]{0,40}:\/\/[^\s:/@[]*):(?!\d+(?:[\s/?]|$))[^\n]{0,500}?@(?![^\s@/?]*@)/gi;
 const QUERY_SECRET = /([?&][\w-]*(?:password|secret|token)=)[^\s&"']*/gi;
-// Hiding shorter text would blank out ordinary words, and so give it away.
+// Redacting a shorter secret would also blank out ordinary words, which would reveal it.
 const SHORTEST_SECRET = 5;
 export const HIDDEN = '***';
 

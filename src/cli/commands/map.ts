@@ -37,7 +37,7 @@ const base = new Command('map')
   .option('--quality', 'report blanks, repeated keys and broken references')
   .option('--sftp [url]', 'deliver the files as a zip to sftp://user@host/folder (or SFTP_URL)');
 
-// Entities run side by side, and each statement brings a thread of its own, which spins if DuckDB's take its work.
+// Entities run concurrently, and each statement adds a thread, which busy-waits if DuckDB's own threads take its work.
 base.setOptionValue('threads', Math.max(1, availableParallelism() - 1));
 
 function chosenMapping(file: string | undefined, sis: string | undefined): string {

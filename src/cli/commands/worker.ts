@@ -28,7 +28,7 @@ export const command = withTemporalFlags(withEngineFlags(new Command('worker')))
       concurrency: flags.concurrency ?? flags.threads ?? availableParallelism(),
       store: new RunStore(directory),
       storage: storageOf(flags),
-      // Whatever a run names, a worker runs only its own project.
+      // A worker runs only its own project, whichever file the run's record names.
       loadPipeline: (record) =>
         pipelineOfRun(
           { ...record, source: { vars: record.source.vars, file: source.file } },

@@ -3,7 +3,7 @@ import { assignments, commaList, wholeNumber } from './common.js';
 
 /** The `read` step's options, as flags. */
 
-/** Those that a flag hands on as they are. */
+/** The options whose flag values are passed on unchanged. */
 const LAYOUT = [
   'headerRow',
   'delimiter',

@@ -10,7 +10,7 @@ export interface Progress {
   stop(): void;
 }
 
-/** The line that an event leaves for good, if any. */
+/** The permanent log line for an event, if it has one. */
 function lineFor(event: RunEvent): string | undefined {
   switch (event.type) {
     case 'info':

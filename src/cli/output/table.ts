@@ -1,4 +1,4 @@
-/** Loading the width tables costs more than most commands' printing, so plain text goes without. */
+/** Loading the Unicode width tables costs more than most commands' printing, so plain text skips it. */
 async function widthFunction(cells: readonly string[]): Promise<(text: string) => number> {
   return cells.every((cell) => /^[ -~]*$/.test(cell)) ? (text) => text.length : (await import('string-width')).default;
 }

@@ -10,7 +10,7 @@ export function paint(color: Color, text: string): string {
   return isLive && !process.env.NO_COLOR ? `\x1b[${COLORS[color]}m${text}\x1b[0m` : text;
 }
 
-/** Data must not steer the terminal, so control characters other than line ends are shown as escapes. */
+/** Shows control characters other than line ends as escapes, so that data cannot control the terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }

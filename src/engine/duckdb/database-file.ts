@@ -3,7 +3,7 @@ import { literal } from '../sql/quote.js';
 import { uniqueName } from './scratch.js';
 import type { Queryable } from './session.js';
 
-/** Has `fill` create tables in a new DuckDB file. Afterwards the file is whole, with no log beside it. */
+/** Calls `fill` to create tables in a new DuckDB file. The file is then complete, with no write-ahead log beside it. */
 export async function writeDatabaseFile<T>(
   session: Queryable,
   path: string,

@@ -2,13 +2,13 @@ import { statSync } from 'node:fs';
 import { DataError } from '../../support/errors.js';
 
 /**
- * A file is surveyed first and read later, with the types that the survey found. So a statement that reads a file
- * carries the version that was surveyed, however it was put together, and fails if the file is no longer that.
+ * A file is surveyed for its types first and read later. Each statement that reads a file therefore carries the version
+ * that was surveyed, and fails if the file has changed since.
  */
 
 export interface FileVersion {
   path: string;
-  /** What messages call it. */
+  /** The file's name in messages. */
   label: string;
   stamp: string;
 }
@@ -21,7 +21,7 @@ export class FileChangedError extends DataError {
   }
 }
 
-/** The change time catches a copy that keeps the size and the modification time. */
+/** Includes ctime, which changes even when a copy keeps the size and the modification time. */
 function stampOf(path: string): string {
   const found = statSync(path, { bigint: true, throwIfNoEntry: false });
   return found ? [found.ino, found.size, found.mtimeNs, found.ctimeNs].join() : '';
@@ -36,7 +36,7 @@ export function checkVersions(versions: readonly (FileVersion | undefined)[]): v
   if (changed) throw new FileChangedError(changed.label);
 }
 
-/** A comment that ties any statement which holds it to this version of a file. */
+/** A SQL comment that makes any statement containing it check this version of the file. */
 export function versionMark(version: FileVersion | undefined): string {
   return version ? `/* rowsmith_file ${Buffer.from(JSON.stringify(version)).toString('base64url')} */` : '';
 }
@@ -48,7 +48,7 @@ export function versionsIn(sql: string): FileVersion[] {
       const version = JSON.parse(Buffer.from(mark, 'base64url').toString()) as FileVersion;
       return typeof version.path === 'string' ? [version] : [];
     } catch {
-      // A user's text only looked like a mark.
+      // A user's SQL held a comment that only looked like a version mark.
       return [];
     }
   });

@@ -7,7 +7,7 @@ import { checkVersions, versionsIn } from './file-versions.js';
 import { currentEngine, openInstance, perEngine } from './instance.js';
 import { uniqueName } from './scratch.js';
 
-/** Something that runs SQL. Its rows are for counts and names; data goes through `readRows`. */
+/** A connection or database that runs SQL. Use `rows` for counts and names, and `readRows` for users' data. */
 export interface Queryable {
   /** Returns how many rows the statement changed. */
   run(sql: string): Promise<number>;
@@ -17,7 +17,7 @@ export interface Queryable {
 
 const parameters = perEngine(() => new Map<string, Scalar>());
 
-/** A placeholder for `value`. Any statement that holds it, however it was put together, has the value bound. */
+/** A placeholder for `value`. The value is bound in any statement that contains the placeholder. */
 export function parameter(value: Scalar): string {
   const name = uniqueName('rowsmith_parameter');
   const values = parameters().set(name, value);
@@ -30,7 +30,7 @@ function valuesFor(sql: string): Record<string, Scalar> | undefined {
   return names?.length ? Object.fromEntries(names.map((name) => [name, parameters().get(name) ?? null])) : undefined;
 }
 
-/** Marks part of a statement, so that an error that arises in it, however much later, starts with `label`. */
+/** Marks a SQL fragment, so that the message of an error in it starts with `label`, whichever query it ends up in. */
 export function attributed(sql: string, label: string): string {
   return `\n/* rowsmith_from ${Buffer.from(label).toString('base64url')} */ ${sql}\n/* rowsmith_from */`;
 }
@@ -57,7 +57,7 @@ function queryError(error: unknown, sql: string): RowsmithError {
   return new QueryError(message.split('\n')[0] ?? message, { hint: 'Raise --memory-limit, or lower --threads.' });
 }
 
-/** One connection to the session, for statements that must share a transaction or settings. */
+/** One connection to the engine, for statements that must share a transaction or settings. */
 export class Connection implements Queryable {
   readonly #native: DuckDBConnection;
   readonly #onClose: () => void;
@@ -67,7 +67,9 @@ export class Connection implements Queryable {
     this.#onClose = onClose;
   }
 
-  /** The only connection to a new session, which shares nothing with the scratch database and ends with it. */
+  /**
+   * Connects to a new DuckDB instance, which shares nothing with the scratch database and closes with the connection.
+   */
   static async openApart(): Promise<Connection> {
     const own = await openInstance(currentEngine().settings, { isApart: true });
     return new Connection(await own.connect(), () => own.closeSync());
@@ -136,7 +138,7 @@ export class Connection implements Queryable {
     };
     signal.addEventListener('abort', interrupt, { once: true });
     try {
-      // A file that has changed is the cause of whatever else went wrong.
+      // If a file changed during the query, report that: it explains any other error.
       return await work().finally(() => checkVersions(files));
     } catch (error) {
       throw signal.aborted ? signal.reason : queryError(error, sql);

@@ -22,7 +22,7 @@ import { noteWholeInput, wholeInputJoin } from './whole-input.js';
 /** Operations on several relations. */
 
 export interface JoinOptions {
-  /** Columns that both sides have, or left name to right name. */
+  /** The columns that both sides have, or a map from left name to right name. */
   on: string | readonly string[] | Readonly<Record<string, string>>;
   /** `inner` unless set. */
   how?: 'inner' | 'left' | 'right' | 'full' | 'semi' | 'anti';
@@ -84,7 +84,7 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
   return { sql, columns, key: onlyLeft || (isLookup && !keepsRight) ? left.key : [], extent };
 }
 
-/** One after another, matched by column name, each column as wide as it needs to be. */
+/** The rows of each relation in turn. Columns are matched by name, and widened to hold every value. */
 export async function concat(relations: readonly Relation[]): Promise<Relation> {
   const extent = combinedExtent(relations, 'concat');
   const hasWhole = relations.some((relation) => relation.extent === 'snapshot' && relation.columns.length > 0);
@@ -92,7 +92,7 @@ export async function concat(relations: readonly Relation[]): Promise<Relation> 
   return stack(relations, extent);
 }
 
-/** The same for parts of one source, whose extent the caller knows. */
+/** As `concat`, for parts of one source whose extent the caller knows. */
 export async function stack(relations: readonly Relation[], extent: Extent): Promise<Relation> {
   const parts = relations.filter((relation) => relation.columns.length > 0);
   const [first] = parts;

@@ -116,7 +116,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     });
   }
 
-  /** Old name to new. A column keeps its type, its origins and its part in the key. */
+  /** Renames columns, given as old name to new. A column keeps its type, its lineage and its membership of the key. */
   rename<const Names extends Partial<Record<Name<R>, string>>>(names: Names): Frame<Renamed<R, Names>> {
     return this.#then((relation) => operations.rename(relation, names as Record<string, string>));
   }
@@ -176,7 +176,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return this.#then((relation) => operations.head(relation, count));
   }
 
-  /** The same rows, worked out once and kept until the step ends. Use it for a frame that is read several times. */
+  /** The same rows, computed once and kept until the step ends. Use it for a frame that is read several times. */
   store(): Frame<R> {
     return this.#then(materialize);
   }

@@ -1,14 +1,14 @@
-/** The one rule for telling which column a name means: the same spelling, else the same letters in another case. */
+/** The one rule for matching a name to a column: by exact spelling, or else ignoring letter case. */
 
 interface Named {
   name: string;
-  /** The source's own name, where that could not be used. */
+  /** The column's name at the source, if it had to be renamed. */
   spelling?: string;
 }
 
 const caseless = (name: string): string => name.toLowerCase();
 
-/** The column that an option names. Another letter case will do, unless several columns differ only in that. */
+/** The column that an option names. Letter case is ignored, unless several columns differ only in case. */
 export function findColumn<C extends Named>(columns: readonly C[], name: string): C | undefined {
   const exact = columns.find((column) => column.name === name);
   if (exact) return exact;
@@ -19,8 +19,8 @@ export function findColumn<C extends Named>(columns: readonly C[], name: string)
 }
 
 /**
- * Pairs each incoming column with the stored one that it continues, if any: by an earlier choice, else by name, else
- * by a name that differs only in case. `chosen` gives the stored name for each source's name that has been seen.
+ * Pairs each incoming column with its stored column, if it has one: by an earlier pairing, then by exact name, then
+ * ignoring case. `chosen` gives the stored name of each source name that has been loaded before.
  */
 export function matchColumns<Incoming extends Named, Stored extends Named>(
   incoming: readonly Incoming[],
@@ -28,7 +28,7 @@ export function matchColumns<Incoming extends Named, Stored extends Named>(
   chosen: ReadonlyMap<string, string> = new Map(),
 ): Map<Incoming, Stored> {
   const claimed = new Set(chosen.values());
-  // A cleaned name says nothing about whether two keys are the same one.
+  // Two different source keys may clean to the same name, so equal cleaned names prove nothing.
   const mayShare = (column: Named, other: Named): boolean => column.spelling === undefined || !claimed.has(other.name);
   const rules: ((column: Named, other: Named) => boolean)[] = [
     (column, other) => chosen.get(column.spelling ?? column.name) === other.name,

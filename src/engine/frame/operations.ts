@@ -19,7 +19,7 @@ import { noteWholeInput, WHOLE_ROW_DISTINCT, wholeInputCall } from './whole-inpu
 
 export type Parameters = Readonly<Record<string, Scalar>>;
 
-/** Carries a row's place through an operation that would lose it. */
+/** Holds each row's position through an operation that would lose the order. */
 export const PLACE = '__rowsmith_place';
 
 export function numbered(relation: Relation, as = PLACE): string {
@@ -93,7 +93,7 @@ export async function bindExpression(
   return { sql: `(${bound.replace(/^select /, '')})`, reads };
 }
 
-/** The same columns over other rows. */
+/** The relation with another query that gives the same columns. */
 function reshaped(relation: Relation, operation: string, sql: string): Relation {
   refuseChanges(relation, operation);
   return relation.columns.length === 0 ? relation : { ...relation, sql, rows: undefined, table: undefined };

@@ -11,8 +11,8 @@ import { literals, withoutGlob } from '../sql/quote.js';
 const FILE_FUNCTION = /^(read_\w+|parquet_\w+|sniff_csv|glob)$/i;
 
 /**
- * Edits that make relative paths start at the scope's folder, where DuckDB would try the working folder first, and
- * that tie the query to the files as they are now. `bindings` are the edits for its parameters.
+ * Edits that resolve relative paths from the scope's folder (DuckDB would try the working folder first), and that add
+ * each file's version mark. `bindings` are the edits for the query's parameters.
  */
 export async function fileEdits(parsed: ParsedSql, bindings: readonly Edit[]): Promise<Edit[]> {
   const { directory = process.cwd() } = currentScope();
@@ -52,7 +52,10 @@ function firstArgument({ text }: ParsedSql, call: number): Span | undefined {
   return undefined;
 }
 
-/** The value of a path or a list of them; undefined if it has none by itself, which the whole query then reports. */
+/**
+ * Evaluates a path or a list of paths. Undefined if it cannot be evaluated alone; the whole query then reports any
+ * error.
+ */
 async function pathsIn(
   parsed: ParsedSql,
   { start, end }: Span,

@@ -72,7 +72,7 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
 
 function traced(relation: Relation, { tree }: ParsedSql, lookup: TableLookup): Relation {
   const outputs = traceQuery(tree, (path) => lookup(path)?.columns);
-  // DuckDB has the last word: if it sees other columns, nothing that was traced can be trusted.
+  // If DuckDB finds other columns than the lineage did, the lineage cannot be trusted.
   if (outputs?.length !== relation.columns.length) return relation;
   return { ...relation, columns: relation.columns.map((column, at) => ({ ...column, origins: outputs[at]?.origins })) };
 }

@@ -9,7 +9,7 @@ import { findColumn } from './match-columns.js';
 /** `snapshot` is everything, `delta` is what is new, and `changes` is ordered inserts, updates and deletes. */
 export type Extent = 'snapshot' | 'delta' | 'changes';
 
-/** A column of one of a step's inputs, or of a warehouse table. */
+/** The lineage of a value: a column of one of a step's inputs, or of a warehouse table. */
 export interface Origin {
   source: string;
   column: string;
@@ -25,21 +25,26 @@ export interface Column {
   origins?: readonly Origin[];
   /** For a struct that a step has built, the origins of each leaf, by its path below the column. */
   fields?: readonly { path: readonly string[]; origins: readonly Origin[] | undefined }[];
-  /** For a column cut from a record, the keys that lead to it, with arrays crossed. */
+  /** For a column extracted from a nested record, its key path, leaving out array indexes. */
   cutFrom?: readonly string[];
-  /** The source's own name for it, where that collided with another and could not be used. */
+  /** The column's name at the source, if that collided with another name and was changed. */
   spelling?: string;
-  /** Names that code may give it when it rebuilds rows, by which it gets its type and its part in the key back. */
+  /**
+   * Other names that code may give the column when it rebuilds rows. Under these it keeps its type and key membership.
+   */
   aliases?: readonly string[];
   /** Every value is null, so the type is a placeholder that any later type may replace. */
   untyped?: boolean;
-  /** The source lacks it today, or it is made from a column that the source lacks. A merge leaves its stored values. */
+  /**
+   * The column, or one that it is computed from, is missing from the source in this run. A merge keeps its stored
+   * values.
+   */
   absent?: boolean;
   /** For a JSON column, a shape that covers all its values, if a reader has already surveyed them. */
   shape?: Shape;
-  /** It holds numbers of any size, so it is stored as `numeric` where the warehouse has that. */
+  /** The column holds numbers of any size, so it is stored as `numeric` if the warehouse has that type. */
   numeric?: boolean;
-  /** On the way into a load only: the query gives each value's text, so that a text column gets it as written. */
+  /** Only for a load's input: the query gives each value's source text, so that a text column stores it as written. */
   spelled?: boolean;
 }
 
@@ -51,9 +56,9 @@ export interface SourceTable {
   schemaPrefix?: string;
 }
 
-/** A query and what is known about its rows: the inside of a Frame. */
+/** A query and what is known about its rows. A Frame wraps one. */
 export interface Relation {
-  /** One SELECT over the scratch database. For changes it also gives the `CHANGE_COLUMNS`, and its order is theirs. */
+  /** One SELECT over the scratch database. For changes it also gives the `CHANGE_COLUMNS`, with rows in event order. */
   readonly sql: string;
   readonly columns: readonly Column[];
   readonly key: readonly string[];
@@ -62,10 +67,10 @@ export interface Relation {
   readonly ignoresConflicts?: boolean;
   /** The number of rows, where it is known without running the query. */
   readonly rows?: number;
-  /** The scratch table that `sql` reads whole, if it is just that. Its `rowid` is the order of the rows. */
+  /** The scratch table, if `sql` selects all of one. Its `rowid` gives the order of the rows. */
   readonly table?: string;
   readonly source?: SourceTable;
-  /** Set on changes that are an upsert of every row that their table had at this instant, so that any other is gone. */
+  /** Set on changes that upsert every row that the source table had at this instant, so any other row was deleted. */
   readonly completeAt?: string;
 }
 
@@ -77,7 +82,7 @@ export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
 
 export const namesOf = (columns: readonly Column[]): string[] => columns.map((column) => column.name);
 
-/** The name may be in another letter case, so what follows must use the column's own. */
+/** `name` may differ in letter case, so callers must use the returned column's name. */
 export function columnNamed(relation: Pick<Relation, 'columns'>, name: string): Column {
   const column = findColumn(relation.columns, name);
   if (column) return column;
@@ -107,7 +112,7 @@ export const NOTHING: Relation = {
 
 export type StoredRelation = Relation & { readonly table: string; readonly rows: number };
 
-/** A file is surveyed and then read. If the two disagree, rows were lost or went unchecked. */
+/** Fails if reading a file gave another number of rows than its survey counted: rows were lost or went unchecked. */
 export function checkRowCount({ rows: expected }: Pick<Relation, 'rows'>, rows: number): void {
   if (expected === undefined || expected === rows) return;
   throw new DataError(`${counted(rows, 'row')} were read where ${expected} had been counted`, {
@@ -123,7 +128,7 @@ export async function materialize(relation: Relation): Promise<StoredRelation> {
   return { ...relation, sql: `select * from ${table}`, table, rows };
 }
 
-/** One side of a widening: a column, and a way to ask whether a type would change any of its values. */
+/** One input to type widening: a column, and a test of whether a type would change any of its values. */
 export interface Values {
   column: Column;
   wouldChange(type: string): Promise<boolean>;
@@ -168,7 +173,7 @@ export function selectAs(relation: Relation, columns: readonly Column[]): string
   return items.length > 0 ? `select ${items.join(', ')} from (${relation.sql})` : relation.sql;
 }
 
-/** The origins of a column made from these. One unknown makes the whole unknown. */
+/** The origins of a column computed from these columns. Unknown if the origins of any of them are. */
 export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefined)[]): Origin[] | undefined {
   const merged = new Map<string, Origin>();
   for (const column of columns) {

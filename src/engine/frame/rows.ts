@@ -18,7 +18,7 @@ import { ident, literal } from '../sql/quote.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
 import { type Column, materialize, type Relation } from './relation.js';
 
-/** Rows between DuckDB and JavaScript. Both ways they travel as exact JSON, so files and code see the same values. */
+/** Moves rows between DuckDB and JavaScript. They travel as exact JSON, so files and code see the same values. */
 
 export type Row = Record<string, unknown>;
 export type RowSource<T = object> = Iterable<T> | AsyncIterable<T>;
@@ -48,7 +48,7 @@ export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
   }
 }
 
-/** The type that a JavaScript value has and its JSON does not show. */
+/** The column type of a JavaScript value whose JSON would not show it. */
 function hiddenType(value: unknown): string | undefined {
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : 'DOUBLE';
   if (value instanceof Date) return INSTANT;
@@ -58,7 +58,7 @@ function hiddenType(value: unknown): string | undefined {
 export interface RowRules {
   /** The columns whose type is declared, which every value must fit. */
   declared?: ReadonlyMap<string, TextProfile>;
-  /** Takes a row that cannot be used, with its number as `line`. If it returns, the row is left out. */
+  /** Called for each invalid row, with its number as `line`. If it does not throw, the row is left out. */
   onMisfit?: (misfit: Misfit) => void;
 }
 
@@ -94,7 +94,7 @@ async function* surveyedLines(
       } catch (error) {
         if (!onMisfit || !(error instanceof DataError)) throw error;
         onMisfit({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
-        // A blank line is no record, and keeps the numbers of those after it.
+        // A blank line is not a record, and keeps the later rows' line numbers right.
         return '\n';
       }
     });
@@ -112,8 +112,8 @@ async function* surveyedLines(
 }
 
 /**
- * Stores rows and finds their types. A column named as one in `like` keeps that type if its values allow,
- * which is how a date that went through JavaScript as a string stays a date.
+ * Stores rows and infers their types. A column that is named in `like` keeps that type if its values allow it, so a
+ * date that passed through JavaScript as a string stays a date.
  */
 export async function writeRows(
   batches: RowSource<readonly object[]>,
@@ -181,7 +181,7 @@ export async function keepTypes(
   return { ...relation, sql: `select ${items.join(', ')} from (${relation.sql})`, columns, table: undefined };
 }
 
-/** SQL that is true where a conversion would change the value; undefined where it makes no sense to try. */
+/** SQL that is true where a conversion would change the value; undefined for types that do not convert. */
 function changeTest(value: string, from: string, to: string): string | undefined {
   if (from === to) return undefined;
   if (from === TEXT && to === INSTANT) return `not regexp_full_match(${value}, ${literal(ISO_INSTANT.pattern())})`;

@@ -11,7 +11,7 @@ import type { Relation } from './relation.js';
  * This file finds the operations that are not.
  */
 
-/** The one operation whose repeats across parts a merge by key removes again. */
+/** The one such operation that a merge by key makes safe, by removing the duplicates across batches. */
 export const WHOLE_ROW_DISTINCT = 'DISTINCT';
 
 /** Tells the running step that `operation`, which needs every row, has been given only some. */
@@ -36,7 +36,7 @@ export function wholeInputOperation(tree: SyntaxNode, isPartial: (path: string[]
   return finder.found.find((operation) => operation !== WHOLE_ROW_DISTINCT) ?? finder.found[0];
 }
 
-/** Whether each CTE in sight holds only part of its rows. */
+/** For each CTE in scope, whether it holds only some of its rows. */
 type Ctes = ReadonlyMap<string, boolean>;
 
 /** Each method returns whether its node gives only part of its rows. */
@@ -123,7 +123,7 @@ class Finder {
     return isPartial;
   }
 
-  /** A join is row-wise only in a side whose rows each find their matches in a whole table. */
+  /** A join is row-wise in one side only if the other side is a whole table. */
   #join(node: SyntaxNode, ctes: Ctes): boolean {
     const [left, right] = [this.#table(node.left as SyntaxNode, ctes), this.#table(node.right as SyntaxNode, ctes)];
     const inCondition = this.#subqueries(node.condition ? [node.condition as SyntaxNode] : [], ctes);

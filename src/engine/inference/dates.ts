@@ -1,7 +1,7 @@
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp } from '../../support/messages.js';
 
-/** Regular expressions that match real dates only, so that a match needs no second look. */
+/** Regular expressions that match only valid calendar dates, so that a match needs no further check. */
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 const LEAP = '(?:0[48]|[2468][048]|[13579][26])';

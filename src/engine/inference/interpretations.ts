@@ -3,15 +3,17 @@ import { INSTANT, TEXT } from '../types/rules.js';
 import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
 import { NumberRange } from './numbers.js';
 
-/** One way to read a column of text, such as "numbers with a decimal comma" or "day/month/year". */
+/** One way to interpret a column of text, such as "numbers with a decimal comma" or "day/month/year". */
 export interface Reading {
-  /** The setting that picks this reading over its rivals. */
+  /** The option that selects this interpretation when several fit. */
   readonly setting?: string;
   readonly type: string;
   fits(text: string): boolean;
-  /** Takes in a value that fits. */
+  /** Records a value that fits. */
   add(text: string): void;
-  /** A regular expression for values that fit and would teach it nothing new. None of them holds `delimiter`. */
+  /**
+   * A regular expression for values that fit and would not change the inferred type. None of them holds `delimiter`.
+   */
   pattern(delimiter?: string): string;
   /** SQL from the text to the value. */
   sql(text: string, type: string): string;
@@ -47,7 +49,7 @@ export const ANY_TIME = fixedReading(
   `${ISO_DATE}|(?:${ISO_DATE}[T ])?${MINUTES}(?::(?:[0-5]\\d|60)(?:\\.\\d+)?)?${ZONE}?`,
 );
 
-/** The other spellings of a negative number: after a typeset minus, in brackets, or before a minus. */
+/** Other ways to write a negative number: with a Unicode minus, in parentheses, or with a trailing minus. */
 const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
 
 export class NumberReading implements Reading {
@@ -55,7 +57,7 @@ export class NumberReading implements Reading {
   readonly setting: string;
   hasGroups = false;
   hasPoint = false;
-  /** Whether a value such as `1.234` was seen, whose one mark might as well be the point. */
+  /** Whether a value such as `1.234` was seen, whose one separator could also be the decimal mark. */
   hasLoneGroup = false;
   #hasOddSigns = false;
   readonly #point: string;
@@ -172,7 +174,9 @@ export class DateReading implements Reading {
   }
 }
 
-/** The spellings of a date that are tried unasked. Two-digit years are not among them: `03-04-05` may be anything. */
+/**
+ * The date formats that are tried without `date_format`. Two-digit years are left out, since `03-04-05` is ambiguous.
+ */
 export const DATE_FORMATS = [
   ...['-', '/', '.'].flatMap((mark) => [
     ['%Y', '%m', '%d'].join(mark),

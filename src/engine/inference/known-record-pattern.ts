@@ -1,7 +1,7 @@
 /**
- * The fast lane of a survey. A survey learns from a record in JavaScript, then asks for a regular expression that
- * matches every record that would teach it nothing new. Such records, which is nearly all, are passed over at the
- * speed of compiled code, and the result is the same as if each had been studied.
+ * The fast path of a survey. After inspecting a record in JavaScript, the survey builds a regular expression for
+ * records that would not change the inferred types. Nearly all records match it and are skipped, with the same result
+ * as if each had been inspected.
  */
 export class Matcher {
   readonly #build: () => string;
@@ -13,18 +13,18 @@ export class Matcher {
     this.#build = build;
   }
 
-  /** The present expression; empty until there is one. */
+  /** The current regular expression; empty until there is one. */
   get source(): string {
     return this.#source;
   }
 
-  /** Where the record at `start` ends, or -1 if it must be studied. */
+  /** Where the record at `start` ends if it matches, or -1 if it must be inspected. */
   skip(text: string, start: number): number {
     this.#expression.lastIndex = start;
     try {
       if (this.#expression.test(text)) return this.#expression.lastIndex;
     } catch {
-      // The record or the expression is too large for the engine; studying the record is always right.
+      // The record or the expression is too large for V8. Inspecting the record is always correct.
     }
     if (--this.#missesLeft === 0) this.#rebuild();
     return -1;

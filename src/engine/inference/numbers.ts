@@ -1,6 +1,6 @@
 import { decimalType, MAX_DIGITS, TEXT } from '../types/rules.js';
 
-/** Any decimal of this many digits survives a trip through a double. */
+/** A double holds any decimal with this many digits exactly. */
 export const DOUBLE_DIGITS = 15;
 /** What Python writes in JSON for numbers that JSON cannot spell. */
 export const NON_FINITE = 'NaN|-?Infinity';
@@ -22,7 +22,7 @@ export function survivesDouble(text: string): boolean {
   return Number.isFinite(double) && significant(String(double)) === significant(text);
 }
 
-/** What a column's numbers need, gathered from their text so that no digit is lost on the way. */
+/** The precision and scale that a column's numbers need, measured on their text so that no digit is lost. */
 export class NumberRange {
   digits = 1;
   scale = 0;

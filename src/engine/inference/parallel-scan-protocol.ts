@@ -1,4 +1,4 @@
-/** What a survey and its helper threads tell each other. The survey's own messages are its matcher's patterns. */
+/** The messages between a survey and its worker threads. The survey sends only its matcher's patterns. */
 
 export const SEGMENT_BYTES = 2 ** 21;
 /** A string of this size stays in V8's young heap, which is reused; each larger one costs fresh pages. */
@@ -8,14 +8,14 @@ export interface Assignment {
   descriptor: number;
   size: number;
   encoding: 'latin1' | 'utf8';
-  /** Holds the segment that the survey is in. */
+  /** Shared memory that holds the index of the segment that the survey has reached. */
   reached: Int32Array;
-  /** A helper takes one segment in every `shares`. */
+  /** This worker takes one segment in every `shares`. */
   share: number;
   shares: number;
 }
 
-/** The lines that start in one segment, all of them valid UTF-8 and matched. */
+/** The byte range of the lines that start in one segment, all of which are valid UTF-8 and match the pattern. */
 export interface Stretch {
   start: number;
   end: number;

@@ -3,7 +3,7 @@ import { readSync } from 'node:fs';
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { type Assignment, BLOCK_BYTES, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
 
-/** A helper thread of `skim`. */
+/** A worker thread of `scanInParallel`. */
 
 const NEWLINE = 10;
 
@@ -32,7 +32,10 @@ function stretchOf(segment: number, expression: RegExp): Stretch | undefined {
   return stretch;
 }
 
-/** Goes backwards until it meets the survey. Returns a newer pattern, if one comes first. */
+/**
+ * Matches segments from the end of the file until it meets the survey. Returns early with a newer pattern, if one
+ * arrives.
+ */
 function sweep(pattern: string): string | undefined {
   const expression = new RegExp(pattern, 'y');
   for (let segment = Math.floor(size / SEGMENT_BYTES) - share; segment > Atomics.load(reached, 0); segment -= shares) {

@@ -7,12 +7,12 @@ import type { Matcher } from './known-record-pattern.js';
 import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
 
 /**
- * A survey goes through a file in order, on one thread. Meanwhile other threads try its matcher on the file's
- * segments, from the end backwards, and the survey steps over each segment in which every line matched.
+ * A survey reads a file in order, on one thread. Meanwhile worker threads match its pattern against the file's
+ * segments, from the end backwards, and the survey skips each segment in which every line matched.
  */
 
 const CHUNK_BYTES = 2 ** 19;
-/** Less than this is surveyed before a thread has started. */
+/** Fewer bytes than this are surveyed in less time than a thread takes to start. */
 const LEAST_BYTES_A_THREAD = 2 ** 24;
 const MAX_HELPERS = 7;
 
@@ -21,11 +21,14 @@ export interface Skimming {
   matcher: Matcher;
   /** How the survey turns bytes into the text that it matches. */
   encoding: 'latin1' | 'utf8';
-  /** Offers lines that would teach nothing, once all before them has been consumed. Returning false reads them. */
+  /**
+   * Called with a byte range whose rows all fit the types inferred so far, once the bytes before it have been consumed.
+   * Return true to skip it.
+   */
   stepOver(stretch: Stretch): boolean;
 }
 
-/** The bytes of a file, without the stretches that were stepped over. A chunk may overwrite the one before. */
+/** The bytes of a file, without the ranges that were skipped. A chunk may overwrite the one before. */
 export async function* skim(path: string, skimming: Skimming): AsyncGenerator<Buffer> {
   const { size } = await stat(path);
   const shares = Math.min(threadCount() - 1, Math.floor(size / LEAST_BYTES_A_THREAD) - 1, MAX_HELPERS);
@@ -76,7 +79,7 @@ function startHelper(assignment: Assignment, stretches: Map<number, Stretch>): W
   return (
     new Worker(new URL('parallel-scan-worker.js', import.meta.url), { workerData: assignment, execArgv: [] })
       .on('message', (stretch: Stretch) => stretches.set(Math.floor(stretch.start / SEGMENT_BYTES), stretch))
-      // The survey reads whatever a helper has not vouched for, so a helper's failure costs only time.
+      // The survey reads every range that no worker has matched, so a worker's failure costs only time.
       .on('error', () => {})
   );
 }

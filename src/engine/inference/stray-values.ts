@@ -4,13 +4,13 @@ const PLACEHOLDER = /^(#.{1,12}|n\/?a|n\.a\.|[-+]?(nan|inf(inity)?)|null|none|ni
 /** Such as `1 000`, `1'000.50` or `<0.5`. */
 const NEAR_NUMBER = /^[-−]?[1-9]\d{0,2}([ '’\u2009]\d{3})+([.,]\d+)?$|^[<>≤≥~]=? ?-?[\d.,]+$/;
 const WORD = /^\D*$/;
-/** With more words than this, or twice as many strays of any kind, a column is plainly text. */
+/** With more distinct words than this, or twice as many stray values of any kind, a column is simply text. */
 const MAX_WORDS = 5;
 const LONGEST = 60;
-/** Among this many typed values, any word is out of place. */
+/** With at least this many typed values, any word counts as a stray value. */
 const MANY_VALUES = 3;
 
-/** Whether a text is a number in a spreadsheet's dress, such as `$5`, `5%`, `(5)` or `５`. */
+/** Whether a text is a number with spreadsheet formatting, such as `$5`, `5%`, `(5)` or `５`. */
 function isDressedNumber(text: string): boolean {
   return /[^-\d.,]|-$/.test(text) && /^[-−(]?(\p{Sc} ?)?-?[\d.,]*\d( ?[\p{Sc}%])?[-)]?$/u.test(text.normalize('NFKC'));
 }
@@ -21,7 +21,7 @@ export class Strays {
   #nearNumber: string | undefined;
   #isText = false;
 
-  /** Takes a value that no reading fits. Returns false once the column is text whatever else it holds. */
+  /** Records a value that no interpretation fits. Returns false once the column is certain to be text. */
   add(text: string): boolean {
     if (this.texts.has(text)) return true;
     const value = text.trim();
@@ -37,7 +37,7 @@ export class Strays {
     return isPlain && isFew && !this.#isText && this.#nearNumber === undefined;
   }
 
-  /** The value to point out, given how many values had a type. */
+  /** The stray value to show in a warning, given how many values had a type. */
   culprit(typedValues: number): string | undefined {
     if (this.#nearNumber !== undefined) return this.#nearNumber;
     const texts = [...this.texts];

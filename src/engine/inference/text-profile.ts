@@ -25,7 +25,7 @@ export interface Conventions {
   decimal?: '.' | ',';
   /** A `strptime` format. */
   dateFormat?: string;
-  /** Among semicolons `1.234` may be a thousand; among commas `"1,2"` may be a list. */
+  /** The file's delimiter. With semicolons `1.234` may be a thousand; with commas `"1,2"` may be a list. */
   delimiter?: string;
   /** Texts that stand for null. */
   nullValues?: readonly string[];
@@ -37,11 +37,11 @@ export interface Verdict {
   type: string;
   /** SQL from the column's text to its values. */
   sql(text: string): string;
-  /** The same for a wider type, or for text. */
+  /** As `sql`, converting to a wider type or to text. */
   sqlAs(text: string, type: string): string;
   range?: NumberRange;
   untyped?: boolean;
-  /** Why the column stays text although it looks like something else, and what would settle it. */
+  /** Why the column stays text although it looks like another type, and which option would decide it. */
   doubt?: string;
 }
 
@@ -85,7 +85,7 @@ function holdsNumber(type: string, number: string): boolean {
   return whole !== undefined && BigInt.asIntN(INTEGER_BITS[type] ?? 0, BigInt(whole)) === BigInt(whole);
 }
 
-/** Finds the type of a column of text, by keeping the readings that every value so far allows. */
+/** Infers the type of a column of text, by keeping the interpretations that fit every value so far. */
 export class TextProfile {
   readonly declared: string | undefined;
   readonly #conventions: Conventions;
@@ -105,7 +105,7 @@ export class TextProfile {
     if (conventions.keepsAnyTime && /^(DATE|TIME)/.test(declared ?? '')) this.#readings.push(ANY_TIME);
   }
 
-  /** Whether no value but the empty one has been added. */
+  /** Whether only empty values have been added. */
   get isEmpty(): boolean {
     return this.#isEmpty;
   }
@@ -129,7 +129,7 @@ export class TextProfile {
     const value = unpadded(text);
     const readings = this.#allowing(text);
     if (readings.length === 0) {
-      // The readings outlive a few strays, to find out whether the column would have a type without them.
+      // The interpretations survive a few stray values, to find out whether the column would have a type without them.
       if (!this.#strays.add(text)) this.#readings = [];
       return;
     }
@@ -153,7 +153,7 @@ export class TextProfile {
     const choices = [...words];
     if (this.#example !== undefined) {
       const pad = this.#padded && delimiter !== ' ' ? ' *' : '';
-      // The last resort takes whatever the others do, and so need not be tried beside them.
+      // The last interpretation accepts all that the others do, so it need not be tried while they remain.
       const readings = this.#readings.filter((reading, index) => index === 0 || reading !== ANY_TIME);
       const [first, ...others] = new Set(readings.map((one) => `${pad}(?:${this.#limited(one, delimiter)})${pad}`));
       const notPassed = this.#passed.size > 0 && words.length > 0 ? `(?!(?:${words.join('|')})${end})` : '';
@@ -198,7 +198,7 @@ export class TextProfile {
     return type === TEXT ? asText('no numeric type holds all its digits') : { type };
   }
 
-  /** Among tabs, `1.234` is a thousand only if a decimal comma says so, which may have been in another file. */
+  /** In a tab-separated file, `1.234` is a thousand only if a decimal comma was seen, perhaps in another file. */
   #mayBorrowMark(first: Reading): boolean {
     const { decimal, delimiter } = this.#conventions;
     return (
@@ -210,7 +210,7 @@ export class TextProfile {
     );
   }
 
-  /** Whether a value has no say in the type: one that stands for null, or NaN in a declared double. */
+  /** Whether inference ignores a value: one that stands for null, or NaN in a declared double. */
   #isPassed(text: string): boolean {
     if (this.#conventions.nullValues?.includes(unpadded(text))) return true;
     return this.declared === 'DOUBLE' && NON_FINITE_TEXT.test(text);
@@ -226,7 +226,7 @@ export class TextProfile {
     });
   }
 
-  /** A range learned from `1.50` or `2147483647` would also let `1.55` or `2147483648` by. */
+  /** A pattern inferred from `1.50` or `2147483647` would also match `1.55` or `2147483648`. */
   #limited(reading: Reading, delimiter?: string): string {
     const room = this.declared === undefined ? undefined : capacityOf(this.declared);
     if (!room || !(reading instanceof NumberReading)) return reading.pattern(delimiter);

@@ -27,7 +27,7 @@ export interface ColumnOptions {
 interface Member {
   key: string;
   column: Column;
-  /** What to ask the JSON reader for, and SQL from that to the column. */
+  /** The type to request from DuckDB's JSON reader, and SQL that converts it to the column's type. */
   readAs: string;
   finish: (value: string) => string;
 }
@@ -83,7 +83,7 @@ function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, o
     ...(!found && { untyped: true }),
     ...(type === 'JSON' && { shape }),
   };
-  // The reader would try its own date formats; a cast is exact for the spellings that the survey let by.
+  // The reader would try its own date formats, whereas a cast is exact for the formats that the survey accepted.
   const viaText = ['DATE', 'TIMESTAMP', INSTANT].includes(type);
   return {
     key,
@@ -104,7 +104,7 @@ function typedSelect(file: string, members: readonly Member[]): string {
     from read_json(${file}, columns = {${members.map(({ key, readAs }) => `${ident(key)}: ${literal(readAs)}`).join(', ')}})`;
 }
 
-/** Slower, for long numbers, numbers that become text, and keys that cannot be column names. */
+/** The slower query, for long numbers, numbers that become text, and keys that cannot be column names. */
 function exactSelect(file: string, members: readonly Member[], spellsNumbers: boolean): string {
   const items = members.map(({ column, readAs, finish }, index) => {
     const json = `parts[${index + 1}]`;

@@ -13,7 +13,7 @@ const NEWLINE = 10;
 const STRING_TOKEN = new RegExp(JSON_STRING, 'g');
 const KEY_TOKEN = new RegExp(`${JSON_STRING}|[{}:]`, 'g');
 
-/** A record that cannot be used. */
+/** An invalid record, and why it is invalid. */
 export interface Misfit {
   line: number;
   column?: string;
@@ -49,7 +49,9 @@ export interface SurveyOptions {
   declared?: ReadonlyMap<string, TextProfile>;
   /** Whether a line may hold any JSON value, not just an object. */
   anyValue?: boolean;
-  /** Records stand inside other text, and are given one at a time to `skip` and `study` instead of to `scan`. */
+  /**
+   * The records are embedded in other text, so the caller passes each to `skip` and `study` instead of calling `scan`.
+   */
   embedded?: boolean;
   /** Takes a bare `NaN` or `Infinity` as a number. The caller then passes the lines through `quoteNonFinite`. */
   nonFinite?: boolean;
@@ -78,12 +80,12 @@ export class JsonSurvey {
     this.#nonFinite = nonFinite;
   }
 
-  /** Surveys one source. A line that cannot be used teaches nothing and goes to `onMisfit`, which may throw. */
+  /** Surveys one source. An invalid line does not affect the shape, and goes to `onInvalid`, which may throw. */
   async scan(source: AsyncIterable<Buffer>, onMisfit: (misfit: Misfit) => void): Promise<void> {
     this.line = 1;
     for await (const block of lineBlocks(source)) {
       const isText = isUtf8(block);
-      // One character a byte: nothing is decoded unless it has to be studied.
+      // Latin-1 gives one character for each byte, so only the lines that are inspected need decoding.
       const bytes = block.toString('latin1');
       this.longestLine = Math.max(this.longestLine, bytes.length);
       for (let start = 0; start < bytes.length; this.line++) {
@@ -110,12 +112,12 @@ export class JsonSurvey {
     return skim(path, { matcher: this.#matcher, encoding: 'latin1', stepOver });
   }
 
-  /** Where the record at `start` ends, if it would teach nothing new; else -1. It is not counted. */
+  /** Where the record at `start` ends, if it would not change the shape; otherwise -1. The record is not counted. */
   skip(bytes: string, start: number): number {
     return this.#matcher.skip(bytes, start);
   }
 
-  /** Learns from one record and counts it, or says why it cannot be used. `bytes` is `line` as Latin-1. */
+  /** Adds one record to the shape and counts it, or says why it is invalid. `bytes` is `line` as Latin-1. */
   study(line: Buffer, bytes = line.toString('latin1')): Pick<Misfit, 'cause' | 'column'> | undefined {
     if (/^[ \t\r\n]*$/.test(bytes)) return undefined;
     if (!isUtf8(line)) return { cause: 'the text is not UTF-8; name its encoding with the encoding option' };

@@ -1,12 +1,12 @@
-/** Beyond this many keys, a pattern that tries each in turn is too long to be worth it. */
+/** With more keys than this, a pattern that tries each in turn costs more than it saves. */
 const MAX_KEYS = 200;
 
-/** One order of keys that many objects all keep, though each may leave some out. */
+/** A key order that all the objects seen so far follow, though each may omit keys. */
 export class KeyOrder {
   keys: string[] = [];
   readonly #before = new Map<string, Set<string>>();
 
-  /** Takes in the keys of one object. Returns false if no order fits it and all the earlier ones. */
+  /** Records the keys of one object. Returns false if no order fits it and all the earlier ones. */
   add(keys: readonly string[]): boolean {
     let isNews = false;
     let previous: string | undefined;
@@ -38,5 +38,5 @@ export class KeyOrder {
   }
 }
 
-/** A copy that does not keep alive the large string that the key was cut from. */
+/** A copy that does not keep alive the large string that the key was sliced from. */
 const detached = (key: string): string => Buffer.from(key, 'latin1').toString('latin1');

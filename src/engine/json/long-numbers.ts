@@ -3,11 +3,14 @@ import { NUMBER_MARK, RISKY_NUMBER } from './text.js';
 
 /** SQL that carries long numbers through DuckDB's JSON functions, which would read them as doubles. */
 
-/** Finds a number that would come back spelled otherwise: `1.10`, `0.00001` or `-0`. */
+/** Finds a number that DuckDB would print differently: `1.10`, `0.00001` or `-0`. */
 const RESPELLED = String.raw`(?:^|[:,\[])\s*(?:-?\d+\.\d|-0)`;
 const TOKENS = literal(String.raw`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[^"\d-]+`);
 
-/** The document with its numbers as marked strings, if any is at risk. So is their `spelling`, if they become text. */
+/**
+ * SQL for the document with its numbers as marked strings, if any could lose digits. With `spelling`, also if any would
+ * be printed differently.
+ */
 export function markNumbers(json: string, spelling = false): string {
   // A warehouse's macros hold this SQL, and DuckDB 1.x cannot run an `if` that is stored in one.
   return `case

@@ -28,7 +28,7 @@ const TIME_KINDS = (['date', 'local', 'instant'] as const).map(
 );
 const TOKEN = new RegExp(String.raw`${JSON_STRING}|[{}[\]]|[^\s"{}[\],:]+`, 'g');
 
-/** Everything that has been seen at one place in many JSON documents. */
+/** The types and members that have been seen at one path in many JSON documents. */
 export class Shape {
   hasBooleans = false;
   numbers: NumberRange | undefined;
@@ -41,10 +41,10 @@ export class Shape {
   elements: Shape | undefined;
   readonly #bySpelling = new Map<string, Shape>();
   #lostExactness = false;
-  /** The spellings in an order that every object so far has kept, while there is one. */
+  /** The keys, as written, in an order that every object so far has followed; undefined once there is none. */
   #order: KeyOrder | undefined = new KeyOrder();
 
-  /** Takes in one valid JSON document, given as UTF-8 bytes in a Latin-1 string. */
+  /** Adds one valid JSON document to the shape, given as UTF-8 bytes in a Latin-1 string. */
   learn(bytes: string): void {
     const tokens = bytes.match(TOKEN) ?? [];
     this.#learn(tokens, 0, 0);
@@ -81,7 +81,7 @@ export class Shape {
     return own && below.every((shape) => shape?.survivesParsing ?? true);
   }
 
-  /** Whether fractions here or below share a place with other scalars, and so become text as they are spelled. */
+  /** Whether fractions at or below this path are mixed with other scalars, and so become text as written. */
   get spellsNumbers(): boolean {
     const below = [...(this.members?.values() ?? []), this.entries, this.elements];
     return (Boolean(this.numbers?.scale) && this.scalarType() === TEXT) || below.some((shape) => shape?.spellsNumbers);
@@ -112,7 +112,7 @@ export class Shape {
     return `\\{${space}(?:(?:${members.join('|') || '(?!)'})${end})*\\}`;
   }
 
-  /** Learns the value that starts at token `at`, and returns the index after it. */
+  /** Adds the value that starts at token `at` to the shape, and returns the index after it. */
   #learn(tokens: readonly string[], at: number, depth: number): number {
     const token = tokens[at] as string;
     if (token !== '{' && token !== '[') {
@@ -152,7 +152,7 @@ export class Shape {
     const known = this.entries ?? this.#bySpelling.get(spelling);
     if (known) return known;
     const members = this.members as Map<string, Shape>;
-    // Going through bytes also frees the key from the large string that it was cut from.
+    // Copying through a buffer also frees the large string that the key was sliced from.
     const bytes = Buffer.from(spelling, 'latin1');
     const key = JSON.parse(bytes.toString()) as string;
     const shape = members.get(key) ?? new Shape();

@@ -41,7 +41,7 @@ export class ExactNumber {
     return this.text;
   }
 
-  /** Arithmetic would round it without a word, so it is refused. */
+  /** Arithmetic would round the number silently, so it throws. */
   valueOf(): number {
     if (survivesDouble(this.text)) return Number(this.text);
     throw new DataError(`${this.text} has more digits than a JavaScript number holds`, {

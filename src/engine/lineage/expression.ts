@@ -7,7 +7,7 @@ import { childrenOf, receiverOf, type SyntaxNode } from '../sql/parse.js';
 export interface Traced {
   name?: string;
   origins: readonly Origin[] | undefined;
-  /** It is its origins' value as it was, so a path into it is a path into them. */
+  /** The value is its origin unchanged, so a path into it is a path into the origin. */
   isCopy?: boolean;
   fields?: Column['fields'];
 }
@@ -16,11 +16,11 @@ export interface Traced {
 export interface Table {
   alias?: string;
   columns: readonly Traced[];
-  /** Set if it may have other columns too; they come from this. */
+  /** Set if the table may have unlisted columns too. This is their lineage. */
   rest?: Traced;
 }
 
-/** What a name can mean at some place in a query. */
+/** The tables and columns that are in scope at some point in a query. */
 export interface Names {
   tables: readonly Table[];
   /** What an unqualified name or `*` sees: a column in USING is there once. */
@@ -71,7 +71,7 @@ function reference(path: readonly string[], names: Names | undefined): Traced {
   if (row) return path.length === 1 ? merged([...row.columns, ...(row.rest ? [row.rest] : [])]) : UNKNOWN;
   const outer = reference(path, names.outer);
   const [open, other] = names.tables.flatMap(({ rest }) => rest ?? []);
-  // If a table of unknown columns may have it as well as another, there is no telling.
+  // The lineage is unknown if the column could come from a table with unlisted columns and from another.
   return !open ? outer : other || outer !== UNKNOWN ? UNKNOWN : open;
 }
 

@@ -35,7 +35,7 @@ function pivoted(node: SyntaxNode, { columns, trace }: PivotInput): Traced[] {
   const values = cells.flatMap((labels) =>
     aggregates.map((aggregate) => {
       const parts = aggregate.alias || aggregates.length > 1 ? [...labels, aggregate.alias] : labels;
-      // What a cell is chosen by counts, as an aggregate's FILTER does.
+      // The columns that select a cell count as its origins, as those in an aggregate's FILTER do.
       return {
         ...merged([aggregate, ...choosers].map(trace)),
         name: parts.includes(undefined) ? undefined : parts.join('_'),

@@ -17,7 +17,7 @@ import { tracePivot } from './pivot.js';
 
 /** The origins of a SELECT's columns, through its CTEs, joins, stars and set operations. */
 
-/** Undefined if not even the list of columns can be told. */
+/** Undefined if even the list of columns is unknown. */
 type Outputs = readonly Traced[] | undefined;
 
 interface Sight {

@@ -1,8 +1,8 @@
-/** Tells SQL's code from its strings, quoted names and comments, inside which punctuation means nothing. */
+/** Separates SQL code from strings, quoted names and comments, inside which punctuation has no meaning. */
 
-/** How a dialect writes those. */
+/** How a dialect writes strings, quoted names and comments. */
 export interface Lexis {
-  /** Finds a word, which is passed over, or else what opens a quote or a comment. */
+  /** Finds a word, which is skipped, or the start of a quote or a comment. */
   readonly opener: RegExp;
   /** For each way to open a quote or a line comment, in lower case, what may follow before it closes. */
   readonly bodies: Readonly<Record<string, RegExp | undefined>>;
@@ -31,7 +31,7 @@ export const DUCKDB_LEXIS: Lexis = {
   nestsComments: true,
 };
 
-/** In PostgreSQL, a string that is taken up again on a later line keeps its escapes. */
+/** In PostgreSQL, a string that continues on a later line keeps its escape rules. */
 const LINE_BREAK = String.raw`(?:[ \t\f]*(?:--[^\n\r]*)?[\n\r](?:[ \t\f\n\r]|--[^\n\r]*[\n\r])*)?`;
 
 export const POSTGRES_LEXIS: Lexis = {

@@ -1,11 +1,13 @@
 import type { SyntaxNode } from './parse.js';
 import { nodesOf } from './parse.js';
 
-/** The vars that decide a step's rows. A var that is only a column of its own, as in `$day as loaded_on`, is in neither. */
+/**
+ * The vars that determine a step's rows. A var that is only selected, as in `$day as loaded_on`, is in neither list.
+ */
 export interface VarUses {
-  /** They choose which rows there are. */
+  /** Vars that choose which rows there are. */
   selecting: readonly string[];
-  /** They go into the values. */
+  /** Vars that are used to compute values. */
   computing: readonly string[];
 }
 

@@ -20,7 +20,7 @@ const INTEGERS: Record<string, { digits: number; rank: number } | undefined> = {
   HUGEINT: { digits: 39, rank: 4 },
 };
 
-/** Room before and after the point, for integer and decimal types. */
+/** The number of digits before and after the point, for integer and decimal types. */
 export function capacityOf(type: string): { digits: number; scale: number } | undefined {
   const decimal = /^DECIMAL\((\d+),(\d+)\)$/.exec(type);
   if (decimal) return { digits: Number(decimal[1]) - Number(decimal[2]), scale: Number(decimal[2]) };

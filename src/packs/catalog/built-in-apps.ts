@@ -29,7 +29,7 @@ abstract class ReadyApp extends SqlApp {
   constructor(kind: DatabaseKind) {
     super();
     const files = readSqlFiles(fileURLToPath(new URL(`../../../assets/sql/${kind}`, import.meta.url)));
-    // Every query starts with the same definition of what the filters leave, so that none refers to what another lacks.
+    // Every query starts with the same filtered definitions, so that no entity refers to one that was filtered out.
     const query = (name: string): string | undefined => files.get(name) && `${files.get('SCOPE')}\n${files.get(name)}`;
     this.connectorName = kind;
     this.sqlClientClass = CLIENTS[kind];

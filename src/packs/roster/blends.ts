@@ -51,7 +51,7 @@ export async function findBlends(job: Job, inputs: BlendInputs): Promise<Blends>
   return { blends, blended, blendTeachers };
 }
 
-/** Stands in for a `class_info` that does not say who teaches which section. */
+/** Replaces a `class_info` file that does not say who teaches which section. */
 function firstRows(schedule: Source): Source {
   return schedule.over(
     schedule.frame.sql('from this where __place in (select min(__place) from this group by __section)'),

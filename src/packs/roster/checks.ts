@@ -33,7 +33,7 @@ const namingField = z.object({
   'section letter': name,
 });
 
-/** Each form, with the keys that tell it. The first that fits decides; one without a schema is the engine's own. */
+/** Each form of field, with the keys that identify it. The first match wins; one without a schema is built in. */
 const FORMS: [keys: string[], schema?: z.ZodObject][] = [
   [['format'], emailField],
   [['append_year_to_id'], yearField],
@@ -104,7 +104,7 @@ function checkDates({ entities, due }: PackedMapping, settings: Settings, check:
   }
 }
 
-/** EnrollStatus is worked out, so naming a column in the plain way would leave withdrawn students in. */
+/** EnrollStatus is computed, so mapping a column to it directly would keep withdrawn students. */
 function checkStatus({ entities, due }: PackedMapping, check: MappingCheck): void {
   const column = sourceColumn(entities.Students?.field_map.EnrollStatus);
   if (!column || STATUS_COLUMNS.includes(column) || !due.includes('Students')) return;
@@ -112,7 +112,9 @@ function checkStatus({ entities, due }: PackedMapping, check: MappingCheck): voi
   check.warn(['mappings', 'Students', 'field_map', 'EnrollStatus'], finding);
 }
 
-/** A district that renames the schedule of its base is apt to forget this setting, and the year is in every class id. */
+/**
+ * A district that renames its base mapping's schedule file may forget this setting, and the year is in every class id.
+ */
 function checkYearSources({ entities, due }: PackedMapping, settings: Settings, check: MappingCheck): void {
   const named = Object.values(settings.school_year_sources ?? {});
   const read = due.flatMap((entity) => Object.values(entities[entity]?.source_files ?? {}));

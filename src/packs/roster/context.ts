@@ -21,7 +21,7 @@ export interface RosterContextOptions extends TransformContextOptions {
   today?: string;
 }
 
-/** What Classes leaves for Enrollments. */
+/** The results of Classes that Enrollments uses. */
 export interface ClassResults {
   homerooms: Frame;
   blends: Frame;

@@ -14,7 +14,7 @@ export function formattedDate(cell: string, format: string): string {
   return `strftime(${cells.anyDate(cell)}, ${quoteValue(spelled)})`;
 }
 
-/** The day here, as YYYY-MM-DD. */
+/** The local date, as YYYY-MM-DD. */
 export function localToday(): string {
   const now = new Date();
   return new Date(now.getTime() - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);

@@ -1,7 +1,7 @@
-/** Mappings spell their patterns as Python does. Where JavaScript would refuse or misread one, it is respelled. */
+/** Mappings use Python's regular expressions. Syntax that JavaScript would refuse or misread is translated. */
 
 const FLAGS = /^(?:\(\?[aimsux]+\))+/;
-/** An escape, a character class, or a mark that may need respelling. */
+/** An escape, a character class, or other syntax that may need translating. */
 const TOKEN = /\\.|\[\^?\]?(?:\\.|[^\\\]])*\]|\(\?#[^)]*\)|\(\?P=\w+\)|\(\?P<|\(\?i:|\{,\d*\}|#.*|\s/g;
 const RESPELLED = new Map(Object.entries({ '\\A': '^', '\\Z': '$', '\\z': '$', '(?P<': '(?<', '(?i:': '(?:' }));
 
@@ -14,7 +14,7 @@ function respelled(source: string, isVerbose: boolean): string {
   });
 }
 
-/** It ignores case. Undefined if it is no pattern. */
+/** A case-insensitive regular expression; undefined if `source` is invalid. */
 export function coursePattern(source: string): RegExp | undefined {
   const flags = FLAGS.exec(source)?.[0] ?? '';
   try {

@@ -11,7 +11,7 @@ import {
 import { RosterContext } from './context.js';
 import { Source } from './source.js';
 
-/** What one entity's rules work with. */
+/** The inputs and helpers that one entity's rules get. */
 export interface Job {
   mapping: EntityMapping;
   context: RosterContext;

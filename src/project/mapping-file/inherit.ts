@@ -76,7 +76,7 @@ export async function readMappingDraft(file: string, bundled: string): Promise<M
     layer = await readLayer(base);
   }
   const tree = layers.map((layer): unknown => layer.tree).reduceRight((parent, child) => merged(parent, child));
-  /** The file that has the last word on a path, or on the nearest one above it. */
+  /** The file whose value wins at a path, or at the nearest path above it. */
   const authorOf = (path: Path): Draft =>
     layers.find((layer) => valueAt(layer.tree, path) !== undefined)?.draft ?? authorOf(path.slice(0, -1));
   return {

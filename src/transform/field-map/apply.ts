@@ -22,7 +22,7 @@ import type { Transform } from './registry.js';
 
 /** Compiles a field map to one SELECT. */
 
-/** Past this, a join is quicker than searching the table for each row. */
+/** With more entries than this, a join is faster than an inline lookup for each row. */
 const MAX_INLINE_ENTRIES = 64;
 
 interface Value {
@@ -39,14 +39,14 @@ function findColumn({ columns }: Relation, name: string): Column | undefined {
   return columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
 }
 
-/** Never the whole list of names: in a file that lacks its header, they are somebody's data. */
+/** Never lists all the names: if a file lacks its header, they are personal data. */
 export function nearestHint(name: string, known: Iterable<string>): string {
   const meant = nearest(name, known);
   return meant === undefined ? '' : `; did you mean "${meant}"?`;
 }
 
 class Compiler {
-  /** The tables of answers that the values refer to. */
+  /** Joins to the lookup tables that the values refer to. */
   readonly joins: string[] = [];
   #input: Relation;
   readonly #entity: string;
@@ -131,7 +131,7 @@ class Compiler {
   }
 }
 
-/** Calls a function on each distinct value. What it throws is dropped, since that may quote the value. */
+/** Calls a function on each distinct value. Its errors are discarded, since they may quote the value. */
 async function answersFor(
   values: Relation,
   transform: Extract<Transform, (value: string | null) => unknown>,
@@ -158,7 +158,7 @@ async function answersFor(
   return { answers, failures };
 }
 
-/** Row for row. A copied column keeps its type and its part in the key; everything else is text. */
+/** One output row for each input row. A copied column keeps its type and key membership; all others are text. */
 export async function applyFieldMap(
   input: Relation,
   fieldMap: FieldMap,

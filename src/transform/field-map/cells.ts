@@ -13,7 +13,7 @@ const WHITE_SPACE = ' \t\n\v\f\r\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202
 export const BLANK = 'null::varchar';
 
 export function trimmed(cell: string): string {
-  // Most cells need no trimming, and asking is cheaper than doing.
+  // Most cells need no trimming, and testing for that is cheaper than trimming.
   const isTrim = `${cell} between '!' and '~' and ${cell} glob '*[0-z]'`;
   return `if(${isTrim}, ${cell}, nullif(regexp_extract(${cell}, '(?s)[^${WHITE_SPACE}](?:.*[^${WHITE_SPACE}])?'), ''))`;
 }
@@ -41,7 +41,7 @@ export function anyDate(cell: string): string {
   end`;
 }
 
-/** Gives `expression` a name for the length of `body`, so that it is worked out once however often it is used. */
+/** Binds `expression` to a name within `body`, so that it is evaluated once however often it is used. */
 export function once(expression: string, body: (name: string) => string): string {
   return `list_transform([${expression}], lambda cell: ${body('cell')})[1]`;
 }

@@ -16,7 +16,7 @@ export interface TransformContextOptions {
   registry?: TransformerRegistry;
 }
 
-/** Rows with a cell that could not be used. It says what was wrong with them, and never what they held. */
+/** A count of rows with an invalid cell. It says what was wrong, and never quotes a value. */
 export interface DataProblem {
   entity: string;
   field: string;

@@ -3,7 +3,10 @@ import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import { anyDate, trimmed } from './cells.js';
 
-/** A mapping reads each date on its own, month first where it can. This warns if the column belies that, or holds no dates. */
+/**
+ * A mapping parses each date on its own, month first where it can. This warns if the column's values contradict that
+ * order, or are not dates.
+ */
 export async function checkDates(label: string, rows: string, cell: string): Promise<void> {
   const [counts] = await engine.rows<Record<'unread' | 'dayFirst' | 'either', number>>(`
     with spellings as (

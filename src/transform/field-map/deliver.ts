@@ -33,7 +33,7 @@ export interface MappingReport {
   entities: EntityReport[];
   /** The paths that this run wrote. */
   files: string[];
-  /** Where the files of entities that this run did not make have gone. */
+  /** The folder to which the files of entities that this run did not make were moved. */
   archive?: string;
   dataErrors: readonly DataProblem[];
   /** Findings across entities, if quality was asked for. */

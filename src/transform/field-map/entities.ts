@@ -32,14 +32,14 @@ export interface LoadedMapping {
 }
 
 export interface Entities {
-  /** Each entity that was due, in order. One that was skipped has no rows. */
+  /** Each enabled entity, in order. One that was skipped has no rows. */
   outputs: Map<string, StoredRelation>;
   dataErrors: readonly DataProblem[];
 }
 
 const filesOf = (entity: EntityMapping | undefined): string[] => Object.values(entity?.source_files ?? {});
 
-/** The files of the entities that are due, each with its path if it is there. */
+/** The source files of the enabled entities, each with its path if it exists. */
 export async function locateSources(mapping: Mapping, folder: string): Promise<Map<string, string | undefined>> {
   const paths = new Map<string, string | undefined>();
   for (const name of new Set([...mapping.due.keys()].flatMap((entity) => filesOf(mapping.entities[entity]))))
@@ -59,7 +59,7 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
     };
     return path ? discreetly(mapping, () => readSource(path, given)) : NOTHING;
   };
-  // Files are surveyed in turn. Meanwhile DuckDB opens, and then stores the one before.
+  // Files are surveyed one at a time. Meanwhile DuckDB starts, and then stores the previous file.
   let surveyed = Promise.resolve(NOTHING);
   const reads = paths.map(([name, path]) => async (): Promise<[string, Relation]> => {
     surveyed = surveyed.then(() => survey(name, path));
@@ -69,7 +69,7 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
   return new Map(await sideBySide(reads));
 }
 
-/** The reader's warnings quote a file's first line. If its header is missing that is somebody's data, not names. */
+/** The reader's warnings quote a file's first line, which is personal data if the header is missing. */
 function discreetly<T>({ entities }: Mapping, read: () => T): T {
   const mentioned = JSON.stringify(entities).toLowerCase();
   const masked = (quote: string): string => (mentioned.includes(quote.toLowerCase()) ? quote : '"..."');
@@ -90,7 +90,7 @@ async function runEntity(
   return inWrittenOrder(await result.relation(), mapping.due.get(name) ?? []);
 }
 
-/** Undoes what JavaScript does to the order of keys that look like numbers. */
+/** Restores the written order of columns, since JavaScript moves keys that look like numbers to the front. */
 function inWrittenOrder(relation: Relation, written: readonly string[]): Relation {
   const names = namesOf(relation.columns);
   const mapped = written.filter((name) => names.includes(name));
@@ -102,7 +102,7 @@ function inWrittenOrder(relation: Relation, written: readonly string[]): Relatio
   );
 }
 
-/** `onOutput` hears of each entity as soon as it is made, so that it can be written while the next one runs. */
+/** `onOutput` is called as soon as each entity is made, so that it can be written while the next one runs. */
 export async function runEntities(
   loaded: LoadedMapping,
   folder: string,
@@ -142,7 +142,7 @@ export async function runEntities(
   return { outputs, dataErrors: context.dataErrors.toSorted((a, b) => due.indexOf(a.entity) - due.indexOf(b.entity)) };
 }
 
-/** Whether either entity may use what the other leaves in the context, so that they must take turns. */
+/** Whether either entity may use what the other stores in the context, so that they cannot run concurrently. */
 function areLinked(a: string, b: string, registry: TransformerRegistry): boolean {
   const needs = (entity: string, other: string): boolean => {
     const transformer = registry.transformer(entity);

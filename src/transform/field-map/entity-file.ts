@@ -28,7 +28,7 @@ export async function writeEntityFile(relation: Relation, path: string, hasByteO
     MARKS.some((mark) => name.includes(mark)) ? `"${name.replaceAll('"', '""')}"` : name,
   );
   const cells = columns.map(({ name }) => `${ident(name)}::varchar`);
-  // Few rows hold a mark, and one search of a row is quicker than one of each cell.
+  // Few rows need quoting, and one search of a row is faster than one of each cell.
   const line = `if(${hasMark(`concat(${cells.join(', ')})`)}, ${lineOf(cells.map(quoted))}, ${lineOf(cells)})`;
   await engine.run(`
     copy (select ${line} from (${sql})) to ${literal(path)} (

@@ -7,7 +7,7 @@ import { DataError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { currentScope, defer, pause, warn } from '../../support/scope.js';
 
-/** From and to, inside the folder. */
+/** A rename's source and target, relative to the folder. */
 type Move = [string, string];
 
 const WORKSHOP = /^\.rowsmith-set-(\d+)-/;
@@ -15,10 +15,10 @@ const JOURNAL = 'journal.json';
 const WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
 const LONGEST_RUN_MILLISECONDS = 6 * 3_600_000;
 
-/** This process's own workshops. */
+/** The staging folders that this process has open. */
 const opened = new Set<string>();
 
-/** A process id alone does not tell: it is used again after a restart, and at once in a container. */
+/** A process id alone proves nothing: ids are reused after a restart, and at once in a container. */
 function isInUse(folder: string, workshop: string): boolean {
   const pid = Number(WORKSHOP.exec(workshop)?.[1]);
   if (pid === process.pid) return opened.has(workshop);
@@ -27,8 +27,8 @@ function isInUse(folder: string, workshop: string): boolean {
 }
 
 /**
- * Replaces several files together. They are drafted in a private folder, and the renames are listed in a journal before
- * any is made. While the journal exists, a failure here, or the next run after a kill, puts the old set back.
+ * Replaces several files together. They are written to a staging folder, and the renames are listed in a journal before
+ * any is made. While the journal exists, a failure here, or the next run after a kill, restores the old files.
  */
 export class FileSet {
   readonly #folder: string;
@@ -39,11 +39,11 @@ export class FileSet {
     this.#workshop = workshop;
   }
 
-  /** Waits until no other run is writing to the folder. It is this run's until the scope ends. */
+  /** Waits until no other run is writing to the folder, and holds it until the scope ends. */
   static async open(folder: string): Promise<FileSet> {
     const deadline = Date.now() + WAIT_SECONDS * 1000;
     for (;;) {
-      // Each run shows itself before it looks, so two can never both find the folder free.
+      // Each run creates its staging folder before it looks for others, so two can never both find the folder free.
       const own = basename(mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)));
       const others = readdirSync(folder).filter((name) => name !== own && WORKSHOP.test(name));
       const rival = others.find((name) => isInUse(folder, name));
@@ -65,7 +65,7 @@ export class FileSet {
     }
   }
 
-  /** Has `write` make the file that is to have this name, and sends it to the disk. */
+  /** Calls `write` to make the staged file for this name, and flushes it to disk. */
   async draft(name: string, write: (path: string) => Promise<void>): Promise<void> {
     const path = join(this.#folder, this.#workshop, `new-${name}`);
     await write(path);
@@ -73,7 +73,7 @@ export class FileSet {
     await file.sync().finally(() => file.close());
   }
 
-  /** Puts the drafts in place and moves the `retired` files to an archive, whose path it returns. */
+  /** Renames the staged files into place and moves the `retired` files to an archive folder, whose path it returns. */
   async commit(names: readonly string[], retired: readonly string[]): Promise<string | undefined> {
     const at = (name: string): string => join(this.#folder, name);
     const obstacle = names.find((name) => statSync(at(name), { throwIfNoEntry: false })?.isDirectory());
@@ -104,7 +104,7 @@ export class FileSet {
   }
 }
 
-/** Takes back the renames of an unfinished commit, if there is one, and clears up. */
+/** Reverses the renames of an unfinished commit, if there is one, and removes the staging folder. */
 function undo(folder: string, workshop: string): boolean {
   const journal = join(folder, workshop, JOURNAL);
   const moves = existsSync(journal) ? (JSON.parse(readFileSync(journal, 'utf8')) as Move[]) : [];

@@ -1,8 +1,8 @@
 import { adjustScope, currentScope } from '../../support/scope.js';
 
 /**
- * Runs jobs side by side, and tells of them as if they had run in turn: their warnings come in order, and the failure
- * that is reported is the first in that order. None is left running.
+ * Runs jobs concurrently, and reports as if they had run in order: warnings come in that order, and the first failure
+ * in it is the one thrown. No job is left running.
  */
 export async function sideBySide<T>(jobs: readonly (() => Promise<T>)[]): Promise<T[]> {
   const { warn } = currentScope();

@@ -6,7 +6,7 @@ import { TransformerRegistry } from './registry.js';
 
 /** What a pack can say about a mapping while it loads. A path is from the top of the file. */
 export interface MappingCheck {
-  /** Reports each misfit. Keys that a strict object lacks are mistakes too. */
+  /** Reports each value that fails the schema, including keys that a strict object lacks. */
   parse<Schema extends z.ZodType>(schema: Schema, value: unknown, path: PropertyKey[]): z.output<Schema> | undefined;
   fail(path: PropertyKey[], message: string, hint?: string): void;
   warn(path: PropertyKey[], message: string): void;
@@ -22,18 +22,20 @@ export interface PackedMapping {
 /** What a domain adds to the engine. */
 export interface Pack {
   registry: TransformerRegistry;
-  /** Its keys in `global_config`. */
+  /** The pack's keys in `global_config`. */
   settings: z.ZodObject;
-  /** Its other keys, so that a slip for one of them can be named. */
+  /** The pack's other keys, so that a typo of one gets a suggestion. */
   keys: { top: readonly string[]; entity: readonly string[]; field: readonly string[] };
   /** The roles that a list of bare file names takes, in turn. */
   roles: readonly string[];
-  /** Entities whose file must not outlast a run that did not make it. */
+  /** Entities whose old file is archived by a run that does not make them. */
   entities: readonly string[];
   /** Entities without which nothing may be written. */
   essential: readonly string[];
   hasByteOrderMark(entity: string): boolean;
-  /** Checks a field in a form of its own and returns it as it will be used; undefined for any other. */
+  /**
+   * Checks a field definition in one of the pack's own forms and returns it normalized; undefined for any other form.
+   */
   checkField(options: FieldOptions, at: [entity: string, field: string], check: MappingCheck): FieldOptions | undefined;
   check(mapping: PackedMapping, check: MappingCheck): void;
   createContext(options: TransformContextOptions): Promise<TransformContext>;

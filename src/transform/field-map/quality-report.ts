@@ -52,7 +52,7 @@ export async function diffOf(old: Relation | undefined, fresh: Relation, by: rea
 
   const cells = ({ sql }: Relation): string =>
     `select ${listOf(key.length > 0 ? key : shared)} as id, ${listOf(shared)} as cells from (${sql})`;
-  // Rows that stayed the same cancel out first; the rest pair up by key, and in turn where a key repeats.
+  // Unchanged rows are removed first. The rest are paired by key, and in order where a key repeats.
   const only = (a: Relation, b: Relation): string =>
     `(select *, row_number() over (partition by id order by cells) as turn from (${cells(a)} except all ${cells(b)}))`;
   const [added = 0, removed = 0, changed = 0, ...differing] = await counts(

@@ -22,7 +22,7 @@ export type Transform = SqlTransform | ((value: string | null) => string | numbe
 export interface EntityTransformer {
   /** The output columns that identify a row, for the diff and the quality report. */
   readonly key?: readonly string[];
-  /** The other entities whose outputs it reads; all of them unless set. It runs beside the rest. */
+  /** The other entities whose outputs it reads; all of them unless set. It runs concurrently with the rest. */
   readonly needs?: readonly string[];
   transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;
 }
@@ -63,7 +63,7 @@ export class TransformerRegistry {
     return this;
   }
 
-  /** A new registry with this one's entries, and the other's over them. */
+  /** A new registry with the entries of both. The other's take precedence. */
   with(other: TransformerRegistry): TransformerRegistry {
     return new TransformerRegistry({
       transformers: Object.fromEntries([...this.#transformers, ...other.#transformers]),

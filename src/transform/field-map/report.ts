@@ -2,7 +2,7 @@ import { counted } from '../../support/messages.js';
 import type { EntityReport, MappingReport } from './deliver.js';
 import type { EntityDiff, EntityQuality } from './quality-report.js';
 
-/** A mapping's report in words. */
+/** Formats a mapping's report as text. */
 
 const listed = (counts: Record<string, number>, note: (count: number) => string = () => ''): string =>
   Object.entries(counts)

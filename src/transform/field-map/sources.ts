@@ -11,7 +11,7 @@ import { counted } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 
-/** Reading a mapping's files: every value is text, and ragged rows are mended. */
+/** Reads a mapping's source files. Every value is text, and ragged rows are repaired. */
 
 /** The file of this name, or else the one that differs only by case. */
 export async function locateSource(folder: string, name: string): Promise<string | undefined> {
@@ -60,7 +60,7 @@ function layoutOf(start: string): { delimiter?: string; headerRow?: number } {
   const [line = '', ...next] = start.match(/[^\r\n]+/g)?.slice(0, 20) ?? [];
   const [commas, tabs] = [line.split(',').length, line.split('\t').length];
   if (commas > 1 || tabs > 1) return { delimiter: tabs > commas ? '\t' : ',' };
-  // One column's values may hold a comma, but rows of several cells lie under a title.
+  // A one-column file's values may hold a comma, but rows of several cells mean that the first line is a title.
   const isTitle = next.filter((row) => /([,;|\t]).*\1/.test(row)).length > Math.max(1, next.length / 2);
   return /[;|]/.test(line) || isTitle ? {} : { delimiter: ',', headerRow: 1 };
 }
@@ -85,7 +85,7 @@ async function isAllUtf8(file: SourceFile): Promise<boolean> {
 /** The bytes that Windows-1252 has no letter for. */
 const NOT_WINDOWS_1252 = /[\x81\x8d\x8f\x90\x9d]/;
 
-/** Nearly every file is UTF-8, so the others are looked into only once reading them as that has failed. */
+/** Nearly every file is UTF-8, so other encodings are tried only after that has failed. */
 async function decoded(
   file: SourceFile,
   start: Buffer,

@@ -11,7 +11,7 @@ import type { EntityTransformer } from './registry.js';
 export abstract class BaseTransformer implements EntityTransformer {
   /** Unless set, the output columns whose names end in " ID" or " Code". */
   readonly key?: readonly string[];
-  /** The other entities whose outputs it reads; all of them unless set. It runs beside the rest. */
+  /** The other entities whose outputs it reads; all of them unless set. It runs concurrently with the rest. */
   readonly needs?: readonly string[];
 
   /** `frame` is the entity's first source file, after its row filters. */

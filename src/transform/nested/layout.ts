@@ -5,7 +5,7 @@ import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { distinctNames } from '../../support/names.js';
 import { pathLabel, spellingOf } from './names.js';
 
-/** Decides what becomes of each place in a document. Data mappings are one layout, and normalizing is another. */
+/** Decides which column or table each path in a document becomes. Data mappings and normalizing are the two layouts. */
 export interface Layout {
   /** A key as a column's name. */
   clean(key: string): string;
@@ -13,7 +13,7 @@ export interface Layout {
   scalar(shape: Shape): Pick<Column, 'type' | 'numeric'>;
   /** Whether the value stays whole, as one JSON column. */
   staysJson(path: readonly string[], shape: Shape): boolean;
-  /** What goes before the names of an object's members; undefined leaves them out. `name` is its own column's. */
+  /** The name prefix for an object's members; undefined leaves them out. `name` is the object's own column name. */
   prefix(path: readonly string[], name: string): string | undefined;
   /** The identifier of an array's table and the name of its scalars' column; undefined leaves it out. */
   table(path: readonly string[]): { id: string; value: string } | undefined;
@@ -36,14 +36,14 @@ export interface Document {
   isMarked: boolean;
 }
 
-/** A place within a document. */
+/** A path within a document, and the shape of the values there. */
 export interface Spot {
   shape: Shape;
-  /** From the root of the record, with arrays crossed. */
+  /** The keys from the root of the record, leaving out array indexes. */
   path: readonly string[];
-  /** From the document. */
+  /** The keys from the root of the document. */
   keys: readonly string[];
-  /** Conditions without which a pointer could find something else, as `/0` does in an array. */
+  /** SQL conditions that keep a JSON Pointer from matching something else, as `/0` would in an array. */
   guards: readonly string[];
 }
 
@@ -68,7 +68,7 @@ export class Level {
   readonly arrays: FoundArray[] = [];
   /** The objects whose members became columns, with the prefix that those got. */
   readonly objects: { path: readonly string[]; prefix: string }[] = [];
-  /** Objects that were to become columns, and have too many keys. */
+  /** Objects that have too many keys to become columns. */
   readonly dictionaries: { path: readonly string[]; keysSql: string }[] = [];
   readonly #layout: Layout;
   readonly #locators = new Map<Document, string[]>();
@@ -79,7 +79,7 @@ export class Level {
     this.#layout = layout;
   }
 
-  /** Takes whatever is at a spot: scalars as the column `name`, objects as more columns, arrays as a table. */
+  /** Adds the values at a path: scalars as the column `name`, objects as more columns, and arrays as a child table. */
   add(document: Document, spot: Spot, name: string): void {
     const { shape, path } = spot;
     if (this.#layout.staysJson(path, shape)) {
@@ -129,7 +129,7 @@ export class Level {
     this.addText(when([...spot.guards, ...isScalar], text), document.isMarked, spot, name);
   }
 
-  /** Takes scalars that are already out of their document. */
+  /** Adds a column for scalars that have already been extracted as text. */
   addText(text: string, isMarked: boolean, { shape, path }: Spot, name: string): void {
     const sql = isMarked ? unmarkScalar(text) : text;
     this.fields.push({

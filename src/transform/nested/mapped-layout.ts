@@ -34,7 +34,7 @@ function mappedLayout(targets: ReadonlyMap<string, string>): Layout {
   };
 }
 
-/** The record's key, for the tables that are cut from it. */
+/** The record's key columns, for its child tables. */
 export const rootFields = (key: readonly Field[]): Field[] =>
   key.map(({ name, type, sql }) => ({ name: name === '__row' ? '__root__row' : `__root__${name}`, type, sql }));
 

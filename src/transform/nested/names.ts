@@ -1,4 +1,4 @@
-/** Parts a path of keys in a column's `spelling`. */
+/** Separates the keys of a path in a column's `spelling`. */
 const SEPARATOR = '\u001f';
 
 export const spellingOf = (path: readonly string[]): string => path.join(SEPARATOR);

@@ -88,7 +88,7 @@ export async function normalize(
     documents.push(`${document.isMarked ? markNumbers(sql, shape.spellsNumbers) : sql} as ${document.sql}`);
     level.add(document, { shape, path: [key], keys: [], guards: [] }, name);
   }
-  // A part of the data may well lack a path, but in all of it that is more likely a slip.
+  // A batch may well lack a path, but if a whole snapshot lacks it, the path is probably a typo.
   for (const path of input.extent === 'snapshot' && input.rows ? rules.keys() : []) {
     if (!holdsPath(shapes, path.slice(2))) warn(`normalize has a rule for ${path}, where no record has a nested value`);
   }

@@ -7,7 +7,7 @@ import { counted } from '../../support/messages.js';
 import { type Field, type FoundArray, type Layout, Level } from './layout.js';
 import { pathLabel } from './names.js';
 
-/** Cuts nested JSON into tables. The shapes say what is there, so no query is spent on finding out. */
+/** Splits nested JSON into tables. The shapes say what the documents hold, so no query is needed to find out. */
 
 /** Leaves room for the system columns within PostgreSQL's 1,600. */
 export const MAX_COLUMNS = 1550;
@@ -18,11 +18,11 @@ export interface Scratch extends Queryable {
   keep(sql: string): Promise<string>;
 }
 
-/** The rows that one place in the documents gives. */
+/** The rows that one path in the documents gives. */
 export interface ChildRows {
-  /** From the root of the record. */
+  /** The keys from the root of the record. */
   path: readonly string[];
-  /** What the table's name ends in. */
+  /** The suffix of the table's name. */
   id: string;
   parentPath: readonly string[] | undefined;
   /** Gives the carried columns and `columns`. */
@@ -42,7 +42,7 @@ export interface Shredding {
   reserved: readonly string[];
 }
 
-/** The columns that say whose a row is: the root key, then the ordinals. */
+/** The columns that identify a row's parent: the root key, then the ordinals. */
 export interface Ancestry {
   fields: readonly Field[];
   ordinals: number;
@@ -63,7 +63,7 @@ export async function levelTables(
   await refuseDictionaries(shredding.scratch, level, source);
   const taken = [...shredding.reserved, ...namesOf(fields)];
   const selected = level.select(source, [...shredding.carried, ...itemsOf(fields)], taken);
-  // The arrays read these rows again, and parsing is the dear part.
+  // The arrays' tables read these rows again, and parsing is the expensive part.
   const sql = level.arrays.length > 0 ? `select * from ${await shredding.scratch.keep(selected.sql)}` : selected.sql;
   const columns = [...fields.map(({ sql, ...column }) => column), ...selected.columns];
   const below = await arrayTables(shredding, level.arrays, sql, { fields: byName(fields), ordinals, path: self.path });

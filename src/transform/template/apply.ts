@@ -18,7 +18,7 @@ import type { Template } from './template.js';
 export interface ApplyOptions {
   /** The type that the template is for, to name in errors. */
   typename?: string;
-  /** Says nothing of skipped outputs. */
+  /** Suppresses the warnings about skipped outputs. */
   quiet?: boolean;
 }
 

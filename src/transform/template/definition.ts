@@ -124,7 +124,7 @@ class Reader {
     });
   }
 
-  /** Drops the leaves that a group or a later leaf of the same path replaces. */
+  /** Drops the leaves that a group or a later leaf with the same path overrides. */
   settle(leaves: readonly Leaf[]): Leaf[] {
     const last = new Map(leaves.map((leaf) => [nameOf(leaf), leaf]));
     const groups = new Set<string>();
@@ -170,7 +170,7 @@ class Reader {
 
 const isLikeQuery = (key: unknown): boolean => distance(String(key), 'source_query') <= 2;
 
-/** A mapping of nothing but shorthands is a group too, unless it has a leaf's keys. */
+/** A YAML map of only shorthand leaves is a group too, unless it has a leaf's keys. */
 function isGroup(value: unknown): value is Mapping {
   if (!(value instanceof Map) || value.size === 0) return false;
   const hasLeafKeys = [...value.keys()].some((key) => key === 'source_columns' || isLikeQuery(key));

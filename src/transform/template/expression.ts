@@ -13,12 +13,12 @@ import { folded } from '../../support/names.js';
 import { arrowEdits, daftDifferences, daftEdits } from './daft-compatibility.js';
 import type { Definition } from './definition.js';
 
-/** A leaf's SQL, parsed once and ready to be pointed at any input. */
+/** A leaf's SQL, parsed once so that it can be applied to any input. */
 export interface Expression {
   /** The names that it reads, as written. */
   names: readonly string[];
   hasWindow: boolean;
-  /** What it does that a template may not. */
+  /** What the expression does that templates forbid, if anything. */
   trespass: string | undefined;
   differences: readonly string[];
   /** Its SQL, with each name replaced by what `sqlOf` gives for it. */
@@ -83,7 +83,7 @@ function renaming({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode
   return { start, end: start + written.length, text: sql };
 }
 
-/** The SQL twin of the catalog's `childName`, which explains the rule. */
+/** Defines the SQL equivalent of the catalog pack's `childName`, which explains the rule. */
 function defineChildName(): Promise<unknown> {
   return defineOnce(`
       create macro if not exists memory.main.child_name(parent, child) as

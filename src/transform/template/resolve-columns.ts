@@ -27,7 +27,7 @@ export interface Output extends Value {
 
 export interface Binding {
   outputs: Output[];
-  /** Terms that look across rows, as columns to add to the input first. */
+  /** Terms that use window functions, as columns to add to the input first. */
   windows: { name: string; output: Output }[];
 }
 
@@ -73,7 +73,7 @@ const missingOf = (skips: readonly Skip[]): string[] => [...new Set(skips.flatMa
 
 function warnOfSkips(template: Template, skips: ReadonlyMap<CompiledLeaf, Skip>, columns: readonly Column[]): void {
   if (template.isBuiltIn && skips.size > 0) {
-    // No one source has every column that a built-in template knows, so one line says it all.
+    // No source has every column that a built-in template knows, so they are reported in one line.
     const missing = missingOf([...skips.values()]).join(', ');
     warn(`the built-in template skips ${skips.size} of its outputs, because the input has no ${missing}`);
     return;
@@ -90,7 +90,7 @@ class Names {
   readonly faults: ConfigError[] = [];
   readonly #values = new Map<string, Value | Skip>();
   readonly #byFolded = new Map<string, string>();
-  /** What to say the first time that a name is used. */
+  /** The warning to give the first time that a name is used. */
   readonly #cautions = new Map<string, string>();
 
   constructor(template: Template, columns: readonly Column[], attributes: Attributes) {

@@ -78,7 +78,7 @@ async function compileLeaf(leaf: Leaf, dialect: Definition['dialect']): Promise<
   }
 }
 
-/** A mistake that no input could set right. */
+/** An error that the leaf has whatever the input. */
 function certainFault(leaf: CompiledLeaf, allowsWindows: boolean): ConfigError | undefined {
   const { expression, fault, text, sourceColumns } = leaf;
   const hint = 'An output is made from one row. Do anything else in a sql step before the template.';

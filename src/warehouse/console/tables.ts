@@ -42,7 +42,7 @@ async function existing(
 export async function addColumn(transaction: Transaction, family: Family, entry: Entry, column: Column): Promise<void> {
   const sql = `select 0 as __place, null as ${ident(column.name)} where false`;
   await evolveHistory(transaction, family, entry, { sql, columns: [column] });
-  // No key has claimed the column yet, so the first that wants its name gets it.
+  // No JSON key is assigned to the column yet, so the first key with its name gets it.
   await transaction.run(
     `delete from rowsmith.column_name where ${recordsOf(family.storedIn(entry))} and column_name = ${literal(column.name)}`,
   );

@@ -7,7 +7,7 @@ import type { Transaction } from '../transaction.js';
 import { RESERVED, type Rows } from './prepare-rows.js';
 import { type Placement, storedValue } from './schema-evolution.js';
 
-/** What every load mode needs for the tables that are cut from nested values. */
+/** What every load mode needs for child tables, which hold nested values. */
 
 /** The key as the parent stores it, so that its children agree with it. */
 export function keyFields(placements: readonly Placement[], key: readonly string[]): Field[] {
@@ -29,12 +29,12 @@ export async function normalizedChildren(
   return arrayTables(shredding, nested.arrays, sql, { fields: rootFields(key), ordinals: 0 });
 }
 
-/** The entry for a child's rows, which is added if it is new. `column` is the one that a data mapping reads. */
+/** The entry for a child table, which is added if it is new. `column` is the one that a data mapping reads. */
 export async function entryFor(family: Family, child: ChildRows, column?: string): Promise<Entry> {
   const parent = (child.parentPath && family.memberAt({ column, path: child.parentPath })) ?? family.root;
   const source = { column, path: child.path };
   const known = family.memberAt(source);
-  // A table that external SQL has required is there before its first rows.
+  // A table that external SQL has required already exists before its first load.
   const required = family.members.find(
     ({ name, key, kind }) => name === family.requestedNameFor(child.id) && !key && kind !== 'view',
   );

@@ -10,9 +10,9 @@ import type { Transaction } from '../transaction.js';
 import { type Placement, storedValue } from './schema-evolution.js';
 
 /**
- * A typed key has lost its source's spelling: 25/01/2024 is stored as 2024-01-25, and 1.5 perhaps as 1.50. Where such
- * keys meet text they are compared as text, so one record could pass for two. That is mended where the batch shows
- * how, and refused otherwise.
+ * A typed key has lost its source's formatting: 25/01/2024 is stored as 2024-01-25, and 1.5 perhaps as 1.50. Such keys
+ * are compared with text keys as text, so one record could look like two. The stored keys are corrected if the batch
+ * shows the formatting; otherwise the load is refused.
  */
 
 /** SQL that finds a text key, as `text`, which shows that the two sides spell keys differently. */
@@ -39,7 +39,7 @@ const isAnyNumber = (type: string): boolean => isNumeric(type) || type === ANY_N
 
 const childrenOf = (family: Family): Entry[] => family.members.filter(({ kind, key }) => kind !== 'view' && key);
 
-/** Makes sure that a batch finds the stored rows of its keys, in the root table and in those cut from it. */
+/** Makes sure that a batch finds the stored rows of its keys, in the root table and in its child tables. */
 export async function alignKey(
   transaction: Transaction,
   family: Family,
@@ -140,7 +140,7 @@ async function refuseRespelled(
 
 function searchesAfterWidening(type: string): Search[] {
   if (isAnyNumber(type)) {
-    // Zeros in front mark a code, which was never read as a number. Any other odd spelling may have been.
+    // Leading zeros mark a code, which was never read as a number. Any other unusual format may have been.
     const isOdd = isInteger(type)
       ? matches(String.raw`-?\d{1,3}([.,\x{a0}\x{202f}]\d{3})+`)
       : `${matches(NUMBER)} and not ${matches(SHORTEST_NUMBER)} and not ${matches(String.raw`0\d+`)}`;

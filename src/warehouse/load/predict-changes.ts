@@ -13,11 +13,11 @@ import { chooseMode, type LoadMode, type LoadOptions } from './stage.js';
 
 export interface TableForecast {
   table: TableName;
-  /** Unset where it depends on an input that is unknown. */
+  /** Unset if the mode depends on an input that is not known at plan time. */
   mode?: LoadMode;
-  /** Undefined where they depend on rows that are not at hand. */
+  /** Undefined if the columns depend on rows that the plan does not read. */
   columns: readonly Column[] | undefined;
-  /** It fills other tables too, which cannot be named yet. */
+  /** The load also fills child tables, whose names are not known yet. */
   hasUnseenChildren?: boolean;
 }
 
@@ -91,7 +91,7 @@ export async function storedColumns(warehouse: Warehouse, table: TableName): Pro
   }
 }
 
-/** The table's columns after the load, and how it gets there. Nothing narrows or drops. */
+/** The table's columns after the load, and the changes that lead there. No column is narrowed or dropped. */
 export function applyForecast(
   { table, mode, columns: incoming, hasUnseenChildren = false }: TableForecast,
   stored: readonly Column[] | undefined,

@@ -59,7 +59,7 @@ export async function applyPlain(
   const { placements, absent } = evolution;
   if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
   const key = keyFields(placements, rows.key);
-  // A document that lacks a member has no value for it, whereas a flat input may bring only some columns.
+  // A document that lacks a member sets it to null, whereas a flat input may update only some columns.
   const values = asStored(rows, placements, rows.nested ? absent : []);
   let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
   if (placements.length > 0 && options.mode === 'merge') {
@@ -130,7 +130,7 @@ async function merge(
   return transaction.insertQuery(table, names, fresh);
 }
 
-/** Child rows need something to point at: the key, else an `id` that tells the rows apart, else a row number. */
+/** Child rows need a parent reference: the key, or else a unique `id`, or else a row number. */
 async function withRootKey(transaction: Transaction, family: Family, rows: Rows, options: PlainOptions): Promise<Rows> {
   if (rows.key.length > 0 || !rows.nested?.arrays.length) return rows;
   const table = family.table(family.root);

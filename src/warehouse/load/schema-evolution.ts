@@ -110,7 +110,7 @@ export async function evolveTable(
   return { placements, absent, hasChanged };
 }
 
-/** A column stays text after the values that made it so have gone, and would then sort and sum as text unnoticed. */
+/** A column stays text after the values that made it text have gone, and would silently sort and sum as text. */
 function warnOfNarrower(
   transaction: Transaction,
   table: TableName,

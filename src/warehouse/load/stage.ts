@@ -21,7 +21,7 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
   normalize?: NestingRules;
 }
 
-/** Rows that are shaped and ready; `apply` is the part that needs the warehouse. */
+/** Rows that are prepared in the scratch database. Only `apply` needs the warehouse. */
 export interface StagedLoad {
   /** Whether applying it twice gives the same table as applying it once. */
   isRepeatable: boolean;
@@ -72,7 +72,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   };
 }
 
-/** Changes that end in every row that the source had at an instant. Once they are applied, any other record is gone. */
+/** Stages changes that hold every row that the source had at an instant. Any other record is then deleted. */
 async function stageComplete(input: Relation, at: string, table: TableName, options: LoadOptions): Promise<StagedLoad> {
   const isListed = `__op = 'upsert' and __at = cast(${literal(at)} as timestamptz)`;
   const part = { ...input, completeAt: undefined, table: undefined, rows: undefined };

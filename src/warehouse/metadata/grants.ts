@@ -3,7 +3,7 @@ import { type TableName, tableSql } from '../interface.js';
 import type { Transaction } from '../transaction.js';
 import { recordsOf } from './managed-tables.js';
 
-/** Gives tables that were made anew to the users who had been granted access to them. */
+/** Restores users' grants on tables that were recreated. */
 export async function restoreAccess(transaction: Transaction, tables: readonly TableName[]): Promise<void> {
   if (!transaction.capabilities.hasUsersAndGrants) return;
   for (const table of tables) {

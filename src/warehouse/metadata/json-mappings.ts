@@ -15,7 +15,7 @@ export interface Mapping {
 }
 
 export interface StoredMapping extends Mapping {
-  /** It was made after the table had rows, and has not been applied to them. */
+  /** The mapping was created after the table had rows, and has not been applied to them. */
   isPending: boolean;
 }
 

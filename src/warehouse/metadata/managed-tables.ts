@@ -7,13 +7,13 @@ import { warn } from '../../support/scope.js';
 import { mainOf, type TableName, tableLabel, tableSql } from '../interface.js';
 import type { Transaction } from '../transaction.js';
 
-/** The record of the tables that have history or were cut from nested values, and of how they belong together. */
+/** The registry of tables that have history or hold nested values, and of how they are related. */
 
 export interface Entry {
   name: string;
   /** A `view` is a pair of views over the columns of a nested object. */
   kind: 'history' | 'plain' | 'view';
-  /** The table that its rows belong to. */
+  /** The table that holds the parents of this table's rows. */
   parent?: string;
   /** Where its values are in the record: in `column` for a data mapping, else in the normalized row. */
   source?: { column?: string; path: readonly string[] };
@@ -27,7 +27,7 @@ export interface Entry {
 export const recordsOf = ({ schema, name }: TableName): string =>
   `lower(schema_name) = lower(${literal(schema)}) and lower(table_name) = lower(${literal(name)})`;
 
-/** A name that the warehouse will not cut short, with room for `suffix`. Long names that start alike stay distinct. */
+/** A name that the warehouse will not truncate, with room for `suffix`. Long names with one prefix stay distinct. */
 export function fittedName(requested: string, maxBytes: number, taken: readonly string[] = []): string {
   const cut = cutToBytes(requested, maxBytes);
   return distinctNames([requested], { maxBytes: maxBytes, taken: cut === requested ? taken : [...taken, cut] }).get(
@@ -35,7 +35,7 @@ export function fittedName(requested: string, maxBytes: number, taken: readonly 
   ) as string;
 }
 
-/** A loaded table and those that were cut from it. */
+/** A loaded table and its child tables. */
 export class Family {
   readonly schema: string;
   readonly root: Entry;
@@ -161,7 +161,7 @@ export class Family {
     await this.#transaction.run(`drop table if exists ${tableSql(this.storedIn(entry))}`);
   }
 
-  /** Tables that were only required, and never loaded, hold nothing and make way for a plain one. */
+  /** Tables that were only required, and never loaded, are empty, so they are dropped for a plain table. */
   async #discard(): Promise<Family | undefined> {
     if (this.members.some(({ key }) => key)) return this;
     for (const entry of [this.root, ...this.members]) await this.dropHistory(entry);

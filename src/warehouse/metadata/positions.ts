@@ -2,9 +2,11 @@ import { literal, literals } from '../../engine/sql/quote.js';
 import { folded } from '../../support/names.js';
 import type { Transaction } from '../transaction.js';
 
-/** Where each incremental source stopped. A position commits with the rows before it, and says what it describes. */
+/**
+ * Where each incremental source stopped. A position commits with the rows before it, and records what it applies to.
+ */
 
-/** What a position holds for. Any other source, query or choice of rows needs a position of its own. */
+/** What a position applies to. Any other source, query or selection of rows needs a position of its own. */
 export interface PositionIdentity {
   /** The source's address, without its login. */
   location: string;
@@ -17,12 +19,12 @@ export interface PositionIdentity {
 export interface Position {
   /** `project/step`, and a suffix if the step has several. */
   id: string;
-  /** In a form of the source's own. */
+  /** The position, in the source's own format. */
   value: string;
   committedAt?: string;
   /** The run that last moved it. */
   runId?: string;
-  /** Unset for one of format 1, which is taken to hold for the step that has its name. */
+  /** Unset for a position stored in format 1, which is assumed to apply to the step that has its name. */
   identity?: PositionIdentity;
   /** Every var that the source and its steps use, as in `selection`. */
   vars: Record<string, string>;

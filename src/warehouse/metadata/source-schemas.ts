@@ -10,7 +10,7 @@ export interface SourceSchema {
   step: string;
   /** The load's target: a table, or a schema. */
   target: string;
-  /** JSON, in a form of the step's own. */
+  /** The schema as JSON, in the step's own format. */
   value: string;
 }
 

@@ -17,7 +17,9 @@ export type ExtractionFields = Partial<ExtractionInput> & {
   metadata?: Readonly<Record<string, unknown>>;
 };
 
-/** Fields by their camelCase names, however they were spelled. Of several spellings, hyphens count least. */
+/**
+ * The fields under camelCase names. If one is given in several spellings, the hyphenated one has the lowest priority.
+ */
 export function camelCased(fields: object): Record<string, unknown> {
   const entries = Object.entries(fields)
     .filter(([, value]) => value !== undefined && value !== null && value !== '')

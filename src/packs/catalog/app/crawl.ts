@@ -28,7 +28,7 @@ import { LINE, mapRecords } from './map-entities.js';
 import type { SqlApp } from './sql-app.js';
 
 const PROBE_MILLISECONDS = 120_000;
-/** A catalog is a set, and keeping its order would double the memory that a large one needs. */
+/** The order of a catalog's rows does not matter, and keeping it would double the memory that a large one needs. */
 const JSON_LINES = { format: 'jsonl', anyOrder: true } as const;
 const TABLE_KEY = ['table_catalog', 'table_schema', 'table_name'];
 
@@ -45,7 +45,7 @@ export class Crawl {
     this.#app = app;
   }
 
-  /** Lets the tasks under way finish, so that one failure does not cost the others their checkpoints. */
+  /** Waits for the running tasks, so that one failure does not cost the others their checkpoints. */
   async settle(): Promise<void> {
     await Promise.allSettled(this.#pending);
   }

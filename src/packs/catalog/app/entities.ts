@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 
-/** Each kind of entity: its folder, and the app's members that serve it. */
+/** Each kind of entity, with its folder and the app's members that extract and map it. */
 export const ENTITIES = {
   database: { folder: 'database', sql: 'fetchDatabaseSql', mapper: 'mapDatabase', isCore: true },
   schema: { folder: 'schema', sql: 'fetchSchemaSql', mapper: 'mapSchema', isCore: true },

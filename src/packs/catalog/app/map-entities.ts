@@ -95,7 +95,10 @@ function recordLabel(record: Row): string {
   return `the record with ${shown.join(', ') || 'no text'}`;
 }
 
-/** Ends each shared qualified name in its signature, or else in a number. Routines are few, so all are held at once. */
+/**
+ * Makes each duplicate qualified name unique with its signature, or else a number. Routines are few, so all are held in
+ * memory.
+ */
 async function* withOverloadsApart(batches: AsyncIterable<Pair[]>): AsyncGenerator<Pair[]> {
   const byName = new Map<string | undefined, Pair[]>();
   for await (const pairs of batches) {

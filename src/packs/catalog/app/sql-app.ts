@@ -46,7 +46,7 @@ export abstract class SqlApp {
   templates: Partial<Record<Entity, string>> = {};
   /** For each extract and transform; times are in milliseconds. */
   retry: RetryPolicy = { attempts: 3, delay: 1000, maxDelay: 30_000 };
-  /** @internal Stands for the files that the app was loaded from, so that a retry maps again after an edit. */
+  /** @internal Identifies the app's source files, so that a retry maps again after an edit. */
   codeVersion = '';
 
   /** For tasks that are called outside `run`. */

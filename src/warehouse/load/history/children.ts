@@ -15,13 +15,13 @@ import { flagOf, stepsOf } from './events.js';
 import { dropViews, evolveHistory, showObjects } from './tables.js';
 import { findChanges, keyAliases, type Steps, type Target, writeChanges } from './versions.js';
 
-/** A table of the family, with what a batch has for it. */
+/** One table of a family, with the batch's rows for it. */
 export interface Part extends Target {
   rows: Pick<Relation, 'sql'>;
   evolution: Evolution;
   /** The input column that its rows come from. */
   sourceColumn?: string;
-  /** Its mapping has been dropped, so only deletes reach it. */
+  /** The table's data mapping has been dropped, so it receives only deletes. */
   isRetired?: boolean;
   staged?: string;
 }
@@ -60,7 +60,7 @@ export async function stagedRows(transaction: Transaction, part: Part): Promise<
   return part.staged;
 }
 
-/** Cuts the upserts in `rows` into child rows, and makes the tables ready for them. Every child table gets a part. */
+/** Splits the upserts in `rows` into child rows, and creates or alters their tables. Every child table gets a part. */
 export async function childParts(
   transaction: Transaction,
   family: Family,
@@ -147,7 +147,7 @@ function provenanceOf(
   return { sourceColumn: source ? sourceOf(source) : column, isRetired };
 }
 
-/** Applies the record's steps to each child table. `key` is the record's, as `steps` has it. */
+/** Applies each record's events to every child table. `key` is the record's key, as `events` names it. */
 export async function applyToChildren(
   transaction: Transaction,
   parts: readonly Part[],

@@ -4,12 +4,15 @@ import { recordsOf } from '../../metadata/managed-tables.js';
 import type { Transaction } from '../../transaction.js';
 import type { Rows } from '../prepare-rows.js';
 
-/** Changes apply in arrival order, so a batch that came twice would undo what came between. Its digest gives it away. */
+/**
+ * Changes apply in arrival order, so applying a batch twice would undo the changes in between. A digest detects the
+ * repeat.
+ */
 
 const MAX_REMEMBERED = 1000;
 
 interface Digest {
-  /** Of the first event alone. */
+  /** The digest of the first event alone. */
   opening: string;
   digest: string;
   latest: string;
@@ -32,7 +35,10 @@ async function digestOf(transaction: Transaction, rows: Rows, events: number): P
   return digest as Digest;
 }
 
-/** Notes this batch, and returns how many of its first events are an earlier batch: all of them, or a file's old part. */
+/**
+ * Records this batch, and returns how many of its first events repeat an earlier batch: all of them, or the old part of
+ * a file that has grown.
+ */
 export async function replayedEvents(
   transaction: Transaction,
   table: TableName,

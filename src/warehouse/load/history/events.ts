@@ -8,9 +8,12 @@ import { tableLabel, tableSql } from '../../interface.js';
 import type { Transaction } from '../../transaction.js';
 import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
 
-/** From events to steps. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for each unavailable column. */
+/**
+ * Prepares events for the history algorithm. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for
+ * each unavailable column.
+ */
 
-/** The most of the open records that `missing: close` closes without `--force`. */
+/** The largest share of the open records that `missing: close` closes without `--force`. */
 const MAX_MISSING = 0.2;
 
 export const flagOf = (unavailable: readonly string[], name: string): string =>
@@ -70,7 +73,7 @@ export async function withMissing(
   return `(select * from ${events} as event union all select * from ${missing.table})`;
 }
 
-/** A file's row that is older than the open version is old news, not a change. */
+/** A file's row that is older than the open version is stale, not a change. */
 export async function withoutStale(transaction: Transaction, target: Target, events: string): Promise<string> {
   const stale = await transaction.temporary(`
     select event.place
@@ -120,8 +123,8 @@ export async function withValuesFilled(
 }
 
 /**
- * Arrival order wins, so a change that is dated before the one it follows takes effect at that one's time. A step that
- * changes nothing sets no such floor, or the result would depend on where batches are cut.
+ * Arrival order wins, so a change dated before the previous one takes effect at the previous one's time. An event that
+ * changes nothing does not delay later ones, or the result would depend on where batches are cut.
  */
 export async function inArrivalOrder(
   transaction: Transaction,
@@ -155,7 +158,9 @@ export async function inArrivalOrder(
   );
 }
 
-/** When each of the steps' records last changed, for those that did so after the earliest step. Mostly there are none. */
+/**
+ * When each record last changed, for the records that changed after the batch's earliest event. Usually there are none.
+ */
 async function laterChanges(
   transaction: Transaction,
   target: Target,

@@ -39,9 +39,9 @@ export interface HistoryOptions {
   startedAt?: string;
   force?: boolean;
   fullRefresh?: boolean;
-  /** How many records were set aside on the way here. */
+  /** How many records the steps before this load rejected. */
   rejects?: number;
-  /** Which parts of the table's name are its source's, and so follow the data origins. */
+  /** Which parts of the table's name come from its source, and so are affected by data origins. */
   namedBySource?: 'table' | 'both';
 }
 
@@ -77,7 +77,7 @@ async function destinationOf(
   const { origin, schema } = await splitOrigin(transaction, source.schema);
   if (namedBySource === 'both')
     return { table: { schema: (source.schemaPrefix ?? '') + schema, name: source.table }, origin: given ?? origin };
-  // Namesakes from two schemas share a table only if their origins tell their rows apart.
+  // Source tables with the same name load into one table only if each schema has its own `__origin`.
   return { table: namedBySource && origin ? { ...table, name: source.table } : table, origin: given ?? origin };
 }
 

@@ -10,7 +10,7 @@ import { applyToChildren, childParts, isMappedBy } from './children.js';
 import { stepsOf } from './events.js';
 import { keyAliases } from './versions.js';
 
-/** Builds the mapped tables anew from the main table, by playing its versions as events. */
+/** Rebuilds the mapped tables from the main table, by replaying its versions as events. */
 export async function refreshMappings(transaction: Transaction, family: Family): Promise<void> {
   const began = performance.now();
   const [table, main] = [family.table(family.root), tableSql(family.storedIn(family.root))];

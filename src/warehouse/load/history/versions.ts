@@ -9,16 +9,16 @@ import { asStored, type Evolution } from '../schema-evolution.js';
 import { OPEN_END } from './tables.js';
 
 /**
- * The one history algorithm, for main and child tables alike. Each event of a record is a *step*, and gives the rows
- * that the record has after it: none for a delete, one for the record itself, any number for an array. Comparing each
- * step's rows with those of the step before, or with the open versions, shows where versions open and close.
+ * The one history algorithm, for main and child tables alike. Each event of a record gives the rows that the record has
+ * after it: none for a delete, one for the record itself, any number for an array. Comparing each event's rows with
+ * those of the previous event, or with the open versions, shows where versions open and close.
  */
 
 export interface Steps {
   /** Has the columns `place`, `moment`, `gone`, `step` (of `steps`), and the key as `k1`, `k2` and so on. */
   table: string;
   rows: number;
-  /** Whether some record has more than one step. */
+  /** Whether some record has more than one event. */
   hasRepeats: boolean;
 }
 
@@ -46,7 +46,7 @@ function matching(table: string, columns: readonly Column[], other: string, alia
 export const sameRecord = ({ key, origin }: Target, stored: string, steps: string): string =>
   [`${stored}.__origin = ${literal(origin)}`, ...matching(stored, key, steps, keyAliases(key))].join(' and ');
 
-/** Finds the steps at which a row appears, differs or goes. `rows` has the stored columns and `__place`. */
+/** Finds the events at which a row appears, changes or is removed. `rows` has the stored columns and `__place`. */
 export function findChanges(
   transaction: Transaction,
   target: Target,
@@ -85,7 +85,7 @@ export function findChanges(
     where ${['earlier.__step is null', 'later.__step is null', ...differences].join(' or ')}`);
 }
 
-/** Closes the open versions that change, and adds the new ones. The times of a record's steps must not fall. */
+/** Closes the open versions that change, and adds the new ones. The times of a record's events must not decrease. */
 export async function writeChanges(
   transaction: Transaction,
   target: Target,
@@ -139,7 +139,7 @@ export async function writeFirstVersions(
   const isOnePerRecord = target.ordinals.length === 0;
   const lastId = target.entry.lastId ?? 0;
   const system = [
-    // Numbering rows takes one thread, so a record's place serves wherever it can.
+    // Numbering rows is single-threaded, so a record's position in the batch is used where possible.
     { name: '__id', type: 'BIGINT', sql: `${lastId} + ${isOnePerRecord ? '__place' : 'row_number() over ()'}` },
     { name: '__start', type: INSTANT, sql: '__at' },
     { name: '__end', type: INSTANT, sql: OPEN_END },
