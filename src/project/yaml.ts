@@ -49,7 +49,7 @@ export async function readYamlDraft(file: string): Promise<Draft & { document: D
 }
 
 /** Common YAML mistakes, each with a pattern that detects it in a line. */
-const SLIPS: [RegExp, string][] = [
+const COMMON_MISTAKES: [RegExp, string][] = [
   [/^ *\t/, 'Indent with spaces.'],
   [/^[^"']*\u00a0/, 'The line has a no-break space, as text from a web page may. Type a plain one.'],
   [/^(```|---)/, 'Remove this line: the file holds one YAML document, and nothing else.'],
@@ -67,7 +67,7 @@ function syntaxError(faults: readonly YAMLError[], source: string, placeAt: (off
   for (const { message, pos } of faults) {
     const place = placeAt(pos[0]);
     const { line = 1 } = place;
-    const [, hint] = SLIPS.find(([sign]) => sign.test(lines[line - 1] ?? '')) ?? [];
+    const [, hint] = COMMON_MISTAKES.find(([sign]) => sign.test(lines[line - 1] ?? '')) ?? [];
     if (!byLine.has(line)) byLine.set(line, new ConfigError(message.replace(/; please use .*/, ''), { place, hint }));
   }
   return new ProjectError([...byLine.values()].slice(0, 5));

@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { chmod, mkdir, open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ConfigError } from './errors.js';
-import { OWNER, removeLeftovers } from './orphaned-files.js';
+import { OWNER, removeOrphanedFiles } from './orphaned-files.js';
 import { currentScope } from './scope.js';
 
 const DRAFT = '.rowsmith-';
@@ -73,5 +73,5 @@ export async function whileFlushing<T>(draft: string, write: () => Promise<T>): 
 
 /** Removes the temporary files that killed processes left in a folder. */
 export async function removeAbandonedDrafts(folder: string): Promise<void> {
-  removeLeftovers(folder, DRAFT);
+  removeOrphanedFiles(folder, DRAFT);
 }

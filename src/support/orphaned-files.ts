@@ -24,16 +24,16 @@ export function isRunning(pid: number): boolean {
 }
 
 /** Removes the entries named `prefix`, an owner and a dash, whose owner is no longer running. */
-export function removeLeftovers(folder: string, prefix: string): void {
+export function removeOrphanedFiles(folder: string, prefix: string): void {
   const start = `${prefix}${MACHINE}-`;
-  for (const name of forgiving(() => readdirSync(folder)) ?? []) {
+  for (const name of bestEffort(() => readdirSync(folder)) ?? []) {
     const pid = name.startsWith(start) && Number.parseInt(name.slice(start.length), 10);
-    if (pid && !isRunning(pid)) forgiving(() => rmSync(join(folder, name), { recursive: true }));
+    if (pid && !isRunning(pid)) bestEffort(() => rmSync(join(folder, name), { recursive: true }));
   }
 }
 
 /** Cleanup is best effort: a failure, as on another user's files, does not stop the run. */
-function forgiving<T>(work: () => T): T | undefined {
+function bestEffort<T>(work: () => T): T | undefined {
   try {
     return work();
   } catch {

@@ -15,7 +15,7 @@ export const tableLabel = ({ schema, name }: TableName): string => `${schema}.${
 /** The table with every version, given the one with the current versions. */
 export const mainOf = ({ schema, name }: TableName): TableName => ({ schema, name: `${name}__` });
 
-/** The stored type of PostgreSQL's `numeric`, which has no limit and so no twin in DuckDB. */
+/** Marks PostgreSQL's unbounded `numeric`. DuckDB has no equivalent type. */
 export const ANY_NUMBER = 'NUMERIC';
 
 /** Reads `schema.table`, or a schema alone. */

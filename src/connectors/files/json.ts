@@ -72,7 +72,7 @@ export async function surveyJson(source: SourceFile, survey: JsonSurvey, request
     }
     if (request.nullValues?.length) file = await edited(file, nulling(request.nullValues));
     const rejected = new Set<number>();
-    await survey.scan(file.gzip ? bytesOf(file) : survey.skim(file.path), (misfit) => {
+    await survey.scan(file.gzip ? bytesOf(file) : survey.scanInParallel(file.path), (misfit) => {
       setAside(request, source, { ...misfit, line: lineOf(misfit.line) });
       rejected.add(misfit.line);
     });

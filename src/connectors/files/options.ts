@@ -1,6 +1,6 @@
 import { dateFormat } from '../../engine/inference/dates.js';
 import { type Conventions, TextProfile } from '../../engine/inference/text-profile.js';
-import type { Misfit } from '../../engine/json/infer.js';
+import type { InvalidRecord } from '../../engine/json/infer.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { DataError, RowsmithError } from '../../support/errors.js';
 import type { SourceFile } from './source.js';
@@ -37,7 +37,7 @@ export interface ReadOptions {
 }
 
 /** A record that was set aside, with all that is needed to mend it. */
-export interface Reject extends Misfit {
+export interface Reject extends InvalidRecord {
   file: string;
 }
 
@@ -51,7 +51,7 @@ export interface ReadRequest extends ReadOptions {
 export function setAside(
   request: ReadRequest,
   file: Pick<SourceFile, 'label'>,
-  misfit: Misfit,
+  misfit: InvalidRecord,
   remedy = 'Mend the record',
 ): void {
   if (request.reject) {

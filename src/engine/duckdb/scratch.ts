@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { OWNER, removeLeftovers } from '../../support/orphaned-files.js';
+import { OWNER, removeOrphanedFiles } from '../../support/orphaned-files.js';
 import { defer } from '../../support/scope.js';
 
 const PREFIX = 'rowsmith-';
@@ -18,7 +18,7 @@ export function uniqueName(prefix: string): string {
 /** This process's private temporary folder, removed when it exits, or by the next process if it is killed. */
 export function scratchFolder(): string {
   if (folder === undefined) {
-    removeLeftovers(tmpdir(), PREFIX);
+    removeOrphanedFiles(tmpdir(), PREFIX);
     const made = mkdtempSync(join(tmpdir(), `${PREFIX}${OWNER}-`));
     process.once('exit', () => rmSync(made, { recursive: true, force: true }));
     folder = made;

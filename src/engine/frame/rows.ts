@@ -10,7 +10,7 @@ import { Connection, hasRows } from '../duckdb/session.js';
 import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { jsonRelation } from '../json/columns.js';
-import { JsonSurvey, MAX_RECORD_BYTES, type Misfit } from '../json/infer.js';
+import { type InvalidRecord, JsonSurvey, MAX_RECORD_BYTES } from '../json/infer.js';
 import { jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { parseJson, stringifyJson } from '../json/text.js';
@@ -59,10 +59,10 @@ export interface RowRules {
   /** The columns whose type is declared, which every value must fit. */
   declared?: ReadonlyMap<string, TextProfile>;
   /** Called for each invalid row, with its number as `line`. If it does not throw, the row is left out. */
-  onMisfit?: (misfit: Misfit) => void;
+  onInvalid?: (misfit: InvalidRecord) => void;
 }
 
-function refuse({ line, cause }: Misfit): never {
+function refuse({ line, cause }: InvalidRecord): never {
   throw new DataError(`row ${line}: ${cause}`);
 }
 
@@ -83,7 +83,7 @@ async function* surveyedLines(
   batches: RowSource<readonly object[]>,
   survey: JsonSurvey,
   hidden: Map<string, string>,
-  onMisfit: RowRules['onMisfit'],
+  onInvalid: RowRules['onInvalid'],
 ): AsyncGenerator<Buffer> {
   let before = 0;
   for await (const rows of batches) {
@@ -92,8 +92,8 @@ async function* surveyedLines(
       try {
         return lineOf(row, hidden);
       } catch (error) {
-        if (!onMisfit || !(error instanceof DataError)) throw error;
-        onMisfit({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
+        if (!onInvalid || !(error instanceof DataError)) throw error;
+        onInvalid({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
         // A blank line is not a record, and keeps the later rows' line numbers right.
         return '\n';
       }
@@ -101,7 +101,7 @@ async function* surveyedLines(
     const bytes = Buffer.from(lines.join(''));
     const counted = survey.records;
     await survey.scan(Readable.from([bytes]), (misfit) => {
-      (onMisfit ?? refuse)({ ...misfit, line: before + misfit.line });
+      (onInvalid ?? refuse)({ ...misfit, line: before + misfit.line });
       lines[misfit.line - 1] = '\n';
     });
     yield survey.records - counted === rows.length
@@ -118,12 +118,12 @@ async function* surveyedLines(
 export async function writeRows(
   batches: RowSource<readonly object[]>,
   like: readonly Column[] = [],
-  { declared, onMisfit }: RowRules = {},
+  { declared, onInvalid }: RowRules = {},
 ): Promise<Relation> {
   const path = scratchPath('.jsonl');
   const hidden = new Map<string, string>();
   const survey = new JsonSurvey({ declared });
-  await pipeline(surveyedLines(batches, survey, hidden, onMisfit), createWriteStream(path));
+  await pipeline(surveyedLines(batches, survey, hidden, onInvalid), createWriteStream(path));
 
   const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
   const types = new Map(

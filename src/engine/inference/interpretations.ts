@@ -4,7 +4,7 @@ import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './date
 import { NumberRange } from './numbers.js';
 
 /** One way to interpret a column of text, such as "numbers with a decimal comma" or "day/month/year". */
-export interface Reading {
+export interface Interpretation {
   /** The option that selects this interpretation when several fit. */
   readonly setting?: string;
   readonly type: string;
@@ -21,7 +21,7 @@ export interface Reading {
 
 const whole = (pattern: string): RegExp => new RegExp(`^(?:${pattern})$`);
 
-function fixedReading(type: string, pattern: string): Reading {
+function fixedInterpretation(type: string, pattern: string): Interpretation {
   const expression = whole(pattern);
   return {
     type,
@@ -32,19 +32,22 @@ function fixedReading(type: string, pattern: string): Reading {
   };
 }
 
-export const BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false'));
-export const LOOSE_BOOLEAN = fixedReading('BOOLEAN', anyCase('true|false|yes|no|[01]|t|f|y|n'));
-export const TIME = fixedReading('TIME', `(?:${MINUTES}|\\d:[0-5]\\d)(?:${SECONDS})?`);
-export const UUID = fixedReading('UUID', '[\\da-fA-F]{8}(?:-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}');
-export const ISO_DAY = fixedReading('DATE', ISO_DATE);
-export const ISO_LOCAL = fixedReading('TIMESTAMP', `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?)?`);
-export const ISO_INSTANT = fixedReading(INSTANT, `${ISO_DATE}[T ]${MINUTES}(?:${SECONDS})?${ZONE}`);
+export const BOOLEAN = fixedInterpretation('BOOLEAN', anyCase('true|false'));
+export const LOOSE_BOOLEAN = fixedInterpretation('BOOLEAN', anyCase('true|false|yes|no|[01]|t|f|y|n'));
+export const TIME = fixedInterpretation('TIME', `(?:${MINUTES}|\\d:[0-5]\\d)(?:${SECONDS})?`);
+export const UUID = fixedInterpretation('UUID', '[\\da-fA-F]{8}(?:-[\\da-fA-F]{4}){3}-[\\da-fA-F]{12}');
+export const ISO_DAY = fixedInterpretation('DATE', ISO_DATE);
+export const ISO_LOCAL = fixedInterpretation('TIMESTAMP', `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?)?`);
+export const ISO_INSTANT = fixedInterpretation(INSTANT, `${ISO_DATE}[T ]${MINUTES}(?:${SECONDS})?${ZONE}`);
 /** For a declared instant, where a time without a zone is UTC. */
-export const ISO_ANY = fixedReading(INSTANT, `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?${ZONE}?)?`);
+export const ISO_ANY = fixedInterpretation(INSTANT, `${ISO_DATE}(?:[T ]${MINUTES}(?:${SECONDS})?${ZONE}?)?`);
 /** For a declared date, which spreadsheets and drivers often give a time of midnight. */
-export const ISO_MIDNIGHT = fixedReading('DATE', `${ISO_DATE}(?:[T ]00:00(?::00(?:\\.0+)?)?(?:Z|\\+00(?::?00)?)?)?`);
+export const ISO_MIDNIGHT = fixedInterpretation(
+  'DATE',
+  `${ISO_DATE}(?:[T ]00:00(?::00(?:\\.0+)?)?(?:Z|\\+00(?::?00)?)?)?`,
+);
 /** RFC 3339 allows nanoseconds, leap seconds and times of day with a zone, which no type holds. */
-export const ANY_TIME = fixedReading(
+export const ANY_TIME = fixedInterpretation(
   TEXT,
   `${ISO_DATE}|(?:${ISO_DATE}[T ])?${MINUTES}(?::(?:[0-5]\\d|60)(?:\\.\\d+)?)?${ZONE}?`,
 );
@@ -52,7 +55,7 @@ export const ANY_TIME = fixedReading(
 /** Other ways to write a negative number: with a Unicode minus, in parentheses, or with a trailing minus. */
 const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
 
-export class NumberReading implements Reading {
+export class NumberInterpretation implements Interpretation {
   readonly range = new NumberRange();
   readonly setting: string;
   hasGroups = false;
@@ -126,7 +129,7 @@ export class NumberReading implements Reading {
 const CLOCKS = [' %H:%M', ' %H:%M:%S', ' %I:%M %p', ' %I:%M:%S %p'];
 
 /** Dates in one `strptime` format, with or without a time of day after them. */
-export class DateReading implements Reading {
+export class DateInterpretation implements Interpretation {
   readonly setting: string;
   readonly #format: string;
   readonly #clocks = new Set<string>();

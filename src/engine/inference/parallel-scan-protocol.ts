@@ -16,7 +16,7 @@ export interface Assignment {
 }
 
 /** The byte range of the lines that start in one segment, all of which are valid UTF-8 and match the pattern. */
-export interface Stretch {
+export interface MatchedRange {
   start: number;
   end: number;
   lines: number;

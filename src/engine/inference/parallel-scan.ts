@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { threadCount } from '../duckdb/instance.js';
 import type { Matcher } from './known-record-pattern.js';
-import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-protocol.js';
+import { type Assignment, type MatchedRange, SEGMENT_BYTES } from './parallel-scan-protocol.js';
 
 /**
  * A survey reads a file in order, on one thread. Meanwhile worker threads match its pattern against the file's
@@ -13,10 +13,10 @@ import { type Assignment, SEGMENT_BYTES, type Stretch } from './parallel-scan-pr
 
 const CHUNK_BYTES = 2 ** 19;
 /** Fewer bytes than this are surveyed in less time than a thread takes to start. */
-const LEAST_BYTES_A_THREAD = 2 ** 24;
-const MAX_HELPERS = 7;
+const MIN_BYTES_PER_THREAD = 2 ** 24;
+const MAX_WORKERS = 7;
 
-export interface Skimming {
+export interface ParallelScan {
   /** Each match must be one whole line. */
   matcher: Matcher;
   /** How the survey turns bytes into the text that it matches. */
@@ -25,27 +25,32 @@ export interface Skimming {
    * Called with a byte range whose rows all fit the types inferred so far, once the bytes before it have been consumed.
    * Return true to skip it.
    */
-  stepOver(stretch: Stretch): boolean;
+  skipRange(range: MatchedRange): boolean;
 }
 
 /** The bytes of a file, without the ranges that were skipped. A chunk may overwrite the one before. */
-export async function* skim(path: string, skimming: Skimming): AsyncGenerator<Buffer> {
+export async function* scanInParallel(path: string, scan: ParallelScan): AsyncGenerator<Buffer> {
   const { size } = await stat(path);
-  const shares = Math.min(threadCount() - 1, Math.floor(size / LEAST_BYTES_A_THREAD) - 1, MAX_HELPERS);
+  const shares = Math.min(threadCount() - 1, Math.floor(size / MIN_BYTES_PER_THREAD) - 1, MAX_WORKERS);
   yield* shares > 0
-    ? skimWithHelp(path, size, shares, skimming)
+    ? scanWithWorkers(path, size, shares, scan)
     : createReadStream(path, { highWaterMark: CHUNK_BYTES });
 }
 
-async function* skimWithHelp(path: string, size: number, shares: number, skimming: Skimming): AsyncGenerator<Buffer> {
-  const { matcher, encoding, stepOver } = skimming;
+async function* scanWithWorkers(
+  path: string,
+  size: number,
+  shares: number,
+  scan: ParallelScan,
+): AsyncGenerator<Buffer> {
+  const { matcher, encoding, skipRange } = scan;
   const file = await open(path);
-  const stretches = new Map<number, Stretch>();
+  const ranges = new Map<number, MatchedRange>();
   const reached = new Int32Array(new SharedArrayBuffer(4));
   const helpers: Worker[] = [];
   try {
     for (let share = 0; share < shares; share++) {
-      helpers.push(startHelper({ descriptor: file.fd, size, encoding, reached, share, shares }, stretches));
+      helpers.push(startHelper({ descriptor: file.fd, size, encoding, reached, share, shares }, ranges));
     }
     const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
     let pattern = '';
@@ -56,12 +61,12 @@ async function* skimWithHelp(path: string, size: number, shares: number, skimmin
       }
       const segment = Math.floor(position / SEGMENT_BYTES);
       Atomics.store(reached, 0, segment);
-      const stretch = stretches.get(segment);
-      if (stretch?.start === position && stepOver(stretch)) {
-        position = stretch.end;
+      const range = ranges.get(segment);
+      if (range?.start === position && skipRange(range)) {
+        position = range.end;
         continue;
       }
-      const stop = stretch && stretch.start > position ? stretch.start : (segment + 1) * SEGMENT_BYTES;
+      const stop = range && range.start > position ? range.start : (segment + 1) * SEGMENT_BYTES;
       // The other cores are busy, so a read in the background would wait for one.
       const bytesRead = readSync(file.fd, buffer, 0, Math.min(stop - position, CHUNK_BYTES), position);
       if (bytesRead === 0) return;
@@ -75,10 +80,10 @@ async function* skimWithHelp(path: string, size: number, shares: number, skimmin
   }
 }
 
-function startHelper(assignment: Assignment, stretches: Map<number, Stretch>): Worker {
+function startHelper(assignment: Assignment, ranges: Map<number, MatchedRange>): Worker {
   return (
     new Worker(new URL('parallel-scan-worker.js', import.meta.url), { workerData: assignment, execArgv: [] })
-      .on('message', (stretch: Stretch) => stretches.set(Math.floor(stretch.start / SEGMENT_BYTES), stretch))
+      .on('message', (range: MatchedRange) => ranges.set(Math.floor(range.start / SEGMENT_BYTES), range))
       // The survey reads every range that no worker has matched, so a worker's failure costs only time.
       .on('error', () => {})
   );

@@ -11,7 +11,7 @@ const LONGEST = 60;
 const MANY_VALUES = 3;
 
 /** Whether a text is a number with spreadsheet formatting, such as `$5`, `5%`, `(5)` or `５`. */
-function isDressedNumber(text: string): boolean {
+function isFormattedNumber(text: string): boolean {
   return /[^-\d.,]|-$/.test(text) && /^[-−(]?(\p{Sc} ?)?-?[\d.,]*\d( ?[\p{Sc}%])?[-)]?$/u.test(text.normalize('NFKC'));
 }
 
@@ -26,7 +26,7 @@ export class Strays {
     if (this.texts.has(text)) return true;
     const value = text.trim();
     this.texts.add(text);
-    if (isDressedNumber(value) || NEAR_NUMBER.test(value)) this.#nearNumber = value;
+    if (isFormattedNumber(value) || NEAR_NUMBER.test(value)) this.#nearNumber = value;
     else if (!PLACEHOLDER.test(value)) {
       // A code such as `007` is meant to be text.
       this.#isText = !WORD.test(value) && !/\p{L}/u.test(value);
@@ -38,7 +38,7 @@ export class Strays {
   }
 
   /** The stray value to show in a warning, given how many values had a type. */
-  culprit(typedValues: number): string | undefined {
+  example(typedValues: number): string | undefined {
     if (this.#nearNumber !== undefined) return this.#nearNumber;
     const texts = [...this.texts];
     const word = texts.find((text) => WORD.test(text) || PLACEHOLDER.test(text.trim()));

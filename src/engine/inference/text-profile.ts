@@ -5,15 +5,15 @@ import {
   ANY_TIME,
   BOOLEAN,
   DATE_FORMATS,
-  DateReading,
+  DateInterpretation,
+  type Interpretation,
   ISO_ANY,
   ISO_DAY,
   ISO_INSTANT,
   ISO_LOCAL,
   ISO_MIDNIGHT,
   LOOSE_BOOLEAN,
-  NumberReading,
-  type Reading,
+  NumberInterpretation,
   TIME,
   UUID,
 } from './interpretations.js';
@@ -58,11 +58,13 @@ function isJson(text: string): boolean {
   }
 }
 
-const JSON_TEXT: Reading = { ...BOOLEAN, type: 'JSON', fits: isJson, pattern: () => '(?!)' };
+const JSON_TEXT: Interpretation = { ...BOOLEAN, type: 'JSON', fits: isJson, pattern: () => '(?!)' };
 
-function readingsFor(declared: string | undefined, { decimal, dateFormat }: Conventions): Reading[] {
-  const numbers = (decimal ? [decimal] : (['.', ','] as const)).map((mark) => new NumberReading(mark, !!declared));
-  const dates = (dateFormat ? [dateFormat] : DATE_FORMATS).map((format) => new DateReading(format));
+function readingsFor(declared: string | undefined, { decimal, dateFormat }: Conventions): Interpretation[] {
+  const numbers = (decimal ? [decimal] : (['.', ','] as const)).map(
+    (mark) => new NumberInterpretation(mark, !!declared),
+  );
+  const dates = (dateFormat ? [dateFormat] : DATE_FORMATS).map((format) => new DateInterpretation(format));
   if (declared === undefined) {
     const iso = [ISO_DAY, ISO_LOCAL, ISO_INSTANT];
     return dateFormat ? [...dates, BOOLEAN, ...numbers, ...iso] : [BOOLEAN, ...numbers, ...iso, ...dates];
@@ -89,7 +91,7 @@ function holdsNumber(type: string, number: string): boolean {
 export class TextProfile {
   readonly declared: string | undefined;
   readonly #conventions: Conventions;
-  #readings: Reading[];
+  #interpretations: Interpretation[];
   #example: string | undefined;
   #padded = false;
   #hasEmpty = false;
@@ -101,8 +103,8 @@ export class TextProfile {
   constructor(conventions: Conventions, declared?: string) {
     this.declared = declared;
     this.#conventions = conventions;
-    this.#readings = readingsFor(declared, conventions);
-    if (conventions.keepsAnyTime && /^(DATE|TIME)/.test(declared ?? '')) this.#readings.push(ANY_TIME);
+    this.#interpretations = readingsFor(declared, conventions);
+    if (conventions.keepsAnyTime && /^(DATE|TIME)/.test(declared ?? '')) this.#interpretations.push(ANY_TIME);
   }
 
   /** Whether only empty values have been added. */
@@ -125,17 +127,17 @@ export class TextProfile {
       return;
     }
     this.#isEmpty = false;
-    if (this.#readings.length === 0) return;
+    if (this.#interpretations.length === 0) return;
     const value = unpadded(text);
-    const readings = this.#allowing(text);
-    if (readings.length === 0) {
+    const interpretations = this.#allowing(text);
+    if (interpretations.length === 0) {
       // The interpretations survive a few stray values, to find out whether the column would have a type without them.
-      if (!this.#strays.add(text)) this.#readings = [];
+      if (!this.#strays.add(text)) this.#interpretations = [];
       return;
     }
     this.#typedValues++;
-    this.#readings = readings;
-    for (const reading of this.#readings) reading.add(value);
+    this.#interpretations = interpretations;
+    for (const interpretation of this.#interpretations) interpretation.add(value);
     this.#padded ||= value !== text;
     if (this.#example === undefined || /^-?\d+$/.test(this.#example)) this.#example = value;
   }
@@ -146,7 +148,7 @@ export class TextProfile {
    * ways, since each such cell would double the time that a record takes to fail.
    */
   pattern(end: string, delimiter?: string): string | undefined {
-    if (!this.#isEmpty && this.#readings.length === 0) return undefined;
+    if (!this.#isEmpty && this.#interpretations.length === 0) return undefined;
     const words = [...this.#passed, ...this.#strays.texts]
       .filter((word) => !/["\r\n]/.test(word) && !(delimiter && word.includes(delimiter)))
       .map(escapeRegExp);
@@ -154,8 +156,12 @@ export class TextProfile {
     if (this.#example !== undefined) {
       const pad = this.#padded && delimiter !== ' ' ? ' *' : '';
       // The last interpretation accepts all that the others do, so it need not be tried while they remain.
-      const readings = this.#readings.filter((reading, index) => index === 0 || reading !== ANY_TIME);
-      const [first, ...others] = new Set(readings.map((one) => `${pad}(?:${this.#limited(one, delimiter)})${pad}`));
+      const interpretations = this.#interpretations.filter(
+        (interpretation, index) => index === 0 || interpretation !== ANY_TIME,
+      );
+      const [first, ...others] = new Set(
+        interpretations.map((one) => `${pad}(?:${this.#limited(one, delimiter)})${pad}`),
+      );
       const notPassed = this.#passed.size > 0 && words.length > 0 ? `(?!(?:${words.join('|')})${end})` : '';
       choices.unshift(`${notPassed}${others.map((other) => `(?=${other}${end})`).join('')}${first}`);
     }
@@ -165,7 +171,7 @@ export class TextProfile {
 
   /** `isShared` says that the values came from several files. */
   verdict(isShared = false): Verdict {
-    const [first] = this.#readings;
+    const [first] = this.#interpretations;
     const { type, doubt } = this.#finding(isShared);
     const { nullValues = [] } = this.#conventions;
     const sqlAs = (text: string, target: string): string => {
@@ -175,7 +181,7 @@ export class TextProfile {
       return first && !this.isEmpty ? first.sql(filled, target) : `cast(${filled} as ${target})`;
     };
     const untyped = this.isEmpty && this.declared === undefined ? !this.#hasEmpty : undefined;
-    const range = first instanceof NumberReading ? first.range : undefined;
+    const range = first instanceof NumberInterpretation ? first.range : undefined;
     return { type, doubt, untyped, range, sqlAs, sql: (text) => sqlAs(text, type) };
   }
 
@@ -183,13 +189,13 @@ export class TextProfile {
     const asText = (doubt?: string): Pick<Verdict, 'type' | 'doubt'> => ({ type: TEXT, doubt });
     if (this.#isEmpty && this.declared === undefined) return asText();
     if (this.#strays.texts.size > 0) {
-      const culprit = this.#strays.culprit(this.#typedValues);
-      return asText(culprit === undefined ? undefined : `it holds ${excerpt(culprit)}; ${remedyFor(culprit)}`);
+      const example = this.#strays.example(this.#typedValues);
+      return asText(example === undefined ? undefined : `it holds ${excerpt(example)}; ${remedyFor(example)}`);
     }
-    const [first] = this.#readings;
+    const [first] = this.#interpretations;
     if (!first || first === ANY_TIME) return asText();
     if (this.#example !== undefined && this.#isDoubtful(first)) {
-      const settings = this.#readings.map((reading) => reading.setting).join(' or ');
+      const settings = this.#interpretations.map((interpretation) => interpretation.setting).join(' or ');
       return asText(`${excerpt(this.#example)} can be read in more than one way; set ${settings}`);
     }
     if (isShared && this.#mayBorrowMark(first))
@@ -199,10 +205,10 @@ export class TextProfile {
   }
 
   /** In a tab-separated file, `1.234` is a thousand only if a decimal comma was seen, perhaps in another file. */
-  #mayBorrowMark(first: Reading): boolean {
+  #mayBorrowMark(first: Interpretation): boolean {
     const { decimal, delimiter } = this.#conventions;
     return (
-      first instanceof NumberReading &&
+      first instanceof NumberInterpretation &&
       first.setting.includes(',') &&
       first.hasLoneGroup &&
       !decimal &&
@@ -216,31 +222,36 @@ export class TextProfile {
     return this.declared === 'DOUBLE' && NON_FINITE_TEXT.test(text);
   }
 
-  #allowing(text: string): Reading[] {
+  #allowing(text: string): Interpretation[] {
     const value = unpadded(text);
-    return this.#readings.filter((reading) => {
-      if (!reading.fits(value)) return false;
+    return this.#interpretations.filter((interpretation) => {
+      if (!interpretation.fits(value)) return false;
       if (this.declared === undefined) return true;
-      if (reading instanceof NumberReading) return holdsNumber(this.declared, reading.plain(value));
-      return !(reading instanceof DateReading && this.declared === 'DATE' && reading.clockOf(value));
+      if (interpretation instanceof NumberInterpretation)
+        return holdsNumber(this.declared, interpretation.plain(value));
+      return !(
+        interpretation instanceof DateInterpretation &&
+        this.declared === 'DATE' &&
+        interpretation.clockOf(value)
+      );
     });
   }
 
   /** A pattern inferred from `1.50` or `2147483647` would also match `1.55` or `2147483648`. */
-  #limited(reading: Reading, delimiter?: string): string {
+  #limited(interpretation: Interpretation, delimiter?: string): string {
     const room = this.declared === undefined ? undefined : capacityOf(this.declared);
-    if (!room || !(reading instanceof NumberReading)) return reading.pattern(delimiter);
-    const { digits, scale } = reading.range;
+    if (!room || !(interpretation instanceof NumberInterpretation)) return interpretation.pattern(delimiter);
+    const { digits, scale } = interpretation.range;
     const safeDigits = isInteger(this.declared ?? '') ? room.digits - 1 : room.digits;
-    if (digits <= safeDigits && scale <= room.scale) return reading.pattern(delimiter);
+    if (digits <= safeDigits && scale <= room.scale) return interpretation.pattern(delimiter);
     return safeDigits > 0 ? `-?[1-9]\\d{0,${safeDigits - 1}}` : '(?!)';
   }
 
-  #isDoubtful(first: Reading): boolean {
+  #isDoubtful(first: Interpretation): boolean {
     const { decimal, dateFormat, delimiter } = this.#conventions;
-    const hasRival = this.#readings.length > 1;
-    if (first instanceof DateReading) return hasRival && !dateFormat;
-    if (!(first instanceof NumberReading) || decimal || !(first.hasPoint || first.hasGroups)) return false;
+    const hasRival = this.#interpretations.length > 1;
+    if (first instanceof DateInterpretation) return hasRival && !dateFormat;
+    if (!(first instanceof NumberInterpretation) || decimal || !(first.hasPoint || first.hasGroups)) return false;
     if (first.setting.includes('.')) return hasRival && (first.hasGroups || delimiter === ';');
     return this.declared === undefined && (delimiter === ',' || !first.hasPoint);
   }

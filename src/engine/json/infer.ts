@@ -2,8 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { DataError, messageOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import { Matcher } from '../inference/known-record-pattern.js';
-import { skim } from '../inference/parallel-scan.js';
-import { BLOCK_BYTES, type Stretch } from '../inference/parallel-scan-protocol.js';
+import { scanInParallel } from '../inference/parallel-scan.js';
+import { BLOCK_BYTES, type MatchedRange } from '../inference/parallel-scan-protocol.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { MAX_MEMBERS, Shape } from './shape.js';
 import { ExactNumber, JSON_STRING, parseJson, quoteNonFinite, stringifyJson } from './text.js';
@@ -14,7 +14,7 @@ const STRING_TOKEN = new RegExp(JSON_STRING, 'g');
 const KEY_TOKEN = new RegExp(`${JSON_STRING}|[{}:]`, 'g');
 
 /** An invalid record, and why it is invalid. */
-export interface Misfit {
+export interface InvalidRecord {
   line: number;
   column?: string;
   cause: string;
@@ -81,7 +81,7 @@ export class JsonSurvey {
   }
 
   /** Surveys one source. An invalid line does not affect the shape, and goes to `onInvalid`, which may throw. */
-  async scan(source: AsyncIterable<Buffer>, onMisfit: (misfit: Misfit) => void): Promise<void> {
+  async scan(source: AsyncIterable<Buffer>, onInvalid: (misfit: InvalidRecord) => void): Promise<void> {
     this.line = 1;
     for await (const block of lineBlocks(source)) {
       const isText = isUtf8(block);
@@ -94,7 +94,7 @@ export class JsonSurvey {
         else {
           end = bytes.indexOf('\n', start) + 1;
           const misfit = this.study(block.subarray(start, end), bytes.slice(start, end));
-          if (misfit) onMisfit({ ...misfit, line: this.line, record: block.toString('utf8', start, end).trimEnd() });
+          if (misfit) onInvalid({ ...misfit, line: this.line, record: block.toString('utf8', start, end).trimEnd() });
         }
         start = end;
       }
@@ -102,14 +102,14 @@ export class JsonSurvey {
   }
 
   /** A source for `scan`, which lets other threads share the work on a large file. */
-  skim(path: string): AsyncIterable<Buffer> {
-    const stepOver = ({ lines, longest }: Stretch): boolean => {
+  scanInParallel(path: string): AsyncIterable<Buffer> {
+    const skipRange = ({ lines, longest }: MatchedRange): boolean => {
       this.records += lines;
       this.line += lines;
       this.longestLine = Math.max(this.longestLine, longest);
       return true;
     };
-    return skim(path, { matcher: this.#matcher, encoding: 'latin1', stepOver });
+    return scanInParallel(path, { matcher: this.#matcher, encoding: 'latin1', skipRange });
   }
 
   /** Where the record at `start` ends, if it would not change the shape; otherwise -1. The record is not counted. */
@@ -118,7 +118,7 @@ export class JsonSurvey {
   }
 
   /** Adds one record to the shape and counts it, or says why it is invalid. `bytes` is `line` as Latin-1. */
-  study(line: Buffer, bytes = line.toString('latin1')): Pick<Misfit, 'cause' | 'column'> | undefined {
+  study(line: Buffer, bytes = line.toString('latin1')): Pick<InvalidRecord, 'cause' | 'column'> | undefined {
     if (/^[ \t\r\n]*$/.test(bytes)) return undefined;
     if (!isUtf8(line)) return { cause: 'the text is not UTF-8; name its encoding with the encoding option' };
     const valid = this.#nonFinite ? quoteNonFinite(bytes) : bytes;
@@ -139,7 +139,7 @@ export class JsonSurvey {
     return undefined;
   }
 
-  #studyDeclared(line: Buffer): Pick<Misfit, 'cause' | 'column'> | undefined {
+  #studyDeclared(line: Buffer): Pick<InvalidRecord, 'cause' | 'column'> | undefined {
     if (this.declared.size === 0) return undefined;
     const record = parseJson(line.toString(), (number) => new ExactNumber(number)) as Record<string, unknown>;
     const values = [...this.declared].map(([column, profile]) => {

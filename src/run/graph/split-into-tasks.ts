@@ -55,11 +55,15 @@ export function splitIntoTasks(pipeline: Pipeline, selection: RunSettings = {}):
     tasks.set(name, { name, steps: members.map((step) => step.name), needs: [...needs], retry, timeout });
   }
   const { order, cycle } = inOrder(tasks.keys(), (name) => tasks.get(name)?.needs ?? []);
-  if (cycle) throw new ConfigError(`${cycle.join(' waits for ')}: ${TOGETHER}`);
+  if (cycle)
+    throw new ConfigError(
+      `${cycle.join(' waits for ')}: ${TOGETHER}, so none of them can wait for a step that needs another of them`,
+      { hint: 'Move the later work to a step that reads the loaded table.' },
+    );
   return order.map((name) => tasks.get(name) as Task);
 }
 
-const TOGETHER = 'all that one source feeds commits together, so none of it can wait for the rest';
+const TOGETHER = 'steps fed by one incremental source run in one transaction';
 
 function canJoin({ action, checkpoint, expect, retry, timeout }: Step): boolean {
   return action.role === 'compute' && action.lazy && !checkpoint && !expect && !retry && !timeout;
@@ -91,6 +95,10 @@ function refuseUncommittedReads(members: readonly Step[]): void {
   const loads = members.filter((step) => step.action.role === 'load');
   for (const step of members) {
     const load = loads.find(({ name }) => parentsOf(step).includes(name));
-    if (load && step.action.role !== 'load') throw new ConfigError(`${step.name} waits for ${load.name}: ${TOGETHER}`);
+    if (load && step.action.role !== 'load')
+      throw new ConfigError(
+        `${step.name} waits for ${load.name}: ${TOGETHER}, so this step cannot read that load's table`,
+        { hint: 'Query the table from a separate step.' },
+      );
   }
 }

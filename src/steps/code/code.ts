@@ -87,7 +87,7 @@ export const code = stepKind({
           const rules: OutputRules = {
             declared: declaredProfiles(options),
             key: options.key,
-            onMisfit: (misfit) => setAside({ reject }, { label: site.name }, misfit),
+            onInvalid: (misfit) => setAside({ reject }, { label: site.name }, misfit),
           };
           return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations, rules));
         });

@@ -16,7 +16,7 @@ import { adjustScope, currentScope, warn } from '../../support/scope.js';
 import { filterRows } from './apply.js';
 import type { DataProblem, TransformContext } from './context.js';
 import type { EntityMapping, Mapping } from './mapping.js';
-import { sideBySide } from './ordered-parallel.js';
+import { inOrderedParallel } from './ordered-parallel.js';
 import type { Rules } from './pack.js';
 import type { TransformerRegistry } from './registry.js';
 import { locateSource, readSource } from './sources.js';
@@ -57,7 +57,7 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
       header: mapping.headers.get(name.toLowerCase()),
       encoding: mapping.encodings.get(name.toLowerCase()),
     };
-    return path ? discreetly(mapping, () => readSource(path, given)) : NOTHING;
+    return path ? withoutQuotedData(mapping, () => readSource(path, given)) : NOTHING;
   };
   // Files are surveyed one at a time. Meanwhile DuckDB starts, and then stores the previous file.
   let surveyed = Promise.resolve(NOTHING);
@@ -66,11 +66,11 @@ async function readAll(mapping: Mapping, folder: string): Promise<Map<string, Re
     const [read] = await Promise.all([surveyed, engine.run('select 1')]);
     return [name, await materialize(rootedAt(name, read))];
   });
-  return new Map(await sideBySide(reads));
+  return new Map(await inOrderedParallel(reads));
 }
 
 /** The reader's warnings quote a file's first line, which is personal data if the header is missing. */
-function discreetly<T>({ entities }: Mapping, read: () => T): T {
+function withoutQuotedData<T>({ entities }: Mapping, read: () => T): T {
   const mentioned = JSON.stringify(entities).toLowerCase();
   const masked = (quote: string): string => (mentioned.includes(quote.toLowerCase()) ? quote : '"..."');
   const outer = currentScope();
@@ -137,7 +137,7 @@ export async function runEntities(
     await onOutput?.(name, rows);
     return [name, rows];
   });
-  const outputs = new Map(await sideBySide(makes));
+  const outputs = new Map(await inOrderedParallel(makes));
   if ([...outputs.values()].every(({ rows }) => rows === 0)) throw refusal('no entity has any rows');
   return { outputs, dataErrors: context.dataErrors.toSorted((a, b) => due.indexOf(a.entity) - due.indexOf(b.entity)) };
 }

@@ -10,7 +10,7 @@ import { currentScope, defer, pause, warn } from '../../support/scope.js';
 /** A rename's source and target, relative to the folder. */
 type Move = [string, string];
 
-const WORKSHOP = /^\.rowsmith-set-(\d+)-/;
+const STAGING = /^\.rowsmith-set-(\d+)-/;
 const JOURNAL = 'journal.json';
 const WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
 const LONGEST_RUN_MILLISECONDS = 6 * 3_600_000;
@@ -19,10 +19,10 @@ const LONGEST_RUN_MILLISECONDS = 6 * 3_600_000;
 const opened = new Set<string>();
 
 /** A process id alone proves nothing: ids are reused after a restart, and at once in a container. */
-function isInUse(folder: string, workshop: string): boolean {
-  const pid = Number(WORKSHOP.exec(workshop)?.[1]);
-  if (pid === process.pid) return opened.has(workshop);
-  const touched = statSync(join(folder, workshop), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+function isInUse(folder: string, staging: string): boolean {
+  const pid = Number(STAGING.exec(staging)?.[1]);
+  if (pid === process.pid) return opened.has(staging);
+  const touched = statSync(join(folder, staging), { throwIfNoEntry: false })?.mtimeMs ?? 0;
   return isRunning(pid) && Date.now() - touched < LONGEST_RUN_MILLISECONDS;
 }
 
@@ -32,11 +32,11 @@ function isInUse(folder: string, workshop: string): boolean {
  */
 export class FileSet {
   readonly #folder: string;
-  readonly #workshop: string;
+  readonly #staging: string;
 
-  private constructor(folder: string, workshop: string) {
+  private constructor(folder: string, staging: string) {
     this.#folder = folder;
-    this.#workshop = workshop;
+    this.#staging = staging;
   }
 
   /** Waits until no other run is writing to the folder, and holds it until the scope ends. */
@@ -45,7 +45,7 @@ export class FileSet {
     for (;;) {
       // Each run creates its staging folder before it looks for others, so two can never both find the folder free.
       const own = basename(mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)));
-      const others = readdirSync(folder).filter((name) => name !== own && WORKSHOP.test(name));
+      const others = readdirSync(folder).filter((name) => name !== own && STAGING.test(name));
       const rival = others.find((name) => isInUse(folder, name));
       if (!rival) {
         opened.add(own);
@@ -56,7 +56,7 @@ export class FileSet {
       }
       rmSync(join(folder, own), { recursive: true });
       if (Date.now() > deadline) {
-        const holder = `process ${WORKSHOP.exec(rival)?.[1]}`;
+        const holder = `process ${STAGING.exec(rival)?.[1]}`;
         throw new DataError(`${holder} is writing to ${shownPath(folder)}, and still was after ${WAIT_SECONDS} s`, {
           hint: 'Run again when it has finished, or wait longer with ROWSMITH_LOCK_WAIT=SECONDS.',
         });
@@ -67,7 +67,7 @@ export class FileSet {
 
   /** Calls `write` to make the staged file for this name, and flushes it to disk. */
   async draft(name: string, write: (path: string) => Promise<void>): Promise<void> {
-    const path = join(this.#folder, this.#workshop, `new-${name}`);
+    const path = join(this.#folder, this.#staging, `new-${name}`);
     await write(path);
     const file = await open(path, 'r+');
     await file.sync().finally(() => file.close());
@@ -80,11 +80,11 @@ export class FileSet {
     if (obstacle) throw new DataError(`${shownPath(at(obstacle))} is a folder, so nothing was written`);
     const archive = this.#archiveName();
     const moves: Move[] = [
-      ...names.filter((name) => existsSync(at(name))).map((name): Move => [name, join(this.#workshop, `old-${name}`)]),
+      ...names.filter((name) => existsSync(at(name))).map((name): Move => [name, join(this.#staging, `old-${name}`)]),
       ...retired.map((name): Move => [name, join(archive, name)]),
-      ...names.map((name): Move => [join(this.#workshop, `new-${name}`), name]),
+      ...names.map((name): Move => [join(this.#staging, `new-${name}`), name]),
     ];
-    const journal = at(join(this.#workshop, JOURNAL));
+    const journal = at(join(this.#staging, JOURNAL));
     await writeAtomically(journal, (draft) => writeFile(draft, JSON.stringify(moves)));
     currentScope().signal.throwIfAborted();
     // Nothing else in this process runs between the renames.
@@ -105,14 +105,14 @@ export class FileSet {
 }
 
 /** Reverses the renames of an unfinished commit, if there is one, and removes the staging folder. */
-function undo(folder: string, workshop: string): boolean {
-  const journal = join(folder, workshop, JOURNAL);
+function undo(folder: string, staging: string): boolean {
+  const journal = join(folder, staging, JOURNAL);
   const moves = existsSync(journal) ? (JSON.parse(readFileSync(journal, 'utf8')) as Move[]) : [];
   for (const move of moves.toReversed()) {
     const [from, to] = move.map((name) => join(folder, name)) as Move;
     if (existsSync(to) && !existsSync(from)) renameSync(to, from);
   }
   rmSync(journal, { force: true });
-  rmSync(join(folder, workshop), { recursive: true, force: true });
+  rmSync(join(folder, staging), { recursive: true, force: true });
   return moves.length > 0;
 }

@@ -4,7 +4,7 @@ import { adjustScope, currentScope } from '../../support/scope.js';
  * Runs jobs concurrently, and reports as if they had run in order: warnings come in that order, and the first failure
  * in it is the one thrown. No job is left running.
  */
-export async function sideBySide<T>(jobs: readonly (() => Promise<T>)[]): Promise<T[]> {
+export async function inOrderedParallel<T>(jobs: readonly (() => Promise<T>)[]): Promise<T[]> {
   const { warn } = currentScope();
   const started = jobs.map((job) => {
     const warnings: string[] = [];

@@ -37,7 +37,7 @@ export interface Document {
 }
 
 /** A path within a document, and the shape of the values there. */
-export interface Spot {
+export interface PathShape {
   shape: Shape;
   /** The keys from the root of the record, leaving out array indexes. */
   path: readonly string[];
@@ -58,7 +58,7 @@ export interface FoundArray {
 }
 
 const locator = (keys: readonly string[]): string => (keys.length > 0 ? pointer(...keys) : '$');
-const kindOf = ({ sql }: Document, { keys }: Spot): string => `json_type(${sql}, ${literal(locator(keys))})`;
+const kindOf = ({ sql }: Document, { keys }: PathShape): string => `json_type(${sql}, ${literal(locator(keys))})`;
 const when = (conditions: readonly string[], value: string): string =>
   conditions.length > 0 ? `case when ${conditions.join(' and ')} then ${value} end` : value;
 
@@ -80,7 +80,7 @@ export class Level {
   }
 
   /** Adds the values at a path: scalars as the column `name`, objects as more columns, and arrays as a child table. */
-  add(document: Document, spot: Spot, name: string): void {
+  add(document: Document, spot: PathShape, name: string): void {
     const { shape, path } = spot;
     if (this.#layout.staysJson(path, shape)) {
       this.addJson(document, spot, name);
@@ -104,7 +104,7 @@ export class Level {
     this.#addArray(document, path, shape.elements, text);
   }
 
-  addMembers(document: Document, spot: Spot, prefix: string): void {
+  addMembers(document: Document, spot: PathShape, prefix: string): void {
     const { shape, path, keys } = spot;
     const keysSql = `json_keys(${document.sql}, ${literal(locator(keys))})`;
     if (shape.entries) this.dictionaries.push({ path, keysSql });
@@ -122,7 +122,7 @@ export class Level {
     }
   }
 
-  addScalars(document: Document, spot: Spot, name: string): void {
+  addScalars(document: Document, spot: PathShape, name: string): void {
     if (spot.shape.scalarKinds === 0) return;
     const text = this.#text(document, spot);
     const isScalar = spot.shape.isNested ? [`${kindOf(document, spot)} not in ('OBJECT', 'ARRAY')`] : [];
@@ -130,7 +130,7 @@ export class Level {
   }
 
   /** Adds a column for scalars that have already been extracted as text. */
-  addText(text: string, isMarked: boolean, { shape, path }: Spot, name: string): void {
+  addText(text: string, isMarked: boolean, { shape, path }: PathShape, name: string): void {
     const sql = isMarked ? unmarkScalar(text) : text;
     this.fields.push({
       name,
@@ -142,7 +142,7 @@ export class Level {
     });
   }
 
-  addJson(document: Document, spot: Spot, name: string): void {
+  addJson(document: Document, spot: PathShape, name: string): void {
     const json = `nullif(cast(json_extract(${document.sql}, ${literal(locator(spot.keys))}) as varchar), 'null')`;
     const sql = when(spot.guards, `cast(${document.isMarked ? unmarkJson(json) : json} as json)`);
     this.fields.push({ name, spelling: spellingOf(spot.path), cutFrom: spot.path, type: 'JSON', sql });
@@ -171,7 +171,7 @@ export class Level {
     this.arrays.push({ ...table, path, elements, isMarked, column });
   }
 
-  #text(document: Document, { keys }: Spot): string {
+  #text(document: Document, { keys }: PathShape): string {
     const locators = this.#locators.get(document) ?? [];
     this.#locators.set(document, locators);
     return `__parts_${[...this.#locators.keys()].indexOf(document)}[${locators.push(locator(keys))}]`;

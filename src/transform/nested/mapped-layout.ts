@@ -6,7 +6,7 @@ import { INSTANT, isInteger, TEXT } from '../../engine/types/rules.js';
 import { type Field, type Layout, Level } from './layout.js';
 import { metadbName, pathLabel } from './names.js';
 import { shapeOf } from './shapes.js';
-import { type ChildRows, levelTables, type Shredding } from './split-tables.js';
+import { type ChildRows, levelTables, type Splitting } from './split-tables.js';
 
 /** Metadb's layout: only mapped paths are taken, and each is named by its mapping's identifier. */
 
@@ -53,7 +53,7 @@ function addKey(level: Level, key: readonly Field[]): void {
 
 /** The tables that one JSON column of `source` gives. `targets` has the identifier of each mapped path. */
 export async function mappedTables(
-  context: Omit<Shredding, 'layout'>,
+  context: Omit<Splitting, 'layout'>,
   source: string,
   column: Column,
   key: readonly Field[],

@@ -16,7 +16,7 @@ export async function shapeOf(scratch: Queryable, sql: string, column: Column): 
     (format csv, header false, quote '', escape '', delimiter '\x01')`);
   const survey = new JsonSurvey({ anyValue: true });
   try {
-    await survey.scan(survey.skim(path), ({ cause }) => {
+    await survey.scan(survey.scanInParallel(path), ({ cause }) => {
       throw new DataError(cause);
     });
   } catch (error) {

@@ -33,7 +33,7 @@ export interface ChildRows {
   objects: Level['objects'];
 }
 
-export interface Shredding {
+export interface Splitting {
   layout: Layout;
   scratch: Scratch;
   /** Hidden columns that each row takes from its record, `__place` among them. */
@@ -54,31 +54,31 @@ const byName = (fields: readonly Field[]): Field[] => fields.map((field) => ({ .
 
 /** The table for a level of `source`, followed by the tables of the arrays within it. */
 export async function levelTables(
-  shredding: Shredding,
+  splitting: Splitting,
   level: Level,
   source: string,
   self: Pick<ChildRows, 'path' | 'id'>,
   { fields, ordinals, path: parentPath }: Ancestry,
 ): Promise<ChildRows[]> {
-  await refuseDictionaries(shredding.scratch, level, source);
-  const taken = [...shredding.reserved, ...namesOf(fields)];
-  const selected = level.select(source, [...shredding.carried, ...itemsOf(fields)], taken);
+  await refuseDictionaries(splitting.scratch, level, source);
+  const taken = [...splitting.reserved, ...namesOf(fields)];
+  const selected = level.select(source, [...splitting.carried, ...itemsOf(fields)], taken);
   // The arrays' tables read these rows again, and parsing is the expensive part.
-  const sql = level.arrays.length > 0 ? `select * from ${await shredding.scratch.keep(selected.sql)}` : selected.sql;
+  const sql = level.arrays.length > 0 ? `select * from ${await splitting.scratch.keep(selected.sql)}` : selected.sql;
   const columns = [...fields.map(({ sql, ...column }) => column), ...selected.columns];
-  const below = await arrayTables(shredding, level.arrays, sql, { fields: byName(fields), ordinals, path: self.path });
+  const below = await arrayTables(splitting, level.arrays, sql, { fields: byName(fields), ordinals, path: self.path });
   return [{ ...self, parentPath, sql, columns, ordinals, objects: level.objects }, ...below];
 }
 
 export async function arrayTables(
-  shredding: Shredding,
+  splitting: Splitting,
   arrays: readonly FoundArray[],
   source: string,
   ancestry: Ancestry,
 ): Promise<ChildRows[]> {
   const tables: ChildRows[] = [];
   for (const array of arrays) {
-    tables.push(...(await arrayTable(shredding, array, source, ancestry)));
+    tables.push(...(await arrayTable(splitting, array, source, ancestry)));
     if (tables.length <= MAX_TABLES) continue;
     throw new DataError(`the records have arrays at more than the limit of ${MAX_TABLES} paths`, {
       hint: `Keep the object that holds ${pathLabel(array.path)} as JSON.`,
@@ -87,8 +87,8 @@ export async function arrayTables(
   return tables;
 }
 
-function arrayTable(shredding: Shredding, array: FoundArray, source: string, ancestry: Ancestry): Promise<ChildRows[]> {
-  const { layout, carried } = shredding;
+function arrayTable(splitting: Splitting, array: FoundArray, source: string, ancestry: Ancestry): Promise<ChildRows[]> {
+  const { layout, carried } = splitting;
   const { path, id, elements: shape, isMarked } = array;
   const document = { sql: '__element', shape, isMarked };
   const spot = { shape, path, keys: [], guards: [] };
@@ -115,7 +115,7 @@ function arrayTable(shredding: Shredding, array: FoundArray, source: string, anc
     ) where ${conditions.join(' and ')}`;
   const fields = [...byName(ancestry.fields), ordinal];
   return levelTables(
-    shredding,
+    splitting,
     level,
     elements,
     { path, id },

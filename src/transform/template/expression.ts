@@ -19,7 +19,7 @@ export interface Expression {
   names: readonly string[];
   hasWindow: boolean;
   /** What the expression does that templates forbid, if anything. */
-  trespass: string | undefined;
+  violation: string | undefined;
   differences: readonly string[];
   /** Its SQL, with each name replaced by what `sqlOf` gives for it. */
   render(sqlOf: (name: string) => string): string;
@@ -51,7 +51,7 @@ export async function compileExpression(text: string, dialect: Definition['diale
   return {
     names: [...new Set(references.map(({ name }) => name))],
     hasWindow: nodes.some((node) => node.class === 'WINDOW'),
-    trespass: nodes.map(trespassOf).find(Boolean),
+    violation: nodes.map(violationOf).find(Boolean),
     differences: dialect === 'daft' ? daftDifferences(parsed) : [],
     render(sqlOf) {
       const renames = references.map(({ name, node }) => renaming(parsed, node, sqlOf(name)));
@@ -62,7 +62,7 @@ export async function compileExpression(text: string, dialect: Definition['diale
   };
 }
 
-function trespassOf(node: SyntaxNode): string | undefined {
+function violationOf(node: SyntaxNode): string | undefined {
   const name = node.function_name ?? '';
   return FORBIDDEN_FUNCTION.test(name) ? `call ${name}` : FORBIDDEN_CLASSES[node.class ?? ''];
 }

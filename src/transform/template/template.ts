@@ -82,7 +82,7 @@ async function compileLeaf(leaf: Leaf, dialect: Definition['dialect']): Promise<
 function certainFault(leaf: CompiledLeaf, allowsWindows: boolean): ConfigError | undefined {
   const { expression, fault, text, sourceColumns } = leaf;
   const hint = 'An output is made from one row. Do anything else in a sql step before the template.';
-  if (expression?.trespass) return leafError(leaf, `a template cannot ${expression.trespass}`, hint);
+  if (expression?.violation) return leafError(leaf, `a template cannot ${expression.violation}`, hint);
   if (expression?.hasWindow && !allowsWindows) {
     return leafError(leaf, 'an output cannot hold a window function', 'Name it under define, and use that name here.');
   }

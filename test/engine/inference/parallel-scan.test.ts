@@ -15,7 +15,7 @@ test('helper threads are used, and the survey counts what it steps over', async 
   const survey = new JsonSurvey();
   let bytes = 0;
   async function* slowly() {
-    for await (const chunk of survey.skim(here.path('a.jsonl'))) {
+    for await (const chunk of survey.scanInParallel(here.path('a.jsonl'))) {
       bytes += chunk.length;
       yield chunk;
       await new Promise((resolve) => setTimeout(resolve, 200));

@@ -1,8 +1,8 @@
 import { versionMark } from '../../../engine/duckdb/file-versions.js';
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
 import { Matcher } from '../../../engine/inference/known-record-pattern.js';
-import { skim } from '../../../engine/inference/parallel-scan.js';
-import type { Stretch } from '../../../engine/inference/parallel-scan-protocol.js';
+import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
+import type { MatchedRange } from '../../../engine/inference/parallel-scan-protocol.js';
 import { TextProfile } from '../../../engine/inference/text-profile.js';
 import { fileLiteral, ident, literal } from '../../../engine/sql/quote.js';
 import { declaredType, TEXT } from '../../../engine/types/rules.js';
@@ -199,9 +199,9 @@ async function surveyCsv(
   };
   const onRun = (text: string, records: number): void => void count(records, text.length);
   const scanner = new CsvScanner(layout, { matcher, onRun, onRecord }, source.label);
-  const stepOver = ({ lines, longest }: Stretch): boolean => scanner.stepOver(lines) && count(lines, longest);
-  const canSkim = isUtf8Name(encoding) && !source.gzip;
-  const bytes = canSkim ? skim(source.path, { matcher, encoding: 'utf8', stepOver }) : undefined;
+  const skipRange = ({ lines, longest }: MatchedRange): boolean => scanner.skipRange(lines) && count(lines, longest);
+  const canScanInParallel = isUtf8Name(encoding) && !source.gzip;
+  const bytes = canScanInParallel ? scanInParallel(source.path, { matcher, encoding: 'utf8', skipRange }) : undefined;
   for await (const text of textOf(source, encoding, bytes)) scanner.write(text);
   scanner.end();
   const last = emptyRows.release();

@@ -45,7 +45,7 @@ export class CsvScanner {
   }
 
   /** Passes over lines that look like records. It refuses inside a quoted value, where they are not. */
-  stepOver(lines: number): boolean {
+  skipRange(lines: number): boolean {
     if (this.#rest !== '' || this.#line < this.#layout.firstDataLine) return false;
     this.#line += lines;
     return true;

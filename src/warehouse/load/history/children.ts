@@ -11,9 +11,9 @@ import type { Transaction } from '../../transaction.js';
 import { entryFor, normalizedChildren } from '../child-tables.js';
 import { RESERVED, type Rows, SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { asStored, type Evolution } from '../schema-evolution.js';
-import { flagOf, stepsOf } from './events.js';
+import { flagOf, numberEvents } from './events.js';
 import { dropViews, evolveHistory, showObjects } from './tables.js';
-import { findChanges, keyAliases, type Steps, type Target, writeChanges } from './versions.js';
+import { findChanges, keyAliases, type NumberedEvents, type Target, writeChanges } from './versions.js';
 
 /** One table of a family, with the batch's rows for it. */
 export interface Part extends Target {
@@ -115,17 +115,17 @@ export async function childParts(
 /** A mapping's table is named by its identifier, so a mapping that is made again may take an old table or a new one. */
 async function mappedEntry(transaction: Transaction, family: Family, child: ChildRows, column: string): Promise<Entry> {
   const source = { column, path: child.path };
-  const namesake = family.members.find(({ name }) => name === family.requestedNameFor(child.id));
+  const sameName = family.members.find(({ name }) => name === family.requestedNameFor(child.id));
   if (
-    namesake?.kind === 'history' &&
-    namesake.source?.column !== undefined &&
-    namesake.ordinals?.length === child.ordinals
+    sameName?.kind === 'history' &&
+    sameName.source?.column !== undefined &&
+    sameName.ordinals?.length === child.ordinals
   ) {
-    return Object.assign(namesake, { source });
+    return Object.assign(sameName, { source });
   }
-  if (namesake?.kind === 'view') await dropViews(transaction, family, namesake);
+  if (sameName?.kind === 'view') await dropViews(transaction, family, sameName);
   const earlier = family.memberAt(source);
-  if (earlier && namesake && earlier.kind === 'history' && namesake.kind === 'history') return earlier;
+  if (earlier && sameName && earlier.kind === 'history' && sameName.kind === 'history') return earlier;
   if (earlier) earlier.source = { column: '', path: [] };
   return entryFor(family, child, column);
 }
@@ -147,11 +147,11 @@ function provenanceOf(
   return { sourceColumn: source ? sourceOf(source) : column, isRetired };
 }
 
-/** Applies each record's events to every child table. `key` is the record's key, as `events` names it. */
+/** Applies each record's events to every child table. `key` is the record's key, as `numbered` names it. */
 export async function applyToChildren(
   transaction: Transaction,
   parts: readonly Part[],
-  steps: Steps,
+  numbered: NumberedEvents,
   key: readonly Column[],
   unavailable: readonly string[],
 ): Promise<void> {
@@ -164,7 +164,7 @@ export async function applyToChildren(
       unavailable.includes(part.sourceColumn ?? '') && `not ${flagOf(unavailable, part.sourceColumn ?? '')}`;
     const condition = part.isRetired ? 'gone' : lacks || undefined;
     const differs = condition !== undefined || ownKey.join() !== keyAliases(key).join();
-    const own = differs ? await stepsOf(transaction, steps.table, ownKey, [], condition) : steps;
+    const own = differs ? await numberEvents(transaction, numbered.table, ownKey, [], condition) : numbered;
     const rows = await stagedRows(transaction, part);
     const changes = await findChanges(transaction, part, own, rows);
     if (changes.rows > 0) await writeChanges(transaction, part, own, rows, changes.table);

@@ -6,7 +6,7 @@ import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { tableLabel, tableSql } from '../../interface.js';
 import type { Transaction } from '../../transaction.js';
-import { keyAliases, type Steps, sameRecord, type Target } from './versions.js';
+import { keyAliases, type NumberedEvents, sameRecord, type Target } from './versions.js';
 
 /**
  * Prepares events for the history algorithm. Events have `place`, `moment`, `gone`, the key's aliases, and a flag for
@@ -20,21 +20,21 @@ export const flagOf = (unavailable: readonly string[], name: string): string =>
   `lacks_${unavailable.indexOf(name) + 1}`;
 
 /** Numbers each record's events. `key` has SQL for each part of the key. */
-export async function stepsOf(
+export async function numberEvents(
   transaction: Transaction,
   events: string,
   key: readonly string[],
   flags: readonly string[] = [],
   condition = 'true',
-): Promise<Steps> {
+): Promise<NumberedEvents> {
   const items = key.map((sql, index) => `${sql} as k${index + 1}`);
   const record = `partition by ${key.join(', ')}`;
-  const steps = await transaction.temporary(`
+  const numbered = await transaction.temporary(`
     select ${['place', 'event.moment', 'gone', ...items, ...flags].join(', ')},
       row_number() over (${record} order by place) as step, count(*) over (${record}) as steps
     from ${events} as event
     where ${condition}`);
-  return { ...steps, hasRepeats: await hasRows(`select 1 from ${steps.table} where step > 1`, transaction) };
+  return { ...numbered, hasRepeats: await hasRows(`select 1 from ${numbered.table} where step > 1`, transaction) };
 }
 
 const openIn = ({ main, origin }: Target): string =>
@@ -89,7 +89,7 @@ export async function withoutStale(transaction: Transaction, target: Target, eve
 export async function withValuesFilled(
   transaction: Transaction,
   target: Target,
-  steps: string,
+  numbered: string,
   rows: string,
   flagFor: (column: Column) => string | undefined,
 ): Promise<string> {
@@ -98,7 +98,7 @@ export async function withValuesFilled(
   const record = `partition by ${keyAliases(target.key).join(', ')} order by step`;
   const sources = flags.map((flag) => `max(case when not ${flag} then place end) over (${record}) as ${flag}_from`);
   const joined = `
-    (select *, ${sources.join(', ')} from ${steps}) as event
+    (select *, ${sources.join(', ')} from ${numbered}) as event
     join ${rows} as incoming on incoming.__place = event.place
     left join ${tableSql(target.main)} as stored on stored.__current and ${sameRecord(target, 'stored', 'event')}
     ${flags.map((flag) => `left join ${rows} as ${flag} on ${flag}.__place = event.${flag}_from`).join('\n')}`;
@@ -129,12 +129,12 @@ export async function withValuesFilled(
 export async function inArrivalOrder(
   transaction: Transaction,
   target: Target,
-  steps: Steps,
+  numbered: NumberedEvents,
   changes: string,
 ): Promise<void> {
   const key = keyAliases(target.key).join(', ');
-  const known = await laterChanges(transaction, target, steps);
-  if (known.rows === 0 && !steps.hasRepeats) return;
+  const known = await laterChanges(transaction, target, numbered);
+  if (known.rows === 0 && !numbered.hasRepeats) return;
   const { table } = await transaction.temporary(`
     select *, min(earliest) over (partition by ${key} order by step desc) as effective
     from (
@@ -143,7 +143,7 @@ export async function inArrivalOrder(
         known.latest,
         max(case when change.step is not null then event.moment end) over (partition by ${key} order by step)
       ) as earliest
-      from ${steps.table} as event
+      from ${numbered.table} as event
       left join ${changes} as change using (${key}, step)
       left join ${known.table} as known using (${key})
     ) as floors`);
@@ -154,7 +154,7 @@ export async function inArrivalOrder(
   if (late > 0)
     warn(`${counted(late, 'change')} to ${tableLabel(target.main)} came late, and took effect with the change before`);
   await transaction.run(
-    `update ${steps.table} as event set moment = timed.effective from ${table} as timed where timed.place = event.place and timed.effective <> event.moment`,
+    `update ${numbered.table} as event set moment = timed.effective from ${table} as timed where timed.place = event.place and timed.effective <> event.moment`,
   );
 }
 
@@ -164,16 +164,16 @@ export async function inArrivalOrder(
 async function laterChanges(
   transaction: Transaction,
   target: Target,
-  steps: Steps,
+  numbered: NumberedEvents,
 ): Promise<{ table: string; rows: number }> {
   const [earliest] = await transaction.rows<{ at: string }>(
-    `select cast(min(moment) as text) as "at" from ${steps.table}`,
+    `select cast(min(moment) as text) as "at" from ${numbered.table}`,
   );
   const key = keyAliases(target.key).map((alias) => `event.${alias}`);
   const changedAt = 'case when stored.__current then stored.__start else stored.__end end';
   return transaction.temporary(`
     select ${key.join(', ')}, max(${changedAt}) as latest
-    from ${steps.table} as event
+    from ${numbered.table} as event
     join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
     where event.step = 1 and ${changedAt} > cast(${literal(earliest?.at)} as timestamptz)
     group by ${key.join(', ')}`);

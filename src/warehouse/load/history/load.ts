@@ -19,7 +19,7 @@ import { replayedEvents } from './detect-repeated-batch.js';
 import {
   flagOf,
   inArrivalOrder,
-  stepsOf,
+  numberEvents,
   warnOfMissing,
   withMissing,
   withoutStale,
@@ -195,13 +195,19 @@ async function applyEvents(
   let after = batch.skipped;
   for (const truncate of [...batch.truncates.filter(({ place }) => place > batch.skipped), undefined]) {
     const within = `place > ${after}${truncate ? ` and place < ${truncate.place}` : ''}`;
-    const steps = await stepsOf(transaction, events, keyAliases(main.key), flags, within);
-    if (steps.rows > 0) {
-      const rows = await withValuesFilled(transaction, main, steps.table, await stagedRows(transaction, main), flagFor);
-      const changes = await findChanges(transaction, main, steps, rows);
-      await inArrivalOrder(transaction, main, steps, changes.table);
-      if (changes.rows > 0) await writeChanges(transaction, main, steps, rows, changes.table);
-      await applyToChildren(transaction, children, steps, main.key, unavailable);
+    const numbered = await numberEvents(transaction, events, keyAliases(main.key), flags, within);
+    if (numbered.rows > 0) {
+      const rows = await withValuesFilled(
+        transaction,
+        main,
+        numbered.table,
+        await stagedRows(transaction, main),
+        flagFor,
+      );
+      const changes = await findChanges(transaction, main, numbered, rows);
+      await inArrivalOrder(transaction, main, numbered, changes.table);
+      if (changes.rows > 0) await writeChanges(transaction, main, numbered, rows, changes.table);
+      await applyToChildren(transaction, children, numbered, main.key, unavailable);
     }
     if (!truncate) return;
     await closeAll(transaction, main, children, truncate.at);

@@ -7,7 +7,7 @@ import { noteUpdates } from '../../metadata/update-log.js';
 import type { Transaction } from '../../transaction.js';
 import type { Rows } from '../prepare-rows.js';
 import { applyToChildren, childParts, isMappedBy } from './children.js';
-import { stepsOf } from './events.js';
+import { numberEvents } from './events.js';
 import { keyAliases } from './versions.js';
 
 /** Rebuilds the mapped tables from the main table, by replaying its versions as events. */
@@ -46,8 +46,8 @@ export async function refreshMappings(transaction: Transaction, family: Family):
       ) as spans
       where not __current and __at is distinct from __end
     )`;
-    const steps = await stepsOf(transaction, events, keyAliases(key));
-    await applyToChildren(transaction, parts, steps, key, []);
+    const numbered = await numberEvents(transaction, events, keyAliases(key));
+    await applyToChildren(transaction, parts, numbered, key, []);
     for (const part of parts) await transaction.indexKey(part.main, namesOf(part.key));
     await noteUpdates(
       transaction,

@@ -14,8 +14,11 @@ import { OPEN_END } from './tables.js';
  * those of the previous event, or with the open versions, shows where versions open and close.
  */
 
-export interface Steps {
-  /** Has the columns `place`, `moment`, `gone`, `step` (of `steps`), and the key as `k1`, `k2` and so on. */
+export interface NumberedEvents {
+  /**
+   * Has the columns `place`, `moment`, `gone`, `step` (the event's number within its record), `steps` (how many the
+   * record has), and the key as `k1`, `k2` and so on.
+   */
   table: string;
   rows: number;
   /** Whether some record has more than one event. */
@@ -43,14 +46,14 @@ function matching(table: string, columns: readonly Column[], other: string, alia
   return columns.map(({ name }, index) => `${ident(table, name)} = ${other}.${aliases[index]}`);
 }
 
-export const sameRecord = ({ key, origin }: Target, stored: string, steps: string): string =>
-  [`${stored}.__origin = ${literal(origin)}`, ...matching(stored, key, steps, keyAliases(key))].join(' and ');
+export const sameRecord = ({ key, origin }: Target, stored: string, numbered: string): string =>
+  [`${stored}.__origin = ${literal(origin)}`, ...matching(stored, key, numbered, keyAliases(key))].join(' and ');
 
 /** Finds the events at which a row appears, changes or is removed. `rows` has the stored columns and `__place`. */
 export function findChanges(
   transaction: Transaction,
   target: Target,
-  { table: steps }: Steps,
+  { table: numbered }: NumberedEvents,
   rows: string,
 ): Promise<{ table: string; rows: number }> {
   const identity = [...target.key, ...target.ordinals];
@@ -70,17 +73,17 @@ export function findChanges(
     from (
       select 1 as __step, stored.__id, ${columns('stored')}
       from ${tableSql(target.main)} as stored
-      join ${steps} as event on event.step = 1 and ${sameRecord(target, 'stored', 'event')}
+      join ${numbered} as event on event.step = 1 and ${sameRecord(target, 'stored', 'event')}
       where stored.__current
       union all
       select event.step + 1, null, ${columns('incoming')}
       from ${rows} as incoming
-      join ${steps} as event on event.place = incoming.__place and event.step < event.steps
+      join ${numbered} as event on event.place = incoming.__place and event.step < event.steps
     ) as earlier
     full join (
       select event.step as __step, ${columns('incoming')}
       from ${rows} as incoming
-      join ${steps} as event on event.place = incoming.__place
+      join ${numbered} as event on event.place = incoming.__place
     ) as later on ${['earlier.__step = later.__step', ...identity.map((column) => pair(column).join(' = '))].join(' and ')}
     where ${['earlier.__step is null', 'later.__step is null', ...differences].join(' or ')}`);
 }
@@ -89,7 +92,7 @@ export function findChanges(
 export async function writeChanges(
   transaction: Transaction,
   target: Target,
-  steps: Steps,
+  numbered: NumberedEvents,
   rows: string,
   changes: string,
 ): Promise<void> {
@@ -97,10 +100,10 @@ export async function writeChanges(
   const timed = `
     select change.*, event.place, event.moment
     from ${changes} as change
-    join ${steps.table} as event using (${[...keyAliases(target.key), 'step'].join(', ')})`;
+    join ${numbered.table} as event using (${[...keyAliases(target.key), 'step'].join(', ')})`;
   const sameOrdinals = (table: string): string[] => matching(table, target.ordinals, 'change', ordinalAliases(target));
   // Without an index on the key, a scan of numbers is far quicker than one of keys.
-  const isById = !steps.hasRepeats && !transaction.capabilities.indexesKeys;
+  const isById = !numbered.hasRepeats && !transaction.capabilities.indexesKeys;
   const identity = isById ? 'closes' : aliases;
   const isClosed = isById
     ? ['stored.__id = change.closes']
@@ -110,7 +113,7 @@ export async function writeChanges(
     where: isClosed.join(' and '),
   });
 
-  const until = steps.hasRepeats
+  const until = numbered.hasRepeats
     ? `lead(timed.moment) over (partition by ${aliases} order by step)`
     : 'cast(null as timestamptz)';
   const names = [...target.key, ...target.ordinals, ...target.values].map(({ name }) => name);
