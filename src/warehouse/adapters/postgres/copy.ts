@@ -34,9 +34,15 @@ async function* growing(path: string, writing: Promise<unknown>): AsyncGenerator
     await Promise.race([written, pause(5)]);
     isLast = isWritten;
     if (!existsSync(path)) continue;
-    for await (const chunk of createReadStream(path, { start, highWaterMark: 2 ** 20 })) {
-      start += (chunk as Buffer).length;
-      yield chunk as Buffer;
+    try {
+      for await (const chunk of createReadStream(path, { start, highWaterMark: 2 ** 20 })) {
+        start += (chunk as Buffer).length;
+        yield chunk as Buffer;
+      }
+    } catch (error) {
+      // A COPY that fails deletes its file, and its own error is the one to report.
+      await written;
+      throw error;
     }
   }
   await written;
