@@ -9,7 +9,7 @@ const load = ['--into', 'main.t', '--threads', '3'];
 
 test('helper threads are used, and the survey counts what it steps over', async () => {
   const { JsonSurvey } = await import('../../../dist/engine/json/infer.js');
-  const { configureEngine } = await import('../../../dist/engine/duckdb/session.js');
+  const { configureEngine } = await import('../../../dist/engine/duckdb/instance.js');
   await configureEngine({ threads: 2 });
   const here = folder({ 'a.jsonl': lines((row) => `{"id":${row % 10},"text":"${PADDING}"}`) });
   const survey = new JsonSurvey();
