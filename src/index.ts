@@ -25,11 +25,20 @@ export {
 } from './api/pipeline.js';
 export type { JoinOptions } from './engine/frame/combine.js';
 export type { Schema } from './engine/frame/frame.js';
-export { ExactNumber } from './engine/json/text.js';
+export { ExactNumber, parseJson } from './engine/json/text.js';
 export * from './packs/kit.js';
 export type { Plugin } from './project/option-types.js';
 export type { RunEvent, RunRecord } from './run/state/run-record.js';
-export { exporter, loader, type StepContext, sensor, stepContext, transformer } from './steps/code/define.js';
+export {
+  exporter,
+  loader,
+  type SourceBatch,
+  type StepContext,
+  sensor,
+  source,
+  stepContext,
+  transformer,
+} from './steps/code/define.js';
 export { stepKind } from './steps/code/plugin.js';
 export {
   AccessError,

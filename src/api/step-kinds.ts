@@ -7,6 +7,7 @@ import { singerTarget } from '../steps/sinks/singer-target.js';
 import { write } from '../steps/sinks/write.js';
 import { changes } from '../steps/sources/changes.js';
 import { extract } from '../steps/sources/extract.js';
+import { http } from '../steps/sources/http.js';
 import { read } from '../steps/sources/read.js';
 import { singerTap } from '../steps/sources/singer-tap.js';
 import { fieldMap } from '../steps/transforms/field-map.js';
@@ -21,6 +22,7 @@ export const kinds = [
   read,
   changes,
   extract,
+  http,
   crawl(readyApp),
   sql,
   template,

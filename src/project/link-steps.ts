@@ -41,6 +41,9 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   return new Map(order.map((name) => [name, { name, ...links.get(name), ...byName.get(name)?.details } as Step]));
 }
 
+const isSnapshot = (step: LooseStep | undefined): boolean =>
+  step?.details?.kind === 'read' && step.details.action.role === 'compute';
+
 /** If two unordered steps write one file or table, one that replaces it would lose the other's rows. */
 function checkOverwrites(
   steps: ReadonlyMap<string, LooseStep>,
@@ -52,7 +55,7 @@ function checkOverwrites(
     const { mode } = (details?.options ?? {}) as { mode?: string };
     if (mode || details?.action.role === 'sink') return (mode ?? 'replace') === 'replace';
     // Files are snapshots; what other sources give is known only once they run.
-    return before(name).every((other) => parents(other).length > 0 || steps.get(other)?.details?.kind === 'read');
+    return before(name).every((other) => parents(other).length > 0 || isSnapshot(steps.get(other)));
   };
   const byTarget = new Map<string, LooseStep[]>();
   for (const step of steps.values()) {

@@ -10,7 +10,7 @@ const EXPORTS = {
     AccessError BaseTransformer CodeError ConfigError ConnectionError DataError DefaultTransformer
     DeliveryError ExactNumber Frame InterruptedError ProjectError QueryBasedTransformer QueryError
     RowsmithError RunFailedError TimeoutError TransformContext TransformerRegistry definePipeline
-    exporter getYamlQueryTemplatePathMappings loader quoteName quoteValue runPipeline sensor
+    exporter getYamlQueryTemplatePathMappings loader parseJson source quoteName quoteValue runPipeline sensor
     stepContext transformer cells fieldOptions sourceColumn wording stepKind z`,
   'rowsmith/catalog': `
     BaseSqlClient Column Database DatabaseConfig DuckDbApp ExtractionInput ExtractionOutput

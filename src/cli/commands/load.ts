@@ -44,6 +44,7 @@ const base = new Command('load')
     ]),
   )
   .addOption(warehouseFlag())
+  .option('--only-new', 'load only the files that have not been loaded into this table')
   .option('--full-refresh', 'rebuild the table from this input alone, with its columns and types')
   .option('--force', 'go past a safety stop, such as emptying a table or closing over 20% of its records')
   .optionsGroup('History:')

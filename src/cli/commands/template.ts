@@ -1,7 +1,6 @@
 import { resolve } from 'node:path';
 import { Command, Option } from 'commander';
-import { FILE_FORMATS } from '../../connectors/files/options.js';
-import { formatOfPath } from '../../connectors/files/read.js';
+import { FILE_FORMATS, formatOfPath } from '../../connectors/files/options.js';
 import { write } from '../../steps/sinks/write.js';
 import { read } from '../../steps/sources/read.js';
 import { template } from '../../steps/transforms/template.js';

@@ -14,11 +14,16 @@ const LAYOUT = [
   'shortRows',
   'longRows',
   'emptyRows',
+  'records',
+  'members',
+  'fileColumn',
 ] as const;
 
 export interface ReadFlags extends Partial<Record<(typeof LAYOUT)[number], string | number>> {
   inputFormat?: string;
   column?: Record<string, string>;
+  field?: Record<string, string>;
+  onlyNew?: boolean;
   names?: string[];
   nullValues?: string[];
   header?: boolean;
@@ -37,6 +42,10 @@ export function withReadFlags(command: Command): Command {
     .option('--no-header', 'the file has no header row')
     .option('--names <a,b>', 'column names for a file without a header row', commaList)
     .option('--sheet <name>', 'the sheet of a workbook')
+    .option('--records <path>', 'where the rows are: $.data in JSON, or an element in XML')
+    .option('--field <name=width>', 'a fixed-width column, by width or as 7-12; may be repeated', assignments)
+    .option('--members <glob>', 'the files to read from a zip archive')
+    .option('--file-column <name>', "add a column with the name of each row's file")
     .option('--date-format <format>', 'such as DD/MM/YYYY')
     .addOption(new Option('--decimal <mark>', 'the decimal mark').choices(['.', ',']))
     .addOption(new Option('--short-rows <action>', 'for a row with too few cells').choices(['fail', 'pad']))
@@ -59,6 +68,8 @@ export function readStep(input: string, flags: ReadFlags): object {
     columns,
     header: names ?? header,
     ...layout,
+    fields: flags.field,
+    onlyNew: flags.onlyNew,
     nullValues,
     inferTypes,
     onError,
@@ -68,7 +79,7 @@ export function readStep(input: string, flags: ReadFlags): object {
 
 /** The flags that were given and say how a file is laid out. */
 export function layoutFlags(flags: ReadFlags): string[] {
-  return ([...LAYOUT, 'column', 'names', 'nullValues'] as const)
+  return ([...LAYOUT, 'column', 'field', 'onlyNew', 'names', 'nullValues'] as const)
     .filter((name) => flags[name] !== undefined)
     .map((name) => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
 }

@@ -2,48 +2,60 @@ import { resolve } from 'node:path';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { DataError } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
-import { isRemote, remoteUrl, withRemote } from '../remote/remote.js';
+import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
+import { isRemote, type RemoteFile, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
 import { withLiteralBrackets } from './glob.js';
-import { byName, matchingPaths, type SourceFile, sourceFile, spool } from './source.js';
+import { byName, matchingPaths, nameInProject, type SourceFile, sourceFile, spool } from './source.js';
 
-/** From a pattern, here or remote, to files that can be read. */
+/** Finds and opens the files that a path, a glob or a URL names. */
 
-/** The paths that a pattern names, in order of name. For a URL they are paths on its server. */
+/** The paths that a pattern names, in order of name. For S3 and SFTP they are paths on the server. */
 export async function listFiles(pattern: string): Promise<string[]> {
-  const paths = isRemote(pattern) ? await listRemote(pattern) : await matchingPaths(pattern);
+  if (isHttp(pattern)) return [''];
+  if (isRemote(pattern) && !/[*?{]/.test(splitRemote(pattern).path)) return [splitRemote(pattern).path];
+  const paths = isRemote(pattern)
+    ? (await listRemote(pattern)).map(({ path }) => path).sort(byName)
+    : await matchingPaths(pattern);
   if (paths.length > 0) return paths;
   throw new DataError(`no file matches ${pattern}`, {
     hint: isRemote(pattern) ? undefined : `Paths start at ${resolve(currentScope().directory ?? '.')}.`,
   });
 }
 
-async function listRemote(url: string): Promise<string[]> {
+/** The files that a URL matches, in no order. */
+export async function listRemote(url: string): Promise<RemoteFile[]> {
   const { default: picomatch } = await import('picomatch');
   return withRemote(url, async (remote, path) => {
-    if (!/[*?{]/.test(path)) return [path];
-    const start = path.lastIndexOf('/', path.search(/[*?{[\\]|[@!]\(|\([^()/]*\|/)) + 1;
+    const isGlob = /[*?{]/.test(path);
+    const start = path.lastIndexOf('/', isGlob ? path.search(/[*?{[\\]|[@!]\(|\([^()/]*\|/) : undefined) + 1;
     const [base, glob] = [path.slice(0, start), path.slice(start)];
-    const matchesRest = picomatch(withLiteralBrackets(glob));
-    const matches = (candidate: string): boolean => matchesRest(candidate.slice(start));
-    return (await remote.list(base.replace(/(.)\/$/, '$1'), /\/|\*\*/.test(glob))).filter(matches).sort(byName);
+    const matches = isGlob ? picomatch(withLiteralBrackets(glob)) : (rest: string) => rest === glob;
+    const files = await remote.list(base.replace(/(.)\/$/, '$1'), /\/|\*\*/.test(glob));
+    return files.filter((file) => matches(file.path.slice(start)));
   });
+}
+
+/** The URL of a path on a pattern's server, without its login and options. */
+export function fileLabel(pattern: string, path: string): string {
+  if (isHttp(pattern)) return urlLabel(parseHttpUrl(pattern).url);
+  return (
+    remoteUrl(pattern, '')
+      .replace(/\/\/.*@/s, '//')
+      .replace(/\?\w+=.*$/s, '') + path
+  );
 }
 
 /** Opens paths that `listFiles` gave for the same pattern. Remote files are fetched to the temporary folder. */
 export async function openFiles(pattern: string, paths: readonly string[]): Promise<SourceFile[]> {
+  if (isHttp(pattern)) return [await (await import('../http/download.js')).download(pattern)];
   const files: SourceFile[] = [];
   if (!isRemote(pattern)) {
-    for (const path of paths) files.push(await sourceFile(path));
+    for (const path of paths) files.push({ ...(await sourceFile(path)), name: nameInProject(path) });
     return files;
   }
   return withRemote(pattern, async (remote) => {
     for (const path of paths) {
-      const [copy, label] = [
-        scratchPath(),
-        remoteUrl(pattern, path)
-          .replace(/\/\/.*@/s, '//')
-          .replace(/\?\w+=.*$/s, ''),
-      ];
+      const [copy, label] = [scratchPath(), fileLabel(pattern, path)];
       if (!(await remote.download(path, copy))) throw new DataError(`no file matches ${label}`);
       files.push(await sourceFile(copy, label));
     }

@@ -1,12 +1,16 @@
+import { text } from 'node:stream/consumers';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey, lineBlocks } from '../../engine/json/infer.js';
+import { isObject, membersOf } from '../../engine/json/path.js';
+import { RecordSplitter } from '../../engine/json/record-splitter.js';
 import { quoteNonFinite } from '../../engine/json/text.js';
 import { TEXT } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
-import { suggest } from '../../support/messages.js';
+import { counted, suggest } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
+import { withFileColumn, withFileName } from './file-column.js';
 import { documentsAsLines } from './json-documents.js';
 import { declaredProfiles, placed, type ReadRequest, type Reject, setAside } from './options.js';
 import { bytesOf, firstBytes, type SourceFile, spool, textOf } from './source.js';
@@ -32,15 +36,36 @@ export async function readJson(sources: readonly SourceFile[], request: ReadRequ
       warn(`no record has the declared column "${name}", so it is null. ${suggest(name, shapes.keys())}`);
   }
   const stayText = (request.textColumns ?? []).filter((name) => shapes.get(name)?.isNested === false);
-  return jsonRelation(files, survey, {
+  if (survey.records === 1 && request.records === undefined && request.format === 'json')
+    await hintAtRecords(files, sources);
+  const relation = jsonRelation(files, survey, {
+    perFile: (select, index) => withFileName(select, sources[index] as SourceFile, request),
     times: request.inferTypes,
     types: new Map(stayText.map((name) => [name, TEXT])),
   });
+  return withFileColumn(relation, request);
+}
+
+/** A file of one object that holds a list of others is most often a wrapper around the rows. */
+async function hintAtRecords([file, ...others]: readonly SourceFile[], [source]: readonly SourceFile[]): Promise<void> {
+  if (!file || others.length > 0) return;
+  const members = membersOf(JSON.parse(await text(bytesOf(file))));
+  const [path, rows] =
+    members.find(([, value]) => Array.isArray(value) && value.length > 0 && value.every(isObject)) ?? [];
+  if (path)
+    warn(
+      `${source?.label} is one object, and so one row; for the ${counted((rows as object[]).length, 'row')} in it, set records to ${path}, or to $ to keep it whole`,
+    );
+}
+
+async function* recordsAsLines(file: SourceFile, splitter: RecordSplitter): AsyncGenerator<Buffer> {
+  for await (const chunk of bytesOf(file)) yield splitter.write(chunk as Buffer);
+  splitter.end();
 }
 
 const placeOf = ({ file, line }: Reject): string => `${file}:${line}`;
 
-/** Keys are known only after a survey, so a column that is declared in another letter case calls for a second one. */
+/** Keys are known only after a survey, so a column that is declared in another letter case needs a second survey. */
 function withOwnSpelling(request: ReadRequest, keys: string[], reported: ReadonlySet<string>): ReadRequest | undefined {
   const named = keys.map((name) => ({ name }));
   const { columns: declared = {}, reject } = request;
@@ -65,7 +90,12 @@ export async function surveyJson(source: SourceFile, survey: JsonSurvey, request
     if (encoding) file = await spool(textOf(file, encoding), source.label);
     const head = async (): Promise<string> => (file === source ? start : (await firstBytes(file)).toString('latin1'));
     if (/\r[^\n]/.test(await head())) file = await spool(withLineFeeds(file), source.label);
-    if (spansLines(await head(), request)) {
+    if (request.records !== undefined) {
+      const splitter = new RecordSplitter(request.records);
+      lineOf = () => splitter.line;
+      file = await spool(recordsAsLines(file, splitter), source.label);
+      lineOf = (line) => splitter.startLines[line - 1] ?? line;
+    } else if (spansLines(await head(), request)) {
       const startLines: number[] = [];
       file = await spool(documentsAsLines(file, startLines), source.label);
       lineOf = (line) => startLines[line - 1] ?? line;

@@ -1,3 +1,4 @@
+import { extname } from 'node:path';
 import { dateFormat } from '../../engine/inference/dates.js';
 import { type Conventions, TextProfile } from '../../engine/inference/text-profile.js';
 import type { InvalidRecord } from '../../engine/json/infer.js';
@@ -5,8 +6,22 @@ import { declaredType } from '../../engine/types/rules.js';
 import { DataError, RowsmithError } from '../../support/errors.js';
 import type { SourceFile } from './source.js';
 
-export const FILE_FORMATS = ['csv', 'tsv', 'json', 'jsonl', 'parquet', 'xlsx'] as const;
+export const FILE_FORMATS = ['csv', 'tsv', 'json', 'jsonl', 'parquet', 'xlsx', 'xml', 'fixed'] as const;
 export type FileFormat = (typeof FILE_FORMATS)[number];
+
+const OTHER_EXTENSIONS: Record<string, FileFormat> = {
+  ndjson: 'jsonl',
+  tab: 'tsv',
+  txt: 'csv',
+  pq: 'parquet',
+  xlsm: 'xlsx',
+  marcxml: 'xml',
+};
+
+export function formatOfPath(path: string): FileFormat | undefined {
+  const extension = extname(path.replace(/\.gz$/i, '')).slice(1).toLowerCase();
+  return FILE_FORMATS.find((format) => format === extension) ?? OTHER_EXTENSIONS[extension];
+}
 
 export interface ReadOptions {
   /** From the extension unless set. */
@@ -34,6 +49,16 @@ export interface ReadOptions {
   emptyRows?: 'skip' | 'keep';
   /** False leaves every undeclared column of a CSV file or a sheet, and every JSON string, as text. */
   inferTypes?: boolean;
+  /** Where the rows are: a path such as `$.data` in JSON, or an element such as `record` in XML. */
+  records?: string;
+  /** XML elements that are lists even in a file where none repeats. */
+  lists?: readonly string[];
+  /** For fixed-width text: each column's width, or its first and last positions as in `7-12`. */
+  fields?: Readonly<Record<string, number | string>>;
+  /** A glob for the files to read from a zip archive. */
+  members?: string;
+  /** A column to add, which holds the name of each row's file. */
+  fileColumn?: string;
 }
 
 /** A record that was set aside, with all that is needed to mend it. */
@@ -50,17 +75,18 @@ export interface ReadRequest extends ReadOptions {
 
 export function setAside(
   request: ReadRequest,
-  file: Pick<SourceFile, 'label'>,
+  file: Pick<SourceFile, 'label' | 'lineOf'>,
   misfit: InvalidRecord,
   remedy = 'Mend the record',
 ): void {
+  const line = file.lineOf?.(misfit.line) ?? misfit.line;
   if (request.reject) {
-    request.reject({ file: file.label, ...misfit });
+    request.reject({ file: file.label, ...misfit, line });
     return;
   }
   const column = misfit.column === undefined ? '' : `column "${misfit.column}": `;
   throw new DataError(column + misfit.cause, {
-    place: { file: file.label, line: misfit.line },
+    place: { file: file.label, line },
     hint: `${remedy}, or set such records aside with on_error: reject.`,
   });
 }
@@ -76,7 +102,7 @@ export function declaredProfiles(request: ReadOptions): Map<string, TextProfile>
   return new Map(declared.map(([name, type]) => [name, new TextProfile(conventions, declaredType(type))]));
 }
 
-/** Gives an error that does not yet say where it arose its file and line. */
+/** Adds the file and line to an error that names neither. */
 export function placed(error: unknown, file: SourceFile, line?: number): unknown {
   const isUnplaced = error instanceof DataError && !error.place && !error.message.includes(file.label);
   const isCorruption = !(error instanceof RowsmithError) && /^Z_/.test(`${(error as { code?: string }).code}`);

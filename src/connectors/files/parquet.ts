@@ -9,6 +9,7 @@ import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
 import { convert, decimalType, isNumeric, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { DataError, messageOf } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
+import { withFileColumn, withFileName } from './file-column.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
 
@@ -26,7 +27,8 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
       request,
     );
     const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
-    parts.push({ ...relation, columns, rows: await countRows(relation.sql) });
+    const [sql, rows] = [withFileName(relation.sql, source, request), await countRows(relation.sql)];
+    parts.push(withFileColumn({ ...relation, sql, columns, rows }, request));
   }
   return concat(parts);
 }

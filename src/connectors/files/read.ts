@@ -1,11 +1,10 @@
-import { extname } from 'node:path';
 import { checkVersions } from '../../engine/duckdb/file-versions.js';
 import { startEngine } from '../../engine/duckdb/instance.js';
 import { concat } from '../../engine/frame/combine.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
 import { findFiles } from './find.js';
-import { FILE_FORMATS, type FileFormat, type ReadRequest } from './options.js';
+import { FILE_FORMATS, type FileFormat, formatOfPath, type ReadRequest } from './options.js';
 import { firstBytes, type SourceFile } from './source.js';
 
 type Reader = (sources: readonly SourceFile[], request: ReadRequest) => Promise<Relation>;
@@ -17,28 +16,18 @@ const READERS: Record<FileFormat, () => Promise<Reader>> = {
   jsonl: async () => (await import('./json.js')).readJson,
   parquet: async () => (await import('./parquet.js')).readParquet,
   xlsx: async () => (await import('./xlsx/read.js')).readXlsx,
+  xml: async () => (await import('./xml/read.js')).readXml,
+  fixed: async () => (await import('./fixed-width.js')).readFixedWidth,
 };
-
-const OTHER_EXTENSIONS: Record<string, FileFormat> = {
-  ndjson: 'jsonl',
-  tab: 'tsv',
-  txt: 'csv',
-  pq: 'parquet',
-  xlsm: 'xlsx',
-};
-
-export function formatOfPath(path: string): FileFormat | undefined {
-  const extension = extname(path.replace(/\.gz$/i, '')).slice(1).toLowerCase();
-  return FILE_FORMATS.find((format) => format === extension) ?? OTHER_EXTENSIONS[extension];
-}
 
 async function formatOf(file: SourceFile): Promise<FileFormat> {
-  const named = formatOfPath(file.label);
+  const named = formatOfPath(file.label.replace(/\.zstd?$/i, ''));
   if (named) return named;
   const start = (await firstBytes(file)).toString('utf8', 0, 1024);
   if (start.startsWith('PAR1')) return 'parquet';
   if (start.startsWith('PK\x03\x04')) return 'xlsx';
   if (/^\s*[{[]/.test(start)) return 'json';
+  if (/^\s*<(?!!doctype html|html)/i.test(start)) return 'xml';
   if (!/\0\0|^\s*</.test(start)) return 'csv';
   throw new DataError('the format is not one that can be read', {
     place: { file: file.label },
@@ -48,14 +37,21 @@ async function formatOf(file: SourceFile): Promise<FileFormat> {
 
 export async function readSources(files: readonly SourceFile[], request: ReadRequest = {}): Promise<Relation> {
   startEngine();
-  // A file that has changed is the cause of whatever else went wrong.
+  // If a file changed meanwhile, report that instead of the error that it caused.
   return readByFormat(files, request).finally(() => checkVersions(files.map(({ version }) => version)));
 }
 
 async function readByFormat(files: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const runs: { format: FileFormat; files: SourceFile[] }[] = [];
-  for (const file of files) {
-    const format = request.format ?? (await formatOf(file));
+  const unpacked: SourceFile[] = [];
+  for (const file of files)
+    unpacked.push(...(file.packing ? await (await import('./unpack.js')).unpack(file, request) : [file]));
+  for (const file of unpacked) {
+    const format = request.format ?? (request.fields ? 'fixed' : await formatOf(file));
+    if (request.records !== undefined && !['json', 'jsonl', 'xml'].includes(format))
+      throw new DataError(`records is for JSON and XML, and ${file.label} is read as ${format}`, {
+        hint: 'Remove it, or set format.',
+      });
     if (runs.at(-1)?.format !== format) runs.push({ format, files: [] });
     runs.at(-1)?.files.push(file);
   }

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream, createWriteStream, existsSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
-import { isAbsolute, relative, resolve } from 'node:path';
+import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { pipeline as connect, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
@@ -17,17 +17,36 @@ export interface SourceFile {
   path: string;
   /** What messages call it. */
   label: string;
+  /** What a file column calls it, if not `label`. */
+  name?: string;
   gzip: boolean;
+  /** Set if it must be unpacked before it is read. */
+  packing?: 'zip' | 'zstd';
+  /** For a rewritten copy: the original's line for one of its own. */
+  lineOf?(line: number): number;
   /** The file as it was when it was opened, unless it is a private copy. */
   version?: FileVersion;
 }
 
 const CHUNK_BYTES = 2 ** 19;
+/** By a file's first four bytes. An empty zip archive and the output of pzstd have their own. */
+const PACKINGS: Record<string, SourceFile['packing']> = {
+  '504b0304': 'zip',
+  '504b0506': 'zip',
+  '28b52ffd': 'zstd',
+  '502a4d18': 'zstd',
+};
 
 /** A path as short as it can be shown. */
 export function shownPath(path: string): string {
   const short = relative(process.cwd(), path);
   return short.startsWith('..') || isAbsolute(short) ? path : short || '.';
+}
+
+/** A path from the project's folder if it is inside it, so that it is the same wherever the command runs. */
+export function nameInProject(path: string, directory = currentScope().directory ?? '.'): string {
+  const short = relative(directory, path);
+  return (short.split(sep)[0] === '..' || isAbsolute(short) ? path : short).replaceAll(sep, '/');
 }
 
 let collator: Intl.Collator | undefined;
@@ -40,20 +59,23 @@ export function byName(a: string, b: string): number {
 
 /** The files that a path or glob names, in order of name. A file whose name looks like a glob is itself. */
 export async function matchingPaths(pattern: string, cwd = currentScope().directory ?? '.'): Promise<string[]> {
+  return (await unsortedPaths(pattern, cwd)).sort(byName);
+}
+
+export async function unsortedPaths(pattern: string, cwd: string): Promise<string[]> {
   const path = resolve(cwd, pattern);
   const found = await stat(path).catch(() => undefined);
   if (found?.isDirectory())
     throw new DataError(`${pattern} is a folder`, { hint: `Name its files, as in ${pattern}/*.csv.` });
   if (found) return [path];
   const { glob } = await import('tinyglobby');
-  // So too a folder, such as `reports [2024]`.
+  // An existing folder is taken literally too, such as `reports [2024]`.
   const parts = pattern.split('/');
   const folderOf = (count: number): string => resolve(cwd, count > 0 ? `${parts.slice(0, count).join('/')}/` : '');
   let literal = parts.length - 1;
   while (literal > 0 && !existsSync(folderOf(literal))) literal--;
   const rest = withLiteralBrackets(parts.slice(literal).join('/'));
-  const paths = await glob(rest, { cwd: folderOf(literal), absolute: true, expandDirectories: false });
-  return paths.sort(byName);
+  return glob(rest, { cwd: folderOf(literal), absolute: true, expandDirectories: false });
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {
@@ -61,12 +83,13 @@ export async function sourceFile(path: string, label = shownPath(path)): Promise
   if (!(await stat(path)).isFile()) return spool(createReadStream(path), label);
   const version = versionOf(resolve(path), label);
   const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(2), 0, 2, 0).finally(() => file.close());
-  return { path, label, gzip: buffer.readUInt16BE() === 0x1f8b, version };
+  const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());
+  const [gzip, packing] = [buffer.readUInt16BE() === 0x1f8b, PACKINGS[buffer.toString('hex')]];
+  return { path, label, gzip, packing, version };
 }
 
 /** Saves a stream as a temporary file. */
-export async function spool(source: AsyncIterable<Buffer | string>, label: string): Promise<SourceFile> {
+export async function spool(source: AsyncIterable<Uint8Array | string>, label: string): Promise<SourceFile> {
   const path = scratchPath();
   await pipeline(source, createWriteStream(path), { signal: currentScope().signal });
   return { ...(await sourceFile(path, label)), version: undefined };
@@ -83,7 +106,7 @@ export async function firstBytes(file: SourceFile): Promise<Buffer> {
   return Buffer.alloc(0);
 }
 
-/** UTF-8, unless the file does not start as that. Any other encoding is a guess, and is said aloud. */
+/** UTF-8, unless the file does not start as that. Any other encoding is a guess, and gets a warning. */
 export async function detectEncoding(file: SourceFile): Promise<string> {
   const start = await firstBytes(file);
   if (isUtf8(start.subarray(0, start.lastIndexOf('\n') + 1 || undefined))) return 'UTF-8';

@@ -14,7 +14,7 @@ import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import { isRemote, splitRemote, upload } from '../remote/remote.js';
-import { formatOfPath } from './read.js';
+import { formatOfPath } from './options.js';
 
 export const OUTPUT_FORMATS = ['csv', 'tsv', 'jsonl', 'parquet'] as const;
 export type OutputFormat = (typeof OUTPUT_FORMATS)[number];
@@ -40,7 +40,8 @@ const filePart = (path: string): string => (isRemote(path) ? splitRemote(path).p
 
 export function outputFormat(path: string, { format }: WriteOptions): OutputFormat {
   const found = format ?? (path === '-' ? 'jsonl' : formatOfPath(filePart(path)));
-  if (found && found !== 'xlsx' && found !== 'json') return found;
+  const writable = OUTPUT_FORMATS.find((one) => one === found);
+  if (writable) return writable;
   throw new ConfigError(`the name ${path} does not tell a format that can be written`, {
     hint: `End it in one of .${OUTPUT_FORMATS.join(', .')}, or set format.`,
   });

@@ -13,7 +13,7 @@ import {
 import { currentScope } from '../../support/scope.js';
 import { keepSecret } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
-import type { Remote } from './remote.js';
+import type { Remote, RemoteFile } from './remote.js';
 
 const SMALLEST_PART = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;
@@ -71,10 +71,11 @@ export async function openS3(bucket: string): Promise<Remote> {
     list: (folder, deep) =>
       guarded(async () => {
         const query = { Bucket: bucket, Prefix: folder && `${folder}/`, Delimiter: deep ? undefined : '/' };
-        const keys: string[] = [];
+        const files: RemoteFile[] = [];
         for await (const page of s3.paginateListObjectsV2({ client }, query, options))
-          keys.push(...(page.Contents ?? []).map(({ Key = '' }) => Key));
-        return keys.filter((key) => !key.endsWith('/'));
+          for (const { Key: path = '', Size: size = 0, LastModified, ETag = '' } of page.Contents ?? [])
+            files.push({ path, size, modified: Number(LastModified), stamp: ETag.replaceAll('"', '') });
+        return files.filter(({ path }) => !path.endsWith('/'));
       }),
     download: (path, to) =>
       guarded(async () => {

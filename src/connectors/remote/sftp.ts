@@ -10,7 +10,7 @@ import { keepSecret } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
 import { parseServerUrl } from '../shared/url.js';
 import { fingerprintOf, trustedKeys } from './host-keys.js';
-import type { Remote } from './remote.js';
+import type { Remote, RemoteFile } from './remote.js';
 import { fetchFile, sendFile } from './sftp-transfer.js';
 
 /** A path is absolute, unless it starts with `~/` for the login's own folder. */
@@ -73,15 +73,15 @@ export async function openSftp(server: string): Promise<Remote> {
     }),
   );
 
-  const list = async (folder: string, deep: boolean): Promise<string[]> => {
-    const paths: string[] = [];
-    for (const { name, type } of (await client.exists(serverPath(folder)))
+  const list = async (folder: string, deep: boolean): Promise<RemoteFile[]> => {
+    const files: RemoteFile[] = [];
+    for (const { name, type, size, modifyTime: modified } of (await client.exists(serverPath(folder)))
       ? await client.list(serverPath(folder))
       : []) {
-      if (type !== 'd') paths.push(posix.join(folder, name));
-      else if (deep) paths.push(...(await list(posix.join(folder, name), deep)));
+      if (type !== 'd') files.push({ path: posix.join(folder, name), size, modified, stamp: `${size} ${modified}` });
+      else if (deep) files.push(...(await list(posix.join(folder, name), deep)));
     }
-    return paths;
+    return files;
   };
   const upload = async (from: string, target: string): Promise<void> => {
     const draft = posix.join(posix.dirname(target), `.rowsmith-${randomBytes(4).toString('hex')}.tmp`);

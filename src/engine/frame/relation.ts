@@ -56,6 +56,15 @@ export interface SourceTable {
   schemaPrefix?: string;
 }
 
+export interface FileReplacement {
+  /** The column that names each row's file. */
+  column: string;
+  /** The names whose stored rows go. */
+  replaced: readonly string[];
+  /** The names of all the files that these rows come from. */
+  given: readonly string[];
+}
+
 /** A query and what is known about its rows. A Frame wraps one. */
 export interface Relation {
   /** One SELECT over the scratch database. For changes it also gives the `CHANGE_COLUMNS`, with rows in event order. */
@@ -65,6 +74,8 @@ export interface Relation {
   readonly extent: Extent;
   /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
   readonly ignoresConflicts?: boolean;
+  /** Set if some of the rows come from files that have changed, whose stored rows must go first. */
+  readonly replaces?: FileReplacement;
   /** The number of rows, where it is known without running the query. */
   readonly rows?: number;
   /** The scratch table, if `sql` selects all of one. Its `rowid` gives the order of the rows. */

@@ -78,19 +78,38 @@ function lineOf(row: object, hidden: Map<string, string>): string {
   return line;
 }
 
+const isPastExact = (value: unknown): boolean =>
+  typeof value === 'number'
+    ? Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21
+    : typeof value === 'object' && value !== null && Object.values(value).some(isPastExact);
+
+/** Warns once for each column that is not in `settled`. Numbers from 1e21 up are measurements rather than ids. */
+function warnOfRounding(row: object, settled: Set<string>): void {
+  for (const [name, value] of Object.entries(row)) {
+    if (settled.has(name) || !isPastExact(value)) continue;
+    settled.add(name);
+    warn(
+      `column "${name}" has a whole number beyond 2^53, which JavaScript may have rounded; give it as a bigint, and read JSON with parseJson from rowsmith`,
+    );
+  }
+}
+
 /** The JSON lines of the rows that can be used, surveyed as they pass. */
 async function* surveyedLines(
   batches: RowSource<readonly object[]>,
   survey: JsonSurvey,
   hidden: Map<string, string>,
   onInvalid: RowRules['onInvalid'],
+  floats: Set<string>,
 ): AsyncGenerator<Buffer> {
   let before = 0;
   for await (const rows of batches) {
     currentScope().signal.throwIfAborted();
     const lines = rows.map((row, index) => {
       try {
-        return lineOf(row, hidden);
+        const line = lineOf(row, hidden);
+        if (/[:,[]-?\d{16}/.test(line)) warnOfRounding(row, floats);
+        return line;
       } catch (error) {
         if (!onInvalid || !(error instanceof DataError)) throw error;
         onInvalid({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
@@ -123,7 +142,9 @@ export async function writeRows(
   const path = scratchPath('.jsonl');
   const hidden = new Map<string, string>();
   const survey = new JsonSurvey({ declared });
-  await pipeline(surveyedLines(batches, survey, hidden, onInvalid), createWriteStream(path));
+  const given = [...like, ...[...(declared ?? [])].map(([name, profile]) => ({ name, type: profile.declared ?? '' }))];
+  const floats = new Set(given.filter(({ type }) => /DOUBLE|FLOAT/.test(type)).map(({ name }) => name));
+  await pipeline(surveyedLines(batches, survey, hidden, onInvalid, floats), createWriteStream(path));
 
   const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
   const types = new Map(

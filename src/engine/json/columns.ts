@@ -22,6 +22,8 @@ export interface ColumnOptions {
   types?: ReadonlyMap<string, string>;
   /** Keys that come first, and are columns even if no record has them. */
   keys?: readonly string[];
+  /** Rewrites the query of each file. */
+  perFile?(select: string, index: number): string;
 }
 
 interface Member {
@@ -55,9 +57,8 @@ export function jsonRelation(files: readonly JsonFile[], survey: JsonSurvey, opt
   );
   const selects = files
     .map((file) => source(file, survey))
-    .map((file) =>
-      isPlain && !spellsNumbers ? typedSelect(file, members) : exactSelect(file, members, spellsNumbers),
-    );
+    .map((file) => (isPlain && !spellsNumbers ? typedSelect(file, members) : exactSelect(file, members, spellsNumbers)))
+    .map((select, index) => options.perFile?.(select, index) ?? select);
   const columns = members.map(({ key, column }) => (key === column.name ? column : { ...column, spelling: key }));
   return { sql: selects.join('\nunion all\n'), columns, key: [], extent: 'snapshot', rows: survey.records };
 }

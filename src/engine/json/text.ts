@@ -55,7 +55,12 @@ function exactValue(text: string): number | bigint | ExactNumber {
   return survivesDouble(text) ? Number(text) : new ExactNumber(text);
 }
 
-/** Like `JSON.parse`, but a number that a double would change becomes a bigint or an `ExactNumber`. */
+/**
+ * Like `JSON.parse`, but a number that a double would change becomes a bigint or an `ExactNumber`.
+ *
+ * @example
+ * const page = parseJson(await response.text());
+ */
 export function parseJson(text: string, number?: (text: string) => unknown): unknown {
   const rounded: unknown = JSON.parse(text);
   if (!number && !RISKY.test(text)) return rounded;

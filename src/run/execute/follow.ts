@@ -31,7 +31,7 @@ export async function followPipeline(
     });
   if (live.length === 0 && scheduled.length === 0)
     throw new ConfigError('there is nothing to follow', {
-      hint: '--follow needs a changes step with a server, or a step with a schedule.',
+      hint: '--follow needs a changes step with a server, a read step with only_new, or a step with a schedule.',
     });
 
   const first = await run(settings);

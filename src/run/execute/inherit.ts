@@ -11,8 +11,20 @@ export function inherit(inputs: readonly Output[], output: Output): Promise<Outp
   const absent = relations.flatMap(({ columns }) => columns.filter((column) => column.absent));
   return mapOutput(output, async (relation) => {
     const marked = absent.length > 0 ? await withAbsentMarked(relation, absent) : relation;
-    return ignoresConflicts ? { ...marked, ignoresConflicts } : marked;
+    return { ...marked, ...(ignoresConflicts && { ignoresConflicts }), ...replacementIn(relations, relation) };
   });
+}
+
+/** The file column is followed through a rename. */
+function replacementIn(inputs: readonly Relation[], { columns }: Relation): Pick<Relation, 'replaces'> {
+  const all = inputs.flatMap(({ replaces }) => replaces ?? []);
+  const name = all[0]?.column;
+  if (name === undefined) return {};
+  const renamed = columns.find(({ origins }) => origins?.length === 1 && origins[0]?.column === name);
+  const column = columns.some((one) => one.name === name) ? name : (renamed?.name ?? name);
+  return {
+    replaces: { column, replaced: all.flatMap(({ replaced }) => replaced), given: all.flatMap(({ given }) => given) },
+  };
 }
 
 async function withAbsentMarked(relation: Relation, absent: readonly Column[]): Promise<Relation> {

@@ -5,6 +5,7 @@ import { withScope } from '../../support/scope.js';
 import { needsOneBatch } from '../graph/partial-input.js';
 import { inputLabel, type Step } from '../graph/pipeline.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from '../graph/step-kind.js';
+import { inputsOf } from '../graph/walk.js';
 import { wantedPosition } from '../state/position-identity.js';
 import { PositionTracker } from './position-tracker.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './run-steps.js';
@@ -50,6 +51,7 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   try {
     for (const [step, position] of positions) {
       const request = {
+        inputs: await inputsOf(attempt.walk(new Map()), step.from),
         position: position.value,
         committed: position.stored?.value,
         variant: position.id.split('#')[1],

@@ -7,7 +7,7 @@ import { adjustScope, currentScope } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import { judgePartialResult } from '../graph/partial-input.js';
-import { type Step, stepNamed, targetsFedBy } from '../graph/pipeline.js';
+import { type Step, stepNamed, stepsFedBy, targetsFedBy } from '../graph/pipeline.js';
 import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from '../graph/step-kind.js';
 import type { InputSource, Walk } from '../graph/walk.js';
 import { wholeTable } from '../graph/walk.js';
@@ -180,6 +180,9 @@ export class Attempt {
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
       noteEmptyFile: (label) => void this.emptyFiles.push(label),
       emptyFiles: this.emptyFiles,
+      isAppended: stepsFedBy(this.job.pipeline, step.name).some(
+        ({ action }) => action.role === 'load' && action.appends,
+      ),
       freshStart: this.freshStart,
       recall: async () => (settings.fullRefresh ? undefined : this.job.schemas.recall(step.name)),
       remember: (value) => {

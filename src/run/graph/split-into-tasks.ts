@@ -75,6 +75,11 @@ function streamTasks(pipeline: Pipeline, selected: ReadonlySet<string>): Map<str
   const taskOf = new Map<string, string>();
   for (const { name } of all.filter((step) => step.action.role === 'stream' && selected.has(step.name))) {
     const fed = [name, ...stepsFedBy(pipeline, name).map((step) => step.name)];
+    const second = fed.slice(1).find((step) => stepNamed(pipeline, step).action.role === 'stream');
+    if (second)
+      throw new ConfigError(`"${second}" has a position of its own, so it cannot take the batches of "${name}"`, {
+        hint: `Remove its cursor, or load "${name}" and name that load in its from.`,
+      });
     const leftOut = fed.filter((step) => !selected.has(step) && stepNamed(pipeline, step).action.role !== 'compute');
     if (leftOut.length > 0) {
       throw new ConfigError(

@@ -114,6 +114,8 @@ export interface BatchRequest {
   committed?: string;
   /** Tells apart the positions of one step, as for each value of a var. Unset for a step that has only one. */
   variant?: string;
+  /** One for each entry of `from`. */
+  inputs?: Output[];
   /** A live source does not end once it has caught up. */
   follow?: boolean;
   /** Everything must come as one batch, because a step downstream cannot take it in parts. */
@@ -160,6 +162,8 @@ export interface Load extends ActionBase {
   writes: { schema: string; name?: string };
   /** It is known before the run that its rows take the place of stored ones. */
   overwrites?: boolean;
+  /** It is known before the run that it adds its rows to the stored ones. */
+  appends?: boolean;
   stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
   /** The tables that it would fill, from an input without rows. `withRows` gives the same input whole, if it is at hand. */
   forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
@@ -196,6 +200,8 @@ export interface RunContext {
   noteEmptyFile(label: string): void;
   /** The files that feed this step and had no rows. */
   emptyFiles: readonly string[];
+  /** Whether a load appends the step's rows. */
+  isAppended?: boolean;
   /** Set if the rows come from a source that has no position yet. */
   freshStart?: FreshStart;
   /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */

@@ -34,8 +34,8 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
   const noRows = async (): Promise<undefined> => undefined;
   const handlers: RoleHandlers<Output | undefined> = {
     compute: async (action, { inputs, context }) => action.run(await inputs(), context),
-    async stream(action, { context }) {
-      const request = { position: undefined, whole: false, isPreview: true };
+    async stream(action, { inputs, context }) {
+      const request = { position: undefined, whole: false, isPreview: true, inputs: await inputs() };
       const batches = action.batches(request, context)[Symbol.asyncIterator]();
       const first = await batches.next().finally(() => defer(() => batches.return?.()));
       return first.done ? undefined : first.value.output;

@@ -56,7 +56,7 @@ export class RunData {
     await rm(this.#folder, { recursive: true, force: true });
     if (!this.#url) return;
     await withRemote(this.#url, async (remote, folder) => {
-      for (const path of await remote.list(folder, false)) await remote.remove(path);
+      for (const { path } of await remote.list(folder, false)) await remote.remove(path);
     });
   }
 }

@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { shownPath } from '../../connectors/files/source.js';
 import { Frame } from '../../engine/frame/frame.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
 import { columnNamed, combinedExtent, namesOf, type Relation, refuseChanges } from '../../engine/frame/relation.js';
 import { inBatches, keepTypes, type RowRules, type RowSource, readRows, writeRows } from '../../engine/frame/rows.js';
 import type { Output, RunContext } from '../../run/graph/step-kind.js';
@@ -71,7 +72,7 @@ async function relationOf(result: unknown, inputs: readonly Relation[], rules: O
   const returned =
     result instanceof Frame ? await asDeclared(await result.relation(), rules) : await rebuilt(result, inputs, rules);
   const keyed =
-    rules.key && returned.columns.length > 0
+    rules.key && returned.columns.length > 0 && !lacksKeyForWantOfRows(returned, rules.key)
       ? await Frame.of(returned)
           .withKey(...rules.key)
           .relation()
@@ -81,6 +82,10 @@ async function relationOf(result: unknown, inputs: readonly Relation[], rules: O
   // Rows made from a delta are no snapshot, however they were put together.
   return combinedExtent(inputs, 'code that rebuilds rows') === 'delta' ? { ...relation, extent: 'delta' } : relation;
 }
+
+/** Without rows, only the declared columns are known. */
+const lacksKeyForWantOfRows = ({ rows, columns }: Relation, key: readonly string[]): boolean =>
+  rows === 0 && key.some((name) => !findColumn(columns, name));
 
 /** A frame that lacks a declared type has its values checked as plain rows' are, since a cast would round them. */
 async function asDeclared(relation: Relation, rules: RowRules): Promise<Relation> {

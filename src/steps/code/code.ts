@@ -1,13 +1,18 @@
+import { normalize } from 'node:path';
 import { z } from 'zod';
 import { declaredProfiles, setAside } from '../../connectors/files/options.js';
 import { Frame } from '../../engine/frame/frame.js';
+import type { Relation } from '../../engine/frame/relation.js';
 import { materialize } from '../../engine/frame/relation.js';
 import { dateFormat } from '../../engine/inference/dates.js';
+import { syntaxFault } from '../../engine/json/infer.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
+import type { Stream } from '../../run/graph/step-kind.js';
 import {
   type Action,
   entriesOf,
+  NO_INPUTS,
   OptionError,
   type Output,
   type RunContext,
@@ -15,12 +20,16 @@ import {
   single,
   stepKind,
 } from '../../run/graph/step-kind.js';
+import { mentionedVars } from '../../run/state/fingerprint.js';
 import { ConfigError, TimeoutError } from '../../support/errors.js';
 import { adjustScope, currentScope, pause } from '../../support/scope.js';
+import { isSecretName } from '../../support/secrets.js';
 import { rejectOptions, withRejects } from '../shared/rejects.js';
 import { withLastColumns } from '../shared/schema-drift.js';
 import { callUserCode, inputsOf, type OutputRules, outputOf } from './call.js';
+import type { SourceFunction } from './define.js';
 import { type Block, isBlock } from './define.js';
+import { sourceBatches } from './source.js';
 
 const DEFAULT_INTERVAL = 10_000;
 const DEFAULT_DEADLINE = 3_600_000;
@@ -41,7 +50,7 @@ export const code = stepKind({
   options: z.object({
     code: z
       .union([text, z.custom<Block>(isBlock, 'expected a file, or a function wrapped in transformer() or the like')])
-      .describe('A .ts or .js file that exports a loader, transformer, exporter or sensor.'),
+      .describe('A .ts or .js file that exports a loader, source, transformer, exporter or sensor.'),
     interval: duration.optional().describe('How long a sensor waits between calls; 10s unless set.'),
     deadline: duration.optional().describe('How long a sensor waits in all; 1h unless set.'),
     ...rowOptions,
@@ -76,6 +85,37 @@ export const code = stepKind({
         role: 'sink',
         deliver: (inputs, context) => exportAll(work, inputs, context).then((rows) => ({ rows })),
       };
+    const resultOf = (context: RunContext, inputs: readonly Relation[], call: () => unknown): Promise<Output> =>
+      withRejects(context, options, (reject) => {
+        const rules: OutputRules = {
+          declared: declaredProfiles(options),
+          key: options.key,
+          onInvalid: (misfit) => setAside({ reject }, { label: site.name }, misfit),
+        };
+        return callUserCode(context, async () => outputOf(await call(), inputs, rules));
+      });
+    if (block.rowsmithRole === 'source') {
+      const { columns, dateFormat: format, decimal } = options;
+      const stream: Stream = {
+        ...base,
+        role: 'stream',
+        inputs: NO_INPUTS,
+        givesOnlyNewRows: true,
+        // The code may be edited freely, so only its file tells one source from another.
+        source: async () => ({ location: typeof options.code === 'string' ? normalize(options.code) : 'code' }),
+        positionAt: (value) => (syntaxFault(value) ? JSON.stringify(value) : value),
+        batches: (request, context) =>
+          sourceBatches(
+            block as unknown as SourceFunction<unknown>,
+            request,
+            context,
+            { columns, format, decimal },
+            async (rows) => single(await resultOf(context, [], () => rows)),
+          ),
+      };
+      const named = await mentionedVars({ options, action: stream }, site.vars);
+      return { ...stream, vars: { selecting: named.filter((name) => !isSecretName(name)), computing: [] } };
+    }
     return {
       ...base,
       role: 'compute',
@@ -83,15 +123,7 @@ export const code = stepKind({
       isSafeToPlan: block.rowsmithRole === 'transformer' && work.length > 0,
       async run(inputs, context) {
         const relations = inputs.map(single);
-        const output = await withRejects(context, options, (reject) => {
-          const rules: OutputRules = {
-            declared: declaredProfiles(options),
-            key: options.key,
-            onInvalid: (misfit) => setAside({ reject }, { label: site.name }, misfit),
-          };
-          return callUserCode(context, async () => outputOf(await work(...relations.map(Frame.of)), relations, rules));
-        });
-        return withLastColumns(output, context);
+        return withLastColumns(await resultOf(context, relations, () => work(...relations.map(Frame.of))), context);
       },
     };
   },
@@ -102,7 +134,7 @@ async function importBlock(path: string, site: StepSite): Promise<{ block: Block
   const [block, other] = isBlock(exports.default) ? [exports.default] : Object.values(exports).filter(isBlock);
   if (block && !other) return { block, files };
   throw new ConfigError(`${path} exports ${other ? 'several steps' : 'no step'}`, {
-    hint: 'Write: export default transformer((input) => ...), or loader, exporter or sensor.',
+    hint: 'Write: export default transformer((input) => ...), or loader, source, exporter or sensor.',
   });
 }
 

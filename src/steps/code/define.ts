@@ -11,7 +11,7 @@ import { currentScope, type Scalar } from '../../support/scope.js';
 export type BlockOutput =
   Frame<object> | RowSource | readonly Frame<object>[] | Readonly<Record<string, Frame<object> | RowSource>>;
 
-export type BlockRole = 'loader' | 'transformer' | 'exporter' | 'sensor';
+export type BlockRole = 'loader' | 'source' | 'transformer' | 'exporter' | 'sensor';
 
 /** A function marked as a step. It can still be called as the plain function that it is. */
 export type Block<Work = (...inputs: never[]) => unknown> = Work & { readonly rowsmithRole: BlockRole };
@@ -26,6 +26,29 @@ function marking(rowsmithRole: BlockRole): <Work extends object>(work: Work) => 
 export const loader: <Inputs extends Frame<object>[] = Frame[], Result extends BlockOutput = BlockOutput>(
   work: Gives<Inputs, Result>,
 ) => Block<Gives<Inputs, Result>> = marking('loader');
+
+/** Rows, and the position from which the source would go on after them: any JSON value. */
+export interface SourceBatch<Position> {
+  rows: RowSource;
+  position?: Position;
+}
+
+export type SourceFunction<Position> = (
+  position: Position | undefined,
+) => AsyncIterable<SourceBatch<Position>> | Iterable<SourceBatch<Position>>;
+
+/**
+ * A step that brings in only what is new. It gets the position that it last yielded, which is stored in one transaction
+ * with that batch's rows.
+ *
+ * @example
+ * export default source<number>(async function* (after = 0) {
+ *   const rows = await eventsAfter(after);
+ *   yield { rows, position: rows.at(-1)?.id };
+ * });
+ */
+export const source: <Position = unknown>(work: SourceFunction<Position>) => Block<SourceFunction<Position>> =
+  marking('source');
 
 /** A step that takes its inputs by position and returns rows. */
 export const transformer: typeof loader = marking('transformer');

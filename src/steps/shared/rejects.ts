@@ -18,7 +18,7 @@ export const rejectOptions = {
     .describe(`The step fails beyond this many; ${DEFAULT_MAX_REJECTS} unless set.`),
 };
 
-type RejectOptions = z.output<z.ZodObject<typeof rejectOptions>>;
+export type RejectOptions = z.output<z.ZodObject<typeof rejectOptions>>;
 type Rejecting = ((reject: Reject) => void) | undefined;
 
 const describe = ({ file, line, column, cause }: Reject): string =>

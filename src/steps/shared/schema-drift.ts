@@ -92,3 +92,16 @@ export async function withLastColumns(output: Output, context: RunContext): Prom
   context.remember(Object.fromEntries(schemas));
   return filled;
 }
+
+/** For a source that gives several batches: each meets the schema of the batch before it, even under `--full-refresh`. */
+export function withOwnMemory(context: RunContext): RunContext {
+  let latest: unknown;
+  return {
+    ...context,
+    recall: async () => latest ?? context.recall(),
+    remember(value) {
+      latest = value;
+      context.remember(value);
+    },
+  };
+}

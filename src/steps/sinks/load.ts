@@ -53,6 +53,7 @@ export const load = stepKind({
       role: 'load',
       inputs: ONE_INPUT,
       writes: target,
+      appends: given.mode === 'append',
       overwrites: given.mode ? given.mode !== 'append' : given.key !== undefined,
       async forecast(input, withRows) {
         const { forecastLoad } = await import('../../warehouse/load/predict-changes.js');

@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { findFiles } from '../../connectors/files/find.js';
-import { FILE_FORMATS, type ReadRequest } from '../../connectors/files/options.js';
+import { FILE_FORMATS, type ReadOptions, type ReadRequest } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import { matchingPaths } from '../../connectors/files/source.js';
+import { isHttp, parseHttpUrl } from '../../connectors/http/location.js';
 import { checkLocation, isRemote } from '../../connectors/remote/remote.js';
-import { matchColumns } from '../../engine/frame/match-columns.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { dateFormat } from '../../engine/inference/dates.js';
-import { declaredType, TEXT } from '../../engine/types/rules.js';
-import { checkedBy, columnName, text } from '../../project/option-types.js';
+import { declaredType } from '../../engine/types/rules.js';
+import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
 import {
   ANY_INPUTS,
   NETWORK_RETRY,
@@ -21,14 +21,16 @@ import { DataError } from '../../support/errors.js';
 import { redact } from '../../support/secrets.js';
 import { rejectOptions, withRejects } from '../shared/rejects.js';
 import { lastSchema, widenToLast } from '../shared/schema-drift.js';
+import { readAsBefore } from './read-as-before.js';
 import { joinParts, readingParts } from './read-parts.js';
+import { warnOfRepeatedFiles } from './repeated-files.js';
 
 export const delimiter = z.string().regex(/^([^"\r\n\w]|tab|\\t)$/, 'expected one punctuation character, or tab');
 
 export const read = stepKind({
   name: 'read',
   options: z.object({
-    read: text.describe('A file, a glob, an s3:// or sftp:// URL, or - for standard input.'),
+    read: text.describe('A file, a glob, an http(s), s3 or sftp URL, or - for standard input.'),
     format: z.enum(FILE_FORMATS).optional(),
     columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
     delimiter: delimiter.optional(),
@@ -49,13 +51,36 @@ export const read = stepKind({
       .describe('Texts that stand for null, such as n/a.'),
     emptyRows: z.enum(['skip', 'keep']).optional().describe('Whether a row with no value at all is a row.'),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
+    records: text.optional().describe('Where the rows are: a path such as $.data in JSON, or an element in XML.'),
+    lists: listOf(text).optional().describe('XML elements that are lists even where none repeats.'),
+    fields: z
+      .record(z.string(), z.union([z.int(), text]))
+      .optional()
+      .describe("For fixed-width text: each column's width, or its positions as in 7-12."),
+    members: text.optional().describe('A glob for the files to read from a zip archive.'),
+    fileColumn: columnName.optional().describe("A column to add, with the name of each row's file."),
+    onlyNew: z.boolean().optional().describe('Loads each file once.'),
+    settle: duration.optional().describe('With only_new, how long a file must have been left alone; 1s unless set.'),
+    interval: duration
+      .optional()
+      .describe('With only_new under --follow, the time between looks; 1s, or 30s for a URL.'),
     fanOut: z.int().min(2).max(200).optional().describe('Read the files in this many tasks, for several workers.'),
     ...rejectOptions,
   }),
-  prepare({ read: pattern, fanOut, ...options }, site) {
-    checkLocation(pattern);
+  async prepare({ read: pattern, fanOut, onlyNew, settle, interval, ...options }, site) {
+    if (isHttp(pattern)) parseHttpUrl(pattern);
+    else checkLocation(pattern);
+    if (options.fields || options.format === 'fixed') await checkFields(options);
     const isPiped = pattern === '-';
-    const isLocal = !isPiped && !isRemote(pattern);
+    const isLocal = !isPiped && !isRemote(pattern) && !isHttp(pattern);
+    if (onlyNew) {
+      if (isPiped) throw new OptionError(['onlyNew'], 'standard input has no name to be known by');
+      if (fanOut) throw new OptionError(['fanOut'], 'new files commit with their position, in one task');
+      const { newFilesStream } = await import('./read-new-files.js');
+      return newFilesStream(pattern, site.directory, options, { settle, interval });
+    }
+    if (settle !== undefined || interval !== undefined)
+      throw new OptionError([settle === undefined ? 'interval' : 'settle'], 'it has an effect only with only_new');
     if (fanOut && isPiped) throw new OptionError(['fanOut'], 'standard input cannot be read in parts');
     const files = (): Promise<string[]> | string[] => (isLocal ? matchingPaths(pattern, site.directory) : []);
     const reading = (context: RunContext, work: (request: ReadRequest) => Promise<Relation>): Promise<Relation> =>
@@ -72,21 +97,29 @@ export const read = stepKind({
         if (isPiped && context.isRetry) {
           throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
         }
-        const last = await lastSchema(context, options);
         const sources = parts ? [] : await findFiles(pattern);
-        const found = parts
-          ? await joinParts(inputs, pattern, options, context)
-          : await reading(context, (request) => readSources(sources, request));
-        if (found.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
-        // A column that stays text must keep its values as they are written, which takes a second reading.
-        const texts = [...matchColumns(found.columns, last)]
-          .filter(([now, before]) => before.type === TEXT && !before.untyped && ![TEXT, 'JSON'].includes(now.type))
-          .map(([now]) => now.spelling ?? now.name);
-        const reject = options.onError === 'reject' ? () => {} : undefined;
-        const relation =
-          texts.length > 0 && !parts ? await readSources(sources, { ...options, reject, textColumns: texts }) : found;
-        return widenToLast(relation, last, context, options, found.columns);
+        const isAppendedGlob = context.isAppended && !isHttp(pattern) && /[*?{]/.test(pattern);
+        const relation = parts
+          ? await widenToLast(
+              await joinParts(inputs, pattern, options, context),
+              await lastSchema(context, options),
+              context,
+              options,
+            )
+          : await readAsBefore(
+              isAppendedGlob ? await warnOfRepeatedFiles(sources, context) : context,
+              options,
+              options,
+              (request) => readSources(sources, request),
+            );
+        if (relation.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
+        return relation;
       },
     };
   },
 });
+
+async function checkFields({ fields, format = 'fixed' }: ReadOptions): Promise<void> {
+  if (format !== 'fixed') throw new OptionError(['fields'], `it is for fixed-width text, and the format is ${format}`);
+  (await import('../../connectors/files/fixed-width.js')).fieldsOf(fields);
+}

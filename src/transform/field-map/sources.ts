@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { formatOfPath, readSources } from '../../connectors/files/read.js';
+import { formatOfPath } from '../../connectors/files/options.js';
+import { readSources } from '../../connectors/files/read.js';
 import { bytesOf, firstBytes, type SourceFile, shownPath, sourceFile, spool } from '../../connectors/files/source.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';

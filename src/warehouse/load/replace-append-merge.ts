@@ -1,4 +1,5 @@
 import { hasRows } from '../../engine/duckdb/session.js';
+import type { FileReplacement } from '../../engine/frame/relation.js';
 import { columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents } from '../../engine/sql/quote.js';
 import { counted, someOf } from '../../support/messages.js';
@@ -11,6 +12,7 @@ import type { Transaction } from '../transaction.js';
 import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './child-tables.js';
 import { alignKey } from './key-types.js';
 import type { Rows } from './prepare-rows.js';
+import { deleteReplacedRows } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
 import { claimRebuild, refuseDoubling, refuseEmptying, refuseLosingRows } from './safety-stops.js';
 import { asStored, type Evolution, evolveTable } from './schema-evolution.js';
@@ -25,6 +27,7 @@ export interface PlainOptions {
 export interface PlainRequest extends Circumstances {
   mode: PlainOptions['mode'];
   fullRefresh?: boolean;
+  replaces?: FileReplacement;
 }
 
 const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
@@ -57,6 +60,8 @@ export async function applyPlain(
   const rows = await withRootKey(transaction, family, input, options);
   const evolution = await prepare(transaction, table, rows, options);
   const { placements, absent } = evolution;
+  const removed =
+    request.replaces && (await deleteReplacedRows(transaction, family, rows, placements, request.replaces));
   if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
   const key = keyFields(placements, rows.key);
   // A document that lacks a member sets it to null, whereas a flat input may update only some columns.
@@ -72,6 +77,7 @@ export async function applyPlain(
     await transaction.insert(table, values);
     effect = EFFECTS[options.mode];
   }
+  if (removed) effect += `, in place of ${counted(removed, 'row')}`;
   const children = await applyChildren(transaction, family, rows, key, options);
   await family.save();
   await noteUpdates(

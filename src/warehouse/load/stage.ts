@@ -8,6 +8,7 @@ import type { Transaction } from '../transaction.js';
 import type { HistoryOptions } from './history/load.js';
 import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
+import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
 
 export const LOAD_MODES = ['replace', 'append', 'merge', 'history'] as const;
@@ -56,6 +57,7 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
 export async function stageLoad(input: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
   const mode = chooseMode(input, options, tableLabel(table));
   if (input.completeAt !== undefined) return stageComplete(input, input.completeAt, table, { ...options, mode });
+  const replaces = await usableReplacement(input, mode, tableLabel(table));
   const rows = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,
@@ -68,7 +70,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   }
   return {
     isRepeatable: mode !== 'append',
-    apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode }),
+    apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode, replaces }),
   };
 }
 

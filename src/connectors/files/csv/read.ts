@@ -10,6 +10,7 @@ import { DataError } from '../../../support/errors.js';
 import { counted, suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
 import { warn } from '../../../support/scope.js';
+import { withFileColumn, withFileName } from '../file-column.js';
 import { conventionsOf, placed, type ReadRequest, setAside } from '../options.js';
 import { detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from '../source.js';
 import { type CsvColumn, outputsOf } from './columns.js';
@@ -66,20 +67,23 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
   }
 
   const outputs = outputsOf(known, request, scans.length);
-  const selects = scans.map(({ file: { columns, layout }, from }) => {
+  const selects = scans.map(({ file: { source: file, columns, layout }, from }) => {
     const items = outputs.map(({ source, sql, column }) => {
       const index = columns.indexOf(source);
       return `${index < 0 ? `cast(null as ${column.type})` : sql(`c${index}`, layout.grammar.delimiter)} as ${ident(column.name)}`;
     });
-    return `select ${items.join(', ')} from ${from}`;
+    return withFileName(`select ${items.join(', ')} from ${from}`, file, request);
   });
-  return {
-    sql: selects.join('\nunion all\n'),
-    columns: outputs.map(({ column }) => column),
-    key: [],
-    extent: 'snapshot',
-    rows,
-  };
+  return withFileColumn(
+    {
+      sql: selects.join('\nunion all\n'),
+      columns: outputs.map(({ column }) => column),
+      key: [],
+      extent: 'snapshot',
+      rows,
+    },
+    request,
+  );
 }
 
 /** Finds a file's layout, and matches its columns with those of the files before it. */

@@ -12,7 +12,8 @@ import { type Cell, readSheet, type Sheet } from './workbook.js';
 /** A sheet is read as the CSV file that holds its values, so headers, titles and types follow one set of rules. */
 export async function readXlsx(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const files: CsvSource[] = [];
-  for (const source of sources) files.push(await asCsv(await readSheet(source, request), source.label, request));
+  for (const source of sources)
+    files.push({ ...(await asCsv(await readSheet(source, request), source.label, request)), name: source.name });
   return readCsv(files, { ...request, emptyRows: request.emptyRows ?? 'skip', delimiter: ',', encoding: 'utf-8' });
 }
 

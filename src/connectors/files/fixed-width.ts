@@ -1,0 +1,83 @@
+import type { Relation } from '../../engine/frame/relation.js';
+import { MAX_RECORD_BYTES } from '../../engine/json/infer.js';
+import { ConfigError, DataError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
+import { type Cells, readCells } from './csv/from-cells.js';
+import { type ReadOptions, type ReadRequest, setAside } from './options.js';
+import { detectEncoding, type SourceFile, textOf } from './source.js';
+
+interface Field {
+  name: string;
+  /** In characters from 0, with `end` left out. */
+  start: number;
+  end: number;
+}
+
+/** A number is a width, and follows the field before it. `7-12` gives the first and last positions, from 1. */
+export function fieldsOf(fields: ReadOptions['fields'] = {}): Field[] {
+  const entries = Object.entries(fields);
+  if (entries.length === 0)
+    throw new ConfigError('a fixed-width file needs fields', {
+      hint: 'Give each its width or positions, as in { id: 6, name: 7-26 }.',
+    });
+  // JavaScript puts such keys first, wherever they were written.
+  if (entries.some(([name]) => /^\d+$/.test(name)) && entries.some(([, place]) => !String(place).includes('-')))
+    throw new ConfigError('where a name is a number, every field needs its positions, as in 7-12');
+  let end = 0;
+  return entries.map(([name, place]) => {
+    const [, first, last] = /^(\d+)(?: ?- ?(\d+))?$/.exec(String(place)) ?? [];
+    const start = last ? Number(first) - 1 : end;
+    end = last ? Number(last) : start + Number(first);
+    if (start >= 0 && end > start) return { name, start, end };
+    throw new ConfigError(`"${place}" is not a width, nor positions from 1 such as 7-12`);
+  });
+}
+
+export function readFixedWidth(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
+  const fields = fieldsOf(request.fields);
+  const header = fields.map(({ name }) => name);
+  return readCells(
+    sources.map((source) => ({ source, header, rows: rowsOf(source, fields, request) })),
+    request,
+  );
+}
+
+async function* rowsOf(source: SourceFile, fields: readonly Field[], request: ReadRequest): AsyncGenerator<Cells[]> {
+  const width = Math.max(...fields.map(({ end }) => end));
+  // Positions may pick out part of a line, whereas widths describe all of it.
+  const coversLine = Object.values(request.fields ?? {}).every((place) => !String(place).includes('-'));
+  let [line, isFirst] = [0, request.headerRow === undefined && request.header !== false];
+  for await (const lines of linesOf(source, request.encoding ?? (await detectEncoding(source)))) {
+    const rows: Cells[] = [];
+    for (const text of lines) {
+      // Old systems end a file with Ctrl-Z.
+      if (++line <= (request.headerRow ?? 0) || ['', '\x1a'].includes(text.trim())) continue;
+      const characters = /[\ud800-\udbff]/.test(text) ? [...text] : text;
+      const cut = (start: number, end?: number): string => [characters.slice(start, end)].flat().join('').trim();
+      const cells = fields.map(({ start, end }) => cut(start, end) || null);
+      const isHeader =
+        isFirst &&
+        (request.header === true || fields.every(({ name }, index) => folded(name) === folded(cells[index] ?? '')));
+      isFirst = false;
+      if (isHeader) continue;
+      const cause = text.slice(0, width).includes('\t')
+        ? 'the line has a tab, so the places of its fields are unknown'
+        : coversLine && cut(width) && `the line goes on after the last field, which ends at ${width}`;
+      if (cause) setAside(request, source, { line, cause, record: text }, 'Check fields and header_row');
+      else rows.push({ line, cells });
+    }
+    yield rows;
+  }
+}
+
+async function* linesOf(source: SourceFile, encoding: string): AsyncGenerator<string[]> {
+  let rest = '';
+  for await (const text of textOf(source, encoding)) {
+    const lines = (rest + text).split(/\r\n|\n|\r(?!$)/);
+    rest = lines.pop() ?? '';
+    if (rest.length > MAX_RECORD_BYTES)
+      throw new DataError(`${source.label} has a line longer than the limit of 64 MiB`);
+    yield lines;
+  }
+  yield [rest];
+}

@@ -1,0 +1,131 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { open, stat } from 'node:fs/promises';
+import { basename, extname } from 'node:path/posix';
+import type { FileEntry } from '@zip.js/zip.js';
+import { codeOf, DataError, messageOf, RowsmithError } from '../../support/errors.js';
+import { counted, someOf } from '../../support/messages.js';
+import { currentScope } from '../../support/scope.js';
+import { withLiteralBrackets } from './glob.js';
+import { formatOfPath, type ReadOptions } from './options.js';
+import { byName, type SourceFile, spool } from './source.js';
+
+/** Unpacks zip archives and zstd files into the temporary folder. */
+
+const MAX_MEMBERS = 10_000;
+/** Any file may unpack to this size, and beyond it to `MAX_RATIO` times its own. */
+const ALWAYS_ALLOWED_BYTES = 2 ** 30;
+const MAX_RATIO = 200;
+
+/** The files that `file` holds, or itself if it is not packed. */
+export async function unpack(file: SourceFile, options: ReadOptions): Promise<SourceFile[]> {
+  if (!file.packing || (file.packing === 'zip' && formatOfPath(file.label) === 'xlsx')) return [file];
+  const limit = Math.max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * (await stat(file.path)).size);
+  try {
+    if (file.packing === 'zip') return await unzip(file, options, limit);
+    return [{ ...(await spool(unzstd(file, limit), file.label)), name: file.name }];
+  } catch (error) {
+    currentScope().signal.throwIfAborted();
+    if (error instanceof RowsmithError || codeOf(error) === 'ENOSPC') throw error;
+    throw new DataError(`the ${file.packing} file cannot be unpacked (${messageOf(error)})`, {
+      place: { file: file.label },
+      hint: 'It is damaged or cut short.',
+    });
+  }
+}
+
+function tooLarge({ label }: SourceFile): DataError {
+  return new DataError(`it unpacks to more than the limit of 1 GiB and ${MAX_RATIO} times its own size`, {
+    place: { file: label },
+    hint: 'If you trust it, unpack it first.',
+  });
+}
+
+async function unzip(file: SourceFile, options: ReadOptions, limit: number): Promise<SourceFile[]> {
+  const { Reader, ZipReader } = await import('@zip.js/zip.js');
+  const handle = await open(file.path);
+  try {
+    const bytes = Object.assign(new Reader(undefined), {
+      size: (await handle.stat()).size,
+      async readUint8Array(position: number, length: number): Promise<Uint8Array> {
+        const { buffer, bytesRead } = await handle.read(new Uint8Array(length), 0, length, position);
+        return buffer.subarray(0, bytesRead);
+      },
+    });
+    const entries: FileEntry[] = [];
+    for await (const entry of new ZipReader(bytes, {
+      useWebWorkers: false,
+      checkSignature: true,
+    }).getEntriesGenerator()) {
+      if (!entry.directory && entries.push(entry) > MAX_MEMBERS)
+        throw new DataError(`${file.label} holds more than the limit of ${counted(MAX_MEMBERS, 'file')}`);
+    }
+    // A workbook is a zip archive too.
+    if (entries.some(({ filename }) => ['[Content_Types].xml', 'xl/workbook.xml', 'mimetype'].includes(filename)))
+      return [file];
+    const chosen = await chooseMembers(entries, file, options);
+    // The library fails a member that outgrows the size which the archive states.
+    if (chosen.reduce((sum, entry) => sum + entry.uncompressedSize, 0) > limit) throw tooLarge(file);
+    const members: SourceFile[] = [];
+    for (const entry of chosen) members.push(await extract(entry, file));
+    return members;
+  } finally {
+    await handle.close();
+  }
+}
+
+const nameOf = ({ filename }: FileEntry): string => filename.replaceAll('\\', '/');
+/** What macOS, Windows and Office leave in a folder. */
+const CLUTTER = /(^|\/)(__MACOSX\/|\.[^./]|~\$|Thumbs\.db$|desktop\.ini$)/i;
+
+async function chooseMembers(
+  entries: FileEntry[],
+  { label }: SourceFile,
+  { members }: ReadOptions,
+): Promise<FileEntry[]> {
+  const all = entries.filter((entry) => !CLUTTER.test(nameOf(entry))).sort((a, b) => byName(nameOf(a), nameOf(b)));
+  const { default: picomatch } = await import('picomatch');
+  const matches = members ? picomatch(withLiteralBrackets(members)) : () => true;
+  const chosen = all.filter((entry) => matches(nameOf(entry)) || matches(basename(nameOf(entry))));
+  const hint = `Choose with members, such as "*.csv". It holds ${someOf(all.map(nameOf), 10) || 'nothing'}.`;
+  if (chosen.length === 0)
+    throw new DataError(`${label} holds no file${members ? ` that matches ${members}` : ''}`, { hint });
+  if (!members && new Set(chosen.map((entry) => extname(entry.filename).toLowerCase())).size > 1)
+    throw new DataError(`${label} holds files of several kinds`, { hint });
+  return chosen;
+}
+
+async function extract(entry: FileEntry, archive: SourceFile): Promise<SourceFile> {
+  const label = `${archive.label}/${nameOf(entry)}`;
+  if (entry.encrypted) throw new DataError(`${label} has a password`, { hint: 'Unpack it first.' });
+  const { readable, writable } = new TransformStream<Uint8Array>();
+  const [member] = await Promise.all([spool(readable, label), entry.getData(writable)]);
+  if (member.packing && formatOfPath(label) !== 'xlsx')
+    throw new DataError(`${label} is an archive inside an archive`, { hint: 'Unpack the outer one first.' });
+  return { ...member, name: `${archive.name ?? archive.label}/${nameOf(entry)}` };
+}
+
+/** On damaged data the decoder gives empty pieces for ever, rather than throw. */
+const MAX_EMPTY_PIECES = 10_000;
+
+async function* unzstd(file: SourceFile, limit: number): AsyncGenerator<Uint8Array> {
+  const decoder = new (await import('zstddec/stream')).ZSTDDecoder();
+  await decoder.init();
+  let [bytes, emptyPieces] = [0, 0];
+  for (const piece of decoder.decodeStreaming(chunksOf(file.path))) {
+    bytes += piece.length;
+    emptyPieces = piece.length === 0 ? emptyPieces + 1 : 0;
+    if (bytes > limit) throw tooLarge(file);
+    if (emptyPieces > MAX_EMPTY_PIECES) throw new Error('the data is not valid');
+    if (piece.length > 0) yield piece;
+  }
+}
+
+function* chunksOf(path: string): Generator<Uint8Array> {
+  const [descriptor, chunk] = [openSync(path, 'r'), Buffer.alloc(2 ** 18)];
+  try {
+    for (let size = readSync(descriptor, chunk); size > 0; size = readSync(descriptor, chunk))
+      yield chunk.subarray(0, size);
+  } finally {
+    closeSync(descriptor);
+  }
+}

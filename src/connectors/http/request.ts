@@ -1,0 +1,79 @@
+import { isObject, type PathStep, parsePath, valueAt } from '../../engine/json/path.js';
+import { stringifyJson } from '../../engine/json/text.js';
+import { DataError } from '../../support/errors.js';
+import { isLoginName } from './location.js';
+import type { HttpRequest } from './transport.js';
+
+/** A request to an API, whose parameters can still be changed. */
+export interface ApiRequest {
+  url: URL;
+  method: 'GET' | 'POST';
+  /** Sent as JSON. */
+  body?: Record<string, unknown>;
+}
+
+export function toHttp({ url, method, body }: ApiRequest): HttpRequest {
+  const headers = { accept: 'application/json', ...(body && { 'content-type': 'application/json' }) };
+  return { url, method, headers, body: body && stringifyJson(body) };
+}
+
+/** A parameter goes in the body if it is written as a path or the body has that key, and otherwise in the query. */
+function pathInBody({ body }: ApiRequest, name: string): PathStep[] | undefined {
+  if (name.startsWith('$.')) return parsePath(name);
+  return body && Object.hasOwn(body, name) ? [name] : undefined;
+}
+
+export function parameterOf(request: ApiRequest, name: string): unknown {
+  const path = pathInBody(request, name);
+  return path ? valueAt(request.body, path) : request.url.searchParams.get(name);
+}
+
+export function withParameter(request: ApiRequest, name: string, value: unknown): ApiRequest {
+  const path = pathInBody(request, name);
+  if (path) return { ...request, body: withValue(request.body, path, value) as ApiRequest['body'] };
+  return { ...request, url: withQuery(request.url, name, [value].flat()) };
+}
+
+/** The other parameters keep their spelling, which `URLSearchParams` would change. */
+export function withQuery(base: URL, name: string, values: readonly unknown[]): URL {
+  const others = base.search
+    .slice(1)
+    .split('&')
+    .filter((pair) => pair && !new URLSearchParams(pair).has(name));
+  const own = values.map((value) => `${encodeURIComponent(name)}=${encodeURIComponent(String(value))}`);
+  return Object.assign(new URL(base), { search: [...others, ...own].join('&') });
+}
+
+function withValue(document: unknown, [step, ...rest]: readonly PathStep[], value: unknown): unknown {
+  if (step === undefined) return value;
+  const inner = withValue(valueAt(document, [step]), rest, value);
+  if (Array.isArray(document) && typeof step === 'number') return document.with(step, inner);
+  return { ...(isObject(document) && document), [String(step)]: inner };
+}
+
+/** A next link holds its own parameters, but servers leave out a key that came in the query. */
+export function atLink(first: ApiRequest, link: URL): ApiRequest {
+  const keys = [...first.url.searchParams].filter(([name]) => isLoginName(name) && !link.searchParams.has(name));
+  const url =
+    link.origin === first.url.origin ? keys.reduce((to, [name, key]) => withQuery(to, name, [key]), link) : link;
+  return { ...first, url };
+}
+
+/** `{column}`, as it is written or as a URL escapes it. */
+const PLACEHOLDER = /(?:\{|%7B)((?:[\w-]|%20|%[89A-F][\dA-F])+)(?:\}|%7D)/g;
+
+export function placeholdersIn(url: URL): string[] {
+  return [...new Set(Array.from(url.href.matchAll(PLACEHOLDER), ([, name = '']) => decodeURIComponent(name)))];
+}
+
+/** A value stays one segment or parameter, whatever characters it has. */
+export function fillPlaceholders(url: URL, textOf: (column: string) => string): URL {
+  const filled = url.href.replace(PLACEHOLDER, (_, name: string) =>
+    encodeURIComponent(textOf(decodeURIComponent(name))),
+  );
+  if (/\/\.\.?(\/|$)/.test(filled.split('?')[0] ?? ''))
+    throw new DataError('a row would put "." or ".." in the URL, which names another address', {
+      hint: 'Filter it out.',
+    });
+  return new URL(filled);
+}

@@ -1,0 +1,32 @@
+/** The position of a `read` step with `only_new`: the files that it has loaded. It is rewritten at each commit, so it is terse. */
+
+/** What a file's rows hold in a file column: `prefix`, then the file's name. */
+export interface FileTag {
+  column: string;
+  prefix: string;
+}
+
+export interface LoadedFile {
+  stamp: string;
+  hash: string;
+  /** Unset if it was loaded without a file column. */
+  tag?: FileTag;
+}
+
+type Entry = [name: string, stamp: string, hash: string, tag: number];
+
+export function parseLoadedFiles(position: string | undefined): Map<string, LoadedFile> {
+  const { tags = [], files = [] } = JSON.parse(position ?? '{}') as { tags?: FileTag[]; files?: Entry[] };
+  return new Map(files.map(([name, stamp, hash, tag]) => [name, { stamp, hash, tag: tags[tag] }]));
+}
+
+export function formatLoadedFiles(loaded: ReadonlyMap<string, LoadedFile>): string {
+  const tags: FileTag[] = [];
+  const indexOf = (tag: FileTag | undefined): number => {
+    const index = tags.findIndex(({ column, prefix }) => column === tag?.column && prefix === tag.prefix);
+    return index < 0 && tag ? tags.push(tag) - 1 : index;
+  };
+  const files = Array.from(loaded, ([name, { stamp, hash, tag }]): Entry => [name, stamp, hash, indexOf(tag)]);
+  // The count comes first, since `rowsmith state` shows only the start.
+  return JSON.stringify({ loaded: files.length, tags, files });
+}

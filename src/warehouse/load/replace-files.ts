@@ -1,0 +1,86 @@
+import { hasRows } from '../../engine/duckdb/session.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
+import { columnNamed, type FileReplacement, type Relation } from '../../engine/frame/relation.js';
+import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
+import { someOf } from '../../support/messages.js';
+import { warn } from '../../support/scope.js';
+import { rootFields } from '../../transform/nested/mapped-layout.js';
+import { tableSql } from '../interface.js';
+import type { Family } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
+import { columnFor, type Rows } from './prepare-rows.js';
+import type { Placement } from './schema-evolution.js';
+import type { LoadMode } from './stage.js';
+
+/** A file that has changed replaces its own rows, which are found by the column that names each row's file. */
+
+/** SQL that is true for the rows of these files. A row from a zip archive has the archive's name, then its member's. */
+function isFrom(column: string, files: readonly string[]): string {
+  const inside = files.map((file) => `starts_with(${column}, ${literal(`${file}/`)})`);
+  return `(${[`${column} in (${literals(files)})`, ...inside].join(' or ')})`;
+}
+
+/** The replacement that a load can carry out. An append that cannot would double rows, and is refused. */
+export async function usableReplacement(
+  input: Relation,
+  mode: LoadMode,
+  table: string,
+): Promise<FileReplacement | undefined> {
+  const { replaces } = input;
+  if (!replaces) return undefined;
+  const column = findColumn(input.columns, replaces.column);
+  const isIntact =
+    input.columns.length === 0 ||
+    (column &&
+      !(await hasRows(`
+        from (select distinct cast(${ident(column.name)} as varchar) as file from (${input.sql}))
+        where not exists (
+          from unnest([${literals(replaces.given)}]) as given (name)
+          where file = name or starts_with(file, name || '/')
+        )`)));
+  if (isIntact && mode !== 'history') return replaces;
+  const changed = `${someOf(replaces.replaced)} has changed`;
+  if (mode === 'append')
+    throw new DataError(
+      `${changed}, but "${replaces.column}" does not reach ${table} as it was read, so its earlier rows cannot be found`,
+      {
+        hint: 'Keep that column through the steps between, and run with --full-refresh.',
+      },
+    );
+  warn(`${changed}; ${table} takes its rows by key, and keeps any that the file no longer has`);
+  return undefined;
+}
+
+/** Deletes the stored rows of the changed files, and their rows in child tables. Returns how many of the former. */
+export async function deleteReplacedRows(
+  transaction: Transaction,
+  family: Family,
+  rows: Rows,
+  placements: readonly Placement[],
+  { column, replaced }: FileReplacement,
+): Promise<number> {
+  const table = family.table(family.root);
+  const parent = { columns: (await transaction.columns(table)) ?? [] };
+  const incoming = rows.columns.length > 0 ? columnFor(rows, column).name : column;
+  const name =
+    placements.find((placement) => placement.incoming.name === incoming)?.stored.name ??
+    columnNamed(parent, column).name;
+  for (const entry of family.members.filter(({ key }) => key?.length)) {
+    const child = { columns: (await transaction.columns(family.table(entry))) ?? [] };
+    const sameKey = (entry.key ?? []).map((link, index) => {
+      const key =
+        parent.columns.find((one) => rootFields([{ ...one, sql: '' }])[0]?.name === link) ??
+        columnNamed(parent, rows.key[index] ?? link);
+      const value = ident('stored', link);
+      const isAlike = columnNamed(child, link).type === key.type;
+      return `${isAlike ? value : `cast(${value} as ${transaction.typeSql(key.type)})`} = ${ident('parent', key.name)}`;
+    });
+    const where = `exists (
+      select 1 from ${tableSql(table)} as parent
+      where ${isFrom(ident('parent', name), replaced)} and ${sameKey.join(' and ')}
+    )`;
+    await transaction.delete(family.table(entry), { where });
+  }
+  return transaction.delete(table, { where: isFrom(ident('stored', name), replaced) });
+}
