@@ -12,9 +12,9 @@ export interface EngineSettings {
   threads?: number;
 }
 
-/** Opening an instance costs more than a small run, so a few clean ones are kept for later calls. */
+/** Opening an instance costs more than a small run, so a few clean ones are kept for later calls with the same limits. */
 const MAX_IDLE = 2;
-const idle: Promise<DuckDBInstance>[] = [];
+const idle: { instance: DuckDBInstance; limits: string }[] = [];
 
 /** The scratch database: a DuckDB instance and its limits. The process has one, and so has each `runPipeline` call. */
 export class Engine {
@@ -40,7 +40,7 @@ export class Engine {
   }
 
   instance(): Promise<DuckDBInstance> {
-    this.#instance ??= (limitStatements(this.#settings) ? undefined : idle.pop()) ?? openInstance(this.#settings);
+    this.#instance ??= takeInstance(this.#settings);
     return this.#instance;
   }
 
@@ -50,9 +50,9 @@ export class Engine {
     }
     this.#settings = { memoryLimit, threads };
     const limits = limitStatements(this.#settings);
-    if (!limits) return;
+    if (!limits || !this.#instance) return;
     this.preventReuse();
-    if (this.#instance) await runOn(await this.#instance, limits);
+    await runOn(await this.#instance, limits);
   }
 
   /** Says that the instance holds something that no scope drops, so a later call must not get it. */
@@ -70,8 +70,9 @@ export class Engine {
     const instance = await this.#instance?.catch(() => undefined);
     this.#instance = undefined;
     if (!instance) return;
-    if (this.#isReusable && this.connections === 0 && idle.length < MAX_IDLE) idle.push(Promise.resolve(instance));
+    if (this.#isReusable && this.connections === 0) idle.push({ instance, limits: limitStatements(this.#settings) });
     else instance.closeSync();
+    if (idle.length > MAX_IDLE) idle.shift()?.instance.closeSync();
   }
 }
 
@@ -122,6 +123,12 @@ export function startEngine(): void {
   currentEngine()
     .instance()
     .catch(() => {});
+}
+
+async function takeInstance(settings: EngineSettings): Promise<DuckDBInstance> {
+  const index = idle.findLastIndex(({ limits }) => limits === limitStatements(settings));
+  const [kept] = index < 0 ? [] : idle.splice(index, 1);
+  return kept?.instance ?? openInstance(settings);
 }
 
 function limitStatements({ memoryLimit, threads }: EngineSettings): string {

@@ -66,6 +66,22 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     expect(written(...workers.map((worker) => worker.place))).toEqual(written(local));
   });
 
+  test("a worker loads the project's plugins", async () => {
+    const steps = {
+      rows: { sql: 'from range(9) as t(n)' },
+      few: { top: 2, from: 'rows' },
+      out: { write: 'out.csv', from: 'few' },
+    };
+    const plugin = `import { stepKind, transformer, z } from 'rowsmith';
+      export const top = stepKind({ name: 'top', options: z.object({ top: z.int() }), prepare: ({ top }) => transformer((rows) => rows.head(top)) });`;
+    const { place, workers, flags } = await cluster(
+      { ...project(steps, { plugins: ['./top.ts'] }), 'top.ts': plugin },
+      1,
+    );
+    await place.ok('run', ...flags);
+    expect(workers[0].place.read('out.csv')).toBe('n\n0\n1\n');
+  });
+
   test('failures keep their policy and their words, rejects come home, and a retry goes on', async () => {
     const { place, workers, flags } = await cluster(
       {
