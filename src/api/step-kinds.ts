@@ -1,6 +1,8 @@
 import { crawl } from '../packs/catalog/app/step.js';
 import { libraryLayout } from '../packs/library/repository-layout.js';
 import { code } from '../steps/code/code.js';
+import { models } from '../steps/models/folder.js';
+import { model } from '../steps/models/model.js';
 import { derive } from '../steps/sinks/derive.js';
 import { load } from '../steps/sinks/load.js';
 import { singerTarget } from '../steps/sinks/singer-target.js';
@@ -32,6 +34,8 @@ export const kinds = [
   mapping(packs),
   load,
   write,
+  model,
+  models,
   derive(libraryLayout),
   singerTap,
   singerTarget,

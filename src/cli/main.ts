@@ -20,6 +20,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   worker: () => import('./commands/worker.js'),
   plan: () => import('./commands/plan.js'),
   lineage: () => import('./commands/lineage.js'),
+  verify: () => import('./commands/verify.js'),
   serve: () => import('./commands/serve.js'),
   load: () => import('./commands/load.js'),
   discover: () => import('./commands/discover.js'),

@@ -1,10 +1,9 @@
-import { basename, resolve } from 'node:path';
+import { basename } from 'node:path';
 import type { z } from 'zod';
-import { parameterEdits, parseAhead, parseExpression, SqlSyntaxError } from '../engine/sql/parse.js';
+import { parseAhead } from '../engine/sql/parse.js';
 import type { Pipeline, Step } from '../run/graph/pipeline.js';
-import { OptionError, type StepKind, type StepSite } from '../run/graph/step-kind.js';
+import type { StepKind } from '../run/graph/step-kind.js';
 import { mentionedVars } from '../run/state/fingerprint.js';
-import { asRowsmithError, ConfigError, ProjectError } from '../support/errors.js';
 import { nearest } from '../support/messages.js';
 import { adjustScope, currentScope, type Scalar, warn } from '../support/scope.js';
 import { isSecretName, keepEnvironmentSecrets, keepSecret, withoutSecrets } from '../support/secrets.js';
@@ -14,8 +13,10 @@ import { isMap, Normalizer, unknownKeyHint } from './interpolate.js';
 import { type LooseStep, linkSteps } from './link-steps.js';
 import { ModuleLoader } from './load-user-code.js';
 import { withPlugins } from './plugins.js';
+import { prepareStep } from './prepare-step.js';
 import { type Draft, type Path, Problems } from './problems.js';
-import { commonOptions, projectOptions, snakeCase, stepSchema } from './schema.js';
+import { commonOptions, projectOptions, stepSchema } from './schema.js';
+import { projectSite } from './site.js';
 
 /** The values with which the command line or a caller overrides the project's own. */
 export interface Overrides {
@@ -91,6 +92,11 @@ async function compile(
 
   const { directory } = draft;
   const stepNames = Object.keys(definitions);
+  const warehouse = overrides.warehouse ? locate(overrides.warehouse, '.') : locate(project?.warehouse, directory);
+  const shared = projectSite(
+    { project: project?.name ?? basename(directory), directory, vars, warehouse, stepNames },
+    modules,
+  );
   await parseAhead(sqlTextsOf(Object.values(definitions), kinds, draft));
   const steps: LooseStep[] = [];
   for (const [name, definition] of Object.entries(definitions)) {
@@ -100,22 +106,12 @@ async function compile(
     const kind = kindOf(definition, kinds, path, problems);
     normalizer.usedVars.clear();
     const options = kind && parse(definition, stepSchema(kind), path);
-    const site: StepSite = {
-      name,
-      directory,
-      vars,
-      stepNames,
-      importModule: (file) => modules.import(resolve(directory, file)),
-    };
-    const step =
-      kind &&
-      options &&
-      (await adjustScope({ vars, directory }, () =>
-        prepareStep(kind, options, site, [...normalizer.usedVars], problems),
-      ));
+    const preparation = { site: { ...shared, name }, problems, interpolatedVars: [...normalizer.usedVars] };
+    const prepared =
+      kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, preparation)));
     const names = (key: string): string[] =>
       isMap(definition) ? [definition[key]].flat().filter((item) => typeof item === 'string') : [];
-    steps.push(...partsOf(step), step ?? { name, from: names('from'), after: names('after') });
+    steps.push(...(prepared ?? [{ name, from: names('from'), after: names('after') }]));
   }
   const linked = linkSteps(steps, problems);
   problems.throwIfAny();
@@ -125,9 +121,9 @@ async function compile(
   await warnOfUnknownVars(Object.fromEntries(undeclared), declaredVars, [...linked.values()]);
 
   return {
-    name: project?.name ?? basename(directory),
+    name: shared.project,
     directory,
-    warehouse: overrides.warehouse ? locate(overrides.warehouse, '.') : locate(project?.warehouse, directory),
+    warehouse,
     vars,
     warnings: [],
     steps: linked,
@@ -205,89 +201,4 @@ function kindOf(definition: unknown, kinds: readonly StepKind[], path: Path, pro
     { atKey: true, hint },
   );
   return undefined;
-}
-
-async function prepareStep(
-  kind: StepKind,
-  all: Record<string, unknown>,
-  site: StepSite,
-  interpolatedVars: string[],
-  problems: Problems,
-): Promise<LooseStep | undefined> {
-  const {
-    from,
-    after = [],
-    tags = [],
-    checkpoint = false,
-    perBatch,
-    expect,
-    retry,
-    timeout,
-    schedule,
-    description,
-    ...options
-  } = all as z.output<typeof commonOptions>;
-  const report = (thrown: unknown, fallback: Path): undefined => {
-    const error = asRowsmithError(thrown);
-    const offset = error instanceof OptionError || error instanceof SqlSyntaxError ? error.offset : undefined;
-    if (error.place || error instanceof ProjectError) problems.addPlaced(error);
-    else
-      problems.add(['steps', site.name, ...(error instanceof OptionError ? error.path : fallback)], error.message, {
-        hint: error.hint,
-        offset,
-      });
-    return undefined;
-  };
-  for (const [index, condition] of (expect?.conditions ?? []).entries()) {
-    await parseExpression(condition)
-      .then((parsed) => parameterEdits(parsed, site.vars))
-      .catch((error) => report(error, ['expect', 'conditions', index]));
-  }
-  if (schedule) await checkSchedule(schedule).catch((error) => report(error, ['schedule']));
-  try {
-    const action = await kind.prepare(options, site);
-    if (action.from && from)
-      throw new OptionError(['from'], 'its inputs are read from its text, so it takes no from', {
-        hint: 'Use after to order it.',
-      });
-    const details = {
-      kind: snakeCase(kind.name),
-      options,
-      action,
-      tags,
-      checkpoint,
-      perBatch,
-      interpolatedVars,
-      expect,
-      retry,
-      timeout,
-      schedule,
-    };
-    return { name: site.name, from: action.from ?? from ?? [], after, details };
-  } catch (error) {
-    return report(error, [kind.name]);
-  }
-}
-
-async function checkSchedule(pattern: string): Promise<void> {
-  const { Cron } = await import('croner');
-  const hint = 'Write minute, hour, day, month and weekday, as in "0 3 * * *"; a sixth field, put first, is seconds.';
-  try {
-    if (new Cron(pattern, { timezone: 'UTC' }).nextRun()) return;
-  } catch {
-    // Reported below.
-  }
-  throw new ConfigError(`"${pattern}" is not a cron pattern that ever comes due`, { hint });
-}
-
-/** The steps that a step expands into. They wait for what it waits for, and are retried as it is. */
-function partsOf(step: LooseStep | undefined): LooseStep[] {
-  const details = step?.details;
-  if (!step || details?.action.role !== 'compute') return [];
-  return Object.entries(details.action.parts ?? {}).map(([name, action]) => ({
-    name,
-    from: action.from ?? [],
-    after: step.after,
-    details: { ...details, action, expect: undefined, schedule: undefined, perBatch: undefined },
-  }));
 }

@@ -14,7 +14,11 @@ export function refuseIdleKeys(steps: Pipeline['steps'], problems: Problems): vo
         hint,
       });
     if (step.expect && action.role === 'sink' && from.length === 0)
-      refuse('expect', 'the step has no rows of its own to check', 'Put it on a step that reads the result.');
+      refuse(
+        Object.keys(step.expect).join() === 'warn' ? 'warn' : 'expect',
+        'the step has no rows of its own to check',
+        'Put it on a step that reads the result.',
+      );
     if (step.checkpoint && streamed.has(step))
       refuse('checkpoint', "an incremental source's rows commit with its position, from which a retry goes on");
     else if (step.checkpoint && action.role !== 'compute') refuse('checkpoint', 'the step gives no rows to keep');

@@ -16,7 +16,7 @@ const OTHER_TOOLS_KEYS = new Map(
     merge_key: 'key',
     scd2: 'mode: history',
     write_disposition: 'mode',
-    materialized: 'mode',
+    materialized: 'materialize on a model, or mode on a load',
     strategy: 'mode',
     depends_on: 'from (to pass rows) or after (to order only)',
     upstream_blocks: 'from',
@@ -67,7 +67,7 @@ export class Normalizer {
   constructor(problems: Problems) {
     this.#problems = problems;
     // TypeScript has process.env and template strings of its own.
-    this.#interpolates = /\.ya?ml$/i.test(problems.draft.file ?? '');
+    this.#interpolates = /\.(ya?ml|sql)$/i.test(problems.draft.file ?? '');
   }
 
   /** Reports and leaves out unknown keys, so that the rest can still be checked. */

@@ -1,8 +1,11 @@
+import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
-import type { Action } from '../run/graph/step-kind.js';
+import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
+import { NO_INPUTS, storesTable } from '../run/graph/step-kind.js';
 import { counted, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
+import { tableLabel } from '../warehouse/interface.js';
 import type { Problems } from './problems.js';
 
 /** A step whose links are still text. One with a mistake of its own has no details, but can still be linked to. */
@@ -10,10 +13,15 @@ export interface LooseStep {
   name: string;
   from: readonly string[];
   after: readonly string[];
+  follows?: readonly string[];
+  /** The warehouse tables that its checks read. */
+  checkReads?: readonly TableName[];
   details?: Omit<Step, 'name' | 'from' | 'after'>;
 }
 
-export function parseInputName(text: string): InputName {
+/** A model's name may hold a dot itself, so `steps` says which names are whole. */
+export function parseInputName(text: string, steps?: ReadonlyMap<string, unknown>): InputName {
+  if (steps?.has(text)) return { step: text };
   const dot = text.indexOf('.');
   return dot < 0 ? { step: text } : { step: text.slice(0, dot), output: text.slice(dot + 1) };
 }
@@ -21,24 +29,99 @@ export function parseInputName(text: string): InputName {
 /** Checks each step's inputs, orders readers of tables after their writers, and sorts the steps. */
 export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<string, Step> {
   const byName = new Map(loose.map((step) => [step.name, step]));
+  refuseRivalModels(loose, problems);
   const links = new Map(loose.map((step) => [step.name, linksOf(step, byName, problems)]));
   const parents = (name: string): string[] => parentsOf(links.get(name) ?? { from: [], after: [] });
-
-  const reads = loose.flatMap((reader) => (reader.details?.action.reads ?? []).map((table) => ({ reader, table })));
-  // Reads of named tables are ordered first, so that a wildcard read yields to them.
-  reads.sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
-  for (const { reader, table } of reads) {
+  const writersOf = writerFinder(loose);
+  const feeds = (reader: LooseStep, writer: LooseStep): boolean => reach([writer.name], parents).has(reader.name);
+  const wait = (reader: LooseStep, writer: LooseStep): void => {
     const { after = [] } = links.get(reader.name) ?? {};
-    for (const writer of loose.filter((step) => writes(step.details?.action, table))) {
-      // A step that feeds the table's own load, as in "rows newer than those stored", reads it as it was.
-      if (!after.includes(writer.name) && !reach([writer.name], parents).has(reader.name)) after.push(writer.name);
-    }
+    if (!after.includes(writer.name)) after.push(writer.name);
+  };
+
+  const reads = loose.flatMap((reader) =>
+    (reader.details?.action.reads ?? []).flatMap((table) =>
+      writersOf(table).map((writer) => ({ reader, writer, table })),
+    ),
+  );
+  const areModels = ({ reader, writer }: (typeof reads)[number]): boolean => isModel(reader) && isModel(writer);
+  // Models always wait for each other. After them come tables that are named, so that a guess gives way to those.
+  for (const { reader, writer } of reads.filter(areModels)) wait(reader, writer);
+  const others = reads
+    .filter((read) => !areModels(read))
+    .sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
+  for (const { reader, writer } of others) {
+    // The files of one run list have their order already.
+    const areSiblings = reader.details?.group !== undefined && reader.details.group === writer.details?.group;
+    // A step that feeds the table's own load, as in "rows newer than those stored", reads it as it was.
+    if (!areSiblings && !feeds(reader, writer)) wait(reader, writer);
   }
+  for (const step of loose) {
+    const writers = (step.checkReads ?? []).flatMap(writersOf).filter((writer) => writer !== step);
+    const later = writers.filter((writer) => feeds(step, writer));
+    if (later.length === 0 || !isModel(step)) {
+      for (const writer of writers.filter((one) => !later.includes(one))) wait(step, writer);
+      continue;
+    }
+    const deferred = deferChecks(step as Required<LooseStep>);
+    byName.set(deferred.name, deferred);
+    links.set(deferred.name, { from: [], after: [...new Set([step, ...writers].map(({ name }) => name))] });
+  }
+
   checkOverwrites(byName, parents, problems);
   const { order, cycle } = inOrder(byName.keys(), parents);
   if (cycle)
     problems.add(['steps', cycle[0] ?? ''], `the steps wait for each other: ${cycle.join(' needs ')}`, { atKey: true });
   return new Map(order.map((name) => [name, { name, ...links.get(name), ...byName.get(name)?.details } as Step]));
+}
+
+const isModel = ({ details }: LooseStep): boolean => details?.action.role === 'model';
+
+/** Finds the steps that write a table. Most name theirs exactly, and are looked up rather than searched. */
+function writerFinder(steps: readonly LooseStep[]): (table: TableName) => LooseStep[] {
+  const models = new Map(steps.filter(isModel).map((step) => [targetOf(step.details?.action), step]));
+  const others = steps.filter((step) => !isModel(step) && step.details?.action.writes);
+  return (table) => {
+    if (table.name === '*') return steps.filter((step) => writes(step.details?.action, table));
+    const model = models.get(folded(tableLabel(table)));
+    return model ? [model] : others.filter((step) => writes(step.details?.action, table));
+  };
+}
+
+/** A model's table is its query's alone. */
+function refuseRivalModels(steps: readonly LooseStep[], problems: Problems): void {
+  const owners = new Map<string | undefined, LooseStep>();
+  for (const step of steps.filter(({ details }) => storesTable(details?.action) && details.action.writes.name)) {
+    const target = targetOf(step.details?.action);
+    const rival = owners.get(target);
+    owners.set(target, step);
+    if (!rival || !(isModel(step) || isModel(rival))) continue;
+    const [name, other] = [step, rival].map(({ name, details }) => details?.group ?? name);
+    problems.add(['steps', name as string], `"${other}" also fills ${target}, which a model must have to itself`, {
+      atKey: true,
+    });
+  }
+}
+
+/** A model cannot be checked against a table that is built from it, until both are there. Those checks become a step. */
+function deferChecks(step: Required<LooseStep>): LooseStep {
+  const { details } = step;
+  const { model } = details.action as ModelAction;
+  const { relationships, empty, warn, ...own } = details.expect ?? {};
+  const { relationships: warnedRelationships, empty: warnedEmpty, ...ownWarned } = warn ?? {};
+  const later = { relationships, empty, warn: { relationships: warnedRelationships, empty: warnedEmpty } };
+  details.expect = { ...own, warn: ownWarned };
+  const deliver: Sink['deliver'] = async (_, { warehouse }) => {
+    await checkPublished(warehouse, step.name, model, later);
+    return {};
+  };
+  const action: Sink = { role: 'sink', inputs: NO_INPUTS, deliver };
+  return {
+    name: `${step.name}/checks`,
+    from: [],
+    after: [],
+    details: { ...details, kind: 'checks', options: later, expect: undefined, schedule: undefined, action },
+  };
 }
 
 const isSnapshot = (step: LooseStep | undefined): boolean =>
@@ -60,7 +143,7 @@ function checkOverwrites(
   const byTarget = new Map<string, LooseStep[]>();
   for (const step of steps.values()) {
     const target = targetOf(step.details?.action);
-    if (target === undefined) continue;
+    if (target === undefined || isModel(step)) continue;
     const earlier = byTarget.get(target) ?? [];
     byTarget.set(target, [...earlier, step]);
     const rival = earlier.find(
@@ -79,7 +162,7 @@ function checkOverwrites(
 
 function targetOf(action: Action | undefined): string | undefined {
   if (action?.role === 'sink') return action.file;
-  return action?.role === 'load' && action.writes?.name
+  return storesTable(action) && action.writes.name
     ? folded(`${action.writes.schema}.${action.writes.name}`)
     : undefined;
 }
@@ -89,7 +172,7 @@ function writes(action: Action | undefined, table: TableName): boolean {
   if (schema === undefined) return false;
   if (![schema, table.schema].includes('*') && folded(schema) !== folded(table.schema)) return false;
   // A step that cannot name the tables that it reads waits for every load.
-  if (table.name === '*') return action?.role === 'load';
+  if (table.name === '*') return storesTable(action);
   return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);
 }
 
@@ -97,17 +180,25 @@ function linksOf(
   step: LooseStep,
   all: ReadonlyMap<string, LooseStep>,
   problems: Problems,
-): Pick<Step, 'from' | 'after'> {
-  const links: Pick<Step, 'from' | 'after'> = { from: [], after: [] };
+): Pick<Step, 'from' | 'after' | 'follows'> {
+  const links: Pick<Step, 'from' | 'after' | 'follows'> = {
+    from: [],
+    after: [],
+    follows: step.follows && [...step.follows],
+  };
   let isCountable = true;
   for (const key of ['from', 'after'] as const) {
     for (const [index, text] of step[key].entries()) {
-      const input = parseInputName(text);
+      const input = parseInputName(text, all);
+      const members = all.has(input.step) ? [] : [...all.values()].filter(({ details }) => details?.group === text);
       const action = all.get(input.step)?.details?.action;
       const fail = (message: string, hint?: string): void =>
-        problems.add(['steps', step.name, key, index], message, { hint });
+        problems.add(['steps', step.details?.group ?? step.name, key, index], message, { hint });
       isCountable &&= action !== undefined;
-      if (!all.has(input.step))
+      if (members.length > 0 && key === 'after') links.after.push(...members.map(({ name }) => name));
+      else if (members.length > 0)
+        fail(`"${text}" stands for several models`, `Name one, such as ${members[0]?.name}.`);
+      else if (!all.has(input.step))
         fail(
           `there is no step "${input.step}"`,
           suggest(
@@ -120,6 +211,8 @@ function linksOf(
         if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
         if (action?.role === 'load' && action.writes?.schema !== '*' && !action.writes?.name && !input.output)
           fail(`"${input.step}" loads several tables`, `Name one, as ${input.step}.TABLE.`);
+        if (action?.role === 'model' && input.output !== undefined)
+          fail(`"${input.step}" has just one table`, `Read it as ${input.step}.`);
         if (action?.role === 'load' && action.writes?.schema === '*')
           fail(`"${input.step}" loads into several schemas`, 'Read its table in a sql step, as schema.table.');
         links.from.push(input);

@@ -7,14 +7,16 @@ const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000,
 const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/;
 const LONGEST_TIMER = 24 * 86_400_000;
 
-/** `500ms`, `5s`, `10m`, `2h`, or a number of seconds; read as milliseconds. */
-export const duration = z
+/** `500ms`, `5s`, `10m`, `2h`, `30d`, or a number of seconds; read as milliseconds. */
+export const age = z
   .union([z.number().nonnegative(), z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m')])
   .transform((value) => {
     const [, amount = value, unit = 's'] = DURATION.exec(String(value)) ?? [];
     return Number(amount) * (UNITS[unit] ?? 0);
-  })
-  .refine((milliseconds) => milliseconds <= LONGEST_TIMER, 'the longest duration is 24d');
+  });
+
+/** The same, for what a timer waits out. */
+export const duration = age.refine((milliseconds) => milliseconds <= LONGEST_TIMER, 'the longest duration is 24d');
 
 /** One item or a list of them; read as a list. */
 export function listOf<Item extends z.ZodType>(

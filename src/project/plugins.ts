@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { StepKind } from '../run/graph/step-kind.js';
+import type { Action, StepKind } from '../run/graph/step-kind.js';
 import { asRowsmithError, ConfigError } from '../support/errors.js';
 import { isMap, Normalizer } from './interpolate.js';
 import type { ModuleLoader } from './load-user-code.js';
@@ -54,7 +54,7 @@ async function importKinds(name: string, directory: string, modules: ModuleLoade
   return ([...kinds] as (Plugin & StepKind)[]).map((kind) => ({
     ...kind,
     async prepare(options, site) {
-      const action = await kind.prepare(options, site);
+      const action = (await kind.prepare(options, site)) as Action;
       return { ...action, files: async () => [...files, ...((await action.files?.()) ?? [])] };
     },
   }));

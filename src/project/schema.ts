@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { parseColumnPath } from '../run/execute/checks.js';
 import type { StepKind } from '../run/graph/step-kind.js';
-import { columnName, duration, listOf, plugin, scalar, sqlText, text } from './option-types.js';
+import { age, checkedBy, columnName, duration, listOf, plugin, scalar, sqlText, text } from './option-types.js';
 
 /** The one schema of a project. Its keys are camelCase, as in TypeScript; YAML spells them in snake_case. */
 
@@ -9,6 +10,25 @@ export function snakeCase(key: string): string {
 }
 
 const count = z.int().nonnegative();
+
+const fresh = z
+  .object({ column: columnName, within: age })
+  .optional()
+  .describe("The column's latest date or time must be no older than this.");
+
+const checks = z.object({
+  unique: listOf(z.union([columnName, z.array(columnName).min(1)])).optional(),
+  notNull: listOf(columnName).optional(),
+  acceptedValues: z.record(z.string(), z.array(z.union([z.string(), z.number(), z.boolean()])).min(1)).optional(),
+  rowCount: z.union([count, z.object({ min: count.optional(), max: count.optional() })]).optional(),
+  conditions: listOf(sqlText).optional(),
+  relationships: z
+    .record(z.string(), checkedBy(parseColumnPath))
+    .optional()
+    .describe('For a column, the schema.table.column that must have each of its values.'),
+  empty: listOf(sqlText).optional().describe('Queries that must give no rows. They read the rows of the step as this.'),
+  fresh,
+});
 
 export const commonOptions = z.object({
   from: listOf(text).optional().describe('The inputs, in order: steps, or step.output.'),
@@ -28,16 +48,9 @@ export const commonOptions = z.object({
     .object({ attempts: z.int().min(1).default(3), delay: duration.optional(), maxDelay: duration.optional() })
     .optional()
     .describe('Try again after errors that may pass. The delay doubles each time.'),
-  expect: z
-    .object({
-      unique: listOf(z.union([columnName, z.array(columnName).min(1)])).optional(),
-      notNull: listOf(columnName).optional(),
-      acceptedValues: z.record(z.string(), z.array(z.union([z.string(), z.number(), z.boolean()])).min(1)).optional(),
-      rowCount: z.union([count, z.object({ min: count.optional(), max: count.optional() })]).optional(),
-      conditions: listOf(sqlText).optional(),
-    })
-    .optional()
-    .describe("Checks on the step's rows. A sink checks its input before it writes."),
+  expect: checks.optional().describe("Checks on the step's rows. A sink checks its input before it writes."),
+  warn: checks.optional().describe('Checks that give a warning, rather than fail the step.'),
+  fresh,
 });
 
 export const projectOptions = z.object({

@@ -18,7 +18,11 @@ import type { Draft, Path, Spot } from './problems.js';
 import { snakeCase } from './schema.js';
 
 export async function readYamlDraft(file: string): Promise<Draft & { document: Document }> {
-  const source = (await readFile(file, 'utf8')).replace(/\r(?!\n)/g, '\n');
+  return yamlDraft(await readFile(file, 'utf8'), file);
+}
+
+export function yamlDraft(text: string, file: string): Draft & { document: Document } {
+  const source = text.replace(/\r(?!\n)/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { lineCounter, merge: true, prettyErrors: false });
   const placeAt = (offset: number): Place => {

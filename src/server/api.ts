@@ -63,7 +63,7 @@ export function apiRoutes(workspace: Workspace): Hono {
     const { step = '', output } = c.req.query();
     const pipeline = await workspace.pipeline();
     const isSink = pipeline.steps.get(step)?.action.role === 'sink';
-    const outputs = entriesOf(await previewStep(pipeline, { step, output: isSink ? undefined : output }));
+    const outputs = entriesOf(await previewStep(pipeline, { step, output: isSink ? undefined : output }, MAX_ROWS));
     const [, relation] = outputs.find(([name]) => name === output) ?? outputs[0] ?? [];
     const columns = namesOf(relation?.columns ?? []);
     const rows: (string | null)[][] = [];

@@ -2,6 +2,8 @@ import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation, StoredRelation } from '../engine/frame/relation.js';
 import { ident } from '../engine/sql/quote.js';
 import { ConfigError } from '../support/errors.js';
+import type { Dialect } from './dialect.js';
+import type { BuildSite, QuerySite } from './models/site.js';
 import type { Transaction } from './transaction.js';
 
 export interface TableName {
@@ -56,11 +58,18 @@ export interface Reader extends Queryable {
   columns(table: TableName): Promise<Column[] | undefined>;
 }
 
-/** Where tables live. It holds no lock or connection between calls. */
+/** Where tables live. It holds no lock or connection between calls, apart from a moment after a model. */
 export interface Warehouse {
   /** Its location, without secrets. */
   readonly label: string;
+  readonly dialect: Dialect;
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
+  /** Runs `work` as the only builder of `table`, and commits. Loads and other models need not wait for it. */
+  build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T>;
+  /** Runs `work` on one consistent state of the warehouse, and keeps nothing that it does. */
+  rehearse<T>(work: (site: QuerySite) => Promise<T>): Promise<T>;
+  /** Lets go of what is kept open for the next model. */
+  release(): Promise<void>;
   /** A warehouse that does not exist yet is read as an empty one, and is not created. */
   read<T>(work: (reader: Reader) => Promise<T>): Promise<T>;
   /**

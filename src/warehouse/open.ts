@@ -4,7 +4,9 @@ import { resolve } from 'node:path';
 import { isPostgresUrl } from '../connectors/postgres/settings.js';
 import { parseServerUrl } from '../connectors/shared/url.js';
 import { ConfigError } from '../support/errors.js';
+import { DUCKDB_DIALECT, POSTGRES_DIALECT } from './adapters/dialects.js';
 import { DuckDbWarehouse } from './adapters/duckdb/warehouse.js';
+import type { Dialect } from './dialect.js';
 import type { Warehouse } from './interface.js';
 
 export const DEFAULT_WAREHOUSE = 'warehouse.duckdb';
@@ -32,6 +34,8 @@ export function locateWarehouse(location: string, directory = '.'): string {
   return location.startsWith('~/') ? resolve(homedir(), location.slice(2)) : path;
 }
 
+export const dialectOf = (location: string): Dialect => (isUrl(location) ? POSTGRES_DIALECT : DUCKDB_DIALECT);
+
 /** Nothing is touched until the warehouse is used. */
 export function openWarehouse(location: string): Warehouse {
   if (!isUrl(location)) return new DuckDbWarehouse(locateWarehouse(location));
@@ -40,10 +44,19 @@ export function openWarehouse(location: string): Warehouse {
   const { user, host = '', port, path = '' } = parseServerUrl(location);
   const label = `postgres://${user ? `${user}@` : ''}${host}${port ? `:${port}` : ''}/${path}`;
   // Loaded on first use, so that a run on DuckDB does not pay for it.
-  const opened = async (): Promise<Warehouse> =>
-    new (await import('./adapters/postgres/warehouse.js')).PostgresWarehouse(location, label);
+  let loaded: Promise<Warehouse> | undefined;
+  const opened = (): Promise<Warehouse> => {
+    loaded ??= import('./adapters/postgres/warehouse.js').then(
+      (module) => new module.PostgresWarehouse(location, label),
+    );
+    return loaded;
+  };
   return {
     label,
+    dialect: POSTGRES_DIALECT,
+    build: async (...request) => (await opened()).build(...request),
+    rehearse: async (work) => (await opened()).rehearse(work),
+    release: async () => (await loaded)?.release(),
     transaction: async (work) => (await opened()).transaction(work),
     read: async (work) => (await opened()).read(work),
     query: async (...request) => (await opened()).query(...request),

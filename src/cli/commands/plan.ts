@@ -19,6 +19,7 @@ interface PlanFlags extends ProjectFlags, Selection {
 const EFFECTS: Record<TableChange['effect'], string> = {
   create: 'create',
   load: 'load into',
+  refresh: 'refresh',
   replace: 'replace',
   append: 'append to',
   merge: 'merge into',
@@ -27,7 +28,7 @@ const EFFECTS: Record<TableChange['effect'], string> = {
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
-function stepLines({ name, kind, role, outputs, note, sql, error }: PlannedStep): string[] {
+function stepLines({ name, kind, role, outputs, note, sql, error, refresh }: PlannedStep): string[] {
   // A sink or a load mostly repeats its input.
   const shown = role === 'sink' ? [] : outputs;
   const columns = shown.map(({ id, columns: all }) => {
@@ -36,7 +37,18 @@ function stepLines({ name, kind, role, outputs, note, sql, error }: PlannedStep)
   });
   const remark = error ? 'cannot run' : note && (outputs.length > 0 ? note : `columns unknown: ${note}`);
   const statement = sql?.split('\n').flatMap((line) => (line.trim() ? `| ${line}` : [])) ?? [];
-  return [`${name} (${kind})`, ...indented([...columns, ...(remark ? [`(${remark})`] : []), ...statement])];
+  return [
+    `${name} (${kind})`,
+    ...indented([
+      ...columns,
+      ...[remark, refresh && refreshNote(refresh)].flatMap((text) => (text ? `(${text})` : [])),
+      ...statement,
+    ]),
+  ];
+}
+
+function refreshNote({ kind, reason }: NonNullable<PlannedStep['refresh']>): string {
+  return { view: 'a view', incremental: 'refreshed incrementally', full: `rebuilt in full, since ${reason}` }[kind];
 }
 
 function tableLines({ table, effect, added, widened, hasUnseenChildren }: TableChange): string[] {
@@ -47,7 +59,7 @@ function tableLines({ table, effect, added, widened, hasUnseenChildren }: TableC
   ];
 }
 
-function planLines({ pipeline, tasks, steps }: Forecast): string[] {
+function planLines({ pipeline, tasks, steps, orphans }: Forecast): string[] {
   const byName = new Map(steps.map((step) => [step.name, step]));
   const tables = steps.flatMap((step) => step.tables.flatMap(tableLines));
   return [
@@ -58,6 +70,7 @@ function planLines({ pipeline, tasks, steps }: Forecast): string[] {
       ...indented(task.steps.flatMap((name) => stepLines(byName.get(name) as PlannedStep))),
     ]),
     ...(tables.length > 0 ? ['', 'tables', ...indented(tables)] : []),
+    ...(orphans.length > 0 ? ['', 'no longer in the project, and kept until you drop them', ...indented(orphans)] : []),
   ];
 }
 

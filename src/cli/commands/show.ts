@@ -4,8 +4,8 @@ import { namesOf } from '../../engine/frame/relation.js';
 import { readTexts } from '../../engine/frame/rows.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { typeLabel } from '../../engine/types/rules.js';
-import { parseInputName } from '../../project/link-steps.js';
 import { loadProject } from '../../project/load.js';
+import { findTarget } from '../../run/graph/selectors.js';
 import { entriesOf } from '../../run/graph/step-kind.js';
 import { previewStep } from '../../run/inspect/show.js';
 import {
@@ -31,7 +31,9 @@ export const command = withEngineFlags(new Command('show'))
   .action(async (step: string, flags: ProjectFlags & { project?: string; limit: number; format: RowFormat }) => {
     reserveStdout();
     const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
-    for (const [name, { sql, columns }] of entriesOf(await previewStep(pipeline, parseInputName(step)))) {
+    for (const [name, { sql, columns }] of entriesOf(
+      await previewStep(pipeline, findTarget(pipeline, step), flags.limit),
+    )) {
       const types = columns.map((column) => `${column.name} ${typeLabel(column.type)}`).join(', ');
       if (flags.format === 'table')
         say(paint('dim', printable(`${name === undefined ? step : `${step}.${name}`}: ${types}`)));

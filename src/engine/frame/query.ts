@@ -2,24 +2,14 @@ import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import { uniqueName } from '../duckdb/scratch.js';
 import { traceQuery } from '../lineage/select.js';
-import {
-  applyEdits,
-  type Edit,
-  type ParsedSql,
-  parameterEdits,
-  type TableReference,
-  tableReferences,
-} from '../sql/parse.js';
-import { ident } from '../sql/quote.js';
+import { applyEdits, type ParsedSql, parameterEdits, tableReferences } from '../sql/parse.js';
+import { redirect } from '../sql/replace-tables.js';
 import { type Parameters, project } from './operations.js';
 import { fileEdits } from './query-files.js';
 import { combinedExtent, describe, type Relation } from './relation.js';
 import { noteWholeInput, wholeInputOperation } from './whole-input.js';
 
 /** A user's SELECT over relations. */
-
-const NAME = String.raw`(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|[\p{L}\p{M}\p{N}_$]+)`;
-const DOTTED_NAME = new RegExp(`^${NAME}(?:\\s*\\.\\s*${NAME})*`, 'u');
 
 /** Finds the relation that a dotted name stands for. Names that it does not know are left to DuckDB. */
 export type TableLookup = (path: readonly string[]) => Relation | undefined;
@@ -70,18 +60,16 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
   }
 }
 
-function traced(relation: Relation, { tree }: ParsedSql, lookup: TableLookup): Relation {
+/** The relation, with the origins of its columns as the query gives them. */
+export function traced(
+  relation: Relation,
+  { tree }: ParsedSql,
+  lookup: (path: readonly string[]) => Pick<Relation, 'columns'> | undefined,
+): Relation {
   const outputs = traceQuery(tree, (path) => lookup(path)?.columns);
   // If DuckDB finds other columns than the lineage did, the lineage cannot be trusted.
   if (outputs?.length !== relation.columns.length) return relation;
   return { ...relation, columns: relation.columns.map((column, at) => ({ ...column, origins: outputs[at]?.origins })) };
-}
-
-function redirect(parsed: ParsedSql, { path, node }: TableReference, name: string): Edit {
-  const start = node.query_location ?? 0;
-  const written = DOTTED_NAME.exec(Buffer.from(parsed.text).toString('utf8', start))?.[0] ?? '';
-  const text = node.alias ? name : `${name} as ${ident(path.at(-1) ?? name)}`;
-  return { start, end: start + Buffer.byteLength(written), text };
 }
 
 /**

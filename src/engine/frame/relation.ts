@@ -35,6 +35,8 @@ export interface Column {
   aliases?: readonly string[];
   /** Every value is null, so the type is a placeholder that any later type may replace. */
   untyped?: boolean;
+  /** For a model's column, the warehouse's own name for its type. */
+  nativeType?: string;
   /**
    * The column, or one that it is computed from, is missing from the source in this run. A merge keeps its stored
    * values.

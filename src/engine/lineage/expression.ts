@@ -75,7 +75,7 @@ function reference(path: readonly string[], names: Names | undefined): Traced {
   return !open ? outer : other || outer !== UNKNOWN ? UNKNOWN : open;
 }
 
-const ACCESSOR = /^(->>?|json_(extract|value)(_string|_path|_path_text)?|struct_extract)$/i;
+const ACCESSOR = /^(->>?|jsonb?_(extract|value)(_string|_path|_path_text)?|struct_extract)$/i;
 
 /** For `a.b`, `a['b']`, `a->'b'->>'c'` and their like: the value, and then each key. */
 function operandsOf(node: SyntaxNode): SyntaxNode[] {

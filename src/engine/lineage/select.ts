@@ -166,7 +166,10 @@ function tableOf(node: SyntaxNode, visible: Visible): Table {
   }
   if (node.type === 'TABLE_FUNCTION') {
     const call = node.function as SyntaxNode;
-    const isMadeOfArguments = /^(unnest|range|generate_series|json_each|json_tree)$/i.test(`${call.function_name}`);
+    const isMadeOfArguments =
+      /^(unnest|range|generate_series|(rowsmith_)?jsonb?_\w+|regexp_split_to_table|string_to_table)$/i.test(
+        `${call.function_name}`,
+      );
     const rest = isMadeOfArguments ? merged(argumentsOf(call).map((item) => trace(item, outer, visible))) : UNKNOWN;
     const columns = (names ?? []).map((name) => ({ ...rest, name }));
     const isOneColumn = /^(unnest|range|generate_series)$/i.test(`${call.function_name}`) && columns.length > 0;

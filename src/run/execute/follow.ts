@@ -1,10 +1,14 @@
+import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { ConfigError } from '../../support/errors.js';
 import { KeyedQueue } from '../../support/keyed-queue.js';
 import { currentScope, pause, withScope } from '../../support/scope.js';
-import { type Pipeline, type Step, stepNamed } from '../graph/pipeline.js';
+import { type Pipeline, parentsOf, type Step, stepNamed } from '../graph/pipeline.js';
 import { selectSteps } from '../graph/selectors.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
 import type { RunRecord, RunSettings } from '../state/run-record.js';
+import { RunStore } from '../state/run-store.js';
+import { followModels } from './follow-models.js';
+import { executePipeline } from './run-pipeline.js';
 
 /** A long sleep would miss a change of the clock, and timers have a limit. */
 const LONGEST_PAUSE = 60_000;
@@ -52,11 +56,28 @@ export async function followPipeline(
       return keepSchedule(step.schedule as string, () => queue.run(select, () => run({ ...later, select })));
     });
     const following = live.length > 0 ? run({ ...later, select: live, follow: true }) : undefined;
-    const all = [...schedules, following].map((work) => work?.finally(() => ending.abort()));
+    // A record of each refresh would fill the project's folder, so these runs leave none.
+    const refresh = (select: string[]): Promise<RunRecord> =>
+      executePipeline(pipeline, { settings: { ...later, select }, store: new RunStore(scratchPath()) });
+    const models = modelsAfter(pipeline, live).filter(({ name }) => planned.has(name));
+    const refreshing = models.length > 0 ? followModels(pipeline, models, refresh) : undefined;
+    const all = [...schedules, following, refreshing].map((work) => work?.finally(() => ending.abort()));
     await Promise.allSettled(all);
     await Promise.all(all);
     return (await following) ?? { ...first, status: 'interrupted' };
   });
+}
+
+/** The models that read what these steps load, or what such models build. One with a schedule keeps to that. */
+function modelsAfter(pipeline: Pipeline, live: readonly string[]): Step[] {
+  const fed = new Set(live);
+  return [...pipeline.steps.values()].filter(
+    (step) =>
+      step.action.role === 'model' &&
+      !step.schedule &&
+      parentsOf(step).some((parent) => fed.has(parent)) &&
+      fed.add(step.name),
+  );
 }
 
 /** A time that passes while the work is still going is skipped. */

@@ -83,7 +83,7 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   const started = performance.now();
   const { signal, release } = interruption(request.signal ?? currentScope().signal);
   try {
-    await withScope({ signal }, () => executor(job));
+    await withScope({ signal }, () => executor(job).finally(() => job.warehouse.release()));
   } finally {
     release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);

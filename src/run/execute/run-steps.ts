@@ -53,6 +53,10 @@ export async function evaluate(
       countInto(attempt, visit.step, rows);
       Object.assign(attempt.report(visit.step), told);
     },
+    async model(action, visit) {
+      const { runModel } = await import('./run-model.js');
+      Object.assign(attempt.report(visit.step), await runModel(action, visit));
+    },
     async load(action, visit) {
       const loads = await action.stage(await checkedInputs(visit), visit.context);
       if (loads.some((load) => load.isRepeatable)) refusePartialResult(attempt, visit.step);

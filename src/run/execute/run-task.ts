@@ -31,15 +31,21 @@ export function describeFailure(error: RowsmithError, task: Task): { step: strin
 /** One attempt at a task: the function that every executor calls. A result that still holds is reused. */
 export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   const upstream = new Map<string, TaskResult>();
-  for (const name of task.needs) upstream.set(name, (await job.checkpoints.result(name)) as TaskResult);
+  for (const name of task.needs) {
+    const result = await job.checkpoints.result(name);
+    if (result) upstream.set(name, result);
+  }
   const stepFingerprints = await Promise.all(task.steps.map((name) => job.fingerprints.of(name)));
   const fingerprint = hashOf([stepFingerprints, [...upstream.values()].map((result) => result.id)]);
   const steps = task.steps.map((name) => stepNamed(job.pipeline, name));
-  const stamp = await tableStamp(job, steps);
+  const isModel = steps.some(({ action }) => action.role === 'model');
+  // Code or a program of the user's may open the warehouse itself.
+  if (!isModel) await job.warehouse.release();
+  const stamp = isModel ? undefined : await tableStamp(job, steps);
   const earlier = await job.checkpoints.result(task.name);
-  // A result of format 1 has no stamp.
-  if (earlier?.fingerprint === fingerprint && (earlier.tableStamp ?? stamp) === stamp)
-    return { reports: earlier.reports, reused: true };
+  // A result of format 1 has no stamp. A model finds out for itself whether its inputs have changed.
+  const isDone = earlier?.fingerprint === fingerprint && (earlier.tableStamp ?? stamp) === stamp;
+  if (isDone && (!isModel || job.settings.fullRefresh)) return { reports: earlier.reports, reused: true };
 
   const controller = new AbortController();
   const attempt = new Attempt(job, upstream, (reason) => controller.abort(reason));
@@ -73,7 +79,8 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
     };
     // The work is done, so an interrupt must not stop it from being noted.
     await uninterrupted(() => job.checkpoints.saveResult(task.name, result));
-    return { reports, reused: false };
+    const isUnchanged = isDone && reports[task.name]?.refresh?.kind === 'unchanged';
+    return { reports: isUnchanged ? earlier.reports : reports, reused: isUnchanged };
   } catch (thrown) {
     const error = asRowsmithError(signal.aborted ? signal.reason : thrown);
     blamed.set(error, attempt.currentStep ?? task.name);

@@ -16,7 +16,8 @@ import type { TaskResult } from '../state/checkpoint.js';
 import { definitionOf, hashOf, mentionedVars } from '../state/fingerprint.js';
 import type { StepReport } from '../state/run-record.js';
 import { strictError } from '../state/run-record.js';
-import { checkExpectations } from './checks.js';
+import { rowsInScratch } from './check-subjects.js';
+import { runChecks } from './checks.js';
 import type { Job } from './run-environment.js';
 
 const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
@@ -116,8 +117,9 @@ export class Attempt {
     return mapOutput(output, async (relation) => {
       if (!step.expect) return relation;
       const stored = await materialize(relation);
+      const subject = rowsInScratch(step.name, stored, this.job.warehouse);
       const { expect } = step;
-      await adjustScope({ onWholeInput: undefined }, () => checkExpectations(stored, expect));
+      await adjustScope({ onWholeInput: undefined }, () => runChecks(subject, expect));
       return stored;
     });
   }
@@ -182,6 +184,9 @@ export class Attempt {
       emptyFiles: this.emptyFiles,
       isAppended: stepsFedBy(this.job.pipeline, step.name).some(
         ({ action }) => action.role === 'load' && action.appends,
+      ),
+      unfinished: (step.follows ?? []).filter(
+        (name) => !this.#upstream.has(name) && this.job.tasks.some((task) => task.name === name),
       ),
       freshStart: this.freshStart,
       recall: async () => (settings.fullRefresh ? undefined : this.job.schemas.recall(step.name)),

@@ -7,7 +7,9 @@ import type { Task } from '../graph/split-into-tasks.js';
 export async function runInOrder(tasks: readonly Task[], attempt: (task: Task) => Promise<boolean>): Promise<void> {
   const outcomes = new Map<string, Promise<boolean>>();
   for (const task of tasks) {
-    const ready = Promise.all(task.needs.map((name) => outcomes.get(name)));
+    const ready = Promise.all(
+      task.needs.map(async (name) => (await outcomes.get(name)) || task.mayFail?.includes(name)),
+    );
     outcomes.set(
       task.name,
       ready.then((needs) => needs.every(Boolean) && attempt(task)),

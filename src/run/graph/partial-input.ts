@@ -63,8 +63,10 @@ export async function needsOneBatch(pipeline: Pipeline, steps: readonly Step[]):
     if (perBatch) continue;
     const streamed = from.filter((input) => steps.some((step) => step.name === input.step));
     if (action.role === 'compute' && streamed.length > 1) return true;
-    if (expect?.rowCount !== undefined || expect?.unique) return true;
-    for (const condition of expect?.conditions ?? [])
+    const checks = [expect, expect?.warn].filter((some) => some !== undefined);
+    if (checks.some(({ rowCount, unique, empty, fresh }) => rowCount !== undefined || unique || empty || fresh))
+      return true;
+    for (const condition of checks.flatMap(({ conditions = [] }) => conditions))
       if (wholeInputCall((await parseExpression(condition)).expression)) return true;
   }
   return false;

@@ -20,6 +20,11 @@ export interface Step {
   from: InputName[];
   /** Steps that must finish first but pass it nothing. */
   after: string[];
+  /** Steps that must have ended first, whether or not they succeeded. */
+  follows?: string[];
+  /** The step in the project's file that stands for this one and others, as for a folder of models. */
+  group?: string;
+  description?: string;
   tags: string[];
   checkpoint: boolean;
   /** It means to work on each batch of new rows alone. */
@@ -55,8 +60,8 @@ export function stepNamed(pipeline: Pipeline, name: string): Step {
   return step;
 }
 
-export function parentsOf(step: Pick<Step, 'from' | 'after'>): string[] {
-  return [...new Set([...step.from.map((input) => input.step), ...step.after])];
+export function parentsOf(step: Pick<Step, 'from' | 'after' | 'follows'>): string[] {
+  return [...new Set([...step.from.map((input) => input.step), ...step.after, ...(step.follows ?? [])])];
 }
 
 /** All that can be reached from `start`, itself included. */

@@ -1,5 +1,7 @@
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp, suggest } from '../../support/messages.js';
+import { tableLabel } from '../../warehouse/interface.js';
+import type { InputName } from './pipeline.js';
 import { type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
 import { storesTable } from './step-kind.js';
 
@@ -42,13 +44,27 @@ function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string>
   );
 }
 
+/** A model also goes by its table's name, and by that of the step that it is one of. */
+export function namesOf({ name, group, action }: Step): string[] {
+  return [...new Set([name, group ?? name, action.role === 'model' ? tableLabel(action.writes) : name])];
+}
+
+/** The step that a user means by a name, and which of its outputs. */
+export function findTarget(pipeline: Pipeline, text: string): InputName {
+  const step =
+    pipeline.steps.get(text) ??
+    [...pipeline.steps.values()].find(({ action }) => action.role === 'model' && tableLabel(action.writes) === text);
+  const dot = text.indexOf('.');
+  return step || dot < 0 ? { step: step?.name ?? text } : { step: text.slice(0, dot), output: text.slice(dot + 1) };
+}
+
 function matchingTerm(pipeline: Pipeline, term: string): Set<string> {
   const [, up, tag, pattern = '', down] = /^(?:(\d*)\+)?(tag:)?(.*?)(?:\+(\d*))?$/s.exec(term) ?? [];
   const glob = new RegExp(
     `^${escapeRegExp(pattern.replace(/\*+/g, '*')).replaceAll('\\*', '.*').replaceAll('\\?', '.')}$`,
   );
   const steps = [...pipeline.steps.values()];
-  const labels = (step: Step): string[] => (tag ? step.tags : [step.name]);
+  const labels = (step: Step): string[] => (tag ? step.tags : namesOf(step));
   const names = steps.filter((step) => labels(step).some((label) => glob.test(label))).map((step) => step.name);
   if (names.length === 0) {
     throw new ConfigError(`the selector "${term}" matches no step`, {

@@ -13,6 +13,8 @@ export interface Task {
   steps: string[];
   /** The tasks that must finish first. */
   needs: string[];
+  /** Those of `needs` that need not succeed. */
+  mayFail?: string[];
   retry: RetryPolicy;
   timeout?: number;
 }
@@ -42,6 +44,10 @@ export function splitIntoTasks(pipeline: Pipeline, selection: RunSettings = {}):
     const members = steps.filter((step) => taskOf.get(step.name) === name);
     const needs = new Set(members.flatMap(parentsOf).flatMap((parent) => taskOf.get(parent) ?? []));
     needs.delete(name);
+    const required = new Set(
+      members.flatMap((step) => parentsOf({ ...step, follows: [] })).map((parent) => taskOf.get(parent)),
+    );
+    const mayFail = [...needs].filter((need) => !required.has(need));
     refuseUncommittedReads(members);
     const retry = Object.assign(
       {},
@@ -52,7 +58,7 @@ export function splitIntoTasks(pipeline: Pipeline, selection: RunSettings = {}):
     const isFollower = selection.follow && members.some((step) => step.action.role === 'stream');
     if (isFollower) Object.assign(retry, FOLLOWER_RETRY);
     const timeout = isFollower ? undefined : members.find((step) => step.timeout !== undefined)?.timeout;
-    tasks.set(name, { name, steps: members.map((step) => step.name), needs: [...needs], retry, timeout });
+    tasks.set(name, { name, steps: members.map((step) => step.name), needs: [...needs], mayFail, retry, timeout });
   }
   const { order, cycle } = inOrder(tasks.keys(), (name) => tasks.get(name)?.needs ?? []);
   if (cycle)

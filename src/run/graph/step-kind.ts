@@ -1,13 +1,17 @@
 import type { z } from 'zod';
 import type { Relation } from '../../engine/frame/relation.js';
 import type { VarUses } from '../../engine/sql/var-uses.js';
+import type { Place } from '../../support/errors.js';
 import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import type { Scalar } from '../../support/scope.js';
+import type { Dialect } from '../../warehouse/dialect.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import type { TableForecast } from '../../warehouse/load/predict-changes.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
+import type { ModelOutcome } from '../../warehouse/models/build.js';
+import type { Model } from '../../warehouse/models/model.js';
 
 /** The contract between a step kind and the runner, which knows no kind by name. */
 
@@ -17,7 +21,25 @@ export interface StepKind<Schema extends z.ZodObject = z.ZodObject> {
   /** Its own keys, the main one included. Those that every step has are added to them. */
   options: Schema;
   /** Checks what the schema cannot, and says what the step will do. It reads no data and contacts no server. */
-  prepare(options: z.output<Schema>, site: StepSite): Action | Promise<Action>;
+  prepare(options: z.output<Schema>, site: StepSite): Action | Expansion | Promise<Action | Expansion>;
+}
+
+/** The steps that one step of a project stands for. Its name selects them all, and its common keys apply to each. */
+export interface Expansion {
+  members: Member[];
+  /** Where checks go instead, since they cannot apply to all the members. */
+  checksHint?: string;
+}
+
+export interface Member {
+  name: string;
+  kind: string;
+  options: unknown;
+  action: Action;
+  /** Those of the keys of every step that it has itself. */
+  keys?: Record<string, unknown>;
+  /** Members that must have ended first, whether or not they succeeded. */
+  follows?: readonly string[];
 }
 
 export function stepKind<Schema extends z.ZodObject>(kind: StepKind<Schema>): StepKind<Schema> {
@@ -31,6 +53,13 @@ export interface StepSite {
   directory: string;
   vars: Readonly<Record<string, Scalar>>;
   stepNames: readonly string[];
+  project: string;
+  /** The SQL of the project's warehouse. */
+  dialect: Dialect;
+  /** For what several steps of one project would each work out. */
+  memo: Map<string, unknown>;
+  /** Checks YAML that stands in another file, and throws all its mistakes together. */
+  readKeys<Schema extends z.ZodObject>(yaml: string, file: string, schema: Schema): z.output<Schema>;
   /** Loads a user's `.ts` or `.js` file. `files` is it and the local files that it imports. */
   importModule(path: string): Promise<{ exports: Record<string, unknown>; files: string[] }>;
 }
@@ -169,10 +198,26 @@ export interface Load extends ActionBase {
   forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
 }
 
-export type Action = Compute | Stream | Sink | Load;
+/** Keeps a table equal to a query, inside the warehouse. */
+export interface ModelAction extends ActionBase {
+  role: 'model';
+  writes: TableName;
+  model: Model;
+  /** Under `--follow`, the milliseconds within which it follows its inputs. */
+  lag: number;
+  /** Where its SQL is, for errors. */
+  place?: Place;
+  /** Does what must be done before and after `build`. */
+  around?(warehouse: Warehouse, build: () => Promise<ModelOutcome>): Promise<ModelOutcome>;
+  /** `around` may add to its inputs, so that a plan cannot be sure of an error. */
+  changesInputs?: boolean;
+}
+
+export type Action = Compute | Stream | Sink | Load | ModelAction;
 
 /** Whether `from:` the step means its table in the warehouse, as that stands, rather than rows that it hands on. */
-export const storesTable = (action: Action | undefined): action is Load => action?.role === 'load';
+export const storesTable = (action: Action | undefined): action is Load | ModelAction =>
+  action?.role === 'load' || action?.role === 'model';
 
 export interface Logger {
   info(message: string): void;
@@ -196,6 +241,8 @@ export interface RunContext {
   reject(record: object): number;
   /** How many records the steps that feed this one have rejected. */
   rejectedUpstream: number;
+  /** The steps that it follows and that did not succeed. */
+  unfinished: readonly string[];
   /** Says that a file had no rows, so that the loads after it can take care. */
   noteEmptyFile(label: string): void;
   /** The files that feed this step and had no rows. */

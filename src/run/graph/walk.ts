@@ -56,6 +56,8 @@ export function takeStep<Result>(walk: Walk, step: Step, handlers: RoleHandlers<
         return handlers.sink(action, visit);
       case 'load':
         return handlers.load(action, visit);
+      case 'model':
+        return handlers.model(action, visit);
       default:
         return action satisfies never;
     }

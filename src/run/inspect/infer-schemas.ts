@@ -1,15 +1,21 @@
+import { traced } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
+import { columnNamed, rootedAt } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
-import { asRowsmithError, CodeError, DataError } from '../../support/errors.js';
+import { asRowsmithError, CodeError, DataError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
+import type { TableName } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
+import { placed, tableAt } from '../../warehouse/models/model.js';
 import { openWarehouse } from '../../warehouse/open.js';
+import { checkedColumns } from '../execute/checks.js';
 import type { Attempt } from '../execute/task-attempt.js';
 import { type InputName, type Pipeline, reach, type Step, stepNamed } from '../graph/pipeline.js';
-import { type Compute, entriesOf, type Load, type Output, type RunContext } from '../graph/step-kind.js';
+import type { ModelAction } from '../graph/step-kind.js';
+import { type Compute, entriesOf, type Load, type Output, type RunContext, storesTable } from '../graph/step-kind.js';
 import type { InputSource, Visit, Walk } from '../graph/walk.js';
 import { inputsOf, takeStep, wholeTable } from '../graph/walk.js';
 import type { Failure } from '../state/run-record.js';
@@ -32,13 +38,25 @@ export interface BoundStep {
   tables: TableChange[];
   warnings: string[];
   error?: Failure;
+  /** How a model would be brought up to date once its inputs change, and why in full if so. */
+  refresh?: { kind: 'view' | 'full' | 'incremental'; reason?: string };
 }
 
-export async function bindPipeline(pipeline: Pipeline): Promise<Map<string, BoundStep>> {
+export interface BoundPipeline {
+  steps: Map<string, BoundStep>;
+  /** The tables of models that the project once had. */
+  orphans: string[];
+}
+
+export async function bindPipeline(pipeline: Pipeline): Promise<BoundPipeline> {
   const binder = new Binder(pipeline);
   const { vars, directory } = pipeline;
-  for (const step of pipeline.steps.values()) await adjustScope({ vars, directory }, () => binder.bind(step));
-  return binder.bound;
+  try {
+    for (const step of pipeline.steps.values()) await adjustScope({ vars, directory }, () => binder.bind(step));
+    return { steps: binder.bound, orphans: await binder.orphans() };
+  } finally {
+    await binder.release();
+  }
 }
 
 const notRun = (): Error => new NotKnownAtPlanTime('a plan does not run it');
@@ -85,17 +103,69 @@ class Binder {
           [bound.output] = await inputs();
         },
         load: (action, visit) => this.#load(action, visit, bound),
+        model: (action) => this.#model(action, step, bound),
       });
     } catch (thrown) {
       currentScope().signal.throwIfAborted();
       const { message, hint, exitCode } = asRowsmithError(thrown);
       // A file may be missing only because a step that this one waits for has yet to make it.
-      const isAwaited = step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
+      const isAwaited =
+        step.action.role !== 'model' && step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
       if (thrown instanceof NotKnownAtPlanTime || isAwaited) await this.#recall(step, bound, message);
       else bound.error = { message, hint, exitCode };
     }
     const { writes } = step.action;
-    if (writes && bound.tables.length === 0) this.#tables.openSchemas.add(folded(writes.schema));
+    if (writes && bound.tables.length === 0 && step.action.role !== 'model')
+      this.#tables.openSchemas.add(folded(writes.schema));
+  }
+
+  release(): Promise<void> {
+    return this.#tables.release();
+  }
+
+  /** A project is known by its name, and by the name that its present models were last built under. */
+  async orphans(): Promise<string[]> {
+    const actions = [...this.#pipeline.steps.values()].map(({ action }) => action).filter(storesTable);
+    if (actions.length === 0) return [];
+    // The steps have reported a warehouse that cannot be read.
+    const stored = await this.#tables.storedModels().catch(() => undefined);
+    const labelOf = (table: TableName): string => folded(tableLabel(table));
+    const filled = new Set(actions.map(({ writes }) => labelOf({ name: '', ...writes })));
+    const states = [...(stored?.states.values() ?? [])];
+    const projects = new Set([
+      this.#pipeline.name,
+      ...states.filter(({ table }) => filled.has(labelOf(table))).map(({ project }) => project),
+    ]);
+    const left = states.filter(
+      ({ table, project }) =>
+        projects.has(project) && !filled.has(labelOf(table)) && stored?.present.has(labelOf(table)),
+    );
+    return left.map(({ table }) => tableLabel(table)).sort();
+  }
+
+  async #model({ model, place, changesInputs }: ModelAction, step: Step, bound: BoundStep): Promise<void> {
+    const { columns, inputs, exists, refresh, reason } = await this.#tables.model(model).catch((error: unknown) => {
+      throw changesInputs && error instanceof QueryError
+        ? new NotKnownAtPlanTime('it may need a column that its run adds')
+        : placed(error, place);
+    });
+    const shape = { sql: '', key: [], extent: 'snapshot' } as const;
+    const relation = traced({ ...shape, columns }, model.query, (path) => {
+      const label = tableLabel(tableAt(path, model.searchSchema));
+      return rootedAt(label, { ...shape, columns: inputs.get(label) ?? [] });
+    });
+    const table = tableLabel(model.table);
+    bound.output = new Map([[table, relation]]);
+    bound.sql = redact(model.query.text);
+    bound.refresh = { kind: refresh, reason };
+    bound.tables.push({
+      table,
+      effect: exists ? 'refresh' : 'create',
+      added: [],
+      widened: [],
+      hasUnseenChildren: false,
+    });
+    for (const name of checkedColumns(step.expect ?? {})) columnNamed(relation, name);
   }
 
   async #compute(action: Compute, { inputs, context }: Visit, bound: BoundStep): Promise<void> {

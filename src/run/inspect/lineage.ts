@@ -41,7 +41,8 @@ export class Lineage {
     this.#steps = steps;
     for (const owner of steps) {
       for (const { id: source, columns } of owner.outputs) {
-        if (owner.role === 'load') this.#tables.set(folded(source), source).set(folded(`${source}__`), source);
+        if (owner.role === 'load' || owner.role === 'model')
+          this.#tables.set(folded(source), source).set(folded(`${source}__`), source);
         for (const { name: column, origins } of columns)
           this.#add({ source, column, step: owner.name, owner, origins });
       }
@@ -78,7 +79,7 @@ export class Lineage {
     const exact = all.filter((known) => namesOf(known).includes(target));
     const found = exact.length > 0 ? exact : all.filter((known) => namesOf(known).map(folded).includes(folded(target)));
     if (found.length > 0) return found.map(({ source, column, step }) => ({ source, column, step }));
-    const step = this.#steps.find(({ name }) => name === target.split('.')[0]);
+    const step = this.#steps.find(({ name }) => `${target}.`.startsWith(`${name}.`));
     if (step?.outputs.length === 0) return [{ source: step.name, step: step.name }];
     const choices = step
       ? all.filter(({ owner }) => owner === step).map(({ source, column }) => `${source}.${column}`)

@@ -3,8 +3,9 @@ import { typeLabel } from '../../engine/types/rules.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
-import { entriesOf } from '../graph/step-kind.js';
+import { entriesOf, storesTable } from '../graph/step-kind.js';
 import type { Failure, RunSettings } from '../state/run-record.js';
+import type { BoundStep } from './infer-schemas.js';
 import { bindPipeline } from './infer-schemas.js';
 
 /** What a run would do, as plain data: this is what `plan --json` prints and the page shows. */
@@ -36,6 +37,8 @@ export interface PlannedStep {
   outputs: PlannedOutput[];
   note?: string;
   sql?: string;
+  refresh?: BoundStep['refresh'];
+  description?: string;
   tables: TableChange[];
   warnings: string[];
   error?: Failure;
@@ -45,30 +48,35 @@ export interface Forecast {
   pipeline: string;
   tasks: { name: string; steps: string[]; needs: string[] }[];
   steps: PlannedStep[];
+  /** The tables of models that are no longer in the project. */
+  orphans: string[];
 }
 
-function plannedColumns({ name, type, origins, fields = [] }: Column): PlannedColumn[] {
+function plannedColumns({ name, nativeType, type, origins, fields = [] }: Column): PlannedColumn[] {
   const leaves = fields.map((field) => ({ name: [name, ...field.path].join('.'), origins: field.origins ?? null }));
-  return [{ name, type: leaves.length > 0 ? 'struct' : typeLabel(type), origins: origins ?? null }, ...leaves];
+  return [
+    { name, type: leaves.length > 0 ? 'struct' : typeLabel(nativeType ?? type), origins: origins ?? null },
+    ...leaves,
+  ];
 }
 
 export async function planPipeline(pipeline: Pipeline, selection: RunSettings = {}): Promise<Forecast> {
   const tasks = splitIntoTasks(pipeline, selection).map(({ name, steps, needs }) => ({ name, steps, needs }));
   const chosen = new Set(tasks.flatMap(({ steps }) => steps));
-  const bound = await bindPipeline(pipeline);
+  const { steps: bound, orphans } = await bindPipeline(pipeline);
   const steps = [...pipeline.steps.values()]
     .filter(({ name }) => chosen.has(name))
     .map((step): PlannedStep => {
-      const { name, kind, action, from } = step;
+      const { name, kind, action, from, description } = step;
       const { output, ...found } = bound.get(name) ?? { tables: [], warnings: [] };
       const outputs = entriesOf(output).map(([part, { key, columns }]) => ({
-        id: action.role === 'load' ? `${part}` : inputLabel({ step: name, output: part }),
-        name: action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
+        id: storesTable(action) ? `${part}` : inputLabel({ step: name, output: part }),
+        name: action.role === 'model' ? undefined : action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
         key,
         columns: columns.flatMap(plannedColumns),
       }));
-      const isSource = from.length === 0 && !action.reads?.length;
-      return { name, kind, role: action.role, parents: parentsOf(step), isSource, outputs, ...found };
+      const isSource = action.role !== 'model' && from.length === 0 && !action.reads?.length;
+      return { name, kind, role: action.role, parents: parentsOf(step), isSource, description, outputs, ...found };
     });
-  return { pipeline: pipeline.name, tasks, steps };
+  return { pipeline: pipeline.name, tasks, steps, orphans };
 }

@@ -1,6 +1,14 @@
+import { replaceTables } from '../../engine/sql/replace-tables.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
 import { adjustScope, currentScope, defer } from '../../support/scope.js';
+import type { TableName, Warehouse } from '../../warehouse/interface.js';
+import { tableLabel } from '../../warehouse/interface.js';
+import { tableNames } from '../../warehouse/metadata/managed-tables.js';
+import { defineMacro, macrosUsedBy } from '../../warehouse/models/macros.js';
+import type { Model } from '../../warehouse/models/model.js';
+import { tableAt } from '../../warehouse/models/model.js';
 import type { Job } from '../execute/run-environment.js';
 import { type InputName, inputLabel, type Pipeline, type Step } from '../graph/pipeline.js';
 import type { Output } from '../graph/step-kind.js';
@@ -16,7 +24,7 @@ import { dryAttempt } from './dry-attempt.js';
  * A step's rows without running the pipeline: from the last run's checkpoints where they still match, else worked out
  * afresh. No sink writes, no check stops it, and no position moves. A load shows its table; another sink, its input.
  */
-export async function previewStep(pipeline: Pipeline, target: InputName): Promise<Output> {
+export async function previewStep(pipeline: Pipeline, target: InputName, limit: number): Promise<Output> {
   const step = pipeline.steps.get(target.step);
   if (!step) {
     const asTable = target.output && ` For a table: rowsmith sql "select * from ${inputLabel(target)} limit 20".`;
@@ -42,6 +50,7 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
     },
     sink: noRows,
     load: noRows,
+    model: ({ model }, { context }) => previewModel(pipeline, context.warehouse, model, limit),
   };
   const base = attempt.walk(new Map());
   const outputOf = async (source: Step): Promise<Output> => {
@@ -53,8 +62,30 @@ export async function previewStep(pipeline: Pipeline, target: InputName): Promis
   };
   const walk: Walk = { ...base, source: { ...base.source, outputOf } };
   const { vars, directory } = pipeline;
-  const [output] = await adjustScope({ vars, directory }, () => inputsOf(walk, from));
-  return output as Output;
+  const shown = async (): Promise<Output | undefined> =>
+    step.action.role === 'model' ? takeStep(walk, step, handlers) : (await inputsOf(walk, from))[0];
+  return (await adjustScope({ vars, directory }, shown).finally(() => attempt.job.warehouse.release())) as Output;
+}
+
+/** What a model's query gives now. A model before it that has not been built is worked out on the way. */
+function previewModel(pipeline: Pipeline, warehouse: Warehouse, target: Model, limit: number): Promise<Output> {
+  const models = [...pipeline.steps.values()].flatMap(({ action }) => (action.role === 'model' ? [action.model] : []));
+  return warehouse.rehearse(async (site) => {
+    const present = await tableNames(site);
+    const labelOf = (table: TableName): string => folded(tableLabel(table));
+    const unbuilt = new Map(
+      models.filter(({ table }) => !present.has(labelOf(table))).map((model) => [labelOf(model.table), model]),
+    );
+    const inlined = ({ query, searchSchema }: Model): string =>
+      replaceTables(query, (path) => {
+        const model = unbuilt.get(labelOf(tableAt(path, searchSchema)));
+        return model && `(\n${inlined(model)}\n)`;
+      });
+    const sql = inlined(target);
+    await site.searchIn(target.searchSchema);
+    for (const macro of macrosUsedBy(sql, target.macros, site.dialect)) await defineMacro(site, macro);
+    return site.fetch(`select * from (\n${sql}\n) as shown limit ${limit}`);
+  });
 }
 
 async function savedOutput(

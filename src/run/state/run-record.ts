@@ -28,6 +28,8 @@ export interface StepReport {
   /** What a sink has to tell beyond its note, in a shape of its own. */
   details?: object;
   tables?: TableReport[];
+  /** How a model was brought up to date. */
+  refresh?: { kind: 'unchanged' | 'incremental' | 'full' | 'view'; reason?: string; added?: number; removed?: number };
 }
 
 export interface Failure {

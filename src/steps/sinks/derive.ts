@@ -1,13 +1,17 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { withoutComments } from '../../engine/sql/lexer.js';
 import { checkedBy, text } from '../../project/option-types.js';
-import type { StepKind } from '../../run/graph/step-kind.js';
+import type { Expansion, Member, ModelAction, Sink, StepKind, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS, OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { counted } from '../../support/messages.js';
+import type { ListedFile } from '../../warehouse/derive/derive.js';
 import type { RepositoryLayout } from '../../warehouse/derive/repository.js';
-import { parseTarget, type TableName } from '../../warehouse/interface.js';
+import type { Dialect } from '../../warehouse/dialect.js';
+import { parseTarget, type TableName, tableLabel } from '../../warehouse/interface.js';
+import { isName, isSymbol, wordsOf } from '../../warehouse/models/analysis/words.js';
+import { allLevels } from '../../warehouse/models/macros.js';
+import { modelAction } from '../models/define.js';
 
 const sqlFilesIn = (folder: string): string[] =>
   readdirSync(folder, { recursive: true, encoding: 'utf8' })
@@ -15,9 +19,87 @@ const sqlFilesIn = (folder: string): string[] =>
     .map((name) => join(folder, name));
 
 /** Every dotted name. Those that are not tables match no step, and so order nothing. */
-function tablesNamedIn(path: string): TableName[] {
-  const names = withoutComments(readFileSync(path, 'utf8')).matchAll(/([\p{L}\p{N}_]+)"?\."?([\p{L}\p{N}_]+)/gu);
-  return [...names].map(([, schema = '', name = '']) => ({ schema, name }));
+function tablesNamedIn(path: string, dialect: Dialect): TableName[] {
+  const sql = existsSync(path) ? readFileSync(path, 'utf8') : '';
+  const quoted = wordsOf(sql, dialect.lexis).flatMap(({ text }) => /^(\$\w*\$)(.*)\1$/s.exec(text)?.[2] ?? []);
+  return [sql, ...quoted]
+    .flatMap((text) => allLevels(text, dialect))
+    .flatMap((words) =>
+      words.flatMap((word, index) => {
+        const name = words[index + 2];
+        return isName(word) && isSymbol(words[index + 1], '.') && isName(name)
+          ? [{ schema: word.text, name: name.text }]
+          : [];
+      }),
+    );
+}
+
+/** Files leave out the name of their own schema, so they wait for every load into it. */
+const readsOf = (paths: readonly string[], schema: string, dialect: Dialect): TableName[] => [
+  ...paths.flatMap((path) => tablesNamedIn(path, dialect)).filter((table) => table.schema !== schema),
+  { schema, name: '*' },
+];
+
+/**
+ * A step for each file. Models run in the order that their reads call for. Any other file runs after all that are
+ * listed before it, and before all that are listed after. The step of the folder itself comes last, and sums up.
+ */
+async function stepsOf(files: readonly ListedFile[], schema: string, site: StepSite): Promise<Expansion> {
+  const { failedFiles, loggedFailures, runListed, runScriptFile } = await import('../../warehouse/derive/derive.js');
+  const members: Member[] = [];
+  let barrier = -1;
+  for (const [index, file] of files.entries()) {
+    const { form, path, content } = file;
+    const base = { options: { file: file.name, schema }, files: () => [path] };
+    const earlier = members.map(({ name }) => name);
+    if (form) {
+      const action: ModelAction = {
+        ...modelAction(form.model, site),
+        files: base.files,
+        place: { file: file.name, line: form.line },
+        around: (warehouse, build) => runListed(warehouse, file, build),
+        changesInputs: !(content instanceof Error) && content.requirements.length > 0,
+      };
+      members.push({
+        name: tableLabel(form.model.table),
+        kind: 'model',
+        options: base.options,
+        action,
+        follows: earlier.slice(Math.max(0, barrier), barrier + 1),
+      });
+      continue;
+    }
+    const action: Sink = {
+      role: 'sink',
+      inputs: NO_INPUTS,
+      reads: readsOf([path], schema, site.dialect),
+      writes: { schema },
+      files: base.files,
+      deliver: (_, { warehouse }) =>
+        runListed(warehouse, file, (script) => runScriptFile(warehouse, file, script)).then(() => ({})),
+    };
+    const name = `${site.name}/${file.name}`;
+    members.push({
+      name: earlier.includes(name) ? `${name}/${index + 1}` : name,
+      kind: 'derive',
+      options: base.options,
+      action,
+      follows: earlier,
+    });
+    barrier = index;
+  }
+  const names = members.map(({ name }) => name);
+  const summary: Sink = {
+    role: 'sink',
+    inputs: NO_INPUTS,
+    async deliver(_, { warehouse, unfinished, startedAt }) {
+      if (unfinished.length === 0) return { note: `${counted(files.length, 'file')} into ${schema}` };
+      const failed = files.filter((_, index) => unfinished.includes(names[index] as string)).map(({ name }) => name);
+      throw failedFiles(await loggedFailures(warehouse, failed, startedAt), files.length);
+    },
+  };
+  const last = { name: site.name, kind: 'derive', options: { schema }, action: summary, follows: names };
+  return { members: [...members, last], checksHint: 'Put it on a step that reads the result.' };
 }
 
 const options = z.object({
@@ -43,27 +125,29 @@ export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
       const isLocal = !isStored && !isRepository(location) && !ref && !splitRef(location).ref;
       const local = isLocal ? runListFolder(resolve(site.directory, location), folder, layout) : undefined;
       const files = (): string[] => (local ? sqlFilesIn(local) : []);
-      const named = files().flatMap(tablesNamedIn);
+      if (isStored && (ref ?? folder))
+        throw new OptionError([ref ? 'ref' : 'folder'], 'a stored setting has its own ref and folder');
+      if (local && schema) {
+        const { listFiles } = await import('../../warehouse/derive/derive.js');
+        const listed = await listFiles(resolve(site.directory, location), { location, folder, schema }, layout, site);
+        if (listed.some(({ form }) => form)) return stepsOf(listed, schema, site);
+      }
       return {
         role: 'sink',
         inputs: NO_INPUTS,
-        // Files leave out the name of their own schema, and a repository's files are not here yet.
-        reads: isLocal
-          ? [...named.filter((table) => table.schema !== schema), { schema: schema as string, name: '*' }]
-          : [{ schema: '*', name: '*' }],
+        // A repository's files are not here yet.
+        reads: isLocal ? readsOf(files(), schema as string, site.dialect) : [{ schema: '*', name: '*' }],
         writes: { schema: schema ?? `${SETTING.exec(location)?.[1]}_derived` },
         files,
-        async deliver(_, { warehouse, progress }) {
+        async deliver(_, { warehouse, progress, fullRefresh }) {
           const found = isStored
             ? await storedSources(warehouse, location, layout)
             : [{ location, ref, folder, schema: schema as string }];
           const sources = found.map((source) => ({ ...source, schema: schema ?? source.schema }));
-          const count = await (await import('../../warehouse/derive/derive.js')).derive(
-            warehouse,
-            sources,
-            layout,
-            progress,
-          );
+          const count = await (await import('../../warehouse/derive/derive.js')).derive(warehouse, sources, layout, {
+            onFile: progress,
+            rebuild: fullRefresh ? 'a full refresh was asked for' : undefined,
+          });
           return {
             note: `${counted(count, 'file')} into ${[...new Set(sources.map((source) => source.schema))].join(', ')}`,
           };

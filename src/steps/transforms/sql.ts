@@ -37,13 +37,16 @@ export async function withSqlText(
   try {
     return { ...(await prepare(text.replace(/^\uFEFF/, ''))), files: () => [file] };
   } catch (error) {
-    if (!(error instanceof SqlSyntaxError)) throw error;
-    const lines = text.slice(0, error.offset).split('\n');
-    throw new ConfigError(error.message, {
-      hint: error.hint,
-      place: { file: shownPath(file), line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 },
-    });
+    throw inFile(error, text, file);
   }
+}
+
+/** A syntax error in `text`, at its line and column in `file`. */
+export function inFile(error: unknown, text: string, file: string): unknown {
+  if (!(error instanceof SqlSyntaxError)) return error;
+  const lines = text.slice(0, error.offset).split('\n');
+  const place = { file: shownPath(file), line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 };
+  return new ConfigError(error.message, { hint: error.hint, place });
 }
 
 async function prepareQuery(text: string, site: StepSite): Promise<Action> {

@@ -1,78 +1,180 @@
 import { readFile, realpath } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import type { Column } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident, literal } from '../../engine/sql/quote.js';
+import type { RowsmithError } from '../../support/errors.js';
 import { asRowsmithError, ConfigError, ConnectionError, DataError, explain, QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import { addColumn } from '../console/tables.js';
+import type { Dialect } from '../dialect.js';
 import { type TableName, tableSql, type Warehouse } from '../interface.js';
 import { createSchema } from '../load/schema-evolution.js';
 import { restoreAccess } from '../metadata/grants.js';
 import { Family } from '../metadata/managed-tables.js';
 import { log, noteUpdates } from '../metadata/update-log.js';
+import type { ModelOutcome } from '../models/build.js';
+import { buildModel } from '../models/build.js';
+import { placed } from '../models/model.js';
 import type { Transaction } from '../transaction.js';
+import type { ModelForm } from './as-model.js';
+import { modelFormOf } from './as-model.js';
 import type { RepositoryLayout } from './repository.js';
 import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './repository.js';
 import { parseSqlFile, type SqlFile } from './sql-file.js';
 
 const textOf = async (path: string): Promise<string> => (await readFile(path, 'utf8')).replace(/^\uFEFF/, '');
 
-/** Runs each listed file in a transaction of its own, and fails at the end if any of them did. Returns how many ran. */
+/** One line of a run list. A file that cannot be read has the error that it will fail with in its turn. */
+export interface ListedFile {
+  name: string;
+  path: string;
+  schema: string;
+  content: SqlFile | RowsmithError;
+  form?: ModelForm;
+}
+
+export async function listFiles(
+  root: string,
+  source: SqlSource,
+  layout: RepositoryLayout,
+  owner: { dialect: Dialect; project: string },
+): Promise<ListedFile[]> {
+  const { schema } = source;
+  const folder = runListFolder(root, source.folder, layout);
+  if (!folder) {
+    throw new ConfigError(`${source.location} has no ${join(source.folder ?? '', RUN_LIST)}`, {
+      hint: 'It lists the SQL files to run, one on a line, in order.',
+    });
+  }
+  const names = (await textOf(join(folder, RUN_LIST))).split('\n').map((line) => line.trim());
+  const files: ListedFile[] = [];
+  for (const name of names.filter((line) => line && !line.startsWith('#'))) {
+    const path = join(folder, name);
+    const read = async (): Promise<SqlFile> => {
+      if (!(await realpath(path)).startsWith((await realpath(root)) + sep))
+        throw new ConfigError(`the file is outside ${source.location}`);
+      return parseSqlFile(await textOf(path), name);
+    };
+    const content = await read().catch(asRowsmithError);
+    files.push({
+      name,
+      path,
+      schema,
+      content,
+      form: content instanceof Error ? undefined : await modelFormOf(content, { schema, ...owner }),
+    });
+  }
+  // A table that two files make has no one query.
+  const built = files.map(({ form }) => form?.model.table.name);
+  return files.map((file, index) =>
+    built.filter((name) => name === built[index]).length > 1 ? { ...file, form: undefined } : file,
+  );
+}
+
+const FAILED = 'runsql: external SQL failed: ';
+
+/** Runs a file, and logs how that went. `work` is what it does once the columns that it requires are there. */
+export async function runListed<T>(
+  warehouse: Warehouse,
+  { name, schema, content, form }: ListedFile,
+  work: (content: SqlFile) => Promise<T>,
+): Promise<T> {
+  const note = (severity: 'INFO' | 'WARNING', message: string): Promise<void> =>
+    warehouse.build(form?.model.table ?? { schema, name }, (site) => log(site, severity, message));
+  try {
+    if (content instanceof Error) throw content;
+    await meetRequirements(warehouse, content.requirements);
+    const result = await work(content);
+    if ((result as ModelOutcome | undefined)?.refresh !== 'unchanged')
+      await note('INFO', `external SQL ${name} ran in schema ${schema}`);
+    return result;
+  } catch (thrown) {
+    if (thrown instanceof ConnectionError || currentScope().signal.aborted) throw thrown;
+    await note('WARNING', FAILED + failureText(name, thrown));
+    throw thrown;
+  }
+}
+
+function failureText(name: string, thrown: unknown): string {
+  const error = asRowsmithError(thrown);
+  return error.place ? explain(error) : `${name}: ${explain(error)}`;
+}
+
+export function failedFiles(failures: readonly string[], files: number): DataError {
+  return new DataError(`${failures.length} of ${counted(files, 'file')} failed\n${failures.join('\n')}`, {
+    hint: 'Their tables are as they were. The files that do not read them ran.',
+  });
+}
+
+/** What the log says of the latest failure of each of these files, since a moment. */
+export async function loggedFailures(warehouse: Warehouse, names: readonly string[], since: string): Promise<string[]> {
+  const lines = await warehouse.read((reader) =>
+    reader.rows<{ message: string }>(`
+      select message from rowsmith.log
+      where starts_with(message, ${literal(FAILED)}) and log_time >= cast(${literal(since)} as timestamptz)
+      order by log_time desc`),
+  );
+  const texts = lines.map(({ message }) => message.slice(FAILED.length));
+  return names.map(
+    (name) => texts.find((text) => text.startsWith(`${name}:`)) ?? `${name}: it reads a table whose file failed`,
+  );
+}
+
+/** Runs each listed file in turn, and fails at the end if any of them did. Returns how many ran. */
 export async function derive(
   warehouse: Warehouse,
   sources: readonly SqlSource[],
   layout: RepositoryLayout,
-  onFile: (name: string) => void,
+  { onFile, rebuild }: { onFile(name: string): void; rebuild?: string },
 ): Promise<number> {
   const failures: string[] = [];
-  let files = 0;
+  let count = 0;
   for (const source of sources) {
-    const root = await checkOut(source);
-    const folder = runListFolder(root, source.folder, layout);
-    if (!folder) {
-      throw new ConfigError(`${source.location} has no ${join(source.folder ?? '', RUN_LIST)}`, {
-        hint: 'It lists the SQL files to run, one on a line, in order.',
+    const owner = { dialect: warehouse.dialect, project: `derive ${source.schema}` };
+    for (const file of await listFiles(await checkOut(source), source, layout, owner)) {
+      const { name, form } = file;
+      count++;
+      onFile(name);
+      const work = (content: SqlFile): Promise<unknown> =>
+        form
+          ? buildModel(warehouse, form.model, { rebuild }).catch((error) =>
+              Promise.reject(placed(error, { file: name, line: form.line })),
+            )
+          : runScriptFile(warehouse, file, content);
+      await runListed(warehouse, file, work).catch((error: unknown) => {
+        if (error instanceof ConnectionError || currentScope().signal.aborted) throw error;
+        failures.push(failureText(name, error));
       });
     }
-    const names = (await textOf(join(folder, RUN_LIST))).split('\n').map((line) => line.trim());
-    for (const name of names.filter((line) => line && !line.startsWith('#'))) {
-      files++;
-      onFile(name);
-      try {
-        const path = await realpath(join(folder, name));
-        if (!path.startsWith((await realpath(root)) + sep))
-          throw new ConfigError(`the file is outside ${source.location}`);
-        await runFile(warehouse, source.schema, name, parseSqlFile(await textOf(path), name));
-      } catch (thrown) {
-        if (thrown instanceof ConnectionError || currentScope().signal.aborted) throw thrown;
-        const error = asRowsmithError(thrown);
-        const text = error.place ? explain(error) : `${name}: ${explain(error)}`;
-        failures.push(text);
-        await warehouse.transaction((transaction) =>
-          log(transaction, 'WARNING', `runsql: external SQL failed: ${text}`),
-        );
-      }
-    }
   }
-  if (failures.length === 0) return files;
-  throw new DataError(`${failures.length} of ${counted(files, 'file')} failed\n${failures.join('\n')}`, {
-    hint: 'Their tables are as they were. The other files ran.',
+  await warehouse.release();
+  if (failures.length > 0) throw failedFiles(failures, count);
+  return count;
+}
+
+/** Loads take turns with each other, so theirs is taken only if a column is really missing. */
+async function meetRequirements(warehouse: Warehouse, requirements: SqlFile['requirements']): Promise<void> {
+  if (requirements.length === 0) return;
+  const areMet = await warehouse.read(async (reader) => {
+    for (const { table, column } of requirements)
+      if (!(await reader.columns(table))?.some(({ name }) => folded(name) === column.name)) return false;
+    return true;
+  });
+  if (areMet) return;
+  await warehouse.transaction(async (transaction) => {
+    await transaction.noteUnrecordedWrites();
+    for (const { table, column } of requirements) await requireColumn(transaction, table, column);
   });
 }
 
-async function runFile(
+/** Runs a file that is no model, whole, in one transaction. */
+export async function runScriptFile(
   warehouse: Warehouse,
-  schema: string,
-  file: string,
-  { table: name, requirements, statements }: SqlFile,
+  { name: file, schema }: ListedFile,
+  { table: name, statements }: SqlFile,
 ): Promise<void> {
-  if (requirements.length > 0) {
-    await warehouse.transaction(async (transaction) => {
-      for (const { table, column } of requirements) await requireColumn(transaction, table, column);
-    });
-  }
   await warehouse.transaction(async (transaction) => {
     const began = performance.now();
     await createSchema(transaction, schema);
@@ -94,7 +196,6 @@ async function runFile(
       await restoreAccess(transaction, [table]);
       await noteUpdates(transaction, [table], began);
     }
-    await log(transaction, 'INFO', `external SQL ${file} ran in schema ${schema}`);
   });
 }
 

@@ -23,7 +23,7 @@ export interface TableForecast {
 
 export interface TableChange {
   table: string;
-  effect: 'create' | 'load' | LoadMode;
+  effect: 'create' | 'load' | 'refresh' | LoadMode;
   added: string[];
   /** The narrowest type that could do; the stored values may call for a wider one. */
   widened: { column: string; from: string; to: string }[];

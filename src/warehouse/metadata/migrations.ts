@@ -75,10 +75,39 @@ const MIGRATIONS: readonly string[] = [
     target text not null,
     value text not null,
     committed_at timestamptz not null
-  );`,
+  );
+  create table rowsmith.model (
+    model_id text not null,
+    schema_name text not null,
+    table_name text not null,
+    state text not null
+  );
+  create table rowsmith.model_input (
+    model_id text not null,
+    table_id text not null,
+    version bigint not null,
+    keeps_rows boolean not null
+  );
+  create table rowsmith.tracked_table (
+    table_id text not null,
+    schema_name text not null,
+    table_name text not null,
+    version bigint not null,
+    reset_version bigint not null,
+    reset_reason text not null,
+    keeps_rows boolean not null,
+    row_limit bigint not null,
+    logged_rows bigint not null,
+    seal text
+  );
+  create table rowsmith.macro (name text not null, definition text not null);
+  create table rowsmith.file_seal (epoch bigint not null, modified_at bigint not null);
+  insert into rowsmith.file_seal values (0, 0);`,
 ];
 
 export const WAREHOUSE_FORMAT = MIGRATIONS.length;
+/** The first that has the tables of models. */
+export const MODELS_FORMAT = 2;
 
 /** The format of Rowsmith's own tables, 0 if there are none yet. A newer one is refused. */
 export async function checkFormat(database: Queryable, label: string): Promise<number> {

@@ -1,3 +1,4 @@
+import type { Queryable } from '../../engine/duckdb/session.js';
 import { countRows } from '../../engine/duckdb/session.js';
 import { literal, literals } from '../../engine/sql/quote.js';
 import { redact } from '../../support/secrets.js';
@@ -16,11 +17,15 @@ export async function noteUpdates(
   tables: readonly TableName[],
   began: number,
 ): Promise<void> {
-  if (tables.length === 0) return;
+  if (tables.length > 0) await transaction.run(updateStatements(tables, began));
+}
+
+export function updateStatements(tables: readonly TableName[], began: number): string {
   const seconds = ((performance.now() - began) / 1000).toFixed(3);
   const values = tables.map(({ schema, name }) => `(${literals([schema, name])}, ${clock()}, ${seconds})`);
-  await transaction.run(`delete from rowsmith.table_update where (${tables.map(recordsOf).join(') or (')})`);
-  await transaction.run(`insert into rowsmith.table_update values ${values.join(', ')}`);
+  return `
+    delete from rowsmith.table_update where (${tables.map(recordsOf).join(') or (')});
+    insert into rowsmith.table_update values ${values.join(', ')}`;
 }
 
 /** When each table was last loaded, and how many rows it has, which shows most writes that no load made. */
@@ -35,6 +40,6 @@ export async function lastWrites(reader: Reader, tables: readonly TableName[]): 
   return stamps;
 }
 
-export async function log(transaction: Transaction, severity: 'INFO' | 'WARNING', message: string): Promise<void> {
+export async function log(transaction: Queryable, severity: 'INFO' | 'WARNING', message: string): Promise<void> {
   await transaction.run(`insert into rowsmith.log values (${clock()}, ${literals([severity, redact(message)])})`);
 }

@@ -1,10 +1,9 @@
-import { resolve } from 'node:path';
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import { ModuleLoader } from '../../../project/load-user-code.js';
+import { projectSite } from '../../../project/site.js';
 import type { Pipeline, Step } from '../../../run/graph/pipeline.js';
-import type { StepSite } from '../../../run/graph/step-kind.js';
+import type { Action, StepSite } from '../../../run/graph/step-kind.js';
 import type { RunRecord, RunSettings } from '../../../run/state/run-record.js';
 import { AccessError } from '../../../support/errors.js';
 import { adjustScope } from '../../../support/scope.js';
@@ -55,8 +54,11 @@ function crawlOf(pipeline: Pipeline): { step: Step; options: CrawlOptions; site:
   const step = [...pipeline.steps.values()].find(({ kind }) => kind === 'crawl');
   if (!step) throw new HTTPException(501, { message: 'the project has no crawl step' });
   const { directory, vars } = pipeline;
-  const importModule: StepSite['importModule'] = (file) => new ModuleLoader().import(resolve(directory, file));
-  const site = { name: step.name, directory, vars, stepNames: [...pipeline.steps.keys()], importModule };
+  const { name: project, warehouse } = pipeline;
+  const site = {
+    ...projectSite({ project, directory, vars, warehouse, stepNames: [...pipeline.steps.keys()] }),
+    name: step.name,
+  };
   return { step, options: step.options as CrawlOptions, site };
 }
 
@@ -127,7 +129,7 @@ export function crawlRoutes(project: ServedProject, readyApp: ReadyApp): Hono {
     const steps = new Map(pipeline.steps).set(step.name, {
       ...step,
       options,
-      action: await crawl.prepare(options, site),
+      action: (await crawl.prepare(options, site)) as Action,
     });
     // A retry would read the project's file, and so lose the request's filters.
     const source = given.length > 0 ? {} : pipeline.source;

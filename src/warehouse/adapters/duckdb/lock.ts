@@ -1,10 +1,12 @@
 import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import { utimes } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { engine } from '../../../engine/duckdb/session.js';
 import { literal } from '../../../engine/sql/quote.js';
 import { ConnectionError, messageOf, RowsmithError } from '../../../support/errors.js';
-import { pause, uninterrupted, unlessCancelled } from '../../../support/scope.js';
+import { KeyedQueue } from '../../../support/keyed-queue.js';
+import { pause, uninterrupted } from '../../../support/scope.js';
 import { forgiveCheckpoint, storageOption } from './storage.js';
 
 const LOCK_WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
@@ -15,29 +17,105 @@ const HEADER_BYTES = 3 * 4096;
 /** Any query of the catalog in this process keeps a detached file open until it ends, which it does by itself. */
 const STILL_OURS = /already attached by database "rowsmith_warehouse_/;
 
-/** A process may attach a file only once, so its own users of one file take turns. */
-const turns = new Map<string, Promise<unknown>>();
+/** How long a file stays attached for the next model, and for how long in all before other processes get a turn. */
+const LINGER_MILLISECONDS = 100;
+const MAX_HELD_MILLISECONDS = 2000;
 
-/** Attaches a DuckDB file for the length of `work`, which is all the time that its lock is held. */
-export async function withAttached<T>(
-  path: string,
-  readOnly: boolean,
-  work: (catalog: string) => Promise<T>,
-): Promise<T> {
-  const previous = turns.get(path) ?? Promise.resolve();
-  const turn = unlessCancelled(previous).then(async () => {
-    const catalog = await attach(path, readOnly);
+/** A process may attach a file only once, so its own users of one file take turns. */
+const turns = new KeyedQueue();
+
+/** A warehouse file while this process holds its lock. */
+export interface Attachment {
+  catalog: string;
+  readOnly: boolean;
+  /** The file's time of change when it was attached, in milliseconds; undefined if it had a log beside it. */
+  modifiedAt: number | undefined;
+  /** The time of change that the file has been promised, by which a later attachment knows that nobody else wrote to it. */
+  seal?: number;
+  /** Answers that hold until something other than a model writes. */
+  memo: Map<string, unknown>;
+}
+
+interface Held {
+  attachment: Attachment;
+  since: number;
+  endTurn(): void;
+}
+
+/** Attaches a DuckDB file only while it is used, since that locks out every other process. */
+export class WarehouseFile {
+  readonly #path: string;
+  readonly #uses = new KeyedQueue();
+  #held: Held | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  /** With `lingers`, the file stays attached a moment longer, since detaching costs more than a small model does. */
+  use<T>(
+    { readOnly, lingers }: { readOnly: boolean; lingers?: boolean },
+    work: (attachment: Attachment) => Promise<T>,
+  ): Promise<T> {
+    return this.#uses.run([this.#path], async () => {
+      const held = this.#held;
+      const isUsable = held && lingers && (readOnly || !held.attachment.readOnly);
+      if (!isUsable || Date.now() - held.since > MAX_HELD_MILLISECONDS) await this.#detach(Boolean(isUsable));
+      clearTimeout(this.#timer);
+      this.#held ??= await this.#attach(readOnly);
+      try {
+        return await work(this.#held.attachment);
+      } finally {
+        if (!lingers) await this.#detach();
+        else this.#timer = setTimeout(() => this.release().catch(() => {}), LINGER_MILLISECONDS);
+      }
+    });
+  }
+
+  async release(): Promise<void> {
+    if (this.#timer) await uninterrupted(() => this.#uses.run([this.#path], () => this.#detach()));
+  }
+
+  async #attach(readOnly: boolean): Promise<Held> {
+    const path = this.#path;
+    // The turn lasts until the file is detached, which may be after several uses.
+    const endTurn = await new Promise<() => void>((start, fail) => {
+      turns.run([path], () => new Promise<void>((end) => start(end))).catch(fail);
+    });
     try {
-      return await work(catalog);
-    } finally {
-      await uninterrupted(() => engine.run(`detach ${catalog}`)).catch((error) => forgiveCheckpoint(error, path));
+      const catalog = await attach(path, readOnly);
+      const [file, log] = [path, `${path}.wal`].map((name) => statSync(name, { throwIfNoEntry: false }));
+      const modifiedAt = file && !log?.size ? Math.round(file.mtimeMs) : undefined;
+      return { attachment: { catalog, readOnly, modifiedAt, memo: new Map() }, since: Date.now(), endTurn };
+    } catch (error) {
+      endTurn();
+      throw error;
     }
-  });
-  turns.set(
-    path,
-    Promise.allSettled([previous, turn]).then(() => {}),
-  );
-  return turn;
+  }
+
+  /** With `yields`, it waits long enough for a process that is polling for the lock to get it. */
+  async #detach(yields = false): Promise<void> {
+    const held = this.#held;
+    clearTimeout(this.#timer);
+    [this.#held, this.#timer] = [undefined, undefined];
+    if (!held) return;
+    const { catalog, seal } = held.attachment;
+    try {
+      await uninterrupted(async () => {
+        // Without its seal, the file is just checked more closely next time.
+        if (seal)
+          await engine
+            .run(`checkpoint ${catalog}`)
+            .then(() => utimes(this.#path, new Date(), new Date(seal)))
+            .catch(() => {});
+        await engine.run(`detach ${catalog}`);
+      }).catch((error) => forgiveCheckpoint(error, this.#path));
+    } finally {
+      held.endTurn();
+    }
+    if (yields) await pause(60);
+  }
 }
 
 async function attach(path: string, readOnly: boolean): Promise<string> {

@@ -21,7 +21,7 @@ const MARKED = 'rowsmith_marked(document)';
 const ELEMENTS = `list_transform(json_extract(${MARKED}, '$[*]'), lambda item: cast(${unmarkJson('item')} as json))`;
 const TEXTS = `list_transform(json_extract_string(${MARKED}, '$[*]'), lambda item: rowsmith_unmarked(item))`;
 
-const JSON_FUNCTIONS = [
+export const JSON_FUNCTIONS = [
   'create or replace type jsonb as json',
   `create or replace macro rowsmith_marked(document) as ${markNumbers('document', true)}`,
   `create or replace macro rowsmith_unmarked(part) as ${unmarkScalar(unmarkJson('part'))}`,

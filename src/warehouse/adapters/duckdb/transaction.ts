@@ -6,8 +6,10 @@ import { withoutComments } from '../../../engine/sql/lexer.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
 import { changesValue, convert, TEXT } from '../../../engine/types/rules.js';
 import { mainOf, type TableName, tableSql } from '../../interface.js';
+import { RESET_REASONS } from '../../metadata/tracked-tables.js';
 import type { Capabilities, HistoryTables, Staging, TableChanges, Transaction, TypeRules } from '../../transaction.js';
 import { addColumnStatements } from '../statements.js';
+import type { ChangeRecorder } from './change-records.js';
 import { explainingDialect } from './postgres-functions.js';
 import { hasZstd } from './storage.js';
 import { writesOn } from './writes.js';
@@ -42,6 +44,14 @@ async function dropsNothingOwn(connection: Connection, schema: string, statement
   return name !== undefined && !(await hasRows(own, connection));
 }
 
+/** DuckDB has no index without a name, and a query here gains nothing from one. */
+export const UNNAMED_INDEX = /^create\s+index\s+on\b/i;
+
+export async function searchIn(connection: Connection, schema: string): Promise<void> {
+  const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
+  await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
+}
+
 const CAPABILITIES: Capabilities = {
   maxNameBytes: 1024,
   hasUsersAndGrants: false,
@@ -59,15 +69,15 @@ const TYPE_RULES: TypeRules = {
   sameJson,
 };
 
-export function transactionOn(connection: Connection): Transaction {
+export function transactionOn(connection: Connection, recorder: ChangeRecorder): Transaction {
   return {
     capabilities: CAPABILITIES,
     run: (sql) => connection.run(sql),
     rows: (sql) => connection.rows(sql),
     ...TYPE_RULES,
     ...stagingOn(connection),
-    ...writesOn(connection),
-    ...tableChangesOn(connection),
+    ...writesOn(connection, recorder),
+    ...tableChangesOn(connection, recorder),
     ...historyTablesOn(connection),
   };
 }
@@ -94,12 +104,16 @@ export function stagingOn(connection: Connection): Staging {
   };
 }
 
-function tableChangesOn(connection: Connection): TableChanges {
+function tableChangesOn(connection: Connection, recorder: ChangeRecorder): TableChanges {
   return {
     columns: (table) => columnsOf(connection, table),
-    addColumns: async (table, definitions) => void (await connection.run(addColumnStatements(table, definitions))),
+    async addColumns(table, definitions) {
+      await recorder.addColumns(table, definitions);
+      await connection.run(addColumnStatements(table, definitions));
+    },
     changeType: async (table, column, type, trimsZeros) => {
       const name = ident(column.name);
+      await recorder.reset(table, RESET_REASONS.retyped);
       const converted = convert(name, column.type, type);
       const isPadded = trimsZeros && type === TEXT && /^DECIMAL.*,[1-9]/.test(column.type);
       const value = isPadded ? `regexp_replace(${converted}, '\\.?0*$', '')` : converted;
@@ -110,14 +124,12 @@ function tableChangesOn(connection: Connection): TableChanges {
     // Here a size is part of the type, which schema evolution has seen to.
     makeRoom: async () => {},
     // A view here is bound anew each time that it is read, and there are no grants.
-    rebuilding: (_, work) => work(),
+    rebuilding: (table, work) => recorder.reset(table, RESET_REASONS.rebuilt).then(work),
 
     runIn: async (schema, statement) => {
-      // DuckDB has no index without a name, and a query here gains nothing from one.
-      if (/^create\s+index\s+on\b/i.test(statement)) return;
-      if (await dropsNothingOwn(connection, schema, statement)) return;
-      const [{ name = '' } = {}] = await connection.rows<{ name?: string }>('select current_database() as name');
-      await connection.run(`set search_path = ${literal(`${ident(name, schema)},${ident(name, 'main')}`)}`);
+      if (UNNAMED_INDEX.test(statement) || (await dropsNothingOwn(connection, schema, statement))) return;
+      await recorder.beginEpoch();
+      await searchIn(connection, schema);
       await explainingDialect(statement, (sql) => connection.run(sql));
     },
   };

@@ -16,34 +16,80 @@ import {
   type Warehouse,
 } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
-import { checkFormat, migrate } from '../../metadata/migrations.js';
+import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
+import type { BuildSite, QuerySite } from '../../models/site.js';
 import type { Transaction } from '../../transaction.js';
-import { withAttached } from './lock.js';
-import { explainingDialect, FUNCTIONS } from './postgres-functions.js';
+import { DUCKDB_DIALECT } from '../dialects.js';
+import { ChangeRecorder } from './change-records.js';
+import type { Attachment } from './lock.js';
+import { WarehouseFile } from './lock.js';
+import { buildSiteOn, querySiteOn } from './model-site.js';
+import { explainingDialect, FUNCTIONS, JSON_FUNCTIONS } from './postgres-functions.js';
 import { explainStorage, forgiveCheckpoint } from './storage.js';
 import { columnsOf, transactionOn } from './transaction.js';
 
 export class DuckDbWarehouse implements Warehouse {
   readonly label: string;
+  readonly dialect = DUCKDB_DIALECT;
+  readonly #file: WarehouseFile;
 
   constructor(path: string) {
     this.label = path;
+    this.#file = new WarehouseFile(path);
   }
 
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T> {
-    return this.#connected(false, async (connection) => {
-      await connection.run('begin');
-      await migrate(connection, this.label, FUNCTIONS);
-      const result = await work(transactionOn(connection));
-      // COMMIT after a failed statement would succeed and roll back; this fails instead.
-      await connection.run('select 1');
-      await uninterrupted(() => connection.run('commit')).catch((error) => forgiveCheckpoint(error, this.label));
-      return result;
+    return this.#writing(false, (connection, _, recorder) => {
+      recorder.hasWritten = true;
+      return work(transactionOn(connection, recorder));
+    });
+  }
+
+  build<T>(_: TableName, work: (site: BuildSite) => Promise<T>): Promise<T> {
+    return this.#writing(true, (...parts) => work(buildSiteOn(...parts)));
+  }
+
+  rehearse<T>(work: (site: QuerySite) => Promise<T>): Promise<T> {
+    return this.#connected({ readOnly: true, lingers: true }, async (connection, attachment) => {
+      const { memo, modifiedAt } = attachment;
+      // A warehouse that is not there yet is an empty one in memory, which gets Rowsmith's functions.
+      const isInMemory = modifiedAt === undefined && !existsSync(this.label);
+      if (!memo.has('format')) memo.set('format', isInMemory ? 0 : await checkFormat(connection, this.label));
+      if (isInMemory && !memo.has('functions')) memo.set('functions', await connection.run(JSON_FUNCTIONS));
+      return work(querySiteOn(connection, attachment, (memo.get('format') as number) >= MODELS_FORMAT));
+    });
+  }
+
+  release(): Promise<void> {
+    return this.#file.release();
+  }
+
+  #writing<T>(
+    lingers: boolean,
+    work: (connection: Connection, attachment: Attachment, recorder: ChangeRecorder) => Promise<T>,
+  ): Promise<T> {
+    return this.#connected({ readOnly: false, lingers }, async (connection, attachment) => {
+      const recorder = new ChangeRecorder(connection, attachment);
+      try {
+        await connection.run('begin');
+        if (attachment.memo.get('format') !== WAREHOUSE_FORMAT) await migrate(connection, this.label, FUNCTIONS);
+        const result = await work(connection, attachment, recorder);
+        const seal = await recorder.finish();
+        // COMMIT after a failed statement would succeed and roll back; this fails instead.
+        await connection.run('select 1');
+        await uninterrupted(() => connection.run('commit')).catch((error) => forgiveCheckpoint(error, this.label));
+        attachment.seal = seal;
+        attachment.memo.set('format', WAREHOUSE_FORMAT);
+        return result;
+      } catch (error) {
+        attachment.memo.clear();
+        throw error;
+      }
     });
   }
 
   read<T>(work: (reader: Reader) => Promise<T>): Promise<T> {
-    return this.#connected(true, async (connection) =>
+    return this.#connected({ readOnly: true }, async (connection) =>
       work({
         format: await checkFormat(connection, this.label),
         run: (sql) => connection.run(sql),
@@ -54,7 +100,7 @@ export class DuckDbWarehouse implements Warehouse {
   }
 
   query(tables: readonly TableName[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation> {
-    return this.#connected(true, async (connection, catalog) => {
+    return this.#connected({ readOnly: true }, async (connection, { catalog }) => {
       await checkFormat(connection, this.label);
       const relations: Relation[] = [];
       for (const table of tables) {
@@ -66,7 +112,7 @@ export class DuckDbWarehouse implements Warehouse {
   }
 
   console<T>(work: (console: Console) => Promise<T>, { readOnly }: { readOnly: boolean }): Promise<T> {
-    return this.#connected(readOnly, async (connection) => {
+    return this.#connected({ readOnly }, async (connection) => {
       // A warehouse that is not there yet is read as an empty one in memory, which can be set up too.
       if (readOnly && existsSync(this.label)) await checkFormat(connection, this.label);
       else {
@@ -90,11 +136,14 @@ export class DuckDbWarehouse implements Warehouse {
     });
   }
 
-  #connected<T>(readOnly: boolean, work: (connection: Connection, catalog: string) => Promise<T>): Promise<T> {
-    return withAttached(this.label, readOnly, (catalog) =>
+  #connected<T>(
+    use: Parameters<WarehouseFile['use']>[0],
+    work: (connection: Connection, attachment: Attachment) => Promise<T>,
+  ): Promise<T> {
+    return this.#file.use(use, (attachment) =>
       withConnection(async (connection) => {
-        await connection.run(`use ${catalog}`);
-        return work(connection, catalog).catch((error) => Promise.reject(explainStorage(error)));
+        await connection.run(`use ${attachment.catalog}`);
+        return work(connection, attachment).catch((error) => Promise.reject(explainStorage(error)));
       }),
     );
   }

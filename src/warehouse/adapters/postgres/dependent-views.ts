@@ -21,13 +21,16 @@ const GRANTS = `array(
   where grantee <> class.relowner
 )`;
 
-const INDEXES = `array(
+const indexes = (filter = ''): string => `array(
   select coalesce(
     'alter table ' || class.oid::regclass || ' add constraint ' || quote_ident(conname) || ' ' || pg_get_constraintdef(rule.oid),
     pg_get_indexdef(indexrelid))
   from pg_index left join pg_constraint as rule on conindid = indexrelid and conrelid = indrelid and contype <> 'f'
-  where indrelid = class.oid
+  where indrelid = class.oid ${filter}
 )`;
+
+/** A model makes its own indexes anew. */
+const USERS_OWN = `and not starts_with((select relname from pg_class where oid = indexrelid), 'rowsmith_')`;
 
 const VIEWS = `
   with recursive edges as (
@@ -43,7 +46,8 @@ const VIEWS = `
     union
     select edges.reader, depth + 1 from edges join readers on edges.source = readers.reader where depth < 100
   )
-  select class.oid::regclass::text as name, kind, relkind = 'm' and relispopulated as filled, to_json(
+  select class.oid::regclass::text as name, kind, relkind = 'm' and relispopulated as filled,
+    relnamespace::regnamespace::text as schema, relname as "table", to_json(
     array[
       format('create %s %s %s as %s %s', kind, class.oid::regclass, 'with (' || array_to_string(reloptions, ', ') || ')',
         rtrim(pg_get_viewdef(class.oid), ';'), case relkind when 'm' then 'with no data' end),
@@ -54,7 +58,7 @@ const VIEWS = `
       select format('comment on column %s.%I is %L', class.oid::regclass, attname, col_description(class.oid, attnum))
       from pg_attribute where attrelid = class.oid and col_description(class.oid, attnum) is not null)
     || array(select pg_get_triggerdef(oid) from pg_trigger where tgrelid = class.oid)
-    || ${INDEXES} || ${GRANTS}
+    || ${indexes()} || ${GRANTS}
   ) as statements
   from (select reader, max(depth) as depth from readers group by reader) as found
   join pg_class as class on class.oid = reader,
@@ -66,6 +70,8 @@ interface View {
   kind: string;
   /** Whether it is a materialized view that has rows. */
   filled: boolean;
+  schema: string;
+  table: string;
   statements: string;
 }
 
@@ -94,17 +100,22 @@ export async function keepingViews(
   table: TableName,
   column: string | null,
   work: () => Promise<unknown>,
+  isModel = false,
 ): Promise<void> {
   const views = await described<View>(postgres, VIEWS, [tableSql(table), column]);
   for (const { kind, name } of [...views].reverse()) await postgres.run(`drop ${kind} ${name}`);
   await work();
-  for (const { name, filled, statements } of views) {
+  for (const { name, filled, statements, schema, table: own } of views) {
     if (await exists(postgres, name)) continue;
     if (filled) emptied.add(name);
     try {
-      for (const statement of JSON.parse(statements) as string[]) await postgres.run(statement);
+      await postgres.run(`savepoint restoring; ${(JSON.parse(statements) as string[]).join(';\n')}; release restoring`);
     } catch (error) {
       if (!(error instanceof QueryError)) throw error;
+      await postgres.run('rollback to restoring');
+      // A view that is a model too is made again by its own step, from its query as that is now.
+      const models = 'select 1 from rowsmith.model where quote_ident(schema_name) = $1 and table_name = $2';
+      if (isModel && (await postgres.rows(models, [schema, own])).length > 0) continue;
       throw new QueryError(`the view ${name} would no longer work on ${tableLabel(table)}: ${error.message}`, {
         hint: 'Nothing was changed. Mend or drop the view, and run again.',
       });
@@ -117,15 +128,15 @@ export async function keepingTable(
   session: Session,
   table: TableName,
   work: () => Promise<void>,
-  keepsIndexes: boolean,
+  { keepsIndexes, isModel = false }: { keepsIndexes: boolean; isModel?: boolean },
 ): Promise<void> {
   const { postgres } = session;
   const [kept] = await described<{ statements: string }>(
     postgres,
-    `select to_json(${GRANTS}${keepsIndexes ? ` || ${INDEXES}` : ''}) as statements from pg_class as class where oid = to_regclass($1)`,
+    `select to_json(${GRANTS}${keepsIndexes ? ` || ${indexes(isModel ? USERS_OWN : '')}` : ''}) as statements from pg_class as class where oid = to_regclass($1)`,
     [tableSql(table)],
   );
-  await keepingViews(session, table, null, work);
+  await keepingViews(session, table, null, work, isModel);
   for (const statement of JSON.parse(kept?.statements ?? '[]') as string[]) {
     try {
       await postgres.run(`savepoint restoring; ${statement}; release restoring`);

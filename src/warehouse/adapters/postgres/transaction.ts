@@ -10,6 +10,8 @@ import { QueryError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { ANY_NUMBER, mainOf, type TableName, tableSql } from '../../interface.js';
+import { changeLogOf } from '../../metadata/tracked-tables.js';
+import { tableId } from '../../models/model.js';
 import type {
   Capabilities,
   HistoryTables,
@@ -19,6 +21,7 @@ import type {
   Transaction,
   TypeRules,
 } from '../../transaction.js';
+import { POSTGRES_DIALECT } from '../dialects.js';
 import { addColumnStatements, deleteStatement, insertStatement, updateStatement } from '../statements.js';
 import { copyInto, NUL_SYMBOL } from './copy.js';
 import { keepingTable, keepingViews, type Session } from './dependent-views.js';
@@ -142,7 +145,13 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
   const { postgres } = session;
   return {
     columns: (table) => columnsOf(postgres, table),
-    addColumns: async (table, definitions) => void (await postgres.run(addColumnStatements(table, definitions))),
+    async addColumns(table, definitions) {
+      await postgres.run(addColumnStatements(table, definitions));
+      const log = changeLogOf(tableId(table, POSTGRES_DIALECT));
+      // The log may still have a column that someone has dropped from the table.
+      const lacking = definitions.map((definition) => `if not exists ${definition}`);
+      if (await columnsOf(postgres, log)) await postgres.run(addColumnStatements(log, lacking));
+    },
     async runIn(schema, statement) {
       await postgres.run(`set local search_path = ${ident(schema)}`);
       await postgres.run(statement);
@@ -155,7 +164,7 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
       return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
-    rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, keepsIndexes),
+    rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, { keepsIndexes }),
   };
 }
 

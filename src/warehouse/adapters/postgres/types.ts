@@ -57,10 +57,13 @@ export async function columnsOf(postgres: Postgres, { schema, name }: TableName)
     [schema, name],
   );
   if (columns.length === 0) return undefined;
-  return columns.flatMap(({ name, type, sized }) => {
-    // A numeric with a scale would round what it is given, so it is told apart, and widens.
-    const known =
-      sized?.startsWith('numeric(') && type === 'numeric' ? sized.replace('numeric', 'DECIMAL') : TYPES.get(type);
-    return name === null ? [] : [{ name, type: known ?? (type === 'json' ? 'JSON' : TEXT) }];
-  });
+  return columns.flatMap(({ name, type, sized }) => (name === null ? [] : [{ name, type: typeFor(type, sized) }]));
+}
+
+/** DuckDB's name for a type that `format_type` has spelled without its size, and with it. */
+export function typeFor(type: string, sized: string): string {
+  // A numeric with a scale would round what it is given, so it is told apart, and widens.
+  const known =
+    sized.startsWith('numeric(') && type === 'numeric' ? sized.replace('numeric', 'DECIMAL') : TYPES.get(type);
+  return known ?? (type === 'json' ? 'JSON' : TEXT);
 }

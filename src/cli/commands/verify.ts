@@ -1,0 +1,57 @@
+import { Command } from 'commander';
+import { kinds } from '../../api/step-kinds.js';
+import { loadProject } from '../../project/load.js';
+import { selectSteps } from '../../run/graph/selectors.js';
+import { ConfigError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { tableLabel } from '../../warehouse/interface.js';
+import type { Verification } from '../../warehouse/models/verify.js';
+import { verifyModel } from '../../warehouse/models/verify.js';
+import { openWarehouse } from '../../warehouse/open.js';
+import type { ProjectFlags } from '../flags/common.js';
+import { projectFlag, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import { print, printable, printJson } from '../output/terminal.js';
+
+type VerifyFlags = ProjectFlags & { project?: string; limit: number; json?: boolean };
+
+function linesOf(table: string, { fault, caveat, missing, extra }: Verification): string[] {
+  if (fault) return [`${table}: ${fault}`];
+  if (missing.count + extra.count === 0) return [`${table}: equal to its query`];
+  return [
+    `${table}: lacks ${counted(missing.count, 'row')} of its query, and has ${extra.count} more${caveat ? `, but ${caveat}` : ''}`,
+    ...missing.examples.map((row) => `  + ${row}`),
+    ...extra.examples.map((row) => `  - ${row}`),
+  ];
+}
+
+export const command = withEngineFlags(new Command('verify'))
+  .description('compare models with their queries, and print the rows that differ')
+  .argument('[model]', 'a model, or a selector as for run (default: every model)')
+  .option('--limit <n>', 'how many rows to print of each kind', wholeNumber, 10)
+  .option('--json', 'print the result as JSON')
+  .addOption(projectFlag())
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (selector: string | undefined, flags: VerifyFlags) => {
+    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const chosen = selectSteps(pipeline, { select: selector ? [selector] : [] });
+    const models = [...pipeline.steps.values()].flatMap(({ name, action }) =>
+      chosen.has(name) && action.role === 'model' ? [action.model] : [],
+    );
+    if (models.length === 0)
+      throw new ConfigError(selector ? `"${selector}" is not a model` : 'the project has no models');
+    const warehouse = openWarehouse(pipeline.warehouse);
+    const results = [];
+    try {
+      for (const model of models) {
+        const [table, result] = [tableLabel(model.table), await verifyModel(warehouse, model, flags.limit)];
+        const isEqual = !result.fault && result.missing.count + result.extra.count === 0;
+        if (!isEqual && !result.caveat) process.exitCode = 1;
+        results.push({ table, isEqual, ...result });
+        if (!flags.json) await print(`${printable(linesOf(table, result).join('\n'))}\n`);
+      }
+    } finally {
+      await warehouse.release();
+    }
+    if (flags.json) await printJson(results);
+  });

@@ -1,0 +1,45 @@
+import { counted } from '../../support/messages.js';
+import { currentScope } from '../../support/scope.js';
+import { tableLabel } from '../../warehouse/interface.js';
+import type { ModelOutcome } from '../../warehouse/models/build.js';
+import { buildModel } from '../../warehouse/models/build.js';
+import type { Unpublished } from '../../warehouse/models/build-state.js';
+import { placed } from '../../warehouse/models/model.js';
+import type { ModelAction } from '../graph/step-kind.js';
+import type { Visit } from '../graph/walk.js';
+import { hashOf } from '../state/fingerprint.js';
+import type { StepReport } from '../state/run-record.js';
+import { rowsInWarehouse } from './check-subjects.js';
+import type { Expectations } from './checks.js';
+import { runChecks } from './checks.js';
+
+/** Builds a model with its step's checks, and says what became of it. */
+export async function runModel(action: ModelAction, { step, context }: Visit): Promise<StepReport> {
+  const { model, place } = action;
+  const { warehouse, fullRefresh } = context;
+  const { name, expect } = step;
+  const checks = expect && {
+    hash: hashOf([expect, currentScope().vars]),
+    run: (rows: Unpublished) =>
+      runChecks(rowsInWarehouse(name, model, rows), rows.hasPassed ? checksOfOtherThings(expect) : expect),
+  };
+  const build = (): Promise<ModelOutcome> =>
+    buildModel(warehouse, model, { checks, rebuild: fullRefresh ? 'a full refresh was asked for' : undefined }).catch(
+      (error: unknown) => {
+        throw placed(error, place);
+      },
+    );
+  const { refresh: kind, rows, ...how } = await (action.around?.(warehouse, build) ?? build());
+  const effect = {
+    unchanged: 'unchanged',
+    view: 'made as a view',
+    full: `rebuilt in full, since ${how.reason}`,
+    incremental: `refreshed incrementally, ${counted(how.added ?? 0, 'row')} added and ${how.removed} removed`,
+  }[kind];
+  return { rows, refresh: { kind, ...how }, tables: [{ table: tableLabel(model.table), rows: rows ?? 0, effect }] };
+}
+
+/** Rows that have passed need checking again only against other tables and the clock. Warnings are given on each run. */
+function checksOfOtherThings({ relationships, empty, fresh, conditions, warn }: Expectations): Expectations {
+  return { relationships, empty, fresh, conditions, warn };
+}

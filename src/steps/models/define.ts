@@ -1,0 +1,194 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { shownPath } from '../../connectors/files/source.js';
+import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
+import { commonOptions } from '../../project/schema.js';
+import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
+import { NO_INPUTS } from '../../run/graph/step-kind.js';
+import { ConfigError, messageOf } from '../../support/errors.js';
+import type { TableName } from '../../warehouse/interface.js';
+import { parseTarget, tableLabel } from '../../warehouse/interface.js';
+import type { Macro } from '../../warehouse/models/macros.js';
+import { macrosUsedBy, parseMacros } from '../../warehouse/models/macros.js';
+import type { Model } from '../../warehouse/models/model.js';
+import { tablesIn, withVarsAsLiterals } from '../../warehouse/models/model.js';
+import { inFile } from '../transforms/sql.js';
+
+/** From a model's keys and text to its step. */
+
+const DEFAULT_LAG = 10_000;
+
+/** A snapshot can be overtaken by another run, which a second try gets past. */
+const MODEL_RETRY = { attempts: 3, delay: 200 };
+
+const columnList = listOf(columnName);
+
+export const modelKeys = z.object({
+  materialize: z.enum(['table', 'view']).optional().describe('A table unless set.'),
+  refresh: z
+    .enum(['auto', 'full', 'incremental'])
+    .optional()
+    .describe('With auto, the default, a table is refreshed incrementally where that is possible and cheaper.'),
+  lag: duration.optional().describe('Under --follow, how far it may be behind its inputs; 10s unless set.'),
+  columns: z
+    .record(
+      z.string(),
+      z.union([text, z.object({ description: z.string().optional(), type: checkedBy(checkTypeName).optional() })]),
+    )
+    .optional()
+    .describe('For each column, its description, or { description, type }. A type is a contract.'),
+  indexes: z
+    .array(z.union([columnList, z.object({ columns: columnList, unique: z.boolean().optional() })]))
+    .optional()
+    .describe('Each is a column, a list of columns, or { columns, unique }.'),
+});
+
+export const intoKey = checkedBy(parseTableName).optional().describe('The schema.table that it builds.');
+
+/** What a file's header and a folder's defaults may hold. */
+export const headerKeys = commonOptions
+  .omit({ from: true, checkpoint: true, perBatch: true })
+  .extend({ ...modelKeys.shape, into: intoKey });
+
+export type HeaderKeys = z.output<typeof headerKeys>;
+
+function parseTableName(written: string): TableName {
+  const { schema, name } = parseTarget(written);
+  if (name) return { schema, name };
+  throw new ConfigError(`"${written}" names no table`, { hint: 'Write it as schema.table.' });
+}
+
+function checkTypeName(type: string): void {
+  if (!/^[\w ."]+(\([\w, ]+\))?[\w ]*(\[\d*\])*$/.test(type))
+    throw new ConfigError(`"${type}" is not the name of a type`);
+}
+
+/** A model's SQL, and the keys of its header. */
+export interface ModelText {
+  sql: string;
+  keys: HeaderKeys;
+  /** Where the SQL is written, if in a file of SQL. */
+  file?: string;
+  /** The files that it is made from. */
+  files: string[];
+}
+
+const HEADER = /^(\s*\/\*\s*---(?: YAML ---)?)(.*?)(?:---\s*)?\*\//s;
+
+/** A `.sql` file, or a `.ts` or `.js` file whose function gives the SQL. */
+export async function readModelFile(path: string, site: StepSite): Promise<ModelText> {
+  if (!existsSync(path)) throw new ConfigError(`there is no file ${shownPath(path)}`);
+  const isSql = /\.sql$/i.test(path);
+  const { sql, files } = isSql
+    ? { sql: readFileSync(path, 'utf8').replace(/^\uFEFF/, ''), files: [path] }
+    : await generate(path, site);
+  const [, opening = '', yaml] = HEADER.exec(sql) ?? [];
+  // The opening is blanked rather than cut, so that a mistake is reported at its own line.
+  const keys = yaml === undefined ? {} : site.readKeys(opening.replace(/\S/g, ' ') + yaml, path, headerKeys);
+  return { sql, keys, file: isSql ? path : undefined, files };
+}
+
+async function generate(path: string, site: StepSite): Promise<{ sql: string; files: string[] }> {
+  const { exports, files } = await site.importModule(path);
+  const [make, other] =
+    typeof exports.default === 'function'
+      ? [exports.default]
+      : Object.values(exports).filter((value) => typeof value === 'function');
+  const place = { file: shownPath(path) };
+  const hint = 'Write: export default ({ vars, dialect }) => `select ...`';
+  if (!make || other) throw new ConfigError('a model in code exports one function', { place, hint });
+  const sql: unknown = await Promise.resolve()
+    .then(() => make({ vars: site.vars, dialect: site.dialect.name }))
+    .catch((error: unknown) => Promise.reject(new ConfigError(messageOf(error), { place, cause: error })));
+  if (typeof sql !== 'string')
+    throw new ConfigError(`the function gave ${typeof sql} where SQL was expected`, { place, hint });
+  return { sql, files };
+}
+
+/** The functions in the project's `macros` folder. One whose file is named for another dialect is left out. */
+export function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro[] {
+  if (!memo.has('macros')) {
+    const folder = join(directory, 'macros');
+    const isOwn = (name: string): boolean =>
+      /\.sql$/i.test(name) && (/\.(duckdb|postgres)\.sql$/i.exec(name)?.[1] ?? dialect.name) === dialect.name;
+    const names = existsSync(folder)
+      ? readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter(isOwn).sort()
+      : [];
+    const paths = names.map((name) => join(folder, name));
+    memo.set(
+      'macros',
+      paths.flatMap((path) => parseMacros(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''), shownPath(path), dialect)),
+    );
+  }
+  return memo.get('macros') as Macro[];
+}
+
+export const withVars = (sql: string, { vars, dialect }: StepSite): string => withVarsAsLiterals(sql, vars, dialect);
+
+export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
+  const { into, materialize = 'table', refresh, lag = DEFAULT_LAG, columns = {}, indexes = [], ...keys } = source.keys;
+  const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
+  if (!into)
+    throw new ConfigError('a model needs a table to build', { place, hint: 'Name it with into: schema.table.' });
+  const table = parseTableName(into);
+  if (materialize === 'view' && (refresh === 'incremental' || indexes.length > 0))
+    throw new ConfigError(`a view stores no rows, so it takes no ${indexes.length > 0 ? 'indexes' : 'refresh'}`, {
+      place,
+    });
+
+  let sql = source.sql;
+  const query = await Promise.resolve()
+    .then(() => {
+      sql = withVars(sql, site);
+      return site.dialect.parse(sql);
+    })
+    .catch((error: unknown) =>
+      Promise.reject(
+        source.file
+          ? inFile(error, sql, source.file)
+          : place && error instanceof ConfigError
+            ? new ConfigError(error.message, { place, hint: error.hint })
+            : error,
+      ),
+    );
+  const model: Model = {
+    table,
+    query,
+    searchSchema: site.dialect.defaultSchema,
+    materialize,
+    refresh: refresh ?? 'auto',
+    columns: Object.fromEntries(
+      Object.entries(columns).map(([column, said]) => [
+        column,
+        typeof said === 'string' ? { description: said } : said,
+      ]),
+    ),
+    indexes: indexes.map((index) => (Array.isArray(index) ? { columns: index } : index)),
+    macros: macrosOf(site),
+    project: site.project,
+  };
+  const action = { ...modelAction(model, site), lag, place, files: () => source.files };
+  return {
+    name: name ?? tableLabel(table),
+    kind: 'model',
+    options: { model: source.sql, into, materialize, refresh, columns, indexes },
+    keys,
+    action,
+  };
+}
+
+export function modelAction(model: Model, { dialect }: Pick<StepSite, 'dialect'>): ModelAction {
+  const inMacros = macrosUsedBy(model.query.text, model.macros, dialect).flatMap(({ reads }) => reads);
+  const reads = [...tablesIn(model.query, model.searchSchema), ...inMacros];
+  return {
+    role: 'model',
+    inputs: NO_INPUTS,
+    from: [],
+    reads,
+    writes: model.table,
+    model,
+    lag: DEFAULT_LAG,
+    retry: MODEL_RETRY,
+  };
+}

@@ -1,0 +1,165 @@
+import { namesOf } from '../../engine/frame/relation.js';
+import { tokensOf, withoutComments } from '../../engine/sql/lexer.js';
+import type { ParsedSql, SyntaxNode } from '../../engine/sql/parse.js';
+import { nodesOf } from '../../engine/sql/parse.js';
+import { folded } from '../../support/names.js';
+import type { Dialect } from '../dialect.js';
+import { tableLabel } from '../interface.js';
+import { callsIn } from './analysis/expressions.js';
+import type { Catalog } from './analysis/flatten.js';
+import { isRowGenerator } from './analysis/plan-refresh.js';
+import type { Word, Words } from './analysis/words.js';
+import { isKeyword, isName, isParentheses, isQuery, isSymbol } from './analysis/words.js';
+import { allLevels, calledNames } from './macros.js';
+import type { Model } from './model.js';
+import { digest, tableAt, tableId, tablesIn } from './model.js';
+import type { FunctionFacts, QuerySite, StoredObject } from './site.js';
+
+/** Finds all that a model's rows depend on, through views and functions. */
+
+export interface Survey {
+  /** The tables at the bottom of it, by id. */
+  inputs: Map<string, StoredObject>;
+  /** Why its rows may differ although no input that Rowsmith tracks does. */
+  alwaysStale?: string;
+  /** Whether that reason is a function or a word such as `now()`. */
+  isVolatile: boolean;
+  /** A hash of its query, and of the views and functions that it uses. */
+  definition: string;
+  /** Every name that those hold, in lower case. */
+  names: Set<string>;
+  catalog: Catalog;
+}
+
+/** Where a survey looks things up. A plan puts the tables that it foresees in front of the stored ones. */
+export type Lookup = Pick<QuerySite, 'dialect' | 'objects' | 'functions'>;
+
+const CLOCK_WORDS = new Set(
+  'current_date current_time current_timestamp localtime localtimestamp current_user current_role session_user'.split(
+    ' ',
+  ),
+);
+const CLOCK_TEXT = /^'\s*(now|today|tomorrow|yesterday)\s*'$/i;
+
+export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey> {
+  const { dialect } = lookup;
+  const objects = new Map<string, StoredObject | undefined>();
+  const reasons: string[] = [];
+  const texts = [model.query.text];
+  const tableFunctions: string[] = [];
+
+  const follow = async (query: ParsedSql): Promise<void> => {
+    const calls = nodesOf(query.tree).filter(({ type }) => type === 'TABLE_FUNCTION');
+    tableFunctions.push(...calls.map((node) => folded(`${(node.function as SyntaxNode | undefined)?.function_name}`)));
+    const unseen = new Map(tablesIn(query, model.searchSchema).map((table) => [tableId(table, dialect), table]));
+    for (const id of objects.keys()) unseen.delete(id);
+    const found = await lookup.objects([...unseen.values()]);
+    for (const [index, id] of [...unseen.keys()].entries()) objects.set(id, found[index]);
+    for (const [index, table] of [...unseen.values()].entries()) {
+      const { definition, isTrackable } = found[index] ?? {};
+      if (definition !== undefined) {
+        texts.push(definition);
+        await dialect
+          .parse(definition)
+          .then(follow, () => reasons.push(`the view ${tableLabel(table)} cannot be analysed`));
+      } else if (!isTrackable) reasons.push(`Rowsmith cannot track changes to ${tableLabel(table)}`);
+    }
+  };
+  await follow(model.query);
+
+  const levels = texts.flatMap((text) => allLevels(text, dialect));
+  const { functions, volatile } = await followFunctions(lookup, levels, reasons);
+  const isUsers = (name: string): boolean =>
+    functions.some((facts) => facts.name === name && facts.definition !== undefined);
+  const outside = tableFunctions.find((name) => !isRowGenerator(name) && !isUsers(name));
+  if (outside) reasons.push(`Rowsmith cannot track what ${outside}() reads`);
+
+  const aggregates = new Set(functions.filter(({ isAggregate }) => isAggregate).map(({ name }) => name));
+  const tables = [...objects].flatMap(([id, object]) =>
+    object?.isTrackable && object.definition === undefined ? [[id, object] as const] : [],
+  );
+  const definitions = functions.flatMap(({ name, definition }) => (definition ? [`${name} ${definition}`] : [])).sort();
+  return {
+    inputs: new Map(tables),
+    alwaysStale: volatile[0] ? `${volatile[0]} may differ from run to run` : reasons[0],
+    isVolatile: volatile.length > 0,
+    definition: digest([texts.map((text) => withoutLayout(text, dialect)), model.searchSchema, definitions]),
+    names: new Set(
+      levels
+        .flat()
+        .filter(isName)
+        .map(({ text }) => folded(text)),
+    ),
+    catalog: {
+      lexis: dialect.lexis,
+      nameKey: dialect.nameKey,
+      isAggregate: (name) => aggregates.has(name),
+      relation(path) {
+        const object = objects.get(tableId(tableAt(path, model.searchSchema), dialect));
+        return object && { ...object, columns: namesOf(object.columns) };
+      },
+    },
+  };
+}
+
+/** The same text for two spellings that differ only in comments and white space. */
+export function withoutLayout(sql: string, { lexis }: Dialect): string {
+  const tokens = tokensOf(withoutComments(sql, lexis), lexis);
+  return tokens
+    .map(({ kind, text }) => (kind === 'code' ? text.replace(/\s+/g, ' ') : text))
+    .join('')
+    .trim();
+}
+
+/** The facts of every function that is called, and of those that they call. Adds to `reasons`. */
+async function followFunctions(
+  lookup: Lookup,
+  first: readonly Words[],
+  reasons: string[],
+): Promise<{ functions: FunctionFacts[]; volatile: string[] }> {
+  const volatile: string[] = [];
+  const all: FunctionFacts[] = [];
+  const asked = new Set<string>();
+  const bodies = new Map<FunctionFacts, Words[]>();
+  for (let levels = first; levels.length > 0; ) {
+    const clock = levels
+      .flat()
+      .find(({ kind, text }) =>
+        kind === 'bare' ? CLOCK_WORDS.has(text) : kind === 'literal' && CLOCK_TEXT.test(text),
+      );
+    if (clock) volatile.push(clock.text);
+    const names = calledNames(levels).filter((name) => !asked.has(name) && asked.add(name));
+    const found = names.length > 0 ? await lookup.functions(names) : [];
+    all.push(...found);
+    levels = found.flatMap((facts) => {
+      if (facts.isVolatile) volatile.push(`${facts.name}()`);
+      const body = facts.body === undefined ? [] : allLevels(facts.body, lookup.dialect);
+      if (body.some(readsTable)) reasons.push(`Rowsmith cannot track what ${facts.name}() reads`);
+      bodies.set(facts, body);
+      return body;
+    });
+  }
+  // A macro that wraps an aggregate is one.
+  for (const [facts, [top = []]] of [...bodies].reverse()) {
+    const wraps =
+      !isQuery(top) && callsIn(top).some(({ name }) => all.some((other) => other.name === name && other.isAggregate));
+    if (wraps) facts.isAggregate = true;
+  }
+  return { functions: all, volatile };
+}
+
+/** Whether this level of a function's body has a FROM or JOIN of something other than a call or a subquery. */
+function readsTable(words: Words): boolean {
+  if (!words.some((word) => isKeyword(word, 'select')) && !isKeyword(words[0], 'from', 'table')) return false;
+  const from = words.findIndex(
+    (word, index) => isKeyword(word, 'from', 'table') && !isKeyword(words[index - 1], 'distinct'),
+  );
+  const startsItem = (word: Word, index: number): boolean =>
+    index === from || (index > from && (isKeyword(word, 'join') || isSymbol(word, ',')));
+  return (
+    from >= 0 &&
+    words.some(
+      (word, index) => startsItem(word, index) && !isParentheses(words[index + 1]) && !isParentheses(words[index + 2]),
+    )
+  );
+}
