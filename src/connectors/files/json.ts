@@ -139,7 +139,7 @@ function edited(file: SourceFile, edit: (lines: string) => string): Promise<Sour
   return spool(blocks(), file.label);
 }
 
-/** No JSON string holds a raw CR, so each one is a line end. */
+/** Turns CR and CRLF into LF. That is safe because a JSON string cannot hold a raw CR. */
 async function* withLineFeeds(file: SourceFile): AsyncGenerator<Buffer> {
   let isAfterReturn = false;
   for await (const chunk of bytesOf(file)) {
@@ -153,7 +153,7 @@ async function* withLineFeeds(file: SourceFile): AsyncGenerator<Buffer> {
 /** A string with the colon that makes it a key, or a bare value. A broken string ends with its line. */
 const SCALAR = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?(?:[ \t]*:)?|[^\s"{}[\],:]+/g;
 
-/** An edit that turns these values into null, at any depth, be they strings or bare. */
+/** An edit that turns these values into null at any depth, whether they are quoted or not. */
 function nulling(values: readonly string[]): (lines: string) => string {
   const escaped = (text: string): string =>
     text.replace(/[^\0-\x7f]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);

@@ -33,7 +33,7 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
   return concat(parts);
 }
 
-/** DuckDB reads a decimal of over 38 digits as a double. Small enough values are restored; of others there is a warning. */
+/** DuckDB reads a decimal of over 38 digits as a double. Small values are restored, and larger ones get a warning. */
 async function withWideDecimals(relation: Relation, path: string, label: string): Promise<Relation> {
   if (!relation.columns.some(({ type }) => type.includes('DOUBLE'))) return relation;
   const wide = await engine.rows<{ name: string; precision: string; scale: string }>(`

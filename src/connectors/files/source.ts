@@ -37,7 +37,7 @@ const PACKINGS: Record<string, SourceFile['packing']> = {
   '502a4d18': 'zstd',
 };
 
-/** A path as short as it can be shown. */
+/** A path for messages: relative to the working folder if it is inside it. */
 export function shownPath(path: string): string {
   const short = relative(process.cwd(), path);
   return short.startsWith('..') || isAbsolute(short) ? path : short || '.';

@@ -12,6 +12,8 @@ export const isTime = (text: string): boolean => TIME.test(text);
 
 /** A number that never falls as the value rises, though close values may share one. NaN if it has no order. */
 export function rankOf(text: string): number {
+  // The usual spelling needs no rewriting, and this runs for every record.
+  if (text[10] === 'T' && text.endsWith('Z') && isTime(text)) return Date.parse(text);
   const [, date, , time = '00:00', zone = 'Z'] = TIME.exec(text) ?? [];
   if (date)
     return Date.parse(

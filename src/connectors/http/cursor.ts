@@ -76,7 +76,7 @@ export class CursorTracker {
   }
 
   /** The next position, and a test to be given each record in order, which fills that position's `seen`. */
-  finish(): { position: CursorPosition; isNew(line: Buffer): boolean } {
+  finish(): { position: CursorPosition; isNew(line: string): boolean } {
     const value = this.#completeUpTo();
     // It never moves back, even if the overlap grows, since the records before it are no longer known.
     const since = this.#highestOf([this.#stored?.since, value && stepBack(value, this.#options.overlap)]);
@@ -87,12 +87,12 @@ export class CursorTracker {
     const delivered = new Map<string, number>();
     for (const hash of this.#stored?.seen ?? []) delivered.set(hash, (delivered.get(hash) ?? 0) + 1);
     let index = 0;
-    const isNew = (line: Buffer): boolean => {
+    const isNew = (line: string): boolean => {
       const rank = this.#ranks[index++] as number;
       // The server ignored the parameter. Only a merge can take such a record twice.
       if (rank < from) return this.#hasKey;
       if (rank < nextFrom && delivered.size === 0) return true;
-      const hash = createHash('sha1').update(line.toString('latin1').trim()).digest('base64').slice(0, 16);
+      const hash = createHash('sha1').update(line.trim()).digest('base64').slice(0, 16);
       if (!(rank < nextFrom)) position.seen.push(hash);
       const copies = delivered.get(hash) ?? 0;
       if (copies > 0) delivered.set(hash, copies - 1);

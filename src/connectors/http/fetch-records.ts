@@ -88,16 +88,16 @@ export async function keepNewRecords(
   async function* newLines(): AsyncGenerator<Buffer> {
     let index = 0;
     for await (const block of lineBlocks(bytesOf(file))) {
-      const kept: Buffer[] = [];
-      for (let start = 0; start < block.length; ) {
-        while (finished[index]?.left === 0) index++;
-        const current = finished[index] as (typeof finished)[number];
-        const line = block.subarray(start, block.indexOf(10, start) + 1);
-        if (current.isNew(line) && !isFirstRun) kept.push(line);
-        current.left--;
-        start += line.length;
-      }
-      if (kept.length > 0) yield Buffer.concat(kept);
+      const kept = block
+        .toString('latin1', 0, block.length - 1)
+        .split('\n')
+        .filter((line) => {
+          while (finished[index]?.left === 0) index++;
+          const current = finished[index] as (typeof finished)[number];
+          current.left--;
+          return current.isNew(line);
+        });
+      if (kept.length > 0 && !isFirstRun) yield Buffer.from(`${kept.join('\n')}\n`, 'latin1');
     }
   }
   // On a first run every record is new, so they are only hashed and not copied.

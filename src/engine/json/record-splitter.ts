@@ -4,8 +4,18 @@ import { MAX_RECORD_BYTES, syntaxFault } from './infer.js';
 import { listPaths, type PathStep, parsePath } from './path.js';
 import { parseJson, quoteNonFinite } from './text.js';
 
-const [LF, CR, SPACE, QUOTE, COMMA, COLON, BACKSLASH, LOWER_N] = [10, 13, 32, 34, 44, 58, 92, 110];
-const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [91, 93, 123, 125];
+const LF = 10;
+const CR = 13;
+const SPACE = 32;
+const QUOTE = 34;
+const COMMA = 44;
+const COLON = 58;
+const BACKSLASH = 92;
+const LOWER_N = 110;
+const OPEN_LIST = 91;
+const CLOSE_LIST = 93;
+const OPEN_OBJECT = 123;
+const CLOSE_OBJECT = 125;
 
 /** A document with its records taken out. */
 export interface Envelope {
@@ -113,9 +123,11 @@ export class RecordSplitter {
   /** Turns the commas between records into line ends, and the line ends inside them into spaces. */
   #readRecords(chunk: Buffer, start: number, pieces: Buffer[]): number {
     const isList = this.#reading === 'list';
-    let [at, depth, inString] = [start, this.#depth, this.#inString];
-    if (this.#isEscaped) at++;
-    for (const { length } = chunk; at < length; at++) {
+    const { length } = chunk;
+    let depth = this.#depth;
+    let inString = this.#inString;
+    let at = this.#isEscaped ? start + 1 : start;
+    for (; at < length; at++) {
       let byte = chunk[at] as number;
       if (inString) {
         while (byte !== QUOTE && byte !== BACKSLASH && at + 1 < length) byte = chunk[++at] as number;
@@ -181,7 +193,11 @@ export class RecordSplitter {
     const [text, holds] = [quoteNonFinite(Buffer.concat(this.#envelope).toString()), this.#holds];
     [this.#envelope, this.#envelopeBytes, this.#holds, this.#expectsValue] = [[], 0, undefined, true];
     const fault = syntaxFault(text);
-    if (fault) throw new DataError(fault);
+    // The parser's position counts from the envelope, and would mislead.
+    if (fault)
+      throw new DataError(
+        `${fault.replace(/ at position \d+.*(?=\)$)/, '')}, outside the records of the document that ends here`,
+      );
     const value = parseJson(text);
     if (!holds) throw new DataError(`there are no records at ${this.#written}`, { hint: recordsHint(value) });
     this.#onEnvelope({ value, holds });

@@ -89,7 +89,7 @@ export const read = stepKind({
     const parts = fanOut ? readingParts(site.name, pattern, fanOut, reading, { files, retry }) : undefined;
     return {
       role: 'compute',
-      // Checks must see every row, and what comes from elsewhere is not fetched twice.
+      // Not lazy if declared types must be checked on every row, or if the data would be fetched twice.
       lazy: parts !== undefined || (isLocal && !options.columns && options.onError !== 'reject'),
       isSafeToPlan: isLocal,
       ...(parts ? { parts, from: Object.keys(parts), inputs: ANY_INPUTS } : { inputs: NO_INPUTS, files, retry }),

@@ -133,7 +133,7 @@ async function openCsv(source: CsvSource, request: ReadRequest, known: CsvColumn
   return { source, encoding, layout, columns, profiles };
 }
 
-/** A record's cells, one for each column; or why that cannot be. */
+/** A record's cells, one for each column, or the reason that it does not fit the table. */
 function fitCells(record: CsvRecord, { layout, columns }: CsvFile, request: ReadRequest): (string | null)[] | string {
   const { cells, fault } = record;
   const width = columns.length;
@@ -218,7 +218,7 @@ async function surveyCsv(
 
 async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<number>): AsyncGenerator<string> {
   const { grammar, lineEnd } = file.layout;
-  // With a header of its own, a first value that looks like a byte order mark or a gzip signature stays a value.
+  // The copy has a header, so that a first value is never taken for a byte order mark or a gzip signature.
   const pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
   const anyCells = file.columns.map(() => () => undefined);
   const emptyRows = new EmptyRows(file.columns.length, request.emptyRows);
@@ -245,7 +245,7 @@ async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<num
 function scanSql({ path, gzip, version }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
   // A character is at most three bytes, and a copy may add quotes.
   const lineBytes = Math.max(2 ** 21, longest * (isCopy ? 4 : 3));
-  // Left to find the line end in the header: told that it is CRLF, DuckDB reads no rows at all.
+  // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
   return `read_csv(${fileLiteral(path)}${versionMark(version)}, auto_detect = false, header = true, strict_mode = true,
     delim = ${literal(layout.grammar.delimiter)}, quote = '"', escape = '"', comment = '', allow_quoted_nulls = false,
     max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},

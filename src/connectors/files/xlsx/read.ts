@@ -54,7 +54,7 @@ async function asCsv({ rows, merges }: Sheet, label: string, { nullValues = [] }
   };
 }
 
-/** A label that is merged downwards plainly belongs to each row. Other merges have no one right reading. */
+/** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */
 function warnOfMerges(merges: readonly CellRange[], rows: Sheet['rows'], label: string): void {
   const [across, numbers]: [string[], string[]] = [[], []];
   for (const { name, top, left, bottom, right } of merges) {
