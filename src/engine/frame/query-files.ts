@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { isAbsolute, sep } from 'node:path';
 import { currentScope } from '../../support/scope.js';
 import { versionMark, versionOf } from '../duckdb/file-versions.js';
@@ -27,8 +28,9 @@ export async function fileEdits(parsed: ParsedSql, bindings: readonly Edit[]): P
       directory === process.cwd() || isAbsolute(path) || /^~|:\/\//.test(path);
     const paths = `[${literals(written.map((path) => (isInPlace(path) ? path : withoutGlob(directory) + sep + path)))}]`;
     const files = await engine.rows<{ file: string }>(`select file from glob(${paths})`);
+    // A pipe or a device has no version.
     const marks = files
-      .filter(({ file }) => !file.startsWith('/dev/'))
+      .filter(({ file }) => statSync(file, { throwIfNoEntry: false })?.isFile())
       .map(({ file }) => versionMark(versionOf(file, file)));
     // Some of these functions take no list.
     edits.push({ ...span, text: (written.length > 1 ? paths : paths.slice(1, -1)) + marks.join('') });
