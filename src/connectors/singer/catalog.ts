@@ -16,6 +16,7 @@ export interface CatalogStream {
   metadata?: MetadataEntry[];
   key_properties?: string[];
   replication_method?: string;
+  parent_stream?: string;
   unique_constraints?: string[];
   unique_conflict_method?: string;
 }
@@ -42,12 +43,44 @@ function setSelected(stream: CatalogStream, selected: boolean, ...breadcrumb: st
   else stream.metadata = [...(stream.metadata ?? []), { breadcrumb, metadata: { selected } }];
 }
 
+/** The streams that go by a name. One table's name may be in several schemas, each with a stream. */
+function namesakes(streams: readonly CatalogStream[], name: string): CatalogStream[] {
+  const byId = streams.filter((stream) => stream.tap_stream_id === name);
+  return byId.length > 0 ? byId : streams.filter((stream) => stream.stream === name);
+}
+
+function onlyOne(streams: readonly CatalogStream[], name: string, hint: string): CatalogStream | undefined {
+  if (streams.length <= 1) return streams[0];
+  const ids = streams.map((stream) => stream.tap_stream_id).join(', ');
+  throw new ConfigError(`several streams are named "${name}": ${ids}`, { hint });
+}
+
+/** The stream that a tap's messages mean by a name, which is a selected one if there is any. */
 export function findStream(catalog: Catalog | undefined, name: string): CatalogStream | undefined {
+  const streams = catalog?.streams ?? [];
+  const selected = namesakes(
+    streams.filter((stream) => metadataOf(stream)?.selected === true),
+    name,
+  );
   return (
-    catalog?.streams.find((stream) => stream.tap_stream_id === name) ??
-    catalog?.streams.find((stream) => stream.stream === name)
+    onlyOne(selected, name, "The tap's messages do not tell them apart, so select each in a step of its own.") ??
+    namesakes(
+      streams.filter((stream) => !isStreamLeftOut(stream)),
+      name,
+    )[0] ??
+    namesakes(streams, name)[0]
   );
 }
+
+/** The stream for each of whose records the tap reads this one's, if the catalog says. */
+export function parentOf(catalog: Catalog, stream: CatalogStream): CatalogStream | undefined {
+  const parent = metadataOf(stream)?.['parent-tap-stream-id'] ?? stream.parent_stream;
+  return typeof parent === 'string' ? namesakes(catalog.streams, parent)[0] : undefined;
+}
+
+/** Database taps say where a stream's table is. */
+export const isDatabaseTable = (stream: CatalogStream): boolean =>
+  ['schema-name', 'database-name', 'is-view'].some((key) => metadataOf(stream)?.[key] !== undefined);
 
 export function replicationMethod(stream: CatalogStream | undefined): string | undefined {
   const metadata = metadataOf(stream);
@@ -128,7 +161,7 @@ export function applySelection(catalog: Catalog, selection: StreamSelection | un
   for (const stream of catalog.streams) setSelected(stream, false);
   const chosen = Array.isArray(selection) ? selection.map((name) => [name, '*'] as const) : Object.entries(selection);
   for (const [name, columns] of chosen) {
-    const stream = findStream(catalog, name);
+    const stream = onlyOne(namesakes(catalog.streams, name), name, 'Choose by one of those ids.');
     if (!stream)
       throw new ConfigError(`the tap has no stream "${name}"`, { hint: suggest(name, catalog.streams.map(nameOf)) });
     setSelected(stream, true);

@@ -9,6 +9,7 @@ import { type ReadRequest, setAside } from '../files/options.js';
 import { readSources } from '../files/read.js';
 import { bytesOf, sourceFile } from '../files/source.js';
 import { type Catalog, findStream, isStreamLeftOut } from './catalog.js';
+import { ChildStreams } from './child-streams.js';
 import type { JsonSchema } from './schema.js';
 import type { Segment } from './segment.js';
 import { StreamBuffer } from './streams.js';
@@ -17,6 +18,15 @@ import { StreamBuffer } from './streams.js';
 export interface SyncPosition {
   state?: unknown;
   versions?: Record<string, string>;
+  /** The streams that seem to be children of incremental ones. */
+  children?: string[];
+}
+
+interface SyncTerms extends Pick<ReadRequest, 'reject'> {
+  label: string;
+  catalog?: Catalog;
+  start: SyncPosition;
+  childStreams?: readonly string[];
 }
 
 interface Message {
@@ -58,12 +68,14 @@ export class MessageReader {
   readonly #streams = new Map<string, StreamBuffer>();
   /** Streams by the start of their RECORD lines. */
   readonly #byStart = new Map<string, StreamBuffer>();
-  readonly #terms: { label: string; catalog?: Catalog; start: SyncPosition; reject: ReadRequest['reject'] };
+  readonly #terms: SyncTerms;
+  readonly #children: ChildStreams;
   #state: unknown;
   #markedState: unknown;
   #line = 0;
 
-  constructor(terms: { label: string; catalog?: Catalog; start: SyncPosition; reject: ReadRequest['reject'] }) {
+  constructor(terms: SyncTerms) {
+    this.#children = new ChildStreams(terms.catalog, terms.childStreams, terms.start.children);
     this.#terms = terms;
     this.#state = terms.start.state;
   }
@@ -104,12 +116,16 @@ export class MessageReader {
     const output = new Map<string, Relation>();
     const versions = new Map(Object.entries(start.versions ?? {}));
     for (const [name, stream] of this.#streams) {
-      const relation = await stream.take(isResumed);
+      const relation = await stream.take(isResumed, () =>
+        this.#children.isPartial(name, [start.state ?? undefined, this.#state]),
+      );
       if (relation) output.set(name, relation);
       if (stream.version !== undefined) versions.set(name, stream.version);
     }
     [this.records, this.isAtState, this.hasNewState, this.#markedState] = [0, false, false, undefined];
-    return { output, position: { state: this.#state, versions: Object.fromEntries(versions) } };
+    const { suspected } = this.#children;
+    const children = suspected.size > 0 ? { children: [...suspected] } : {};
+    return { output, position: { state: this.#state, versions: Object.fromEntries(versions), ...children } };
   }
 
   /** The fast lane: a record in the usual envelope that teaches its survey nothing new is never parsed. */
@@ -117,12 +133,14 @@ export class MessageReader {
     USUAL_START.lastIndex = start;
     if (!USUAL_START.test(bytes)) return -1;
     const recordStart = USUAL_START.lastIndex;
-    const segment = this.#byStart.get(bytes.slice(start, recordStart))?.segments.at(-1);
+    const stream = this.#byStart.get(bytes.slice(start, recordStart));
+    const segment = stream?.segments.at(-1);
     const recordEnd = segment?.survey.skip(bytes, recordStart) ?? -1;
-    if (!segment || recordEnd < 0) return -1;
+    if (!stream || !segment || recordEnd < 0) return -1;
     USUAL_END.lastIndex = recordEnd;
     const end = USUAL_END.exec(bytes);
     if (!end || end[1] !== segment.version) return -1;
+    this.#children.noteRecord(stream.name);
     segment.survey.records++;
     this.#keep(segment, bytes.slice(recordStart, recordEnd));
     return USUAL_END.lastIndex;
@@ -162,6 +180,8 @@ export class MessageReader {
       !(Array.isArray(message.manifest) && message.manifest.every((url) => typeof url === 'string'))
     )
       return this.#misfit(text, 'a BATCH message has no manifest');
+    if (type === 'SCHEMA') this.#children.noteSchema(stream.name);
+    else if (type !== 'ACTIVATE_VERSION') this.#children.noteRecord(stream.name);
     if (type === 'BATCH') return this.#onBatch(stream, message, version);
     if (type === 'RECORD') return this.#onRecord(stream, version, bytes, text);
     // The next record goes the slow way, and so finds the segment that it now belongs to.
@@ -174,16 +194,13 @@ export class MessageReader {
 
   #stream(name: string, type: string, text: string): StreamBuffer | undefined {
     const { catalog, start } = this.#terms;
+    if (this.#streams.has(name)) return this.#streams.get(name);
     const entry = findStream(catalog, name);
     if (isStreamLeftOut(entry)) return undefined;
-    if (!this.#streams.has(name)) {
-      if (type === 'RECORD' || type === 'BATCH')
-        return this.#misfit(text, `a record of stream "${name}" comes before its SCHEMA message`);
-      this.#streams.set(
-        name,
-        new StreamBuffer(name, entry, Object.hasOwn(start.versions ?? {}, name) ? start.versions?.[name] : undefined),
-      );
-    }
+    if (type === 'RECORD' || type === 'BATCH')
+      return this.#misfit(text, `a record of stream "${name}" comes before its SCHEMA message`);
+    const version = Object.hasOwn(start.versions ?? {}, name) ? start.versions?.[name] : undefined;
+    this.#streams.set(name, new StreamBuffer(name, entry, version));
     return this.#streams.get(name);
   }
 

@@ -20,6 +20,7 @@ const FORMATS = new Map([
   ['time', 'TIME'],
   ['uuid', 'UUID'],
   ['singer.decimal', 'DECIMAL'],
+  ['x-singer.decimal', 'DECIMAL'],
 ]);
 const KINDS = new Map([
   ['string', TEXT],
@@ -30,15 +31,19 @@ const KINDS = new Map([
   ['array', 'JSON'],
 ]);
 
+const isDecimalText = (schema: JsonSchema | undefined): boolean =>
+  FORMATS.get(schema?.format ?? '') === 'DECIMAL' || choicesOf(schema).some(isDecimalText);
+
+const choicesOf = (schema: JsonSchema | undefined): JsonSchema[] => [schema?.anyOf ?? schema?.oneOf ?? []].flat();
+
 function typesOf(schema: JsonSchema | undefined): string[] {
   const own = [schema?.type ?? []].flat().map((kind) => {
-    const formatted =
-      kind === 'string' || schema?.format === 'singer.decimal' ? FORMATS.get(schema?.format ?? '') : undefined;
+    const formatted = kind === 'string' || isDecimalText(schema) ? FORMATS.get(schema?.format ?? '') : undefined;
     return kind === 'null' ? undefined : (formatted ?? KINDS.get(kind));
   });
   return [
     ...own.filter((type) => type !== undefined),
-    ...[schema?.anyOf ?? schema?.oneOf ?? []].flat().flatMap(typesOf),
+    ...choicesOf(schema).flatMap((choice) => typesOf({ format: schema?.format, ...choice })),
   ];
 }
 
@@ -54,7 +59,7 @@ export function columnType(schema: JsonSchema | undefined): string | undefined {
 export function checkedProperties({ properties }: JsonSchema): Map<string, TextProfile> {
   const checked = Object.entries(properties ?? {}).flatMap(([name, schema]) => {
     const type = columnType(schema) ?? '';
-    const isChecked = type === 'DECIMAL' ? schema.format === 'singer.decimal' : [...FORMATS.values()].includes(type);
+    const isChecked = type === 'DECIMAL' ? isDecimalText(schema) : [...FORMATS.values()].includes(type);
     return isChecked
       ? [[name, new TextProfile({ decimal: '.', dateFormat: '%Y-%m-%d', keepsAnyTime: true }, type)] as const]
       : [];

@@ -73,8 +73,8 @@ export class StreamBuffer {
   }
 
   /** Hands over the waiting rows; undefined if there is nothing to say. */
-  async take(isResumed: boolean): Promise<Relation | undefined> {
-    const isSnapshot = this.#isActivated || replicationMethod(this.#entry) === 'FULL_TABLE';
+  async take(isResumed: boolean, isPartial: () => boolean): Promise<Relation | undefined> {
+    const isSnapshot = this.#isActivated || (replicationMethod(this.#entry) === 'FULL_TABLE' && !isPartial());
     // A tap that resumes may announce the tables that it had finished, and then skip them.
     if (this.records === 0 && !this.#isActivated && (this.#wasGiven || (isSnapshot && isResumed))) return undefined;
     const segments = this.segments.length > 0 ? this.segments : [new Segment(this.#schema, undefined)];

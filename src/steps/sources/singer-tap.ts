@@ -39,6 +39,10 @@ const options = z.object({
     .union([z.array(text), z.record(z.string(), z.union([z.literal('*'), z.array(columnName)]))])
     .optional()
     .describe('The streams to sync, or for each stream its columns.'),
+  childStreams: z
+    .array(text)
+    .optional()
+    .describe('FULL_TABLE streams of which the tap sends only the rows whose parents changed.'),
   batchSize: z
     .int()
     .min(1)
@@ -138,7 +142,13 @@ async function* sync(
   const rejects = rejecter(context, given);
   const source = await openSource(given, { catalog, state: start.state ?? undefined }, context);
   try {
-    const reader = new MessageReader({ label: source.label, catalog, start, reject: rejects.reject });
+    const reader = new MessageReader({
+      label: source.label,
+      catalog,
+      start,
+      childStreams: given.childStreams,
+      reject: rejects.reject,
+    });
     const size = isPreview ? 1 : (given.batchSize ?? DEFAULT_BATCH_SIZE);
     for await (const { output, position: next, hasNewState, isLast } of syncBatches(source.output, reader, {
       whole,

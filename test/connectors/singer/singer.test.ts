@@ -110,6 +110,60 @@ describe('a tap', () => {
     expect([place.calls()[2].state, await place.ids()]).toEqual([{ at: 2 }, [3]]);
   });
 
+  const entry = (id, metadata = {}, more = {}) => ({
+    tap_stream_id: id,
+    stream: id,
+    metadata: [{ breadcrumb: [], metadata }],
+    ...more,
+  });
+  const family = (metadata = {}) => ({
+    'catalog.json': JSON.stringify({
+      streams: [
+        entry('parent', {}, { replication_method: 'INCREMENTAL' }),
+        entry('t', metadata, { replication_method: 'FULL_TABLE' }),
+      ],
+    }),
+  });
+  const ofParent = (message) => ({ ...message, stream: 'parent' });
+  const amid = (id) => [ofParent(schema()), schema(), record(id), ofParent(record(id)), state(id)];
+  const apart = (id) => [ofParent(schema()), ofParent(record(id)), schema(), record(id), state(id)];
+
+  test.each([
+    ['comes amid its parent', {}, amid, {}, [1, 2]],
+    ['has its parent in the catalog', { 'parent-tap-stream-id': 'parent' }, apart, {}, [1, 2]],
+    ['is listed as a child', {}, apart, { childStreams: ['t'] }, [1, 2]],
+    ['comes by itself', {}, apart, {}, [2]],
+    ['is said to be no child', {}, amid, { childStreams: [] }, [2]],
+    ['is a table of a database', { 'schema-name': 'public' }, amid, {}, [2]],
+  ])('with a FULL_TABLE stream that %s', async (_, metadata, messages, options, ids) => {
+    const place = syncing(family(metadata));
+    for (const id of [1, 2]) await place.sync(messages(id), { catalog: 'catalog.json', ...options });
+    expect(await place.ids()).toEqual(ids);
+  });
+
+  test('loads the selected one of two namesakes, and refuses to mix them', async () => {
+    const streams = [entry('old-t', { selected: false }, { stream: 't' }), entry('new-t', {}, { stream: 't' })];
+    const place = syncing({ 'catalog.json': JSON.stringify({ streams }) });
+    const sync = (options = {}) => place.sync([schema(), record(1)], { catalog: 'catalog.json', ...options });
+    await sync();
+    expect(await place.ids()).toEqual([1]);
+    for (const chosen of [['t'], ['old-t', 'new-t']])
+      await expect(sync({ streams: chosen })).rejects.toThrow('several streams are named "t"');
+  });
+
+  test('gives numbers for every spelling of a decimal', async () => {
+    const properties = {
+      a: { type: ['string', 'null'], format: 'x-singer.decimal' },
+      b: { anyOf: [{ type: 'string', format: 'singer.decimal' }, { type: 'null' }] },
+    };
+    const place = syncing();
+    await place.sync([
+      { type: 'SCHEMA', stream: 't', schema: { properties } },
+      { type: 'RECORD', stream: 't', record: { a: '1.50', b: '2.25' } },
+    ]);
+    expect(await place.query('select a + b as total from s.t')).toEqual([{ total: 3.75 }]);
+  });
+
   test('that activates a new version drops the old rows, and one that repeats its version does not', async () => {
     const place = syncing();
     const activate = (version) => ({ type: 'ACTIVATE_VERSION', stream: 't', version });
