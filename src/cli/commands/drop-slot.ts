@@ -1,9 +1,9 @@
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { withPostgres } from '../../connectors/postgres/connection.js';
+import { dropOwnPublication } from '../../connectors/postgres/replication/publication.js';
 import { dropSlot } from '../../connectors/postgres/replication/slot.js';
 import { isPostgresUrl } from '../../connectors/postgres/settings.js';
-import { ident } from '../../engine/sql/quote.js';
 import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
 import { type ChangesOptions, slotName } from '../../steps/sources/changes.js';
@@ -39,7 +39,7 @@ export const command = new Command('drop-slot')
     const slot = slotName(options, name, { directory: pipeline.directory, warehouse: warehouse.label }, committed);
     await withPostgres(options.changes, async (postgres) => {
       say((await dropSlot(postgres, slot)) ? `dropped the slot ${slot}` : `there is no slot ${slot}`);
-      await postgres.run(`drop publication if exists ${ident(slot)}`);
+      await dropOwnPublication(postgres, slot);
     });
     if (committed) say('the tables and their history stay; to follow the source again, run with --full-refresh');
   });

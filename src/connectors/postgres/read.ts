@@ -37,11 +37,28 @@ export async function fieldsOf(postgres: Postgres, sql: string): Promise<Postgre
   }));
 }
 
+/** Rows as PostgreSQL spells them: `source` has the text columns `c0`, `c1` and so on. */
+export interface TextRows {
+  fields: readonly PostgresField[];
+  source: string;
+  count: number;
+}
+
+interface ReadOptions {
+  nestedAsText?: boolean;
+  /** Sees the rows before they are typed, and may drop some or retype a column. */
+  vet?(rows: TextRows): Promise<TextRows>;
+}
+
 /**
  * The rows of one SELECT (with no closing semicolon), exactly and in order, by way of a temporary file.
  * Arrays and composite values become JSON, unless `nestedAsText` leaves them as PostgreSQL spells them.
  */
-export async function readQuery(postgres: Postgres, sql: string, { nestedAsText = false } = {}): Promise<Relation> {
+export async function readQuery(
+  postgres: Postgres,
+  sql: string,
+  { nestedAsText = false, vet }: ReadOptions = {},
+): Promise<Relation> {
   const described = await fieldsOf(postgres, sql);
   const nested = nestedAsText
     ? []
@@ -66,6 +83,8 @@ export async function readQuery(postgres: Postgres, sql: string, { nestedAsText 
     max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2},
     columns = {${[...aliases, 'filler'].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
   const fields = described.map((field) => (isNested(field) ? { ...field, oid: JSON_OID } : field));
-  const { columns, selectList } = await typedColumns(fields, source);
-  return { sql: `select ${selectList} from ${source}`, columns, key: [], extent: 'snapshot', rows };
+  const read = { fields, source, count: rows };
+  const text = vet ? await vet(read) : read;
+  const { columns, selectList } = await typedColumns(text.fields, text.source);
+  return { sql: `select ${selectList} from ${text.source}`, columns, key: [], extent: 'snapshot', rows: text.count };
 }

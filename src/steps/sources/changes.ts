@@ -20,7 +20,6 @@ const debeziumOptions = {
     .boolean()
     .optional()
     .describe('False keeps a schema such as mod_users_storage from becoming users.'),
-  ...rejectOptions,
 };
 
 const kafkaOptions = {
@@ -44,6 +43,7 @@ const options = z.object({
     .describe('The name of the replication slot and the publication.'),
   ...kafkaOptions,
   ...debeziumOptions,
+  ...rejectOptions,
 });
 
 export type ChangesOptions = z.output<typeof options>;
@@ -90,7 +90,9 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
   return {
     ...LIVE,
     source: async () => ({ location: sourceAddress(url) }),
-    async *batches({ position, committed, variant, whole, follow = false, isPreview }, { warehouse, fullRefresh }) {
+    async *batches({ position, committed, variant, whole, follow = false, isPreview }, context) {
+      const { warehouse, fullRefresh } = context;
+      const rejects = rejecter(context, given);
       const { previewTables, replicate } = await import('../../connectors/postgres/replication/feed.js');
       if (isPreview) return yield { output: await previewTables(url, tables) };
       const slot = slotName(given, name, { directory, warehouse: warehouse.label, variant }, committed);
@@ -102,7 +104,9 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
         whole,
         follow,
         position: position && JSON.parse(position),
+        reject: rejects.reject,
       })) {
+        rejects.warn();
         yield { ...batch, position: JSON.stringify(batch.position) };
       }
     },

@@ -80,7 +80,8 @@ async function stageComplete(input: Relation, at: string, table: TableName, opti
   const part = { ...input, completeAt: undefined, table: undefined, rows: undefined };
   const changes = { ...part, sql: `select * from (${input.sql}) where not (${isListed})` };
   const sql = `select ${idents(namesOf(input.columns))} from (${input.sql}) where ${isListed}`;
-  const closing = { ...options, missing: 'close', force: true, startedAt: at } as const;
+  // A feed cannot be mended and read again, so a record whose row was rejected closes too.
+  const closing = { ...options, missing: 'close', force: true, rejects: 0, startedAt: at } as const;
   const loads = [
     ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, options)] : []),
     await stageLoad({ ...part, sql, extent: 'snapshot' }, table, closing),

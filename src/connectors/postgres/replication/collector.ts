@@ -2,6 +2,7 @@ import { stack } from '../../../engine/frame/combine.js';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
+import type { ReadRequest } from '../../files/options.js';
 import type { PostgresField } from '../types.js';
 import type { Message, Tuple } from './pgoutput.js';
 import { withSnapshot, withValuesOf } from './resnapshot.js';
@@ -12,6 +13,8 @@ import type { FollowedTable } from './tables.js';
 export class Collector {
   tables: readonly FollowedTable[] = [];
   domains: ReadonlyMap<number, Pick<PostgresField, 'oid' | 'modifier'>> = new Map();
+  /** Whether the publication is someone else's, and so may hold tables that are not followed. */
+  isShared = false;
   /** The size of what has been gathered since the last `take`. */
   bytes = 0;
   /** When the last transaction committed at the source, in microseconds since 1970. */
@@ -21,13 +24,22 @@ export class Collector {
   /** Tables with a value that only a new snapshot can supply. */
   readonly incomplete = new Set<string>();
   readonly #fields = new Map<number, PostgresField[]>();
+  readonly #unfollowed = new Set<number>();
+  readonly #reject: ReadRequest['reject'];
   #spools = new Map<number, Spool[]>();
+
+  constructor(reject: ReadRequest['reject']) {
+    this.#reject = reject;
+  }
 
   add(message: Message): void {
     if (message.tag === 'begin') this.committedAt = String(message.microseconds);
     if (message.tag === 'truncate') for (const oid of message.oids) this.#write(oid, 'truncate', []);
     if (message.tag === 'row') this.#addRow(message);
     if (message.tag !== 'relation') return;
+    const isFollowed = this.tables.some(({ oid, name }) => oid === message.oid || name === message.name);
+    if (this.isShared && !isFollowed) this.#unfollowed.add(message.oid);
+    else this.#unfollowed.delete(message.oid);
     const fields = message.fields.map((field) => ({ ...field, ...this.domains.get(field.oid) }));
     if (JSON.stringify(fields) !== JSON.stringify(this.#fields.get(message.oid))) this.#fields.set(message.oid, fields);
     this.sawRelation = true;
@@ -36,8 +48,11 @@ export class Collector {
   /** Each table's changes, in order, followed by its rows in `snapshots`, which can supply the `restorable` ones' values. */
   async take(snapshots: ReadonlyMap<string, Relation>, restorable: readonly string[]): Promise<Map<string, Relation>> {
     const output = new Map<string, Relation>();
-    for (const { oid, schema, name, key } of this.tables) {
-      const parts = await Promise.all((this.#spools.get(oid) ?? []).map((spool) => spool.relation(key)));
+    for (const table of this.tables) {
+      const { oid, schema, name } = table;
+      const parts = await Promise.all(
+        (this.#spools.get(oid) ?? []).map((spool) => spool.relation(table, this.#reject)),
+      );
       const snapshot = snapshots.get(name);
       if (!snapshot && parts.length === 0) continue;
       const changes = snapshot && restorable.includes(name) ? [await withValuesOf(snapshot, parts)] : parts;
@@ -55,15 +70,21 @@ export class Collector {
 
   #addRow({ oid, before, after }: Message & { tag: 'row' }): void {
     const table = before && this.tables.find((candidate) => candidate.oid === oid);
-    if (!table || !before || !after) {
+    if (!table || !before) {
       this.#write(oid, after ? 'upsert' : 'delete', after ?? before ?? []);
       return;
     }
     const isKey = (this.#fields.get(oid) ?? []).map(({ name }) => table.key.includes(name));
+    // A delete must not be rejected for a value that it does not need.
+    const oldKey = before.map((value, index) => (isKey[index] ? value : null));
+    if (!after) {
+      this.#write(oid, 'delete', oldKey);
+      return;
+    }
     // A large value is never null, so a null in the old row is a column that was not sent.
     const filled = after.map((value, index) => (value === undefined ? (before[index] ?? undefined) : value));
     if (filled.some((value, index) => isKey[index] && value !== before[index])) {
-      this.#write(oid, 'delete', before);
+      this.#write(oid, 'delete', oldKey);
       // Under its new key, the row has no earlier version to take an unchanged large value from.
       if (filled.includes(undefined)) this.incomplete.add(table.name);
     }
@@ -71,6 +92,7 @@ export class Collector {
   }
 
   #write(oid: number, operation: 'upsert' | 'delete' | 'truncate', values: Tuple): void {
+    if (this.#unfollowed.has(oid)) return;
     const fields = this.#fields.get(oid) ?? [];
     const spools = this.#spools.get(oid) ?? [];
     if (spools.at(-1)?.fields !== fields) {

@@ -1,9 +1,12 @@
 import type { Relation } from '../../../engine/frame/relation.js';
+import type { ReadRequest } from '../../files/options.js';
 import { Postgres, withPostgres } from '../connection.js';
 import { readQuery } from '../read.js';
 import { Collector } from './collector.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
-import { checkSlot, connectForReplication, dropSlot, publishTables, refuseTakenSlot, takeSnapshot } from './slot.js';
+import { findPublication, publishTables } from './publication.js';
+import { endOfLog, markOf, replayLoaded, restoredSource } from './same-log.js';
+import { checkSlot, connectForReplication, dropSlot, refuseTakenSlot, takeSnapshot } from './slot.js';
 import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
@@ -13,6 +16,10 @@ export interface FeedPosition {
   lsn: string;
   /** Each table's signature when it was last read whole. */
   tables: Record<string, string>;
+  /** The mark of the last transaction loaded; empty if there has been none. Earlier versions stored none. */
+  last?: string;
+  /** The publication's revision. */
+  revision?: string;
 }
 
 export interface FeedBatch {
@@ -23,7 +30,7 @@ export interface FeedBatch {
   acknowledge?(): void;
 }
 
-export interface FeedTerms {
+export interface FeedTerms extends Pick<ReadRequest, 'reject'> {
   url: string;
   tables: readonly string[];
   slot: string;
@@ -47,27 +54,25 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
   const postgres = await Postgres.connect(url);
   try {
     await checkServer(postgres);
-    const wanted = await describeTables(postgres, terms.tables);
+    const wanted = await describeTables(postgres, terms.tables, slot);
     let { position } = terms;
-    if (position) await checkSlot(postgres, slot, parseLsn(position.lsn));
-    else if (!terms.ownsSlot) await refuseTakenSlot(postgres, slot);
+    const confirmed = position && (await checkSlot(postgres, slot, parseLsn(position.lsn)));
+    if (position && parseLsn(position.lsn) > (await endOfLog(postgres))) throw restoredSource(postgres);
+    if (!position && !terms.ownsSlot) await refuseTakenSlot(postgres, slot);
     await publishTables(postgres, slot, wanted);
     if (!position) {
       const tables = await describeTables(postgres, terms.tables, slot);
+      const revision = (await findPublication(postgres, slot))?.revision;
       await dropSlot(postgres, slot);
-      const snapshot = await takeSnapshot(url, tables, slot);
-      position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables) };
+      const snapshot = await takeSnapshot(terms, tables, slot);
+      position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables), last: '', revision };
       yield { output: snapshot.tables, position };
       if (!terms.follow) return;
     }
-    const feed = new Feed(
-      terms,
-      postgres,
-      new WalStream(await connectForReplication(url), slot, parseLsn(position.lsn)),
-      position,
-    );
+    const start = (position.last === undefined ? undefined : confirmed) ?? parseLsn(position.lsn);
+    const feed = new Feed(terms, postgres, new WalStream(await connectForReplication(url), slot, start), position);
     try {
-      yield* feed.batches();
+      yield* feed.batches(start);
     } finally {
       await feed.wal.close();
     }
@@ -97,10 +102,12 @@ class Feed {
   readonly wal: WalStream;
   readonly #terms: FeedTerms;
   readonly #postgres: Postgres;
-  readonly #collector = new Collector();
+  readonly #collector: Collector;
   #position: FeedPosition;
   /** Everything before this has been gathered. */
   #lsn: bigint;
+  #last: string | undefined;
+  #revision: string | undefined;
   #isInTransaction = false;
   #isReplyWanted = false;
   #lookedAt = 0;
@@ -108,19 +115,22 @@ class Feed {
   constructor(terms: FeedTerms, postgres: Postgres, wal: WalStream, position: FeedPosition) {
     this.#terms = terms;
     this.#postgres = postgres;
+    this.#collector = new Collector(terms.reject);
+    this.#last = position.last;
     this.wal = wal;
     this.#position = position;
     this.#lsn = parseLsn(position.lsn);
   }
 
-  async *batches(): AsyncGenerator<FeedBatch> {
+  async *batches(start: bigint): AsyncGenerator<FeedBatch> {
     const { follow, whole } = this.#terms;
     const collector = this.#collector;
-    const [now] = await this.#postgres.rows<{ lsn: string }>(
-      'select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end as lsn',
-    );
-    const present = follow ? undefined : parseLsn(now?.lsn ?? '');
+    const present = follow ? undefined : await endOfLog(this.#postgres);
     await this.#lookAtTables();
+    if (start < this.#lsn) {
+      const loaded = { slot: this.#position.slot, lsn: this.#lsn, last: this.#last ?? '' };
+      await replayLoaded(this.#postgres, this.wal, loaded, (relation) => collector.add(relation));
+    }
     do {
       const isDue = follow ? this.#followerClock() : () => false;
       await this.#gather(present, () => (!whole && collector.bytes > BATCH_BYTES) || isDue());
@@ -128,7 +138,13 @@ class Feed {
       const { snapshots, restorable } = await this.#rereadStaleTables();
       const lsn = this.#lsn;
       if (snapshots.size === 0 && formatLsn(lsn) === this.#position.lsn) continue;
-      this.#position = { ...this.#position, lsn: formatLsn(lsn), tables: signaturesOf(collector.tables) };
+      this.#position = {
+        ...this.#position,
+        lsn: formatLsn(lsn),
+        tables: signaturesOf(collector.tables),
+        last: this.#last,
+        revision: this.#revision,
+      };
       yield {
         output: await collector.take(snapshots, restorable),
         position: this.#position,
@@ -169,7 +185,7 @@ class Feed {
         this.#isReplyWanted ||= item.wantsReply;
         if (!this.#isInTransaction && item.sentLsn > this.#lsn) this.#lsn = item.sentLsn;
       }
-      if (message?.tag === 'begin') this.#isInTransaction = true;
+      if (message?.tag === 'begin') [this.#isInTransaction, this.#last] = [true, markOf(message)];
       if (message?.tag === 'commit') [this.#isInTransaction, this.#lsn] = [false, message.endLsn];
       if (message) this.#collector.add(message);
     }
@@ -177,6 +193,8 @@ class Feed {
 
   async #lookAtTables(): Promise<void> {
     this.#collector.tables = await describeTables(this.#postgres, this.#terms.tables, this.#position.slot);
+    const publication = await findPublication(this.#postgres, this.#position.slot);
+    [this.#revision, this.#collector.isShared] = [publication?.revision, publication?.isOwn === false];
     this.#lookedAt = Date.now();
     this.#collector.domains = await baseTypes(this.#postgres);
     this.#collector.sawRelation = false;
@@ -190,7 +208,9 @@ class Feed {
     const collector = this.#collector;
     const isDue = Date.now() - this.#lookedAt > IDLE_MILLISECONDS;
     if (collector.sawRelation || isDue) await this.#lookAtTables();
-    const known = new Map(Object.entries(this.#position.tables));
+    // While the publication had other options, it may have left out changes to any table.
+    const { revision = this.#revision, tables } = this.#position;
+    const known = new Map(revision === this.#revision ? Object.entries(tables) : []);
     const isAltered = ({ name, signature }: FollowedTable): boolean => known.get(name) !== signature;
     const isStale = (table: FollowedTable): boolean => isAltered(table) || collector.incomplete.has(table.name);
     if (!collector.tables.some(isStale)) return { snapshots: new Map(), restorable: [] };
@@ -199,7 +219,7 @@ class Feed {
     await this.#lookAtTables();
     const stale = collector.tables.filter(isStale);
     const restorable = stale.filter((table) => !isAltered(table)).map(({ name }) => name);
-    const snapshot = await takeSnapshot(this.#terms.url, stale);
+    const snapshot = await takeSnapshot(this.#terms, stale);
     await this.#gather(snapshot.lsn, () => false);
     // A table that fell short only in that last stretch is read with the next batch.
     const late = collector.tables.filter((table) => collector.incomplete.has(table.name) && !stale.includes(table));

@@ -8,7 +8,7 @@ export type Tuple = (string | null | undefined)[];
 export type Message =
   | { tag: 'begin'; commitLsn: bigint; microseconds: bigint }
   | { tag: 'commit'; endLsn: bigint }
-  | { tag: 'relation'; oid: number; fields: PostgresField[] }
+  | { tag: 'relation'; oid: number; name: string; fields: PostgresField[] }
   | { tag: 'row'; oid: number; before?: Tuple; after?: Tuple }
   | { tag: 'truncate'; oids: number[] };
 
@@ -106,15 +106,15 @@ export function parseMessage(bytes: Buffer): Message | undefined {
 
 function parseRelation(cursor: Cursor): Message {
   const oid = cursor.oid();
-  // The schema, the name and the replica identity: tables are known by their oid.
+  // The schema and the replica identity are not needed.
   cursor.name();
-  cursor.name();
+  const name = cursor.name();
   cursor.skip(1);
   const fields = Array.from({ length: cursor.int16() }, () => {
     cursor.skip(1);
     return { name: cursor.name(), oid: cursor.oid(), modifier: cursor.int32() };
   });
-  return { tag: 'relation', oid, fields };
+  return { tag: 'relation', oid, name, fields };
 }
 
 function parseRow(cursor: Cursor): Message {

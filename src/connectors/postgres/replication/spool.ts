@@ -2,9 +2,11 @@ import { appendFileSync } from 'node:fs';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { fileLiteral, literals } from '../../../engine/sql/quote.js';
+import type { ReadRequest } from '../../files/options.js';
 import { type PostgresField, typedColumns } from '../types.js';
+import { MAY_MISFIT, withoutMisfits } from './misfits.js';
 import type { Tuple } from './pgoutput.js';
-import { columnNames } from './tables.js';
+import { columnNames, type FollowedTable } from './tables.js';
 
 /**
  * Changes wait in a file that DuckDB reads. JSON is full of quotes, so rather than quoting values, the file is cut at
@@ -25,6 +27,7 @@ export class Spool {
   #unwritten = '';
   #longest = 0;
   #hasEscapes = false;
+  #mayMisfit = false;
 
   constructor(fields: readonly PostgresField[]) {
     this.fields = fields;
@@ -46,7 +49,7 @@ export class Spool {
     return line.length;
   }
 
-  async relation(key: readonly string[]): Promise<Relation> {
+  async relation({ schema, name: table, key }: FollowedTable, reject: ReadRequest['reject']): Promise<Relation> {
     this.#flush();
     const aliases = this.fields.map((_, index) => `c${index}`);
     const unescaped = (value: string): string =>
@@ -64,12 +67,14 @@ export class Spool {
     )`;
     const names = columnNames(this.fields.map(({ name }) => name));
     const fields = this.fields.map((field) => ({ ...field, name: names.get(field.name) as string }));
-    const { columns, selectList } = await typedColumns(fields, source);
+    const read = { fields, source, count: this.rows };
+    const text = this.#mayMisfit ? await withoutMisfits(read, `${schema}.${table}`, reject) : read;
+    const { columns, selectList } = await typedColumns(text.fields, text.source);
     const sql = `
       select ${selectList}, op as __op, make_timestamptz(microseconds) as __at,
         list_select([${literals(fields.map(({ name }) => name))}], string_split(unavailable, ',')::integer[]) as __unavailable
-      from ${source}`;
-    return { sql, columns, key: key.map((name) => names.get(name) ?? name), extent: 'changes', rows: this.rows };
+      from ${text.source}`;
+    return { sql, columns, key: key.map((name) => names.get(name) ?? name), extent: 'changes', rows: text.count };
   }
 
   #escaped(value: string): string {
@@ -79,6 +84,7 @@ export class Spool {
   }
 
   #flush(): void {
+    this.#mayMisfit ||= MAY_MISFIT.test(this.#unwritten);
     appendFileSync(this.#path, this.#unwritten, 'latin1');
     this.#unwritten = '';
   }

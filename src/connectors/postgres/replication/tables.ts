@@ -5,6 +5,8 @@ import { AccessError, ConfigError, codeOf, QueryError } from '../../../support/e
 import { distinctNames, folded } from '../../../support/names.js';
 import { warn } from '../../../support/scope.js';
 import type { Postgres } from '../connection.js';
+import { KEY_COLUMNS, type Unfitness, unfitnessOf } from './identity.js';
+import { unpublish } from './publication.js';
 
 /** A source table, checked to be fit for replication. */
 export interface FollowedTable {
@@ -29,8 +31,33 @@ interface Described {
   readable: boolean;
   columns: string;
   key: string | null;
+  hasHeirs: boolean;
   traces: string;
 }
+
+/** The labels and members that spell the values of the table `c`, however deep in arrays, domains, ranges and rows. */
+const TYPE_SPELLINGS = `
+  with recursive used(oid) as (
+    select atttypid from pg_attribute where attrelid = c.oid and attnum > 0
+    union
+    select part.oid
+    from used
+    join pg_type t on t.oid = used.oid
+    cross join lateral (
+      select unnest(array[t.typelem, t.typbasetype])
+      union all
+      select atttypid from pg_attribute where attrelid = t.typrelid and attnum > 0
+      union all
+      select rngsubtype from pg_range r where t.oid::text in (rngtypid::text, to_jsonb(r) ->> 'rngmultitypid')
+    ) as part(oid)
+  )
+  select e.oid || ' ' || enumlabel from used join pg_enum e on enumtypid = used.oid
+  union all
+  select concat_ws(' ', attrelid, attnum, atttypid)
+  from used
+  join pg_type t on t.oid = used.oid
+  join pg_attribute on attrelid = t.typrelid and attnum > 0
+  order by 1`;
 
 /**
  * The traces are what shows that a column was rewritten, a label renamed, a partition attached, detached or truncated,
@@ -45,17 +72,11 @@ const DESCRIBE = `
       from pg_attribute
       where attrelid = c.oid and attnum > 0 and not attisdropped
     ) as columns,
-    (
-      select json_agg(a.attname order by k.place)
-      from pg_index i
-      cross join unnest(i.indkey) with ordinality as k(attnum, place)
-      join pg_attribute a on a.attrelid = c.oid and a.attnum = k.attnum
-      where i.indrelid = c.oid and k.place <= i.indnkeyatts and i.indimmediate
-        and case c.relreplident when 'i' then i.indisreplident else i.indisprimary end
-    ) as key,
+    ${KEY_COLUMNS} as key,
+    c.relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid) as "hasHeirs",
     json_build_array(
       array(select xmin::text from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
-      array(select enumlabel from pg_attribute join pg_enum on enumtypid = atttypid where attrelid = c.oid order by 1),
+      array(${TYPE_SPELLINGS}),
       array(select pg_relation_filenode(relid) from pg_partition_tree(c.oid) where c.relkind = 'p' order by 1),
       array(select r.oid from pg_publication_rel r join pg_publication p on p.oid = prpubid where prrelid = c.oid and pubname = $2)
     ) as traces
@@ -85,7 +106,21 @@ export async function checkServer(postgres: Postgres): Promise<void> {
     });
 }
 
-/** Publishing a table without a key would make the source refuse its updates, so that is checked first. */
+function keyless({ schema, name, key }: Described, written: string): Unfitness {
+  const sql = ident(schema, name);
+  return {
+    message: `the table ${written} has no key by which to follow its rows`,
+    hint: key
+      ? `Run ALTER TABLE ${sql} REPLICA IDENTITY DEFAULT;`
+      : `Add a primary key, or run ALTER TABLE ${sql} REPLICA IDENTITY USING INDEX on a unique index.`,
+    blocksWrites: true,
+  };
+}
+
+/**
+ * Publishing a table without a usable replica identity makes the source refuse its updates. So that is checked first,
+ * and a table that has since lost its own is taken out of `publication`.
+ */
 export async function describeTables(
   postgres: Postgres,
   names: readonly string[],
@@ -107,12 +142,18 @@ export async function describeTables(
       throw new AccessError(`the table ${written} may not be read`, {
         hint: `Run GRANT SELECT ON ${sql} TO the user.`,
       });
-    if (!table.key || table.identity === 'n') {
-      const hint = table.key
-        ? `Run ALTER TABLE ${sql} REPLICA IDENTITY DEFAULT;`
-        : `Add a primary key, or run ALTER TABLE ${sql} REPLICA IDENTITY USING INDEX on a unique index.`;
-      throw new ConfigError(`the table ${written} has no key by which to follow its rows`, { hint });
+    const own = table.kind === 'p' ? sql : `only ${sql}`;
+    const key = JSON.parse(table.key ?? '[]') as string[];
+    const unfit =
+      key.length === 0 || table.identity === 'n'
+        ? keyless(table, written)
+        : await unfitnessOf(postgres, Number(table.oid), key);
+    if (unfit) {
+      const isOut = unfit.blocksWrites && (await unpublish(postgres, publication, Number(table.oid), own));
+      const note = isOut ? ` Meanwhile ${written} is not published, and it will be read whole again.` : '';
+      throw new ConfigError(unfit.message, { hint: unfit.hint + note });
     }
+    if (table.hasHeirs) warn(`the rows of tables that inherit from ${written} are not followed with it`);
     if (tables.some(({ name }) => folded(name) === folded(table.name)))
       throw new ConfigError(`two tables are named ${table.name}`, { hint: 'Follow them in separate steps.' });
     const columns = JSON.parse(table.columns) as [name: string, isGenerated: boolean][];
@@ -122,9 +163,9 @@ export async function describeTables(
       oid: Number(table.oid),
       schema: table.schema,
       name: table.name,
-      sql: table.kind === 'p' ? sql : `only ${sql}`,
+      sql: own,
       columns: columns.filter(([, isGenerated]) => !isGenerated).map(([name]) => name),
-      key: JSON.parse(table.key) as string[],
+      key,
       signature: createHash('sha256')
         .update(table.oid + table.columns + table.key + table.traces)
         .digest('hex')
