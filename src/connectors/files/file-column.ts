@@ -6,7 +6,7 @@ import { folded } from '../../support/names.js';
 import type { ReadOptions } from './options.js';
 import type { SourceFile } from './source.js';
 
-/** The `fileColumn` option. A reader passes each file's query through `withFileName`, and the whole through `withFileColumn`. */
+/** The `fileColumn` option. A reader selects each file's name, and passes the whole through `withFileColumn`. */
 
 export function withFileName(select: string, { name, label }: SourceFile, { fileColumn }: ReadOptions): string {
   return fileColumn ? `select *, ${literal(name ?? label)} as ${ident(fileColumn)} from (${select})` : select;

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { DataError } from '../../support/errors.js';
+import { withPauses } from '../../support/pause.js';
 import { currentScope } from '../../support/scope.js';
 import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
 import { isRemote, type RemoteFile, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
@@ -50,7 +51,7 @@ export async function openFiles(pattern: string, paths: readonly string[]): Prom
   if (isHttp(pattern)) return [await (await import('../http/download.js')).download(pattern)];
   const files: SourceFile[] = [];
   if (!isRemote(pattern)) {
-    for (const path of paths) files.push({ ...(await sourceFile(path)), name: nameInProject(path) });
+    for await (const path of withPauses(paths)) files.push({ ...(await sourceFile(path)), name: nameInProject(path) });
     return files;
   }
   return withRemote(pattern, async (remote) => {

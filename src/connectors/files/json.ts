@@ -1,24 +1,25 @@
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { jsonRelation } from '../../engine/json/columns.js';
-import { JsonSurvey, lineBlocks } from '../../engine/json/infer.js';
+import { type InvalidRecord, JsonSurvey, lineBlocks } from '../../engine/json/infer.js';
 import { isObject, membersOf } from '../../engine/json/path.js';
 import { RecordSplitter } from '../../engine/json/record-splitter.js';
 import { quoteNonFinite } from '../../engine/json/text.js';
 import { TEXT } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
+import { withPauses } from '../../support/pause.js';
 import { warn } from '../../support/scope.js';
-import { withFileColumn, withFileName } from './file-column.js';
-import { documentsAsLines } from './json-documents.js';
+import { withFileColumn } from './file-column.js';
+import { DocumentSplitter, documentsAsLines } from './json-documents.js';
 import { declaredProfiles, placed, type ReadRequest, type Reject, setAside } from './options.js';
+import { JoinedCopy, mayJoin, smallContent } from './small-files.js';
 import { bytesOf, firstBytes, type SourceFile, spool, textOf } from './source.js';
 
 /** Reads JSON lines, an array of objects, or objects one after another. */
 export async function readJson(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const survey = new JsonSurvey({ declared: declaredProfiles(request), nonFinite: true });
-  const files: SourceFile[] = [];
   const reported = new Set<string>();
   const reject: ReadRequest['reject'] =
     request.reject &&
@@ -26,7 +27,7 @@ export async function readJson(sources: readonly SourceFile[], request: ReadRequ
       reported.add(placeOf(record));
       request.reject?.(record);
     });
-  for (const source of sources) files.push(await surveyJson(source, survey, { ...request, reject }));
+  const files = await surveyAll(sources, survey, { ...request, reject });
 
   const shapes = survey.shape.members ?? new Map();
   const respelled = withOwnSpelling(request, [...shapes.keys()], reported);
@@ -39,15 +40,95 @@ export async function readJson(sources: readonly SourceFile[], request: ReadRequ
   if (survey.records === 1 && request.records === undefined && request.format === 'json')
     await hintAtRecords(files, sources);
   const relation = jsonRelation(files, survey, {
-    perFile: (select, index) => withFileName(select, sources[index] as SourceFile, request),
+    fileColumn: request.fileColumn,
     times: request.inferTypes,
     types: new Map(stayText.map((name) => [name, TEXT])),
   });
   return withFileColumn(relation, request);
 }
 
+/** Returns files of just the usable records, one on a line. */
+async function surveyAll(
+  sources: readonly SourceFile[],
+  survey: JsonSurvey,
+  request: ReadRequest,
+): Promise<SourceFile[]> {
+  const files: SourceFile[] = [];
+  let joined: JoinedCopy | undefined;
+  for await (const source of withPauses(sources)) {
+    const content = mayJoin(sources, request) ? smallContent(source) : undefined;
+    if (content) {
+      joined ??= new JoinedCopy(source.label);
+      if (files.at(-1) !== joined.file) files.push(joined.file);
+      joined.append(await surveySmall(source, content, survey, request));
+    } else {
+      joined?.flush();
+      joined = undefined;
+      files.push({ ...(await surveyJson(source, survey, request)), name: source.name ?? source.label });
+    }
+  }
+  joined?.flush();
+  return files;
+}
+
+/** As `surveyJson`, but in memory unless the file needs decoding or an option edits it. */
+async function surveySmall(
+  source: SourceFile,
+  content: Buffer,
+  survey: JsonSurvey,
+  request: ReadRequest,
+): Promise<Buffer> {
+  const start = content.toString('latin1');
+  const isEdited = request.records !== undefined || request.nullValues?.length || /\r(?!\n)/.test(start);
+  if (isEdited || encodingOf(start, request))
+    return withLastNewline(await buffer(bytesOf(await surveyJson(source, survey, request))));
+
+  const splitter = spansLines(start, request) ? new DocumentSplitter(source.label) : undefined;
+  const lines = withLastNewline(splitter?.write(content) ?? content);
+  splitter?.end();
+  const lineOf = (line: number): number => splitter?.startLines[line - 1] ?? line;
+  const rejected = new Set<number>();
+  try {
+    survey.line = 1;
+    survey.scanLines(lines, settingAside(source, request, lineOf, rejected));
+  } catch (error) {
+    throw placed(error, source, lineOf(survey.line));
+  }
+  const edit = finalEdit(survey, rejected);
+  return edit ? Buffer.from(edit(lines.toString('latin1')), 'latin1') : lines;
+}
+
+function withLastNewline(bytes: Buffer): Buffer {
+  return bytes.at(-1) === 10 ? bytes : Buffer.concat([bytes, Buffer.from('\n')]);
+}
+
+function settingAside(
+  source: SourceFile,
+  request: ReadRequest,
+  lineOf: (line: number) => number,
+  rejected: Set<number>,
+): (misfit: InvalidRecord) => void {
+  return (misfit) => {
+    setAside(request, source, { ...misfit, line: lineOf(misfit.line) });
+    rejected.add(misfit.line);
+  };
+}
+
+/** What DuckDB needs done to surveyed lines, if anything. It must get each line once, in order. */
+function finalEdit(
+  { hasNonFinite }: JsonSurvey,
+  rejected: ReadonlySet<number>,
+): ((lines: string) => string) | undefined {
+  if (rejected.size === 0) return hasNonFinite ? quoteNonFinite : undefined;
+  let line = 0;
+  return (lines) => {
+    const kept = lines.replace(/[^\n]*\n/g, (text) => (rejected.has(++line) ? '' : text));
+    return hasNonFinite ? quoteNonFinite(kept) : kept;
+  };
+}
+
 /** A file of one object that holds a list of others is most often a wrapper around the rows. */
-async function hintAtRecords([file, ...others]: readonly SourceFile[], [source]: readonly SourceFile[]): Promise<void> {
+async function hintAtRecords([file]: readonly SourceFile[], [source, ...others]: readonly SourceFile[]): Promise<void> {
   if (!file || others.length > 0) return;
   const members = membersOf(JSON.parse(await text(bytesOf(file))));
   const [path, rows] =
@@ -81,12 +162,12 @@ function withOwnSpelling(request: ReadRequest, keys: string[], reported: Readonl
 }
 
 /** Surveys one source, and returns a file of just its usable records, one on a line. */
-export async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadRequest): Promise<SourceFile> {
+async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadRequest): Promise<SourceFile> {
   let lineOf = (line: number): number => line;
   try {
     let file = source;
     const start = (await firstBytes(file)).toString('latin1');
-    const encoding = request.encoding ?? BYTE_ORDER_MARKS.find(([mark]) => start.startsWith(mark))?.[1];
+    const encoding = encodingOf(start, request);
     if (encoding) file = await spool(textOf(file, encoding), source.label);
     const head = async (): Promise<string> => (file === source ? start : (await firstBytes(file)).toString('latin1'));
     if (/\r[^\n]/.test(await head())) file = await spool(withLineFeeds(file), source.label);
@@ -102,15 +183,10 @@ export async function surveyJson(source: SourceFile, survey: JsonSurvey, request
     }
     if (request.nullValues?.length) file = await edited(file, nulling(request.nullValues));
     const rejected = new Set<number>();
-    await survey.scan(file.gzip ? bytesOf(file) : survey.scanInParallel(file.path), (misfit) => {
-      setAside(request, source, { ...misfit, line: lineOf(misfit.line) });
-      rejected.add(misfit.line);
-    });
-    if (rejected.size > 0) {
-      let line = 0;
-      file = await edited(file, (lines) => lines.replace(/[^\n]*\n/g, (text) => (rejected.has(++line) ? '' : text)));
-    }
-    return survey.hasNonFinite ? await edited(file, quoteNonFinite) : file;
+    const bytes = file.gzip ? bytesOf(file) : survey.scanInParallel(file.path);
+    await survey.scan(bytes, settingAside(source, request, lineOf, rejected));
+    const edit = finalEdit(survey, rejected);
+    return edit ? await edited(file, edit) : file;
   } catch (error) {
     throw placed(error, source, error instanceof DataError ? lineOf(survey.line) : undefined);
   }
@@ -121,6 +197,11 @@ const BYTE_ORDER_MARKS = [
   ['\xff\xfe', 'utf-16'],
   ['\xfe\xff', 'utf-16'],
 ] as const;
+
+/** Undefined for plain UTF-8. */
+function encodingOf(start: string, { encoding }: ReadRequest): string | undefined {
+  return encoding ?? BYTE_ORDER_MARKS.find(([mark]) => start.startsWith(mark))?.[1];
+}
 
 /** In a file named as JSON lines, a first line that is cut short is a broken record, not the start of a document. */
 function spansLines(start: string, { format }: ReadRequest): boolean {

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { createReadStream, createWriteStream, existsSync } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { closeSync, createReadStream, createWriteStream, existsSync, openSync, readSync, statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { pipeline as connect, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
@@ -20,6 +20,7 @@ export interface SourceFile {
   /** What a file column calls it, if not `label`. */
   name?: string;
   gzip: boolean;
+  size?: number;
   /** Set if it must be unpacked before it is read. */
   packing?: 'zip' | 'zstd';
   /** For a rewritten copy: the original's line for one of its own. */
@@ -79,13 +80,19 @@ export async function unsortedPaths(pattern: string, cwd: string): Promise<strin
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {
+  // Waiting for each of these calls would take several times as long, which counts with thousands of files.
+  const found = statSync(path);
   // A pipe can be read only once, and a file is read twice.
-  if (!(await stat(path)).isFile()) return spool(createReadStream(path), label);
+  if (!found.isFile()) return spool(createReadStream(path), label);
   const version = versionOf(resolve(path), label);
-  const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());
-  const [gzip, packing] = [buffer.readUInt16BE() === 0x1f8b, PACKINGS[buffer.toString('hex')]];
-  return { path, label, gzip, packing, version };
+  const [descriptor, start] = [openSync(path, 'r'), Buffer.alloc(4)];
+  try {
+    readSync(descriptor, start);
+  } finally {
+    closeSync(descriptor);
+  }
+  const [gzip, packing] = [start.readUInt16BE() === 0x1f8b, PACKINGS[start.toString('hex')]];
+  return { path, label, gzip, size: found.size, packing, version };
 }
 
 /** Saves a stream as a temporary file. */
@@ -116,15 +123,17 @@ export async function detectEncoding(file: SourceFile): Promise<string> {
   return guess;
 }
 
+const ENCODING_HINT = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
+
+export function notEncodedAs(label: string, encoding: string): DataError {
+  return new DataError(`${label} is not valid ${encoding}`, { hint: ENCODING_HINT });
+}
+
 /** The file's text, without a byte order mark. Bytes that the encoding has no letter for are an error. */
-export async function* textOf(
-  file: SourceFile,
-  encoding: string,
-  bytes?: AsyncIterable<Buffer>,
-): AsyncGenerator<string> {
+export async function* textOf(file: SourceFile, encoding: string): AsyncGenerator<string> {
   const { default: iconv } = await import('iconv-lite');
-  const hint = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
-  if (!iconv.encodingExists(encoding)) throw new DataError(`${file.label}: "${encoding}" is not an encoding`, { hint });
+  if (!iconv.encodingExists(encoding))
+    throw new DataError(`${file.label}: "${encoding}" is not an encoding`, { hint: ENCODING_HINT });
   const decoder = iconv.getDecoder(encoding);
   // The decoder marks such bytes with U+FFFD, which a Unicode file may also hold as a character of its own.
   let isMarkOwn: boolean | undefined;
@@ -132,9 +141,9 @@ export async function* textOf(
     if (!text.includes('\uFFFD')) return text;
     isMarkOwn ??= isUtf8Name(encoding) ? await isAllUtf8(file) : /^utf/i.test(encoding);
     if (isMarkOwn) return text;
-    throw new DataError(`${file.label} is not valid ${encoding}`, { hint });
+    throw notEncodedAs(file.label, encoding);
   };
-  for await (const chunk of bytes ?? (bytesOf(file) as AsyncIterable<Buffer>)) {
+  for await (const chunk of bytesOf(file) as AsyncIterable<Buffer>) {
     currentScope().signal.throwIfAborted();
     for (let at = 0; at < chunk.length; at += BLOCK_BYTES) {
       yield await checked(decoder.write(chunk.subarray(at, at + BLOCK_BYTES)));

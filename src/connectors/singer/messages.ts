@@ -86,7 +86,7 @@ export class MessageReader {
     const isText = isUtf8(block);
     for (let start = 0; start < bytes.length; ) {
       this.#line++;
-      let end = isText ? this.#usualRecord(bytes, start) : -1;
+      let end = isText ? this.#usualRecord(block, bytes, start) : -1;
       if (end < 0) {
         end = bytes.indexOf('\n', start) + 1;
         const batchFiles = this.#message(block.subarray(start, end), bytes.slice(start, end));
@@ -129,13 +129,13 @@ export class MessageReader {
   }
 
   /** The fast lane: a record in the usual envelope that teaches its survey nothing new is never parsed. */
-  #usualRecord(bytes: string, start: number): number {
+  #usualRecord(block: Buffer, bytes: string, start: number): number {
     USUAL_START.lastIndex = start;
     if (!USUAL_START.test(bytes)) return -1;
     const recordStart = USUAL_START.lastIndex;
     const stream = this.#byStart.get(bytes.slice(start, recordStart));
     const segment = stream?.segments.at(-1);
-    const recordEnd = segment?.survey.skip(bytes, recordStart) ?? -1;
+    const recordEnd = segment?.survey.skip(block, recordStart) ?? -1;
     if (!stream || !segment || recordEnd < 0) return -1;
     USUAL_END.lastIndex = recordEnd;
     const end = USUAL_END.exec(bytes);
@@ -247,7 +247,8 @@ export class MessageReader {
           .split('\n')
           .map((line) => line.replace(/^[ \t]+|[ \t\r]+$/g, ''))
           .filter(Boolean)) {
-          if (segment.survey.skip(record, 0) !== record.length) this.#study(segment, record);
+          const bytes = Buffer.from(record, 'latin1');
+          if (!isUtf8(bytes) || segment.survey.skip(bytes, 0) !== record.length) this.#study(segment, record);
           else {
             segment.survey.records++;
             this.#keep(segment, record);

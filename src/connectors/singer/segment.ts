@@ -20,7 +20,7 @@ export class Segment {
   constructor(schema: JsonSchema, version: string | undefined) {
     this.schema = schema;
     this.version = version;
-    this.survey = new JsonSurvey({ declared: checkedProperties(schema), embedded: true });
+    this.survey = new JsonSurvey({ declared: checkedProperties(schema) });
     writeFileSync(this.#path, '');
   }
 

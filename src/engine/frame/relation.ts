@@ -114,6 +114,9 @@ export async function describe(sql: string): Promise<Relation> {
   return { sql: typedSql, columns, key: [], extent: 'snapshot' };
 }
 
+/** The most columns that a file or a set of records may have. */
+export const MAX_COLUMNS = 10_000;
+
 /** A relation with no columns and no rows, as an empty file gives. */
 export const NOTHING: Relation = {
   sql: 'select null::varchar as __nothing where false',

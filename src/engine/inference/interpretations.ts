@@ -1,7 +1,7 @@
 import { literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
-import { NumberRange } from './numbers.js';
+import { DOUBLE_DIGITS, NumberRange } from './numbers.js';
 
 /** One way to interpret a column of text, such as "numbers with a decimal comma" or "day/month/year". */
 export interface Interpretation {
@@ -11,10 +11,8 @@ export interface Interpretation {
   fits(text: string): boolean;
   /** Records a value that fits. */
   add(text: string): void;
-  /**
-   * A regular expression for values that fit and would not change the inferred type. None of them holds `delimiter`.
-   */
-  pattern(delimiter?: string): string;
+  /** A regular expression for values that fit and would not change the inferred type. */
+  pattern(): string;
   /** SQL from the text to the value. */
   sql(text: string, type: string): string;
 }
@@ -105,17 +103,14 @@ export class NumberInterpretation implements Interpretation {
     this.range.add(this.plain(text));
   }
 
-  pattern(delimiter = ''): string {
+  pattern(): string {
     const { digits, scale } = this.range;
-    const hasPoint = this.hasPoint && this.#point !== delimiter;
-    const group = this.#group.replace(delimiter, '');
-    const ungrouped = this.range.pattern(hasPoint ? `\\${this.#point}` : '\\0');
-    if (!this.hasGroups || digits + scale > 15) return ungrouped;
-    const tooLong = `(?![\\d${group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
-    const fraction = hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
-    const notLone = this.hasLoneGroup ? '' : `(?!\\d+[${this.#group[0]}]\\d{3}(?![.,]\\d))`;
-    const rule = this.#group[0] === delimiter ? tooLong : tooLong + notLone;
-    return `${ungrouped}|-?${rule}[1-9]\\d{0,2}(?:[${group}]\\d{3})+${fraction}`;
+    const ungrouped = this.range.pattern(this.hasPoint ? this.#point : undefined);
+    if (!this.hasGroups || digits + scale > DOUBLE_DIGITS) return ungrouped;
+    const tooLong = `(?![\\d${this.#group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
+    const fraction = this.hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';
+    const notLone = this.hasLoneGroup ? '' : `(?!\\d+[${this.#group[0]}]\\d{3}$)`;
+    return `${ungrouped}|-?${tooLong}${notLone}[1-9]\\d{0,2}(?:[${this.#group}]\\d{3})+${fraction}`;
   }
 
   sql(text: string, type: string): string {
@@ -128,12 +123,24 @@ export class NumberInterpretation implements Interpretation {
 
 const CLOCKS = [' %H:%M', ' %H:%M:%S', ' %I:%M %p', ' %I:%M:%S %p'];
 
+/** Every column tries the same few formats, so their large expressions are built once. */
+const dateExpressions = new Map<string, { pattern: string; expression: RegExp }>();
+
+function dateExpression(format: string): { pattern: string; expression: RegExp } {
+  let found = dateExpressions.get(format);
+  if (!found) {
+    const pattern = formatPattern(format);
+    found = { pattern, expression: whole(pattern) };
+    dateExpressions.set(format, found);
+  }
+  return found;
+}
+
 /** Dates in one `strptime` format, with or without a time of day after them. */
 export class DateInterpretation implements Interpretation {
   readonly setting: string;
   readonly #format: string;
   readonly #clocks = new Set<string>();
-  #expressions: Map<string, RegExp> | undefined;
 
   constructor(format: string) {
     this.setting = `date_format: "${format}"`;
@@ -150,8 +157,7 @@ export class DateInterpretation implements Interpretation {
     // Most columns are ruled out here, before any large expression is compiled.
     const marks = this.#format.replace(/%./g, '');
     if (!/\d\d/.test(text) || ![...marks].every((mark) => text.includes(mark))) return undefined;
-    this.#expressions ??= new Map(['', ...CLOCKS].map((clock) => [clock, whole(formatPattern(this.#format + clock))]));
-    return [...this.#expressions].find(([, expression]) => expression.test(text))?.[0];
+    return ['', ...CLOCKS].find((clock) => dateExpression(this.#format + clock).expression.test(text));
   }
 
   fits(text: string): boolean {
@@ -162,10 +168,8 @@ export class DateInterpretation implements Interpretation {
     this.#clocks.add(this.clockOf(text) ?? '');
   }
 
-  pattern(delimiter?: string): string {
-    const formats = [...this.#clocks].map((clock) => this.#format + clock);
-    const usable = formats.filter((format) => !delimiter || !format.includes(delimiter));
-    return usable.map((format) => formatPattern(format)).join('|') || '(?!)';
+  pattern(): string {
+    return [...this.#clocks].map((clock) => dateExpression(this.#format + clock).pattern).join('|') || '(?!)';
   }
 
   sql(text: string, type: string): string {

@@ -19,7 +19,8 @@ export function sizeOf(text: string): { digits: number; scale: number } {
 export function survivesDouble(text: string): boolean {
   const significant = (spelling: string): string => spelling.replace(/[eE].*|[-.]/g, '').replace(/^0+|0+$/g, '');
   const double = Number(text);
-  return Number.isFinite(double) && significant(String(double)) === significant(text);
+  const printed = String(double);
+  return Number.isFinite(double) && (printed === text || significant(printed) === significant(text));
 }
 
 /** The precision and scale that a column's numbers need, measured on their text so that no digit is lost. */
@@ -72,12 +73,16 @@ export class NumberRange {
     return this.scale === 0 ? this.fitsBigint : this.digits + this.scale <= DOUBLE_DIGITS;
   }
 
-  /** A regular expression for numbers that would leave this range as it is. */
-  pattern(point = '\\.'): string {
+  /** Whether a long number that matches `pattern` changes this range unless a double holds it. */
+  get checksDouble(): boolean {
+    return this.fitsDouble && this.digits + this.scale > DOUBLE_DIGITS;
+  }
+
+  /** A regular expression for numbers that need no more digits than this range has. With no `point`, for whole ones. */
+  pattern(point: string | undefined): string {
     const bigint = this.fitsBigint && this.digits > 18 ? '(?!9\\d{18})' : '';
-    const double = this.fitsDouble && this.digits + this.scale > DOUBLE_DIGITS ? `(?!9\\d{15}|[\\d${point}]{17})` : '';
-    const fraction = this.scale > 0 ? `(?:${point}\\d{1,${Math.min(this.scale, 400)}})?` : '';
+    const fraction = point && this.scale > 0 ? `(?:[${point}]\\d{1,${Math.min(this.scale, 400)}})?` : '';
     const words = this.hasNonFinite ? `|${NON_FINITE}` : '';
-    return `-?${bigint}${double}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}${words}`;
+    return `-?${bigint}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}${words}`;
   }
 }

@@ -1,4 +1,6 @@
-/** The messages between a survey and its worker threads. The survey sends only its matcher's patterns. */
+import type { Run } from './plan.js';
+
+/** The messages between a survey and its worker threads. The survey sends only its matcher's plans. */
 
 export const SEGMENT_BYTES = 2 ** 21;
 /** A string of this size stays in V8's young heap, which is reused; each larger one costs fresh pages. */
@@ -7,7 +9,6 @@ export const BLOCK_BYTES = 2 ** 16;
 export interface Assignment {
   descriptor: number;
   size: number;
-  encoding: 'latin1' | 'utf8';
   /** Shared memory that holds the index of the segment that the survey has reached. */
   reached: Int32Array;
   /** This worker takes one segment in every `shares`. */
@@ -15,11 +16,7 @@ export interface Assignment {
   shares: number;
 }
 
-/** The byte range of the lines that start in one segment, all of which are valid UTF-8 and match the pattern. */
-export interface MatchedRange {
+/** The lines that start in one segment, all of which are valid UTF-8 and fit the plan. Places are in the file. */
+export interface MatchedRange extends Run {
   start: number;
-  end: number;
-  lines: number;
-  /** No line has more bytes than this. */
-  longest: number;
 }

@@ -3,11 +3,12 @@ import { open, stat } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import { threadCount } from '../duckdb/instance.js';
-import type { Matcher } from './known-record-pattern.js';
+import type { Matcher } from './matcher.js';
 import { type Assignment, type MatchedRange, SEGMENT_BYTES } from './parallel-scan-protocol.js';
+import type { Plan } from './plan.js';
 
 /**
- * A survey reads a file in order, on one thread. Meanwhile worker threads match its pattern against the file's
+ * A survey reads a file in order, on one thread. Meanwhile worker threads match its plan against the file's
  * segments, from the end backwards, and the survey skips each segment in which every line matched.
  */
 
@@ -17,10 +18,7 @@ const MIN_BYTES_PER_THREAD = 2 ** 24;
 const MAX_WORKERS = 7;
 
 export interface ParallelScan {
-  /** Each match must be one whole line. */
   matcher: Matcher;
-  /** How the survey turns bytes into the text that it matches. */
-  encoding: 'latin1' | 'utf8';
   /**
    * Called with a byte range whose rows all fit the types inferred so far, once the bytes before it have been consumed.
    * Return true to skip it.
@@ -43,21 +41,21 @@ async function* scanWithWorkers(
   shares: number,
   scan: ParallelScan,
 ): AsyncGenerator<Buffer> {
-  const { matcher, encoding, skipRange } = scan;
+  const { matcher, skipRange } = scan;
   const file = await open(path);
   const ranges = new Map<number, MatchedRange>();
   const reached = new Int32Array(new SharedArrayBuffer(4));
   const helpers: Worker[] = [];
   try {
     for (let share = 0; share < shares; share++) {
-      helpers.push(startHelper({ descriptor: file.fd, size, encoding, reached, share, shares }, ranges));
+      helpers.push(startHelper({ descriptor: file.fd, size, reached, share, shares }, ranges));
     }
     const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    let pattern = '';
+    let plan: Plan | undefined;
     for (let position = 0; ; ) {
-      if (matcher.source !== pattern) {
-        pattern = matcher.source;
-        for (const helper of helpers) helper.postMessage(pattern);
+      if (matcher.plan !== plan) {
+        plan = matcher.plan;
+        for (const helper of helpers) helper.postMessage(plan);
       }
       const segment = Math.floor(position / SEGMENT_BYTES);
       Atomics.store(reached, 0, segment);

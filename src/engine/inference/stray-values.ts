@@ -8,7 +8,7 @@ const WORD = /^\D*$/;
 const MAX_WORDS = 5;
 const LONGEST = 60;
 /** With at least this many typed values, any word counts as a stray value. */
-const MANY_VALUES = 3;
+export const MANY_VALUES = 3;
 
 /** Whether a text is a number with spreadsheet formatting, such as `$5`, `5%`, `(5)` or `５`. */
 function isFormattedNumber(text: string): boolean {

@@ -18,7 +18,8 @@ import {
   UUID,
 } from './interpretations.js';
 import { type NumberRange, sizeOf, survivesDouble } from './numbers.js';
-import { Strays } from './stray-values.js';
+import type { ValueRule } from './plan.js';
+import { MANY_VALUES, Strays } from './stray-values.js';
 
 /** How a file spells its values. */
 export interface Conventions {
@@ -142,31 +143,24 @@ export class TextProfile {
     if (this.#example === undefined || /^-?\d+$/.test(this.#example)) this.#example = value;
   }
 
-  /**
-   * A regular expression for the values that need no `add`; undefined once that is all of them. `end` matches what
-   * follows a value. A value without quotes is not empty and does not hold the `delimiter`. No value matches in two
-   * ways, since each such cell would double the time that a record takes to fail.
-   */
-  pattern(end: string, delimiter?: string): string | undefined {
+  /** The values that need no `add`; undefined once that is all of them. */
+  rule(): ValueRule | undefined {
     if (!this.#isEmpty && this.#interpretations.length === 0) return undefined;
-    const words = [...this.#passed, ...this.#strays.texts]
-      .filter((word) => !/["\r\n]/.test(word) && !(delimiter && word.includes(delimiter)))
-      .map(escapeRegExp);
-    const choices = [...words];
-    if (this.#example !== undefined) {
-      const pad = this.#padded && delimiter !== ' ' ? ' *' : '';
+    const choices = [...this.#passed, ...this.#strays.texts].map(escapeRegExp);
+    if (this.#hasEmpty) choices.push('');
+    if (this.#typedValues >= (this.declared === undefined ? MANY_VALUES : 1)) {
+      const pad = this.#padded ? ' *' : '';
       // The last interpretation accepts all that the others do, so it need not be tried while they remain.
       const interpretations = this.#interpretations.filter(
         (interpretation, index) => index === 0 || interpretation !== ANY_TIME,
       );
-      const [first, ...others] = new Set(
-        interpretations.map((one) => `${pad}(?:${this.#limited(one, delimiter)})${pad}`),
-      );
-      const notPassed = this.#passed.size > 0 && words.length > 0 ? `(?!(?:${words.join('|')})${end})` : '';
-      choices.unshift(`${notPassed}${others.map((other) => `(?=${other}${end})`).join('')}${first}`);
+      const [first, ...others] = new Set(interpretations.map((one) => `${pad}(?:${this.#limited(one)})${pad}`));
+      choices.push(`${others.map((other) => `(?=${other}$)`).join('')}${first}`);
     }
-    if (this.#hasEmpty && delimiter === undefined) choices.push('');
-    return choices.length > 0 ? `(?:${choices.join('|')})` : '(?!)';
+    const checksDouble = this.#interpretations.some(
+      (one) => one instanceof NumberInterpretation && one.range.checksDouble,
+    );
+    return { pattern: choices.length > 0 ? choices.join('|') : '(?!)', checksDouble };
   }
 
   /** `isShared` says that the values came from several files. */
@@ -238,12 +232,12 @@ export class TextProfile {
   }
 
   /** A pattern inferred from `1.50` or `2147483647` would also match `1.55` or `2147483648`. */
-  #limited(interpretation: Interpretation, delimiter?: string): string {
+  #limited(interpretation: Interpretation): string {
     const room = this.declared === undefined ? undefined : capacityOf(this.declared);
-    if (!room || !(interpretation instanceof NumberInterpretation)) return interpretation.pattern(delimiter);
+    if (!room || !(interpretation instanceof NumberInterpretation)) return interpretation.pattern();
     const { digits, scale } = interpretation.range;
     const safeDigits = isInteger(this.declared ?? '') ? room.digits - 1 : room.digits;
-    if (digits <= safeDigits && scale <= room.scale) return interpretation.pattern(delimiter);
+    if (digits <= safeDigits && scale <= room.scale) return interpretation.pattern();
     return safeDigits > 0 ? `-?[1-9]\\d{0,${safeDigits - 1}}` : '(?!)';
   }
 

@@ -1,18 +1,18 @@
 import { DataError } from '../../support/errors.js';
-import { distinctNames } from '../../support/names.js';
+import { distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
-import { type FileVersion, versionMark } from '../duckdb/file-versions.js';
+import { adjacentGroups, fileList, type ListedFile, nameOfFile } from '../duckdb/file-list.js';
 import { type Column, NOTHING, type Relation } from '../frame/relation.js';
-import { fileLiteral, ident, literal, literals } from '../sql/quote.js';
+import { ident, literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import type { JsonSurvey } from './infer.js';
 import { markNumbers, pointer, unmarkJson, unmarkScalar } from './long-numbers.js';
 import { Shape } from './shape.js';
 
-export interface JsonFile {
-  path: string;
+export interface JsonFile extends ListedFile {
   gzip?: boolean;
-  version?: FileVersion;
+  /** What a file column calls it. */
+  name?: string;
 }
 
 export interface ColumnOptions {
@@ -22,8 +22,8 @@ export interface ColumnOptions {
   types?: ReadonlyMap<string, string>;
   /** Keys that come first, and are columns even if no record has them. */
   keys?: readonly string[];
-  /** Rewrites the query of each file. */
-  perFile?(select: string, index: number): string;
+  /** One more column to select, with each row's file. The relation does not list it. */
+  fileColumn?: string;
 }
 
 interface Member {
@@ -55,10 +55,16 @@ export function jsonRelation(files: readonly JsonFile[], survey: JsonSurvey, opt
   const spellsNumbers = members.some(({ key, column }) =>
     column.type === TEXT ? shapes.get(key)?.numbers : column.shape?.spellsNumbers,
   );
-  const selects = files
-    .map((file) => source(file, survey))
-    .map((file) => (isPlain && !spellsNumbers ? typedSelect(file, members) : exactSelect(file, members, spellsNumbers)))
-    .map((select, index) => options.perFile?.(select, index) ?? select);
+  const { fileColumn } = options;
+  // A key of that name would hide the reader's own column.
+  const hidesFile = fileColumn !== undefined && members.some(({ key }) => folded(key) === 'file_index');
+  const selects = adjacentGroups(files, (a, b) => !a.gzip === !b.gzip).map((group) => {
+    const names = group.map(({ name = '' }) => name);
+    const extra = fileColumn ? `, ${nameOfFile(names)} as ${ident(fileColumn)}` : '';
+    return isPlain && !spellsNumbers && !hidesFile
+      ? typedSelect(source(group, survey), members, extra)
+      : exactSelect(source(group, survey), members, extra, spellsNumbers);
+  });
   const columns = members.map(({ key, column }) => (key === column.name ? column : { ...column, spelling: key }));
   return { sql: selects.join('\nunion all\n'), columns, key: [], extent: 'snapshot', rows: survey.records };
 }
@@ -94,19 +100,19 @@ function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, o
   };
 }
 
-function source({ path, gzip, version }: JsonFile, survey: JsonSurvey): string {
-  return `${fileLiteral(path)}${versionMark(version)}, format = 'newline_delimited', hive_partitioning = false,
-    compression = '${gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(2 ** 22, survey.longestLine + 1)}`;
+function source(files: readonly JsonFile[], survey: JsonSurvey): string {
+  return `${fileList(files)}, format = 'newline_delimited', hive_partitioning = false,
+    compression = '${files[0]?.gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(2 ** 22, survey.longestLine + 1)}`;
 }
 
-function typedSelect(file: string, members: readonly Member[]): string {
+function typedSelect(file: string, members: readonly Member[], extra: string): string {
   return `
-    select ${members.map(({ key, finish }) => `${finish(ident(key))} as ${ident(key)}`).join(', ')}
+    select ${members.map(({ key, finish }) => `${finish(ident(key))} as ${ident(key)}`).join(', ')}${extra}
     from read_json(${file}, columns = {${members.map(({ key, readAs }) => `${ident(key)}: ${literal(readAs)}`).join(', ')}})`;
 }
 
 /** The slower query, for long numbers, numbers that become text, and keys that cannot be column names. */
-function exactSelect(file: string, members: readonly Member[], spellsNumbers: boolean): string {
+function exactSelect(file: string, members: readonly Member[], extra: string, spellsNumbers: boolean): string {
   const items = members.map(({ column, readAs, finish }, index) => {
     const json = `parts[${index + 1}]`;
     const scalar = `if(starts_with(${json}, '"'), ${unmarkScalar(`${json} ->> '$'`)}, ${unmarkJson(json)})`;
@@ -114,9 +120,10 @@ function exactSelect(file: string, members: readonly Member[], spellsNumbers: bo
     return `${finish(`cast(${value} as ${readAs})`)} as ${ident(column.name)}`;
   });
   return `
-    select ${items.join(', ')}
+    select ${items.join(', ')}${extra}
     from (
-      select json_extract(${markNumbers('json', spellsNumbers)}, [${literals(members.map(({ key }) => pointer(key)))}]) as parts
+      select json_extract(${markNumbers('json', spellsNumbers)}, [${literals(members.map(({ key }) => pointer(key)))}]) as parts,
+        file_index
       from read_json_objects(${file})
       where if(list_unique(json_keys(json)) = len(json_keys(json)), true, error('a record has the same key twice'))
     )`;

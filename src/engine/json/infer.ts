@@ -1,15 +1,18 @@
 import { isUtf8 } from 'node:buffer';
 import { DataError, messageOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
-import { Matcher } from '../inference/known-record-pattern.js';
+import { MAX_COLUMNS } from '../frame/relation.js';
+import { Matcher } from '../inference/matcher.js';
 import { scanInParallel } from '../inference/parallel-scan.js';
-import { BLOCK_BYTES, type MatchedRange } from '../inference/parallel-scan-protocol.js';
+import { BLOCK_BYTES } from '../inference/parallel-scan-protocol.js';
+import type { JsonPlan, Run } from '../inference/plan.js';
 import type { TextProfile } from '../inference/text-profile.js';
-import { MAX_MEMBERS, Shape } from './shape.js';
+import { Shape } from './shape.js';
 import { ExactNumber, JSON_STRING, parseJson, quoteNonFinite, stringifyJson } from './text.js';
 
 export const MAX_RECORD_BYTES = 64 * 2 ** 20;
 const NEWLINE = 10;
+const OPEN_OBJECT = 123;
 const STRING_TOKEN = new RegExp(JSON_STRING, 'g');
 const KEY_TOKEN = new RegExp(`${JSON_STRING}|[{}:]`, 'g');
 
@@ -49,17 +52,13 @@ export interface SurveyOptions {
   declared?: ReadonlyMap<string, TextProfile>;
   /** Whether a line may hold any JSON value, not just an object. */
   anyValue?: boolean;
-  /**
-   * The records are embedded in other text, so the caller passes each to `skip` and `study` instead of calling `scan`.
-   */
-  embedded?: boolean;
   /** Takes a bare `NaN` or `Infinity` as a number. The caller then passes the lines through `quoteNonFinite`. */
   nonFinite?: boolean;
 }
 
 /** Checks JSON lines and finds the shape of them all, in one pass. */
 export class JsonSurvey {
-  readonly shape = new Shape();
+  readonly shape: Shape;
   readonly declared: ReadonlyMap<string, TextProfile>;
   records = 0;
   /** No line is longer than this. */
@@ -69,52 +68,49 @@ export class JsonSurvey {
   hasNonFinite = false;
   readonly #nonFinite: boolean;
   readonly #anyValue: boolean;
-  readonly #embedded: boolean;
-  readonly #matcher = new Matcher(() => this.#pattern());
-  #space = '';
+  readonly #matcher = new Matcher(() => this.#plan());
 
-  constructor({ declared = new Map(), anyValue = false, embedded = false, nonFinite = false }: SurveyOptions = {}) {
+  constructor({ declared = new Map(), anyValue = false, nonFinite = false }: SurveyOptions = {}) {
     this.declared = declared;
     this.#anyValue = anyValue;
-    this.#embedded = embedded;
+    this.shape = new Shape(anyValue ? undefined : MAX_COLUMNS);
     this.#nonFinite = nonFinite;
   }
 
   /** Surveys one source. An invalid line does not affect the shape, and goes to `onInvalid`, which may throw. */
   async scan(source: AsyncIterable<Buffer>, onInvalid: (misfit: InvalidRecord) => void): Promise<void> {
     this.line = 1;
-    for await (const block of lineBlocks(source)) {
-      const isText = isUtf8(block);
-      // Latin-1 gives one character for each byte, so only the lines that are inspected need decoding.
-      const bytes = block.toString('latin1');
-      this.longestLine = Math.max(this.longestLine, bytes.length);
-      for (let start = 0; start < bytes.length; this.line++) {
-        let end = isText ? this.#matcher.skip(bytes, start) : -1;
-        if (end >= 0) this.records++;
-        else {
-          end = bytes.indexOf('\n', start) + 1;
-          const misfit = this.study(block.subarray(start, end), bytes.slice(start, end));
-          if (misfit) onInvalid({ ...misfit, line: this.line, record: block.toString('utf8', start, end).trimEnd() });
-        }
-        start = end;
-      }
+    for await (const block of lineBlocks(source)) this.scanLines(block, onInvalid);
+  }
+
+  /** Surveys the next lines of a source, each of which ends in a newline. */
+  scanLines(block: Buffer, onInvalid: (misfit: InvalidRecord) => void): void {
+    const isText = isUtf8(block);
+    for (let start = 0; start < block.length; ) {
+      const run = isText ? this.#matcher.skip(block, start) : undefined;
+      if (run) this.#count(run);
+      start = run?.end ?? start;
+      if (start === block.length) break;
+      const line = block.subarray(start, block.indexOf(NEWLINE, start) + 1);
+      this.longestLine = Math.max(this.longestLine, line.length);
+      const misfit = this.study(line);
+      if (misfit) onInvalid({ ...misfit, line: this.line, record: line.toString().trimEnd() });
+      this.line++;
+      start += line.length;
     }
   }
 
   /** A source for `scan`, which lets other threads share the work on a large file. */
   scanInParallel(path: string): AsyncIterable<Buffer> {
-    const skipRange = ({ lines, longest }: MatchedRange): boolean => {
-      this.records += lines;
-      this.line += lines;
-      this.longestLine = Math.max(this.longestLine, longest);
-      return true;
-    };
-    return scanInParallel(path, { matcher: this.#matcher, encoding: 'latin1', skipRange });
+    return scanInParallel(path, { matcher: this.#matcher, skipRange: (range) => this.#count(range) });
   }
 
-  /** Where the record at `start` ends, if it would not change the shape; otherwise -1. The record is not counted. */
-  skip(bytes: string, start: number): number {
-    return this.#matcher.skip(bytes, start);
+  /**
+   * For records that are embedded in other text, which must be UTF-8: where the one at `start` ends, if it would not
+   * change the shape. It is not counted. Otherwise -1, and the caller passes it to `study`.
+   */
+  skip(bytes: Buffer, start: number): number {
+    return bytes[start] === OPEN_OBJECT ? this.#matcher.skipValue(bytes, start) : -1;
   }
 
   /** Adds one record to the shape and counts it, or says why it is invalid. `bytes` is `line` as Latin-1. */
@@ -132,9 +128,9 @@ export class JsonSurvey {
     this.hasNonFinite ||= valid !== bytes;
     if (this.shape.entries && !this.#anyValue) {
       const hint = 'Keys that are data, such as ids, belong under a nested object.';
-      throw new DataError(`the records have more than the limit of ${MAX_MEMBERS} distinct keys`, { hint });
+      throw new DataError(`the records have more than the limit of ${MAX_COLUMNS} distinct keys`, { hint });
     }
-    if (!this.#space && /"\s*:[ \t]|"[ \t]+:|^[ \t]/.test(bytes)) this.#space = '[ \\t]*';
+    this.#matcher.inspected(line.length);
     this.records++;
     return undefined;
   }
@@ -154,14 +150,17 @@ export class JsonSurvey {
     return undefined;
   }
 
-  #pattern(): string {
+  #count({ records, longest }: Run): true {
+    this.records += records;
+    this.line += records;
+    this.longestLine = Math.max(this.longestLine, longest);
+    return true;
+  }
+
+  #plan(): JsonPlan {
     const guards = new Map([...this.declared].map(([key, profile]) => [this.shape.members?.get(key), profile]));
-    const guard = (member: Shape): string => {
-      const [quoted, bare] = ['"', ' *[,}]'].map((end) => guards.get(member)?.pattern(end));
-      return quoted === undefined ? '' : `(?=null|"${quoted}"|${bare} *[,}])`;
-    };
-    const value = this.#anyValue ? this.shape.pattern(this.#space) : this.shape.objectPattern(this.#space, guard);
-    return this.#embedded ? value : `${this.#space}${value}${this.#space}\\r?\\n`;
+    const value = this.shape.plan((member) => guards.get(member)?.rule());
+    return { format: 'json', objectsOnly: !this.#anyValue, value };
   }
 }
 

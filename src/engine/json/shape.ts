@@ -1,9 +1,8 @@
 import { DataError } from '../../support/errors.js';
-import { escapeRegExp } from '../../support/messages.js';
 import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../inference/dates.js';
 import { NumberRange } from '../inference/numbers.js';
+import type { ValuePlan, ValueRule } from '../inference/plan.js';
 import { INSTANT, TEXT } from '../types/rules.js';
-import { KeyOrder } from './key-order.js';
 import { JSON_STRING } from './text.js';
 
 export const MAX_LEVELS = 100;
@@ -14,17 +13,9 @@ export const MAX_MEMBERS = 1500;
 export type StringKind = 'date' | 'local' | 'instant' | 'other';
 
 const LOCAL = `${ISO_DATE}T${MINUTES}${SECONDS}`;
-const PLAIN = '[^"\\\\\\0-\\x1f]*';
-const HEX = '[\\da-fA-F]';
-const ESCAPE = `\\\\(?:["\\\\/bfnrt]|u(?![dD][89a-fA-F])${HEX}{4}|u[dD][89abAB]${HEX}{2}\\\\u[dD][c-fC-F]${HEX}{2})`;
-const STRING_PATTERNS: Record<StringKind, string> = {
-  date: `"${ISO_DATE}"`,
-  local: `"${LOCAL}"`,
-  instant: `"${LOCAL}${ZONE}"`,
-  other: `"${PLAIN}(?:${ESCAPE}${PLAIN})*"`,
-};
+const TIME_PATTERNS = { date: ISO_DATE, local: LOCAL, instant: `${LOCAL}${ZONE}` };
 const TIME_KINDS = (['date', 'local', 'instant'] as const).map(
-  (kind) => [kind, new RegExp(`^${STRING_PATTERNS[kind]}$`)] as const,
+  (kind) => [kind, new RegExp(`^"${TIME_PATTERNS[kind]}"$`)] as const,
 );
 const TOKEN = new RegExp(String.raw`${JSON_STRING}|[{}[\]]|[^\s"{}[\],:]+`, 'g');
 
@@ -35,14 +26,18 @@ export class Shape {
   readonly strings = new Set<StringKind>();
   /** Set once an object has been seen here, in order of first appearance. Empty for a dictionary. */
   members: Map<string, Shape> | undefined;
-  /** The values of a dictionary: an object with more than `MAX_MEMBERS` distinct keys. */
+  /** The values of a dictionary: an object with more distinct keys than a record may have. */
   entries: Shape | undefined;
   /** Set once an array has been seen here. */
   elements: Shape | undefined;
   readonly #bySpelling = new Map<string, Shape>();
   #lostExactness = false;
-  /** The keys, as written, in an order that every object so far has followed; undefined once there is none. */
-  #order: KeyOrder | undefined = new KeyOrder();
+  #hasRepeatedKey = false;
+  readonly #maxMembers: number;
+
+  constructor(maxMembers = MAX_MEMBERS) {
+    this.#maxMembers = maxMembers;
+  }
 
   /** Adds one valid JSON document to the shape, given as UTF-8 bytes in a Latin-1 string. */
   learn(bytes: string): void {
@@ -54,9 +49,9 @@ export class Shape {
     return this.members !== undefined || this.elements !== undefined;
   }
 
-  /** Whether an object here might have the same key twice. It cannot if the keys always come in one order. */
+  /** Whether an object here might have the same key twice. */
   get mayRepeatKeys(): boolean {
-    return this.#order === undefined || this.#bySpelling.size !== (this.members?.size ?? 0);
+    return this.#hasRepeatedKey || this.entries !== undefined || this.#bySpelling.size !== (this.members?.size ?? 0);
   }
 
   /** How many of boolean, number and string have been seen. */
@@ -87,29 +82,25 @@ export class Shape {
     return (Boolean(this.numbers?.scale) && this.scalarType() === TEXT) || below.some((shape) => shape?.spellsNumbers);
   }
 
-  /** A regular expression for values that are valid JSON and would leave this shape as it is. */
-  pattern(space: string): string {
-    const kinds = this.strings.has('other') ? (['other'] as const) : [...this.strings];
-    const choices = kinds.map((kind) => STRING_PATTERNS[kind]);
-    if (this.numbers) choices.push(this.numbers.pattern());
-    if (this.hasBooleans) choices.push('true|false');
-    if (this.members) choices.push(this.objectPattern(space));
-    if (this.elements) {
-      choices.push(`\\[${space}(?:${this.elements.pattern(space)}${space}(?:,${space}(?![\\] \\t])|(?=\\])))*\\]`);
-    }
-    return `(?:${[...choices, 'null'].join('|')})`;
-  }
-
-  /** `guard` may add a lookahead that a member's value must also satisfy. */
-  objectPattern(space: string, guard: (member: Shape) => string = () => ''): string {
-    const spellings = this.#order?.keys ?? [...this.#bySpelling.keys()];
-    const named = spellings.map((key) => [escapeRegExp(key), this.#bySpelling.get(key) as Shape] as const);
-    const members = (this.entries ? [[STRING_PATTERNS.other, this.entries] as const] : named).map(
-      ([key, shape]) => `${key}${space}:${space}${guard(shape)}${shape.pattern(space)}`,
-    );
-    const end = `${space}(?:,${space}(?=")|(?=\\}))`;
-    if (this.#order) return `\\{${space}${members.map((member) => `(?:${member}${end})?`).join('')}\\}`;
-    return `\\{${space}(?:(?:${members.join('|') || '(?!)'})${end})*\\}`;
+  /** The values that would leave this shape as it is. `guard` may add a rule for a member's value. */
+  plan(guard?: (member: Shape) => ValueRule | undefined): ValuePlan {
+    const { hasBooleans, numbers, strings } = this;
+    const times = TIME_KINDS.filter(([kind]) => strings.has(kind)).map(([kind]) => TIME_PATTERNS[kind]);
+    return {
+      hasBooleans,
+      strings: strings.has('other') ? 'any' : times.length > 0 ? { pattern: times.join('|') } : undefined,
+      numbers: numbers && { pattern: numbers.pattern('.'), checksDouble: numbers.checksDouble },
+      elements: this.elements?.plan(),
+      entries: this.entries?.plan(),
+      members:
+        this.members &&
+        [...this.#bySpelling].map(([key, shape]) => ({
+          key: key.slice(1, -1),
+          value: shape.plan(),
+          guard: guard?.(shape),
+        })),
+      mayRepeatKeys: this.#hasRepeatedKey,
+    };
   }
 
   /** Adds the value that starts at token `at` to the shape, and returns the index after it. */
@@ -126,12 +117,11 @@ export class Shape {
       while (tokens[next] !== ']') next = this.elements.#learn(tokens, next, depth + 1);
     } else {
       this.members ??= new Map();
-      const spellings: string[] = [];
+      const spellings = new Set<string>();
       while (tokens[next] !== '}') {
-        spellings.push(tokens[next] as string);
+        if (spellings.size === spellings.add(tokens[next] as string).size) this.#hasRepeatedKey = true;
         next = this.#member(tokens[next] as string).#learn(tokens, next + 1, depth + 1);
       }
-      if (this.entries || !this.#order?.add(spellings)) this.#order = undefined;
     }
     return next + 1;
   }
@@ -158,7 +148,7 @@ export class Shape {
     const shape = members.get(key) ?? new Shape();
     members.set(key, shape);
     this.#bySpelling.set(bytes.toString('latin1'), shape);
-    if (members.size <= MAX_MEMBERS) return shape;
+    if (members.size <= this.#maxMembers) return shape;
     this.#lostExactness = !this.survivesParsing;
     members.clear();
     this.#bySpelling.clear();

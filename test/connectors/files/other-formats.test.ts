@@ -72,7 +72,7 @@ describe('JSON', () => {
     ['[{"a":1},\n{"a":2},\n{"a":}]', /:3: not valid JSON/],
     ['[{"a":1},\n{"a":2}', /ends before/],
     [`{"a":${'['.repeat(200)}${']'.repeat(200)}}`, /:1: .*100 levels/],
-    [Array.from({ length: 2000 }, (_, index) => `{"k${index}":1}`).join('\n'), /:1501: .*1500 distinct keys/],
+    [Array.from({ length: 10_100 }, (_, index) => `{"k${index}":1}`).join('\n'), /:10001: .*10000 distinct keys/],
   ])('bad input %# is refused', async (text, message) => {
     await expect(readJsonl(text)).rejects.toThrow(message);
   });

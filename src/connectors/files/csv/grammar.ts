@@ -1,3 +1,4 @@
+import type { CsvPlan } from '../../../engine/inference/plan.js';
 import { escapeRegExp } from '../../../support/messages.js';
 
 export interface CsvRecord {
@@ -15,37 +16,33 @@ export interface CsvRecord {
 const LINE = /[^\r\n]*(\r\n|\r|\n|$)/y;
 const QUOTED = '"([^"]*(?:""[^"]*)*)"';
 
-/** The grammar of one delimiter: as a parser for single records, and as patterns for the fast lane. */
+/** The grammar of one delimiter: as a parser for single records, and as a plan for the fast lane. */
 export class CsvGrammar {
   readonly delimiter: string;
-  readonly #isSpaced: boolean;
-  readonly #mark: string;
+  readonly isSpaced: boolean;
   readonly #cell: RegExp;
   readonly #unclosed = / *"[^"]*(?:""[^"]*)*$/y;
 
   /** In a `spaced` file, as people type one, the spaces after a delimiter are not part of the value. */
   constructor(delimiter: string, spaced = false) {
-    this.#isSpaced = spaced;
+    this.isSpaced = spaced;
     this.delimiter = delimiter;
-    this.#mark = escapeRegExp(delimiter).replace('-', '\\-');
+    const mark = escapeRegExp(delimiter).replace('-', '\\-');
     const pad = delimiter === ' ' ? '' : ' *';
-    this.#cell = new RegExp(
-      `(?:${pad}${QUOTED}${pad}|(?!${pad}")([^${this.#mark}\\r\\n]*))(${this.#mark}|\\r\\n|\\r|\\n|$)`,
-      'y',
-    );
+    this.#cell = new RegExp(`(?:${pad}${QUOTED}${pad}|(?!${pad}")([^${mark}\\r\\n]*))(${mark}|\\r\\n|\\r|\\n|$)`, 'y');
   }
 
   /** The record at `start`; undefined if more text is needed to tell where it ends. */
   parse(text: string, start: number, isFinal: boolean): CsvRecord | undefined {
     const cells: (string | null)[] = [];
-    let isStrict = !this.#isSpaced;
+    let isStrict = !this.isSpaced;
     for (let at = start; ; at = this.#cell.lastIndex) {
       this.#cell.lastIndex = at;
       const match = this.#cell.exec(text);
       if (!match) return this.#broken(text, start, at, isFinal);
       const [all, quoted, bare = '', after = ''] = match;
       cells.push(
-        quoted === undefined ? (this.#isSpaced ? bare.trimStart() : bare) || null : quoted.replaceAll('""', '"'),
+        quoted === undefined ? (this.isSpaced ? bare.trimStart() : bare) || null : quoted.replaceAll('""', '"'),
       );
       isStrict &&= quoted === undefined ? !bare.includes('"') : all.length === quoted.length + 2 + after.length;
       if (after === this.delimiter) continue;
@@ -55,19 +52,9 @@ export class CsvGrammar {
     }
   }
 
-  /** Matches a strict record on one line. A cell's pattern is for its value; undefined allows any. */
-  recordPattern(
-    cellPatterns: readonly ((end: string, delimiter?: string) => string | undefined)[],
-    lineEnd: string,
-  ): string {
-    if (this.#isSpaced) return '(?!)';
-    const cells = cellPatterns.map((pattern) => {
-      const [bare, quoted] = [pattern(`[${this.#mark}\\r\\n]`, this.delimiter), pattern('"')];
-      if (bare !== undefined) return `(?:${bare}|"${quoted}"|)`;
-      return `(?:[^${this.#mark}"\\r\\n]*|"[^"\\r\\n]*(?:""[^"\\r\\n]*)*")`;
-    });
-    const end = lineEnd === '\r' ? '\\r(?=[^\\n])' : lineEnd;
-    return `(?![${this.#mark}" \\t]*[\\r\\n])${cells.join(this.#mark)}${end}`;
+  /** Undefined if no record can be strict. */
+  plan(cells: CsvPlan['cells'], lineEnd: string): CsvPlan | undefined {
+    return this.isSpaced ? undefined : { format: 'csv', delimiter: this.delimiter, lineEnd, cells };
   }
 
   format(cells: readonly (string | null)[]): string {

@@ -13,6 +13,8 @@ export interface CsvLayout {
   lineEnd: string;
   /** Whether the only thing above the rows is a plain header. */
   hasPlainTop: boolean;
+  /** Whether any other file with the same first line has this layout too. */
+  isSettledByHeader: boolean;
 }
 
 type Sampled = CsvRecord & { line: number };
@@ -80,11 +82,15 @@ export function findLayout(text: string, isFinal: boolean, options: ReadOptions,
   const names =
     typeof options.header === 'object' ? options.header : first.cells.map((cell) => (hasHeader ? cell : ''));
   const isSpaced = hasHeader && best.width > 1 && first.cells.slice(1).every((cell) => cell?.startsWith(' '));
+  const header = names.map((name) => name?.trim() ?? '');
+  const hasPlainTop = hasHeader && first.line === 1 && first.isStrict && linesIn(first) === 1;
+  const hasOneDelimiter = best.width > 1 && DELIMITERS.filter((mark) => first.text.includes(mark)).length <= 1;
   return {
     grammar: new CsvGrammar(best.grammar.delimiter, isSpaced),
-    header: names.map((name) => name?.trim() ?? ''),
+    header,
     firstDataLine: first.line + (hasHeader ? linesIn(first) : 0),
     lineEnd: first.lineEnd || '\n',
-    hasPlainTop: hasHeader && first.line === 1 && first.isStrict && linesIn(first) === 1,
+    hasPlainTop,
+    isSettledByHeader: hasPlainTop && first.lineEnd.endsWith('\n') && hasOneDelimiter && filled(first) * 2 > best.width,
   };
 }

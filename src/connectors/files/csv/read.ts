@@ -1,23 +1,19 @@
-import { versionMark } from '../../../engine/duckdb/file-versions.js';
+import { isUtf8 } from 'node:buffer';
+import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
-import { Matcher } from '../../../engine/inference/known-record-pattern.js';
-import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
-import type { MatchedRange } from '../../../engine/inference/parallel-scan-protocol.js';
-import { TextProfile } from '../../../engine/inference/text-profile.js';
-import { fileLiteral, ident, literal } from '../../../engine/sql/quote.js';
-import { declaredType, TEXT } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { DataError } from '../../../support/errors.js';
-import { counted, suggest } from '../../../support/messages.js';
+import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
-import { warn } from '../../../support/scope.js';
-import { withFileColumn, withFileName } from '../file-column.js';
-import { conventionsOf, placed, type ReadRequest, setAside } from '../options.js';
-import { detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from '../source.js';
-import { type CsvColumn, outputsOf } from './columns.js';
-import { EmptyRows } from './empty-rows.js';
-import { type CsvRecord, isBlank } from './grammar.js';
+import { withPauses } from '../../../support/pause.js';
+import { withFileColumn } from '../file-column.js';
+import { placed, type ReadRequest } from '../options.js';
+import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
+import { bytesOf, detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from '../source.js';
+import { type CsvColumn, type CsvOutput, outputsOf } from './columns.js';
 import { type CsvLayout, findLayout } from './layout.js';
-import { CsvScanner } from './scanner.js';
+import { type CsvFile, CsvSurvey } from './survey.js';
+import { type CsvTable, CsvTables } from './tables.js';
 
 /**
  * The CSV reader. DuckDB's sniffer misreads too much, so every file is surveyed here first: its layout, each record's
@@ -30,225 +26,176 @@ export interface CsvSource extends SourceFile {
   cellKinds?(firstDataLine: number): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
 }
 
-interface CsvFile {
-  source: SourceFile;
-  encoding: string;
-  layout: CsvLayout;
-  columns: CsvColumn[];
-  profiles: TextProfile[];
+/** A file that DuckDB reads as it is. */
+interface Readable {
+  file: SourceFile;
+  /** What a file column calls it. */
+  name: string;
+  table: CsvTable;
+  delimiter: string;
+  /** No record has more bytes than this. */
+  longest: number;
+  joined?: JoinedCopy;
 }
 
 const LAYOUT_SAMPLE = 2 ** 20;
+const NEWLINE = 10;
 
 export async function readCsv(sources: readonly CsvSource[], request: ReadRequest): Promise<Relation> {
-  const known: CsvColumn[] = [];
-  const scans: { file: CsvFile; from: string }[] = [];
-  let rows = 0;
-  for (const source of sources) {
+  const files = new CsvFiles(request, mayJoin(sources, request));
+  for await (const source of withPauses(sources)) {
     try {
-      const file = await openCsv(source, request, known);
-      if (!file) continue;
-      const survey = await surveyCsv(file, request);
-      const readable = survey.needsCopy ? await spool(cleanCopy(file, request, survey.rejected), source.label) : source;
-      scans.push({ file, from: scanSql(readable, file.layout, survey.needsCopy, survey.longest) });
-      rows += survey.rows;
+      await files.add(source);
     } catch (error) {
       throw placed(error, source);
     }
   }
-  if (scans.length === 0) return NOTHING;
-  for (const name of Object.keys(request.columns ?? {})) {
-    if (known.some(({ spelling }) => folded(spelling) === folded(name))) continue;
-    const hint = suggest(
-      name,
-      known.map(({ spelling }) => spelling),
-    );
-    throw new DataError(`the declared column "${name}" is not in ${sources[0]?.label}`, { hint });
-  }
-
-  const outputs = outputsOf(known, request, scans.length);
-  const selects = scans.map(({ file: { source: file, columns, layout }, from }) => {
-    const items = outputs.map(({ source, sql, column }) => {
-      const index = columns.indexOf(source);
-      return `${index < 0 ? `cast(null as ${column.type})` : sql(`c${index}`, layout.grammar.delimiter)} as ${ident(column.name)}`;
+  if (files.count === 0) return NOTHING;
+  const spellings = files.tables.columns.map(({ spelling }) => spelling);
+  const names = new Set(spellings.map(folded));
+  const missing = Object.keys(request.columns ?? {}).find((name) => !names.has(folded(name)));
+  if (missing !== undefined)
+    throw new DataError(`the declared column "${missing}" is not in ${sources[0]?.label}`, {
+      hint: suggest(missing, spellings),
     });
-    return withFileName(`select ${items.join(', ')} from ${from}`, file, request);
+
+  const outputs = outputsOf(files.tables.columns, request, files.count);
+  const groups = adjacentGroups(files.finish(), (a, b) => a.table === b.table && a.file.gzip === b.file.gzip);
+  const sql = groups.map((group) => selectSql(group, outputs, request)).join('\nunion all\n');
+  const columns = outputs.map(({ column }) => column);
+  return withFileColumn({ sql, columns, key: [], extent: 'snapshot', rows: files.rows }, request);
+}
+
+/** Surveys files one by one, and collects what DuckDB is to read for them. */
+class CsvFiles {
+  readonly tables: CsvTables;
+  count = 0;
+  rows = 0;
+  readonly #request: ReadRequest;
+  readonly #mayJoin: boolean;
+  readonly #readables: Readable[] = [];
+  /** By first line, where that settles a file's layout. */
+  readonly #known = new Map<string, Pick<CsvFile, 'layout' | 'table'>>();
+
+  constructor(request: ReadRequest, mayJoin: boolean) {
+    this.tables = new CsvTables(request);
+    this.#request = request;
+    this.#mayJoin = mayJoin;
+  }
+
+  async add(source: CsvSource): Promise<void> {
+    const file = await this.#open(source);
+    if (!file) return;
+    const { content, layout, table } = file;
+    for (const [index, kinds] of source.cellKinds?.(layout.firstDataLine).entries() ?? []) {
+      const column = table.columns[index];
+      if (!column) break;
+      column.hasTextCells ||= kinds?.hasTextCells;
+      column.hasValueCells ||= kinds?.hasValueCells;
+    }
+    const survey = new CsvSurvey(file, this.#request);
+    await survey.scan();
+    this.count++;
+    this.rows += survey.rows;
+
+    // A copy may add quotes and delimiters.
+    const longest = survey.needsCopy ? 3 * survey.longest + 4 * table.columns.length : survey.longest;
+    const readable = { name: source.name ?? source.label, table, delimiter: layout.grammar.delimiter, longest };
+    if (content && this.#mayJoin) {
+      const joined = this.#joinedCopy(readable, layout);
+      if (!survey.needsCopy) appendRecords(joined, content, layout.lineEnd);
+      else for await (const records of survey.cleanRecords()) joined.append(records);
+    } else {
+      const copy = survey.needsCopy ? await spool(cleanCopy(layout, survey), source.label) : undefined;
+      this.#readables.push({ ...readable, file: copy ?? file.source });
+    }
+  }
+
+  finish(): Readable[] {
+    for (const { joined } of this.#readables) joined?.flush();
+    return this.#readables;
+  }
+
+  /** Returns undefined for a file with no records. */
+  async #open(original: SourceFile): Promise<CsvFile | undefined> {
+    let [source, content] = [original, smallContent(original)];
+    const encoding = this.#request.encoding ?? (content && isUtf8(content) ? 'UTF-8' : await detectEncoding(source));
+    if (!isUtf8Name(encoding)) {
+      source = { ...source, ...(await spool(textOf(source, encoding), source.label)) };
+      content = smallContent(source);
+    }
+    const start = content ?? (await layoutSample(source));
+    const firstLine = start.toString('latin1', 0, start.indexOf(NEWLINE) + 1);
+    const known = this.#known.get(firstLine);
+    if (known) return { source, content, ...known };
+
+    const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
+    const layout = findLayout(new TextDecoder().decode(start), isFinal, this.#request, source.label);
+    if (!layout) return undefined;
+    const table = this.tables.tableOf(layout, source.label);
+    if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });
+    return { source, content, layout, table };
+  }
+
+  /** The copy that the last files went into, if they were of the same table. */
+  #joinedCopy(readable: Omit<Readable, 'file'>, layout: CsvLayout): JoinedCopy {
+    const last = this.#readables.at(-1);
+    if (last?.joined && last.table === readable.table) {
+      last.longest = Math.max(last.longest, readable.longest);
+      return last.joined;
+    }
+    const joined = new JoinedCopy(readable.name);
+    joined.append(headerOfCopy(layout));
+    this.#readables.push({ ...readable, file: joined.file, joined });
+    return joined;
+  }
+}
+
+async function layoutSample(source: SourceFile): Promise<Buffer> {
+  let sample = Buffer.alloc(0);
+  for await (const chunk of bytesOf(source)) {
+    sample = Buffer.concat([sample, chunk as Buffer]);
+    if (sample.length > LAYOUT_SAMPLE) break;
+  }
+  return sample;
+}
+
+/** A copy has a header, so that a first value is never taken for a byte order mark or a gzip signature. */
+function headerOfCopy({ header, grammar, lineEnd }: CsvLayout): Buffer {
+  return Buffer.from(header.map((_, index) => `c${index}`).join(grammar.delimiter) + lineEnd);
+}
+
+async function* cleanCopy(layout: CsvLayout, survey: CsvSurvey): AsyncGenerator<Buffer> {
+  yield headerOfCopy(layout);
+  yield* survey.cleanRecords();
+}
+
+/** Appends what a clean file has below its header. */
+function appendRecords(copy: JoinedCopy, content: Buffer, lineEnd: string): void {
+  const headerEnd = content.indexOf(lineEnd);
+  if (headerEnd < 0) return;
+  copy.append(content.subarray(headerEnd + lineEnd.length));
+  if (content.at(-1) !== lineEnd.charCodeAt(lineEnd.length - 1)) copy.append(Buffer.from(lineEnd));
+}
+
+function selectSql(
+  group: [Readable, ...Readable[]],
+  outputs: readonly CsvOutput[],
+  { fileColumn }: ReadRequest,
+): string {
+  const [{ table, delimiter, file }] = group;
+  const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
+  const items = outputs.map(({ source, sql, column }) => {
+    const place = places.get(source);
+    return `${place ? sql(place, delimiter) : `cast(null as ${column.type})`} as ${ident(column.name)}`;
   });
-  return withFileColumn(
-    {
-      sql: selects.join('\nunion all\n'),
-      columns: outputs.map(({ column }) => column),
-      key: [],
-      extent: 'snapshot',
-      rows,
-    },
-    request,
-  );
-}
-
-/** Finds a file's layout, and matches its columns with those of the files before it. */
-async function openCsv(source: CsvSource, request: ReadRequest, known: CsvColumn[]): Promise<CsvFile | undefined> {
-  const encoding = request.encoding ?? (await detectEncoding(source));
-  let [start, isFinal] = ['', true];
-  for await (const chunk of textOf(source, encoding)) {
-    start += chunk;
-    isFinal = start.length <= LAYOUT_SAMPLE;
-    if (!isFinal) break;
-  }
-  const layout = findLayout(start, isFinal, request, source.label);
-  if (!layout) return undefined;
-
-  const { delimiter } = layout.grammar;
-  const conventions = conventionsOf({ ...request, delimiter });
-  const kinds = source.cellKinds?.(layout.firstDataLine) ?? [];
-  const spellings: string[] = [];
-  for (const [index, cell] of layout.header.entries()) {
-    let spelling = cell || `column_${index + 1}`;
-    for (let n = 2; spellings.includes(spelling) || (spelling !== cell && layout.header.includes(spelling)); n++) {
-      spelling = `${cell || 'column'}_${n}`;
-    }
-    if (cell && spelling !== cell)
-      warn(`${source.label}: the header "${cell}" repeats; the later column is "${spelling}"`);
-    spellings.push(spelling);
-  }
-  const columns: CsvColumn[] = [];
-  const profiles: TextProfile[] = [];
-  for (const [index, spelling] of spellings.entries()) {
-    const isSame = (other: string): boolean =>
-      other === spelling || (folded(other) === folded(spelling) && !spellings.includes(other));
-    const earlier = known.find((column) => isSame(column.spelling) && !columns.includes(column));
-    const declared = Object.entries(request.columns ?? {}).find(([name]) => isSame(name))?.[1];
-    const isText = request.inferTypes === false || request.textColumns?.includes(spelling);
-    const isNamed = layout.header[index] !== '' || request.header === false;
-    const column: CsvColumn = earlier ?? { spelling, isNamed, profiles: new Map() };
-    const type = declared ? declaredType(declared) : isText ? TEXT : undefined;
-    const profile = column.profiles.get(delimiter) ?? new TextProfile(conventions, type);
-    column.profiles.set(delimiter, profile);
-    column.hasTextCells ||= kinds[index]?.hasTextCells;
-    column.hasValueCells ||= kinds[index]?.hasValueCells;
-    columns.push(column);
-    profiles.push(profile);
-  }
-  known.push(...columns.filter((column) => !known.includes(column)));
-  return { source, encoding, layout, columns, profiles };
-}
-
-/** A record's cells, one for each column, or the reason that it does not fit the table. */
-function fitCells(record: CsvRecord, { layout, columns }: CsvFile, request: ReadRequest): (string | null)[] | string {
-  const { cells, fault } = record;
-  const width = columns.length;
-  if (fault) return fault;
-  if (cells.length === width) return cells;
-  if (cells.length < width) {
-    const lacksOnlyPadding = columns.slice(cells.length).every((column) => !column.isNamed);
-    if (lacksOnlyPadding || request.shortRows === 'pad') return columns.map((_, index) => cells[index] ?? null);
-  } else if (request.longRows === 'join') {
-    return [...cells.slice(0, width - 1), cells.slice(width - 1).join(layout.grammar.delimiter)];
-  } else if (cells.slice(width).every((cell) => !cell)) {
-    return cells.slice(0, width);
-  }
-  return `the row has ${counted(cells.length, 'cell')}, but the table has ${counted(width, 'column')}`;
-}
-
-async function surveyCsv(
-  file: CsvFile,
-  request: ReadRequest,
-): Promise<{ rows: number; needsCopy: boolean; rejected: Set<number>; longest: number }> {
-  const { source, encoding, layout, columns, profiles } = file;
-  const emptyRows = new EmptyRows(columns.length, request.emptyRows);
-  const survey = {
-    rows: 0,
-    needsCopy: !isUtf8Name(encoding) || !layout.hasPlainTop,
-    rejected: new Set<number>(),
-    longest: 0,
-  };
-  const cellPatterns = profiles.map((profile) => profile.pattern.bind(profile));
-  const matcher = new Matcher(() => layout.grammar.recordPattern(cellPatterns, layout.lineEnd));
-
-  const onRecord = (record: CsvRecord, line: number): undefined => {
-    const reject = (cause: string, column?: string, remedy?: string): undefined => {
-      setAside(
-        request,
-        source,
-        { line, column, cause, record: record.text.slice(0, record.text.length - record.lineEnd.length) },
-        remedy,
-      );
-      survey.rejected.add(line);
-      survey.needsCopy = true;
-    };
-    const isSkipped = emptyRows.passesOver(record);
-    const cells = fitCells(record, file, request);
-    survey.longest = Math.max(survey.longest, record.text.length);
-    survey.needsCopy ||=
-      isSkipped ||
-      isBlank(record) ||
-      cells !== record.cells ||
-      !record.isStrict ||
-      ![layout.lineEnd, ''].includes(record.lineEnd);
-    if (isSkipped) return;
-    survey.rows += emptyRows.release();
-    if (typeof cells === 'string')
-      return reject(cells, undefined, 'Check the quoting, delimiter, header_row and short_rows');
-    for (const [index, profile] of profiles.entries()) {
-      const cause = profile.misfit(cells[index] ?? '');
-      if (cause) return reject(cause, columns[index]?.spelling, 'Mend the value or the declared type');
-    }
-    for (const [index, cell] of cells.entries()) if (cell !== null) profiles[index]?.add(cell);
-    survey.rows++;
-  };
-  const count = (records: number, longest: number): true => {
-    survey.rows += records + emptyRows.release();
-    survey.longest = Math.max(survey.longest, longest);
-    return true;
-  };
-  const onRun = (text: string, records: number): void => void count(records, text.length);
-  const scanner = new CsvScanner(layout, { matcher, onRun, onRecord }, source.label);
-  const skipRange = ({ lines, longest }: MatchedRange): boolean => scanner.skipRange(lines) && count(lines, longest);
-  const canScanInParallel = isUtf8Name(encoding) && !source.gzip;
-  const bytes = canScanInParallel ? scanInParallel(source.path, { matcher, encoding: 'utf8', skipRange }) : undefined;
-  for await (const text of textOf(source, encoding, bytes)) scanner.write(text);
-  scanner.end();
-  const last = emptyRows.release();
-  if (last > 0)
-    warn(
-      `${source.label} has one column and ends with ${counted(last, 'empty line')}, not read as null; set empty_rows to keep or skip`,
-    );
-  return survey;
-}
-
-async function* cleanCopy(file: CsvFile, request: ReadRequest, rejected: Set<number>): AsyncGenerator<string> {
-  const { grammar, lineEnd } = file.layout;
-  // The copy has a header, so that a first value is never taken for a byte order mark or a gzip signature.
-  const pieces = [`${file.columns.map((_, index) => `c${index}`).join(grammar.delimiter)}${lineEnd}`];
-  const anyCells = file.columns.map(() => () => undefined);
-  const emptyRows = new EmptyRows(file.columns.length, request.emptyRows);
-  const nullRows = (): string => lineEnd.repeat(emptyRows.release());
-  const visitor = {
-    matcher: new Matcher(() => (rejected.size > 0 ? '(?!)' : grammar.recordPattern(anyCells, lineEnd))),
-    onRun: (text: string) => pieces.push(nullRows() + text),
-    onRecord: (record: CsvRecord, line: number) => {
-      if (emptyRows.passesOver(record)) return;
-      pieces.push(nullRows());
-      const cells = fitCells(record, file, request);
-      if (typeof cells !== 'string' && !rejected.has(line)) pieces.push(grammar.format(cells) + lineEnd);
-    },
-  };
-  const scanner = new CsvScanner(file.layout, visitor, file.source.label);
-  for await (const text of textOf(file.source, file.encoding)) {
-    scanner.write(text);
-    yield pieces.splice(0).join('');
-  }
-  scanner.end();
-  yield pieces.join('');
-}
-
-function scanSql({ path, gzip, version }: SourceFile, layout: CsvLayout, isCopy: boolean, longest: number): string {
-  // A character is at most three bytes, and a copy may add quotes.
-  const lineBytes = Math.max(2 ** 21, longest * (isCopy ? 4 : 3));
+  if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
+  const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
   // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
-  return `read_csv(${fileLiteral(path)}${versionMark(version)}, auto_detect = false, header = true, strict_mode = true,
-    delim = ${literal(layout.grammar.delimiter)}, quote = '"', escape = '"', comment = '', allow_quoted_nulls = false,
-    max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
-    compression = '${gzip ? 'gzip' : 'none'}', hive_partitioning = false,
-    columns = {${layout.header.map((_, index) => `c${index}: 'varchar'`).join(', ')}})`;
+  return `select ${items.join(', ')}
+    from read_csv(${fileList(group.map((readable) => readable.file))}, auto_detect = false, header = true,
+      strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
+      allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
+      compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
+      columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;
 }

@@ -1,26 +1,37 @@
-import type { Matcher } from '../../../engine/inference/known-record-pattern.js';
+import { isUtf8 } from 'node:buffer';
+import type { Matcher } from '../../../engine/inference/matcher.js';
+import type { Run } from '../../../engine/inference/plan.js';
 import { MAX_RECORD_BYTES } from '../../../engine/json/infer.js';
 import { DataError } from '../../../support/errors.js';
+import { notEncodedAs } from '../source.js';
 import { type CsvRecord, linesIn } from './grammar.js';
 import type { CsvLayout } from './layout.js';
 
 export interface CsvVisitor {
   matcher: Matcher;
-  /** Consecutive records that the matcher accepted. */
-  onRun(text: string, records: number): void;
+  /** Consecutive records that the matcher accepted. Their bytes last only for the call. */
+  onRun(run: Run, bytes: Buffer): void;
   onRecord(record: CsvRecord, line: number): void;
+  /** The next line on which a record starts that `onRecord` must see. */
+  nextStop?(): number | undefined;
 }
 
-/** Cuts a file's text into records, and shows a visitor those below the header. */
+const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
+const MIN_WINDOW = 128;
+
+/** Cuts a file's UTF-8 into records, and shows a visitor those below the header. */
 export class CsvScanner {
   readonly #layout: CsvLayout;
   readonly #visitor: CsvVisitor;
   readonly #file: string;
   #line = 1;
   /** The start of a record whose end has not come yet. */
-  #rest = '';
+  #rest: Buffer[] = [];
+  #restBytes = 0;
   /** A long record is tried again only once it has doubled, or the tries would take quadratic time. */
   #tryAt = 0;
+  /** How many bytes are decoded to parse a record. */
+  #window = MIN_WINDOW;
 
   constructor(layout: CsvLayout, visitor: CsvVisitor, file: string) {
     this.#layout = layout;
@@ -28,12 +39,15 @@ export class CsvScanner {
     this.#file = file;
   }
 
-  write(text: string): void {
-    this.#rest += text;
-    if (this.#rest.length < this.#tryAt) return;
+  write(chunk: Buffer): void {
+    this.#restBytes += chunk.length;
+    const isDue = this.#restBytes >= this.#tryAt;
+    // The caller may overwrite the chunk.
+    this.#rest.push(isDue ? chunk : Buffer.from(chunk));
+    if (!isDue) return;
     this.#consume(false);
-    this.#tryAt = Math.min(this.#rest.length * 2, MAX_RECORD_BYTES);
-    if (this.#rest.length <= MAX_RECORD_BYTES) return;
+    this.#tryAt = Math.min(this.#restBytes * 2, MAX_RECORD_BYTES);
+    if (this.#restBytes <= MAX_RECORD_BYTES) return;
     throw new DataError('the record is larger than the limit of 64 MiB', {
       place: { file: this.#file, line: this.#line },
       hint: 'Look for a quote that is never closed.',
@@ -41,37 +55,54 @@ export class CsvScanner {
   }
 
   end(): void {
-    this.#consume(true);
+    if (this.#restBytes > 0) this.#consume(true);
   }
 
   /** Passes over lines that look like records. It refuses inside a quoted value, where they are not. */
   skipRange(lines: number): boolean {
-    if (this.#rest !== '' || this.#line < this.#layout.firstDataLine) return false;
+    if (this.#restBytes > 0 || this.#line < this.#layout.firstDataLine) return false;
     this.#line += lines;
     return true;
   }
 
   #consume(isFinal: boolean): void {
-    const { grammar, firstDataLine } = this.#layout;
-    const { matcher, onRun, onRecord } = this.#visitor;
-    const text = this.#rest;
-    let [at, line] = [0, this.#line];
-    while (at < text.length) {
-      const [runStart, runLine] = [at, line];
-      while (line >= firstDataLine && at < text.length) {
-        const end = matcher.skip(text, at);
-        if (end < 0) break;
-        at = end;
-        line++;
+    const { matcher, onRun, onRecord, nextStop } = this.#visitor;
+    const all = this.#rest.length === 1 ? (this.#rest[0] as Buffer) : Buffer.concat(this.#rest);
+    const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
+    if (!isUtf8(bytes)) throw notEncodedAs(this.#file, 'UTF-8');
+    let at = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
+    while (at < bytes.length) {
+      const isData = this.#line >= this.#layout.firstDataLine;
+      const run = isData ? matcher.skip(bytes, at, (nextStop?.() ?? Infinity) - this.#line) : undefined;
+      if (run) {
+        onRun(run, bytes.subarray(at, run.end));
+        [at, this.#line] = [run.end, this.#line + run.lines];
       }
-      if (at > runStart) onRun(text.slice(runStart, at), line - runLine);
-      const record = at < text.length ? grammar.parse(text, at, isFinal) : undefined;
+      const record = at < bytes.length ? this.#parse(bytes, at, isFinal) : undefined;
       if (!record) break;
-      if (line >= firstDataLine) onRecord(record, line);
-      at += record.text.length;
-      line += linesIn(record);
+      const size = Buffer.byteLength(record.text);
+      if (isData) {
+        onRecord(record, this.#line);
+        matcher.inspected(size);
+      }
+      [at, this.#line, this.#window] = [at + size, this.#line + linesIn(record), MIN_WINDOW + 2 * size];
     }
-    this.#rest = text.slice(at);
-    this.#line = line;
+    this.#restBytes = all.length - at;
+    this.#rest = this.#restBytes > 0 ? [Buffer.from(all.subarray(at))] : [];
   }
+
+  #parse(bytes: Buffer, start: number, isFinal: boolean): CsvRecord | undefined {
+    for (let size = this.#window; ; size *= 2) {
+      const isAll = start + size >= bytes.length;
+      const record = this.#layout.grammar.parse(bytes.toString('utf8', start, start + size), 0, isFinal && isAll);
+      if (record || isAll) return record;
+    }
+  }
+}
+
+/** How many bytes come before a last character that may be cut short. */
+function wholeCharacters(bytes: Buffer): number {
+  for (let at = bytes.length - 1; at >= bytes.length - 3 && (bytes[at] ?? 0) >= 0x80; at--)
+    if ((bytes[at] as number) >= 0xc0) return at;
+  return bytes.length;
 }

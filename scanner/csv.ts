@@ -1,0 +1,100 @@
+import { CR, equal, follows, LF, QUOTE, report, SPACE } from './values';
+
+/** A CSV plan is these words, and then a rule for each column, which is 0 for any text. */
+const WIDTH = 0;
+const DELIMITER = 4;
+const DELIMITER_BYTES = 8;
+const LINE_END = 12;
+const LINE_END_BYTES = 16;
+const RULES = 20;
+
+/** The first quote, line end or `other` byte from `start` on, or a place at or past `end`. */
+function nextMark(start: usize, end: usize, other: u8): usize {
+  let at = start;
+  for (; at < end; at += 16) {
+    const bytes = v128.load(at);
+    const ends = v128.or(equal(bytes, LF), equal(bytes, CR));
+    const marks = i8x16.bitmask(v128.or(ends, v128.or(equal(bytes, QUOTE), equal(bytes, other))));
+    if (marks) return at + ctz(marks);
+  }
+  return at;
+}
+
+function startsWith(at: usize, bytes: u32, count: u32): bool {
+  return (load<u32>(at) ^ bytes) << (32 - 8 * count) === 0;
+}
+
+/** Whether a cell surely holds more than white space, of which some kinds lie outside ASCII. */
+function isFilled(start: usize, end: usize): bool {
+  for (let at = start; at < end; at++) {
+    const byte = load<u8>(at);
+    if (byte < 0x80 ? byte > SPACE : byte > 0xc2 && byte !== 0xef && (byte < 0xe1 || byte > 0xe3)) return true;
+    if ((byte === 0xe1 && load<u8>(at, 1) !== 0x9a) || (byte === 0xe3 && load<u8>(at, 1) !== 0x80)) return true;
+  }
+  return false;
+}
+
+let breaksInRecord: u32 = 0;
+
+/** The end of the strict record at `start`, if it is not blank and each cell follows its rule; otherwise 0. */
+function record(plan: usize, start: usize, end: usize): usize {
+  const width = load<u32>(plan, WIDTH);
+  const delimiter = load<u32>(plan, DELIMITER);
+  const delimiterBytes = load<u32>(plan, DELIMITER_BYTES);
+  let at = start;
+  let hasValue = false;
+  breaksInRecord = 0;
+  for (let column: u32 = 0; column < width; column++) {
+    if (column > 0) {
+      if (!inline.always(startsWith(at, delimiter, delimiterBytes))) return 0;
+      at += delimiterBytes;
+    }
+    const rule = load<usize>(plan + (column << 2), RULES);
+    const isQuoted = load<u8>(at) === QUOTE;
+    const first = at + <usize>isQuoted;
+    if (isQuoted) {
+      for (at = first; ; at++) {
+        at = inline.always(nextMark(at, end, QUOTE));
+        if (at >= end) return 0;
+        const byte = load<u8>(at);
+        if (byte !== QUOTE) breaksInRecord += <u32>(byte === LF || load<u8>(at, 1) !== LF);
+        else if (load<u8>(at, 1) !== QUOTE) break;
+        else if (rule) return 0;
+        else at++;
+      }
+    } else {
+      for (; ; at++) {
+        at = inline.always(nextMark(at, end, <u8>delimiter));
+        if (at >= end) return 0;
+        if (load<u8>(at) < 0x80 || startsWith(at, delimiter, delimiterBytes)) break;
+      }
+    }
+    if (rule && (isQuoted || at > first) && !inline.always(follows(rule, first, at))) return 0;
+    if (!hasValue) hasValue = isFilled(first, at);
+    at += <usize>isQuoted;
+  }
+  const lineEndBytes = load<u32>(plan, LINE_END_BYTES);
+  if (!hasValue || !startsWith(at, load<u32>(plan, LINE_END), lineEndBytes)) return 0;
+  at += lineEndBytes;
+  // A CR may be the first half of a CRLF.
+  if (load<u8>(at - 1) === CR && (at >= end || load<u8>(at) === LF)) return 0;
+  return at <= end ? at : 0;
+}
+
+/** Passes over records that fit the plan and start within `maxLines` lines. Returns where it stopped. */
+export function skipCsv(plan: usize, start: usize, end: usize, maxLines: u32): usize {
+  let at = start;
+  let records: u32 = 0;
+  let lines: u32 = 0;
+  let longest: u32 = 0;
+  while (at < end && lines < maxLines) {
+    const next = record(plan, at, end);
+    if (!next) break;
+    records++;
+    lines += 1 + breaksInRecord;
+    longest = max(longest, <u32>(next - at));
+    at = next;
+  }
+  report(records, lines, longest);
+  return at;
+}

@@ -1,0 +1,5 @@
+/** The survey's inner loops, in AssemblyScript. `npm run build:scanner` compiles them to assets/scanner.wasm. */
+
+export { skipCsv } from './csv';
+export { skipJson, slotOf, valueEnd } from './json';
+export { found } from './values';

@@ -1,0 +1,159 @@
+import { Matcher } from '../../../engine/inference/matcher.js';
+import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
+import type { Run } from '../../../engine/inference/plan.js';
+import { counted } from '../../../support/messages.js';
+import { currentScope, warn } from '../../../support/scope.js';
+import { type ReadRequest, setAside } from '../options.js';
+import { bytesOf, type SourceFile } from '../source.js';
+import { EmptyRows } from './empty-rows.js';
+import { type CsvRecord, isBlank } from './grammar.js';
+import type { CsvLayout } from './layout.js';
+import { CsvScanner, type CsvVisitor } from './scanner.js';
+import type { CsvTable } from './tables.js';
+
+/** A file in UTF-8, and its place among the others. */
+export interface CsvFile {
+  source: SourceFile;
+  /** All of a small file. */
+  content?: Buffer;
+  layout: CsvLayout;
+  table: CsvTable;
+}
+
+/** Checks each record of one file, and adds its values to the profiles of its table. */
+export class CsvSurvey {
+  rows = 0;
+  /** Whether DuckDB would misread the file itself. */
+  needsCopy: boolean;
+  /** No record has more bytes than this. */
+  longest = 0;
+  readonly #file: CsvFile;
+  readonly #request: ReadRequest;
+  readonly #emptyRows: EmptyRows;
+  /** The lines on which rejected records start, in order. */
+  readonly #rejected: number[] = [];
+
+  constructor(file: CsvFile, request: ReadRequest) {
+    this.#file = file;
+    this.#request = request;
+    this.#emptyRows = new EmptyRows(file.table.columns.length, request.emptyRows);
+    this.needsCopy = !file.layout.hasPlainTop;
+  }
+
+  async scan(): Promise<void> {
+    const { source, content, layout, table } = this.#file;
+    const { matcher } = table;
+    const visitor: CsvVisitor = {
+      matcher,
+      onRun: (run) => this.#count(run),
+      onRecord: (record, line) => this.#inspect(record, line),
+    };
+    const scanner = new CsvScanner(layout, visitor, source.label);
+    if (content) scanner.write(content);
+    else {
+      const skipRange = (range: Run): boolean => scanner.skipRange(range.lines) && this.#count(range);
+      for await (const chunk of source.gzip ? bytesOf(source) : scanInParallel(source.path, { matcher, skipRange })) {
+        currentScope().signal.throwIfAborted();
+        scanner.write(chunk as Buffer);
+      }
+    }
+    scanner.end();
+    const last = this.#emptyRows.release();
+    if (last > 0)
+      warn(
+        `${source.label} has one column and ends with ${counted(last, 'empty line')}, not read as null; set empty_rows to keep or skip`,
+      );
+  }
+
+  /** The usable records of the surveyed file, as strict CSV without a header. */
+  async *cleanRecords(): AsyncGenerator<Buffer> {
+    const { source, content, layout, table } = this.#file;
+    const { grammar, lineEnd } = layout;
+    const emptyRows = new EmptyRows(table.columns.length, this.#request.emptyRows);
+    const rejected = this.#rejected.toReversed();
+    const anyCells = table.columns.map(() => undefined);
+    // Bytes as Latin-1, which join faster than buffers do.
+    let pending = '';
+    const visitor: CsvVisitor = {
+      matcher: new Matcher(() => grammar.plan(anyCells, lineEnd)),
+      nextStop: () => rejected.at(-1),
+      onRun: (_, bytes) => {
+        pending += lineEnd.repeat(emptyRows.release()) + bytes.toString('latin1');
+      },
+      onRecord: (record, line) => {
+        if (emptyRows.passesOver(record)) return;
+        pending += lineEnd.repeat(emptyRows.release());
+        const cells = this.#fitCells(record);
+        if (rejected.at(-1) === line) rejected.pop();
+        else if (typeof cells !== 'string') pending += Buffer.from(grammar.format(cells) + lineEnd).toString('latin1');
+      },
+    };
+    const scanner = new CsvScanner(layout, visitor, source.label);
+    for await (const chunk of content ? [content] : bytesOf(source)) {
+      scanner.write(chunk as Buffer);
+      yield Buffer.from(pending, 'latin1');
+      pending = '';
+    }
+    scanner.end();
+    yield Buffer.from(pending, 'latin1');
+  }
+
+  #count({ records, longest }: Run): true {
+    this.rows += records + this.#emptyRows.release();
+    this.longest = Math.max(this.longest, longest);
+    return true;
+  }
+
+  #inspect(record: CsvRecord, line: number): void {
+    const { columns, profiles } = this.#file.table;
+    const isSkipped = this.#emptyRows.passesOver(record);
+    const cells = this.#fitCells(record);
+    // A character is at most three bytes.
+    this.longest = Math.max(this.longest, 3 * record.text.length);
+    this.needsCopy ||=
+      isSkipped ||
+      isBlank(record) ||
+      cells !== record.cells ||
+      !record.isStrict ||
+      ![this.#file.layout.lineEnd, ''].includes(record.lineEnd);
+    if (isSkipped) return;
+    this.rows += this.#emptyRows.release();
+    if (typeof cells === 'string') {
+      this.#reject(record, line, { cause: cells }, 'Check the quoting, delimiter, header_row and short_rows');
+      return;
+    }
+    for (const [index, profile] of profiles.entries()) {
+      const cause = profile.misfit(cells[index] ?? '');
+      if (!cause) continue;
+      this.#reject(record, line, { cause, column: columns[index]?.spelling }, 'Mend the value or the declared type');
+      return;
+    }
+    for (const [index, cell] of cells.entries()) if (cell !== null) profiles[index]?.add(cell);
+    this.rows++;
+  }
+
+  #reject({ text, lineEnd }: CsvRecord, line: number, why: { cause: string; column?: string }, remedy: string): void {
+    const record = text.slice(0, text.length - lineEnd.length);
+    setAside(this.#request, this.#file.source, { line, column: why.column, cause: why.cause, record }, remedy);
+    this.#rejected.push(line);
+    this.needsCopy = true;
+  }
+
+  /** A record's cells, one for each column, or the reason that it does not fit the table. */
+  #fitCells({ cells, fault }: CsvRecord): (string | null)[] | string {
+    const { columns } = this.#file.table;
+    const { shortRows, longRows } = this.#request;
+    const width = columns.length;
+    if (fault) return fault;
+    if (cells.length === width) return cells;
+    if (cells.length < width) {
+      const lacksOnlyPadding = columns.slice(cells.length).every((column) => !column.isNamed);
+      if (lacksOnlyPadding || shortRows === 'pad') return columns.map((_, index) => cells[index] ?? null);
+    } else if (longRows === 'join') {
+      return [...cells.slice(0, width - 1), cells.slice(width - 1).join(this.#file.layout.grammar.delimiter)];
+    } else if (cells.slice(width).every((cell) => !cell)) {
+      return cells.slice(0, width);
+    }
+    return `the row has ${counted(cells.length, 'cell')}, but the table has ${counted(width, 'column')}`;
+  }
+}

@@ -1,0 +1,196 @@
+import { readFileSync } from 'node:fs';
+import { Automaton, type State } from './automaton.js';
+import { survivesDouble } from './numbers.js';
+import type { CsvPlan, Plan, Run, ValuePlan, ValueRule } from './plan.js';
+
+/**
+ * Runs plans over bytes, with the WebAssembly that is compiled from scanner/. This file lays out the tables that it
+ * follows. Every call is synchronous and the tables are only a cache, so a thread needs just one instance.
+ */
+
+interface Exports {
+  memory: { buffer: ArrayBuffer; grow(pages: number): number };
+  found: { value: number };
+  skipCsv(plan: number, start: number, end: number, maxLines: number): number;
+  skipJson(plan: number, start: number, end: number, objectsOnly: boolean): number;
+  valueEnd(plan: number, start: number): number;
+  slotOf(plan: number, key: number, bytes: number): number;
+}
+
+declare const WebAssembly: {
+  Module: new (code: Uint8Array) => object;
+  Instance: new (module: object, imports: object) => { exports: Exports };
+};
+
+const PAGE_BYTES = 2 ** 16;
+/** The scanner reads 16 bytes at a time, and stops at the zeros after its input. */
+const PADDING = 32;
+const STATE_WORDS = 257;
+const SLOT_WORDS = 5;
+const ANY_STRING = 1;
+
+/** An automaton, and the addresses of the states that it has reached. */
+interface Placed {
+  automaton: Automaton;
+  addresses: Map<State, number>;
+}
+
+class Scanner {
+  readonly #wasm: Exports;
+  #bytes = Buffer.alloc(0);
+  #words = new Uint32Array();
+  #free = PAGE_BYTES;
+  /** Tables are never freed one by one. Once this many bytes are in use, they are all dropped. */
+  #limit = 2 ** 25;
+  #plans = new WeakMap<Plan, number>();
+  readonly #automata = new Map<string, Placed>();
+  readonly #states = new Map<number, { state: State; owner: Placed }>();
+  #input = { address: 0, room: -1 };
+  #loaded = new WeakSet<Buffer>();
+
+  constructor() {
+    const code = readFileSync(new URL('../../../assets/scanner.wasm', import.meta.url));
+    const values = {
+      nextState: (address: number, byte: number) => this.#nextState(address, byte),
+      survivesDouble: (start: number, end: number) =>
+        survivesDouble(this.#bytes.toString('latin1', start, end).trim().replace(',', '.')),
+    };
+    this.#wasm = new WebAssembly.Instance(new WebAssembly.Module(code), { values }).exports;
+  }
+
+  run(plan: Plan, bytes: Buffer, start: number, maxLines: number): Run {
+    const [table, input] = [this.#tableOf(plan), this.#load(bytes)];
+    const stop =
+      plan.format === 'csv'
+        ? this.#wasm.skipCsv(table, input + start, input + bytes.length, maxLines)
+        : this.#wasm.skipJson(table, input + start, input + bytes.length, plan.objectsOnly);
+    const found = this.#wasm.found.value / 4;
+    const word = (index: number): number => this.#words[found + index] as number;
+    return { end: stop - input, records: word(0), lines: word(1), longest: word(2) };
+  }
+
+  valueEnd(plan: Plan, bytes: Buffer, start: number): number {
+    const [table, input] = [this.#tableOf(plan), this.#load(bytes)];
+    return Math.max(-1, this.#wasm.valueEnd(table, input + start) - input);
+  }
+
+  #load(bytes: Buffer): number {
+    if (this.#loaded.has(bytes)) return this.#input.address;
+    if (bytes.length > this.#input.room) {
+      const room = Math.max(2 ** 20, 2 * this.#input.room, bytes.length);
+      this.#input = { address: this.#allocate(room + PADDING), room };
+    }
+    const { address } = this.#input;
+    this.#bytes.set(bytes, address);
+    this.#bytes.fill(0, address + bytes.length, address + bytes.length + PADDING);
+    this.#loaded = new WeakSet([bytes]);
+    return address;
+  }
+
+  #tableOf(plan: Plan): number {
+    const known = this.#plans.get(plan);
+    if (known) return known;
+    if (this.#free > this.#limit + 2 * this.#input.room) this.#dropTables();
+    const before = this.#free;
+    const table = plan.format === 'csv' ? this.#csvTable(plan) : this.#valueTable(plan.value);
+    this.#limit = Math.max(this.#limit, 4 * (this.#free - before));
+    this.#plans.set(plan, table);
+    return table;
+  }
+
+  #dropTables(): void {
+    this.#bytes.fill(0, PAGE_BYTES, this.#free);
+    this.#free = PAGE_BYTES;
+    [this.#plans, this.#loaded, this.#input] = [new WeakMap(), new WeakSet(), { address: 0, room: -1 }];
+    this.#automata.clear();
+    this.#states.clear();
+  }
+
+  #csvTable({ delimiter, lineEnd, cells }: CsvPlan): number {
+    const marks = [delimiter, lineEnd].flatMap((mark) => {
+      const bytes = Buffer.from(mark);
+      return [bytes.readUIntLE(0, bytes.length), bytes.length];
+    });
+    return this.#store([cells.length, ...marks, ...cells.map((rule) => this.#rule(rule))]);
+  }
+
+  #valueTable({ hasBooleans, strings, numbers, elements, entries, members, mayRepeatKeys }: ValuePlan): number {
+    const slots = 2 ** Math.ceil(Math.log2(3 * (members?.length ?? 0) + 1));
+    const table = this.#store([
+      Number(hasBooleans),
+      strings === 'any' ? ANY_STRING : this.#rule(strings),
+      this.#rule(numbers),
+      elements ? this.#valueTable(elements) : 0,
+      entries ? this.#valueTable(entries) : 0,
+      Number(mayRepeatKeys),
+      members ? this.#allocate(4 * SLOT_WORDS * slots) : 0,
+      slots - 1,
+    ]);
+    for (const { key, value, guard } of members ?? []) {
+      const address = this.#allocate(key.length + 8);
+      this.#bytes.write(key, address, 'latin1');
+      const slot = [address, key.length, this.#valueTable(value), this.#rule(guard)];
+      this.#words.set(slot, this.#wasm.slotOf(table, address, key.length) / 4);
+    }
+    return table;
+  }
+
+  #rule(rule: ValueRule | undefined): number {
+    if (!rule) return 0;
+    const owner = this.#automata.get(rule.pattern) ?? { automaton: new Automaton(rule.pattern), addresses: new Map() };
+    this.#automata.set(rule.pattern, owner);
+    return this.#addressOf(owner.automaton.start, owner) + (rule.checksDouble ? 1 : 0);
+  }
+
+  #addressOf(state: State, owner: Placed): number {
+    const known = owner.addresses.get(state);
+    if (known) return known;
+    const address = this.#allocate(4 * STATE_WORDS);
+    this.#words[address / 4 + STATE_WORDS - 1] = Number(state.accepts);
+    owner.addresses.set(state, address);
+    this.#states.set(address, { state, owner });
+    return address;
+  }
+
+  #nextState(address: number, byte: number): number {
+    const { state, owner } = this.#states.get(address) as { state: State; owner: Placed };
+    const next = this.#addressOf(owner.automaton.next(state, byte), owner);
+    this.#words[address / 4 + byte] = next;
+    return next;
+  }
+
+  #store(words: readonly number[]): number {
+    const address = this.#allocate(4 * words.length);
+    this.#words.set(words, address / 4);
+    return address;
+  }
+
+  /** Returns the address of zeroed memory. */
+  #allocate(bytes: number): number {
+    const address = this.#free;
+    this.#free += 4 * Math.ceil(bytes / 4);
+    if (this.#free > this.#bytes.length) {
+      const { memory } = this.#wasm;
+      memory.grow(Math.ceil((this.#free - this.#bytes.length) / PAGE_BYTES) + 32);
+      [this.#bytes, this.#words] = [Buffer.from(memory.buffer), new Uint32Array(memory.buffer)];
+    }
+    return address;
+  }
+}
+
+let scanner: Scanner | undefined;
+
+/**
+ * The records from `start` on that fit a plan. `bytes` must be valid UTF-8, and must not change between calls. CSV
+ * records are passed over only if they start within `maxLines` lines.
+ */
+export function fittingRun(plan: Plan, bytes: Buffer, start: number, maxLines = Infinity): Run {
+  scanner ??= new Scanner();
+  return scanner.run(plan, bytes, start, Math.min(maxLines, bytes.length));
+}
+
+/** Where the JSON value at `start` ends if it fits a plan, or -1. */
+export function fittingValueEnd(plan: Plan, bytes: Buffer, start: number): number {
+  scanner ??= new Scanner();
+  return scanner.valueEnd(plan, bytes, start);
+}

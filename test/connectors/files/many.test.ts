@@ -1,0 +1,65 @@
+import { gzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { readAll, readCsv } from '../../support/read.js';
+
+const numbered = (extension, make) =>
+  Object.fromEntries(Array.from({ length: 40 }, (_, index) => [`${index}.${extension}`, make(index)]));
+const ids = Array.from({ length: 40 }, (_, index) => index);
+
+describe('many small files keep their order, whatever each one needs', () => {
+  const csv = (id) =>
+    ({
+      3: 'id,v\n3,é',
+      4: '\uFEFFid,v\n4,é\n',
+      5: 'id,v\r\n5,é\r\n',
+      6: 'v;id\né;6\n',
+      7: gzipSync('id,v\n7,é\n'),
+      8: 'id,v\n\n8, "é"\n',
+      9: Buffer.from('\uFEFFid,v\n9,é\n', 'utf16le'),
+      10: `id,v\n10,é${'\n'.repeat(300_000)}`,
+      11: 'id,v\r11,é\r',
+    })[id] ?? `id,v\n${id},é\n`;
+  const json = (id) =>
+    ({
+      3: '{"id":3,"v":"é"}',
+      4: '\uFEFF{"id":4,"v":"é"}\n',
+      5: '[\r\n {\r\n  "id": 5,\r\n  "v": "é"\r\n }\r\n]',
+      7: gzipSync('{"id":7,"v":"é"}\n'),
+      10: `{"id":10,"v":"é"}${'\n'.repeat(300_000)}`,
+    })[id] ?? `{"v":"é","id":${id}}\n`;
+
+  test.each([
+    ['csv', csv],
+    ['json', json],
+  ])('%s', async (extension, make) => {
+    const files = { ...numbered(extension, make), [`41.${extension}`]: extension === 'csv' ? 'id,v' : '[]' };
+    expect((await readAll(files)).rows).toEqual(ids.map((id) => ({ id, v: 'é' })));
+    const { rows } = await readAll(files, { fileColumn: 'file' });
+    expect(rows.map(({ id, file }) => [id, file.split('/').at(-1)])).toEqual(
+      ids.map((id) => [id, `${id}.${extension}`]),
+    );
+  });
+});
+
+test.each([
+  ['csv', (id) => (id === 30 ? 'id,v\n30,1\n1,2,3\n' : `id,v\n${id},1\n`), '30.csv:3'],
+  ['json', (id) => (id === 30 ? '[\n{"id":30},\n{"id":}]' : `{"id":${id}}`), '30.json:3'],
+])('a bad record among many %s files names its own file and line', async (extension, make, place) => {
+  const rejects = [];
+  const { rows } = await readAll(numbered(extension, make), { reject: (reject) => rejects.push(reject) });
+  expect(rows.map(({ id }) => id)).toEqual(ids);
+  expect(rejects.map(({ file, line }) => `${file}:${line}`)).toEqual([expect.stringContaining(place)]);
+});
+
+test('a key named file_index does not disturb the file column', async () => {
+  const { rows } = await readAll({ 'a.jsonl': '{"file_index":1}', 'b.jsonl': '{"file_index":0}' }, { fileColumn: 'f' });
+  expect(rows.map((row) => [row.file_index, row.f.slice(-7)])).toEqual([
+    [1, 'a.jsonl'],
+    [0, 'b.jsonl'],
+  ]);
+});
+
+test('a table past the limit of columns is refused', async () => {
+  const header = Array.from({ length: 10_001 }, (_, index) => `c${index}`);
+  await expect(readCsv(`${header}\n`)).rejects.toThrow('the limit of 10,000 columns');
+});
