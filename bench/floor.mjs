@@ -1,5 +1,5 @@
 // The least that DuckDB needs for a benchmark job: SQL written for this one input, with no checks.
-// node floor.mjs template|history|roster INPUT OUTPUT
+// node floor.mjs template|history|roster INPUT OUTPUT, or sql STATEMENTS DATABASE
 import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
@@ -18,6 +18,7 @@ const records = (type) =>
   `read_json('${input}', format='newline_delimited', columns={id: 'text', jsondata: '${type}'})`;
 
 const jobs = {
+  sql: () => `attach '${output}' as w; use w; ${input}; checkpoint w`,
   template: () => `copy (select 'Column' typeName, 'ACTIVE' status,
     {name: column_name, qualifiedName: ${table} || '/' || column_name, connectionQualifiedName: ${connection},
      databaseName: table_catalog, schemaName: table_schema, tableName: table_name, dataType: upper(data_type),

@@ -1,4 +1,4 @@
-// npm run bench -- [JOB...] [--rows N] [--rounds N] [--memory-limit SIZE]
+// npm run bench -- [JOB...] [--rows N] [--rounds N] [--memory-limit SIZE] [--warehouse duckdb|postgres]
 // Runs each job's contenders as whole processes, turn about, and prints the medians.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
@@ -8,8 +8,9 @@ import { parseArgs } from 'node:util';
 import { benchPath, rowsmith } from './support.mjs';
 
 /**
- * A job is a file in jobs/. Its default export takes `{ rows, memoryLimit, defer }`. The first two are undefined unless
- * their flags are given, and `defer` takes a function to call at the end. It returns `{ title, contenders }`.
+ * A job is a file in jobs/. Its default export takes `{ rows, memoryLimit, warehouse, defer }`. The first three are
+ * undefined unless their flags are given, and `defer` takes a function to call at the end. It returns
+ * `{ title, contenders }`, or yields several.
  *
  * @typedef {object} Contender The first of a job is the one that the others are compared with.
  * @property {string} name
@@ -73,19 +74,24 @@ function withMemoryLimit(contender, limit) {
   return limit && isOurs ? { ...contender, command: [...contender.command, '--memory-limit', limit] } : contender;
 }
 
-async function runJob(name, rows, rounds, memoryLimit) {
+async function compare(name, { title, contenders }, rounds, memoryLimit) {
+  console.log(`\n${name}: ${title}`);
+  const runs = contenders.map(() => []);
+  for (let round = 0; round < rounds; round++) {
+    for (const [index, contender] of contenders.entries())
+      runs[index].push(await measure(withMemoryLimit(contender, memoryLimit)));
+  }
+  const lines = contenders.map((contender, index) => [contender.name, summarize(contender, runs[index], runs[0])]);
+  if (lines.length > 0) console.table(Object.fromEntries(lines));
+}
+
+async function runJob(name, rows, rounds, memoryLimit, warehouse) {
   const cleanups = [];
   try {
     const { default: job } = await import(`./jobs/${name}.mjs`);
-    const { title, contenders } = await job({ rows, memoryLimit, defer: (cleanup) => cleanups.unshift(cleanup) });
-    console.log(`\n${name}: ${title}`);
-    const runs = contenders.map(() => []);
-    for (let round = 0; round < rounds; round++) {
-      for (const [index, contender] of contenders.entries())
-        runs[index].push(await measure(withMemoryLimit(contender, memoryLimit)));
-    }
-    const lines = contenders.map((contender, index) => [contender.name, summarize(contender, runs[index], runs[0])]);
-    console.table(Object.fromEntries(lines));
+    const made = await job({ rows, memoryLimit, warehouse, defer: (cleanup) => cleanups.unshift(cleanup) });
+    for await (const comparison of made.contenders ? [made] : made)
+      await compare(name, comparison, rounds, memoryLimit);
   } catch (error) {
     console.error(`${name}: ${error.message}`);
     process.exitCode = 1;
@@ -96,7 +102,12 @@ async function runJob(name, rows, rounds, memoryLimit) {
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rows: { type: 'string' }, rounds: { type: 'string', default: '3' }, 'memory-limit': { type: 'string' } },
+  options: {
+    rows: { type: 'string' },
+    rounds: { type: 'string', default: '3' },
+    'memory-limit': { type: 'string' },
+    warehouse: { type: 'string' },
+  },
 });
 const jobs = readdirSync(benchPath('jobs')).flatMap((file) => /^(.*)\.mjs$/.exec(file)?.[1] ?? []);
 const unknown = positionals.find((name) => !jobs.includes(name));
@@ -106,5 +117,11 @@ if ([values.rows ?? '1', values.rounds].some((value) => !/^[1-9]\d*$/.test(value
 
 console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}, median of ${values.rounds}`);
 for (const name of positionals.length > 0 ? positionals : jobs) {
-  await runJob(name, values.rows && Number(values.rows), Number(values.rounds), values['memory-limit']);
+  await runJob(
+    name,
+    values.rows && Number(values.rows),
+    Number(values.rounds),
+    values['memory-limit'],
+    values.warehouse,
+  );
 }
