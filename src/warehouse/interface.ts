@@ -1,6 +1,7 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation, StoredRelation } from '../engine/frame/relation.js';
 import { ident } from '../engine/sql/quote.js';
+import type { TableNeed } from '../engine/sql/table-needs.js';
 import { ConfigError } from '../support/errors.js';
 import type { Dialect } from './dialect.js';
 import type { BuildSite, QuerySite } from './models/site.js';
@@ -10,6 +11,9 @@ export interface TableName {
   schema: string;
   name: string;
 }
+
+/** A table, and the part of it that is wanted. More may be given. */
+export type TableRequest = TableName & { need?: TableNeed };
 
 export const tableSql = ({ schema, name }: TableName): string => ident(schema, name);
 export const tableLabel = ({ schema, name }: TableName): string => `${schema}.${name}`;
@@ -77,7 +81,7 @@ export interface Warehouse {
    * If `needsRows` is false, the tables may come without their rows.
    */
   query(
-    tables: readonly TableName[],
+    tables: readonly TableRequest[],
     build: (tables: Relation[]) => Promise<Relation>,
     needsRows?: boolean,
   ): Promise<StoredRelation>;

@@ -61,7 +61,7 @@ export function rowsInScratch(step: string, relation: StoredRelation, warehouse:
         const { name } = columnNamed(whole as Relation, column);
         return project(whole as Relation, [[name, name]]);
       };
-      return (await warehouse.query([table], only)).sql;
+      return (await warehouse.query([{ ...table, need: { columns: new Set([folded(column)]) } }], only)).sql;
     },
     runnable: (sql) => `with this as (select * from ${ident(step)}) select * from (${oneLine(sql)}) as found`,
   };

@@ -10,7 +10,7 @@ import { judgePartialResult } from '../graph/partial-input.js';
 import { type Step, stepNamed, stepsFedBy, targetsFedBy } from '../graph/pipeline.js';
 import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from '../graph/step-kind.js';
 import type { InputSource, Walk } from '../graph/walk.js';
-import { wholeTable } from '../graph/walk.js';
+import { readTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { definitionOf, hashOf, mentionedVars } from '../state/fingerprint.js';
@@ -98,7 +98,7 @@ export class Attempt {
       if (output) return output;
       throw new DataError(`step "${name}" has left no rows to read`);
     };
-    const source: InputSource = { outputOf, tableOf: (_, table) => wholeTable(warehouse, table) };
+    const source: InputSource = { outputOf, tableOf: (_, table) => readTable(warehouse, table) };
     return { pipeline, source, as: (step, work) => this.as(step, work) };
   }
 

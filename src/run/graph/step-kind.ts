@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Relation } from '../../engine/frame/relation.js';
+import type { TableNeed } from '../../engine/sql/table-needs.js';
 import type { VarUses } from '../../engine/sql/var-uses.js';
 import type { Place } from '../../support/errors.js';
 import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
@@ -113,6 +114,8 @@ export interface Compute extends ActionBase {
   isSafeToPlan?: boolean;
   /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */
   parts?: Readonly<Record<string, Compute>>;
+  /** The part of an input that it can see, should that input be a stored table. */
+  needOf?(input: number): TableNeed;
   /** What it would do that needs all the rows of an input, given which of its inputs hold only some. */
   wholeInputOperation?(isPartial: readonly boolean[]): string | undefined;
   run(inputs: Output[], context: RunContext): Promise<Output>;

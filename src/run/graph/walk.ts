@@ -2,10 +2,10 @@ import type { Relation } from '../../engine/frame/relation.js';
 import { rootedAt } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
-import type { TableName, Warehouse } from '../../warehouse/interface.js';
+import type { TableName, TableRequest, Warehouse } from '../../warehouse/interface.js';
 import type { InputName, Pipeline, Step } from './pipeline.js';
 import { inputLabel, stepNamed } from './pipeline.js';
-import type { Action, Output, RunContext } from './step-kind.js';
+import type { Action, Compute, Output, RunContext } from './step-kind.js';
 import { isSeveral, mapOutput, storesTable } from './step-kind.js';
 
 /**
@@ -29,7 +29,7 @@ export interface InputSource {
   /** The rows of a step that stores no table. */
   outputOf(step: Step): Promise<Output>;
   /** The rows of a table that `step` stores. */
-  tableOf(step: Step, table: TableName): Promise<Relation>;
+  tableOf(step: Step, table: TableRequest): Promise<Relation>;
   /** The error for a named output that `step` does not have; a `DataError` unless set. */
   faultOf?(step: Step): typeof DataError;
   /** Stands in for an input's rows, as a plan does with none. */
@@ -46,7 +46,8 @@ export interface Walk {
 export function takeStep<Result>(walk: Walk, step: Step, handlers: RoleHandlers<Result>): Promise<Result> {
   return walk.as(step, (context) => {
     const { action } = step;
-    const visit = { step, context, inputs: () => inputsOf(walk, step.from) };
+    const needOf = action.role === 'compute' ? action.needOf : undefined;
+    const visit = { step, context, inputs: () => inputsOf(walk, step.from, needOf) };
     switch (action.role) {
       case 'compute':
         return handlers.compute(action, visit);
@@ -70,11 +71,17 @@ export function storedTable(pipeline: Pipeline, { step, output }: InputName): Ta
   return storesTable(action) ? { schema: action.writes.schema, name: output ?? action.writes.name ?? '' } : undefined;
 }
 
-export async function inputsOf({ pipeline, source }: Omit<Walk, 'as'>, from: readonly InputName[]): Promise<Output[]> {
+export async function inputsOf(
+  { pipeline, source }: Omit<Walk, 'as'>,
+  from: readonly InputName[],
+  needOf?: Compute['needOf'],
+): Promise<Output[]> {
   const inputs: Output[] = [];
-  for (const input of from) {
+  for (const [index, input] of from.entries()) {
     const [step, table] = [stepNamed(pipeline, input.step), storedTable(pipeline, input)];
-    const output = table ? await source.tableOf(step, table) : chosen(await source.outputOf(step), step, input, source);
+    const output = table
+      ? await source.tableOf(step, { ...table, need: needOf?.(index) })
+      : chosen(await source.outputOf(step), step, input, source);
     inputs.push(
       await mapOutput(output, (relation, name) => {
         const label = inputLabel({ output: name, ...input });
@@ -93,5 +100,5 @@ function chosen(whole: Output, step: Step, { output }: InputName, source: InputS
   throw new (source.faultOf?.(step) ?? DataError)(`step "${step.name}" has no output "${output}"`, { hint });
 }
 
-export const wholeTable = (warehouse: Warehouse, table: TableName): Promise<Relation> =>
+export const readTable = (warehouse: Warehouse, table: TableRequest): Promise<Relation> =>
   warehouse.query([table], async ([relation]) => relation as Relation);

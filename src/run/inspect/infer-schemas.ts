@@ -17,7 +17,7 @@ import { type InputName, type Pipeline, reach, type Step, stepNamed } from '../g
 import type { ModelAction } from '../graph/step-kind.js';
 import { type Compute, entriesOf, type Load, type Output, type RunContext, storesTable } from '../graph/step-kind.js';
 import type { InputSource, Visit, Walk } from '../graph/walk.js';
-import { inputsOf, takeStep, wholeTable } from '../graph/walk.js';
+import { inputsOf, readTable, takeStep } from '../graph/walk.js';
 import type { Failure } from '../state/run-record.js';
 import { RunStore } from '../state/run-store.js';
 import { dryAttempt } from './dry-attempt.js';
@@ -84,7 +84,7 @@ class Binder {
     };
     const source: InputSource = {
       outputOf,
-      tableOf: (step, table) => outputOf(step).then(() => wholeTable(this.#tables, table)),
+      tableOf: (step, table) => outputOf(step).then(() => readTable(this.#tables, table)),
       faultOf: ({ name }) => (this.bound.get(name)?.note ? NotKnownAtPlanTime : DataError),
       substitute,
     };

@@ -6,6 +6,8 @@ import { query } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { wholeInputOperation } from '../../engine/frame/whole-input.js';
 import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../../engine/sql/parse.js';
+import type { TableNeed } from '../../engine/sql/table-needs.js';
+import { tableNeed } from '../../engine/sql/table-needs.js';
 import { varUses } from '../../engine/sql/var-uses.js';
 import { sqlText } from '../../project/option-types.js';
 import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../../run/graph/step-kind.js';
@@ -70,8 +72,10 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     }
   }
   const keys = [...steps.keys(), ...tables.keys()];
+  const needOf = (input: number): TableNeed => tableNeed(parsed.tree, (path) => keyOf(path) === keys[input], site.vars);
   return {
     role: 'compute',
+    needOf,
     lazy: true,
     inputs: ANY_INPUTS,
     from: [...steps.values()],
@@ -85,7 +89,8 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
         const relations = [...inputs.map(single), ...stored];
         return query(parsed, (path) => relations[keys.indexOf(keyOf(path))]);
       };
-      return tables.size > 0 ? warehouse.query([...tables.values()], over) : over([]);
+      const requests = [...tables.values()].map((table, index) => ({ ...table, need: needOf(steps.size + index) }));
+      return tables.size > 0 ? warehouse.query(requests, over) : over([]);
     },
   };
 }

@@ -6,7 +6,7 @@ import { withoutComments } from '../../../engine/sql/lexer.js';
 import { GIVES_ROWS } from '../../../engine/sql/split.js';
 import { QueryError } from '../../../support/errors.js';
 import { uninterrupted, warn } from '../../../support/scope.js';
-import type { Reader } from '../../interface.js';
+import type { Reader, TableRequest } from '../../interface.js';
 import {
   type Console,
   type StatementResult,
@@ -18,6 +18,7 @@ import {
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../models/site.js';
+import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { ChangeRecorder } from './change-records.js';
@@ -99,13 +100,15 @@ export class DuckDbWarehouse implements Warehouse {
     );
   }
 
-  query(tables: readonly TableName[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation> {
+  query(tables: readonly TableRequest[], build: (tables: Relation[]) => Promise<Relation>): Promise<StoredRelation> {
     return this.#connected({ readOnly: true }, async (connection, { catalog }) => {
       await checkFormat(connection, this.label);
       const relations: Relation[] = [];
       for (const table of tables) {
-        if (!(await columnsOf(connection, table))) throw await missingTable(connection, table);
-        relations.push(rootedAt(tableLabel(table), await describe(`select * from ${catalog}.${tableSql(table)}`)));
+        const columns = await columnsOf(connection, table);
+        if (!columns) throw await missingTable(connection, table);
+        const part = await readNeededPart(`${catalog}.${tableSql(table)}`, columns, table.need, (sql) => describe(sql));
+        relations.push(rootedAt(tableLabel(table), part));
       }
       return materialize(await build(relations));
     });

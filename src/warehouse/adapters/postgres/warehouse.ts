@@ -2,14 +2,16 @@ import { Postgres, withPostgres } from '../../../connectors/postgres/connection.
 import { readQuery } from '../../../connectors/postgres/read.js';
 import { materialize, type Relation, rootedAt, type StoredRelation } from '../../../engine/frame/relation.js';
 import { warn, withScope } from '../../../support/scope.js';
-import type { Reader } from '../../interface.js';
+import type { Reader, TableRequest } from '../../interface.js';
 import { type Console, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../models/site.js';
+import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
 import { POSTGRES_DIALECT } from '../dialects.js';
 import type { CatalogMemo } from './catalog.js';
+import { describeQuery } from './catalog.js';
 import { RECORD_CHANGES } from './change-records.js';
 import { commit } from './commit.js';
 import { execute } from './console.js';
@@ -136,7 +138,7 @@ export class PostgresWarehouse implements Warehouse {
   }
 
   query(
-    tables: readonly TableName[],
+    tables: readonly TableRequest[],
     build: (tables: Relation[]) => Promise<Relation>,
     needsRows = true,
   ): Promise<StoredRelation> {
@@ -145,9 +147,10 @@ export class PostgresWarehouse implements Warehouse {
       await checkFormat(postgres, this.label);
       const relations: Relation[] = [];
       for (const table of tables) {
-        const found = await spelledAsStored(postgres, table);
-        const sql = `select * from ${tableSql(found)}${needsRows ? '' : ' limit 0'}`;
-        relations.push(rootedAt(tableLabel(table), await readQuery(postgres, sql)));
+        const source = tableSql(await spelledAsStored(postgres, table));
+        const columns = await describeQuery(postgres, this.#memo, `select * from ${source}`);
+        const read = (sql: string): Promise<Relation> => readQuery(postgres, needsRows ? sql : `${sql} limit 0`);
+        relations.push(rootedAt(tableLabel(table), await readNeededPart(source, columns, table.need, read)));
       }
       await postgres.run('commit');
       return materialize(await build(relations));
