@@ -16,4 +16,5 @@ export const PROGRAMS = {
   openssl: { name: 'openssl', apt: ['openssl'] },
   script: { name: 'script', apt: ['bsdutils'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
+  dbt: { name: 'dbt', pip: ['dbt-core==1.10.13', 'dbt-duckdb==1.9.6', 'dbt-postgres==1.9.1'] },
 } satisfies Record<string, Program>;

@@ -20,6 +20,8 @@ export interface Program {
   /** Its packages in Debian, and its package in conda-forge as `name=version`. */
   apt?: string[];
   conda?: string;
+  /** Its packages in PyPI, each as `name==version`. They get a virtual environment of their own. */
+  pip?: string[];
 }
 
 const has = (command: string) => spawnSync('sh', ['-c', `command -v ${command}`]).status === 0;
@@ -35,13 +37,28 @@ export function subfolders(parent: string, below: string) {
 
 const prefixOf = (conda = '') => join(CONDA, conda.split('=')[0]);
 
-function locate({ name, folders = [], conda }: Program) {
+const environmentOf = (pip: string[]) => join(CONDA, `pip-${pip.join('+').replaceAll('==', '-')}`.slice(0, 100));
+
+function installWithPip(pip: string[]) {
+  const folder = environmentOf(pip);
+  console.error(`installing ${pip.join(' ')} into ${folder}`);
+  const succeeds = (program: string, ...args: string[]) =>
+    spawnSync(program, args, { stdio: ['ignore', 'ignore', 'inherit'] }).status === 0;
+  const isInstalled =
+    succeeds('python3', '-m', 'venv', folder) &&
+    succeeds(join(folder, 'bin/pip'), 'install', '-q', '--no-compile', '--prefer-binary', ...pip);
+  if (!isInstalled) rmSync(folder, { recursive: true, force: true });
+}
+
+function locate({ name, folders = [], conda, pip }: Program) {
+  if (pip) return [join(environmentOf(pip), 'bin', name)].find((path) => existsSync(path));
   const all = [...folders, ...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', join(prefixOf(conda), 'bin')];
   return all.map((folder) => join(folder, name)).find((path) => existsSync(path));
 }
 
-/** Installs a missing program from conda-forge into a cache folder, which needs no privileges and changes nothing else. */
+/** Installs a missing program from conda-forge or PyPI into a cache folder, which needs no privileges and changes nothing else. */
 export function installIfMissing(program: Program) {
+  if (program.pip && !locate(program)) installWithPip(program.pip);
   if (locate(program) || !program.conda || !has('micromamba')) return;
   console.error(`installing ${program.conda} into ${CONDA}`);
   const prefix = prefixOf(program.conda);
@@ -54,8 +71,9 @@ export function installIfMissing(program: Program) {
 /** A program's path. Without one its tests are skipped, which the summary reports. */
 export const findProgram = (program: Program) => (IS_QUICK ? undefined : locate(program));
 
-export function howToGet({ apt, conda }: Program) {
+export function howToGet({ apt, conda, pip }: Program) {
   const ways = [
+    pip && `install Python with venv, and npm test fetches ${pip.join(' ')}`,
     apt && `apt-get install ${apt.join(' ')}`,
     conda && `install micromamba, and npm test fetches ${conda}`,
   ];

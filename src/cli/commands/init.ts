@@ -1,37 +1,54 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
+import type { Conversion } from '../../project/dbt/convert.js';
 import { ConfigError } from '../../support/errors.js';
-import { say } from '../output/terminal.js';
+import { printable, say } from '../output/terminal.js';
 
 const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
 const SCHEMA = fileURLToPath(new URL('../../schema.json', import.meta.url));
 const IGNORED = ['.rowsmith', '*.duckdb', '*.duckdb.wal', '.env', 'out'];
 
+const topOf = (path: string): string => path.split(sep)[0] as string;
+
 /** What running an example in a checkout leaves behind. */
-const isOutput = (name: string): boolean => /^(\.rowsmith|out)$|^warehouse\.duckdb/.test(name);
+const isOutput = (path: string): boolean => /^(\.rowsmith|out)$|^warehouse\.duckdb/.test(topOf(path));
+
+function copyOf(example: string): Conversion {
+  const folder = join(EXAMPLES, example);
+  const paths = readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter(
+    (path) => !isOutput(path) && statSync(join(folder, path)).isFile(),
+  );
+  return { files: new Map(paths.sort().map((path) => [path, readFileSync(join(folder, path))])), notes: [] };
+}
 
 export const command = new Command('init')
-  .description('start a project from a working example')
+  .description('start a project from a working example, or from a dbt project')
   .argument('[dir]', 'the folder to make it in', '.')
   .addOption(
     new Option('--example <name>', 'the example to start from').choices(readdirSync(EXAMPLES)).default('library'),
   )
-  .action((directory: string, { example }: { example: string }) => {
-    const names = readdirSync(join(EXAMPLES, example)).filter((name) => !isOutput(name));
+  .addOption(new Option('--from-dbt <project>', 'the folder of a compiled dbt project').conflicts('example'))
+  .action(async (directory: string, { example, fromDbt }: { example: string; fromDbt?: string }) => {
+    const { files, notes } = fromDbt
+      ? (await import('../../project/dbt/convert.js')).convertDbtProject(fromDbt)
+      : copyOf(example);
+    const names = [...new Set([...files.keys()].map(topOf))];
     const taken = names.filter((name) => existsSync(join(directory, name)));
     if (taken.length > 0)
       throw new ConfigError(`${directory} already has ${taken.join(', ')}`, {
         hint: 'Name a new folder: rowsmith init NAME.',
       });
 
-    mkdirSync(join(directory, '.rowsmith'), { recursive: true });
-    for (const name of names) cpSync(join(EXAMPLES, example, name), join(directory, name), { recursive: true });
+    for (const [path, content] of files) {
+      mkdirSync(dirname(join(directory, path)), { recursive: true });
+      writeFileSync(join(directory, path), content);
+    }
     cpSync(SCHEMA, join(directory, '.rowsmith', 'schema.json'));
     if (!existsSync(join(directory, '.gitignore')))
       writeFileSync(join(directory, '.gitignore'), `${IGNORED.join('\n')}\n`);
-    say(
-      `made ${names.map((name) => join(directory, name)).join(', ')}\nnext: rowsmith run${directory === '.' ? '' : ` ${directory}`}`,
-    );
+    say(`made ${names.map((name) => join(directory, name)).join(', ')}`);
+    if (notes.length > 0) say(`not carried over as it was:\n${notes.map((note) => `  ${printable(note)}`).join('\n')}`);
+    say(`next: rowsmith run${directory === '.' ? '' : ` ${directory}`}`);
   });

@@ -238,3 +238,17 @@ test("a folder's defaults apply to all its models, or to a schema's, under each 
     'staging.b': { refresh: { kind: 'full' } },
   });
 });
+
+onBothWarehouses((open) => {
+  test('the shop example gives these rows', async () => {
+    const { home, url, values } = await open();
+    await home.ok('init', '--example', 'shop');
+    await home.ok('run', '--warehouse', url);
+    expect(await values('select * from report.customers where id in (1, 2, 5) order by id')).toEqual([
+      [1, 'Ada Okafor', 2, '2026-01-08', 39.5],
+      [2, 'Ben Lindqvist', 1, '2026-01-05', 17],
+      [5, 'Erin Walsh', 0, null, null],
+    ]);
+    expect(await values('select total from report.revenue order by day')).toEqual([[41.5], [78], [3.15], [15]]);
+  });
+});

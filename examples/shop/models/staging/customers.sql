@@ -1,0 +1,2 @@
+select id, first_name || ' ' || last_name as name, region
+from raw.customers
