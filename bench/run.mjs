@@ -16,6 +16,7 @@ import { benchPath, rowsmith } from './support.mjs';
  * @property {string} name
  * @property {string[]} command Runs in an empty folder.
  * @property {Record<string, string>} [env]
+ * @property {number} [exitCode] 0 unless set.
  * @property {(folder: string) => unknown} [before] Sets the folder up, off the clock.
  * @property {(folder: string) => unknown} [check] Throws unless the command did all of its work.
  * @property {{ ratio?: number, megabytes?: number }} [limits] The most time, against the first, and peak memory.
@@ -28,21 +29,25 @@ function stop(message) {
   process.exit(2);
 }
 
-async function measure({ name, command, env, before, check }) {
+async function measure({ name, command, env, before, check, exitCode = 0 }) {
   const root = mkdtempSync(join(tmpdir(), 'rowsmith-bench-'));
   const [folder, usage] = [join(root, 'work'), join(root, 'usage')];
   try {
     mkdirSync(folder);
     await before?.(folder);
     const started = performance.now();
-    const { status, stderr, error } = spawnSync(GNU_TIME, ['-f', '%U %S %M', '-o', usage, ...command.map(String)], {
-      cwd: folder,
-      env: { ...process.env, ...env },
-      stdio: ['ignore', 'ignore', 'pipe'],
-    });
+    const { status, stderr, error } = spawnSync(
+      GNU_TIME,
+      ['-q', '-f', '%U %S %M', '-o', usage, ...command.map(String)],
+      {
+        cwd: folder,
+        env: { ...process.env, ...env },
+        stdio: ['ignore', 'ignore', 'pipe'],
+      },
+    );
     const seconds = (performance.now() - started) / 1000;
     if (error?.code === 'ENOENT') throw new Error('peak memory is read from GNU time: install time, or gnu-time');
-    if (status !== 0) throw new Error(`${name} failed\n${stderr}`);
+    if (status !== exitCode) throw new Error(`${name} failed\n${stderr}`);
     await check?.(folder);
     const [user, system, kilobytes] = readFileSync(usage, 'utf8').split(' ').map(Number);
     return { seconds, cpu: user + system, megabytes: kilobytes / 1024 };

@@ -32,8 +32,10 @@ export type { RunEvent, RunRecord } from './run/state/run-record.js';
 export {
   exporter,
   loader,
+  type Rows,
   type SourceBatch,
   type StepContext,
+  type StepInputs,
   sensor,
   source,
   stepContext,

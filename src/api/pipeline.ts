@@ -84,11 +84,11 @@ export async function runPipeline<const Given extends readonly (Plugin | string)
 }
 
 async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
-  const { directory = '.', retry, takeOver, follow, signal, onEvent, vars, warehouse, ...settings } = options;
+  const { directory = '.', retry, takeOver, follow, signal, onEvent, vars, warehouse, env, ...settings } = options;
   const pipeline =
     typeof project === 'string'
-      ? await loadProject(project, kinds, { vars, warehouse })
-      : await compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse });
+      ? await loadProject(project, kinds, { vars, warehouse, env })
+      : await compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse, env });
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
   if (resume) checkRetryable(store, resume, takeOver);

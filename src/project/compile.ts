@@ -22,6 +22,8 @@ import { projectSite } from './site.js';
 export interface Overrides {
   vars?: Readonly<Record<string, Scalar>>;
   warehouse?: string;
+  /** Builds only the models that differ from production's, and those after them, in schemas of this environment. */
+  env?: string;
 }
 
 const STEP_NAME = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
@@ -120,7 +122,7 @@ async function compile(
   const undeclared = Object.entries(overrides.vars ?? {}).filter(([name]) => !declaredVars.includes(name));
   await warnOfUnknownVars(Object.fromEntries(undeclared), declaredVars, [...linked.values()]);
 
-  return {
+  const pipeline: Pipeline = {
     name: shared.project,
     directory,
     warehouse,
@@ -129,6 +131,9 @@ async function compile(
     steps: linked,
     source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
   };
+  return overrides.env === undefined
+    ? pipeline
+    : (await import('./environment.js')).inEnvironment(pipeline, overrides.env);
 }
 
 async function warnOfUnknownVars(

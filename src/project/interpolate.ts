@@ -64,10 +64,10 @@ export class Normalizer {
   readonly #problems: Problems;
   readonly #interpolates: boolean;
 
-  constructor(problems: Problems) {
+  /** TypeScript is not interpolated, since it has process.env and template strings of its own. */
+  constructor(problems: Problems, interpolates = /\.(ya?ml|sql)$/i.test(problems.draft.file ?? '')) {
     this.#problems = problems;
-    // TypeScript has process.env and template strings of its own.
-    this.#interpolates = /\.(ya?ml|sql)$/i.test(problems.draft.file ?? '');
+    this.#interpolates = interpolates;
   }
 
   /** Reports and leaves out unknown keys, so that the rest can still be checked. */

@@ -16,7 +16,7 @@ export async function pipelineOfRun(
   kinds: readonly StepKind[],
   overrides: Overrides,
 ): Promise<Pipeline> {
-  const { file, definition } = run.source;
+  const { file, definition, env } = run.source;
   if (!file && !definition)
     throw new ConfigError(`run ${run.id} was started from code`, {
       hint: `Retry it there: runPipeline(pipeline, { retry: '${run.id}' }).`,
@@ -43,6 +43,6 @@ export async function pipelineOfRun(
     project && (await projectWarehouse(project).catch(() => undefined)),
   ];
   const warehouse = known.find((location) => location && withoutSecrets(location) === run.warehouse) || run.warehouse;
-  if (project) return loadProject(project, kinds, { vars, warehouse });
+  if (project) return loadProject(project, kinds, { vars, warehouse, env });
   return { ...(await compileProject(draftOf(definition, directory), kinds, { vars, warehouse })), source: run.source };
 }

@@ -1,13 +1,14 @@
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
 import type { Conversion } from '../../project/dbt/convert.js';
 import { ConfigError } from '../../support/errors.js';
+import { TSCONFIG, writeEditorFiles } from '../editor-files.js';
 import { printable, say } from '../output/terminal.js';
 
 const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
-const SCHEMA = fileURLToPath(new URL('../../schema.json', import.meta.url));
+
 const IGNORED = ['.rowsmith', '*.duckdb', '*.duckdb.wal', '.env', 'out'];
 
 const topOf = (path: string): string => path.split(sep)[0] as string;
@@ -45,9 +46,9 @@ export const command = new Command('init')
       mkdirSync(dirname(join(directory, path)), { recursive: true });
       writeFileSync(join(directory, path), content);
     }
-    cpSync(SCHEMA, join(directory, '.rowsmith', 'schema.json'));
-    if (!existsSync(join(directory, '.gitignore')))
-      writeFileSync(join(directory, '.gitignore'), `${IGNORED.join('\n')}\n`);
+    writeEditorFiles(directory);
+    for (const [name, text] of Object.entries({ '.gitignore': `${IGNORED.join('\n')}\n`, 'tsconfig.json': TSCONFIG }))
+      if (!existsSync(join(directory, name))) writeFileSync(join(directory, name), text);
     say(`made ${names.map((name) => join(directory, name)).join(', ')}`);
     if (notes.length > 0) say(`not carried over as it was:\n${notes.map((note) => `  ${printable(note)}`).join('\n')}`);
     say(`next: rowsmith run${directory === '.' ? '' : ` ${directory}`}`);

@@ -6,7 +6,15 @@ import type { Selection } from '../../run/graph/selectors.js';
 import { type Forecast, type PlannedStep, planPipeline } from '../../run/inspect/plan.js';
 import { counted } from '../../support/messages.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
-import { type ProjectFlags, repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import {
+  envFlag,
+  overridesOf,
+  type ProjectFlags,
+  repeated,
+  varFlag,
+  warehouseFlag,
+  withEngineFlags,
+} from '../flags/common.js';
 import { formatFailure } from '../output/summary.js';
 import { paint, print, printable, printJson, say, sayWarning } from '../output/terminal.js';
 
@@ -81,11 +89,12 @@ export const command = withEngineFlags(new Command('plan'))
   .option('--exclude <steps>', 'as for run', repeated)
   .addOption(varFlag())
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .option('--sql', 'show the statement of each step that compiles to one')
   .option('--strict', 'fail on any warning')
   .option('--json', 'print the plan as JSON')
   .action(async (project: string | undefined, flags: PlanFlags) => {
-    const pipeline = await loadProject(project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await loadProject(project, kinds, overridesOf(flags));
     const forecast = await planPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
     for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
     await (flags.json ? printJson(forecast) : print(`${printable(planLines(forecast).join('\n'))}\n`));

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { Command, InvalidArgumentError } from 'commander';
 import { startServer } from '../../server/server.js';
 import { currentScope } from '../../support/scope.js';
-import { type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { envFlag, type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 function portNumber(text: string): number {
@@ -17,10 +17,11 @@ export const command = withEngineFlags(new Command('serve'))
   .option('--host <address>', 'any but a loopback address needs ROWSMITH_TOKEN', '127.0.0.1')
   .addOption(varFlag())
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .action(async (project: string | undefined, flags: ProjectFlags & { port: number; host: string }) => {
-    const { port, host, var: vars, warehouse } = flags;
+    const { port, host, var: vars, warehouse, env } = flags;
     const token = process.env.ROWSMITH_TOKEN || undefined;
-    const server = await startServer({ project, port, host, token, vars, warehouse });
+    const server = await startServer({ project, port, host, token, vars, warehouse, env });
     say(`serving ${server.url}${token ? '/#token=YOUR_TOKEN' : ''}; stop with Ctrl-C`);
     const { signal } = currentScope();
     if (!signal.aborted) await once(signal, 'abort');

@@ -9,6 +9,8 @@ import { findTarget } from '../../run/graph/selectors.js';
 import { entriesOf } from '../../run/graph/step-kind.js';
 import { previewStep } from '../../run/inspect/show.js';
 import {
+  envFlag,
+  overridesOf,
   type ProjectFlags,
   projectFlag,
   varFlag,
@@ -28,9 +30,10 @@ export const command = withEngineFlags(new Command('show'))
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .action(async (step: string, flags: ProjectFlags & { project?: string; limit: number; format: RowFormat }) => {
     reserveStdout();
-    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
     for (const [name, { sql, columns }] of entriesOf(
       await previewStep(pipeline, findTarget(pipeline, step), flags.limit),
     )) {

@@ -1,15 +1,30 @@
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
+import { splitStatements } from '../../engine/sql/split.js';
 import { ConfigError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
 import { runScript } from '../../warehouse/console/run-script.js';
-import type { StatementResult } from '../../warehouse/interface.js';
+import type { StatementResult, Warehouse } from '../../warehouse/interface.js';
+import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
-import { projectFlag, type WarehouseFlags, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { envFlag, projectFlag, type WarehouseFlags, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { chooseWarehouse } from '../flags/warehouse.js';
 import { printRows, ROW_FORMATS, type RowFormat } from '../output/rows.js';
 import { paint, say } from '../output/terminal.js';
 import { prompt } from '../prompt.js';
+
+/** Only queries are taken, since any other statement could change production. */
+async function scriptIn(environment: string, script: string, warehouse: Warehouse): Promise<string> {
+  const { existingTables, readingCopies } = await import('../../warehouse/models/environments.js');
+  const { dialect } = warehouse;
+  const copies = await existingTables(warehouse, environment).finally(() => warehouse.release());
+  const copied = new Set(copies.map((copy) => folded(tableLabel(copy.environment.production))));
+  const queries = splitStatements(script, dialect.lexis).map(({ text: sql }) =>
+    readingCopies(sql, environment, copied, dialect),
+  );
+  return (await Promise.all(queries)).join('\n;\n');
+}
 
 export const command = withEngineFlags(new Command('sql'))
   .description('run SQL on the warehouse; with no statements, open a prompt')
@@ -18,18 +33,22 @@ export const command = withEngineFlags(new Command('sql'))
   .addOption(new Option('--format <format>', 'how to print rows').choices(ROW_FORMATS).default('table'))
   .addOption(new Option('--json', 'the same as --format jsonl').implies({ format: 'jsonl' }))
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .addOption(projectFlag())
   .action(
     async (
       statements: string | undefined,
-      flags: WarehouseFlags & { project?: string; file?: string; format: RowFormat },
+      flags: WarehouseFlags & { project?: string; file?: string; format: RowFormat; env?: string },
     ) => {
       if (statements !== undefined && flags.file) throw new ConfigError('give statements or --file, not both');
       const warehouse = openWarehouse(await chooseWarehouse(flags));
       const show = async (result: StatementResult): Promise<void> =>
         'message' in result ? say(paint('dim', result.message)) : printRows(result.columns, result.lines, flags.format);
-      const run = (script: string): Promise<void> =>
-        runScript(warehouse, script.replace(/^\uFEFF/, ''), show, flags.file);
+      const run = async (typed: string): Promise<void> => {
+        const script = typed.replace(/^\uFEFF/, '');
+        const { env, file } = flags;
+        return runScript(warehouse, env === undefined ? script : await scriptIn(env, script, warehouse), show, file);
+      };
 
       if (flags.file) return run(await readFile(flags.file, 'utf8'));
       if (statements !== undefined) return run(statements);

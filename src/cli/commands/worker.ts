@@ -31,7 +31,7 @@ export const command = withTemporalFlags(withEngineFlags(new Command('worker')))
       // A worker runs only its own project, whichever file the run's record names.
       loadPipeline: (record) =>
         pipelineOfRun(
-          { ...record, source: { vars: record.source.vars, file: source.file } },
+          { ...record, source: { vars: record.source.vars, env: record.source.env, file: source.file } },
           directory,
           kinds,
           overrides,

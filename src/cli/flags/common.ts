@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { configureEngine, type EngineSettings } from '../../engine/duckdb/instance.js';
+import type { Overrides } from '../../project/compile.js';
 
 /** Flags that several commands share. */
 
@@ -9,7 +10,10 @@ export interface WarehouseFlags {
 
 export interface ProjectFlags extends WarehouseFlags {
   var?: Record<string, string>;
+  env?: string;
 }
+
+export const overridesOf = ({ var: vars, warehouse, env }: ProjectFlags): Overrides => ({ vars, warehouse, env });
 
 export interface RunFlags extends WarehouseFlags {
   json?: boolean;
@@ -41,6 +45,8 @@ export const warehouseFlag = (): Option =>
   new Option('--warehouse <file|url>', 'where tables live (or ROWSMITH_WAREHOUSE)');
 export const varFlag = (): Option =>
   new Option('--var <name=value>', 'set a var; may be repeated').argParser(assignments);
+export const envFlag = (): Option =>
+  new Option('--env <name>', "an environment, which has its own copies of the models that differ from production's");
 export const projectFlag = (): Option =>
   new Option('--project <path>', "the project's folder or file (default: this folder)");
 

@@ -36,6 +36,23 @@ export interface RowsOptions {
 
 type Name<R> = keyof R & string;
 type Renamed<R, Names> = { [K in keyof R as K extends keyof Names ? Names[K] & string : K]: R[K] };
+type OrNull<R, Is> = Is extends true ? { [K in keyof R]: R[K] | null } : R;
+type Has<Options, How> = Options extends { how: How } ? true : false;
+/** The right side's columns that are matched, and so left out. */
+type Matched<On> = On extends string ? On : On extends readonly string[] ? On[number] : On[keyof On];
+type Suffixed<R, Other, Options extends JoinOptions> = {
+  [K in keyof Other as K extends Matched<Options['on']>
+    ? never
+    : K extends keyof R & string
+      ? `${K}${Options extends { suffix: infer Suffix extends string } ? Suffix : '_right'}`
+      : K]: Other[K];
+};
+/** Rows of unknown columns stay so. Otherwise an outer join's missing side is null. */
+type Joined<R, Other, Options extends JoinOptions> = string extends keyof R | keyof Other | Matched<Options['on']>
+  ? R & Other
+  : Has<Options, 'semi' | 'anti'> extends true
+    ? R
+    : OrNull<R, Has<Options, 'right' | 'full'>> & OrNull<Suffixed<R, Other, Options>, Has<Options, 'left' | 'full'>>;
 type MaybePromise<T> = T | Promise<T>;
 
 /**
@@ -154,7 +171,12 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     });
   }
 
-  join<Other extends object>(other: Frame<Other>, options: JoinOptions): Frame<R & Other> {
+  join<Other extends object, const Options extends JoinOptions = JoinOptions & { how?: 'inner' }>(
+    other: Frame<Other>,
+    options: Options,
+  ): Frame<Joined<R, Other, Options>>;
+  join<Other extends object>(other: Frame<Other>, options: JoinOptions): Frame<R & Other>;
+  join(other: Frame<object>, options: JoinOptions): Frame<object> {
     return this.#then(async (relation) => join(relation, await other.relation(), options));
   }
 

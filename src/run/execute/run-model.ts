@@ -1,4 +1,5 @@
 import { counted } from '../../support/messages.js';
+import type { Scalar } from '../../support/scope.js';
 import { currentScope } from '../../support/scope.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { ModelOutcome } from '../../warehouse/models/build.js';
@@ -13,13 +14,19 @@ import { rowsInWarehouse } from './check-subjects.js';
 import type { Expectations } from './checks.js';
 import { runChecks } from './checks.js';
 
+/** Changes with the checks, and with the vars that they use. */
+export function checksHash(expect: Expectations, vars: Readonly<Record<string, Scalar>>): string {
+  const text = JSON.stringify(expect);
+  return hashOf([expect, Object.entries(vars).filter(([name]) => text.includes(`$${name}`))]);
+}
+
 /** Builds a model with its step's checks, and says what became of it. */
 export async function runModel(action: ModelAction, { step, context }: Visit): Promise<StepReport> {
   const { model, place } = action;
   const { warehouse, fullRefresh } = context;
   const { name, expect } = step;
   const checks = expect && {
-    hash: hashOf([expect, currentScope().vars]),
+    hash: checksHash(expect, currentScope().vars),
     run: (rows: Unpublished) =>
       runChecks(rowsInWarehouse(name, model, rows), rows.hasPassed ? checksOfOtherThings(expect) : expect),
   };

@@ -1,9 +1,11 @@
 import { hostname } from 'node:os';
 import { ConfigError, InterruptedError, messageOf } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
 import { currentScope, withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
+import { tableLabel } from '../../warehouse/interface.js';
 import { runLocally } from '../executors/local.js';
-import { type Pipeline, stepNamed } from '../graph/pipeline.js';
+import { type Pipeline, stepNamed, targetOf } from '../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
 import { Fingerprints, hashOf } from '../state/fingerprint.js';
 import { RunData } from '../state/run-files.js';
@@ -83,7 +85,11 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   const started = performance.now();
   const { signal, release } = interruption(request.signal ?? currentScope().signal);
   try {
-    await withScope({ signal }, () => executor(job).finally(() => job.warehouse.release()));
+    await withScope({ signal }, () =>
+      dropOutdatedCopies(job)
+        .then(() => executor(job))
+        .finally(() => job.warehouse.release()),
+    );
   } finally {
     release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);
@@ -95,6 +101,18 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
     await tidying(record, emit, () => job.data.clear());
   await tidying(record, emit, () => store.prune());
   return record;
+}
+
+/** An environment's copy of a model that no longer differs would hide production's table. */
+async function dropOutdatedCopies({ pipeline: { name, environment, steps }, warehouse }: Job): Promise<void> {
+  if (!environment) return;
+  const { dropCopies, environmentTables } = await import('../../warehouse/models/environments.js');
+  const wanted = new Set([...steps.values()].map(targetOf));
+  const copies = await environmentTables(warehouse, environment.name);
+  await dropCopies(
+    warehouse,
+    copies.filter(({ table, project }) => project === name && !wanted.has(folded(tableLabel(table)))),
+  );
 }
 
 /** A run whose steps are all done has succeeded, whatever fails after them. To say otherwise would invite a second. */

@@ -51,7 +51,9 @@ export interface Pipeline {
   /** Each step comes after all that it depends on. */
   steps: ReadonlyMap<string, Step>;
   /** How `retry` gets it again: from its file, or from a definition without secrets. Empty if it cannot. */
-  source: { file?: string; definition?: unknown; vars?: Record<string, Scalar> };
+  source: { file?: string; definition?: unknown; vars?: Record<string, Scalar>; env?: string };
+  /** Under `--env`, its name and the only steps that may run. */
+  environment?: { name: string; steps: ReadonlySet<string> };
 }
 
 export function stepNamed(pipeline: Pipeline, name: string): Step {

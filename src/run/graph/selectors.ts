@@ -18,6 +18,8 @@ export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: S
     (name) => !excluded.has(name),
   );
   if (chosen.length === 0) throw new ConfigError('the selection leaves no step to run');
+  const { environment } = pipeline;
+  if (environment) return new Set(chosen.filter((name) => environment.steps.has(name)));
   return reach(chosen, (name) =>
     stepNamed(pipeline, name).from.flatMap(({ step }) => {
       if (storesTable(stepNamed(pipeline, step).action)) return [];
@@ -29,7 +31,7 @@ export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: S
   );
 }
 
-function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string> {
+export function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string> {
   const unions = selectors.flatMap((selector) => selector.trim().split(/\s+/));
   return new Set(
     unions.flatMap((union) => {
@@ -46,14 +48,15 @@ function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string>
 
 /** A model also goes by its table's name, and by that of the step that it is one of. */
 export function namesOf({ name, group, action }: Step): string[] {
-  return [...new Set([name, group ?? name, action.role === 'model' ? tableLabel(action.writes) : name])];
+  const table = action.role === 'model' ? (action.model.environment?.production ?? action.writes) : undefined;
+  return [...new Set([name, group ?? name, table ? tableLabel(table) : name])];
 }
 
 /** The step that a user means by a name, and which of its outputs. */
 export function findTarget(pipeline: Pipeline, text: string): InputName {
   const step =
     pipeline.steps.get(text) ??
-    [...pipeline.steps.values()].find(({ action }) => action.role === 'model' && tableLabel(action.writes) === text);
+    [...pipeline.steps.values()].find((one) => one.group !== text && namesOf(one).includes(text));
   const dot = text.indexOf('.');
   return step || dot < 0 ? { step: step?.name ?? text } : { step: text.slice(0, dot), output: text.slice(dot + 1) };
 }

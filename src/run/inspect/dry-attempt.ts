@@ -12,6 +12,7 @@ export function dryAttempt(
   pipeline: Pipeline,
   onWarning: (step: string, message: string) => void,
   warehouse?: Warehouse,
+  startedAt = new Date(),
 ): Attempt {
   const store = new RunStore(pipeline.directory);
   const folder = new RunFolder(scratchPath(), 'preview');
@@ -19,7 +20,7 @@ export function dryAttempt(
     pipeline,
     tasks: [],
     settings: {},
-    startedAt: new Date().toISOString(),
+    startedAt: startedAt.toISOString(),
     isRetry: false,
     folder,
     data: new RunData(folder),

@@ -126,7 +126,7 @@ class Binder {
   /** A project is known by its name, and by the name that its present models were last built under. */
   async orphans(): Promise<string[]> {
     const actions = [...this.#pipeline.steps.values()].map(({ action }) => action).filter(storesTable);
-    if (actions.length === 0) return [];
+    if (actions.length === 0 || this.#pipeline.environment) return [];
     // The steps have reported a warehouse that cannot be read.
     const stored = await this.#tables.storedModels().catch(() => undefined);
     const labelOf = (table: TableName): string => folded(tableLabel(table));

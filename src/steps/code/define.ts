@@ -22,10 +22,26 @@ function marking(rowsmithRole: BlockRole): <Work extends object>(work: Work) => 
   return (work) => Object.assign(work, { rowsmithRole });
 }
 
+/** The row type of each step and table, by its name. `rowsmith types` fills it in. */
+// biome-ignore lint/suspicious/noEmptyInterface: a project's declarations merge into it
+export interface Rows {}
+
+/** The frames that each code step gets, by its name. `rowsmith types` fills it in. */
+// biome-ignore lint/suspicious/noEmptyInterface: a project's declarations merge into it
+export interface StepInputs {}
+
+type InputsOf<Step extends keyof StepInputs> = Extract<StepInputs[Step], Frame<object>[]>;
+
+/** Given a step's name, as in `transformer<'notices'>(...)`, it types the function's inputs. */
+interface Marker<Returns> {
+  <Inputs extends Frame<object>[] = Frame[], Result extends Returns = Returns>(
+    work: Gives<Inputs, Result>,
+  ): Block<Gives<Inputs, Result>>;
+  <Step extends keyof StepInputs>(work: Gives<InputsOf<Step>, Returns>): Block<Gives<InputsOf<Step>, Returns>>;
+}
+
 /** A step that brings rows in from outside. */
-export const loader: <Inputs extends Frame<object>[] = Frame[], Result extends BlockOutput = BlockOutput>(
-  work: Gives<Inputs, Result>,
-) => Block<Gives<Inputs, Result>> = marking('loader');
+export const loader: Marker<BlockOutput> = marking('loader');
 
 /** Rows, and the position from which the source would go on after them: any JSON value. */
 export interface SourceBatch<Position> {
@@ -54,9 +70,7 @@ export const source: <Position = unknown>(work: SourceFunction<Position>) => Blo
 export const transformer: typeof loader = marking('transformer');
 
 /** A step that sends its inputs somewhere. It may be called again after a failure, so it should be safe to repeat. */
-export const exporter: <Inputs extends Frame<object>[] = Frame[]>(
-  work: Gives<Inputs, unknown>,
-) => Block<Gives<Inputs, unknown>> = marking('exporter');
+export const exporter: Marker<unknown> = marking('exporter');
 
 /** A step that is called again and again until it returns something true, and holds back the steps after it. */
 export const sensor: typeof exporter = marking('sensor');

@@ -14,7 +14,8 @@ import type { BuildSite, FunctionFacts } from './site.js';
 
 /** What is done once in a run, before its first model. */
 
-const SETUP: TableName = { schema: 'rowsmith', name: 'macro' };
+/** What is locked for work that belongs to no one model. */
+export const SETUP: TableName = { schema: 'rowsmith', name: 'macro' };
 
 /** For each run's warehouse, the macros that could not be made yet. */
 const prepared = new WeakMap<Warehouse, Map<Model['macros'], Promise<Set<Macro>>>>();
@@ -77,7 +78,7 @@ function make(warehouse: Warehouse, macro: Macro, macros: readonly Macro[]): Pro
   });
 }
 
-async function forgetDropped(site: BuildSite): Promise<void> {
+export async function forgetDropped(site: BuildSite): Promise<void> {
   const states = await readModelStates(site);
   if (states.size === 0) return;
   const present = await tableNames(site);

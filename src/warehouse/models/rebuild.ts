@@ -75,6 +75,7 @@ async function conclude(build: Build, built: Built): Promise<void> {
     ...built,
     table: model.table,
     project: model.project,
+    environment: model.environment,
     definition: definitionHash(model, survey),
     query: queryHash(model, site.dialect),
     comments: commentsHash(model),

@@ -44,7 +44,8 @@ const CLOCK_TEXT = /^'\s*(now|today|tomorrow|yesterday)\s*'$/i;
 export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey> {
   const { dialect } = lookup;
   const objects = new Map<string, StoredObject | undefined>();
-  const reasons: string[] = [];
+  // Tracking would put triggers and records on production's tables.
+  const reasons = model.environment ? ['an environment tracks no changes'] : [];
   const texts = [model.query.text];
   const tableFunctions: string[] = [];
 

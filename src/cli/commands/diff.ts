@@ -1,0 +1,54 @@
+import { Command, Option } from 'commander';
+import { diff, diffEnvironment } from '../../run/inspect/diff.js';
+import { asRowsmithError, ConfigError } from '../../support/errors.js';
+import type { Difference } from '../../warehouse/diff.js';
+import { openWarehouse } from '../../warehouse/open.js';
+import type { ProjectFlags } from '../flags/common.js';
+import { commaList, envFlag, projectFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import { chooseWarehouse } from '../flags/warehouse.js';
+import { asMarkdown, asText } from '../output/difference.js';
+import { print, printJson } from '../output/terminal.js';
+
+type DiffFlags = ProjectFlags & {
+  project?: string;
+  key?: string[];
+  limit: number;
+  format: 'text' | 'markdown' | 'json';
+};
+
+async function differencesOf(
+  before: string | undefined,
+  after: string | undefined,
+  flags: DiffFlags,
+): Promise<Difference[]> {
+  const warehouse = openWarehouse(await chooseWarehouse(flags));
+  try {
+    if (flags.env !== undefined && before === undefined) return await diffEnvironment(warehouse, flags.env, flags);
+    if (flags.env === undefined && before && after) return [await diff(warehouse, [before, after], flags)];
+    throw new ConfigError('name two tables or files, or an environment with --env');
+  } catch (thrown) {
+    // Exit code 1 says that the two differ, so no error may have it.
+    const error = asRowsmithError(thrown);
+    throw error.exitCode === 1 ? new ConfigError(error.message, { hint: error.hint, cause: error }) : error;
+  } finally {
+    await warehouse.release();
+  }
+}
+
+export const command = withEngineFlags(new Command('diff'))
+  .description('compare two tables or files, or an environment with production; exits with 1 if they differ')
+  .argument('[before]', 'a schema.table or a file')
+  .argument('[after]', 'another')
+  .option('--key <columns>', 'match rows by these, to tell changed rows from added and removed ones', commaList)
+  .option('--limit <n>', 'how many rows to print of each kind', wholeNumber, 5)
+  .addOption(new Option('--format <format>', 'how to print it').choices(['text', 'markdown', 'json']).default('text'))
+  .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))
+  .addOption(envFlag())
+  .addOption(warehouseFlag())
+  .addOption(projectFlag())
+  .action(async (before: string | undefined, after: string | undefined, flags: DiffFlags) => {
+    const differences = await differencesOf(before, after, flags);
+    if (flags.format === 'json') await printJson(differences);
+    else await print(`${differences.map(flags.format === 'text' ? asText : asMarkdown).join('\n\n')}\n`);
+    process.exitCode = differences.every(({ isEqual }) => isEqual) ? 0 : 1;
+  });

@@ -1,0 +1,104 @@
+import { checkPublished } from '../run/execute/check-subjects.js';
+import type { Expectations } from '../run/execute/checks.js';
+import { parseColumnPath } from '../run/execute/checks.js';
+import { checksHash } from '../run/execute/run-model.js';
+import type { Pipeline, Step } from '../run/graph/pipeline.js';
+import type { ModelAction, Sink } from '../run/graph/step-kind.js';
+import { folded } from '../support/names.js';
+import type { TableName } from '../warehouse/interface.js';
+import { tableLabel } from '../warehouse/interface.js';
+import { queryHash } from '../warehouse/models/choose-refresh.js';
+import { checkEnvironmentName, macrosIn, readingCopies, tableIn } from '../warehouse/models/environments.js';
+import type { Model } from '../warehouse/models/model.js';
+import { tableId, withVarsAsLiterals } from '../warehouse/models/model.js';
+import { storedModels } from '../warehouse/models/predict.js';
+import { dialectOf, openWarehouse } from '../warehouse/open.js';
+
+/** A pipeline as an environment sees it: the models that differ from production's, and those after them, build copies. */
+
+const labelOf = (table: TableName): string => folded(tableLabel(table));
+
+/** The tables of those models. */
+async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Promise<Set<string>> {
+  const warehouse = openWarehouse(location);
+  const { dialect } = warehouse;
+  const { states, present } = await warehouse.rehearse(storedModels).finally(() => warehouse.release());
+  const copied = new Set<string>();
+  for (const { action, expect } of steps.values()) {
+    if (action.role !== 'model') continue;
+    const { model, reads = [] } = action;
+    const state = present.has(labelOf(model.table)) ? states.get(tableId(model.table, dialect)) : undefined;
+    const isSame =
+      state?.query === queryHash(model, dialect) &&
+      state.checks === (expect ? checksHash(expect, vars) : '') &&
+      (state.version === undefined) === (model.materialize === 'view');
+    if (!isSame || reads.some((table) => copied.has(labelOf(table)))) copied.add(labelOf(model.table));
+  }
+  return copied;
+}
+
+export async function inEnvironment(pipeline: Pipeline, name: string): Promise<Pipeline> {
+  checkEnvironmentName(name);
+  const [copied, dialect] = [await tablesToCopy(pipeline), dialectOf(pipeline.warehouse)];
+  const project = `${pipeline.name}@${name}`;
+  const moved = (table: TableName): TableName => (copied.has(labelOf(table)) ? tableIn(name, table) : table);
+  const [macros = []] = [...pipeline.steps.values()].flatMap(({ action }) =>
+    action.role === 'model' ? [action.model.macros] : [],
+  );
+  const own = macrosIn(name, macros, dialect);
+  const rewritten = (sql: string, searchSchema?: string): Promise<string> =>
+    readingCopies(own.calling(sql), name, copied, dialect, searchSchema);
+
+  const movedChecks = async (expect: Expectations): Promise<Expectations> => ({
+    ...expect,
+    conditions: expect.conditions?.map(own.calling),
+    empty: await Promise.all(
+      (expect.empty ?? []).map((sql) => rewritten(withVarsAsLiterals(sql, pipeline.vars, dialect))),
+    ),
+    relationships: Object.fromEntries(
+      Object.entries(expect.relationships ?? {}).map(([column, target]) => {
+        const path = parseColumnPath(target);
+        return [column, `${tableLabel(moved(path.table))}.${path.column}`];
+      }),
+    ),
+    warn: expect.warn && (await movedChecks(expect.warn)),
+  });
+
+  const copyOf = async (step: Step, action: ModelAction): Promise<Step> => {
+    const { table, query, searchSchema } = action.model;
+    const model: Model = {
+      ...action.model,
+      table: moved(table),
+      query: await dialect.parse(await rewritten(query.text, searchSchema)),
+      refresh: 'auto',
+      macros: own.macros,
+      project,
+      environment: { name, production: table, key: [step.expect?.unique?.[0] ?? []].flat() },
+      // These name production's tables, and `around` may change them.
+      afterBuild: undefined,
+    };
+    const copy = { ...action, model, writes: model.table, reads: action.reads?.map(moved), around: undefined };
+    return { ...step, action: copy, schedule: undefined, expect: step.expect && (await movedChecks(step.expect)) };
+  };
+
+  const copies = new Map<string, Step>();
+  for (const step of pipeline.steps.values()) {
+    const { action, kind, options } = step;
+    const checked = kind === 'checks' ? copies.get(step.name.replace(/\/checks$/, '')) : undefined;
+    if (action.role === 'model' && copied.has(labelOf(action.writes)))
+      copies.set(step.name, await copyOf(step, action));
+    else if (action.role === 'sink' && checked?.action.role === 'model') {
+      const [{ model }, checks] = [checked.action, await movedChecks(options as Expectations)];
+      const deliver: Sink['deliver'] = (_, { warehouse }) =>
+        checkPublished(warehouse, checked.name, model, checks).then(() => ({}));
+      copies.set(step.name, { ...step, action: { ...action, deliver } });
+    }
+  }
+  return {
+    ...pipeline,
+    name: project,
+    steps: new Map([...pipeline.steps, ...copies]),
+    environment: { name, steps: new Set(copies.keys()) },
+    source: { ...pipeline.source, env: name },
+  };
+}
