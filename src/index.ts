@@ -28,6 +28,7 @@ export type { Schema } from './engine/frame/frame.js';
 export { ExactNumber, parseJson } from './engine/json/text.js';
 export * from './packs/kit.js';
 export type { Plugin } from './project/option-types.js';
+export type { HookMessage } from './run/report/hooks.js';
 export type { RunEvent, RunRecord } from './run/state/run-record.js';
 export {
   exporter,

@@ -8,6 +8,8 @@ import type { Plugin } from '../project/option-types.js';
 import type { commonOptions, projectOptions } from '../project/schema.js';
 import { followPipeline } from '../run/execute/follow.js';
 import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
+import type { Interval } from '../run/graph/intervals.js';
+import type { Pipeline } from '../run/graph/pipeline.js';
 import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from '../run/state/run-record.js';
 import { RunStore } from '../run/state/run-store.js';
 import { asSeparateCall } from '../support/call-state.js';
@@ -85,15 +87,18 @@ export async function runPipeline<const Given extends readonly (Plugin | string)
 
 async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
   const { directory = '.', retry, takeOver, follow, signal, onEvent, vars, warehouse, env, ...settings } = options;
-  const pipeline =
-    typeof project === 'string'
-      ? await loadProject(project, kinds, { vars, warehouse, env })
-      : await compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse, env });
+  const compile = (interval?: Interval): Promise<Pipeline> => {
+    const overrides = { vars: { ...vars, ...interval }, warehouse, env };
+    return typeof project === 'string'
+      ? loadProject(project, kinds, overrides)
+      : compileProject(draftOf(project, resolve(directory)), kinds, overrides);
+  };
+  const pipeline = await compile();
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
   if (resume) checkRetryable(store, resume, takeOver);
-  const once = (chosen: RunSettings): Promise<RunRecord> =>
-    executePipeline(pipeline, { settings: chosen, resume, onEvent });
+  const once = async (chosen: RunSettings, interval?: Interval): Promise<RunRecord> =>
+    executePipeline(interval ? await compile(interval) : pipeline, { settings: chosen, resume, takeOver, onEvent });
   const run = await adjustScope(signal ? { signal } : {}, () =>
     follow ? followPipeline(pipeline, settings, once) : once(settings),
   );

@@ -24,9 +24,11 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
   if (writesStdout || flags.json) reserveStdout();
   const progress = await startProgress({ showsTasks: pipeline.source.file !== undefined, writesStdout });
   const settings = { strict, force, fullRefresh, ...request.settings };
-  const record = await executePipeline(pipeline, { ...request, store, settings, onEvent: progress.onEvent }).finally(
-    progress.stop,
-  );
+  const onEvent: RunRequest['onEvent'] = (event, run) => {
+    progress.onEvent(event);
+    request.onEvent?.(event, run);
+  };
+  const record = await executePipeline(pipeline, { ...request, store, settings, onEvent }).finally(progress.stop);
 
   process.exitCode = exitCodeOf(record);
   if (flags.json && !writesStdout) await printJson(record);

@@ -14,6 +14,8 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   schema: () => import('./commands/schema.js'),
   run: () => import('./commands/run.js'),
   retry: () => import('./commands/retry.js'),
+  backfill: () => import('./commands/backfill.js'),
+  erase: () => import('./commands/erase.js'),
   runs: () => import('./commands/runs.js'),
   show: () => import('./commands/show.js'),
   state: () => import('./commands/state.js'),

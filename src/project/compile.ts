@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import type { z } from 'zod';
 import { parseAhead } from '../engine/sql/parse.js';
 import type { Pipeline, Step } from '../run/graph/pipeline.js';
-import type { StepKind } from '../run/graph/step-kind.js';
+import type { OptionError, StepKind, StepSite } from '../run/graph/step-kind.js';
 import { mentionedVars } from '../run/state/fingerprint.js';
 import { nearest } from '../support/messages.js';
 import { adjustScope, currentScope, type Scalar, warn } from '../support/scope.js';
@@ -13,10 +13,10 @@ import { isMap, Normalizer, unknownKeyHint } from './interpolate.js';
 import { type LooseStep, linkSteps } from './link-steps.js';
 import { ModuleLoader } from './load-user-code.js';
 import { withPlugins } from './plugins.js';
-import { prepareStep } from './prepare-step.js';
+import { hooksOf, prepareStep } from './prepare-step.js';
 import { type Draft, type Path, Problems } from './problems.js';
 import { commonOptions, projectOptions, stepSchema } from './schema.js';
-import { projectSite } from './site.js';
+import { checkedKeys, projectSite } from './site.js';
 
 /** The values with which the command line or a caller overrides the project's own. */
 export interface Overrides {
@@ -25,6 +25,9 @@ export interface Overrides {
   /** Builds only the models that differ from production's, and those after them, in schemas of this environment. */
   env?: string;
 }
+
+/** Every run of a backfill or a schedule gets these, whether or not it has a use for them. */
+const INTERVAL_VARS = ['start', 'end'];
 
 const STEP_NAME = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
 
@@ -107,19 +110,32 @@ async function compile(
       problems.add(path, 'a name starts with a letter and holds only letters, digits, _ and -', { atKey: true });
     const kind = kindOf(definition, kinds, path, problems);
     normalizer.usedVars.clear();
+    const fansOut = isMap(definition) && definition[draft.spell('forEach')] !== undefined;
+    normalizer.vars = fansOut ? (await import('./for-each.js')).withStandIns(vars) : vars;
     const options = kind && parse(definition, stepSchema(kind), path);
-    const preparation = { site: { ...shared, name }, problems, interpolatedVars: [...normalizer.usedVars] };
+    const preparation = {
+      site: { ...shared, name },
+      problems,
+      interpolatedVars: [...normalizer.usedVars],
+      sqlKind: kinds.find((one) => one.name === 'sql'),
+      keysWith: (other: StepSite['vars']) => checkedKeys(draft, definition, stepSchema(kind as StepKind), path, other),
+    };
     const prepared =
       kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, preparation)));
     const names = (key: string): string[] =>
       isMap(definition) ? [definition[key]].flat().filter((item) => typeof item === 'string') : [];
     steps.push(...(prepared ?? [{ name, from: names('from'), after: names('after') }]));
   }
+  const hooks = await Promise.resolve()
+    .then(() => hooksOf(project ?? {}, shared))
+    .catch((error: OptionError) => void problems.add(error.path, error.message));
   const linked = linkSteps(steps, problems);
   problems.throwIfAny();
   refuseIdleKeys(linked, problems);
   problems.throwIfAny();
-  const undeclared = Object.entries(overrides.vars ?? {}).filter(([name]) => !declaredVars.includes(name));
+  const undeclared = Object.entries(overrides.vars ?? {}).filter(
+    ([name]) => ![...declaredVars, ...INTERVAL_VARS].includes(name),
+  );
   await warnOfUnknownVars(Object.fromEntries(undeclared), declaredVars, [...linked.values()]);
 
   const pipeline: Pipeline = {
@@ -129,6 +145,8 @@ async function compile(
     vars,
     warnings: [],
     steps: linked,
+    hooks,
+    keepRuns: project?.keepRuns,
     source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
   };
   return overrides.env === undefined

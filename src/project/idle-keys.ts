@@ -23,6 +23,12 @@ export function refuseIdleKeys(steps: Pipeline['steps'], problems: Problems): vo
       refuse('checkpoint', "an incremental source's rows commit with its position, from which a retry goes on");
     else if (step.checkpoint && action.role !== 'compute') refuse('checkpoint', 'the step gives no rows to keep');
     if (step.perBatch && !streamed.has(step)) refuse('perBatch', 'no incremental source feeds the step');
+    const condition = step.when && steps.get(step.when.step);
+    if (condition && (streamed.has(condition) || (streamed.has(step) && action.role !== 'stream')))
+      problems.add(['steps', step.name, 'when'], "an incremental source's rows would be passed over for good", {
+        atKey: true,
+        hint: 'Put when on the source itself, and let it read tables rather than the source.',
+      });
     const { maxRejects, onError } = options as { maxRejects?: number; onError?: string };
     if (maxRejects !== undefined && onError === undefined)
       refuse('maxRejects', 'the first bad record fails the step', `Add ${problems.draft.spell('onError')}: reject.`);

@@ -120,7 +120,15 @@ function deferChecks(step: Required<LooseStep>): LooseStep {
     name: `${step.name}/checks`,
     from: [],
     after: [],
-    details: { ...details, kind: 'checks', options: later, expect: undefined, schedule: undefined, action },
+    details: {
+      ...details,
+      kind: 'checks',
+      options: later,
+      expect: undefined,
+      schedule: undefined,
+      when: undefined,
+      action,
+    },
   };
 }
 

@@ -3,17 +3,30 @@ import { messageOf } from '../support/errors.js';
 
 /** Kinds of value that many options share. */
 
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$/;
+const UNITS: Record<string, number> = {
+  ms: 1,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: 86_400_000,
+  w: 604_800_000,
+  y: 31_557_600_000,
+};
+const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w|y)$/;
 const LONGEST_TIMER = 24 * 86_400_000;
 
-/** `500ms`, `5s`, `10m`, `2h`, `30d`, or a number of seconds; read as milliseconds. */
-export const age = z
-  .union([z.number().nonnegative(), z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m')])
-  .transform((value) => {
-    const [, amount = value, unit = 's'] = DURATION.exec(String(value)) ?? [];
-    return Number(amount) * (UNITS[unit] ?? 0);
-  });
+function millisecondsOf(value: string | number): number {
+  const [, amount = value, unit = 's'] = DURATION.exec(String(value)) ?? [];
+  return Number(amount) * (UNITS[unit] ?? 0);
+}
+
+const durationText = z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m');
+
+/** `500ms`, `5s`, `10m`, `2h`, `30d`, `6w` or `2y`; read as milliseconds. */
+export const ageText = durationText.transform(millisecondsOf);
+
+/** The same, or a number of seconds. */
+export const age = z.union([z.number().nonnegative(), durationText]).transform(millisecondsOf);
 
 /** The same, for what a timer waits out. */
 export const duration = age.refine((milliseconds) => milliseconds <= LONGEST_TIMER, 'the longest duration is 24d');

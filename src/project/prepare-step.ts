@@ -1,12 +1,17 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import type { z } from 'zod';
 import type { ParsedSql } from '../engine/sql/parse.js';
 import { parameterEdits, parseExpression, parseQuery, SqlSyntaxError, tableReferences } from '../engine/sql/parse.js';
 import type { Expectations } from '../run/execute/checks.js';
 import { namesOwnRows, parseColumnPath } from '../run/execute/checks.js';
-import type { Step } from '../run/graph/pipeline.js';
-import type { Member, StepKind, StepSite } from '../run/graph/step-kind.js';
+import type { Hook, Step } from '../run/graph/pipeline.js';
+import type { Action, Expansion, Member, StepKind, StepSite } from '../run/graph/step-kind.js';
 import { OptionError } from '../run/graph/step-kind.js';
+import { definitionOf, hashOf } from '../run/state/fingerprint.js';
 import { asRowsmithError, ConfigError, ProjectError } from '../support/errors.js';
+import { adjustScope } from '../support/scope.js';
+import { keepSecret } from '../support/secrets.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableAt, withVarsAsLiterals } from '../warehouse/models/model.js';
 import type { LooseStep } from './link-steps.js';
@@ -21,6 +26,78 @@ export interface Preparation {
   site: StepSite;
   problems: Problems;
   interpolatedVars: string[];
+  /** The kind that a condition is worked out by. */
+  sqlKind: StepKind | undefined;
+  /** The step's checked keys, as they are with other vars. */
+  keysWith(vars: StepSite['vars']): Record<string, unknown>;
+}
+
+const DEFAULT_CONCURRENCY = 4;
+
+/** A key that the kind has too, as `http` has `concurrency`, is for both. */
+function ownOptions(kind: StepKind, all: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(all).filter(([key]) => Object.hasOwn(kind.options.shape, key)));
+}
+
+async function prepareKind(
+  kind: StepKind,
+  options: Record<string, unknown>,
+  keys: CommonKeys,
+  { site, keysWith }: Preparation,
+): Promise<Action | Expansion> {
+  const { forEach: items, concurrency } = keys;
+  if (items === undefined) {
+    if (concurrency === undefined || 'concurrency' in options) return kind.prepare(options, site);
+    throw new OptionError(['concurrency'], 'concurrency would have no effect: the step has no for_each');
+  }
+  const { forEach, withStandIns } = await import('./for-each.js');
+  const actionWith = async (vars: StepSite['vars'], own: Record<string, unknown>): Promise<Action> => {
+    const prepared = await adjustScope({ vars, directory: site.directory }, () => kind.prepare(own, { ...site, vars }));
+    if (!('members' in prepared)) return prepared;
+    throw new OptionError(['forEach'], 'a model cannot run for each item', {
+      hint: 'Join its query to a table of the items.',
+    });
+  };
+  return forEach(await actionWith(withStandIns(site.vars), options), {
+    items,
+    concurrency: concurrency ?? DEFAULT_CONCURRENCY,
+    async prepare(fields) {
+      const vars = { ...site.vars, ...fields };
+      const own = ownOptions(kind, keysWith(vars));
+      return { action: await actionWith(vars, own), definition: hashOf(definitionOf(own)) };
+    },
+  });
+}
+
+/** A condition is a step of its own, so that it is ordered after what it reads, planned and retried like any other. */
+async function withCondition(
+  step: LooseStep,
+  when: string | undefined,
+  { site, sqlKind }: Preparation,
+): Promise<LooseStep[]> {
+  if (when === undefined || !sqlKind || !step.details) return [step];
+  const [name, options] = [`${step.name}/when`, { sql: `select cast((${when}\n) as boolean) as holds` }];
+  const action = (await Promise.resolve(sqlKind.prepare(options, site)).catch((thrown: unknown) => {
+    const { message, hint } = asRowsmithError(thrown);
+    throw new OptionError(['when'], message, { hint });
+  })) as Action;
+  const details = {
+    kind: 'when',
+    options,
+    action,
+    tags: [],
+    checkpoint: true,
+    interpolatedVars: [],
+    group: step.details.group,
+  };
+  return [
+    { name, from: action.from ?? [], after: step.after, details },
+    {
+      ...step,
+      after: [...step.after, name],
+      details: { ...step.details, when: { step: name, condition: when.trim() } },
+    },
+  ];
 }
 
 /** Undefined if the step has a mistake, which has then been reported. */
@@ -32,16 +109,17 @@ export async function prepareStep(
   const { site } = preparation;
   const isCommon = ([key]: [string, unknown]): boolean => Object.hasOwn(commonOptions.shape, key);
   const keys = Object.fromEntries(Object.entries(all).filter(isCommon)) as CommonKeys;
-  const options = Object.fromEntries(Object.entries(all).filter((entry) => !isCommon(entry)));
+  const options = ownOptions(kind, all);
   try {
-    const prepared = await kind.prepare(options, site);
+    const prepared = await prepareKind(kind, options, keys, preparation);
     if (!('members' in prepared)) {
       const step = await stepOf(
         { name: site.name, kind: snakeCase(kind.name), options, action: prepared },
         keys,
         preparation,
       );
-      return [...partsOf(step), step];
+      const gated = await withCondition(step, keys.when, preparation);
+      return [...partsOf(gated.at(-1)), ...gated];
     }
     const [only, other] = prepared.members;
     const isGroup = other !== undefined || only?.name !== site.name;
@@ -58,9 +136,12 @@ export async function prepareStep(
         tags: [...(keys.tags ?? []), ...(own.tags ?? [])],
       };
       const merged = isGroup ? { ...keys, description: undefined, ...own } : { ...own, ...keys };
-      steps.push(
-        await stepOf({ ...member, group: isGroup ? site.name : undefined }, { ...merged, ...lists }, preparation),
+      const step = await stepOf(
+        { ...member, group: isGroup ? site.name : undefined },
+        { ...merged, ...lists },
+        preparation,
       );
+      steps.push(...(await withCondition(step, merged.when, preparation)));
     }
     return steps;
   } catch (error) {
@@ -83,7 +164,8 @@ async function stepOf(
   preparation: Preparation,
 ): Promise<LooseStep> {
   const { name, kind, options, follows, group } = member;
-  const { from, after = [], tags = [], checkpoint = false, perBatch, retry, timeout, schedule, description } = keys;
+  const { from, after = [], tags = [], checkpoint = false, perBatch, retry, timeout, forEach, description } = keys;
+  const schedule = typeof keys.schedule === 'string' ? { cron: keys.schedule } : keys.schedule;
   const action =
     member.action.role === 'model'
       ? { ...member.action, model: { ...member.action.model, description } }
@@ -92,7 +174,7 @@ async function stepOf(
     throw new OptionError(['from'], 'its inputs are read from its text, so it takes no from', {
       hint: 'Use after to order it.',
     });
-  if (schedule) await checkSchedule(schedule).catch((error) => report(error, ['schedule'], preparation));
+  if (schedule) await checkSchedule(schedule.cron).catch((error) => report(error, ['schedule'], preparation));
   const checks = keys.fresh ? { ...keys.expect, fresh: keys.fresh } : keys.expect;
   const expect = keys.warn ? { ...checks, warn: keys.warn } : checks;
   const checkReads = [];
@@ -121,8 +203,33 @@ async function stepOf(
     schedule,
     group,
     description,
+    forEach,
+    hooks: hooksOf(keys, preparation.site),
   };
-  return { name, from: action.from ?? from ?? [], after, follows, checkReads, details };
+  const inputs = action.from ?? [...(from ?? []), ...(typeof forEach === 'string' ? [forEach] : [])];
+  return { name, from: inputs, after, follows, checkReads, details };
+}
+
+/** A webhook's address is its password, so all of it is kept out of messages. */
+export function hooksOf(
+  { onFailure = [], onSuccess = [], onWarning = [] }: Pick<CommonKeys, 'onFailure' | 'onSuccess' | 'onWarning'>,
+  { importModule, directory }: Pick<StepSite, 'importModule' | 'directory'>,
+): Hook[] {
+  const targets = { failure: onFailure, success: onSuccess, warning: onWarning };
+  return (['failure', 'success', 'warning'] as const).flatMap((on) =>
+    targets[on].map((target): Hook => {
+      if (/^https?:\/\//i.test(target) && URL.canParse(target)) {
+        keepSecret(target);
+        return { on, label: new URL(target).host, url: target };
+      }
+      if (existsSync(resolve(directory, target)))
+        return { on, label: target, load: async () => (await importModule(target)).exports.default };
+      throw new OptionError(
+        [`on${on[0]?.toUpperCase()}${on.slice(1)}`],
+        'a hook is a code file or an http(s) URL, and this is neither',
+      );
+    }),
+  );
 }
 
 /** Parses the SQL of some checks, and returns the warehouse tables that they read. */
@@ -180,6 +287,6 @@ function partsOf(step: LooseStep | undefined): LooseStep[] {
     name,
     from: action.from ?? [],
     after: step.after,
-    details: { ...details, action, expect: undefined, schedule: undefined, perBatch: undefined },
+    details: { ...details, action, expect: undefined, schedule: undefined, perBatch: undefined, hooks: undefined },
   }));
 }

@@ -1,7 +1,19 @@
 import { z } from 'zod';
 import { parseColumnPath } from '../run/execute/checks.js';
+import { checkTimeZone } from '../run/graph/intervals.js';
 import type { StepKind } from '../run/graph/step-kind.js';
-import { age, checkedBy, columnName, duration, listOf, plugin, scalar, sqlText, text } from './option-types.js';
+import {
+  age,
+  ageText,
+  checkedBy,
+  columnName,
+  duration,
+  listOf,
+  plugin,
+  scalar,
+  sqlText,
+  text,
+} from './option-types.js';
 
 /** The one schema of a project. Its keys are camelCase, as in TypeScript; YAML spells them in snake_case. */
 
@@ -30,6 +42,15 @@ const checks = z.object({
   fresh,
 });
 
+const hookTargets = (when: string): z.ZodOptional<ReturnType<typeof listOf<typeof text>>> =>
+  listOf(text).optional().describe(`Code files to call, or webhook URLs to post to, ${when}.`);
+
+const hookOptions = {
+  onFailure: hookTargets('after a failure'),
+  onSuccess: hookTargets('after a success'),
+  onWarning: hookTargets('after any warning'),
+};
+
 export const commonOptions = z.object({
   from: listOf(text).optional().describe('The inputs, in order: steps, or step.output.'),
   after: listOf(text).optional().describe('Steps that must finish first but pass no rows.'),
@@ -40,9 +61,20 @@ export const commonOptions = z.object({
     .boolean()
     .optional()
     .describe("The step means to aggregate or check each batch of an incremental source's new rows alone."),
-  schedule: text
+  schedule: z
+    .union([text, z.object({ cron: text, timezone: checkedBy(checkTimeZone).default('UTC') })])
     .optional()
-    .describe('A cron pattern, in UTC, by which the step and those after it run under --follow.'),
+    .describe('A cron pattern in UTC, or { cron, timezone }, by which the step and those after it run under --follow.'),
+  when: z
+    .union([sqlText, z.boolean().transform(String)])
+    .optional()
+    .describe('A SQL condition over vars, steps and tables. Unless it is true, the step is skipped.'),
+  forEach: z
+    .union([text, z.array(z.union([scalar, z.record(z.string(), scalar)]))])
+    .optional()
+    .describe("A list, or a step whose rows are the items. The step runs for each, with the item's fields as vars."),
+  concurrency: z.int().min(1).optional().describe('How many items run at once; 4 unless set.'),
+  ...hookOptions,
   timeout: duration.optional().describe('How long one attempt may take.'),
   retry: z
     .object({ attempts: z.int().min(1).default(3), delay: duration.optional(), maxDelay: duration.optional() })
@@ -58,6 +90,11 @@ export const projectOptions = z.object({
   warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
   vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
   plugins: listOf(plugin).optional().describe('Files or packages that export step kinds.'),
+  keepRuns: z
+    .union([z.int().min(1), ageText.transform((maxAge) => ({ maxAge }))])
+    .optional()
+    .describe('How many runs to keep the records of, or for how long, such as 90d; 200 unless set.'),
+  ...hookOptions,
   steps: z.record(z.string(), z.unknown()),
 });
 

@@ -4,6 +4,7 @@ import type { StepSite } from '../run/graph/step-kind.js';
 import { dialectOf } from '../warehouse/open.js';
 import { Normalizer } from './interpolate.js';
 import { ModuleLoader } from './load-user-code.js';
+import type { Draft, Path } from './problems.js';
 import { Problems } from './problems.js';
 import { yamlDraft } from './yaml.js';
 
@@ -21,12 +22,24 @@ export function projectSite(
     importModule: (file) => modules.import(resolve(facts.directory, file)),
     readKeys(yaml, file, schema) {
       const draft = yamlDraft(yaml, file);
-      const problems = new Problems(draft);
-      const normalizer = Object.assign(new Normalizer(problems), { vars: facts.vars });
-      const parsed = schema.safeParse(normalizer.normalize(draft.data ?? {}, schema, []), { reportInput: true });
-      if (parsed.error) problems.addIssues([], parsed.error.issues);
-      problems.throwIfAny();
-      return parsed.data as z.output<typeof schema>;
+      return checkedKeys(draft, draft.data ?? {}, schema, [], facts.vars);
     },
   };
+}
+
+/** Checks one value of a draft with these vars, and throws all its mistakes together. */
+export function checkedKeys<Schema extends z.ZodType>(
+  draft: Draft,
+  value: unknown,
+  schema: Schema,
+  path: Path,
+  vars: StepSite['vars'],
+  interpolates?: boolean,
+): z.output<Schema> {
+  const problems = new Problems(draft);
+  const normalizer = Object.assign(new Normalizer(problems, interpolates), { vars });
+  const parsed = schema.safeParse(normalizer.normalize(value, schema, path), { reportInput: true });
+  if (parsed.error) problems.addIssues(path, parsed.error.issues);
+  problems.throwIfAny();
+  return parsed.data as z.output<Schema>;
 }

@@ -32,11 +32,26 @@ const EFFECTS: Record<TableChange['effect'], string> = {
   append: 'append to',
   merge: 'merge into',
   history: 'add versions to',
+  interval: 'replace an interval of',
 };
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
-function stepLines({ name, kind, role, outputs, note, sql, error, refresh }: PlannedStep): string[] {
+const hookLines = (hooks: Forecast['hooks']): string[] => hooks.map(({ on, label }) => `on ${on}, calls ${label}`);
+
+function stepLines({
+  name,
+  kind,
+  role,
+  outputs,
+  note,
+  sql,
+  error,
+  refresh,
+  when,
+  forEach,
+  hooks,
+}: PlannedStep): string[] {
   // A sink or a load mostly repeats its input.
   const shown = role === 'sink' ? [] : outputs;
   const columns = shown.map(({ id, columns: all }) => {
@@ -48,6 +63,11 @@ function stepLines({ name, kind, role, outputs, note, sql, error, refresh }: Pla
   return [
     `${name} (${kind})`,
     ...indented([
+      ...(when === undefined ? [] : [`when ${when}`]),
+      ...(forEach === undefined
+        ? []
+        : [`for each ${typeof forEach === 'string' ? `row of ${forEach}` : `of ${counted(forEach, 'item')}`}`]),
+      ...hookLines(hooks),
       ...columns,
       ...[remark, refresh && refreshNote(refresh)].flatMap((text) => (text ? `(${text})` : [])),
       ...statement,
@@ -67,11 +87,12 @@ function tableLines({ table, effect, added, widened, hasUnseenChildren }: TableC
   ];
 }
 
-function planLines({ pipeline, tasks, steps, orphans }: Forecast): string[] {
+function planLines({ pipeline, tasks, steps, orphans, hooks }: Forecast): string[] {
   const byName = new Map(steps.map((step) => [step.name, step]));
   const tables = steps.flatMap((step) => step.tables.flatMap(tableLines));
   return [
     `${pipeline}: ${counted(steps.length, 'step')} in ${counted(tasks.length, 'task')}`,
+    ...hookLines(hooks),
     ...tasks.flatMap((task) => [
       '',
       `task ${task.name}${task.needs.length > 0 ? `, after ${task.needs.join(', ')}` : ''}`,

@@ -37,5 +37,9 @@ export const command = withTemporalFlags(withRunFlags(new Command('retry')))
       strict: flags.strict ?? run.settings.strict,
       force: flags.force ?? run.settings.force,
     };
-    await runAndReport(pipeline, flags, { resume: { ...run, settings }, executor: await executorOf(flags) });
+    await runAndReport(pipeline, flags, {
+      resume: { ...run, settings },
+      takeOver: flags.takeOver,
+      executor: await executorOf(flags),
+    });
   });

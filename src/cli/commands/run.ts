@@ -2,6 +2,8 @@ import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { followPipeline } from '../../run/execute/follow.js';
+import type { Interval } from '../../run/graph/intervals.js';
+import type { Pipeline } from '../../run/graph/pipeline.js';
 import type { Selection } from '../../run/graph/selectors.js';
 import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/state/run-record.js';
 import { runAndReport } from '../execute.js';
@@ -13,6 +15,7 @@ import {
   repeated,
   varFlag,
   warehouseFlag,
+  wholeNumber,
   withRunFlags,
 } from '../flags/common.js';
 import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
@@ -28,19 +31,32 @@ export const command = withTemporalFlags(withRunFlags(new Command('run')))
   .addOption(envFlag())
   .option('--full-refresh', 'read sources from the start and rebuild tables; history is kept')
   .option('--follow', 'after catching up, keep following live sources and keep schedules')
+  .option('--metrics-port <n>', 'serve /health and /metrics while it runs', wholeNumber)
+  .option('--metrics-host <address>', 'the address to serve them on', '127.0.0.1')
   .option('--force', 'go past a safety stop')
   .action(
     async (
       project: string | undefined,
-      flags: RunFlags & ProjectFlags & Selection & TemporalFlags & { follow?: boolean },
+      flags: RunFlags &
+        ProjectFlags &
+        Selection &
+        TemporalFlags & { follow?: boolean; metricsPort?: number; metricsHost: string },
     ) => {
       const pipeline = await loadProject(project, kinds, overridesOf(flags));
       if (pipeline.environment?.steps.size === 0) say("no model differs from production's");
       const { select, exclude, fullRefresh } = flags;
       const settings = { select, exclude, fullRefresh, storage: storageOf(flags) };
       const executor = await executorOf(flags);
-      const run = (chosen: RunSettings): Promise<RunRecord> =>
-        runAndReport(pipeline, flags, { settings: chosen, executor });
-      process.exitCode = exitCodeOf(await (flags.follow ? followPipeline(pipeline, settings, run) : run(settings)));
+      const onEvent =
+        flags.metricsPort === undefined
+          ? undefined
+          : await (await import('../../run/report/metrics.js')).serveMetrics(flags.metricsPort, flags.metricsHost);
+      const during = (interval: Interval): Promise<Pipeline> =>
+        loadProject(project, kinds, overridesOf({ ...flags, var: { ...flags.var, ...interval } }));
+      const run = async (chosen: RunSettings, interval?: Interval): Promise<RunRecord> =>
+        runAndReport(interval ? await during(interval) : pipeline, flags, { settings: chosen, executor, onEvent });
+      process.exitCode = exitCodeOf(
+        await (flags.follow ? followPipeline(pipeline, settings, run, onEvent) : run(settings)),
+      );
     },
   );

@@ -36,8 +36,10 @@ export function plainProgress(showsTasks: boolean): Progress {
       if (line) say(line);
       if (showsTasks && event.type === 'started') say(`${event.task}: started`);
       if (!showsTasks || event.type !== 'finished') return;
-      const rows = event.reports[event.task]?.rows;
-      say(`${event.task}: ${event.reused ? 'reused' : 'done'}${rows === undefined ? '' : `, ${counted(rows, 'row')}`}`);
+      const { rows, skipped } = event.reports[event.task] ?? {};
+      say(
+        `${event.task}: ${skipped ? 'skipped' : event.reused ? 'reused' : 'done'}${rows === undefined ? '' : `, ${counted(rows, 'row')}`}`,
+      );
     },
     stop() {},
   };

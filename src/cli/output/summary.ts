@@ -28,6 +28,7 @@ const formatCount = (count: number | undefined): string => (count === undefined 
 function noteOn(name: string, step: StepRecord): string {
   const [table, ...others] = step.tables ?? [];
   const notes = [
+    step.skipped,
     step.note,
     table && others.length === 0 && `${table.table} ${table.effect}`,
     step.rejects && counted(step.rejects, 'reject'),
@@ -68,6 +69,10 @@ export async function summarize(record: RunRecord, folder: RunFolder): Promise<s
   const lines = await alignRows([header, ...rows], (column) => column === 2 || column === 3);
   for (const [name] of steps.filter(([, step]) => step.rejects))
     lines.push(`rejects of ${name}: ${shownPath(folder.rejectsPath(name))}`);
+  for (const { on, step, target, error } of record.hooks ?? [])
+    lines.push(
+      printable(`on_${on}${step ? ` of ${step}` : ''}: ${error ? `${target} failed: ${error}` : `called ${target}`}`),
+    );
   const warnings = steps.reduce((sum, [, step]) => sum + step.warnings.length, 0);
   const time =
     record.seconds === undefined

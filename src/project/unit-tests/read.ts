@@ -2,9 +2,8 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
-import { Normalizer } from '../interpolate.js';
 import { scalar, text } from '../option-types.js';
-import { Problems } from '../problems.js';
+import { checkedKeys } from '../site.js';
 import { yamlDraft } from '../yaml.js';
 
 /** The unit tests in a project's `tests` folder. */
@@ -53,13 +52,8 @@ export function readUnitTests(project: string): UnitTest[] {
 function testsIn(file: string, project: string): UnitTest[] {
   const draft = yamlDraft(readFileSync(file, 'utf8'), file);
   // Rows are data, in which ${NAME} is just text.
-  const problems = new Problems(draft);
-  const normalizer = new Normalizer(problems, false);
-  const schema = z.record(z.string(), testKeys);
-  const parsed = schema.safeParse(normalizer.normalize(draft.data ?? {}, schema, []), { reportInput: true });
-  if (parsed.error) problems.addIssues([], parsed.error.issues);
-  problems.throwIfAny();
-  return Object.entries(parsed.data ?? {}).map(([name, { now, ...keys }]) => ({
+  const tests = checkedKeys(draft, draft.data ?? {}, z.record(z.string(), testKeys), [], {}, false);
+  return Object.entries(tests).map(([name, { now, ...keys }]) => ({
     ...keys,
     name,
     file: shownPath(file),

@@ -1,13 +1,16 @@
 import { hostname } from 'node:os';
+import { environment } from '../../support/environment.js';
 import { ConfigError, InterruptedError, messageOf } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
-import { currentScope, withScope } from '../../support/scope.js';
+import { currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { runLocally } from '../executors/local.js';
 import { type Pipeline, stepNamed, targetOf } from '../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
+import { claimSteps } from '../state/exclusive-runs.js';
 import { Fingerprints, hashOf } from '../state/fingerprint.js';
+import { pruneRuns } from '../state/retention.js';
 import { RunData } from '../state/run-files.js';
 import {
   applyEvent,
@@ -21,6 +24,8 @@ import {
 import { RunStore } from '../state/run-store.js';
 import { createJob, type Executor, type Job } from './run-environment.js';
 
+const RECORD_DELAY_MILLISECONDS = 50;
+
 export interface RunRequest {
   settings?: RunSettings;
   /** The run to go on with, whose settings are then used. */
@@ -30,17 +35,33 @@ export interface RunRequest {
   /** The project's own `.rowsmith` folder unless set. */
   store?: RunStore;
   executor?: Executor;
+  /** Goes on although another run seems to be doing the same. */
+  takeOver?: boolean;
+  /** Calls no hooks and sends no lineage, as for the many small refreshes of a follower. */
+  isSilent?: boolean;
   signal?: AbortSignal;
+  /** Called once the run has its record, before any step. */
+  onStart?(record: RunRecord): void;
   /** Sees each event, and the record with it applied. */
   onEvent?(event: RunEvent, record: RunRecord): void;
 }
 
 /** Plans and runs a pipeline. A step that fails shows in the record; only a mistake in the request throws. */
 export async function executePipeline(pipeline: Pipeline, request: RunRequest = {}): Promise<RunRecord> {
-  const { store = new RunStore(pipeline.directory), executor = runLocally } = request;
+  const { store = new RunStore(pipeline.directory), takeOver = false } = request;
   const settings = request.resume?.settings ?? request.settings ?? {};
   const tasks = splitIntoTasks(pipeline, settings);
   if (settings.strict && pipeline.warnings[0]) throw strictError(pipeline.warnings[0]);
+  const release = await claimSteps(store, pipeline, tasks, takeOver);
+  return execute(pipeline, tasks, { ...request, store, settings }).finally(release);
+}
+
+async function execute(
+  pipeline: Pipeline,
+  tasks: readonly Task[],
+  request: RunRequest & Required<Pick<RunRequest, 'store' | 'settings'>>,
+): Promise<RunRecord> {
+  const { store, settings, executor = runLocally } = request;
   const fingerprint = request.resumeIfKilled ? await fingerprintOf(pipeline, settings) : undefined;
   const resume = request.resume ?? findKilledIdenticalRun(store, pipeline, fingerprint);
   const folder = resume ? store.folder(resume.id) : store.create();
@@ -60,16 +81,22 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   };
   folder.write(record);
 
+  request.onStart?.(record);
+
+  // The whole record is written each time, so a project of many quick steps must not write it for each.
+  let pending: NodeJS.Timeout | undefined;
+  const writeSoon = (): void => {
+    pending ??= setTimeout(() => {
+      pending = undefined;
+      ignoringFailure(() => folder.write(record));
+    }, RECORD_DELAY_MILLISECONDS).unref();
+  };
   const emit = (event: RunEvent): void => {
     applyEvent(record, event);
     request.onEvent?.(event, record);
     if (event.type === 'progress') return;
-    try {
-      folder.append(event);
-      if (event.type !== 'info') folder.write(record);
-    } catch {
-      // A full disk must not hide the step's own error.
-    }
+    ignoringFailure(() => folder.append(event));
+    if (event.type !== 'info') writeSoon();
   };
   const job = createJob({
     pipeline,
@@ -82,6 +109,16 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
     recall: (step) => store.recall(pipeline.name, step),
     emit,
   });
+  const isReported = !request.isSilent && !pipeline.environment;
+  const lineage = isReported && environment().OPENLINEAGE_URL ? await import('../report/open-lineage.js') : undefined;
+  const sending = (work: Promise<void> | undefined): Promise<void> | undefined =>
+    work?.catch((error: unknown) => warn(`OpenLineage was not told of the run: ${messageOf(error)}`));
+  const startSent = sending(lineage?.sendStart(record));
+  const finish = (): void => {
+    clearTimeout(pending);
+    pending = undefined;
+    folder.write(record);
+  };
   const started = performance.now();
   const { signal, release } = interruption(request.signal ?? currentScope().signal);
   try {
@@ -93,14 +130,34 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   } finally {
     release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);
-    await tidying(record, emit, () => folder.write(record));
+    await tidying(record, emit, finish);
+    const hasHooks = [pipeline, ...pipeline.steps.values()].some(({ hooks }) => hooks?.length);
+    if (isReported && hasHooks) {
+      const { callHooks } = await import('../report/hooks.js');
+      record.hooks = await uninterrupted(() => callHooks(pipeline, record));
+      await tidying(record, emit, finish);
+    }
+    await startSent;
   }
+  if (lineage) await sending(uninterrupted(() => lineage.sendEnd(pipeline, record)));
   if (record.status === 'done') await tidying(record, emit, () => keepMemories(job, store));
   // A project's checkpoints serve `show` until its next run.
   if (record.status === 'done' && (!pipeline.source.file || settings.storage))
     await tidying(record, emit, () => job.data.clear());
   await tidying(record, emit, () => store.prune());
+  if (record.status === 'done')
+    await tidying(record, emit, () => withScope({}, () => pruneRuns(store, pipeline, job.warehouse)));
+  if (pending) ignoringFailure(finish);
   return record;
+}
+
+/** A full disk must not hide a step's own error. */
+function ignoringFailure(write: () => void): void {
+  try {
+    write();
+  } catch {
+    // The record is written again when the run ends.
+  }
 }
 
 /** An environment's copy of a model that no longer differs would hide production's table. */
@@ -183,7 +240,7 @@ function stepRecords(pipeline: Pipeline, tasks: readonly Task[], earlier?: RunRe
 function conclude(record: RunRecord, wasInterrupted: boolean, seconds: number): void {
   const steps = Object.values(record.steps);
   for (const step of steps) if (step.status === 'waiting' || step.status === 'running') step.status = 'skipped';
-  const isComplete = steps.every((step) => step.status === 'done' || step.status === 'reused');
+  const isComplete = steps.every((step) => step.status === 'done' || step.status === 'reused' || step.skipped);
   record.status = isComplete ? 'done' : wasInterrupted ? 'interrupted' : 'failed';
   record.endedAt = new Date().toISOString();
   record.seconds = seconds;

@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { hasRows } from '../../engine/duckdb/session.js';
 import { asRowsmithError, type RowsmithError, TimeoutError } from '../../support/errors.js';
 import { currentScope, uninterrupted, withScope } from '../../support/scope.js';
 import { type Step, stepNamed } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
 import type { Output } from '../graph/step-kind.js';
+import { single } from '../graph/step-kind.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { hashOf } from '../state/fingerprint.js';
 import type { Failure, StepReport } from '../state/run-record.js';
@@ -60,9 +62,13 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   job.emit({ type: 'started', task: task.name });
   try {
     const run = steps.some((step) => step.action.role === 'stream') ? runStreamTask : runPlainTask;
-    const output = await withScope({ signal, vars, directory, warn }, () =>
-      run(attempt, steps, { task: task.name, fingerprint: fingerprint + (stamp ?? '') }),
-    );
+    const skipped = await whySkipped(job, steps, upstream);
+    for (const step of skipped ? steps : []) attempt.report(step).skipped = skipped;
+    const output = skipped
+      ? undefined
+      : await withScope({ signal, vars, directory, warn }, () =>
+          run(attempt, steps, { task: task.name, fingerprint: fingerprint + (stamp ?? '') }),
+        );
     const { reports, memories, rejected, schemas, emptyFiles } = attempt;
     const stepFingerprint = stepFingerprints.at(-1) as string;
     const result = {
@@ -75,6 +81,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       schemas,
       emptyFiles,
       tableStamp: stamp,
+      skipped,
       output,
     };
     // The work is done, so an interrupt must not stop it from being noted.
@@ -88,6 +95,21 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   } finally {
     clearTimeout(timer);
   }
+}
+
+async function whySkipped(
+  job: Job,
+  steps: readonly Step[],
+  upstream: ReadonlyMap<string, TaskResult>,
+): Promise<string | undefined> {
+  for (const { from, when } of steps) {
+    const lacking = [...from, ...(when ? [when] : [])].find(({ step }) => upstream.get(step)?.skipped);
+    if (lacking) return `it needs the rows of ${lacking.step}, which was skipped`;
+    const verdict = when && upstream.get(when.step)?.output;
+    if (verdict && !(await hasRows(`from (${single(await job.checkpoints.openOutput(verdict)).sql}) where holds`)))
+      return `${when.condition} is not true`;
+  }
+  return undefined;
 }
 
 async function runPlainTask(attempt: Attempt, steps: readonly Step[], claim: Claim): Promise<TaskResult['output']> {

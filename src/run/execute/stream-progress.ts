@@ -14,7 +14,7 @@ export class Meter {
       const rate = Math.round((rows - then.rows) / Math.max(0.001, (now.time - then.time) / 1000));
       return `${counted(rows, 'row')}, ${rate} a second${lag === undefined ? '' : `, lag ${lag.toFixed(1)}s`}`;
     };
-    progress(since(this.#last));
+    progress(since(this.#last), { rows, lag });
     this.#last = now;
     if (now.time - this.#logged.time < LOG_EVERY_MILLISECONDS || rows === this.#logged.rows) return;
     log.info(since(this.#logged));

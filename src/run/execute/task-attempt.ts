@@ -161,7 +161,7 @@ export class Attempt {
 
   #context(step: Step): RunContext {
     const { pipeline, settings, folder, checkpoints } = this.job;
-    const say = (type: 'info' | 'warning' | 'progress', message: string): void =>
+    const say = (type: 'info' | 'warning', message: string): void =>
       this.job.emit({ type, step: step.name, message: redact(String(message)) });
     const warn = (message: string): void => {
       if (this.#isFirst('warning', step.name, message)) say('warning', message);
@@ -176,7 +176,8 @@ export class Attempt {
       force: settings.force ?? false,
       warehouse: this.job.warehouse,
       log: { info: (message) => say('info', message), warn },
-      progress: (text) => say('progress', text),
+      progress: (text, stream) => this.job.emit({ type: 'progress', step: step.name, message: redact(text), stream }),
+      note: (note) => void Object.assign(this.report(step), { note }),
       reject: (record) => this.#reject(step, record),
       rejectedUpstream: this.rejected,
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
@@ -194,7 +195,7 @@ export class Attempt {
         const kept = targetsFedBy(pipeline, step.name).length > 0 ? this.schemas : this.memories;
         kept[step.name] = value;
       },
-      task: async (name, args, work) => {
+      task: async (name, args, work, isWorthKeeping) => {
         currentScope().onRowsWanted?.();
         const inputs = await Promise.all(step.from.map((input) => this.job.fingerprints.of(input.step)));
         const used = (await mentionedVars(step, pipeline.vars)).filter((name) => isSecretName(name));
@@ -211,6 +212,7 @@ export class Attempt {
             ...secrets,
           ]),
           work,
+          isWorthKeeping,
         );
       },
     };

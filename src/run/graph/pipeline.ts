@@ -11,6 +11,11 @@ export interface InputName {
 
 export const inputLabel = ({ step, output }: InputName): string => (output === undefined ? step : `${step}.${output}`);
 
+export type HookEvent = 'failure' | 'success' | 'warning';
+
+/** A webhook, or a code file's function. `label` is safe to show. */
+export type Hook = { on: HookEvent; label: string } & ({ url: string } | { load(): Promise<unknown> });
+
 export interface Step {
   name: string;
   kind: string;
@@ -33,8 +38,13 @@ export interface Step {
   interpolatedVars: string[];
   expect?: Expectations;
   retry?: Partial<RetryPolicy>;
-  /** A cron pattern, kept under `--follow`. */
-  schedule?: string;
+  /** Kept under `--follow`. One that has a time zone gives its runs the vars `start` and `end`. */
+  schedule?: { cron: string; timezone?: string };
+  /** Its condition, and the step that works that out. */
+  when?: { step: string; condition: string };
+  /** Its items, or the step that gives them. */
+  forEach?: string | readonly unknown[];
+  hooks?: readonly Hook[];
   /** Milliseconds for one attempt. */
   timeout?: number;
 }
@@ -52,6 +62,9 @@ export interface Pipeline {
   steps: ReadonlyMap<string, Step>;
   /** How `retry` gets it again: from its file, or from a definition without secrets. Empty if it cannot. */
   source: { file?: string; definition?: unknown; vars?: Record<string, Scalar>; env?: string };
+  hooks?: readonly Hook[];
+  /** A count of runs, or an age in milliseconds. */
+  keepRuns?: number | { maxAge: number };
   /** Under `--env`, its name and the only steps that may run. */
   environment?: { name: string; steps: ReadonlySet<string> };
 }

@@ -20,8 +20,9 @@ export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: S
   if (chosen.length === 0) throw new ConfigError('the selection leaves no step to run');
   const { environment } = pipeline;
   if (environment) return new Set(chosen.filter((name) => environment.steps.has(name)));
+  const inputsOf = ({ from, when }: Step): InputName[] => (when ? [...from, when] : from);
   return reach(chosen, (name) =>
-    stepNamed(pipeline, name).from.flatMap(({ step }) => {
+    inputsOf(stepNamed(pipeline, name)).flatMap(({ step }) => {
       if (storesTable(stepNamed(pipeline, step).action)) return [];
       if (!excluded.has(step)) return [step];
       throw new ConfigError(`"${step}" is excluded, but "${name}" needs its rows`, {

@@ -71,8 +71,8 @@ export function splitIntoTasks(pipeline: Pipeline, selection: RunSettings = {}):
 
 const TOGETHER = 'steps fed by one incremental source run in one transaction';
 
-function canJoin({ action, checkpoint, expect, retry, timeout }: Step): boolean {
-  return action.role === 'compute' && action.lazy && !checkpoint && !expect && !retry && !timeout;
+function canJoin({ action, checkpoint, expect, retry, timeout, when }: Step): boolean {
+  return action.role === 'compute' && action.lazy && !when && !checkpoint && !expect && !retry && !timeout;
 }
 
 /** A stream and all that it feeds are one task, since their rows and its position commit together. */

@@ -239,7 +239,9 @@ export interface RunContext {
   warehouse: Warehouse;
   log: Logger;
   /** Says what the step is doing now, on a terminal. */
-  progress(text: string): void;
+  progress(text: string, stream?: { rows: number; lag?: number }): void;
+  /** Says something of the step in the run's summary. */
+  note(text: string): void;
   /** Sets a record aside in the run's rejects, and returns how many this step has. */
   reject(record: object): number;
   /** How many records the steps that feed this one have rejected. */
@@ -259,8 +261,8 @@ export interface RunContext {
   /** The schema that the step remembered when its rows were last stored; undefined under `--full-refresh`. */
   recall(): Promise<unknown>;
   remember(value: unknown): void;
-  /** Runs `work` unless a call with this name and these arguments has already finished in this run. */
-  task<T>(name: string, args: unknown, work: () => T | Promise<T>): Promise<T>;
+  /** Runs `work` unless a call with this name and these arguments has already finished in this run, and was kept. */
+  task<T>(name: string, args: unknown, work: () => T | Promise<T>, isWorthKeeping?: () => boolean): Promise<T>;
 }
 
 /** For steps that cross a network, unless they set their own. */

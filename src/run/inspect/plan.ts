@@ -1,6 +1,7 @@
 import type { Column, Origin } from '../../engine/frame/relation.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
+import type { Hook } from '../graph/pipeline.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
 import { entriesOf, storesTable } from '../graph/step-kind.js';
@@ -27,6 +28,10 @@ export interface PlannedOutput {
   columns: PlannedColumn[];
 }
 
+type PlannedHook = Pick<Hook, 'on' | 'label'>;
+
+const plannedHooks = (hooks: readonly Hook[] = []): PlannedHook[] => hooks.map(({ on, label }) => ({ on, label }));
+
 export interface PlannedStep {
   name: string;
   kind: string;
@@ -39,6 +44,10 @@ export interface PlannedStep {
   sql?: string;
   refresh?: BoundStep['refresh'];
   description?: string;
+  when?: string;
+  /** How many items it runs for, or the step that gives them. */
+  forEach?: string | number;
+  hooks: PlannedHook[];
   tables: TableChange[];
   warnings: string[];
   error?: Failure;
@@ -50,6 +59,7 @@ export interface Forecast {
   steps: PlannedStep[];
   /** The tables of models that are no longer in the project. */
   orphans: string[];
+  hooks: PlannedHook[];
 }
 
 function plannedColumns({ name, nativeType, type, origins, fields = [] }: Column): PlannedColumn[] {
@@ -76,7 +86,19 @@ export async function planPipeline(pipeline: Pipeline, selection: RunSettings = 
         columns: columns.flatMap(plannedColumns),
       }));
       const isSource = action.role !== 'model' && from.length === 0 && !action.reads?.length;
-      return { name, kind, role: action.role, parents: parentsOf(step), isSource, description, outputs, ...found };
+      const forEach = typeof step.forEach === 'string' ? step.forEach : step.forEach?.length;
+      const control = { when: step.when?.condition, forEach, hooks: plannedHooks(step.hooks) };
+      return {
+        name,
+        kind,
+        role: action.role,
+        parents: parentsOf(step),
+        isSource,
+        description,
+        outputs,
+        ...control,
+        ...found,
+      };
     });
-  return { pipeline: pipeline.name, tasks, steps, orphans };
+  return { pipeline: pipeline.name, tasks, steps, orphans, hooks: plannedHooks(pipeline.hooks) };
 }

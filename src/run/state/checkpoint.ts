@@ -42,6 +42,8 @@ export interface TaskResult {
   emptyFiles?: string[];
   /** The state of the warehouse tables that it read. */
   tableStamp?: string;
+  /** Why its steps did not run. */
+  skipped?: string;
   output?: SavedOutput;
 }
 
@@ -113,12 +115,14 @@ export class Checkpoints {
   }
 
   /** The result of `work`, which runs only if no call with this `id` has finished: plain data, a Frame or a file. */
-  async call<T>(id: string, work: () => T | Promise<T>): Promise<T> {
+  async call<T>(id: string, work: () => T | Promise<T>, isWorthKeeping = (): boolean => true): Promise<T> {
     const name = `call-${id}.bin`;
     const path = await this.#data.find(name);
     let bytes: Buffer | undefined = path === undefined ? undefined : await readFile(path);
     if (!bytes) {
-      const fresh = serialize(await this.#storable(await work()));
+      const result = await work();
+      if (!isWorthKeeping()) return result;
+      const fresh = serialize(await this.#storable(result));
       await this.#data.put(name, (draft) => writeFile(draft, fresh));
       bytes = fresh;
     }

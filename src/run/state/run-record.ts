@@ -1,6 +1,6 @@
 import { DataError } from '../../support/errors.js';
 import type { TableReport } from '../../warehouse/interface.js';
-import type { Pipeline } from '../graph/pipeline.js';
+import type { HookEvent, Pipeline } from '../graph/pipeline.js';
 import type { Selection } from '../graph/selectors.js';
 
 /** What is known about a run, as stored in its folder and printed by `--json`. */
@@ -25,6 +25,8 @@ export interface StepReport {
   seconds?: number;
   rejects?: number;
   note?: string;
+  /** Why a condition kept it from running, which is no failure. */
+  skipped?: string;
   /** What a sink has to tell beyond its note, in a shape of its own. */
   details?: object;
   tables?: TableReport[];
@@ -68,6 +70,8 @@ export interface RunRecord {
   /** Identifies the steps and their input files, for a command that picks up after a kill. */
   fingerprint?: string;
   steps: Record<string, StepRecord>;
+  /** The hooks that were called. `step` is unset for the project's own. */
+  hooks?: { on: HookEvent; step?: string; target: string; error?: string }[];
 }
 
 export type RunEvent =
@@ -75,7 +79,7 @@ export type RunEvent =
   | { type: 'finished'; task: string; reports: Record<string, StepReport>; reused: boolean }
   | { type: 'failed'; task: string; step: string; error: Failure }
   | { type: 'retrying'; task: string; error: Failure; seconds: number }
-  | { type: 'info' | 'warning' | 'progress'; step: string; message: string };
+  | { type: 'info' | 'warning' | 'progress'; step: string; message: string; stream?: { rows: number; lag?: number } };
 
 const MAX_WARNINGS = 100;
 
@@ -88,7 +92,9 @@ export function applyEvent(record: RunRecord, event: RunEvent): void {
     if (!('task' in event) || step.task !== event.task) continue;
     if (event.type === 'started') step.status = 'running';
     if (event.type === 'finished')
-      Object.assign(step, event.reports[name], { status: event.reused ? 'reused' : 'done' });
+      Object.assign(step, event.reports[name], {
+        status: event.reports[name]?.skipped ? 'skipped' : event.reused ? 'reused' : 'done',
+      });
     if (event.type !== 'failed') continue;
     if (event.error.exitCode === 130) step.status = 'interrupted';
     else Object.assign(step, name === event.step ? { status: 'failed', error: event.error } : { status: 'skipped' });

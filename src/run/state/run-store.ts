@@ -8,6 +8,8 @@ import { isRunning } from '../../support/orphaned-files.js';
 import { warn } from '../../support/scope.js';
 import { RUN_FORMAT, type RunEvent, type RunRecord } from './run-record.js';
 
+const SCRUBBED = '(removed by rowsmith erase)';
+
 const damaged = new Set<string>();
 
 /** A power cut can leave a file empty, and that must not stop every later run. */
@@ -84,6 +86,19 @@ export class RunFolder {
 
   rejectsPath(step: string): string {
     return join(this.path, 'rejects', `${fileName(step)}.jsonl`);
+  }
+
+  /** Removes all that may hold a row's values: checkpoints, rejects, and the texts of messages. */
+  scrub(): void {
+    const record = this.read();
+    for (const name of ['data', 'rejects', 'events.jsonl'])
+      rmSync(join(this.path, name), { recursive: true, force: true });
+    if (!record) return;
+    for (const step of Object.values(record.steps)) {
+      const error = step.error && { message: SCRUBBED, exitCode: step.error.exitCode };
+      Object.assign(step, { error, warnings: step.warnings.map(() => SCRUBBED), details: undefined });
+    }
+    this.write({ ...record, status: record.status === 'killed' ? 'running' : record.status });
   }
 
   removeData(): void {

@@ -48,7 +48,7 @@ export const intoKey = checkedBy(parseTableName).optional().describe('The schema
 
 /** What a file's header and a folder's defaults may hold. */
 export const headerKeys = commonOptions
-  .omit({ from: true, checkpoint: true, perBatch: true })
+  .omit({ from: true, checkpoint: true, perBatch: true, forEach: true, concurrency: true })
   .extend({ ...modelKeys.shape, into: intoKey });
 
 export type HeaderKeys = z.output<typeof headerKeys>;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Relation } from '../../engine/frame/relation.js';
-import { checkedBy, columnName, listOf, text } from '../../project/option-types.js';
+import { ageText, checkedBy, columnName, listOf, text } from '../../project/option-types.js';
 import { entriesOf, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
 import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';
@@ -27,6 +27,10 @@ export const load = stepKind({
       .optional()
       .describe('With close, history closes the records that a snapshot lacks.'),
     updatedAt: columnName.optional().describe("The column that dates a version; the run's start unless set."),
+    timeColumn: columnName
+      .optional()
+      .describe('With mode interval, the column that places a row between the vars start and end.'),
+    keepHistory: ageText.optional().describe('Drops the versions that were closed longer ago than this, such as 2y.'),
     origin: checkedBy(checkOrigin).optional().describe('Tells apart the records of several sources in one history.'),
     normalize: z
       .union([z.boolean(), z.record(z.string(), z.enum(NESTING_RULES))])

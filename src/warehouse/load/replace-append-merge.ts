@@ -10,6 +10,8 @@ import { type Entry, Family, recordsOf } from '../metadata/managed-tables.js';
 import { noteUpdates } from '../metadata/update-log.js';
 import type { Transaction } from '../transaction.js';
 import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './child-tables.js';
+import type { LoadInterval } from './interval.js';
+import { deleteInterval } from './interval.js';
 import { alignKey } from './key-types.js';
 import type { Rows } from './prepare-rows.js';
 import { deleteReplacedRows } from './replace-files.js';
@@ -28,6 +30,8 @@ export interface PlainRequest extends Circumstances {
   mode: PlainOptions['mode'];
   fullRefresh?: boolean;
   replaces?: FileReplacement;
+  /** The stored rows that an append takes the place of. */
+  interval?: LoadInterval;
 }
 
 const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
@@ -60,8 +64,9 @@ export async function applyPlain(
   const rows = await withRootKey(transaction, family, input, options);
   const evolution = await prepare(transaction, table, rows, options);
   const { placements, absent } = evolution;
-  const removed =
-    request.replaces && (await deleteReplacedRows(transaction, family, rows, placements, request.replaces));
+  const removed = request.interval
+    ? await deleteInterval(transaction, family, rows, placements, request.interval)
+    : request.replaces && (await deleteReplacedRows(transaction, family, rows, placements, request.replaces));
   if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
   const key = keyFields(placements, rows.key);
   // A document that lacks a member sets it to null, whereas a flat input may update only some columns.

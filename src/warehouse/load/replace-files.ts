@@ -5,10 +5,9 @@ import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
-import { rootFields } from '../../transform/nested/mapped-layout.js';
-import { tableSql } from '../interface.js';
 import type { Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
+import { deleteWithChildren } from './delete-records.js';
 import { columnFor, type Rows } from './prepare-rows.js';
 import type { Placement } from './schema-evolution.js';
 import type { LoadMode } from './stage.js';
@@ -66,21 +65,5 @@ export async function deleteReplacedRows(
   const name =
     placements.find((placement) => placement.incoming.name === incoming)?.stored.name ??
     columnNamed(parent, column).name;
-  for (const entry of family.members.filter(({ key }) => key?.length)) {
-    const child = { columns: (await transaction.columns(family.table(entry))) ?? [] };
-    const sameKey = (entry.key ?? []).map((link, index) => {
-      const key =
-        parent.columns.find((one) => rootFields([{ ...one, sql: '' }])[0]?.name === link) ??
-        columnNamed(parent, rows.key[index] ?? link);
-      const value = ident('stored', link);
-      const isAlike = columnNamed(child, link).type === key.type;
-      return `${isAlike ? value : `cast(${value} as ${transaction.typeSql(key.type)})`} = ${ident('parent', key.name)}`;
-    });
-    const where = `exists (
-      select 1 from ${tableSql(table)} as parent
-      where ${isFrom(ident('parent', name), replaced)} and ${sameKey.join(' and ')}
-    )`;
-    await transaction.delete(family.table(entry), { where });
-  }
-  return transaction.delete(table, { where: isFrom(ident('stored', name), replaced) });
+  return deleteWithChildren(transaction, family, isFrom(ident('stored', name), replaced), rows.key);
 }

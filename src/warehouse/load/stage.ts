@@ -2,16 +2,20 @@ import { hasRows } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { idents, literal } from '../../engine/sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
+import { currentScope } from '../../support/scope.js';
 import type { NestingRules } from '../../transform/nested/normalized-layout.js';
 import { type TableName, type TableReport, tableLabel } from '../interface.js';
+import { Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
+import { dropOldVersions } from './delete-records.js';
 import type { HistoryOptions } from './history/load.js';
+import { intervalOf, refuseStrayRows } from './interval.js';
 import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
 
-export const LOAD_MODES = ['replace', 'append', 'merge', 'history'] as const;
+export const LOAD_MODES = ['replace', 'append', 'merge', 'history', 'interval'] as const;
 export type LoadMode = (typeof LOAD_MODES)[number];
 
 export interface LoadOptions extends HistoryOptions, Circumstances {
@@ -20,6 +24,9 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
   /** Rebuilds the table from these rows alone, with their columns and types. History is never dropped. */
   fullRefresh?: boolean;
   normalize?: NestingRules;
+  timeColumn?: string;
+  /** In milliseconds. */
+  keepHistory?: number;
 }
 
 /** Rows that are prepared in the scratch database. Only `apply` needs the warehouse. */
@@ -38,7 +45,7 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
       hint: `Use mode history; ${table} then holds the current rows.`,
     });
   }
-  if (mode === 'replace' && extent !== 'snapshot') {
+  if ((mode === 'replace' || mode === 'interval') && extent !== 'snapshot') {
     throw new ConfigError(`replacing ${table} with only the new rows would lose the old ones`, {
       hint: 'Use mode merge or append.',
     });
@@ -48,8 +55,13 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
   // A batch of nothing but truncates has no columns.
   if (mode === 'history' && !hasKey && (extent !== 'changes' || columns.length > 0))
     throw new ConfigError(`the history of ${table} needs a key`, { hint: 'Name its columns with key.' });
-  const { missing, updatedAt, origin, mappings } = options;
-  const [stray] = Object.entries({ missing, updated_at: updatedAt, origin, mappings }).find(([, set]) => set) ?? [];
+  const { missing, updatedAt, origin, mappings, keepHistory, timeColumn } = options;
+  if (timeColumn && mode !== 'interval')
+    throw new ConfigError(`time_column needs mode interval, and the mode is ${mode}`);
+  const [stray] =
+    Object.entries({ missing, updated_at: updatedAt, origin, mappings, keep_history: keepHistory }).find(
+      ([, set]) => set,
+    ) ?? [];
   if (stray && mode !== 'history') throw new ConfigError(`${stray} needs mode history, and the mode is ${mode}`);
   return mode;
 }
@@ -61,12 +73,31 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   const rows = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,
-    wanted: options.updatedAt === undefined ? [] : [options.updatedAt],
+    wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
     keepsHistory: mode === 'history',
   });
   if (mode === 'history') {
     const { stageHistory } = await import('./history/load.js');
-    return { isRepeatable: true, apply: await stageHistory(rows, table, options) };
+    const [addVersions, { keepHistory }] = [await stageHistory(rows, table, options), options];
+    const apply: StagedLoad['apply'] = async (transaction) => {
+      const reports = await addVersions(transaction);
+      if (keepHistory !== undefined)
+        await dropOldVersions(
+          transaction,
+          await Family.open(transaction, table, 'history'),
+          new Date(Date.now() - keepHistory),
+        );
+      return reports;
+    };
+    return { isRepeatable: true, apply };
+  }
+  if (mode === 'interval') {
+    const interval = intervalOf(options.timeColumn, currentScope().vars);
+    await refuseStrayRows(rows, interval);
+    return {
+      isRepeatable: true,
+      apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode: 'append', interval }),
+    };
   }
   return {
     isRepeatable: mode !== 'append',

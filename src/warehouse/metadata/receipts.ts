@@ -1,4 +1,4 @@
-import { literal } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../engine/sql/quote.js';
 import type { Transaction } from '../transaction.js';
 
 /** A receipt is written with the rows that it describes, so that a repeated attempt can tell that they are there. */
@@ -28,4 +28,15 @@ export async function writeReceipt(
   await transaction.run(`
     insert into rowsmith.receipt (run_id, task, fingerprint, report, committed_at)
     values (${literal(runId)}, ${literal(task)}, ${literal(receipt.fingerprint)}, ${literal(receipt.report)}, now())`);
+}
+
+/** What the log says of an erasure starts with this, and is kept for good. */
+export const ERASURE_NOTE = 'erased ';
+
+/** Removes these runs' receipts, and the log from before an instant. */
+export async function forgetRuns(transaction: Transaction, runIds: readonly string[], before: string): Promise<void> {
+  await transaction.run(`
+    delete from rowsmith.receipt where run_id in (${literals(runIds)});
+    delete from rowsmith.log
+    where log_time < cast(${literal(before)} as timestamptz) and not starts_with(message, ${literal(ERASURE_NOTE)})`);
 }

@@ -28,6 +28,7 @@ export const rowLimitFor = (rows: number): number => Math.max(MIN_ROW_LIMIT, Mat
 export const RESET_REASONS = {
   large: 'has changed too much',
   rebuilt: 'was rebuilt',
+  erased: 'has had records erased',
   retyped: 'has had its columns changed',
   unrecorded: 'was changed by something other than a load',
   started: 'has no change records yet',

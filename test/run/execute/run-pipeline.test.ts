@@ -101,7 +101,9 @@ describe('checks', () => {
     const run = await failure(
       place.run({ in: { read: 'in.csv', expect: expectations }, out: { write: 'out.csv', from: 'in' } }),
     );
-    expect(run.steps.in.error.message).toContain('{"row":2}\n    {"id":1,"kind":"z","n":-1}\n    to find them all: with this');
+    expect(run.steps.in.error.message).toContain(
+      '{"row":2}\n    {"id":1,"kind":"z","n":-1}\n    to find them all: with this',
+    );
     expect(run.steps.in.error.message.replace(/\n {4}.*/g, '').split('\n  ')).toEqual([
       '5 checks failed',
       'row_count: 3 rows, expected at least 4',

@@ -1,0 +1,75 @@
+import { Command } from 'commander';
+import { kinds } from '../../api/step-kinds.js';
+import { loadProject } from '../../project/load.js';
+import { checkRetryable } from '../../run/execute/run-pipeline.js';
+import type { Interval } from '../../run/graph/intervals.js';
+import { intervalsOf } from '../../run/graph/intervals.js';
+import type { Pipeline } from '../../run/graph/pipeline.js';
+import type { Selection } from '../../run/graph/selectors.js';
+import { hashOf } from '../../run/state/fingerprint.js';
+import type { RunRecord } from '../../run/state/run-record.js';
+import { RunStore } from '../../run/state/run-store.js';
+import { counted } from '../../support/messages.js';
+import { withScope } from '../../support/scope.js';
+import { withoutSecrets } from '../../support/secrets.js';
+import { runAndReport } from '../execute.js';
+import type { ProjectFlags, RunFlags } from '../flags/common.js';
+import { repeated, varFlag, warehouseFlag, withRunFlags } from '../flags/common.js';
+import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
+import { say } from '../output/terminal.js';
+
+type BackfillFlags = RunFlags &
+  ProjectFlags &
+  Selection &
+  TemporalFlags & { from: string; to: string; every: string; timezone?: string; restart?: boolean };
+
+/** The interval that was last begun, and its run. */
+interface Progress {
+  index: number;
+  runId: string;
+}
+
+export const command = withTemporalFlags(withRunFlags(new Command('backfill')))
+  .description('run a project for each interval of a span, with the vars start and end; goes on where it stopped')
+  .argument('[project]', 'its folder or file (default: this folder)')
+  .requiredOption('--from <time>', 'where the first interval starts, such as 2024-01-01')
+  .requiredOption('--to <time>', 'where the last one ends; this itself is left out')
+  .option('--every <length>', 'such as 6h, 1d, 1w or 1mo', '1d')
+  .option('--timezone <zone>', 'the zone of those times and of the days (default: UTC)')
+  .option('--restart', 'begin at the first interval, although an earlier try got further')
+  .option('-s, --select <steps>', 'as for run', repeated)
+  .option('--exclude <steps>', 'as for run', repeated)
+  .option('--force', 'go past a safety stop')
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (project: string | undefined, flags: BackfillFlags) => {
+    const { from, to, every, timezone, select, exclude, warehouse } = flags;
+    const intervals = intervalsOf(from, to, every, timezone);
+    const during = (interval?: Interval): Promise<Pipeline> =>
+      loadProject(project, kinds, { vars: { ...flags.var, ...interval }, warehouse });
+    const first = await during(intervals[0]);
+    const store = new RunStore(first.directory);
+    const memory = `backfill ${hashOf([from, to, every, timezone, select, exclude, withoutSecrets([flags.var, first.warehouse])])}`;
+    const earlier = flags.restart ? undefined : (store.recall(first.name, memory) as Progress | undefined);
+    const stopped = earlier && store.folder(earlier.runId).read();
+    const begin = (earlier?.index ?? 0) + Number(stopped?.status === 'done');
+    // The unfinished run is retried, so that what it had appended is not appended again.
+    let resume = stopped?.status === 'done' || (stopped && store.successorOf(stopped)) ? undefined : stopped;
+    if (resume) checkRetryable(store, resume);
+
+    const executor = await executorOf(flags);
+    for (let index = begin; index < intervals.length; index++) {
+      const interval = intervals[index] as Interval;
+      say(`interval ${index + 1} of ${intervals.length}: ${interval.start} to ${interval.end}`);
+      const onStart = ({ id }: RunRecord): void =>
+        store.remember(first.name, memory, { index, runId: id } satisfies Progress);
+      const settings = { select, exclude, storage: storageOf(flags) };
+      const { status } = await withScope({}, async () =>
+        runAndReport(await during(interval), flags, { settings, store, resume, executor, onStart }),
+      );
+      resume = undefined;
+      if (status !== 'done') return say('run the same command to go on from this interval');
+    }
+    store.forget(first.name, memory);
+    say(`${counted(intervals.length, 'interval')} done`);
+  });

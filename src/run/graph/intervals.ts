@@ -1,0 +1,72 @@
+import { ConfigError } from '../../support/errors.js';
+
+/** The spans of time that backfills and schedules give a run, as the vars `start` and `end`. */
+
+/** Each is a date, or a time in ISO 8601 with its zone's offset. `end` itself is not in it. */
+export type Interval = { start: string; end: string };
+
+const MAX_INTERVALS = 100_000;
+const MILLISECONDS: Record<string, number> = { m: 60_000, h: 3_600_000 };
+const WALL_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?Z?$/;
+
+export function checkTimeZone(timeZone: string): void {
+  try {
+    offsetAt(0, timeZone);
+  } catch {
+    throw new ConfigError(`"${timeZone}" is not a time zone`, { hint: 'Name one such as Europe/Berlin or UTC.' });
+  }
+}
+
+/** As `+01:00`. */
+function offsetAt(instant: number, timeZone: string): string {
+  const text = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' }).format(instant);
+  return /[+-]\d\d:\d\d/.exec(text)?.[0] ?? '+00:00';
+}
+
+const shiftAt = (instant: number, timeZone: string): number =>
+  -Date.parse(`1970-01-01T00:00:00${offsetAt(instant, timeZone)}`);
+
+export const localTime = (instant: number, timeZone: string): string =>
+  new Date(instant + shiftAt(instant, timeZone)).toISOString().slice(0, 19) + offsetAt(instant, timeZone);
+
+/** `wall` is what the zone's clocks show, as if that were UTC. */
+const instantOf = (wall: number, timeZone: string): number => wall - shiftAt(wall - shiftAt(wall, timeZone), timeZone);
+
+function wallOf(text: string, timeZone: string): number {
+  const wall = WALL_TIME.test(text)
+    ? Date.parse(text.length > 10 ? `${text.replace(' ', 'T').replace('Z', '')}Z` : text)
+    : Number.NaN;
+  if (Number.isNaN(wall) || !new Date(wall).toISOString().startsWith(text.slice(0, 10)))
+    throw new ConfigError(`"${text}" is not a date or time`, { hint: 'Write it as 2024-01-31, or 2024-01-31T06:00.' });
+  return text.endsWith('Z') ? wall + shiftAt(wall, timeZone) : wall;
+}
+
+/** Days and months follow the zone's calendar, and so may be an hour longer or shorter. The last interval ends at `to`. */
+export function intervalsOf(from: string, to: string, every: string, timeZone?: string): Interval[] {
+  const [, count, unit = ''] = /^([1-9]\d*)(m|h|d|w|mo|y)$/.exec(every) ?? [];
+  if (!count)
+    throw new ConfigError(`"${every}" is not the length of an interval`, {
+      hint: 'Write it as 30m, 6h, 1d, 1w, 1mo or 1y.',
+    });
+  const zone = timeZone ?? 'UTC';
+  checkTimeZone(zone);
+  const [first, last] = [wallOf(from, zone), instantOf(wallOf(to, zone), zone)];
+  const boundary = (index: number): number => {
+    const [steps, date] = [index * Number(count), new Date(first)];
+    if (MILLISECONDS[unit]) return instantOf(first, zone) + steps * MILLISECONDS[unit];
+    if (unit === 'd' || unit === 'w') return instantOf(first + steps * (unit === 'w' ? 7 : 1) * 86_400_000, zone);
+    date.setUTCMonth(date.getUTCMonth() + steps * (unit === 'y' ? 12 : 1));
+    // A month that lacks the day ends on its last.
+    if (date.getUTCDate() !== new Date(first).getUTCDate()) date.setUTCDate(0);
+    return instantOf(date.getTime(), zone);
+  };
+  if (boundary(0) >= last)
+    throw new ConfigError('--to must be after --from', { hint: 'The last interval ends just before --to.' });
+  if (boundary(MAX_INTERVALS) < last) throw new ConfigError(`a backfill takes up to ${MAX_INTERVALS} intervals`);
+  const areDates = !timeZone && !MILLISECONDS[unit] && (from + to).length === 20;
+  const written = (instant: number): string => localTime(instant, zone).slice(0, areDates ? 10 : undefined);
+  const intervals = [];
+  for (let index = 0; boundary(index) < last; index++)
+    intervals.push({ start: written(boundary(index)), end: written(Math.min(boundary(index + 1), last)) });
+  return intervals;
+}

@@ -1,0 +1,59 @@
+import { columnNamed } from '../../engine/frame/relation.js';
+import { ident, literal } from '../../engine/sql/quote.js';
+import { rootFields } from '../../transform/nested/mapped-layout.js';
+import { tableSql } from '../interface.js';
+import type { Entry, Family } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
+
+/**
+ * For each child table of a family, SQL that is true where its row `stored` belongs to a row of `parents`, which has
+ * the root's columns. `key` is the root's, where the family does not record it.
+ */
+export async function childConditions(
+  transaction: Transaction,
+  family: Family,
+  parents: string,
+  key: readonly string[] = [],
+): Promise<Map<Entry, string>> {
+  const { root } = family;
+  const parent = { columns: (await transaction.columns(family.storedIn(root))) ?? [] };
+  const conditions = new Map<Entry, string>();
+  for (const entry of family.members.filter((member) => member.kind !== 'view' && member.key?.length)) {
+    const child = { columns: (await transaction.columns(family.storedIn(entry))) ?? [] };
+    const sameKey = (entry.key ?? []).map((link, index) => {
+      const own = root.key?.[index];
+      const column =
+        parent.columns.find((one) => (own ? one.name === own : rootFields([{ ...one, sql: '' }])[0]?.name === link)) ??
+        columnNamed(parent, key[index] ?? link);
+      const value = ident('stored', link);
+      const isAlike = columnNamed(child, link).type === column.type;
+      return `${isAlike ? value : `cast(${value} as ${transaction.typeSql(column.type)})`} = ${ident('parent', column.name)}`;
+    });
+    if (root.kind === 'history') sameKey.push('stored.__origin = parent.__origin');
+    conditions.set(entry, `exists (select 1 from ${parents} as parent where ${sameKey.join(' and ')})`);
+  }
+  return conditions;
+}
+
+/** Deletes the root's rows for which `where` is true of `stored`, and their child rows. Returns how many of the former. */
+export async function deleteWithChildren(
+  transaction: Transaction,
+  family: Family,
+  where: string,
+  key: readonly string[],
+): Promise<number> {
+  const table = family.storedIn(family.root);
+  const parents = `(select * from ${tableSql(table)} as stored where ${where})`;
+  for (const [entry, belongs] of await childConditions(transaction, family, parents, key))
+    await transaction.delete(family.storedIn(entry), { where: belongs });
+  return transaction.delete(table, { where });
+}
+
+/** Drops the versions that were closed before an instant, in every table of a history. */
+export async function dropOldVersions(transaction: Transaction, family: Family, before: Date): Promise<void> {
+  const where = `not stored.__current and stored.__end < cast(${literal(before.toISOString())} as timestamptz)`;
+  for (const entry of [family.root, ...family.members].filter(({ kind }) => kind === 'history')) {
+    const table = family.storedIn(entry);
+    if (await transaction.columns(table)) await transaction.delete(table, { where });
+  }
+}

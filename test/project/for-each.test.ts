@@ -1,0 +1,109 @@
+import { exporter, loader, runPipeline, source, stepContext } from 'rowsmith';
+import { expect, test } from 'vitest';
+import { project } from '../support/folder.js';
+import { warehouseAt } from '../support/warehouses.js';
+
+const failed = (run) =>
+  run.then(
+    () => expect.unreachable(),
+    (error) => error.run,
+  );
+
+test("a step runs for each row of another, and its union has the items' fields", async () => {
+  const { home, values } = warehouseAt();
+  home.write({
+    ...project({
+      branches: { read: 'branches.csv' },
+      loans: { read: `in/\${vars.branch}.csv`, for_each: 'branches' },
+      keep: { load: 's.loans', from: 'loans' },
+      over: { sql: 'select count(*) as n from loans where id > $item', for_each: [0, 2] },
+      save: { load: 's.over', from: 'over' },
+      copies: { write: `out/\${vars.branch}.csv`, from: 'over', for_each: [{ branch: 'a' }, { branch: 'b' }] },
+    }),
+    'branches.csv': 'branch,opened\nwest,2020-01-02\neast,2021-01-02\n',
+    'in/west.csv': 'id\n1\n2\n',
+    'in/east.csv': 'id,note\n3,x\n',
+  });
+  expect((await home.ok('plan')).stdout).toContain('for each row of branches');
+  expect((await home.ok('run')).stderr).toContain('2 items');
+  expect(await values('select * from s.loans order by id')).toEqual([
+    ['west', '2020-01-02', 1, null],
+    ['west', '2020-01-02', 2, null],
+    ['east', '2021-01-02', 3, 'x'],
+  ]);
+  expect(await values('select * from s.over order by 1')).toEqual([
+    [0, 3],
+    [2, 1],
+  ]);
+  expect(home.read('out/b.csv')).toBe('item,n\n0,3\n2,1\n');
+});
+
+test('a retry repeats only the items that failed, and no more run at once than allowed', async () => {
+  const { run, values } = warehouseAt();
+  const calls = [];
+  let [isBroken, going, most] = [true, 0, 0];
+  const rows = loader(async () => {
+    const { item } = stepContext().vars;
+    calls.push(item);
+    most = Math.max(most, ++going);
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    going--;
+    if (isBroken && item === 2) throw new Error('down');
+    return [{ twice: item * 2 }];
+  });
+  const steps = { rows: { code: rows, forEach: [1, 2, 3, 4], concurrency: 2 }, keep: { load: 's.t', from: 'rows' } };
+  const first = await failed(run(steps));
+  expect(first.steps.rows.error.message).toMatch(/1 of 4 items failed\n {2}item=2: .*down/);
+  isBroken = false;
+  await run(steps, { retry: first.id });
+  expect([calls.sort(), most <= 2]).toEqual([[1, 2, 2, 3, 4], true]);
+  expect(await values('select sum(twice), sum(item) from s.t')).toEqual([[20, 10]]);
+});
+
+test('each item of a source has its own position, which another item that fails does not hold back', async () => {
+  const { home, values } = warehouseAt();
+
+  let broken = 'b';
+  const events = source(function* (after = 0) {
+    if (stepContext().vars.item === broken) throw new Error('down');
+    yield { rows: [{ n: after + 1 }], position: after + 1 };
+  });
+  const run = (forEach) =>
+    runPipeline(
+      { name: 'p', steps: { events: { code: events, forEach }, keep: { load: 's.t', from: 'events' } } },
+      { directory: home.path() },
+    );
+  await failed(run(['a', 'b']));
+  broken = '';
+  await run(['a', 'b', 'c']);
+  expect(await values('select item, n from s.t order by all')).toEqual([
+    ['a', 1],
+    ['a', 2],
+    ['b', 1],
+    ['c', 1],
+  ]);
+});
+
+test('when skips a step and what needs its rows, and the run succeeds', async () => {
+  const { run, file, values } = warehouseAt();
+  let calls = 0;
+  const steps = {
+    rows: { read: file([{ id: 1 }]) },
+    some: { sql: 'select * from rows', when: '(select count(*) from rows) >= $least' },
+    keep: { load: 's.t', from: 'some' },
+    tell: { code: exporter(() => calls++), after: 'keep' },
+  };
+  const skipped = await run(steps, { vars: { least: 2 } });
+  expect(skipped.steps).toMatchObject({
+    some: { status: 'skipped', skipped: '(select count(*) from rows) >= $least is not true' },
+    keep: { status: 'skipped', skipped: 'it needs the rows of some, which was skipped' },
+    tell: { status: 'done' },
+  });
+  await run(steps, { vars: { least: 1 }, select: ['keep'] });
+  expect([await values('from s.t'), calls]).toEqual([[[1]], 1]);
+
+  const feed = { code: source(function* () {}) };
+  await expect(run({ feed, keep: { load: 's.u', from: 'feed', when: 'false' } })).rejects.toThrow(
+    'passed over for good',
+  );
+});

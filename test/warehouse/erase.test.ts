@@ -1,0 +1,70 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { runPipeline } from 'rowsmith';
+import { expect, test } from 'vitest';
+import { project } from '../support/folder.js';
+import { onBothWarehouses } from '../support/warehouses.js';
+
+const patrons = (name, phone) =>
+  [
+    { id: 1, name, phones: [phone] },
+    { id: 2, name: 'Ben', phones: ['kept'] },
+  ]
+    .map((row) => `${JSON.stringify(row)}\n`)
+    .join('');
+
+onBothWarehouses((open) => {
+  test.each(['history', 'merge'])('after an erase from a table in mode %s, nothing holds the values', async (mode) => {
+    const { home, url, values, lines } = await open();
+
+    const steps = {
+      rows: { read: 'patrons.jsonl', warn: { accepted_values: { name: ['Ben'] } } },
+      keep: { load: 'lib.patron', from: 'rows', mode, key: 'id', normalize: true },
+      book: {
+        model: 'select name, phones from lib.patron p join lib.patron__phones on __root__id = p.id',
+        into: 'report.book',
+      },
+      names: {
+        model: 'select count(*) as n from (select name, max(phones) from report.book group by name) as named',
+        into: 'report.names',
+      },
+    };
+    home.write({ ...project(steps, { warehouse: url }), 'patrons.jsonl': patrons('Zelda Old', 'zelda-1') });
+    await runPipeline(home.path());
+    home.write({ 'patrons.jsonl': patrons('Zelda New', 'zelda-2') });
+    await runPipeline(home.path(), { select: ['keep'] });
+
+    const holders = async () => {
+      const found = [];
+      const tables = await values(`
+        select table_schema || '.' || table_name from information_schema.tables where table_schema in ('lib', 'report', 'rowsmith')`);
+      for (const [table] of tables)
+        if (/zelda/i.test((await lines(`select * from ${table}`)).join())) found.push(table);
+      const files = readdirSync(home.path('.rowsmith'), { recursive: true, withFileTypes: true }).filter((entry) =>
+        entry.isFile(),
+      );
+      return [
+        ...found,
+        ...files
+          .filter((file) => /zelda/i.test(readFileSync(join(file.parentPath, file.name), 'latin1')))
+          .map(({ name }) => name),
+      ];
+    };
+    expect(await holders()).toEqual(
+      expect.arrayContaining(['report.book', 'run.json', expect.stringContaining('rowsmith.changes_')]),
+    );
+
+    const command = [
+      'erase',
+      'lib.patron',
+      '--where',
+      "id in (select __root__id from lib.patron__phones where phones = 'zelda-2')",
+    ];
+    expect(await home.run(...command)).toMatchObject({ code: 2, stderr: expect.stringContaining('Add --yes') });
+    await home.ok(...command, '--yes');
+    expect(await holders()).toEqual([]);
+    expect(await values('select * from report.book')).toEqual([['Ben', 'kept']]);
+    expect(await values("select count(*) from metadb.log where message like 'erased %'")).toEqual([[1]]);
+    await home.ok('verify');
+  });
+});
