@@ -31,6 +31,8 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   load: () => import('./commands/load.js'),
   discover: () => import('./commands/discover.js'),
   'drop-slot': () => import('./commands/drop-slot.js'),
+  sync: async () => ({ command: (await import('./commands/resync.js')).sync }),
+  endsync: async () => ({ command: (await import('./commands/resync.js')).endsync }),
   sql: () => import('./commands/sql.js'),
   derive: () => import('./commands/derive.js'),
   map: () => import('./commands/map.js'),

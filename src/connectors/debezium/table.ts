@@ -104,6 +104,8 @@ export class TableChanges {
     const variants = this.#columns.get(name) ?? [];
     const known = variants.find((variant) => variant.codec.label === codec.label);
     if (known) return known.alias;
+    if (codec.misfit)
+      warn(`column "${name}" of ${this.source.table} is read as text, because it holds ${codec.misfit}`);
     const alias = `v${++this.#variants}`;
     this.#columns.set(name, [...variants, { alias, codec }]);
     return alias;

@@ -1,7 +1,7 @@
 import { ISO_DATE, MINUTES, SECONDS, ZONE } from '../../engine/inference/dates.js';
 import { syntaxFault } from '../../engine/json/infer.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { INSTANT, TEXT } from '../../engine/types/rules.js';
+import { INSTANT, TEXT, typeLabel } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
 
 /** Kafka Connect's types. Each value is checked here, where its line is known, and converted in SQL. */
@@ -25,6 +25,10 @@ export interface Codec {
   /** From that string to `type`; a cast unless set. */
   sql?(text: string): string;
   numeric?: boolean;
+  /** For values that are valid at the source, and that `type` cannot hold. It makes their column text. */
+  otherwise?: Codec;
+  /** Set on such a codec: what those values are. */
+  misfit?: string;
 }
 
 const BASE64 = /^(?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}=)?$/;
@@ -55,6 +59,39 @@ function matching(label: string, type: string, pattern: RegExp, sql?: Codec['sql
   };
 }
 
+function asText(misfit: string, spell: (value: unknown) => string | undefined): Codec {
+  const encode = (value: unknown): string | undefined => {
+    const text = spell(value);
+    return text === undefined ? undefined : JSON.stringify(text);
+  };
+  return { label: misfit, misfit, type: TEXT, encode };
+}
+
+/** An ISO time. One with nanoseconds, or with a year that has not four digits, stays as it is written. */
+function isoTime(label: string, type: string, pattern: string, sql?: Codec['sql']): Codec {
+  const anyTime = /^(?=.)([+-]?\d{4,9}-(0[1-9]|1[0-2])-[0-3]\dT?)?(\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?(Z|[+-][\d:]{2,8})$/;
+  const isBeyond = /^([+-]|0000-)|\.\d{7}|[+-]\d\d:\d\d:\d\d$/;
+  const spell = (value: unknown): string | undefined =>
+    typeof value === 'string' && anyTime.test(value) && isBeyond.test(value) ? value : undefined;
+  return {
+    ...matching(label, type, new RegExp(`^(?:${pattern})$`), sql),
+    otherwise: asText(`a time that no ${typeLabel(type)} holds`, spell),
+  };
+}
+
+const withoutZone =
+  (type: string): Codec['sql'] =>
+  (text) =>
+    `cast(rtrim(${text}, 'Z') as ${type})`;
+
+/** MySQL's TIME is a span of up to 838 hours either way. */
+function spanText(micros: bigint): string {
+  const size = micros < 0n ? -micros : micros;
+  const clock = [size / 3_600_000_000n, (size / 60_000_000n) % 60n, (size / 1_000_000n) % 60n];
+  const fraction = `.${String(size % 1_000_000n).padStart(6, '0')}`.replace(/\.?0+$/, '');
+  return `${micros < 0n ? '-' : ''}${clock.map((part) => String(part).padStart(2, '0')).join(':')}${fraction}`;
+}
+
 function float(label: string, type: string): Codec {
   const isNumber = /^(-?\d+(\.\d+)?(e[-+]?\d+)?|NaN|-?Infinity)$/i;
   return { label, type, encode: (value) => (isNumber.test(String(value)) ? `"${String(value)}"` : undefined) };
@@ -65,7 +102,11 @@ function time(label: string, micros: bigint): Codec {
     const value = `(cast(${text} as bigint) * ${micros})`;
     return `if(${value} = ${MICROS_A_DAY}, time '24:00:00', time '00:00:00' + to_microseconds(${value}))`;
   };
-  return integer(label, 'TIME', (value) => value >= 0n && value * micros <= MICROS_A_DAY, sql);
+  const otherwise = asText('a time outside one day', (value) => {
+    const whole = integerOf(value);
+    return whole === undefined ? undefined : spanText(whole * micros);
+  });
+  return { ...integer(label, 'TIME', (value) => value >= 0n && value * micros <= MICROS_A_DAY, sql), otherwise };
 }
 
 function timestamp(label: string, micros: bigint): Codec {
@@ -144,12 +185,15 @@ const PLAIN: Record<string, Codec | undefined> = {
   struct: STRUCTURE,
 };
 
+/** What Debezium streams for PostgreSQL's date `infinity`, whose days overflow 32 bits. */
+const INFINITE_DAYS = -2147472692;
+
 const DATE = integer(
   'Date',
   'DATE',
   (value) => BigInt.asIntN(32, value) === value,
   (text) => `case
-    when cast(${text} as integer) > 2145000000 then date 'infinity'
+    when cast(${text} as integer) > 2145000000 or ${text} = '${INFINITE_DAYS}' then date 'infinity'
     when cast(${text} as integer) < -2145000000 then date '-infinity'
     else date '1970-01-01' + cast(${text} as integer)
   end`,
@@ -164,22 +208,35 @@ const LOGICAL: Record<string, Codec | undefined> = {
   'io.debezium.time.Timestamp': timestamp('Timestamp', 1000n),
   'org.apache.kafka.connect.data.Timestamp': timestamp('Timestamp', 1000n),
   'io.debezium.time.MicroTimestamp': timestamp('MicroTimestamp', 1n),
-  'io.debezium.time.ZonedTime': matching(
+  'io.debezium.time.ZonedTime': isoTime(
     'ZonedTime',
     'TIME WITH TIME ZONE',
-    new RegExp(`^(?:${MINUTES}${SECONDS}|24:00:00)${ZONE}$`),
+    `(?:${MINUTES}${SECONDS}|24:00:00)${ZONE}`,
     (text) => `cast(replace(${text}, 'Z', '+00') as timetz)`,
   ),
-  'io.debezium.time.ZonedTimestamp': matching(
+  'io.debezium.time.ZonedTimestamp': isoTime(
     'ZonedTimestamp',
     INSTANT,
-    new RegExp(`^(?:${ISO_DATE}T${MINUTES}${SECONDS}${ZONE}|-?infinity)$`),
+    `${ISO_DATE}T${MINUTES}${SECONDS}${ZONE}|-?infinity`,
+  ),
+  'io.debezium.time.IsoDate': isoTime('IsoDate', 'DATE', `${ISO_DATE}Z`, withoutZone('date')),
+  'io.debezium.time.IsoTime': isoTime('IsoTime', 'TIME', `${MINUTES}${SECONDS}Z`, withoutZone('time')),
+  'io.debezium.time.IsoTimestamp': isoTime(
+    'IsoTimestamp',
+    'TIMESTAMP',
+    `${ISO_DATE}T${MINUTES}${SECONDS}Z`,
+    withoutZone('timestamp'),
   ),
   'io.debezium.data.Uuid': matching('Uuid', 'UUID', /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i),
   'io.debezium.data.Json': {
     label: 'Json',
     type: 'JSON',
     encode: (value) => (typeof value === 'string' && !syntaxFault(value) ? STRING.encode(value) : undefined),
+    otherwise: asText('JSON with half of a surrogate pair', (value) =>
+      typeof value === 'string' && value.isWellFormed() && syntaxFault(value)?.includes('surrogate')
+        ? value
+        : undefined,
+    ),
   },
   'io.debezium.data.VariableScaleDecimal': {
     label: 'VariableScaleDecimal',

@@ -50,9 +50,7 @@ export function kafkaError(error: unknown, url: string): RowsmithError {
   const message = `${url}: ${messageOf(error)}`;
   if (/SASL|authoriz|authentic|certificate/i.test(message))
     return new AccessError(message, {
-      hint: "Check sasl, tls and the user's rights to the topics and to groups named rowsmith-*.",
+      hint: "Check sasl, tls and the user's right to read the topics.",
     });
-  if (/compression not implemented/i.test(message))
-    return new ConfigError(message, { hint: 'Have the producer use gzip or no compression.' });
   return new ConnectionError(message, { hint: 'Check the brokers, and whether they expect TLS.' });
 }

@@ -1,19 +1,14 @@
-import { writeFile } from 'node:fs/promises';
-import type { Admin, Kafka } from 'kafkajs';
-import { scratchPath } from '../../engine/duckdb/scratch.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { ConfigError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
-import { pause, unlessCancelled } from '../../support/scope.js';
-import { type DebeziumOptions, type MessageFile, readDebezium } from '../debezium/read.js';
-import { type KafkaSettings, kafkaClient, kafkaError } from './client.js';
-import { type Message, missedMessages, type Offsets, type Partition, partitionsOf, TopicReader } from './topics.js';
-
-export interface KafkaPosition {
-  offsets: Offsets;
-  /** Each table's output, by `schema.table`, so that it has the same name in every batch. */
-  names: Record<string, string>;
-}
+import { Collector, type DebeziumOptions } from '../debezium/collector.js';
+import { Replays } from '../debezium/replays.js';
+import { Tombstones } from '../debezium/tombstones.js';
+import { type KafkaSettings, kafkaError } from './client.js';
+import { Cluster, type Partition } from './cluster.js';
+import { MessageOpener } from './messages.js';
+import { type KafkaPosition, missedMessages, positionIn, refuseOtherTopics, topicMatcher } from './position.js';
+import { committedRecords } from './records.js';
 
 export interface KafkaBatch {
   output: Map<string, Relation>;
@@ -22,83 +17,142 @@ export interface KafkaBatch {
 }
 
 export interface KafkaTerms extends KafkaSettings {
-  isWanted(topic: string): boolean;
+  /** Names, with `*` for any text. */
+  topics: readonly string[];
+  schemaRegistry?: string;
   decoding: DebeziumOptions;
   position: KafkaPosition;
   follow: boolean;
   whole: boolean;
 }
 
-const GATHER_MILLISECONDS = 300;
+const BATCH = { messages: 250_000, bytes: 512 * 2 ** 20 };
+/** How long a follower lets messages gather while they trickle, and while it is behind. */
+const GATHER_MILLISECONDS = { least: 300, most: 3000 };
 const NEW_TOPICS_MILLISECONDS = 30_000;
+/** A fetch that gives more than this has probably left more. */
+const BEHIND_BYTES = 2 ** 20;
 
-/** Debezium's topics, in batches that each carry the offsets after them. */
+/** Debezium's topics, in batches that each carry the offsets after them. No group is joined, and nothing committed. */
 export async function* consume(terms: KafkaTerms): AsyncGenerator<KafkaBatch> {
-  const kafka = await kafkaClient(terms);
-  const admin = kafka.admin();
-  let { position } = terms;
+  const cluster = await Cluster.of(terms);
   try {
-    await unlessCancelled(admin.connect());
-    do {
-      for await (const batch of consumePartitions(kafka, admin, { ...terms, position })) {
-        position = batch.position;
-        yield batch;
-      }
-    } while (terms.follow);
+    yield* new Feed(cluster, terms).batches();
   } catch (error) {
     throw kafkaError(error, terms.url);
   } finally {
-    await admin.disconnect().catch(() => {});
+    await cluster.close();
   }
 }
 
-/** Ends at the present; or, for a follower, when a topic or partition is added. */
-async function* consumePartitions(kafka: Kafka, admin: Admin, terms: KafkaTerms): AsyncGenerator<KafkaBatch> {
-  const { follow, whole, position } = terms;
-  const partitions = await unlessCancelled(partitionsOf(admin, terms.isWanted));
-  if (partitions.length === 0)
-    throw new ConfigError(`${terms.url} has no topic that matches`, { hint: 'Check topics.' });
-  const missed = partitions.find(
-    ({ id, low, high }) =>
-      position.offsets[id] !== undefined && (BigInt(position.offsets[id]) < low || BigInt(position.offsets[id]) > high),
-  );
-  if (missed) throw missedMessages(missed.id);
-  const reader = new TopicReader(kafka, position.offsets);
-  const isBehind = ({ id, low, high }: Partition): boolean => BigInt(reader.offsets[id] ?? low) < high;
-  if (!follow && !partitions.some(isBehind)) return;
+class Feed {
+  readonly #cluster: Cluster;
+  readonly #terms: KafkaTerms;
+  readonly #opener: MessageOpener;
+  readonly #tombstones: Tombstones;
+  readonly #replays: Replays;
+  #position: KafkaPosition;
+  #partitions: Partition[] = [];
+  #lookedAt = 0;
+  /** The newest message's time, in milliseconds. */
+  #newest = 0;
 
-  const names = new Map(Object.entries(position.names));
-  const files: MessageFile[] = [];
-  try {
-    await unlessCancelled(reader.start(partitions));
-    for (let [checkedAt, since] = [Date.now(), Date.now()]; ; ) {
-      await pause(20);
-      if (reader.error) throw reader.error;
-      const isDone = !follow && !partitions.some(isBehind);
-      if (reader.bytes === 0) since = Date.now();
-      if (isDone || reader.isFull || (follow && Date.now() - since > GATHER_MILLISECONDS)) {
-        const offsets = { ...reader.offsets };
-        files.push(await fileOf(reader.take()));
-        if (whole && !isDone) continue;
-        const output = await readDebezium(files.splice(0), terms.decoding);
-        const lag = Math.max(0, Date.now() - reader.newest) / 1000;
-        yield { output: steadilyNamed(output, names), position: { offsets, names: Object.fromEntries(names) }, lag };
-        if (isDone) return;
-      }
-      if (!follow || Date.now() - checkedAt < NEW_TOPICS_MILLISECONDS) continue;
-      if ((await unlessCancelled(partitionsOf(admin, terms.isWanted))).length !== partitions.length) return;
-      checkedAt = Date.now();
+  constructor(cluster: Cluster, terms: KafkaTerms) {
+    this.#cluster = cluster;
+    this.#terms = terms;
+    this.#replays = new Replays(terms.position.stretches);
+    this.#opener = new MessageOpener(terms.schemaRegistry, this.#replays);
+    this.#tombstones = new Tombstones(terms.position.senders);
+    this.#position = terms.position;
+  }
+
+  async *batches(): AsyncGenerator<KafkaBatch> {
+    let given = JSON.stringify(this.#position);
+    do {
+      if (this.#lookedAt === 0 || (this.#terms.follow && this.#isLookDue())) await this.#lookAtTopics();
+      const collector = new Collector(this.#terms.decoding, this.#tombstones);
+      const messages = await this.#gather(collector);
+      if (JSON.stringify(this.#position) === given) continue;
+      // Fetches go by name, so they would not notice a topic that was made anew meanwhile.
+      refuseOtherTopics(this.#position, await this.#topicIds());
+      const names = new Map(Object.entries(this.#position.names));
+      const output = steadilyNamed(await collector.take(({ schema, table }) => names.has(`${schema}.${table}`)), names);
+      this.#position = {
+        ...this.#position,
+        names: Object.fromEntries(names),
+        senders: this.#tombstones.senders,
+        stretches: this.#replays.stretches,
+      };
+      this.#tombstones.forgetDeletes();
+      given = JSON.stringify(this.#position);
+      const lag = messages > 0 ? Math.max(0, Date.now() - this.#newest) / 1000 : 0;
+      yield { output, position: this.#position, lag };
+    } while (this.#unread().length > 0);
+  }
+
+  #isLookDue(): boolean {
+    return Date.now() - this.#lookedAt > NEW_TOPICS_MILLISECONDS;
+  }
+
+  #topicIds(): Promise<Map<string, string>> {
+    return this.#cluster.topicIds([...new Set(this.#partitions.map(({ topic }) => topic))]);
+  }
+
+  async #lookAtTopics(): Promise<void> {
+    const { url, topics } = this.#terms;
+    this.#partitions = await this.#cluster.partitions(topicMatcher(topics));
+    if (this.#partitions.length === 0)
+      throw new ConfigError(`${url} has no topic that matches`, { hint: 'Check topics.' });
+    const found = { cluster: this.#cluster.id, topicIds: await this.#topicIds(), partitions: this.#partitions };
+    this.#position = positionIn(found, topics, this.#position);
+    this.#lookedAt = Date.now();
+  }
+
+  #offsetOf({ id }: Partition): bigint {
+    return BigInt(this.#position.offsets[id] ?? 0);
+  }
+
+  /** For a follower, every partition; otherwise those that are short of where they ended when the run began. */
+  #unread(): Partition[] {
+    return this.#partitions.filter((partition) => this.#terms.follow || this.#offsetOf(partition) < partition.high);
+  }
+
+  /** Returns the number of messages. */
+  async #gather(collector: Collector): Promise<number> {
+    const { follow, whole } = this.#terms;
+    const gathered = { messages: 0, bytes: 0 };
+    let since = Date.now();
+    for (let unread = this.#unread(); unread.length > 0; unread = this.#unread()) {
+      if (gathered.messages === 0) since = Date.now();
+      const { messages, bytes } = await this.#fetch(unread, collector);
+      gathered.messages += messages;
+      gathered.bytes += bytes;
+      if (!whole && (gathered.messages >= BATCH.messages || gathered.bytes >= BATCH.bytes)) break;
+      const patience = GATHER_MILLISECONDS[bytes > BEHIND_BYTES ? 'most' : 'least'];
+      if (follow && (gathered.messages === 0 || Date.now() - since > patience)) break;
     }
-  } finally {
-    await reader.stop();
+    return gathered.messages;
   }
-}
 
-async function fileOf(messages: readonly Message[]): Promise<MessageFile> {
-  const path = scratchPath();
-  const places = messages.map(({ partition, offset }) => ({ file: `${partition} at offset ${offset}` }));
-  await writeFile(path, Buffer.concat(messages.map(({ line }) => line)));
-  return { path, label: 'Kafka', gzip: false, placeOf: (line) => places[line - 1] ?? { file: 'Kafka' } };
+  async #fetch(partitions: readonly Partition[], collector: Collector): Promise<{ messages: number; bytes: number }> {
+    const read = { messages: 0, bytes: 0 };
+    const byId = new Map(partitions.map((partition) => [partition.id, partition]));
+    const offsets = { ...this.#position.offsets };
+    for (const [id, fetched] of await this.#cluster.fetch(partitions, (partition) => this.#offsetOf(partition))) {
+      if (!fetched) throw missedMessages(id);
+      const partition = byId.get(id) as Partition;
+      for await (const { records, next } of committedRecords(id, fetched, this.#offsetOf(partition))) {
+        await this.#opener.addTo(collector, partition, records);
+        offsets[id] = String(next);
+        read.messages += records.length;
+        read.bytes += records.reduce((sum, { value }) => sum + value.length, 0);
+        this.#newest = Math.max(this.#newest, records.at(-1)?.timestamp ?? 0);
+      }
+      await collector.flush();
+    }
+    this.#position = { ...this.#position, offsets };
+    return read;
+  }
 }
 
 /** Tables of one name in two schemas must stay apart even when a batch holds only one of them. */

@@ -56,6 +56,10 @@ export interface SourceTable {
   table: string;
   /** Goes before the schema's name in the warehouse, once any data origin has been split off. */
   schemaPrefix?: string;
+  /** The database that it is in, if the feed may carry several. */
+  database?: string;
+  /** The step that read the changes. */
+  feed?: string;
 }
 
 export interface FileReplacement {

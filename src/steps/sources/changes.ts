@@ -1,11 +1,12 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { sourceAddress } from '../../connectors/databases/address.js';
-import type { DebeziumOptions } from '../../connectors/debezium/read.js';
+import type { DebeziumOptions } from '../../connectors/debezium/collector.js';
 import { findFiles } from '../../connectors/files/find.js';
 import { matchingPaths } from '../../connectors/files/source.js';
 import { parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js';
 import { isPostgresUrl } from '../../connectors/postgres/settings.js';
+import type { Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, text } from '../../project/option-types.js';
 import { type Action, NO_INPUTS, OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
@@ -14,6 +15,10 @@ import { refuseRereading } from '../shared/standard-input.js';
 
 const debeziumOptions = {
   key: listOf(columnName).optional().describe("The key's columns, for messages that come without a key."),
+  schemaName: text
+    .regex(/^([^{}]|\{(server|db|schema)\})+$/, 'only {server}, {db} and {schema} can stand in braces')
+    .optional()
+    .describe("Each schema's name, made of the source's {server}, {db} and {schema}."),
   trimSchemaPrefix: text.optional().describe("Taken off the start of each schema's name."),
   addSchemaPrefix: text.optional().describe("Put before each schema's name."),
   trimModuleNames: z
@@ -29,6 +34,10 @@ const kafkaOptions = {
     .optional()
     .describe('True, or the paths of PEM files.'),
   sasl: z.object({ mechanism: z.enum(SASL_MECHANISMS).optional(), username: text, password: text }).optional(),
+  schemaRegistry: z
+    .url({ protocol: /^https?$/ })
+    .optional()
+    .describe('The URL of the registry, for messages in Avro.'),
 };
 
 const options = z.object({
@@ -84,6 +93,12 @@ export function slotName(
   );
 }
 
+function fedBy(feed: string, output: ReadonlyMap<string, Relation>): Map<string, Relation> {
+  return new Map(
+    [...output].map(([name, table]) => [name, { ...table, source: table.source && { ...table.source, feed } }]),
+  );
+}
+
 function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Action {
   const { changes: url, tables } = given;
   if (!tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
@@ -107,7 +122,7 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
         reject: rejects.reject,
       })) {
         rejects.warn();
-        yield { ...batch, position: JSON.stringify(batch.position) };
+        yield { ...batch, output: fedBy(name, batch.output), position: JSON.stringify(batch.position) };
       }
     },
   };
@@ -115,11 +130,17 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
 
 async function decodingOf({ tables, ...given }: ChangesOptions): Promise<DebeziumOptions> {
   const matches = tables && (await import('picomatch')).default(tables);
-  return { ...given, wanted: matches && ((schema, table) => matches(table) || matches(`${schema}.${table}`)) };
+  return {
+    ...given,
+    wanted:
+      matches &&
+      (({ db, schema, table }) =>
+        [table, `${schema}.${table}`, `${db}.${schema}.${table}`].some((name) => matches(name))),
+  };
 }
 
-function fromKafka(given: ChangesOptions, { directory }: StepSite): Action {
-  const { changes: url, sasl } = given;
+function fromKafka(given: ChangesOptions, { name, directory }: StepSite): Action {
+  const { changes: url, sasl, schemaRegistry } = given;
   const named = [...parseKafkaUrl(url).topics, ...(given.topics ?? [])];
   const topics = named.length > 0 ? named : given.tables?.flatMap((table) => [table, `*.${table}`]);
   if (!topics?.length) throw new OptionError(['changes'], 'name the topics to read with topics');
@@ -132,14 +153,22 @@ function fromKafka(given: ChangesOptions, { directory }: StepSite): Action {
     source: async () => ({ location: `kafka://${parseKafkaUrl(url).brokers.sort().join(',')}` }),
     async *batches({ position, whole, follow = false }, context) {
       const { consume } = await import('../../connectors/kafka/feed.js');
-      const matches = (await import('picomatch')).default(topics);
-      const isWanted = (topic: string): boolean => !topic.startsWith('__') && matches(topic);
       const rejects = rejecter(context, given);
       const decoding = { ...(await decodingOf(given)), reject: rejects.reject };
       const start = position ? JSON.parse(position) : { offsets: {}, names: {} };
-      for await (const batch of consume({ url, tls, sasl, isWanted, decoding, whole, follow, position: start })) {
+      for await (const batch of consume({
+        url,
+        tls,
+        sasl,
+        topics,
+        schemaRegistry,
+        decoding,
+        whole,
+        follow,
+        position: start,
+      })) {
         rejects.warn();
-        yield { ...batch, position: JSON.stringify(batch.position) };
+        yield { ...batch, output: fedBy(name, batch.output), position: JSON.stringify(batch.position) };
       }
     },
   };
@@ -157,7 +186,10 @@ function fromFiles(given: ChangesOptions, site: StepSite): Action {
       refuseRereading(pattern, context);
       const { readDebezium } = await import('../../connectors/debezium/read.js');
       const [files, decoding] = [await findFiles(pattern), await decodingOf(given)];
-      return withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject }));
+      return fedBy(
+        site.name,
+        await withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject })),
+      );
     },
   };
 }

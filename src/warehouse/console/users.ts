@@ -77,7 +77,7 @@ const COMMANDS: Command[] = [
         create schema ${user};
         grant create, usage on schema ${user} to ${user} with grant option;
         grant usage on schema metadb to ${user};
-        grant select on metadb.table_update, metadb.log to ${user}`);
+        grant select on metadb.table_update, metadb.base_table, metadb.log to ${user}`);
       return `done; the schema ${nameOf(name)} is their workspace`;
     },
   },

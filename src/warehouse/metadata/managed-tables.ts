@@ -22,6 +22,10 @@ export interface Entry {
   ordinals?: string[];
   /** The highest `__id` that has been given. */
   lastId?: number;
+  /** For each origin that changes have filled, the step that read them and the database that they were made in. */
+  feeds?: { origin: string; step?: string; database?: string }[];
+  /** Set between `rowsmith sync` and `endsync`, with the highest `__id` at the start. */
+  resync?: { step: string; lastId: number };
 }
 
 export const recordsOf = ({ schema, name }: TableName): string =>
@@ -71,7 +75,7 @@ export class Family {
     const present = await family.#presentNames();
     const exists = (entry: Entry): boolean => present.has(folded(family.storedIn(entry).name));
     family.members = family.members.filter(exists);
-    if (!exists(root)) Object.assign(root, { key: undefined, lastId: undefined });
+    if (!exists(root)) Object.assign(root, { key: undefined, lastId: undefined, feeds: undefined, resync: undefined });
     return exists(root) || family.members.length > 0 ? family : undefined;
   }
 

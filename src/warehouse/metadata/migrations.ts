@@ -76,6 +76,18 @@ const MIGRATIONS: readonly string[] = [
     value text not null,
     committed_at timestamptz not null
   );
+  create table rowsmith.resync_match (schema_name text not null, table_name text not null, id bigint not null);
+  create view metadb.base_table as
+  select
+    own.schema_name,
+    own.table_name,
+    coalesce(cast(root.entry as json) -> 'feeds' -> 0 ->> 'step', '') as source_name,
+    own.table_name <> own.root_name as transformed,
+    case when own.table_name <> own.root_name then own.schema_name else '' end as parent_schema_name,
+    case when own.table_name <> own.root_name then own.root_name else '' end as parent_table_name
+  from rowsmith.managed_table as own
+  join rowsmith.managed_table as root on root.schema_name = own.schema_name and root.table_name = own.root_name
+  where (cast(own.entry as json) ->> 'kind') = 'history';
   create table rowsmith.model (
     model_id text not null,
     schema_name text not null,

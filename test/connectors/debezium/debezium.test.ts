@@ -185,3 +185,66 @@ test.each([
   await run({ feed: { changes: 'in.json' }, keep: { load: '*', from: 'feed' } });
   expect(await values('select note from s.x')).toEqual([['é']]);
 });
+
+test.each([
+  ['int32', 'time.Date', [-2147472692, -2147472691], ['infinity', '-infinity']],
+  ['int64', 'time.MicroTime', [135_000_000_000, -3_600_000_001, 1e6], ['37:30:00', '-01:00:00.000001', '00:00:01']],
+  ['int32', 'time.Time', [-500], ['-00:00:00.5']],
+  ['string', 'time.ZonedTimestamp', ['2024-03-01T10:11:12.1234567+01:00', '+10000-01-01T00:00:00Z']],
+  ['string', 'time.ZonedTime', ['10:11:12.123456789Z']],
+  ['string', 'time.IsoDate', ['2024-02-29Z'], ['2024-02-29']],
+  ['string', 'time.IsoTimestamp', ['2024-02-29T01:02:03.000004Z'], ['2024-02-29T01:02:03.000004']],
+  ['string', 'data.Json', [String.raw`{"cut": "\ud83d"}`]],
+])('edge values of %s %s are kept', async (type, name, given, expected = given) => {
+  const { feed, values } = warehouseAt();
+  const fields = [FIELDS[0], { field: 'v', ...logical(type, name) }];
+  await feed(given.map((v, id) => message('c', 1, { id, v }, { fields })));
+  expect((await values('select v from s.x order by id')).flat()).toEqual(expected);
+});
+
+const sent = (key, value, topic = 'shop.s.x') => ({ topic, ts: 5000, key, value });
+const change = (row, source = {}) => ({
+  op: 'c',
+  after: row,
+  source: { schema: 's', table: 'x', ts_ms: 1, ...source },
+});
+
+test('a flattened row is loaded whatever its columns are called, or refused if nothing names its table', async () => {
+  const { feed, values } = warehouseAt();
+  const row = { id: 1, op: 'x', ddl: 'y', event_count: 3, status: 'END' };
+  await expect(feed([{ key: { id: 1 }, value: row }])).rejects.toThrow('nor a flattened row');
+  await feed([sent({ id: 1 }, row), sent({ id: 2 }, { id: 2, ddl: 'z' }), sent({ id: 3 }, { id: 3 })]);
+  await feed([
+    { key: { id: 3 }, value: { id: 3, __deleted: 'true', __table: 'x', __schema: 's', __source_ts_ms: 6000 } },
+  ]);
+  expect(await values('select id, ddl, event_count from s.x order by id')).toEqual([
+    [1, 'y', 3],
+    [2, 'z', null],
+  ]);
+});
+
+test('routed messages keep their tables apart, and so do their tombstones', async () => {
+  const { feed, values, warnings } = warehouseAt();
+  const key = (table) => ({ id: 1, __dbz__physicalTableIdentifier: `one.s.${table}` });
+  await feed([
+    ...['x', 'y'].map((table) => sent(key(table), change({ id: 1 }, { table }), 'all')),
+    sent(key('y'), null, 'all'),
+  ]);
+  expect(await values('select (select count(*) from s.x), (select count(*) from s.y) as y')).toEqual([[1, 0]]);
+  expect(warnings).toEqual([]);
+  await feed([sent(key('x'), null, 'all')]);
+  expect(warnings.join()).toContain('1 tombstone came without a delete');
+});
+
+test('namesake tables of two databases are never mixed, within a file or between two', async () => {
+  const { feed, values } = warehouseAt();
+  const [east, west] = ['east', 'west'].map((db) => sent({ id: 1 }, change({ id: 1, db }, { name: 'one', db })));
+  await expect(feed([east, west])).rejects.toThrow('one.east and one.west both have s.x');
+  await feed([east, west], { tables: 'east.s.x' });
+  await expect(feed([west])).rejects.toThrow('s.x holds the rows of one.east');
+  await feed([east, west], { schemaName: '{db}_{schema}' });
+  expect(await values('select db from east_s.x union all select db from west_s.x order by 1')).toEqual([
+    ['east'],
+    ['west'],
+  ]);
+});

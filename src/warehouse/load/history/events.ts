@@ -14,7 +14,7 @@ import { keyAliases, type NumberedEvents, sameRecord, type Target } from './vers
  */
 
 /** The largest share of the open records that `missing: close` closes without `--force`. */
-const MAX_MISSING = 0.2;
+export const MAX_MISSING = 0.2;
 
 export const flagOf = (unavailable: readonly string[], name: string): string =>
   `lacks_${unavailable.indexOf(name) + 1}`;

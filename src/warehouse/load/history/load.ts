@@ -26,6 +26,7 @@ import {
   withValuesFilled,
 } from './events.js';
 import { refreshMappings } from './rebuild-mapped-tables.js';
+import { noteFeed, noteMatches } from './resync.js';
 import { evolveHistory } from './tables.js';
 import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
 
@@ -95,6 +96,7 @@ async function applyHistory(
   const [table, label] = [family.table(root), family.label(root)];
   if (input.key.length === 0 && !root.key) return [{ table: label, rows: input.rows, effect: 'not created' }];
   refuseUnnormalized(family, input);
+  if (input.source) noteFeed(family, options.origin, input.source, options.force);
   const isEmpty = !root.lastId;
   const mappings = await declareMappings(transaction, table, options.mappings ?? [], !isEmpty);
   const replayed = input.extent === 'changes' ? await replayedEvents(transaction, table, options.origin, input) : 0;
@@ -197,6 +199,7 @@ async function applyEvents(
     const within = `place > ${after}${truncate ? ` and place < ${truncate.place}` : ''}`;
     const numbered = await numberEvents(transaction, events, keyAliases(main.key), flags, within);
     if (numbered.rows > 0) {
+      await noteMatches(transaction, main, numbered);
       const rows = await withValuesFilled(
         transaction,
         main,

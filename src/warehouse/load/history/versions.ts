@@ -155,7 +155,7 @@ export async function writeFirstVersions(
 }
 
 /** The values that close a version at `end`, or at its start if that is later. */
-function closingAt(end: string): Map<string, string> {
+export function closingAt(end: string): Map<string, string> {
   return new Map([
     ['__end', `greatest(${end}, stored.__start)`],
     ['__current', 'false'],
