@@ -1,9 +1,10 @@
+import { installKafka, JARS } from './kafka-server.mjs';
 import { type Program, subfolders } from './servers.js';
 
 export const PROGRAMS = {
   postgres: {
     name: 'initdb',
-    folders: subfolders('/usr/lib/postgresql', 'bin'),
+    folders: process.env.ROWSMITH_TEST_POSTGRES?.split(':') ?? subfolders('/usr/lib/postgresql', 'bin'),
     apt: ['postgresql'],
     conda: 'postgresql=15.18',
   },
@@ -17,4 +18,15 @@ export const PROGRAMS = {
   script: { name: 'script', apt: ['bsdutils'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
   dbt: { name: 'dbt', pip: ['dbt-core==1.10.13', 'dbt-duckdb==1.9.6', 'dbt-postgres==1.9.1'] },
+  java: { name: 'java', apt: ['default-jre-headless'] },
+  kafka: { name: 'kafka_2.13-4.1.2.jar', folders: [JARS], apt: ['maven'], install: installKafka },
+  tapPostgres: {
+    name: 'tap-postgres',
+    pip: ['meltanolabs-tap-postgres==0.10.0', 'singer-sdk==0.54.9', 'sqlalchemy==2.0.51'],
+  },
+  targetPostgres: {
+    name: 'target-postgres',
+    pip: ['meltanolabs-target-postgres==0.8.1', 'singer-sdk==0.54.9', 'sqlalchemy==2.1.10'],
+  },
+  targetCsv: { name: 'target-csv', pip: ['meltanolabs-target-csv==0.5.0', 'singer-sdk==0.54.9'] },
 } satisfies Record<string, Program>;

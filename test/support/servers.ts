@@ -22,6 +22,8 @@ export interface Program {
   conda?: string;
   /** Its packages in PyPI, each as `name==version`. They get a virtual environment of their own. */
   pip?: string[];
+  /** Fetches it into one of `folders`, with the tools that `apt` names. */
+  install?(): void;
 }
 
 const has = (command: string) => spawnSync('sh', ['-c', `command -v ${command}`]).status === 0;
@@ -58,6 +60,11 @@ function locate({ name, folders = [], conda, pip }: Program) {
 
 /** Installs a missing program from conda-forge or PyPI into a cache folder, which needs no privileges and changes nothing else. */
 export function installIfMissing(program: Program) {
+  try {
+    if (!locate(program)) program.install?.();
+  } catch (error) {
+    console.error(`${program.name} could not be installed: ${error.message}`);
+  }
   if (program.pip && !locate(program)) installWithPip(program.pip);
   if (locate(program) || !program.conda || !has('micromamba')) return;
   console.error(`installing ${program.conda} into ${CONDA}`);
