@@ -63,7 +63,7 @@ async function begin(site: BuildSite, model: Model, request: BuildRequest): Prom
     if (existing && !stored) await refuseLoadedTable(site, model.table);
     const state = existing && (existing.definition === undefined) === isTable ? stored : undefined;
     const stageAt = (index: number): TableName => stageTable(id, stored?.generation ?? 'a', index);
-    const strategy = isTable ? await strategyFor(model, survey, stageAt, (sql) => site.describe(sql)) : {};
+    const strategy = isTable ? await strategyFor(model, survey, columns, stageAt, (sql) => site.tryDescribe(sql)) : {};
 
     const inputs = isTable && !survey.alwaysStale ? [...survey.inputs] : [];
     const needs = inputs.map(([, object]) => ({ object, keepsRows: strategy.plan !== undefined }));

@@ -1,4 +1,5 @@
-import { ConfigError } from '../../support/errors.js';
+import { namesOf } from '../../engine/frame/relation.js';
+import { ConfigError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { Dialect } from '../dialect.js';
 import type { TableName } from '../interface.js';
@@ -20,6 +21,8 @@ import { withoutLayout } from './survey.js';
 
 export interface Strategy {
   plan?: RefreshPlan;
+  /** The same plan with its stages in other tables. */
+  planAt?(stageAt: (index: number) => TableName): RefreshPlan;
   /** Why there is no plan. */
   whyFull?: string;
 }
@@ -55,18 +58,20 @@ export const planHash = (plan: RefreshPlan | undefined): string | undefined =>
 export async function strategyFor(
   model: Model,
   survey: Survey,
+  columns: readonly NativeColumn[],
   stageAt: (index: number) => TableName,
-  describe: QuerySite['describe'],
+  describe: QuerySite['tryDescribe'],
 ): Promise<Strategy> {
   if (model.refresh === 'full') return { whyFull: 'refresh is full' };
   let whyFull = survey.alwaysStale;
   const inexactSums = new Set<string>();
+  const planAt = (stageTable: (index: number) => TableName): RefreshPlan =>
+    planRefresh({ sql: model.query.text, catalog: survey.catalog, model: model.table, stageTable, inexactSums });
   try {
     while (!whyFull) {
-      const request = { sql: model.query.text, catalog: survey.catalog, model: model.table, stageTable: stageAt };
-      const plan = planRefresh({ ...request, inexactSums });
-      const inexact = await firstInexactSum(plan, describe);
-      if (inexact === undefined) return { plan };
+      const plan = planAt(stageAt);
+      const inexact = await checkStages(plan, columns, describe);
+      if (inexact === undefined) return { plan, planAt };
       inexactSums.add(inexact);
     }
   } catch (error) {
@@ -79,15 +84,31 @@ export async function strategyFor(
   });
 }
 
-async function firstInexactSum({ stages }: RefreshPlan, describe: QuerySite['describe']): Promise<string | undefined> {
-  for (const [index, stage] of stages.entries()) {
-    if (stage.method !== 'sums' || !stage.totals.includes('sum')) continue;
+/** Has the warehouse confirm that the stages are sound and give the query's types. Returns the first inexact sum's query. */
+async function checkStages(
+  { stages }: RefreshPlan,
+  columns: readonly NativeColumn[],
+  describe: QuerySite['tryDescribe'],
+): Promise<string | undefined> {
+  const typesOf = (described: readonly NativeColumn[]): string[] => described.map(({ nativeType }) => nativeType);
+  for (const [index, stage] of stages.length > 1 ? stages.entries() : []) {
     // The earlier stages may not be there yet.
     const sql = stages
       .slice(0, index)
       .reduceRight((text, earlier) => text.replaceAll(tableSql(earlier.table), () => `(${earlier.sql})`), stage.sql);
-    const totals = (await describe(sql)).slice(stage.keys);
-    if (!totals.every(({ nativeType }) => EXACT_NUMBER.test(nativeType))) return stage.sql;
+    const described = await describe(sql).catch((error: unknown) => {
+      if (!(error instanceof QueryError)) throw error;
+      throw new NotIncremental(`a part that cannot be worked out by itself (${error.message.split('\n')[0]})`);
+    });
+    const types = typesOf(described);
+    const isLast = index === stages.length - 1;
+    if (!isLast && new Set(namesOf(described)).size < described.length)
+      throw new NotIncremental('a grouped, windowed or distinct subquery with two columns of one name');
+    if (!isLast && types.some((type) => /^record\b/.test(type)))
+      throw new NotIncremental('a grouped, windowed or distinct subquery with a row as a column');
+    if (stage.method === 'sums' && !types.slice(stage.keys).every((type) => EXACT_NUMBER.test(type))) return stage.sql;
+    if (isLast && types.join() !== typesOf(columns).join())
+      throw new NotIncremental('a part whose types depend on the rest of the query');
   }
   return undefined;
 }

@@ -113,8 +113,9 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
   const strategy = await strategyFor(
     model,
     survey,
+    columns,
     (index) => stageTable(id, 'a', index),
-    (sql) => site.describe(withoutRows(sql)),
+    (sql) => site.tryDescribe(withoutRows(sql)),
   );
   const reason =
     strategy.whyFull ??

@@ -5,7 +5,7 @@ import { tableSql } from '../interface.js';
 import type { ModelState } from '../metadata/model-states.js';
 import type { Build } from './build-state.js';
 import { inputVersions, saveState } from './build-state.js';
-import { columnSignatures, definitionHash, planHash, queryHash, stageTable, strategyFor } from './choose-refresh.js';
+import { columnSignatures, definitionHash, planHash, queryHash, stageTable } from './choose-refresh.js';
 import { commentStatements, commentsHash, indexStatements } from './contract.js';
 import { chooseLocator, indexStages } from './incremental/indexes.js';
 
@@ -13,12 +13,10 @@ import { chooseLocator, indexStages } from './incremental/indexes.js';
 
 /** Returns how many rows it has. */
 export async function rebuild(build: Build): Promise<number> {
-  const { site, model, id, columns, survey, stored, request } = build;
+  const { site, model, id, columns, stored, request } = build;
   const generation = stored?.generation === 'a' ? 'b' : 'a';
   const stageAt = (index: number): TableName => stageTable(id, generation, index);
-  const { plan } = build.strategy.plan
-    ? await strategyFor(model, survey, stageAt, (sql) => site.describe(sql))
-    : build.strategy;
+  const plan = build.strategy.planAt?.(stageAt);
   const stages = plan?.stages ?? [];
   const hidden = stages.slice(0, -1);
   const locators: ModelState['locators'] = {};

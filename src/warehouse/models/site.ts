@@ -37,6 +37,8 @@ export interface QuerySite extends Queryable {
   functions(names: readonly string[]): Promise<FunctionFacts[]>;
   /** A query's columns, without running it. */
   describe(sql: string): Promise<NativeColumn[]>;
+  /** The same for a query that may be refused, which must not end the transaction. */
+  tryDescribe(sql: string): Promise<NativeColumn[]>;
   /** A query's rows, as JSON. */
   lines(sql: string): Promise<string[]>;
   /** A query's rows, in the scratch database. */

@@ -5,11 +5,12 @@ import { nodesOf } from '../../engine/sql/parse.js';
 import { folded } from '../../support/names.js';
 import type { Dialect } from '../dialect.js';
 import { tableLabel } from '../interface.js';
+import type { Call } from './analysis/expressions.js';
 import { callsIn } from './analysis/expressions.js';
 import type { Catalog } from './analysis/flatten.js';
 import { isRowGenerator } from './analysis/plan-refresh.js';
-import type { Word, Words } from './analysis/words.js';
-import { isKeyword, isName, isParentheses, isQuery, isSymbol } from './analysis/words.js';
+import type { Words } from './analysis/words.js';
+import { isKeyword, isName, isParentheses, isQuery, isSymbol, listItems, wordsOf } from './analysis/words.js';
 import { allLevels, calledNames } from './macros.js';
 import type { Model } from './model.js';
 import { digest, tableAt, tableId, tablesIn } from './model.js';
@@ -39,6 +40,8 @@ const CLOCK_WORDS = new Set(
     ' ',
   ),
 );
+/** PostgreSQL has these in its grammar, and not among its functions. */
+const JSON_AGGREGATES = ['json_arrayagg', 'json_objectagg'];
 const CLOCK_TEXT = /^'\s*(now|today|tomorrow|yesterday)\s*'$/i;
 
 export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey> {
@@ -69,17 +72,23 @@ export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey>
   await follow(model.query);
 
   const levels = texts.flatMap((text) => allLevels(text, dialect));
-  const { functions, volatile } = await followFunctions(lookup, levels, reasons);
+  const { functions, volatile } = await followFunctions(lookup, levels, reasons, tableFunctions);
   const isUsers = (name: string): boolean =>
     functions.some((facts) => facts.name === name && facts.definition !== undefined);
   const outside = tableFunctions.find((name) => !isRowGenerator(name) && !isUsers(name));
   if (outside) reasons.push(`Rowsmith cannot track what ${outside}() reads`);
 
-  const aggregates = new Set(functions.filter(({ isAggregate }) => isAggregate).map(({ name }) => name));
+  const aggregates = withWrappers(functions, dialect, ({ name }) =>
+    functions.some((facts) => facts.name === name && facts.isAggregate),
+  );
+  const windowed = withWrappers(functions, dialect, ({ window }) => window !== undefined);
   const tables = [...objects].flatMap(([id, object]) =>
     object?.isTrackable && object.definition === undefined ? [[id, object] as const] : [],
   );
   const definitions = functions.flatMap(({ name, definition }) => (definition ? [`${name} ${definition}`] : [])).sort();
+  // DuckDB's catalog does not show a parameter's default.
+  for (const { name, statement } of model.macros)
+    if (isUsers(name)) definitions.push(withoutLayout(statement, dialect));
   return {
     inputs: new Map(tables),
     alwaysStale: volatile[0] ? `${volatile[0]} may differ from run to run` : reasons[0],
@@ -94,7 +103,11 @@ export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey>
     catalog: {
       lexis: dialect.lexis,
       nameKey: dialect.nameKey,
-      isAggregate: (name) => aggregates.has(name),
+      isAggregate: (name) =>
+        aggregates.has(name) ||
+        JSON_AGGREGATES.includes(name) ||
+        functions.some((facts) => facts.name === name && facts.isAggregate),
+      hidesWindow: (name) => windowed.has(name),
       relation(path) {
         const object = objects.get(tableId(tableAt(path, model.searchSchema), dialect));
         return object && { ...object, columns: namesOf(object.columns) };
@@ -112,16 +125,16 @@ export function withoutLayout(sql: string, { lexis }: Dialect): string {
     .trim();
 }
 
-/** The facts of every function that is called, and of those that they call. Adds to `reasons`. */
+/** The facts of every function that is called, and of those that they call. Adds to `reasons` and `tableFunctions`. */
 async function followFunctions(
   lookup: Lookup,
   first: readonly Words[],
   reasons: string[],
+  tableFunctions: string[],
 ): Promise<{ functions: FunctionFacts[]; volatile: string[] }> {
   const volatile: string[] = [];
   const all: FunctionFacts[] = [];
   const asked = new Set<string>();
-  const bodies = new Map<FunctionFacts, Words[]>();
   for (let levels = first; levels.length > 0; ) {
     const clock = levels
       .flat()
@@ -129,38 +142,61 @@ async function followFunctions(
         kind === 'bare' ? CLOCK_WORDS.has(text) : kind === 'literal' && CLOCK_TEXT.test(text),
       );
     if (clock) volatile.push(clock.text);
+    // The age between two given times is always the same.
+    if (levels.flatMap(callsIn).some(({ name, args }) => name === 'age' && listItems(args).length < 2))
+      volatile.push('age()');
     const names = calledNames(levels).filter((name) => !asked.has(name) && asked.add(name));
     const found = names.length > 0 ? await lookup.functions(names) : [];
     all.push(...found);
     levels = found.flatMap((facts) => {
       if (facts.isVolatile) volatile.push(`${facts.name}()`);
       const body = facts.body === undefined ? [] : allLevels(facts.body, lookup.dialect);
-      if (body.some(readsTable)) reasons.push(`Rowsmith cannot track what ${facts.name}() reads`);
-      bodies.set(facts, body);
+      const sources = body.flatMap((words) => sourcesIn(words));
+      if (sources.some(({ isCall }) => !isCall)) reasons.push(`Rowsmith cannot track what ${facts.name}() reads`);
+      tableFunctions.push(...sources.filter(({ isCall }) => isCall).map(({ name }) => name));
       return body;
     });
-  }
-  // A macro that wraps an aggregate is one.
-  for (const [facts, [top = []]] of [...bodies].reverse()) {
-    const wraps =
-      !isQuery(top) && callsIn(top).some(({ name }) => all.some((other) => other.name === name && other.isAggregate));
-    if (wraps) facts.isAggregate = true;
   }
   return { functions: all, volatile };
 }
 
-/** Whether this level of a function's body has a FROM or JOIN of something other than a call or a subquery. */
-function readsTable(words: Words): boolean {
-  if (!words.some((word) => isKeyword(word, 'select')) && !isKeyword(words[0], 'from', 'table')) return false;
-  const from = words.findIndex(
-    (word, index) => isKeyword(word, 'from', 'table') && !isKeyword(words[index - 1], 'distinct'),
-  );
-  const startsItem = (word: Word, index: number): boolean =>
-    index === from || (index > from && (isKeyword(word, 'join') || isSymbol(word, ',')));
-  return (
-    from >= 0 &&
-    words.some(
-      (word, index) => startsItem(word, index) && !isParentheses(words[index + 1]) && !isParentheses(words[index + 2]),
-    )
-  );
+/** The macros whose expression has such a call, itself or through other macros. */
+function withWrappers(
+  functions: readonly FunctionFacts[],
+  { lexis }: Dialect,
+  isSuch: (call: Call) => boolean,
+): Set<string> {
+  const macros = functions.flatMap(({ name, body = '' }) => {
+    const words = wordsOf(body, lexis);
+    return isQuery(words) ? [] : [{ name, calls: callsIn(words) }];
+  });
+  const found = new Set<string>();
+  for (let known = -1; known < found.size; ) {
+    known = found.size;
+    for (const { name, calls } of macros)
+      if (calls.some((call) => isSuch(call) || found.has(call.name))) found.add(name);
+  }
+  return found;
+}
+
+const ENDS_FROM = ['select', 'where', 'group', 'having', 'window', 'qualify', 'order', 'limit'];
+
+/** The tables and calls in each FROM at this level of a function's body. `isFrom` is for a join in parentheses. */
+function sourcesIn(words: Words, isFrom = false): { name: string; isCall: boolean }[] {
+  if (!isFrom && !words.some((word) => isKeyword(word, 'select')) && !isQuery(words)) return [];
+  let isInFrom = isFrom;
+  const starts = isFrom ? [0] : [];
+  for (const [index, word] of words.entries()) {
+    if (isSymbol(words[index - 1], '.')) continue;
+    const opens = isKeyword(word, 'from', 'table', 'pivot', 'unpivot') && !isKeyword(words[index - 1], 'distinct');
+    isInFrom = opens || (isInFrom && !isKeyword(word, ...ENDS_FROM));
+    if (opens || isKeyword(word, 'join') || (isInFrom && isSymbol(word, ','))) starts.push(index + 1);
+  }
+  return starts.flatMap((start) => {
+    let at = start + Number(isKeyword(words[start], 'lateral'));
+    while (isSymbol(words[at + 1], '.')) at += 2;
+    const word = words[at];
+    if (isParentheses(word)) return isQuery(word.inner) ? [] : sourcesIn(word.inner, true);
+    return word ? [{ name: folded(word.text), isCall: isParentheses(words[at + 1]) }] : [];
+  });
 }

@@ -33,6 +33,10 @@ export function querySiteOn(connection: Connection, attachment: Attachment, hasM
     },
     functions: (names) => catalog.functions(names),
     describe: (sql) => explainingDialect(sql, (text) => describeQuery(connection, text)),
+    async tryDescribe(sql) {
+      await connection.run("set current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'");
+      return describeQuery(connection, sql);
+    },
     lines: async (sql) =>
       (await connection.rows<{ line: string }>(await jsonLinesSql(sql, connection))).map(({ line }) => line),
     async fetch(sql) {

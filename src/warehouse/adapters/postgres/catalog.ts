@@ -8,7 +8,7 @@ import { typeFor } from './types.js';
 
 /** Built-in functions that are the same within one statement, but not from run to run. */
 const CHANGES_BETWEEN_RUNS =
-  /^(now|age|(statement|transaction)_timestamp|version|(current|pg|txid|has|inet_client|inet_server)_.*|.*_to_xml.*)$/;
+  /^(now|(statement|transaction)_timestamp|version|(current|pg|txid|has|inet_client|inet_server)_.*|.*_to_xml.*)$/;
 
 /** Answers that no run can change. */
 export interface CatalogMemo {

@@ -53,6 +53,14 @@ export function querySiteOn(postgres: Postgres, memo: CatalogMemo, hasModelTable
     objects: (tables) => objectsOf(postgres, tables, hasModelTables),
     functions: (names) => functionsOf(postgres, memo, names),
     describe: (sql) => describeQuery(postgres, memo, sql),
+    async tryDescribe(sql) {
+      await postgres.run('savepoint describing');
+      try {
+        return await describeQuery(postgres, memo, sql);
+      } finally {
+        await postgres.run('rollback to describing; release describing');
+      }
+    },
     lines: async (sql) =>
       (await postgres.rows<{ line: string }>(`select row_to_json(shown.*) as line from (${sql}) as shown`)).map(
         ({ line }) => line,

@@ -39,6 +39,8 @@ export interface Union extends QueryParts {
   kind: 'union';
   isAll: boolean;
   branches: Query[];
+  /** Its ORDER BY, with those words. */
+  order?: Span;
 }
 
 export type Query = Select | Union | (QueryParts & { kind: 'values' });
@@ -98,8 +100,11 @@ export function readClauses(all: Words): Query {
   if (has('limit', 'offset', 'fetch')) refuse('LIMIT');
   const other = has('intersect', 'except', 'pivot', 'unpivot', 'tablesample', 'table');
   if (other) refuse(other.text.toUpperCase());
-  if (has('union')) return { ...parts, ...readUnion(words) };
-  if (isSubquery(words[0])) return { ...parts, kind: 'union', isAll: true, branches: [readClauses(words[0].inner)] };
+  const orderAt = words.findIndex((_, index) => clauseAt(words, index) === 'order');
+  const order = orderAt < 0 ? undefined : spanOf(words.slice(orderAt));
+  if (has('union')) return { ...parts, order, ...readUnion(order ? words.slice(0, orderAt) : words) };
+  if (isSubquery(words[0]))
+    return { ...parts, order, kind: 'union', isAll: true, branches: [readClauses(words[0].inner)] };
   if (!isKeyword(words[0], 'values')) return { ...parts, ...readSelect(words) };
   return levelsOf(words).flat().some(isSubquery) ? refuse('a subquery in VALUES') : { ...parts, kind: 'values' };
 }
@@ -119,9 +124,7 @@ function readWith(words: Words): { ctes: Query['ctes']; rest: Words } {
   return { ctes, rest: words.slice(at) };
 }
 
-function readUnion(all: Words): Pick<Union, 'kind' | 'isAll' | 'branches'> {
-  const order = all.findIndex((word, index) => isKeyword(word, 'order') && isKeyword(all[index + 1], 'by'));
-  const words = order < 0 ? all : all.slice(0, order);
+function readUnion(words: Words): Pick<Union, 'kind' | 'isAll' | 'branches'> {
   const last = words.findLastIndex((_, index) => isKeywordAt(words, index, 'union'));
   const right = words.slice(last + (isKeyword(words[last + 1], 'all', 'distinct') ? 2 : 1));
   if (isKeyword(right[0], 'by')) refuse('UNION BY NAME');

@@ -21,10 +21,21 @@ const KEYWORDS = new Set(
   partition by asc desc nulls rows range groups unbounded preceding following current row array interval both leading
   trailing lambda`.split(/\s+/),
 );
+/** Those of them that are columns' names too, where no other word stands beside them. */
+const UNRESERVED = 'at current escape filter groups interval over partition range row rows unknown within zone'.split(
+  ' ',
+);
 const TYPE_WORDS = ['precision', 'varying', 'with', 'without', 'time', 'zone'];
 
 /** Functions that give null for a null, as operators and casts do. */
 const STRICT = /^(cast|try_cast|lower|upper|[lrb]?trim|abs|md5|date_trunc|substr(ing)?|jsonb?_extract\w*)$/;
+
+/** Whether the word at `index` is part of an expression's syntax, rather than a name. */
+function isSyntaxAt(words: Words, index: number): boolean {
+  const [word, before, next] = [words[index], words[index - 1], words[index + 1]];
+  if (word?.kind !== 'bare' || !KEYWORDS.has(word.text) || isSymbol(before, '.')) return false;
+  return !UNRESERVED.includes(word.text) || [before, next].some((other) => other && other.kind !== 'symbol');
+}
 
 export interface Call {
   name: string;
@@ -57,7 +68,7 @@ export function referencesIn(expression: Words): Word[][] {
     const references: Word[][] = [];
     for (let index = 0; index < words.length; index++) {
       const [word, before] = [words[index], words[index - 1]];
-      if (!isName(word) || isSymbol(before, '.') || (word.kind === 'bare' && KEYWORDS.has(word.text))) continue;
+      if (!isName(word) || isSymbol(before, '.') || isSyntaxAt(words, index)) continue;
       const path: Word[] = [word];
       for (; isSymbol(words[index + 1], '.') && isName(words[index + 2]); index += 2)
         path.push(words[index + 2] as Word);
@@ -86,7 +97,8 @@ export function conjunctsOf(condition: Words): Words[] {
   const words = unwrapped(condition);
   if (words.some((word) => isKeyword(word, 'or'))) return [words];
   let [cases, betweens] = [0, 0];
-  const parts = splitWords(words, (word) => {
+  const parts = splitWords(words, (word, index) => {
+    if (!isSyntaxAt(words, index)) return false;
     cases += Number(isKeyword(word, 'case')) - Number(isKeyword(word, 'end'));
     if (cases === 0 && isKeyword(word, 'between')) betweens++;
     if (cases !== 0 || !isKeyword(word, 'and')) return false;
@@ -100,11 +112,15 @@ export function conjunctsOf(condition: Words): Words[] {
 
 /** Whether the words are one operand of a comparison, with no test of their own. */
 export function isOperand(words: Words): boolean {
-  const isTest = (word: Word): boolean =>
-    word.kind === 'symbol'
-      ? /^[<>!=~]+$/.test(word.text)
-      : word.kind === 'bare' && KEYWORDS.has(word.text) && !TYPE_WORDS.includes(word.text);
+  const isTest = (word: Word, index: number): boolean =>
+    word.kind === 'symbol' ? /^[<>!=~]+$/.test(word.text) : isSyntaxAt(words, index) && !TYPE_WORDS.includes(word.text);
   return words.length > 0 && !words.some(isTest) && !levelsOf(words).flat().some(isSubquery);
+}
+
+/** The values of `(a, b)`. */
+export function rowValues(expression: Words): Words[] | undefined {
+  const [only, ...rest] = unwrapped(expression);
+  return isParentheses(only) && !isSubquery(only) && rest.length === 0 ? listItems(only.inner) : undefined;
 }
 
 /** The two sides of `a = b`. */
@@ -138,8 +154,39 @@ export function splitAlias(item: Words): { expression: Words; alias?: Word } {
   return isAlias ? { expression: item.slice(0, -1), alias: last } : { expression: item };
 }
 
-/** `*` or `t.*`, and whether anything such as EXCLUDE follows it. */
-export function starOf(item: Words): { table?: Word; isPlain: boolean } | undefined {
-  if (isSymbol(item[0], '*')) return { isPlain: item.length === 1 };
-  return isSymbol(item[1], '.') && isSymbol(item[2], '*') ? { table: item[0], isPlain: item.length === 3 } : undefined;
+/** The name that PostgreSQL gives an item without an alias: that of its column or function, through any casts. */
+export function impliedName(expression: Words): Word | undefined {
+  const words = unwrapped(expression);
+  const cast = words.findIndex((word) => isSymbol(word, '::'));
+  if (cast > 0)
+    return words.slice(cast).every((word) => word.kind !== 'symbol' || word.text === '::')
+      ? impliedName(words.slice(0, cast))
+      : undefined;
+  const [call] = callsIn(words);
+  if (!call || call.words[0] !== words[0]) return plainReference(words)?.at(-1);
+  if (call.words.length + (call.window ? 2 : 0) < words.length) return undefined;
+  if (call.name !== 'cast') return words[0];
+  return impliedName(
+    call.args.slice(
+      0,
+      call.args.findLastIndex((word) => isKeyword(word, 'as')),
+    ),
+  );
+}
+
+export interface Star {
+  table?: Word;
+  /** The names after EXCLUDE. Undefined if it does anything else to its columns. */
+  excluded?: Word[];
+}
+
+/** `*` or `t.*`. */
+export function starOf(item: Words): Star | undefined {
+  const at = isSymbol(item[1], '.') ? 2 : 0;
+  if (!isSymbol(item[at], '*')) return undefined;
+  const [keyword, list, ...more] = item.slice(at + 1);
+  const names = listItems(isParentheses(list) ? list.inner : list ? [list] : []);
+  const isKnown =
+    !keyword || (isKeyword(keyword, 'exclude') && more.length === 0 && names.every(({ length }) => length === 1));
+  return { table: at > 0 ? item[0] : undefined, excluded: isKnown ? names.flat() : undefined };
 }

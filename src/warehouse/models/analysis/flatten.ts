@@ -15,6 +15,8 @@ export interface Catalog {
   /** `path` has had its names without quotes put in lower case. */
   relation(path: readonly string[]): CatalogRelation | undefined;
   isAggregate(name: string): boolean;
+  /** Whether it is a macro that stands for a window function. */
+  hidesWindow(name: string): boolean;
 }
 
 export interface CatalogRelation {
@@ -33,9 +35,10 @@ export const parse = (sql: string, { lexis }: Catalog): Query => readClauses(wor
  * The same query with its CTEs and views written out where they are read, every table named in full and given an
  * alias, and UNION as DISTINCT over UNION ALL.
  */
-export function flatten(sql: string, catalog: Catalog): string {
+export function flatten(sql: string, catalog: Catalog, isNested = false): string {
   const words = wordsOf(sql, catalog.lexis);
   const shortened = withoutSchemas(words, catalog);
+  const top = readClauses(words);
   let unnamed = 0;
 
   const write = (query: Query, outer: ReadonlyMap<string, string>): string => {
@@ -46,7 +49,8 @@ export function flatten(sql: string, catalog: Catalog): string {
     }
     if (query.kind === 'union') {
       const all = query.branches.map((branch) => `(${write(branch, ctes)})`).join(' union all ');
-      return query.isAll ? all : `select distinct * from (${all}) as united`;
+      const order = query.order && (query !== top || isNested) ? ` ${textOf(sql, query.order)}` : '';
+      return `${query.isAll ? all : `select distinct * from (${all}) as united`}${order}`;
     }
     const replacements = [...shortened];
     if (query.kind === 'select') {
@@ -71,10 +75,10 @@ export function flatten(sql: string, catalog: Catalog): string {
     const relation = catalog.relation(names);
     if (!relation) throw new NotIncremental(`${names.join('.')}, which is not a table of the warehouse`);
     if (relation.definition === undefined) return tableSql(relation.table);
-    return `(${flatten(relation.definition, catalog)})`;
+    return `(${flatten(relation.definition, catalog, true)})`;
   };
 
-  return write(readClauses(words), new Map());
+  return write(top, new Map());
 }
 
 /** Once a table has an alias, `schema.table.column` no longer finds it. */

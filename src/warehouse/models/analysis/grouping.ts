@@ -24,6 +24,9 @@ export interface Grouping {
   catalog: Catalog;
 }
 
+const SET_RETURNING =
+  /^(unnest|generate_(series|subscripts)|jsonb?_(array_elements\w*|each\w*|object_keys|path_query)|regexp_(split_to_table|matches)|string_to_table)$/;
+
 const aggregatesIn = (expression: Words, { catalog }: Grouping): Call[] =>
   callsIn(expression).filter(({ name, window }) => !window && catalog.isAggregate(name));
 
@@ -66,7 +69,14 @@ export function groupKeys(select: Select, grouping: Grouping): Words[] {
   const { group = [] } = select.clauses;
   if (isKeyword(group[0], 'all') && group.length === 1) {
     if (select.items.some(starOf)) throw new NotIncremental('GROUP BY ALL with *');
+    const { names } = grouping;
+    const scope = names.scopeOf(select.from);
+    // Another item's alias may stand for an aggregate.
+    const isAlias = (path: Words): boolean =>
+      !names.resolve(path, scope) &&
+      select.items.some((item) => names.same(splitAlias(item).alias?.text, path[0]?.text));
     const isKey = (item: Words): boolean =>
+      !referencesIn(item).some(isAlias) &&
       aggregatesIn(item, grouping).length === 0 &&
       !callsIn(item).some(({ window }) => window) &&
       referencesIn(item).length > 0;
@@ -105,9 +115,7 @@ export function sharedKeys(select: Select, grouping: Grouping): Words[] {
   const canFilter = (key: Words): boolean =>
     referencesIn(key).length > 0 &&
     !levelsOf(key).flat().some(isSubquery) &&
-    !callsIn(key).some(
-      ({ name, window }) => window || /^(unnest|generate_series|jsonb?_array_elements\w*)$/.test(name),
-    );
+    !callsIn(key).some(({ name, window }) => window || SET_RETURNING.test(name));
   return [...new Map(shared.filter(canFilter).map((key) => [identity(key), key])).values()];
 }
 

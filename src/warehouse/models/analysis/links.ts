@@ -2,7 +2,16 @@ import { ident } from '../../../engine/sql/quote.js';
 import type { TableName } from '../../interface.js';
 import type { Item, Join, Query, Select, Source } from './clauses.js';
 import { innerQueries, itemsOf } from './clauses.js';
-import { callsIn, conjunctsOf, equalityOf, isOperand, isStrict, plainReference, splitAlias } from './expressions.js';
+import {
+  callsIn,
+  conjunctsOf,
+  equalityOf,
+  isOperand,
+  isStrict,
+  plainReference,
+  rowValues,
+  splitAlias,
+} from './expressions.js';
 import type { Catalog } from './flatten.js';
 import type { Binding, BoundColumn, NameScope, Names } from './names.js';
 import type { Block, Input, Link, TableColumn } from './refresh-plan.js';
@@ -124,7 +133,13 @@ export class LinkFinder {
     const { sql, names } = this.#context;
     const item = names.ownerOf(expression, scope);
     // A row of nulls from an outer join must not be able to match.
-    if (!item || !this.items.includes(item) || (this.#nullable.has(item) && !isStrict(expression))) return undefined;
+    if (
+      !item ||
+      rowValues(expression) ||
+      !this.items.includes(item) ||
+      (this.#nullable.has(item) && !isStrict(expression))
+    )
+      return undefined;
     const path = plainReference(expression);
     const bound = path && names.resolve(path, scope);
     return { item, sql: `(${textOf(sql, spanOf(expression))})`, column: bound && storedColumn(bound, this.#context) };

@@ -29,6 +29,19 @@ export interface BoundColumn {
 const joinsOf = (source: Source | undefined): Join[] =>
   source?.kind === 'join' ? [source, ...joinsOf(source.left), ...joinsOf(source.right)] : [];
 
+/** The names by which a function's columns usually go. */
+const likelyColumns = (item: Item): (string | undefined)[] =>
+  item.kind === 'function'
+    ? [
+        item.name,
+        item.alias?.text,
+        ...(item.columns?.inner ?? []).map(({ text }) => text),
+        'key',
+        'value',
+        'ordinality',
+      ]
+    : [];
+
 export class Names {
   readonly #catalog: Catalog;
 
@@ -64,20 +77,19 @@ export class Names {
     const hidesColumns = joinsOf(query.from).some(({ using, type }) => using || type === 'semi' || type === 'anti');
     const outputs = [];
     for (const item of query.items.length > 0 ? query.items : [undefined]) {
-      const star = item ? starOf(item) : { table: undefined, isPlain: true };
+      const star = item ? starOf(item) : { table: undefined, excluded: [] };
       if (!star) {
         const { expression, alias } = splitAlias(item as Words);
         if (callsIn(expression).some(({ name }) => name === 'columns')) return undefined;
         outputs.push({ name: (alias ?? plainReference(expression)?.at(-1))?.text, expression });
         continue;
       }
-      if (!star.isPlain || (!star.table && hidesColumns)) return undefined;
+      if (!star.excluded || (!star.table && hidesColumns)) return undefined;
       for (const { item: from, columns } of bindings) {
         if (star.table && !this.same(from.alias?.text, star.table.text)) continue;
         if (!columns) return undefined;
-        outputs.push(
-          ...columns.map((name) => ({ name, copied: name === undefined ? undefined : { item: from, name } })),
-        );
+        const shown = columns.filter((name) => !star.excluded?.some(({ text }) => this.same(text, name)));
+        outputs.push(...shown.map((name) => ({ name, copied: name === undefined ? undefined : { item: from, name } })));
       }
     }
     return outputs;
@@ -131,7 +143,7 @@ export class Names {
         outside.some(({ item, columns }) =>
           path.length > 1
             ? this.same(item.alias?.text, path[0]?.text)
-            : columns?.some((name) => this.same(name, path[0]?.text)),
+            : (columns ?? likelyColumns(item)).some((name) => this.same(name, path[0]?.text)),
         );
       return (
         expressionsOf(inner).flatMap(referencesIn).some(isOutside) ||

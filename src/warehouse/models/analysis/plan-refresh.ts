@@ -1,9 +1,9 @@
 import { ident } from '../../../engine/sql/quote.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';
-import type { Query, Select } from './clauses.js';
-import { innerQueries } from './clauses.js';
-import { callsIn, plainReference, referencesIn, splitAlias, starOf } from './expressions.js';
+import type { Item, Query, Select } from './clauses.js';
+import { innerQueries, itemsOf } from './clauses.js';
+import { callsIn, impliedName, plainReference, referencesIn, splitAlias, starOf } from './expressions.js';
 import type { Catalog, CatalogRelation } from './flatten.js';
 import { flatten, parse } from './flatten.js';
 import type { Grouping } from './grouping.js';
@@ -11,6 +11,7 @@ import { isAggregated, isRowWise, sharedKeys, sumsOf } from './grouping.js';
 import { LinkFinder, storedColumn, windowsOf } from './links.js';
 import type { NameScope } from './names.js';
 import { expressionsOf, Names } from './names.js';
+import { refuseBorrowedOrder } from './order.js';
 import type { Block, RefreshPlan, Stage } from './refresh-plan.js';
 import { SUM_COLUMNS } from './refresh-plan.js';
 import type { Replacement, Span, Words } from './words.js';
@@ -44,7 +45,9 @@ export const isRowGenerator = (name: string): boolean => ROW_GENERATORS.test(nam
 export function planRefresh(request: PlanRequest): RefreshPlan {
   const planner = new Planner(request);
   const flat = flatten(request.sql, request.catalog);
-  const seesEveryColumn = planner.checkNames(parse(flat, request.catalog));
+  const query = parse(flat, request.catalog);
+  refuseBorrowedOrder(query, request.catalog);
+  const seesEveryColumn = planner.checkNames(query);
   planner.finish(planner.rowWise(flat));
   return { stages: planner.stages, seesEveryColumn };
 }
@@ -67,9 +70,10 @@ class Planner {
     this.#grouping = { names: this.#names, catalog: this.#catalog };
   }
 
-  /** Refuses a row's address. Returns whether a whole row, or every column, is used as a value. */
-  checkNames(query: Query): boolean {
-    const inner = innerQueries(query).map((child) => this.checkNames(child));
+  /** Refuses a row's address, and a window that cannot be seen. Returns whether a whole row, or every column, is used as a value. */
+  checkNames(query: Query, around: readonly Item[] = []): boolean {
+    const visible = [...around, ...(query.kind === 'select' ? itemsOf(query.from) : [])];
+    const inner = innerQueries(query).map((child) => this.checkNames(child, visible));
     if (query.kind !== 'select') return inner.includes(true);
     const scope = this.#names.scopeOf(query.from);
     const expressions = expressionsOf(query);
@@ -83,8 +87,10 @@ class Planner {
     if (address) throw new NotIncremental(address.text);
     const isRow = (path: Words): boolean =>
       path.length === 1 &&
-      scope.bindings.some(({ item }) => item.kind !== 'function' && this.#names.same(item.alias?.text, path[0]?.text));
+      visible.some((item) => item.kind !== 'function' && this.#names.same(item.alias?.text, path[0]?.text));
     const calls = expressions.flatMap(callsIn);
+    const macro = calls.find(({ name }) => this.#catalog.hidesWindow(name));
+    if (macro) throw new NotIncremental(`a window inside the macro ${macro.name}()`);
     const isNatural = query.clauses.from?.some((word) => isKeyword(word, 'natural')) ?? false;
     const values = expressions.filter((expression) => !starOf(expression));
     return (
@@ -100,13 +106,27 @@ class Planner {
     const query = parse(sql, this.#catalog);
     if (query.kind === 'values') return sql;
     if (query.kind === 'union')
-      return query.branches.map((branch) => `(${this.rowWise(textOf(sql, branch))})`).join(' union all ');
+      return query.branches.map((branch) => `(${this.#branch(sql, branch)})`).join(' union all ');
     const staged = textOf(sql, query, this.#stagedInputs(sql, query, undefined));
     const select = parse(staged, this.#catalog) as Select;
     if (isRowWise(select, this.#grouping)) return staged;
     return select.distinct?.length === 0
       ? this.#distinct(staged, select)
       : (this.#sums(staged, select) ?? this.#keyed(staged, select));
+  }
+
+  /** A bare null or text takes its type from the other branches of its union, which it cannot once it is stored. */
+  #branch(sql: string, branch: Query): string {
+    const rewritten = this.rowWise(textOf(sql, branch));
+    if (branch.kind !== 'select' || isRowWise(branch, this.#grouping)) return rewritten;
+    const outputs = this.#names.outputsOf(branch) ?? [];
+    const literals = outputs.map(({ expression: [word, ...rest] = [] }) =>
+      word && rest.length === 0 && (word.kind === 'literal' || isKeyword(word, 'null')) ? textOf(sql, word) : undefined,
+    );
+    if (!literals.some(Boolean)) return rewritten;
+    const places = outputs.map((_, index) => `column${index + 1}`);
+    const items = aliasesOf(outputs).map((alias, index) => `${literals[index] ?? places[index]} as ${alias}`);
+    return `select ${items.join(', ')} from (${rewritten}) as branch(${places.join(', ')})`;
   }
 
   /** Makes the model the last stage. */
@@ -155,8 +175,7 @@ class Planner {
     const keyword = spanOf((select.clauses.select as Words).slice(0, 1));
     const inner = this.rowWise(textOf(sql, select, [{ ...keyword, text: '' }]));
     if (!outputs) throw new NotIncremental('DISTINCT over columns that cannot be listed');
-    const aliases = outputs.map(({ name }, index) => ident(name ?? `column${index + 1}`));
-    const list = aliases.join(', ');
+    const list = aliasesOf(outputs).join(', ');
     const grouped = `select ${list} from (${inner}) as repeated(${list}) group by ${list}`;
     return this.#keyed(grouped, parse(grouped, this.#catalog) as Select);
   }
@@ -188,10 +207,7 @@ class Planner {
     const read = sums.calls.map(({ words }, index) => ({ ...spanOf(words), text: SUM_COLUMNS.total(index) }));
     const items = select.items.map(splitAlias).map(({ expression, alias }) => {
       const key = identities.indexOf(this.#names.identityOf(expression, scope));
-      const name =
-        alias ??
-        plainReference(expression)?.at(-1) ??
-        (callsIn(expression)[0]?.words[0] === expression[0] ? expression[0] : undefined);
+      const name = alias ?? impliedName(expression);
       const value = key < 0 ? textOf(sql, spanOf(expression), read) : SUM_COLUMNS.key(key);
       return name ? `${value} as ${text([name])}` : value;
     });
@@ -219,7 +235,8 @@ class Planner {
     if (hidden.length > 0 && !outputs) throw new NotIncremental('keys that cannot be found among the columns of *');
     for (const [index, key] of hidden.entries()) key.position = identities.length + index;
     const extra = hidden.map((key, index) => `, ${key.sql} as ${SUM_COLUMNS.key(index)}`).join('');
-    const { start, end } = spanOf(select.clauses.select ?? []);
+    // DuckDB allows a comma after the last item.
+    const [{ start }, { end }] = [spanOf(select.clauses.select ?? []), spanOf(select.items.flat())];
     const list = `select ${select.clauses.select ? sql.slice(start, end) : '*'}${extra}`;
     const after = (['group', 'having', 'window', 'qualify', 'order'] as const).flatMap((clause) => {
       const words = select.clauses[clause];
@@ -244,7 +261,7 @@ class Planner {
       restricted: [`${list} ${from} where ${where ? `(${text(where)}) and ` : ''}`, 0, after.join('')],
     }));
     if (hidden.length === 0 || !outputs) return `select * from ${stage}`;
-    const shown = outputs.map(({ name }, index) => ident(name ?? `column${index + 1}`)).join(', ');
+    const shown = aliasesOf(outputs).join(', ');
     return `select ${shown} from ${stage}(${shown})`;
   }
 
@@ -270,6 +287,14 @@ class Planner {
     }
     return { template: [...template, sql.slice(done, end)], inputs, links, ties, isAlone: true };
   }
+}
+
+/** A name for each column of a query, as the query around it knows it. No two are the same. */
+function aliasesOf(outputs: readonly { name?: string; expression?: Words }[]): string[] {
+  const names = outputs.map(({ name, expression = [] }) => name ?? impliedName(expression)?.text);
+  const isTaken = (name: string, index: number): boolean =>
+    outputs[index]?.name === undefined && (names.indexOf(name) < index || outputs.some((other) => other.name === name));
+  return names.map((name, index) => ident(name === undefined || isTaken(name, index) ? `column${index + 1}` : name));
 }
 
 const isWithin = ({ start }: Span, words: Words = []): boolean =>
