@@ -22,10 +22,15 @@ export async function followModels(
   const warehouse = openWarehouse(pipeline.warehouse);
   const actionOf = (step: Step): ModelAction => step.action as ModelAction;
   const names = new Set(models.map(({ name }) => name));
+  const isInput = `schema_name || '.' || table_name not in (${literals(models.map((step) => tableLabel(actionOf(step).writes)))})`;
+  // The latest time alone would miss a load that commits after a later one. A version also counts writes that no load made.
   const loaded = `
-    select cast(max(last_update) as text) as stamp
-    from rowsmith.table_update
-    where schema_name || '.' || table_name not in (${literals(models.map((step) => tableLabel(actionOf(step).writes)))})`;
+    select md5(string_agg(mark, ',' order by mark)) as stamp
+    from (
+      select cast(last_update as text) as mark from rowsmith.table_update where ${isInput}
+      union all
+      select table_id || version from rowsmith.tracked_table where ${isInput}
+    ) as marks`;
   // Half of a lag is for waiting, and half for the refresh.
   const poll = Math.max(MIN_POLL, Math.min(...models.map((step) => actionOf(step).lag)) / 4);
   const last = new Map<Step, { stamp?: string; time: number }>();

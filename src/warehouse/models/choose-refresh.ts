@@ -104,7 +104,7 @@ async function checkStages(
     const isLast = index === stages.length - 1;
     if (!isLast && new Set(namesOf(described)).size < described.length)
       throw new NotIncremental('a grouped, windowed or distinct subquery with two columns of one name');
-    if (!isLast && types.some((type) => /^record\b/.test(type)))
+    if (!isLast && types.some((type) => /\b(record|TUPLE)\b/.test(type)))
       throw new NotIncremental('a grouped, windowed or distinct subquery with a row as a column');
     if (stage.method === 'sums' && !types.slice(stage.keys).every((type) => EXACT_NUMBER.test(type))) return stage.sql;
     if (isLast && types.join() !== typesOf(columns).join())

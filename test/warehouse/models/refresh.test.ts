@@ -202,6 +202,8 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
     await shows(['bo', 7]);
     await psql(source, 'delete from s.o where id = 1');
     await shows(['bo', 2]);
+    await psql(url, 'update s.o set total = 3');
+    await shows(['bo', 3]);
     child.kill('SIGTERM');
     expect((await done).stderr).not.toContain('warning');
     await home.ok('drop-slot', 'feed');

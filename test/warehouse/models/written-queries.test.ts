@@ -41,6 +41,9 @@ const BOTH = {
   folio_left: `select o.id, jsonb_extract_path_text(o.doc, 'tags', '0') as tag, x.jsonb::text as other from shop.orders o
     left join lateral jsonb_array_elements(jsonb_extract_path(o.doc, 'tags')) with ordinality as x(jsonb) on true`,
   sorted_list: `select day, string_agg(total::text, ',') as totals from (select distinct day, total from shop.orders order by total) s group by day`,
+  same_names: `select nth from (select a.*, b.*, row_number() over (partition by a.id order by b.id) as nth
+    from shop.orders a join shop.orders b on a.day = b.day) s`,
+  row_column: 'select day, r::text as r from (select day, row(max(total), 1) as r from shop.orders group by day) s',
   sorted_array: `select id, array(select total from shop.orders p where p.day = o.day union select 4 order by 1 desc) as totals from shop.orders o`,
 };
 const DUCKDB = {
@@ -87,6 +90,8 @@ const MACROS = {
 /** Part of the reason of each that is rebuilt. The others must be incremental. */
 const REBUILT = {
   sorted_list: "relies on a subquery's ORDER BY",
+  same_names: 'two columns of one name',
+  row_column: 'a row as a column',
   alias_in_where: 'a part that cannot be worked out by itself',
   builtin_macro: 'an aggregate over all rows',
   macro_window: 'a window inside the macro share()',

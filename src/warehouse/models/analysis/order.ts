@@ -31,7 +31,12 @@ const readsSorted = ({ from }: Select): boolean =>
 /** What in a select takes its rows in the order in which they come. */
 function orderTaker(select: Select, catalog: Catalog): string | undefined {
   const takesOrder = ({ name, words, args, window }: Call): boolean =>
-    !window && catalog.isAggregate(name) && !UNORDERED.test(name) && !hasOrder(args) && !isKeyword(words[2], 'within');
+    !window &&
+    catalog.isAggregate(name) &&
+    !UNORDERED.test(name) &&
+    !hasOrder(args) &&
+    !isKeyword(args[0], 'distinct') &&
+    !isKeyword(words[2], 'within');
   const aggregate = expressionsOf(select).flatMap(callsIn).find(takesOrder);
   if (aggregate) return `${aggregate.name}()`;
   if (select.distinct?.length && !select.clauses.order) return 'DISTINCT ON';
