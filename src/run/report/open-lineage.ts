@@ -66,9 +66,9 @@ export async function sendEnd(pipeline: Pipeline, record: RunRecord): Promise<vo
   const known = new Set([...tables].map(folded));
   const datasetOf = ({ source, step }: Pick<LineageNode, 'source' | 'step'>): Dataset => {
     if (known.has(folded(source))) return tableDataset(pipeline.warehouse, source);
-    return step === undefined
-      ? { namespace: 'file', name: isUrl(source) ? source : resolve(source) }
-      : jobOf(`${record.pipeline}.${source}`);
+    const { read: file } = (pipeline.steps.get(step ?? '')?.options ?? {}) as { read?: string };
+    if (file === undefined || isUrl(file)) return jobOf(`${record.pipeline}.${source}`);
+    return { namespace: 'file', name: resolve(pipeline.directory, file) };
   };
   /** The nearest tables, files and sources behind a column. */
   const rootsOf = ({ next }: LineageNode): LineageNode[] =>
