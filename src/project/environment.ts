@@ -71,6 +71,7 @@ export async function inEnvironment(pipeline: Pipeline, name: string): Promise<P
       table: moved(table),
       query: await dialect.parse(await rewritten(query.text, searchSchema)),
       refresh: 'auto',
+      hasLiveReaders: false,
       macros: own.macros,
       project,
       environment: { name, production: table, key: [step.expect?.unique?.[0] ?? []].flat() },

@@ -6,6 +6,7 @@ import { counted, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
+import type { Model } from '../warehouse/models/model.js';
 import type { Problems } from './problems.js';
 
 /** A step whose links are still text. One with a mistake of its own has no details, but can still be linked to. */
@@ -46,7 +47,11 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   );
   const areModels = ({ reader, writer }: (typeof reads)[number]): boolean => isModel(reader) && isModel(writer);
   // Models always wait for each other. After them come tables that are named, so that a guess gives way to those.
-  for (const { reader, writer } of reads.filter(areModels)) wait(reader, writer);
+  for (const { reader, writer } of reads.filter(areModels)) {
+    wait(reader, writer);
+    const { materialize, refresh } = modelOf(reader);
+    if (materialize === 'table' && refresh !== 'full') modelOf(writer).hasLiveReaders = true;
+  }
   const others = reads
     .filter((read) => !areModels(read))
     .sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
@@ -76,6 +81,8 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
 }
 
 const isModel = ({ details }: LooseStep): boolean => details?.action.role === 'model';
+
+const modelOf = ({ details }: LooseStep): Model => (details as { action: ModelAction }).action.model;
 
 /** Finds the steps that write a table. Most name theirs exactly, and are looked up rather than searched. */
 function writerFinder(steps: readonly LooseStep[]): (table: TableName) => LooseStep[] {

@@ -29,23 +29,48 @@ export interface ModelState {
   locators: Record<number, string>;
 }
 
-/** All of them, unless `id` says which. */
+/** At least that of `id`, or else all of them. */
 export async function readModelStates(site: QuerySite, id?: string): Promise<Map<string, ModelState>> {
   if (!site.hasModelTables) return new Map();
+  if (remembered(site)) return remembered(site) as Map<string, ModelState>;
   const rows = await site.rows<{ model_id: string; state: string }>(
-    `select model_id, state from rowsmith.model${id ? ` where model_id = ${literal(id)}` : ''}`,
+    `select model_id, state from rowsmith.model${id && !site.memo ? ` where model_id = ${literal(id)}` : ''}`,
   );
-  return new Map(rows.map((row) => [row.model_id, JSON.parse(row.state) as ModelState]));
+  const states = new Map(rows.map((row) => [row.model_id, JSON.parse(row.state) as ModelState]));
+  site.memo?.set('states', states);
+  return states;
 }
 
-export function modelStateStatements(id: string, state: ModelState, keepsRows: boolean): string {
-  const holds = Object.entries(state.inputs).map(([input, { version }]) => ({ id: input, version, keepsRows }));
-  return `
-    ${forgetModelStatements(id)};
-    insert into rowsmith.model values (${literals([id, state.table.schema, state.table.name, JSON.stringify(state)])})
-    ${holds.length > 0 ? `; insert into rowsmith.model_input values ${holds.map((hold) => `(${literals([id, hold.id])}, ${hold.version}, ${keepsRows})`).join(', ')}` : ''}`;
+const remembered = (site: QuerySite): Map<string, ModelState> | undefined =>
+  site.memo?.get('states') as Map<string, ModelState> | undefined;
+
+/** `alongside` is more SQL to send with it. */
+export async function writeModelState(
+  site: QuerySite,
+  id: string,
+  state: ModelState,
+  keepsRows: boolean,
+  alongside = '',
+): Promise<void> {
+  const holds = Object.entries(state.inputs).map(
+    ([input, { version }]) => `(${literals([id, input])}, ${version}, ${keepsRows})`,
+  );
+  const text = JSON.stringify(state);
+  const statements = [
+    (remembered(site)?.has(id) ?? true) && forgetStatements(id),
+    `insert into rowsmith.model values (${literals([id, state.table.schema, state.table.name, text])})`,
+    holds.length > 0 && `insert into rowsmith.model_input values ${holds.join(', ')}`,
+    alongside,
+  ];
+  await site.run(statements.filter(Boolean).join(';\n'));
+  remembered(site)?.set(id, JSON.parse(text) as ModelState);
 }
 
-export const forgetModelStatements = (id: string): string => `
+export async function forgetModelState(site: QuerySite, id: string): Promise<void> {
+  await site.run(forgetStatements(id));
+  remembered(site)?.delete(id);
+}
+
+const forgetStatements = (id: string): string => `
   delete from rowsmith.model where model_id = ${literal(id)};
   delete from rowsmith.model_input where model_id = ${literal(id)}`;

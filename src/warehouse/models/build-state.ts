@@ -1,6 +1,7 @@
 import type { Column } from '../../engine/frame/relation.js';
 import type { ModelState } from '../metadata/model-states.js';
-import { modelStateStatements } from '../metadata/model-states.js';
+import { writeModelState } from '../metadata/model-states.js';
+
 import type { TrackedTable } from '../metadata/tracked-tables.js';
 import { updateStatements } from '../metadata/update-log.js';
 import type { Situation } from './choose-refresh.js';
@@ -49,9 +50,13 @@ export async function saveState(
   state: ModelState,
   isUpdated: boolean,
 ): Promise<void> {
-  const statements = [modelStateStatements(id, state, strategy.plan !== undefined)];
-  if (isUpdated) statements.push(updateStatements([model.table], began));
-  await site.run(statements.join(';\n'));
+  await writeModelState(
+    site,
+    id,
+    state,
+    strategy.plan !== undefined,
+    isUpdated ? updateStatements([model.table], began) : '',
+  );
   const stoppedBeingLive = earlier?.plan !== undefined && state.plan === undefined;
   const needsTidying = (input: string): boolean =>
     stoppedBeingLive || !Object.hasOwn(state.inputs, input) || (tracked.get(input)?.loggedRows ?? 0) > 0;

@@ -5,6 +5,7 @@ import type { TableName, Warehouse } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
 import { recordsOf } from '../metadata/managed-tables.js';
 import { readModelStates } from '../metadata/model-states.js';
+import { rowLimitFor } from '../metadata/tracked-tables.js';
 import type { RefreshPlan } from './analysis/refresh-plan.js';
 import type { Build, BuildRequest } from './build-state.js';
 import { inputVersions, saveState } from './build-state.js';
@@ -97,12 +98,14 @@ async function prepareInputs(build: Build, needs: readonly TrackingNeed[], round
   const { site, id, tracked, strategy, state } = build;
   const snapshot = site.snapshotNumber;
   const isRebuilt = build.request.rebuild !== undefined || chooseRefresh(build).refresh === 'full';
+  const isLarge = [...tracked.values()].some((record) => record && record.rowLimit > rowLimitFor(0));
   for (const need of needs) {
     const input = tableId(need.object.table, site.dialect);
     const record = tracked.get(input);
     const isHeld = record && (state?.inputs[input]?.version ?? -1) >= record.resetVersion;
-    // A long rebuild must not lose the records that are made meanwhile.
-    if (!record || (need.keepsRows && (!record.keepsRows || (round === 1 && isRebuilt && !isHeld)))) {
+    // If the records that are made during a long rebuild were pruned, another rebuild would have to follow it.
+    const needsHold = round === 1 && isRebuilt && isLarge && !isHeld;
+    if (!record || (need.keepsRows && (!record.keepsRows || needsHold))) {
       const started = await site.changes.start(need, id);
       tracked.set(input, started);
     }

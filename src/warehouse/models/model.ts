@@ -27,6 +27,8 @@ export interface Model {
   /** The project's macros. */
   macros: readonly Macro[];
   project: string;
+  /** Another model is likely to want its changed rows, so that they are recorded from its first build on. */
+  hasLiveReaders?: boolean;
   /** Set on an environment's copy of the model that builds `production`. `key` is what a diff matches rows by. */
   environment?: { name: string; production: TableName; key: readonly string[] };
   /** The statements that follow the query in a file of external SQL, which make its indexes and comments. */

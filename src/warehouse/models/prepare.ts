@@ -5,7 +5,7 @@ import { warn } from '../../support/scope.js';
 import type { TableName, Warehouse } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
 import { tableNames } from '../metadata/managed-tables.js';
-import { forgetModelStatements, readModelStates } from '../metadata/model-states.js';
+import { forgetModelState, readModelStates } from '../metadata/model-states.js';
 import type { Macro } from './macros.js';
 import { defineMacro, inCallOrder, macrosUsedBy } from './macros.js';
 import type { Model } from './model.js';
@@ -85,7 +85,7 @@ export async function forgetDropped(site: BuildSite): Promise<void> {
   for (const [id, { table, stages, inputs }] of states) {
     if (present.has(folded(tableLabel(table)))) continue;
     for (const stage of stages) await site.run(`drop table if exists ${tableSql(stage)}`);
-    await site.run(forgetModelStatements(id));
+    await forgetModelState(site, id);
     await site.changes.tidy([id, ...Object.keys(inputs)]);
   }
 }

@@ -37,7 +37,11 @@ export async function rebuild(build: Build): Promise<number> {
 
   await site.beginPublishing();
   await site.publish(model.table, { draft: draft.table }, { keepsIndexes: !model.afterBuild });
-  const version = await site.changes.noteRebuilt(model.table, { isLive: plan !== undefined, rows: draft.rows });
+  const version = await site.changes.noteRebuilt(model.table, {
+    isLive: plan !== undefined,
+    rows: draft.rows,
+    keepsRows: model.hasLiveReaders ?? false,
+  });
   const tables = hidden.map(({ table }) => table);
   await conclude(build, {
     generation,

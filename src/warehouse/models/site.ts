@@ -33,6 +33,8 @@ export interface QuerySite extends Queryable {
   readonly dialect: Dialect;
   /** Whether Rowsmith's tables for models are there. */
   readonly hasModelTables: boolean;
+  /** For answers that hold from one model to the next. Only a warehouse that nobody else can write to meanwhile has it. */
+  readonly memo?: Map<string, unknown>;
   objects(tables: readonly TableName[]): Promise<(StoredObject | undefined)[]>;
   functions(names: readonly string[]): Promise<FunctionFacts[]>;
   /** A query's columns, without running it. */
@@ -62,13 +64,20 @@ export interface TrackingNeed {
   keepsRows: boolean;
 }
 
+export interface Rebuilt {
+  isLive: boolean;
+  rows: number;
+  /** Whether to record its changed rows, if it has no record yet to say so. */
+  keepsRows: boolean;
+}
+
 export interface ChangeTracking {
   /** The tables' records as they stand. One that has been changed behind them is given a new version, or left out. */
   current(needs: readonly TrackingNeed[]): Promise<(TrackedTable | undefined)[]>;
   /** Starts or mends a table's records, and keeps them for `reader` from now on. It may commit. */
   start(need: TrackingNeed, reader: string): Promise<TrackedTable | undefined>;
   /** Says that the model's own table is new. Returns its version. */
-  noteRebuilt(table: TableName, facts: { isLive: boolean; rows: number }): Promise<number>;
+  noteRebuilt(table: TableName, facts: Rebuilt): Promise<number>;
   /** Says that these rows, whose last column is `__sign`, were added to the model and taken from it. Returns its version. */
   noteChanged(table: TableName, changes: string): Promise<number>;
   /** After the commit: drops the records that no reader needs, and all tracking of a table that none reads. */

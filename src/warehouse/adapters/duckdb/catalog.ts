@@ -51,6 +51,11 @@ export class DuckDbCatalog {
     return (await this.#listing()).get(keyOf(table));
   }
 
+  async hasTablesIn(schema: string): Promise<boolean> {
+    for (const { table } of (await this.#listing()).values()) if (table.schema === schema) return true;
+    return false;
+  }
+
   /** Keeps the listing true to a table or view that a model has made. */
   async note(listed: Listed): Promise<void> {
     (await this.#listing()).set(keyOf(listed.table), listed);

@@ -20,9 +20,10 @@ import {
   untrackStatements,
 } from '../../metadata/tracked-tables.js';
 import { tableId } from '../../models/model.js';
-import type { ChangeTracking, TrackingNeed } from '../../models/site.js';
+import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../models/site.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { addColumnStatements } from '../statements.js';
+import { DuckDbCatalog } from './catalog.js';
 import type { Attachment } from './lock.js';
 
 /**
@@ -56,7 +57,7 @@ export class ChangeRecorder implements ChangeTracking {
   hasWritten = false;
   readonly #connection: Connection;
   readonly #attachment: Attachment;
-  readonly #records = new Map<string, TrackedTable | undefined>();
+
   readonly #written = new Map<string, Written>();
   #file: { epoch: number; isStored: boolean; tracksAny: boolean } | undefined;
 
@@ -74,6 +75,7 @@ export class ChangeRecorder implements ChangeTracking {
     // It lies in the past, where no later write can land.
     const seal = this.#attachment.seal ?? Date.now() - 50;
     await this.#connection.run(`update rowsmith.file_seal set epoch = ${file.epoch}, modified_at = ${seal}`);
+    this.#attachment.memo.delete('seal');
     return seal;
   }
 
@@ -132,11 +134,9 @@ export class ChangeRecorder implements ChangeTracking {
   async current(needs: readonly TrackingNeed[]): Promise<(TrackedTable | undefined)[]> {
     if (needs.length === 0) return [];
     const { epoch } = await this.#fileState();
-    const ids = needs.map(({ object }) => idOf(object.table));
-    const stored = await readTracked(this.#connection, ids);
-    for (const id of ids) this.#records.set(id, stored.get(id));
+
     for (const { object, keepsRows } of needs) {
-      let record = stored.get(idOf(object.table));
+      let record = await this.#recordOf(object.table);
       if (!record) continue;
       const seal = sealOf(record);
       if (seal.epoch === epoch && (seal.checksum !== null || !keepsRows)) continue;
@@ -146,31 +146,33 @@ export class ChangeRecorder implements ChangeTracking {
       if (!isSame) record = await this.#afterReset(object.table, record, RESET_REASONS.unrecorded);
       await this.#save(object.table, { ...record, seal: JSON.stringify({ epoch, checksum }) });
     }
-    return ids.map((id) => this.#records.get(id));
+    return Promise.all(needs.map(({ object }) => this.#recordOf(object.table)));
   }
 
   async start({ object: { table, columns }, keepsRows }: TrackingNeed): Promise<TrackedTable> {
     const earlier = await this.#recordOf(table);
     const record = earlier ?? afterReset(idOf(table), undefined, RESET_REASONS.started);
     const isMeasured = !keepsRows || sealOf(record).checksum !== null;
-    const { rows, checksum = sealOf(record).checksum } = await this.#measure(table, isMeasured ? undefined : columns);
+    const measured = earlier && isMeasured ? undefined : await this.#measure(table, isMeasured ? undefined : columns);
+    const checksum = measured?.checksum ?? sealOf(record).checksum;
     const started = {
       ...record,
       resetVersion: record.keepsRows ? record.resetVersion : record.version,
       keepsRows: record.keepsRows || keepsRows,
-      rowLimit: rowLimitFor(rows),
+      rowLimit: measured ? rowLimitFor(measured.rows) : record.rowLimit,
       seal: JSON.stringify({ epoch: (await this.#fileState()).epoch, checksum }),
     };
     await this.#save(table, started);
     return started;
   }
 
-  async noteRebuilt(table: TableName, { isLive, rows }: { isLive: boolean; rows: number }): Promise<number> {
+  async noteRebuilt(table: TableName, { isLive, rows, keepsRows }: Rebuilt): Promise<number> {
     const earlier = await this.#recordOf(table);
     const record = earlier
       ? await this.#afterReset(table, earlier, RESET_REASONS.rebuilt, false)
-      : afterReset(idOf(table), undefined, RESET_REASONS.rebuilt);
-    const checksum = isLive ? (await this.#measure(table, await this.#columnsOf(table))).checksum : null;
+      : { ...afterReset(idOf(table), undefined, RESET_REASONS.rebuilt), keepsRows };
+    const object = isLive ? await new DuckDbCatalog(this.#connection, this.#attachment).object(table) : undefined;
+    const checksum = object ? (await this.#measure(table, object.columns)).checksum : null;
     const seal = JSON.stringify({ epoch: (await this.#fileState()).epoch, checksum });
     await this.#save(table, { ...record, rowLimit: rowLimitFor(rows), seal });
     return record.version;
@@ -184,38 +186,55 @@ export class ChangeRecorder implements ChangeTracking {
   }
 
   async tidy(ids: readonly string[]): Promise<void> {
-    for (const record of ids.length > 0 ? (await readTracked(this.#connection, ids)).values() : []) {
+    const all = await this.#all();
+    for (const record of [...new Set(ids)].flatMap((id) => all.get(id) ?? [])) {
       const readers = await readersOf(this.#connection, record);
       this.hasWritten = true;
-      if (!readers.isNeeded) await this.#connection.run(untrackStatements(record.id));
-      else {
+      if (!readers.isNeeded) {
+        await this.#connection.run(untrackStatements(record.id));
+        all.delete(record.id);
+      } else {
         const pruned = { ...(await prune(this.#connection, record, readers)), keepsRows: readers.needsRows };
         await this.#connection.run(trackedStatement(changeLogOf(record.id), pruned, false));
+        all.set(record.id, pruned);
       }
     }
   }
 
   async #fileState(): Promise<{ epoch: number; isStored: boolean; tracksAny: boolean }> {
     if (this.#file) return this.#file;
-    const [stored] = await this.#connection.rows<{ epoch: string; modified_at: string; tracks_any: boolean }>(
-      'select epoch, modified_at, exists (from rowsmith.tracked_table) as tracks_any from rowsmith.file_seal',
-    );
+    const { memo } = this.#attachment;
+    if (!memo.has('seal'))
+      memo.set(
+        'seal',
+        await this.#connection.rows(
+          'select epoch, modified_at, exists (from rowsmith.tracked_table) as tracks_any from rowsmith.file_seal',
+        ),
+      );
+    const [stored] = memo.get('seal') as { epoch: string; modified_at: string; tracks_any: boolean }[];
     const { seal, modifiedAt } = this.#attachment;
     const isStored = Number(stored?.modified_at) === (seal ?? modifiedAt);
     this.#file = { epoch: Number(stored?.epoch) + Number(!isStored), isStored, tracksAny: stored?.tracks_any ?? false };
     return this.#file;
   }
 
+  /** Nothing else can write while the file is attached, so the records are read once for all its transactions. */
+  async #all(): Promise<Map<string, TrackedTable>> {
+    const { memo } = this.#attachment;
+    if (!memo.has('tracked'))
+      memo.set('tracked', (await this.#fileState()).tracksAny ? await readTracked(this.#connection) : new Map());
+    return memo.get('tracked') as Map<string, TrackedTable>;
+  }
+
   async #recordOf(table: TableName): Promise<TrackedTable | undefined> {
-    const id = idOf(table);
-    if (!this.#records.has(id) && (await this.#fileState()).tracksAny)
-      this.#records.set(id, (await readTracked(this.#connection, [id])).get(id));
-    return this.#records.get(id);
+    const record = (await this.#all()).get(idOf(table));
+    return record && { ...record };
   }
 
   async #save(table: TableName, record: TrackedTable): Promise<void> {
-    await this.#connection.run(trackedStatement(table, record, !this.#records.get(record.id)));
-    this.#records.set(record.id, record);
+    const all = await this.#all();
+    await this.#connection.run(trackedStatement(table, record, !all.has(record.id)));
+    all.set(record.id, { ...record });
     this.hasWritten = true;
     (await this.#fileState()).tracksAny = true;
   }

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
 import { utimes } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
+import type { Connection } from '../../../engine/duckdb/session.js';
 import { engine } from '../../../engine/duckdb/session.js';
 import { literal } from '../../../engine/sql/quote.js';
 import { ConnectionError, messageOf, RowsmithError } from '../../../support/errors.js';
@@ -34,6 +35,8 @@ export interface Attachment {
   seal?: number;
   /** Answers that hold until something other than a model writes. */
   memo: Map<string, unknown>;
+  /** A connection that the next model may have, since nothing has been set or left on it. */
+  spare?: Connection;
 }
 
 interface Held {
@@ -100,7 +103,8 @@ export class WarehouseFile {
     clearTimeout(this.#timer);
     [this.#held, this.#timer] = [undefined, undefined];
     if (!held) return;
-    const { catalog, seal } = held.attachment;
+    const { catalog, seal, spare } = held.attachment;
+    spare?.close();
     try {
       await uninterrupted(async () => {
         // Without its seal, the file is just checked more closely next time.

@@ -24,6 +24,7 @@ export function querySiteOn(connection: Connection, attachment: Attachment, hasM
   return {
     dialect: DUCKDB_DIALECT,
     hasModelTables,
+    memo: attachment.memo,
     run: (sql) => connection.run(sql),
     rows: (sql) => connection.rows(sql),
     async objects(tables) {
@@ -52,14 +53,17 @@ export function querySiteOn(connection: Connection, attachment: Attachment, hasM
         `from duckdb_schemas() where database_name = current_database() and lower(schema_name) = lower(${literal(schema)})`,
         connection,
       );
+      attachment.spare = undefined;
       if (exists) await searchIn(connection, schema);
     },
     async defineMacro(statement) {
+      attachment.spare = undefined;
       catalog.forgetFunctions();
       await explainingDialect(statement, (sql) => connection.run(sql.replace(/^create or replace /, '$&temp ')));
     },
     rowIdentity: (values) => `row(${values.join(', ')})`,
     async temporary(sql) {
+      attachment.spare = undefined;
       const table = `temp.main.${uniqueName('rowsmith_work')}`;
       const [created] = await connection.rows<{ Count: string }>(`create temp table ${table} as ${sql}`);
       return { table, rows: Number(created?.Count) };
@@ -84,11 +88,9 @@ export function buildSiteOn(connection: Connection, attachment: Attachment, reco
         where database_name = current_database() and ${recordsOf(table)} and not starts_with(index_name, 'rowsmith_')`);
       indexes = own.map(({ sql }) => sql);
     }
-    await run(
-      old
-        ? `drop ${old.view === undefined ? 'table' : 'view'} ${tableSql(table)}`
-        : `create schema if not exists ${ident(table.schema)}`,
-    );
+    if (old) await run(`drop ${old.view === undefined ? 'table' : 'view'} ${tableSql(table)}`);
+    else if (!(await catalog.hasTablesIn(table.schema)))
+      await run(`create schema if not exists ${ident(table.schema)}`);
   };
 
   return {
@@ -123,6 +125,7 @@ export function buildSiteOn(connection: Connection, attachment: Attachment, reco
       await catalog.note({ table, view: spelled?.sql });
     },
     async runOwn(statement) {
+      attachment.spare = undefined;
       if (!UNNAMED_INDEX.test(statement)) await explainingDialect(statement, run);
     },
     async sizes(tables) {

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
-import { type Connection, withConnection } from '../../../engine/duckdb/session.js';
+import { Connection } from '../../../engine/duckdb/session.js';
 import { describe, materialize, type Relation, rootedAt, type StoredRelation } from '../../../engine/frame/relation.js';
 import { jsonLinesSql } from '../../../engine/json/output.js';
 import { withoutComments } from '../../../engine/sql/lexer.js';
 import { GIVES_ROWS } from '../../../engine/sql/split.js';
 import { QueryError } from '../../../support/errors.js';
-import { uninterrupted, warn } from '../../../support/scope.js';
+import { currentScope, uninterrupted, warn } from '../../../support/scope.js';
 import type { Reader, TableRequest } from '../../interface.js';
 import {
   type Console,
@@ -77,8 +77,10 @@ export class DuckDbWarehouse implements Warehouse {
         const result = await work(connection, attachment, recorder);
         const seal = await recorder.finish();
         // COMMIT after a failed statement would succeed and roll back; this fails instead.
-        await connection.run('select 1');
-        await uninterrupted(() => connection.run('commit')).catch((error) => forgiveCheckpoint(error, this.label));
+        currentScope().signal.throwIfAborted();
+        await uninterrupted(() => connection.run('select 1; commit')).catch((error) =>
+          forgiveCheckpoint(error, this.label),
+        );
         attachment.seal = seal;
         attachment.memo.set('format', WAREHOUSE_FORMAT);
         return result;
@@ -143,12 +145,21 @@ export class DuckDbWarehouse implements Warehouse {
     use: Parameters<WarehouseFile['use']>[0],
     work: (connection: Connection, attachment: Attachment) => Promise<T>,
   ): Promise<T> {
-    return this.#file.use(use, (attachment) =>
-      withConnection(async (connection) => {
-        await connection.run(`use ${attachment.catalog}`);
-        return work(connection, attachment).catch((error) => Promise.reject(explainStorage(error)));
-      }),
-    );
+    return this.#file.use(use, async (attachment) => {
+      const { spare, catalog } = attachment;
+      const connection = spare ?? (await Connection.open());
+      // Whatever changes the connection's own state takes it off the attachment, so that it is closed.
+      attachment.spare = use.lingers ? connection : undefined;
+      try {
+        if (!spare) await connection.run(`use ${catalog}`);
+        return await work(connection, attachment);
+      } catch (error) {
+        attachment.spare = undefined;
+        throw explainStorage(error);
+      } finally {
+        if (!attachment.spare) connection.close();
+      }
+    });
   }
 }
 

@@ -18,7 +18,7 @@ import {
   untrackStatements,
 } from '../../metadata/tracked-tables.js';
 import { tableId } from '../../models/model.js';
-import type { ChangeTracking, TrackingNeed } from '../../models/site.js';
+import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../models/site.js';
 import { POSTGRES_DIALECT } from '../dialects.js';
 
 /**
@@ -174,13 +174,14 @@ export class TriggerTracking implements ChangeTracking {
     });
   }
 
-  async noteRebuilt(table: TableName, { rows }: { rows: number }): Promise<number> {
+  async noteRebuilt(table: TableName, { rows, keepsRows }: Rebuilt): Promise<number> {
     const { postgres } = this.#of;
     const id = idOf(table);
     const earlier = (await readTracked(postgres, [id])).get(id);
     const record = await this.#install(table, {
       ...afterReset(id, earlier, RESET_REASONS.rebuilt),
       rowLimit: rowLimitFor(rows),
+      keepsRows: earlier?.keepsRows ?? keepsRows,
     });
     await postgres.run(trackedStatement(table, record, !earlier));
     return record.version;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { readQuery } from '../../../connectors/postgres/read.js';
 import { countRows } from '../../../engine/duckdb/session.js';
-import { ident } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { isFloat } from '../../../engine/types/rules.js';
 import { codeOf } from '../../../support/errors.js';
 import { pause } from '../../../support/scope.js';
@@ -44,6 +44,9 @@ const indexMethod = (type: string): string | undefined =>
 /** With fewer values than this among its first rows, a column is not worth an index. */
 const MIN_SPREAD = 100;
 
+const searchStatement = (schema: string): string =>
+  `select set_config('search_path', concat_ws(', ', ${literal(ident(schema))}, nullif(current_setting('search_path'), '')), true)`;
+
 export function querySiteOn(postgres: Postgres, memo: CatalogMemo, hasModelTables: boolean): QuerySite {
   return {
     dialect: POSTGRES_DIALECT,
@@ -72,12 +75,7 @@ export function querySiteOn(postgres: Postgres, memo: CatalogMemo, hasModelTable
         : type === ANY_NUMBER
           ? `trim_scale(${value})`
           : value,
-    async searchIn(schema) {
-      await postgres.rows(
-        "select set_config('search_path', concat_ws(', ', quote_ident($1), nullif(current_setting('search_path'), '')), true)",
-        [schema],
-      );
-    },
+    searchIn: async (schema) => void (await postgres.run(searchStatement(schema))),
     async defineMacro(statement) {
       memo.builtIns.clear();
       await postgres.run(`set local check_function_bodies = off; ${statement}`);
@@ -160,8 +158,8 @@ export class PostgresBuild implements Transactions {
   /** Whatever is open is only a step on the way, so the last commit is the one that waits for the disk. */
   async #begin(how: string): Promise<void> {
     this.#snapshots++;
-    await this.postgres.run(`set local synchronous_commit = off; commit; begin ${how}; ${SETTINGS}`);
-    if (this.#searchSchema && !how) await this.site.searchIn(this.#searchSchema);
+    const search = this.#searchSchema && !how ? searchStatement(this.#searchSchema) : '';
+    await this.postgres.run(`set local synchronous_commit = off; commit; begin ${how}; ${SETTINGS}; ${search}`);
   }
 
   /** The locks come before the snapshot, and are never waited for while others are held, so that no load is deadlocked. */
