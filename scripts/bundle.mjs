@@ -1,11 +1,12 @@
 // Replaces the entry points in dist/ with bundles. Loading hundreds of small files is half of a short command's time.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { relative, sep } from 'node:path';
 import { build } from 'rolldown';
 
 /** Each bundle, and the module that it is made from. */
 const ENTRY_POINTS = {
   'cli/main': 'dist/cli/main.js',
+  'server/child': 'dist/server/child.js',
   index: 'dist/index.js',
   'catalog/index': 'dist/packs/catalog/index.js',
   'roster/index': 'dist/packs/roster/index.js',
@@ -48,7 +49,17 @@ await build({
     },
   },
 });
-const licenses = INLINED.map((name) => {
+// The page is a classic script, so that the site of `rowsmith docs` also opens from a disk.
+await build({
+  input: 'web/main.tsx',
+  platform: 'browser',
+  tsconfig: 'web/tsconfig.json',
+  output: { file: 'dist/web/app.js', format: 'iife', minify: true },
+});
+for (const name of ['index.html', 'style.css', 'icon.svg']) copyFileSync(`web/${name}`, `dist/web/${name}`);
+writeFileSync('dist/web/project.js', '');
+
+const licenses = [...INLINED, 'preact'].map((name) => {
   const file = readdirSync(`node_modules/${name}`).find((entry) => /^license$/i.test(entry));
   return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
 });

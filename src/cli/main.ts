@@ -27,6 +27,7 @@ const COMMANDS: Record<string, () => Promise<{ command: Command }>> = {
   diff: () => import('./commands/diff.js'),
   env: () => import('./commands/env.js'),
   types: () => import('./commands/types.js'),
+  docs: () => import('./commands/docs.js'),
   serve: () => import('./commands/serve.js'),
   load: () => import('./commands/load.js'),
   discover: () => import('./commands/discover.js'),

@@ -1,97 +1,97 @@
-import { createReadStream, existsSync } from 'node:fs';
-import { createInterface } from 'node:readline';
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { z } from 'zod';
-import { namesOf } from '../engine/frame/relation.js';
-import { readTexts } from '../engine/frame/rows.js';
-import { jsonLinesSql } from '../engine/json/output.js';
-import { ExactNumber, parseJson, stringifyJson } from '../engine/json/text.js';
-import { entriesOf } from '../run/graph/step-kind.js';
-import { Lineage } from '../run/inspect/lineage.js';
-import { planPipeline } from '../run/inspect/plan.js';
-import { previewStep } from '../run/inspect/show.js';
-import type { RunRecord } from '../run/state/run-record.js';
-import { layOut } from './graph-layout.js';
+import type { RunRecord, StepRecord } from '../run/state/run-record.js';
+import type { RunSummary } from './run-view.js';
+import { linesOf, summaryOf, viewRun } from './run-view.js';
+import { PAGE_ROWS } from './table-views.js';
 import type { Workspace } from './workspace.js';
 
 /** The routes that the web page calls. They are not a public interface. */
 
 const MAX_RUNS = 30;
-const MAX_ROWS = 50;
-const MAX_REJECTS = 200;
-const LONGEST_CELL = 2000;
+
+export interface Pulse {
+  edition: number;
+  runs: RunSummary[];
+  /** The run that this server can stop. */
+  going?: string;
+  fault?: Workspace['fault'];
+}
+
+export interface Reject {
+  file?: string;
+  line?: number;
+  column?: string;
+  cause: string;
+  record: unknown;
+}
+
+export type PastStep = Pick<RunSummary, 'id' | 'startedAt'> &
+  Pick<StepRecord, 'status' | 'rows' | 'seconds' | 'refresh'>;
 
 const runRequest = z.object({ select: z.array(z.string()).optional() });
-
-/** Cells travel as text, since a browser would round a long number. */
-function cellsOf(line: string, columns: readonly string[]): (string | null)[] {
-  const row = parseJson(line, (number) => new ExactNumber(number)) as Record<string, unknown>;
-  return columns.map((name) => {
-    const value = row[name] ?? null;
-    const text = value === null || typeof value === 'string' ? value : stringifyJson(value);
-    return text && text.length > LONGEST_CELL ? `${text.slice(0, LONGEST_CELL)}…` : text;
-  });
-}
-
-async function firstLines(path: string, most: number): Promise<string[]> {
-  if (!existsSync(path)) return [];
-  const input = createReadStream(path);
-  const lines: string[] = [];
-  for await (const line of createInterface({ input })) if (lines.push(line) === most) break;
-  input.destroy();
-  return lines;
-}
+const offset = z.coerce.number().int().nonnegative().default(0);
+const rowsRequest = z.object({ step: z.string().default(''), output: z.string().optional(), offset });
+const tableRequest = z.object({ table: z.string(), key: z.string().default(''), offset });
 
 export function apiRoutes(workspace: Workspace): Hono {
   const api = new Hono();
-  // The lineage of the graph that was last drawn, so that a click need not analyze the project again.
-  let lineage: Lineage | undefined;
+  const { store } = workspace;
+  const recent = (): RunRecord[] =>
+    store
+      .ids()
+      .slice(0, MAX_RUNS)
+      .flatMap((id) => store.folder(id).read() ?? []);
 
-  api.get('/project', async (c) => {
-    const forecast = await planPipeline(await workspace.pipeline());
-    lineage = new Lineage(forecast);
-    return c.json({ ...forecast, layout: layOut(forecast.steps) });
-  });
-
-  api.get('/lineage', async (c) => {
-    lineage ??= new Lineage(await planPipeline(await workspace.pipeline()));
-    const target = c.req.query('column') ?? '';
-    return c.json({ upstream: lineage.trace(target, 'upstream'), downstream: lineage.trace(target, 'downstream') });
-  });
-
-  api.get('/rows', async (c) => {
-    const { step = '', output } = c.req.query();
-    const pipeline = await workspace.pipeline();
-    const isSink = pipeline.steps.get(step)?.action.role === 'sink';
-    const outputs = entriesOf(await previewStep(pipeline, { step, output: isSink ? undefined : output }, MAX_ROWS));
-    const [, relation] = outputs.find(([name]) => name === output) ?? outputs[0] ?? [];
-    const columns = namesOf(relation?.columns ?? []);
-    const rows: (string | null)[][] = [];
-    if (relation && columns.length > 0) {
-      for await (const lines of readTexts(await jsonLinesSql(`select * from (${relation.sql}) limit ${MAX_ROWS}`)))
-        rows.push(...lines.map((line) => cellsOf(line, columns)));
-    }
-    return c.json({ columns, rows });
-  });
+  api.get('/project', async (c) => c.json(await workspace.ask('project', undefined)));
+  api.get('/diff', async (c) => c.json(await workspace.ask('diff', undefined)));
+  api.get('/rows', async (c) => c.json(await workspace.ask('rows', rowsRequest.parse(c.req.query()))));
+  for (const job of ['table', 'profile', 'versions'] as const)
+    api.get(`/${job}`, async (c) => c.json(await workspace.ask(job, tableRequest.parse(c.req.query()))));
 
   api.get('/runs', (c) => {
-    const runs: Omit<RunRecord, 'source' | 'settings' | 'process' | 'directory'>[] = [];
-    for (const { source, settings, process, directory, ...run } of workspace.store.records())
-      if (runs.push(run) === MAX_RUNS) break;
-    return c.json(runs);
+    const { edition, goingId: going, fault } = workspace;
+    return c.json({ edition, runs: recent().map(summaryOf), going, fault } satisfies Pulse);
+  });
+
+  api.get('/history', (c) => {
+    const name = c.req.query('step') ?? '';
+    const past = recent().flatMap(({ id, startedAt, steps }): PastStep[] => {
+      const step = Object.hasOwn(steps, name) ? steps[name] : undefined;
+      return step
+        ? [{ id, startedAt, status: step.status, rows: step.rows, seconds: step.seconds, refresh: step.refresh }]
+        : [];
+    });
+    return c.json(past);
+  });
+
+  api.get('/runs/:id', async (c) => c.json(await viewRun(store, workspace.run(c.req.param('id')))));
+
+  api.get('/runs/:id/rows', async (c) => {
+    const { id } = workspace.run(c.req.param('id'));
+    return c.json(await workspace.ask('runRows', { id, ...rowsRequest.parse(c.req.query()) }));
   });
 
   api.get('/runs/:id/rejects', async (c) => {
-    const folder = workspace.store.folder(workspace.run(c.req.param('id')).id);
-    const lines = await firstLines(folder.rejectsPath(c.req.query('step') ?? ''), MAX_REJECTS);
-    return c.json(lines.map((line) => JSON.parse(line)));
+    const { step, offset: skipped } = rowsRequest.parse(c.req.query());
+    const rejects: Reject[] = [];
+    let seen = 0;
+    for await (const line of linesOf(store.folder(workspace.run(c.req.param('id')).id).rejectsPath(step))) {
+      if (seen++ >= skipped && rejects.push(JSON.parse(line) as Reject) === PAGE_ROWS) break;
+    }
+    return c.json(rejects);
   });
 
-  api.post('/runs', async (c) => {
-    const settings = runRequest.parse(await c.req.json());
-    return c.json({ id: (await workspace.start(await workspace.pipeline(), settings)).id }, 202);
+  api.post('/runs', async (c) =>
+    c.json({ id: await workspace.startProject(runRequest.parse(await c.req.json()).select) }, 202),
+  );
+  api.post('/runs/:id/retry', async (c) => c.json({ id: await workspace.retry(c.req.param('id')) }, 202));
+  api.post('/runs/:id/stop', async (c) => {
+    const id = c.req.param('id');
+    if (workspace.goingId !== id) throw new HTTPException(409, { message: 'this server is not running that run' });
+    await workspace.stop();
+    return c.json({ id });
   });
-
-  api.post('/runs/:id/retry', async (c) => c.json({ id: (await workspace.retry(c.req.param('id'))).id }, 202));
   return api;
 }

@@ -1,5 +1,4 @@
 import dagre from '@dagrejs/dagre';
-import type { PlannedStep } from '../run/inspect/plan.js';
 
 interface Point {
   x: number;
@@ -15,28 +14,42 @@ export interface Layout {
   edges: { from: string; to: string; points: Point[] }[];
 }
 
-const BOX = { width: 186, height: 58 };
+const LETTER_WIDTH = 8.4;
+const LINE_HEIGHT = 19;
+const LONGEST_LINE = 32;
+
+/** A box that holds the longest name whole, on as many lines as it takes. */
+function boxFor(names: readonly string[]): Layout['box'] {
+  const longest = Math.max(16, ...names.map(({ length }) => length));
+  return {
+    width: Math.round(52 + LETTER_WIDTH * Math.min(longest, LONGEST_LINE)),
+    height: 39 + LINE_HEIGHT * Math.ceil(longest / LONGEST_LINE),
+  };
+}
 
 /** Left to right. dagre keeps nodes in a plain object, so it is given numbers and not users' names. */
-export function layOut(steps: readonly PlannedStep[]): Layout {
+export function layOut(steps: readonly { name: string; parents: readonly string[] }[]): Layout {
   const graph = new dagre.graphlib.Graph().setGraph({
     rankdir: 'LR',
-    nodesep: 22,
-    ranksep: 44,
+    nodesep: 18,
+    ranksep: 48,
     marginx: 24,
     marginy: 24,
   });
   const ids = new Map(steps.map(({ name }, index) => [name, `n${index}`]));
   const idOf = (name: string): string => ids.get(name) as string;
-  const links = steps.flatMap(({ name, parents }) => parents.map((from) => ({ from, to: name })));
-  for (const id of ids.values()) graph.setNode(id, { ...BOX });
+  const box = boxFor([...ids.keys()]);
+  const links = steps.flatMap(({ name, parents }) =>
+    parents.filter((from) => ids.has(from)).map((from) => ({ from, to: name })),
+  );
+  for (const id of ids.values()) graph.setNode(id, { ...box });
   for (const { from, to } of links) graph.setEdge(idOf(from), idOf(to), {});
   dagre.layout(graph);
   const { width = 0, height = 0 } = graph.graph();
   return {
     width,
     height,
-    box: BOX,
+    box,
     nodes: [...ids.values()].map((id) => ({ x: graph.node(id).x, y: graph.node(id).y })),
     edges: links.map((link) => ({ ...link, points: graph.edge(idOf(link.from), idOf(link.to)).points })),
   };

@@ -26,6 +26,6 @@ export function sameSiteOnly(hasToken: boolean): MiddlewareHandler {
 export function needsToken(token: string): MiddlewareHandler {
   return async (c, next) => {
     if (timingSafeEqual(digest(c.req.header('authorization') ?? ''), digest(`Bearer ${token}`))) return next();
-    return c.json({ detail: 'the token is missing or wrong', hint: 'Open the page as /#token=YOUR_TOKEN.' }, 401);
+    return c.json({ detail: 'the token is missing or wrong', hint: 'It is the value of ROWSMITH_TOKEN.' }, 401);
   };
 }

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { resolve } from 'node:path';
 import { createAdaptorServer } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
@@ -12,6 +13,7 @@ import { z } from 'zod';
 import { readyApp } from '../api/packs.js';
 import { crawlRoutes } from '../packs/catalog/app/routes.js';
 import type { Overrides } from '../project/compile.js';
+import { findProjectFile } from '../project/locate.js';
 import {
   AccessError,
   asRowsmithError,
@@ -33,7 +35,7 @@ export interface ServerOptions extends Overrides {
   token?: string;
 }
 
-const PAGE = new URL('../../assets/web/', import.meta.url);
+export const PAGE = new URL('../../dist/web/', import.meta.url);
 const SHORTEST_TOKEN = 16;
 const STATUSES = [
   [ConfigError, 400],
@@ -90,21 +92,26 @@ export async function startServer(options: ServerOptions): Promise<{ url: string
     });
   }
   keepSecret(token);
+  if (!findProjectFile(project))
+    throw new ConfigError(`there is no rowsmith.yaml or rowsmith.ts in ${resolve(project ?? '.')}`, {
+      hint: 'Start one with rowsmith init.',
+    });
   const workspace = new Workspace(project, overrides);
-  await workspace.pipeline();
+
   const app = createApp(workspace, token);
   const server = createAdaptorServer({
     fetch: (request) => app.fetch(standard(request)),
     overrideGlobalObjects: false,
   }) as Server;
-  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+  await once(server.listen(port, host), 'listening').catch(async (error: unknown) => {
+    await workspace.close();
     throw new ConfigError(messageOf(error), { hint: 'Choose another --port or --host.' });
   });
   return {
     url: `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     async close() {
       server.close().closeAllConnections();
-      await workspace.stop();
+      await workspace.close();
     },
   };
 }

@@ -1,98 +1,17 @@
 import { get } from 'node:http';
 import { DuckDBInstance } from '@duckdb/node-api';
-import { chromium } from 'playwright-core';
+
 import { expect, onTestFinished, test } from 'vitest';
 import { startServer } from '../../src/server/server.js';
+import { served } from '../support/browser.js';
 import { folder, until } from '../support/folder.js';
-import { PROGRAMS } from '../support/programs.js';
-import { findProgram } from '../support/servers.js';
 
-const executablePath = findProgram(PROGRAMS.chromium);
-const OFFLINE = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--no-first-run',
-  '--disable-background-networking',
-  '--disable-component-update',
-  '--disable-sync',
-];
-const MARKUP = '<img src=x onerror=alert(1)>';
 const TOKEN = 'a-token-for-this-test';
 
 const PROJECT = {
-  'people.csv': `id,${MARKUP},joined\n12345678901234567,${MARKUP},2026-01-02\n2,Bo,soon\n`,
-  'gate.ts': `
-    import { existsSync } from 'node:fs';
-    import { sensor, stepContext } from 'rowsmith';
-    export default sensor(() => {
-      if (existsSync(stepContext().directory + '/broken')) throw new Error('the gate is broken');
-      return existsSync(stepContext().directory + '/open');
-    });`,
-  'rowsmith.yaml': `
-steps:
-  people: {read: people.csv, columns: {joined: date}, on_error: reject}
-  years: {sql: "select id, year(joined) as since from people"}
-  gate: {code: gate.ts, interval: 50ms}
-  keep: {load: club.member, from: years, after: gate}`,
+  'wait.ts': "import { sensor } from 'rowsmith'; export default sensor(() => false);",
+  'rowsmith.yaml': 'steps: {people: {code: wait.ts}}',
 };
-
-async function served(files, options = {}) {
-  const project = folder(files);
-  const server = await startServer({ project: project.path(), host: '127.0.0.1', port: 0, ...options });
-  onTestFinished(() => server.close());
-  const call = async (path, body, headers = {}) => {
-    const response = await fetch(server.url + path, {
-      method: body ? 'POST' : 'GET',
-      body: JSON.stringify(body),
-      headers,
-    });
-    return { status: response.status, ...(await response.json()) };
-  };
-  return { ...project, ...server, call };
-}
-
-test.skipIf(!executablePath)('the page runs, retries, follows a column and opens a reject', async () => {
-  const project = await served(PROJECT, { token: TOKEN });
-  const browser = await chromium.launch({ executablePath, args: OFFLINE });
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage();
-  const [strays, errors] = [[], []];
-  page.on('request', (request) => request.url().startsWith(project.url) || strays.push(request.url()));
-  page.on('pageerror', (error) => errors.push(error));
-  await page.goto(`${project.url}/#token=${TOKEN}`);
-  const press = (name) => page.getByRole('button', { name, exact: true }).press('Enter');
-  const node = (name, status) => page.locator(`.node[data-key="${name}"]${status ? `[data-status="${status}"]` : ''}`);
-
-  await node('keep').waitFor();
-  await press('Run');
-  await node('gate', 'running').waitFor();
-  project.write({ broken: '' });
-  await page.getByText('the gate is broken').waitFor();
-  project.write({ 'gate.ts': PROJECT['gate.ts'].replace('/broken', '/mended'), open: '' });
-  await press('Retry');
-  await node('keep', 'done').waitFor();
-  await node('people', 'reused').waitFor();
-
-  await node('years').press('Enter');
-  await press('since');
-  await page.locator('#lineage').getByText('club.member.since').waitFor();
-  expect(await page.locator('.node.lit small').allTextContents()).toEqual(['joined', 'since', 'since']);
-  expect(await page.evaluate(() => document.activeElement.textContent)).toBe('since');
-
-  await press('people.joined');
-  await press('Rejects1');
-  await page.getByText('people.csv:3 · joined').click();
-  expect(await page.locator('details[open] pre').textContent()).toBe('2,Bo,soon');
-  await press('Rows');
-  await page.getByRole('cell', { name: MARKUP }).waitFor();
-  expect(await page.locator('#step td').allTextContents()).toEqual(['12345678901234567', MARKUP, '2026-01-02']);
-  expect([await page.locator('main img').count(), strays, errors]).toEqual([0, [], []]);
-
-  await node('keep').click();
-  await page.getByRole('cell', { name: '2026', exact: true }).waitFor();
-  // Another process can write, so the server has let go of the warehouse.
-  await project.ok('sql', 'delete from club.member');
-});
 
 test('other hosts, sites and tokens are refused', async () => {
   const { call, url } = await served(PROJECT);

@@ -22,7 +22,7 @@ export const command = withEngineFlags(new Command('serve'))
     const { port, host, var: vars, warehouse, env } = flags;
     const token = process.env.ROWSMITH_TOKEN || undefined;
     const server = await startServer({ project, port, host, token, vars, warehouse, env });
-    say(`serving ${server.url}${token ? '/#token=YOUR_TOKEN' : ''}; stop with Ctrl-C`);
+    say(`serving ${server.url} (${token ? 'it asks for ROWSMITH_TOKEN; ' : ''}stop with Ctrl-C)`);
     const { signal } = currentScope();
     if (!signal.aborted) await once(signal, 'abort');
     await server.close();

@@ -9,6 +9,7 @@ import { placed } from '../../warehouse/models/model.js';
 import type { ModelAction } from '../graph/step-kind.js';
 import type { Visit } from '../graph/walk.js';
 import { hashOf } from '../state/fingerprint.js';
+import { shapeOf } from '../state/run-graph.js';
 import type { StepReport } from '../state/run-record.js';
 import { rowsInWarehouse } from './check-subjects.js';
 import type { Expectations } from './checks.js';
@@ -36,14 +37,19 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
         throw placed(error, place);
       },
     );
-  const { refresh: kind, rows, ...how } = await (action.around?.(warehouse, build) ?? build());
+  const { refresh: kind, rows, columns = [], ...how } = await (action.around?.(warehouse, build) ?? build());
   const effect = {
     unchanged: 'unchanged',
     view: 'made as a view',
     full: `rebuilt in full, since ${how.reason}`,
     incremental: `refreshed incrementally, ${counted(how.added ?? 0, 'row')} added and ${how.removed} removed`,
   }[kind];
-  return { rows, refresh: { kind, ...how }, tables: [{ table: tableLabel(model.table), rows: rows ?? 0, effect }] };
+  return {
+    rows,
+    outputs: [shapeOf(columns)],
+    refresh: { kind, ...how },
+    tables: [{ table: tableLabel(model.table), rows: rows ?? 0, effect }],
+  };
 }
 
 /** Rows that have passed need checking again only against other tables and the clock. Warnings are given on each run. */

@@ -12,6 +12,7 @@ import { claimSteps } from '../state/exclusive-runs.js';
 import { Fingerprints, hashOf } from '../state/fingerprint.js';
 import { pruneRuns } from '../state/retention.js';
 import { RunData } from '../state/run-files.js';
+import { graphOf } from '../state/run-graph.js';
 import {
   applyEvent,
   RUN_FORMAT,
@@ -81,6 +82,8 @@ async function execute(
   };
   folder.write(record);
 
+  const graph = new Map(graphOf(pipeline).map((step) => [step.name, step]));
+  folder.writeGraph([...graph.values()]);
   request.onStart?.(record);
 
   // The whole record is written each time, so a project of many quick steps must not write it for each.
@@ -94,7 +97,11 @@ async function execute(
   const emit = (event: RunEvent): void => {
     applyEvent(record, event);
     request.onEvent?.(event, record);
+    if (event.type === 'progress' && event.stream) writeSoon();
     if (event.type === 'progress') return;
+    if (event.type === 'finished')
+      for (const [name, { outputs = [] }] of Object.entries(event.reports))
+        Object.assign(graph.get(name) ?? {}, { outputs });
     ignoringFailure(() => folder.append(event));
     if (event.type !== 'info') writeSoon();
   };
@@ -130,6 +137,7 @@ async function execute(
   } finally {
     release();
     conclude(record, signal.aborted, (performance.now() - started) / 1000);
+    ignoringFailure(() => folder.writeGraph([...graph.values()]));
     await tidying(record, emit, finish);
     const hasHooks = [pipeline, ...pipeline.steps.values()].some(({ hooks }) => hooks?.length);
     if (isReported && hasHooks) {

@@ -126,6 +126,8 @@ export async function wasCommitted(
 export function recordCommit(attempt: Attempt, transaction: Transaction, { task, fingerprint }: Claim): Promise<void> {
   return writeReceipt(transaction, attempt.job.folder.id, task, {
     fingerprint,
-    report: JSON.stringify(attempt.reports),
+    report: JSON.stringify(
+      Object.fromEntries(Object.entries(attempt.reports).map(([name, { outputs, ...report }]) => [name, report])),
+    ),
   });
 }

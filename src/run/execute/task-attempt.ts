@@ -14,6 +14,7 @@ import { readTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { definitionOf, hashOf, mentionedVars } from '../state/fingerprint.js';
+import { shapesOf } from '../state/run-graph.js';
 import type { StepReport } from '../state/run-record.js';
 import { strictError } from '../state/run-record.js';
 import { rowsInScratch } from './check-subjects.js';
@@ -105,6 +106,7 @@ export class Attempt {
   /** Runs a step's `expect` on its output, or on its input if it is a sink. */
   async checked(step: Step, output: Output): Promise<Output> {
     if (step.action.role === 'stream') this.#checkAllRead(step, output);
+    this.report(step).outputs = shapesOf(output);
     if (isOutlined(step)) {
       const name = outlineName(step);
       this.memories[name] = outlineOf(

@@ -99,6 +99,8 @@ interface ActionBase {
   writes?: { schema: string; name?: string };
   /** The files that its result depends on. A change to one makes `retry` run it again. */
   files?(): readonly string[] | Promise<readonly string[]>;
+  /** Its SQL as its user wrote it, for people to read. */
+  text?: string;
   /** The source text of a plugin's functions. A change to it makes `retry` run the step again. */
   code?: string;
   /** The vars that decide its rows. Unless it says, they are those that its options and files mention. */

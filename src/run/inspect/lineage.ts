@@ -24,6 +24,12 @@ export interface LineageNode {
 
 type Place = Pick<LineageNode, 'source' | 'column' | 'step' | 'path'>;
 
+export interface ColumnLink extends Pick<LineageNode, 'source' | 'end'> {
+  column: string;
+  step: string;
+  from: Place[];
+}
+
 interface Known extends Place {
   owner: PlannedStep;
   origins: readonly Origin[] | null;
@@ -61,6 +67,17 @@ export class Lineage {
   /** `target` is a step, an output or a table, alone or with a dot and a column. */
   trace(target: string, direction: Direction): LineageNode[] {
     return this.#find(target).map((place) => this.#follow(place, direction, new Set()));
+  }
+
+  /** Every column with those that it is made from, for a page to follow by itself. */
+  links(): ColumnLink[] {
+    return [...this.#columns.values()].map(({ source, column = '', owner, origins }) => ({
+      source,
+      column,
+      step: owner.name,
+      from: (origins ?? []).map((origin) => this.#placeOf(origin)),
+      end: origins?.length ? undefined : owner.isSource ? 'source' : origins ? 'constant' : 'unknown',
+    }));
   }
 
   /** Two loads may fill one table, and then a column has the origins of both. */

@@ -2,6 +2,7 @@ import { DataError } from '../../support/errors.js';
 import type { TableReport } from '../../warehouse/interface.js';
 import type { HookEvent, Pipeline } from '../graph/pipeline.js';
 import type { Selection } from '../graph/selectors.js';
+import type { OutputShape } from './run-graph.js';
 
 /** What is known about a run, as stored in its folder and printed by `--json`. */
 
@@ -25,6 +26,8 @@ export interface StepReport {
   seconds?: number;
   rejects?: number;
   note?: string;
+  /** Its columns. They go to the run's graph, and not into its record. */
+  outputs?: OutputShape[];
   /** Why a condition kept it from running, which is no failure. */
   skipped?: string;
   /** What a sink has to tell beyond its note, in a shape of its own. */
@@ -48,6 +51,8 @@ export interface StepRecord extends StepReport {
   status: StepStatus;
   warnings: string[];
   error?: Failure;
+  /** For a source that is being followed, the seconds by which its last batch was behind. */
+  lag?: number;
 }
 
 export interface RunRecord {
@@ -88,13 +93,14 @@ export function applyEvent(record: RunRecord, event: RunEvent): void {
     const warnings = record.steps[event.step]?.warnings ?? [];
     if (warnings.length < MAX_WARNINGS && !warnings.includes(event.message)) warnings.push(event.message);
   }
+  if (event.type === 'progress' && event.stream) Object.assign(record.steps[event.step] ?? {}, event.stream);
   for (const [name, step] of Object.entries(record.steps)) {
     if (!('task' in event) || step.task !== event.task) continue;
     if (event.type === 'started') step.status = 'running';
-    if (event.type === 'finished')
-      Object.assign(step, event.reports[name], {
-        status: event.reports[name]?.skipped ? 'skipped' : event.reused ? 'reused' : 'done',
-      });
+    if (event.type === 'finished') {
+      const { outputs, ...report } = event.reports[name] ?? {};
+      Object.assign(step, report, { status: report.skipped ? 'skipped' : event.reused ? 'reused' : 'done' });
+    }
     if (event.type !== 'failed') continue;
     if (event.error.exitCode === 130) step.status = 'interrupted';
     else Object.assign(step, name === event.step ? { status: 'failed', error: event.error } : { status: 'skipped' });

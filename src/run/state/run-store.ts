@@ -6,6 +6,7 @@ import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { warn } from '../../support/scope.js';
+import type { GraphStep } from './run-graph.js';
 import { RUN_FORMAT, type RunEvent, type RunRecord } from './run-record.js';
 
 const SCRUBBED = '(removed by rowsmith erase)';
@@ -71,6 +72,14 @@ export class RunFolder {
 
   write(record: RunRecord): void {
     writeJsonFile(join(this.path, 'run.json'), record);
+  }
+
+  readGraph(): GraphStep[] | undefined {
+    return readJsonFile(join(this.path, 'graph.json'));
+  }
+
+  writeGraph(graph: readonly GraphStep[]): void {
+    writeRecordAtomically(join(this.path, 'graph.json'), JSON.stringify(graph));
   }
 
   append(event: RunEvent): void {

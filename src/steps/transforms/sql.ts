@@ -75,6 +75,7 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
   const needOf = (input: number): TableNeed => tableNeed(parsed.tree, (path) => keyOf(path) === keys[input], site.vars);
   return {
     role: 'compute',
+    text,
     needOf,
     lazy: true,
     inputs: ANY_INPUTS,

@@ -32,12 +32,16 @@ export interface ModelOutcome {
   rows?: number;
   added?: number;
   removed?: number;
+  columns?: readonly NativeColumn[];
 }
 
 export async function buildModel(warehouse: Warehouse, model: Model, request: BuildRequest): Promise<ModelOutcome> {
   await prepareFor(warehouse, model);
   const attempt = (rebuild: string | undefined): Promise<ModelOutcome> =>
-    warehouse.build(model.table, async (site) => refresh(await begin(site, model, { ...request, rebuild })));
+    warehouse.build(model.table, async (site) => {
+      const build = await begin(site, model, { ...request, rebuild });
+      return { ...(await refresh(build)), columns: build.columns };
+    });
   try {
     return await attempt(request.rebuild);
   } catch (error) {

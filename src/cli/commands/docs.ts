@@ -1,0 +1,31 @@
+import { cpSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { Command } from 'commander';
+import { kinds } from '../../api/step-kinds.js';
+import { loadProject } from '../../project/load.js';
+import { viewProject } from '../../server/project-view.js';
+import { PAGE } from '../../server/server.js';
+import { redact } from '../../support/secrets.js';
+import type { ProjectFlags } from '../flags/common.js';
+import { overridesOf, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { say, sayWarning } from '../output/terminal.js';
+
+export const command = withEngineFlags(new Command('docs'))
+  .description("write a project's graph, descriptions and lineage as a static site, with no rows")
+  .argument('[project]', 'its folder or file (default: this folder)')
+  .requiredOption('--output <dir>', 'the folder to write it in')
+  .addOption(varFlag())
+  .addOption(warehouseFlag())
+  .action(async (project: string | undefined, flags: ProjectFlags & { output: string }) => {
+    const { warehouse, ...view } = await viewProject(await loadProject(project, kinds, overridesOf(flags)));
+    for (const { name, error } of view.steps) if (error) sayWarning(`${name} has no columns: ${error.message}`);
+    // Messages may quote rows, and compiled SQL may hold paths.
+    const steps = view.steps.map(({ error, note, sql, refresh, ...step }) => ({ ...step, warnings: [], hooks: [] }));
+    cpSync(fileURLToPath(PAGE), flags.output, { recursive: true });
+    writeFileSync(
+      join(flags.output, 'project.js'),
+      `globalThis.rowsmithProject = ${redact(JSON.stringify({ ...view, steps }))};\n`,
+    );
+    say(`wrote ${join(flags.output, 'index.html')}`);
+  });

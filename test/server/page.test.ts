@@ -1,0 +1,165 @@
+import { pathToFileURL } from 'node:url';
+import { describe, expect, test } from 'vitest';
+import { hasBrowser, served, visit } from '../support/browser.js';
+import { folder, project } from '../support/folder.js';
+import { hasPostgres, useSharedPostgres } from '../support/postgres.js';
+
+const MARKUP = '<img src=x onerror=alert(1)>';
+const TOKEN = 'a-100%-token-for-this-test';
+const NOW = 'The project as it is now';
+
+const GATE = `
+  import { existsSync } from 'node:fs';
+  import { sensor, stepContext } from 'rowsmith';
+  export default sensor(() => {
+    const has = (name) => existsSync(stepContext().directory + '/' + name);
+    if (has('broken')) throw new Error('the gate is broken');
+    if (has('stray')) Promise.reject(new Error('nobody waits'));
+    return has('open');
+  });`;
+
+const yaml = (sql = 'select id, year(joined) as since from people') => `
+warehouse: \${PAGE_TEST_FILE:-warehouse.duckdb}
+steps:
+  people: {read: people.csv, columns: {joined: date}, on_error: reject}
+  years: {sql: "${sql}", checkpoint: true}
+  gate: {code: gate.ts, interval: 50ms}
+  keep: {load: club.member, from: years, after: gate}`;
+
+const PROJECT = {
+  'people.csv': `id,${MARKUP},joined\n12345678901234567,${MARKUP},2026-01-02\n2,Bo,soon\n`,
+  'gate.ts': GATE,
+  'rowsmith.yaml': yaml(),
+};
+
+describe.skipIf(!hasBrowser)('in a browser', () => {
+  test('the page asks for its token, runs, retries, follows a column and opens a reject', async () => {
+    const site = await served(PROJECT, { token: TOKEN });
+    const { page, press, follow, node, sees, expectSound } = await visit(site.url);
+    await page.getByLabel('Token').fill(TOKEN);
+    await press('Open');
+    await node('keep').waitFor();
+    await press('Run');
+    await node('gate', 'running').waitFor();
+    site.write({ broken: '' });
+    await sees('the gate is broken');
+    site.write({ 'gate.ts': GATE.replace("'broken'", "'mended'"), open: '' });
+    await press('Retry');
+    await node('keep', 'done').waitFor();
+    await node('people', 'reused').press('Enter');
+    await page.locator('.tab', { hasText: 'Rejects' }).click();
+    await page.getByText('people.csv:3 · joined').click();
+    expect(await page.locator('details[open] pre').textContent()).toBe('2,Bo,soon');
+    await expectSound();
+
+    await follow(NOW);
+    await page.getByText('Runs write to').waitFor();
+    await node('years').press('Enter');
+    await follow('since');
+    await page.locator('#lineage').getByText('club.member.since').waitFor();
+    expect(await page.locator('.node.lit small').allTextContents()).toEqual(['joined', 'since', 'since']);
+    await expectSound();
+    await follow('people.joined');
+    await page.waitForFunction(() => document.activeElement.textContent === 'joined');
+    await follow('Rows');
+    await page.reload();
+    await page.getByRole('cell', { name: MARKUP }).waitFor();
+    expect(await page.locator('#step td').allTextContents()).toEqual(['12345678901234567', MARKUP, '2026-01-02']);
+    expect(await page.locator('main img').count()).toBe(0);
+    await page.goBack();
+    await page.locator('#lineage').getByText('years.since').waitFor();
+    // Another process can write, so the server has let go of the warehouse.
+    await site.ok('sql', 'delete from club.member');
+  });
+
+  test('a run shows what it did, whatever has been edited since, and edits are seen at once', async () => {
+    const site = await served({ ...PROJECT, open: '', '.env': 'PAGE_TEST_FILE=prod.duckdb' }, { token: TOKEN });
+    const { page, press, follow, node, sees } = await visit(`${site.url}/#token=${TOKEN}`);
+    await sees('prod.duckdb');
+    site.write({ '.env': 'PAGE_TEST_FILE=dev.duckdb' });
+    await sees('dev.duckdb');
+    await press('Run');
+    await node('keep', 'done').waitFor();
+    expect([site.has('dev.duckdb'), site.has('prod.duckdb')]).toEqual([true, false]);
+
+    for (const column of ['wrong', 'other']) {
+      site.write({ 'rowsmith.yaml': yaml(`select ${column} from people`) });
+      await page.getByRole('alert').getByText(column).waitFor();
+    }
+    site.write({ 'rowsmith.yaml': 'steps: [' });
+    await page.getByRole('alert').getByText('rowsmith.yaml:1').waitFor();
+    await node('years', 'done').click();
+    await page.getByRole('cell', { name: 'since' }).waitFor();
+    await follow('SQL');
+    await sees('select id, year(joined) as since from people');
+    await follow('Rows');
+    await page.getByRole('cell', { name: '2026', exact: true }).waitFor();
+    await follow('Timeline');
+    await page.locator('.timeline .bar.done').first().waitFor();
+  });
+
+  test('a run can be stopped, starts once for two clicks, and cannot take the server down', async () => {
+    const site = await served(PROJECT);
+    const { page, press, node, sees } = await visit(site.url);
+    await node('gate').waitFor();
+    await page.getByRole('button', { name: 'Run', exact: true }).dblclick();
+    await node('gate', 'running').waitFor();
+    await press('Stop');
+    await node('gate', 'interrupted').waitFor();
+    expect((await site.call('/api/runs')).runs).toHaveLength(1);
+    site.write({ stray: '' });
+    const { id } = await site.call('/api/runs', {});
+    await page.getByRole('button', { name: 'Retry' }).waitFor({ state: 'detached' });
+    await page.goto(`${site.url}/#run=${id}`);
+    await sees('nothing awaited it: nobody waits');
+    await node('gate', 'killed').waitFor();
+  });
+
+  test('on a static site of 300 steps, any can be found and read on a phone, with no rows in it', async () => {
+    const nameOf = (index) => `quarterly_circulation_by_branch_and_material_type_${index}`;
+    const steps = Array.from({ length: 300 }, (_, index) => [
+      nameOf(index),
+      index < 20 ? { read: 'in.csv' } : { sql: `select name from ${nameOf(index - 20)}`, description: `Step ${index}` },
+    ]);
+    const { ok, path, read } = folder({ ...project(Object.fromEntries(steps)), 'in.csv': 'name\nZelda\n' });
+    await ok('docs', '--output', 'site');
+    expect(read('site/project.js')).not.toMatch(/Zelda|warehouse\.duckdb/);
+    const { page, node, sees, expectSound } = await visit(pathToFileURL(path('site/index.html')).href, {
+      viewport: { width: 390, height: 800 },
+      colorScheme: 'dark',
+    });
+    await page.getByLabel('Find a step').fill('type_287');
+    await page.keyboard.press('Enter');
+    await sees('Step 287');
+    const fits = (element) =>
+      element.scrollWidth <= element.clientWidth && element.scrollHeight <= element.clientHeight + 1;
+    expect(await node(nameOf(287)).evaluate(fits)).toBe(true);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
+    expect(await page.locator('.node[tabindex="0"]').count()).toBe(1);
+    await expectSound();
+  });
+
+  describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
+    const server = useSharedPostgres();
+    test("a table's rows are paged, and its profile and a record's versions are shown", async () => {
+      const rows = (name) =>
+        `id,name\n${Array.from({ length: 60 }, (_, id) => `${id},${id === 7 ? name : 'same'}\n`).join('')}`;
+      const steps = { rows: { read: 'in.csv' }, keep: { load: 's.t', from: 'rows', mode: 'history', key: 'id' } };
+      const site = await served(project(steps, { warehouse: await server.database() }));
+      for (const name of ['before', 'after']) {
+        site.write({ 'in.csv': rows(name) });
+        await site.ok('run');
+      }
+      const { page, follow, sees } = await visit(`${site.url}/#step=keep&tab=Rows`);
+      await sees('1 to 50 of more');
+      await follow('Next');
+      await sees('51 to 60 of 60');
+      await follow('Profile');
+      await sees('60 rows, last updated');
+      await page.goto(`${site.url}/#step=keep&tab=Versions&record=7`);
+      expect(await page.locator('mark').textContent()).toBe('after');
+      await follow('History');
+      await page.locator('#step tbody tr').nth(1).waitFor();
+    });
+  });
+});
