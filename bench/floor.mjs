@@ -1,5 +1,5 @@
 // The least that DuckDB needs for a benchmark job: SQL written for this one input, with no checks.
-// node floor.mjs template|history|roster INPUT OUTPUT, or sql STATEMENTS DATABASE
+// node floor.mjs template|history|roster|load INPUT OUTPUT, or sql STATEMENTS DATABASE
 import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
@@ -35,6 +35,8 @@ const jobs = {
     create table identifiers as select ${system}, root, generate_subscripts(identifiers, 1) ord,
       unnest(identifiers, recursive := true) from typed;
     commit; checkpoint w`,
+  // The input is a call of one of DuckDB's own readers.
+  load: () => `attach '${output}.duckdb' as w; create table w.t as from ${input}; checkpoint w`,
   // Only reads each file and writes it again: none of the roster's joins.
   roster: () =>
     readdirSync(input)

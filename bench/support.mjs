@@ -40,6 +40,28 @@ export function jsonLines(kind, rows) {
   return generated(`${kind}-${rows}.jsonl`, 'make-data.mjs', (path) => [kind, rows, path]);
 }
 
+/** Seeded files of an ordinary shape, at a multiple of its usual size. */
+export function shapedFile(shape, file, scale) {
+  return generated(`${shape}-${scale}-${file}`, 'make-shapes.mjs', (path) => [shape, path, scale]);
+}
+
+/** The first row of a query of the warehouse in a folder, as text. */
+export async function firstRow(folder, sql) {
+  const { DuckDBInstance } = await import('@duckdb/node-api');
+  const database = await DuckDBInstance.create(join(folder, 'warehouse.duckdb'), { access_mode: 'READ_ONLY' });
+  const connection = await database.connect();
+  const [row] = (await connection.runAndReadAll(sql)).getRows();
+  connection.closeSync();
+  database.closeSync();
+  return row.join();
+}
+
+/** A check that a table has this many rows. */
+export const hasRows = (table, wanted) => async (folder) => {
+  const found = await firstRow(folder, `select count(*) from ${table}`);
+  if (Number(found) !== wanted) throw new Error(`${table} has ${found} rows, not ${wanted}`);
+};
+
 export async function expectLines(path, wanted) {
   let lines = 0;
   for await (const chunk of createReadStream(path)) {
