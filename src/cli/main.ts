@@ -48,6 +48,8 @@ async function buildProgram(asked = ''): Promise<Command> {
     .version(version)
     .enablePositionalOptions()
     .exitOverride();
+  // DuckDB opens on another thread while the command's code loads.
+  if (asked === 'load') (await import('../engine/duckdb/instance.js')).startEngine({ readsCatalog: true });
   for (const name of Object.hasOwn(COMMANDS, asked) ? [asked] : Object.keys(COMMANDS)) {
     const { command } = await (COMMANDS[name] as (typeof COMMANDS)[string])();
     program.addCommand(command.copyInheritedSettings(program));

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { configureEngine, type EngineSettings } from '../../engine/duckdb/instance.js';
 import type { Overrides } from '../../project/compile.js';
+import { bytesIn, shareOf } from '../../engine/duckdb/memory.js';
 
 /** Flags that several commands share. */
 
@@ -55,7 +56,10 @@ export function withEngineFlags(command: Command): Command {
   return command
     .option('--memory-limit <size>', 'such as 2GB; larger work spills to the temporary folder')
     .option('--threads <n>', 'how many cores to use', wholeNumber)
-    .hook('preAction', () => configureEngine(command.opts<EngineSettings>()));
+    .hook('preAction', () => {
+      const { memoryLimit, threads } = command.opts<EngineSettings>();
+      return configureEngine({ memoryLimit: memoryLimit && shareOf(bytesIn(memoryLimit)), threads });
+    });
 }
 
 /** For any command that runs a pipeline. */

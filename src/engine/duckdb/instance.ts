@@ -2,8 +2,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import type { DuckDBInstance, DuckDBInstanceCache } from '@duckdb/node-api';
-import { ConfigError } from '../../support/errors.js';
 import { literal } from '../sql/quote.js';
+import { bytesIn, containerShare } from './memory.js';
 import { scratchFolder, uniqueName } from './scratch.js';
 
 export interface EngineSettings {
@@ -39,20 +39,18 @@ export class Engine {
     return this.#hasEnded && this.outer ? this.outer.living : this;
   }
 
-  instance(): Promise<DuckDBInstance> {
-    this.#instance ??= takeInstance(this.#settings);
+  /** `warmUp` is SQL that runs first, if this call opens the instance. */
+  instance(warmUp?: string): Promise<DuckDBInstance> {
+    this.#instance ??= takeInstance(this.#settings, warmUp);
     return this.#instance;
   }
 
   async configure({ memoryLimit, threads }: EngineSettings): Promise<void> {
-    if (memoryLimit !== undefined && !/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(memoryLimit)) {
-      throw new ConfigError(`"${memoryLimit}" is not a memory limit`, { hint: 'Write it like 512MB or 4GB.' });
-    }
+    if (memoryLimit !== undefined) bytesIn(memoryLimit);
     this.#settings = { memoryLimit, threads };
-    const limits = limitStatements(this.#settings);
-    if (!limits || !this.#instance) return;
+    if (!(memoryLimit || threads) || !this.#instance) return;
     this.preventReuse();
-    await runOn(await this.#instance, limits);
+    await runOn(await this.#instance, limitStatements(this.#settings));
   }
 
   /** Says that the instance holds something that no scope drops, so a later call must not get it. */
@@ -117,21 +115,24 @@ export const configureEngine = (settings: EngineSettings): Promise<void> => curr
 /** How many cores work may use. */
 export const threadCount = (): number => currentEngine().settings.threads ?? availableParallelism();
 
-/** Opens the instance in the background, for a caller that has other work to do first. */
-export function startEngine(): void {
+/**
+ * Opens the instance in the background, for a caller that has other work to do first. The first look at the catalog
+ * takes as long again, so that can be done there too.
+ */
+export function startEngine({ readsCatalog = false } = {}): void {
   // The first query reports a failure.
   currentEngine()
-    .instance()
+    .instance(readsCatalog ? 'select count(*) from duckdb_tables()' : undefined)
     .catch(() => {});
 }
 
-async function takeInstance(settings: EngineSettings): Promise<DuckDBInstance> {
+async function takeInstance(settings: EngineSettings, warmUp?: string): Promise<DuckDBInstance> {
   const index = idle.findLastIndex(({ limits }) => limits === limitStatements(settings));
   const [kept] = index < 0 ? [] : idle.splice(index, 1);
-  return kept?.instance ?? openInstance(settings);
+  return kept?.instance ?? openInstance(settings, { warmUp });
 }
 
-function limitStatements({ memoryLimit, threads }: EngineSettings): string {
+function limitStatements({ memoryLimit = containerShare(), threads }: EngineSettings): string {
   const memory = memoryLimit ? `set memory_limit = ${literal(memoryLimit)};` : '';
   return memory + (threads ? `set threads = ${literal(threads)};` : '');
 }
@@ -140,7 +141,10 @@ function limitStatements({ memoryLimit, threads }: EngineSettings): string {
  * A file lock keeps out only other processes. Instances that come from one cache also refuse to attach a file that
  * another of them has open, so every engine's instance does. One that `isApart` may only read files.
  */
-export async function openInstance(settings: EngineSettings, { isApart = false } = {}): Promise<DuckDBInstance> {
+export async function openInstance(
+  settings: EngineSettings,
+  { isApart = false, warmUp = '' } = {},
+): Promise<DuckDBInstance> {
   // The package's index loads as much again, none of it needed here.
   const { DuckDBInstanceCache: Cache } = await import('@duckdb/node-api/lib/DuckDBInstanceCache.js');
   const cache: DuckDBInstanceCache = isApart ? new Cache() : Cache.singleton;
@@ -149,7 +153,7 @@ export async function openInstance(settings: EngineSettings, { isApart = false }
     autoload_known_extensions: 'false',
     temp_directory: join(scratchFolder(), uniqueName('spill')),
   });
-  await runOn(instance, `set global TimeZone = 'UTC'; ${limitStatements(settings)}`);
+  await runOn(instance, `set global TimeZone = 'UTC'; ${limitStatements(settings)} ${warmUp}`);
   return instance;
 }
 
