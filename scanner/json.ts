@@ -1,14 +1,23 @@
-import { CR, equal, follows, LF, QUOTE, report, SPACE, TAB } from './values';
+import {
+  BACKSLASH,
+  CLOSE_OBJECT,
+  COMMA,
+  CR,
+  equal,
+  follows,
+  LF,
+  OPEN_OBJECT,
+  QUOTE,
+  report,
+  SPACE,
+  TAB,
+} from './values';
 
 /** Each function returns where its value ends, or 0 if it does not fit. The zeros after the input stop every loop. */
 
-const COMMA: u8 = 44;
 const COLON: u8 = 58;
 const OPEN_LIST: u8 = 91;
-const BACKSLASH: u8 = 92;
 const CLOSE_LIST: u8 = 93;
-const OPEN_OBJECT: u8 = 123;
-const CLOSE_OBJECT: u8 = 125;
 const NULL: u32 = 0x6c6c756e;
 const TRUE: u32 = 0x65757274;
 const FALS: u32 = 0x736c6166;

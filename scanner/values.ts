@@ -9,7 +9,11 @@ export const LF: u8 = 10;
 export const CR: u8 = 13;
 export const SPACE: u8 = 32;
 export const QUOTE: u8 = 34;
+export const COMMA: u8 = 44;
 const NINE: u8 = 57;
+export const BACKSLASH: u8 = 92;
+export const OPEN_OBJECT: u8 = 123;
+export const CLOSE_OBJECT: u8 = 125;
 
 /** Where a state says whether a value may end in it, after its 256 transitions. */
 const ACCEPTS = 1024;

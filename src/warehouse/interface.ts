@@ -67,6 +67,8 @@ export interface Warehouse {
   /** Its location, without secrets. */
   readonly label: string;
   readonly dialect: Dialect;
+  /** Set if its transactions run in the scratch database, where they can read files themselves. */
+  readonly sharesEngine?: boolean;
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Runs `work` as the only builder of `table`, and commits. Loads and other models need not wait for it. */
   build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T>;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
-import { isPostgresUrl } from '../connectors/postgres/settings.js';
+import { isPostgresUrl } from '../connectors/postgres/url.js';
 import { parseServerUrl } from '../connectors/shared/url.js';
 import { ConfigError } from '../support/errors.js';
 import { DUCKDB_DIALECT, POSTGRES_DIALECT } from './adapters/dialects.js';

@@ -8,6 +8,8 @@ import type { TableName } from './interface.js';
 /** Where warehouses differ. Shared code asks these, and never which database it has. */
 export interface Capabilities {
   maxNameBytes: number;
+  /** The most columns that a load may give a table. */
+  maxColumns: number;
   hasUsersAndGrants: boolean;
   /** It has a number type without limits, which `ANY_NUMBER` stands for. */
   hasUnboundedNumbers: boolean;

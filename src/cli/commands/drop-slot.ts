@@ -3,7 +3,7 @@ import { kinds } from '../../api/step-kinds.js';
 import { withPostgres } from '../../connectors/postgres/connection.js';
 import { dropOwnPublication } from '../../connectors/postgres/replication/publication.js';
 import { dropSlot } from '../../connectors/postgres/replication/slot.js';
-import { isPostgresUrl } from '../../connectors/postgres/settings.js';
+import { isPostgresUrl } from '../../connectors/postgres/url.js';
 import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
 import { type ChangesOptions, slotName } from '../../steps/sources/changes.js';

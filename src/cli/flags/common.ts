@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { configureEngine, type EngineSettings } from '../../engine/duckdb/instance.js';
-import type { Overrides } from '../../project/compile.js';
 import { bytesIn, shareOf } from '../../engine/duckdb/memory.js';
+import type { Overrides } from '../../project/compile.js';
 
 /** Flags that several commands share. */
 

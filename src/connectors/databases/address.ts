@@ -2,7 +2,8 @@ import { relative } from 'node:path';
 import type { Scalar } from '../../support/scope.js';
 import { currentScope } from '../../support/scope.js';
 import { isSecretName } from '../../support/secrets.js';
-import { connectionSettings, isPostgresUrl } from '../postgres/settings.js';
+import { connectionSettings } from '../postgres/settings.js';
+import { isPostgresUrl } from '../postgres/url.js';
 import { parseServerUrl } from '../shared/url.js';
 import { databaseFile } from './location.js';
 

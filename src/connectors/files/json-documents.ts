@@ -1,3 +1,4 @@
+import { joinObjects } from '../../engine/inference/scanner.js';
 import { MAX_RECORD_BYTES } from '../../engine/json/infer.js';
 import { DataError } from '../../support/errors.js';
 import { bytesOf, type SourceFile } from './source.js';
@@ -63,6 +64,8 @@ export class DocumentSplitter {
       this.#out[this.#written++] = this.#isInWord ? byte : LF;
       return this.#isInWord ? at + 1 : at;
     }
+    const end = byte === OPEN_OBJECT ? this.#copyObjects(chunk, at) : at;
+    if (end > at) return end;
     if (byte === LF) this.#line++;
     if (isGap(byte)) return at + 1;
     if (byte === (this.#isInArray ? CLOSE_LIST : OPEN_LIST)) this.#isInArray = !this.#isInArray;
@@ -77,6 +80,15 @@ export class DocumentSplitter {
       else this.#isInWord = true;
     }
     return at + 1;
+  }
+
+  /** The fast path, for objects that are whole in this chunk. */
+  #copyObjects(chunk: Buffer, start: number): number {
+    const { end, bytes, startLines, lines } = joinObjects(chunk, start);
+    for (const before of startLines) this.startLines.push(this.#line + before);
+    this.#written += bytes.copy(this.#out, this.#written);
+    this.#line += lines;
+    return end;
   }
 
   #copyRecord(chunk: Buffer, start: number): number {

@@ -68,8 +68,6 @@ const TRIES: Record<string, boolean[] | undefined> = {
   'verify-full': [true],
 };
 
-export const isPostgresUrl = (location: string): boolean => /^postgres(ql)?(\+\w+)?:\/\//i.test(location);
-
 function refuseUnknown(names: Iterable<string>, where: string): void {
   const stranger = [...names].find((name) => !Object.hasOwn(VARIABLES, name));
   if (stranger !== undefined)

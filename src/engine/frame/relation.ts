@@ -86,6 +86,8 @@ export interface Relation {
   readonly rows?: number;
   /** The scratch table, if `sql` selects all of one. Its `rowid` gives the order of the rows. */
   readonly table?: string;
+  /** While `sql` is this, it only reads files whose `rows` have been counted, and gives the same rows each time. */
+  readonly fileScan?: string;
   readonly source?: SourceTable;
   /** Set on changes that upsert every row that the source table had at this instant, so any other row was deleted. */
   readonly completeAt?: string;

@@ -1,5 +1,4 @@
 import { createWriteStream } from 'node:fs';
-import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { inspect } from 'node:util';
 import { DataError } from '../../support/errors.js';
@@ -13,7 +12,7 @@ import { jsonRelation } from '../json/columns.js';
 import { type InvalidRecord, JsonSurvey, MAX_RECORD_BYTES } from '../json/infer.js';
 import { jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
-import { parseJson, stringifyJson } from '../json/text.js';
+import { isPlainJson, parseJsonLines, stringifyJson } from '../json/text.js';
 import { ident, literal } from '../sql/quote.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
 import { type Column, materialize, type Relation } from './relation.js';
@@ -37,7 +36,7 @@ export async function* readTexts(sql: string): AsyncGenerator<string[]> {
 export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
   const revived = relation.columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
   for await (const lines of readTexts(await jsonLinesSql(relation.sql))) {
-    const rows = lines.map((line) => parseJson(line) as Row);
+    const rows = parseJsonLines(lines) as Row[];
     for (const { name, type } of revived) {
       for (const row of rows) {
         if (row[name] !== null)
@@ -67,10 +66,13 @@ function refuse({ line, cause }: InvalidRecord): never {
 }
 
 /** One row as a line of JSON. `hidden` gains the types that the line does not show. */
-function lineOf(row: object, hidden: Map<string, string>): string {
+function lineOf(row: object, hidden: Map<string, string>, floats: Set<string>): string {
   if (typeof row !== 'object' || row === null || Array.isArray(row)) throw new DataError('a row must be an object');
-  const line = `${stringifyJson(row)}\n`;
+  const isPlain = isPlainJson(row);
+  const line = `${isPlain ? JSON.stringify(row) : stringifyJson(row)}\n`;
   if (line.length > MAX_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
+  if (isPlain) return line;
+  if (/[:,[]-?\d{16}/.test(line)) warnOfRounding(row, floats);
   for (const [name, value] of Object.entries(row)) {
     const type = hiddenType(value);
     if (type) hidden.set(name, type);
@@ -107,9 +109,7 @@ async function* surveyedLines(
     currentScope().signal.throwIfAborted();
     const lines = rows.map((row, index) => {
       try {
-        const line = lineOf(row, hidden);
-        if (/[:,[]-?\d{16}/.test(line)) warnOfRounding(row, floats);
-        return line;
+        return lineOf(row, hidden, floats);
       } catch (error) {
         if (!onInvalid || !(error instanceof DataError)) throw error;
         onInvalid({ line: before + index + 1, cause: error.message, record: inspect(row, { breakLength: Infinity }) });
@@ -119,7 +119,8 @@ async function* surveyedLines(
     });
     const bytes = Buffer.from(lines.join(''));
     const counted = survey.records;
-    await survey.scan(Readable.from([bytes]), (misfit) => {
+    survey.line = 1;
+    survey.scanLines(bytes, (misfit) => {
       (onInvalid ?? refuse)({ ...misfit, line: before + misfit.line });
       lines[misfit.line - 1] = '\n';
     });
@@ -212,15 +213,21 @@ function changeTest(value: string, from: string, to: string): string | undefined
   return related ? changesValue(value, from, to) : undefined;
 }
 
+const isAsync = <T>(rows: RowSource<T>): rows is AsyncIterable<T> => Symbol.asyncIterator in Object(rows);
+
 /** Groups single rows into batches. Once the scope is cancelled, the source is closed at its next row. */
 export async function* inBatches<T>(rows: RowSource<T>, size = 2048): AsyncGenerator<T[]> {
   const { signal } = currentScope();
-  let batch: T[] = [];
-  for await (const row of rows) {
+  const batch: T[] = [];
+  const isFilledBy = (row: T): boolean => {
     signal.throwIfAborted();
-    if (batch.push(row) < size) continue;
-    yield batch;
-    batch = [];
+    return batch.push(row) >= size;
+  };
+  // Awaiting each row of a plain iterable would take longer than all else that is done with it.
+  if (isAsync(rows)) {
+    for await (const row of rows) if (isFilledBy(row)) yield batch.splice(0);
+  } else {
+    for (const row of rows) if (isFilledBy(row instanceof Promise ? await row : row)) yield batch.splice(0);
   }
   if (batch.length > 0) yield batch;
 }

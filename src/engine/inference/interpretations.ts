@@ -1,3 +1,4 @@
+import { escapeRegExp } from '../../support/messages.js';
 import { literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
@@ -136,6 +137,25 @@ function dateExpression(format: string): { pattern: string; expression: RegExp }
   return found;
 }
 
+const dateOutlines = new Map<string, RegExp>();
+const FIELD_OUTLINES: Record<string, string> = {
+  '%Y': '\\d{4}',
+  '%m': '\\d\\d?',
+  '%d': '\\d\\d?',
+  '%b': '[A-Za-z]{3,9}',
+};
+
+/** A small expression for how a date in this format starts. It rules out most texts before a large one is compiled. */
+function dateOutline(format: string): RegExp {
+  let outline = dateOutlines.get(format);
+  if (!outline) {
+    const known = format.replace(/%[^Ymdb].*/s, '');
+    outline = new RegExp(`^${known.replace(/%.|[^%]+/g, (token) => FIELD_OUTLINES[token] ?? escapeRegExp(token))}`);
+    dateOutlines.set(format, outline);
+  }
+  return outline;
+}
+
 /** Dates in one `strptime` format, with or without a time of day after them. */
 export class DateInterpretation implements Interpretation {
   readonly setting: string;
@@ -154,10 +174,10 @@ export class DateInterpretation implements Interpretation {
 
   /** The time format that follows the date in this text, which is '' if none does. */
   clockOf(text: string): string | undefined {
-    // Most columns are ruled out here, before any large expression is compiled.
-    const marks = this.#format.replace(/%./g, '');
-    if (!/\d\d/.test(text) || ![...marks].every((mark) => text.includes(mark))) return undefined;
-    return ['', ...CLOCKS].find((clock) => dateExpression(this.#format + clock).expression.test(text));
+    if (!dateOutline(this.#format).test(text)) return undefined;
+    return (text.includes(':') ? ['', ...CLOCKS] : ['']).find((clock) =>
+      dateExpression(this.#format + clock).expression.test(text),
+    );
   }
 
   fits(text: string): boolean {

@@ -83,6 +83,19 @@ export class NumberRange {
     const bigint = this.fitsBigint && this.digits > 18 ? '(?!9\\d{18})' : '';
     const fraction = point && this.scale > 0 ? `(?:[${point}]\\d{1,${Math.min(this.scale, 400)}})?` : '';
     const words = this.hasNonFinite ? `|${NON_FINITE}` : '';
-    return `-?${bigint}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}${words}`;
+    return `-?${bigint}(?:0|[1-9]\\d{0,${Math.min(this.digits - 1, 400)}})${fraction}${words}${this.#scientific(point)}`;
+  }
+
+  /** More choices for `pattern`: numbers such as `1.5e-05`, with as many digits as each exponent leaves room for. */
+  #scientific(point: string | undefined): string {
+    if (!this.hasExponent) return '';
+    const choices: string[] = [];
+    const largest = Math.min(this.digits - 1, this.fitsBigint ? 17 : MAX_DIGITS);
+    for (let shift = -Math.min(this.scale, MAX_DIGITS); shift <= largest; shift++) {
+      const room = Math.min(this.scale + shift, DOUBLE_DIGITS + 2);
+      const fraction = point && room > 0 ? `(?:[${point}]\\d{1,${room}})?` : '';
+      choices.push(`${fraction}[eE]${shift < 0 ? '-' : '[+]'}0?${Math.abs(shift)}`);
+    }
+    return `|-?[1-9](?:${choices.join('|')})`;
   }
 }

@@ -14,6 +14,7 @@ interface Exports {
   skipCsv(plan: number, start: number, end: number, maxLines: number): number;
   skipJson(plan: number, start: number, end: number, objectsOnly: boolean): number;
   valueEnd(plan: number, start: number): number;
+  joinLines(start: number, end: number, out: number, startLines: number): number;
   slotOf(plan: number, key: number, bytes: number): number;
 }
 
@@ -35,6 +36,15 @@ interface Placed {
   addresses: Map<State, number>;
 }
 
+/** Whole JSON objects, each rewritten as one line. The views last until the scanner's next call. */
+export interface JoinedObjects {
+  end: number;
+  bytes: Buffer;
+  /** How many line ends were passed before each object, and in all. */
+  startLines: Uint32Array;
+  lines: number;
+}
+
 class Scanner {
   readonly #wasm: Exports;
   #bytes = Buffer.alloc(0);
@@ -46,6 +56,7 @@ class Scanner {
   readonly #automata = new Map<string, Placed>();
   readonly #states = new Map<number, { state: State; owner: Placed }>();
   #input = { address: 0, room: -1 };
+  #output = { address: 0, room: -1 };
   #loaded = new WeakSet<Buffer>();
 
   constructor() {
@@ -64,14 +75,30 @@ class Scanner {
       plan.format === 'csv'
         ? this.#wasm.skipCsv(table, input + start, input + bytes.length, maxLines)
         : this.#wasm.skipJson(table, input + start, input + bytes.length, plan.objectsOnly);
-    const found = this.#wasm.found.value / 4;
-    const word = (index: number): number => this.#words[found + index] as number;
-    return { end: stop - input, records: word(0), lines: word(1), longest: word(2) };
+    const [records, lines, longest] = this.#found();
+    return { end: stop - input, records, lines, longest };
+  }
+
+  joinLines(bytes: Buffer, start: number): JoinedObjects {
+    const input = this.#load(bytes);
+    const { room } = this.#input;
+    // The shortest object has two bytes, and gets three and a line number.
+    if (room > this.#output.room) this.#output = { address: this.#allocate(4 * room + PADDING), room };
+    const [list, out] = [this.#output.address, this.#output.address + 2 * room];
+    const end = this.#wasm.joinLines(input + start, input + bytes.length, out, list) - input;
+    const [records, lines, written] = this.#found();
+    const startLines = this.#words.subarray(list / 4, list / 4 + records);
+    return { end, lines, startLines, bytes: this.#bytes.subarray(out, out + written) };
   }
 
   valueEnd(plan: Plan, bytes: Buffer, start: number): number {
     const [table, input] = [this.#tableOf(plan), this.#load(bytes)];
     return Math.max(-1, this.#wasm.valueEnd(table, input + start) - input);
+  }
+
+  #found(): [number, number, number] {
+    const [words, at] = [this.#words, this.#wasm.found.value / 4];
+    return [words[at] as number, words[at + 1] as number, words[at + 2] as number];
   }
 
   #load(bytes: Buffer): number {
@@ -90,7 +117,7 @@ class Scanner {
   #tableOf(plan: Plan): number {
     const known = this.#plans.get(plan);
     if (known) return known;
-    if (this.#free > this.#limit + 2 * this.#input.room) this.#dropTables();
+    if (this.#free > this.#limit + 2 * this.#input.room + 8 * this.#output.room) this.#dropTables();
     const before = this.#free;
     const table = plan.format === 'csv' ? this.#csvTable(plan) : this.#valueTable(plan.value);
     this.#limit = Math.max(this.#limit, 4 * (this.#free - before));
@@ -102,6 +129,7 @@ class Scanner {
     this.#bytes.fill(0, PAGE_BYTES, this.#free);
     this.#free = PAGE_BYTES;
     [this.#plans, this.#loaded, this.#input] = [new WeakMap(), new WeakSet(), { address: 0, room: -1 }];
+    this.#output = this.#input;
     this.#automata.clear();
     this.#states.clear();
   }
@@ -193,4 +221,10 @@ export function fittingRun(plan: Plan, bytes: Buffer, start: number, maxLines = 
 export function fittingValueEnd(plan: Plan, bytes: Buffer, start: number): number {
   scanner ??= new Scanner();
   return scanner.valueEnd(plan, bytes, start);
+}
+
+/** The objects from `start` on that end within `bytes`, with only commas and white space between them. */
+export function joinObjects(bytes: Buffer, start: number): JoinedObjects {
+  scanner ??= new Scanner();
+  return scanner.joinLines(bytes, start);
 }

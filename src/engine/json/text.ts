@@ -72,6 +72,24 @@ export function parseJson(text: string, number?: (text: string) => unknown): unk
   );
 }
 
+/** As `parseJson` of each line, in one call of the parser where no number is at risk. */
+export function parseJsonLines(lines: readonly string[]): unknown[] {
+  const list = `[${lines.join()}]`;
+  return RISKY.test(list) ? lines.map((line) => parseJson(line)) : (JSON.parse(list) as unknown[]);
+}
+
+/** Whether `JSON.stringify`, which is several times as fast, would keep all of a value. It gives up on a deep one. */
+export function isPlainJson(value: unknown, levels = 16): boolean {
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean' || value === undefined;
+  if (value === null) return true;
+  if (levels === 0) return false;
+  if (Array.isArray(value)) return value.every((element) => isPlainJson(element, levels - 1));
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) if (!isPlainJson((value as Record<string, unknown>)[key], levels - 1)) return false;
+  return true;
+}
+
 function exactly(this: Record<string, unknown>, key: string, value: unknown): unknown {
   if (typeof value === 'number') return Number.isFinite(value) ? value : String(value);
   if (typeof value === 'bigint') return NUMBER_MARK + value;

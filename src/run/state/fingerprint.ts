@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
-import { readFile, stat } from 'node:fs/promises';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { stringifyJson } from '../../engine/json/text.js';
 import { escapeRegExp } from '../../support/messages.js';
+import { withPauses } from '../../support/pause.js';
 import { isSecretName, withoutSecrets } from '../../support/secrets.js';
 import type { Step } from '../graph/pipeline.js';
 import { type Pipeline, stepNamed } from '../graph/pipeline.js';
@@ -14,19 +16,18 @@ export function hashOf(value: unknown): string {
   return createHash('sha256').update(stringifyJson(value)).digest('hex').slice(0, 32);
 }
 
-async function fileStamp(path: string): Promise<unknown> {
-  const found = await stat(path).catch(() => undefined);
+/** It does not wait for the disk in the background, which would take several times as long for thousands of files. */
+function fileStamp(path: string): unknown {
+  const found = existsSync(path) ? statSync(path) : undefined;
   if (!found?.isFile()) return null;
   return found.size > MAX_HASHED_BYTES
     ? [found.size, found.mtimeMs]
-    : createHash('sha256')
-        .update(await readFile(path))
-        .digest('hex');
+    : createHash('sha256').update(readFileSync(path)).digest('hex');
 }
 
 export async function fileStamps({ files }: Action): Promise<unknown[]> {
   const stamps = [];
-  for (const path of (await files?.()) ?? []) stamps.push(await fileStamp(path));
+  for await (const path of withPauses((await files?.()) ?? [])) stamps.push(fileStamp(path));
   return stamps;
 }
 

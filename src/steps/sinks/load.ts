@@ -75,6 +75,7 @@ export const load = stepKind({
           });
         }
         const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
+        const { sharesEngine } = context.warehouse;
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
           const table = tableFor(target, output, relation);
@@ -82,7 +83,7 @@ export const load = stepKind({
           const fullRefresh = context.fullRefresh && isFirstBatch;
           const freshStart = isFirstBatch ? context.freshStart : undefined;
           const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
-          loads.push(await stageLoad(relation, table, { ...options, ...circumstances }));
+          loads.push(await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine }));
         }
         return loads;
       },

@@ -5,7 +5,7 @@ import type { DebeziumOptions } from '../../connectors/debezium/collector.js';
 import { findFiles } from '../../connectors/files/find.js';
 import { matchingPaths } from '../../connectors/files/source.js';
 import { parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js';
-import { isPostgresUrl } from '../../connectors/postgres/settings.js';
+import { isPostgresUrl } from '../../connectors/postgres/url.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, text } from '../../project/option-types.js';
 import { type Action, NO_INPUTS, OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';

@@ -113,7 +113,7 @@ export const read = stepKind({
               (request) => readSources(sources, request),
             );
         if (relation.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
-        return relation;
+        return parts ? relation : { ...relation, fileScan: relation.sql };
       },
     };
   },

@@ -40,6 +40,7 @@ export interface Shaping {
   /** Other columns that options name, which must stay even if they are all null. */
   wanted?: readonly string[];
   keepsHistory: boolean;
+  mayStayInFiles?: boolean;
 }
 
 /** A column by the name that the input had for it, or by the one that it has now. */
@@ -49,6 +50,8 @@ export function columnFor(relation: Pick<Relation, 'columns'>, name: string): Co
 
 /** Reads the input once, normalizes it if asked, and checks its key. */
 export async function shapeRows(input: Relation, shaping: Shaping): Promise<Rows> {
+  const unread = inFiles(input, shaping);
+  if (unread) return unread;
   const reserved = shaping.keepsHistory || shaping.normalize ? RESERVED : ['__place'];
   let rows = await placed(await withJsonColumns(input, ({ type }) => isNested(type)), reserved);
   if (shaping.normalize) {
@@ -63,6 +66,21 @@ export async function shapeRows(input: Relation, shaping: Shaping): Promise<Rows
   if (key.length === 0) return { ...rows, key };
   await refuseKeyless(rows, key);
   return input.extent === 'changes' ? { ...rows, key } : lastOfEachKey({ ...rows, key });
+}
+
+/** Rows that need no shaping go from their files straight to the table, without a copy. Their `__place` is null. */
+function inFiles(input: Relation, { mayStayInFiles, key, normalize, keepsHistory }: Shaping): Rows | undefined {
+  const { sql, fileScan, rows, columns } = input;
+  if (!mayStayInFiles || sql !== fileScan || !rows || key.length > 0 || normalize || keepsHistory) return undefined;
+  if (columns.some(({ name, type }) => isNested(type) || folded(name) === '__place')) return undefined;
+  return {
+    ...input,
+    sql: `select cast(null as bigint) as __place, * from (${sql})`,
+    key: [],
+    rows,
+    lastPlace: rows,
+    table: undefined,
+  };
 }
 
 async function placed(input: Relation, reserved: readonly string[]): Promise<Rows> {

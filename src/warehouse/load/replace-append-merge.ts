@@ -1,6 +1,6 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import type { FileReplacement } from '../../engine/frame/relation.js';
-import { columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
+import { checkRowCount, columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents } from '../../engine/sql/quote.js';
 import { counted, someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
@@ -62,7 +62,7 @@ export async function applyPlain(
   if (!stored && (await hasRows(`select 1 from rowsmith.data_mapping where ${recordsOf(table)}`, transaction)))
     warn(`${tableLabel(table)} has data mappings, which apply only with mode history`);
   const rows = await withRootKey(transaction, family, input, options);
-  const evolution = await prepare(transaction, table, rows, options);
+  const evolution = await prepare(transaction, table, rows, options, !rows.nested);
   const { placements, absent } = evolution;
   const removed = request.interval
     ? await deleteInterval(transaction, family, rows, placements, request.interval)
@@ -79,7 +79,7 @@ export async function applyPlain(
     const merged = { ...values, ignoresConflicts: rows.ignoresConflicts && !rows.nested };
     effect = `merged, ${await merge(transaction, table, merged, namesOf(key), lacking)} new`;
   } else if (placements.length > 0) {
-    await transaction.insert(table, values);
+    checkRowCount(rows, await transaction.insert(table, values));
     effect = EFFECTS[options.mode];
   }
   if (removed) effect += `, in place of ${counted(removed, 'row')}`;
@@ -99,15 +99,16 @@ async function prepare(
   table: TableName,
   rows: Relation,
   options: PlainOptions,
+  isFlat = false,
 ): Promise<Evolution> {
   let evolution: Evolution | undefined;
   if (options.rebuilds && rows.columns.length > 0 && (await transaction.columns(table))) {
     await transaction.rebuilding(table, async () => {
       await transaction.run(`drop table ${tableSql(table)}`);
-      evolution = await evolveTable(transaction, table, rows);
+      evolution = await evolveTable(transaction, table, rows, { isFlat });
     });
   }
-  evolution ??= await evolveTable(transaction, table, rows);
+  evolution ??= await evolveTable(transaction, table, rows, { isFlat });
   if (options.mode !== 'replace' && !options.rebuilds) return evolution;
   const removed = await transaction.delete(table);
   if (removed > 0 && rows.rows === 0) warn(`${tableLabel(table)} had ${counted(removed, 'row')} and is now empty`);

@@ -45,6 +45,8 @@ export interface Evolution {
 export interface EvolveOptions {
   /** Columns that the caller fills itself. */
   own?: readonly string[];
+  /** Whether the columns are the input's own, rather than taken out of nested values, so that there may be more. */
+  isFlat?: boolean;
   /** Creates the table, if it is not a plain one. */
   create?(definitions: string[]): Promise<void>;
 }
@@ -54,18 +56,20 @@ export async function evolveTable(
   transaction: Transaction,
   table: TableName,
   relation: Relation,
-  { own = [], create }: EvolveOptions = {},
+  { own = [], isFlat, create }: EvolveOptions = {},
 ): Promise<Evolution> {
   const existing = (await transaction.columns(table))?.filter(({ name }) => !own.includes(name));
   if (!existing) await transaction.run(`delete from rowsmith.column_name where ${recordsOf(table)}`);
-  const records = await transaction.rows<NameRecord>(
-    `select source_key, column_name, untyped from rowsmith.column_name where ${recordsOf(table)}`,
-  );
+  const records = !existing
+    ? []
+    : await transaction.rows<NameRecord>(
+        `select source_key, column_name, untyped from rowsmith.column_name where ${recordsOf(table)}`,
+      );
   const recordOf = new Map(records.map((record) => [record.column_name, record]));
   const chosen = new Map(records.map((record) => [JSON.parse(record.source_key) as string, record.column_name]));
   const matches = matchColumns(relation.columns, existing ?? [], chosen);
   const fresh = relation.columns.filter((column) => !matches.has(column));
-  await refuseTooWide(transaction, table, existing?.length ?? 0, { ...relation, columns: fresh });
+  await refuseTooWide(transaction, table, existing?.length ?? 0, { ...relation, columns: fresh }, isFlat);
   const taken = [...own, ...namesOf(existing ?? [])];
   const names = distinctNames(namesOf(fresh), {
     clean: transaction.columnName,
@@ -138,12 +142,14 @@ export async function createSchema(transaction: Transaction, schema: string): Pr
 }
 
 async function refuseTooWide(
-  { scratch }: Transaction,
+  { scratch, capabilities }: Transaction,
   table: TableName,
   stored: number,
   { sql, columns }: Relation,
+  isFlat = false,
 ): Promise<void> {
-  const room = Math.max(0, MAX_COLUMNS - stored);
+  const maxColumns = isFlat ? capabilities.maxColumns : MAX_COLUMNS;
+  const room = Math.max(0, maxColumns - stored);
   if (columns.length <= room) return;
   // Columns come in the order in which they were first seen.
   const { name } = columns[room] as Column;
@@ -152,7 +158,7 @@ async function refuseTooWide(
   );
   const width = `${tableLabel(table)} would have ${counted(stored + columns.length, 'column')}`;
   const culprit = `"${name}"${first?.place ? `, in record ${first.place}` : ''}`;
-  throw new DataError(`${width}, and the limit is ${MAX_COLUMNS}; the first beyond it is ${culprit}`, {
+  throw new DataError(`${width}, and the limit is ${maxColumns}; the first beyond it is ${culprit}`, {
     hint: 'Leave some columns out, or keep a nested object with many keys as JSON.',
   });
 }
@@ -245,8 +251,9 @@ async function recordNames(
     ({ incoming, stored }) =>
       `(${literals([table.schema, table.name, keyOf(incoming), stored.name])}, ${Boolean(stored.untyped)})`,
   );
-  await transaction.run(
-    `delete from rowsmith.column_name where ${recordsOf(table)} and source_key in (${literals(keys)})`,
-  );
+  if (records.length > 0)
+    await transaction.run(
+      `delete from rowsmith.column_name where ${recordsOf(table)} and source_key in (${literals(keys)})`,
+    );
   await transaction.run(`insert into rowsmith.column_name values ${values.join(', ')}`);
 }

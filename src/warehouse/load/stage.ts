@@ -27,6 +27,8 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
   timeColumn?: string;
   /** In milliseconds. */
   keepHistory?: number;
+  /** As the warehouse says. */
+  sharesEngine?: boolean;
 }
 
 /** Rows that are prepared in the scratch database. Only `apply` needs the warehouse. */
@@ -75,6 +77,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
     normalize: options.normalize,
     wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
     keepsHistory: mode === 'history',
+    mayStayInFiles: options.sharesEngine && !replaces,
   });
   if (mode === 'history') {
     const { stageHistory } = await import('./history/load.js');

@@ -16,6 +16,8 @@ const FAMILIES = [
   ['1.234.567,5', '1\u00a0234', '7'],
   ['0.30000000000000004', '1234567.1234567891', '1e+300'],
   ['1234567890123456789', '-123456789012345678', '9007199254740992'],
+  ['1.5e-05', '2.25E+03', '1e-7', '0.5'],
+  ['1.2345678901234567e-05', '9.87654321e+17', '3e+20'],
   ['true', 'FALSE'],
   ['2024-02-29', '1999-12-31'],
   ['2024-02-29T10:00:00', '2024-01-01T23:59:59.123456'],
@@ -166,6 +168,7 @@ test('the scanner passes no damaged JSON, and none that the shape lacks', () => 
 test.each([
   ['empty texts among nulls', (row) => `${row},${Array(200).fill(row % 50 ? '' : '""')},${row * 3}`, 202],
   ['line breaks in cells', (row) => `${row},"a\n""b""\nc"`, 2],
+  ['exponents', (row) => `${row},${(row / 7000).toExponential(3)}`, 2],
   ['doubles with all their digits', (row) => `${row},${Math.sqrt(row + 0.5)}`, 2],
 ])('few records are inspected in a file with %s', async (_, line, width) => {
   const inspected = vi.spyOn(Matcher.prototype, 'inspected');

@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
@@ -16,6 +15,8 @@ export async function readXlsx(sources: readonly SourceFile[], request: ReadRequ
     files.push({ ...(await asCsv(await readSheet(source, request), source.label, request)), name: source.name });
   return readCsv(files, { ...request, emptyRows: request.emptyRows ?? 'skip', delimiter: ',', encoding: 'utf-8' });
 }
+
+const RECORDS_PER_WRITE = 4096;
 
 const textIn = (cell: Cell): string | null => (cell === null || typeof cell === 'string' ? cell : cell.value);
 
@@ -41,7 +42,7 @@ async function asCsv({ rows, merges }: Sheet, label: string, { nullValues = [] }
     line += record.match(/\r\n|\r|\n/g)?.length ?? 1;
   }
   return {
-    ...(await spool(Readable.from(records), label)),
+    ...(await spool(joined(records), label)),
     cellKinds(firstDataLine) {
       // Merged cells in a title are harmless.
       const inTable = merges.filter(({ top }) => (startLines[top + 1] ?? line) >= firstDataLine);
@@ -52,6 +53,12 @@ async function asCsv({ rows, merges }: Sheet, label: string, { nullValues = [] }
       }));
     },
   };
+}
+
+/** A write for each record would take longer than parsing the sheet. */
+async function* joined(records: readonly string[]): AsyncGenerator<string> {
+  for (let at = 0; at < records.length; at += RECORDS_PER_WRITE)
+    yield records.slice(at, at + RECORDS_PER_WRITE).join('');
 }
 
 /** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */

@@ -53,6 +53,7 @@ export function mergedRanges(xml: string): CellRange[] {
  * Such zeros are taken out if no formula has anything else.
  */
 export function checkFormulas(xml: string, asksForCalculation: boolean): { xml: string; problem?: string } {
+  if (!/[<:]f[\s/>]/.test(xml)) return { xml };
   let [hasMissing, hasZero, hasResult] = [false, false, false];
   for (const [, start = '', result] of xml.matchAll(FORMULA)) {
     if (result === undefined) hasMissing ||= !/^[^>]*\st=["'](str|inlineStr)/.test(start);

@@ -11,8 +11,7 @@ const MAX_PATH_KEYS = 12;
 function pathMacro(name: string, body: (pointer: string) => string): string {
   const overloads = Array.from({ length: MAX_PATH_KEYS }, (_, last) => {
     const keys = Array.from({ length: last + 1 }, (_, index) => `key${index + 1}`);
-    const pointer = keys.map((key) => `'/' || replace(replace(${key}, '~', '~0'), '/', '~1')`).join(' || ');
-    return `(document, ${keys.join(', ')}) as ${body(pointer)}`;
+    return `(document, ${keys.join(', ')}) as ${body(`rowsmith_pointer([${keys.join(', ')}])`)}`;
   });
   return `create or replace macro ${name}${overloads.join(', ')}`;
 }
@@ -25,6 +24,9 @@ export const JSON_FUNCTIONS = [
   'create or replace type jsonb as json',
   `create or replace macro rowsmith_marked(document) as ${markNumbers('document', true)}`,
   `create or replace macro rowsmith_unmarked(part) as ${unmarkScalar(unmarkJson('part'))}`,
+  `create or replace macro rowsmith_pointer(keys) as list_reduce(
+    list_transform(keys, lambda key: '/' || replace(replace(key, '~', '~0'), '/', '~1')),
+    lambda path, step: path || step)`,
   pathMacro('jsonb_extract_path', (pointer) => `cast(${unmarkJson(`json_extract(${MARKED}, ${pointer})`)} as json)`),
   pathMacro('jsonb_extract_path_text', (pointer) => `rowsmith_unmarked(json_extract_string(${MARKED}, ${pointer}))`),
   `create or replace macro jsonb_array_elements(document) as unnest(${ELEMENTS})`,

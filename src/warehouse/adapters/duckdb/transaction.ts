@@ -1,6 +1,6 @@
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { type Connection, countRows, hasRows } from '../../../engine/duckdb/session.js';
-import type { Column } from '../../../engine/frame/relation.js';
+import { type Column, MAX_COLUMNS } from '../../../engine/frame/relation.js';
 import { markNumbers } from '../../../engine/json/long-numbers.js';
 import { withoutComments } from '../../../engine/sql/lexer.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
@@ -15,6 +15,11 @@ import { hasZstd } from './storage.js';
 import { writesOn } from './writes.js';
 
 export async function columnsOf(connection: Connection, { schema, name }: TableName): Promise<Column[] | undefined> {
+  // The first call of duckdb_columns() binds every built-in view, which a table that is not there yet does not need.
+  const isNamed = `
+    from (select database_name, table_name from duckdb_tables() union all select database_name, view_name from duckdb_views())
+    where database_name = current_database() and lower(table_name) = lower(${literal(name)})`;
+  if (!(await hasRows(isNamed, connection))) return undefined;
   const columns = await connection.rows<Column>(`
     select column_name as name, data_type as type
     from duckdb_columns()
@@ -54,6 +59,7 @@ export async function searchIn(connection: Connection, schema: string): Promise<
 
 const CAPABILITIES: Capabilities = {
   maxNameBytes: 1024,
+  maxColumns: MAX_COLUMNS,
   hasUsersAndGrants: false,
   hasUnboundedNumbers: false,
   dropsRepeatedJsonKeys: false,

@@ -32,6 +32,7 @@ import { columnsOf, transactionOn } from './transaction.js';
 export class DuckDbWarehouse implements Warehouse {
   readonly label: string;
   readonly dialect = DUCKDB_DIALECT;
+  readonly sharesEngine = true;
   readonly #file: WarehouseFile;
 
   constructor(path: string) {

@@ -74,6 +74,8 @@ const CAPABILITIES: Capabilities = {
   indexesKeys: true,
   currentIsView: false,
   storesStagedRows: true,
+  // Leaves room for the system columns within PostgreSQL's 1,600.
+  maxColumns: 1550,
 };
 
 const TYPE_RULES: TypeRules = {

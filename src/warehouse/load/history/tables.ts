@@ -32,8 +32,13 @@ export async function evolveHistory(
     isNew = true;
     return transaction.createMain(current, [...SYSTEM_DEFINITIONS, ...definitions]);
   };
+  const isFlat = !entry.parent && !('nested' in rows && rows.nested);
   const relation: Relation = { ...rows, key: [], extent: 'snapshot' };
-  const evolution = await evolveTable(transaction, family.storedIn(entry), relation, { own: SYSTEM_COLUMNS, create });
+  const evolution = await evolveTable(transaction, family.storedIn(entry), relation, {
+    own: SYSTEM_COLUMNS,
+    isFlat,
+    create,
+  });
   if (evolution.hasChanged) await transaction.showCurrent(current);
   if (isNew) await restoreAccess(transaction, [current]);
   return evolution;
