@@ -35,6 +35,8 @@ function isFilled(start: usize, end: usize): bool {
 }
 
 let breaksInRecord: u32 = 0;
+/** Where the next cell that breaks its rule is noted, as its column, start and end. If 0, such a cell fails its record. */
+let unfit: usize = 0;
 
 /** The end of the strict record at `start`, if it is not blank and each cell follows its rule; otherwise 0. */
 function record(plan: usize, start: usize, end: usize): usize {
@@ -69,7 +71,13 @@ function record(plan: usize, start: usize, end: usize): usize {
         if (load<u8>(at) < 0x80 || startsWith(at, delimiter, delimiterBytes)) break;
       }
     }
-    if (rule && (isQuoted || at > first) && !inline.always(follows(rule, first, at))) return 0;
+    if (rule && (isQuoted || at > first) && !inline.always(follows(rule, first, at))) {
+      if (!unfit) return 0;
+      store<u32>(unfit, column);
+      store<usize>(unfit, first, 4);
+      store<usize>(unfit, at, 8);
+      unfit += 12;
+    }
     if (!hasValue) hasValue = isFilled(first, at);
     at += <usize>isQuoted;
   }
@@ -97,4 +105,16 @@ export function skipCsv(plan: usize, start: usize, end: usize, maxLines: u32): u
   }
   report(records, lines, longest);
   return at;
+}
+
+/**
+ * Lists the cells that break their rule in one strict record, and reports their number in place of the records.
+ * Returns where the record ends, or 0.
+ */
+export function listUnfit(plan: usize, start: usize, end: usize, list: usize): usize {
+  unfit = list;
+  const next = record(plan, start, end);
+  report(<u32>(unfit - list) / 12, 1 + breaksInRecord, <u32>(next - start));
+  unfit = 0;
+  return next;
 }

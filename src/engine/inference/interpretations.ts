@@ -54,6 +54,8 @@ export const ANY_TIME = fixedInterpretation(
 /** Other ways to write a negative number: with a Unicode minus, in parentheses, or with a trailing minus. */
 const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
 
+const PLAIN_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
+
 export class NumberInterpretation implements Interpretation {
   readonly range = new NumberRange();
   readonly setting: string;
@@ -92,6 +94,7 @@ export class NumberInterpretation implements Interpretation {
 
   /** The number as JSON would spell it. */
   plain(text: string): string {
+    if (this.#point === '.' && PLAIN_NUMBER.test(text)) return text;
     const dotted = text.replace(ODD_SIGN, '-$1$2').replace(this.#groupMarks, '').replace(this.#point, '.');
     return dotted.replace(/^(?:\+|(-))?0*(\d)?/, (_, sign = '', first = '0') => sign + first);
   }

@@ -1,5 +1,5 @@
-import type { Plan, Run, ValuePlan } from './plan.js';
-import { fittingRun, fittingValueEnd } from './scanner.js';
+import type { NearFit, Plan, Run, ValuePlan } from './plan.js';
+import { fittingRun, fittingValueEnd, nearFit } from './scanner.js';
 
 /** Inspecting a record costs about as much as this many bytes, on top of its own. */
 const RECORD_COST = 64;
@@ -37,6 +37,11 @@ export class Matcher {
     return run;
   }
 
+  /** The CSV record at `start`, if only some of its cells must be inspected. A wide record nearly always has one. */
+  nearFit(bytes: Buffer, start: number): NearFit | undefined {
+    return this.#plan?.format === 'csv' ? nearFit(this.#plan, bytes, start) : undefined;
+  }
+
   /** Where the JSON value at `start` ends, or -1 if it must be inspected. */
   skipValue(bytes: Buffer, start: number): number {
     const end = this.#plan ? fittingValueEnd(this.#plan, bytes, start) : -1;
@@ -44,7 +49,7 @@ export class Matcher {
     return end;
   }
 
-  /** Notes that a record of this size has been inspected. */
+  /** Notes that this many bytes of a record have been inspected. */
   inspected(bytes: number): void {
     this.#credit += bytes + RECORD_COST;
     if (this.#credit < 0) return;

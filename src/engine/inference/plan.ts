@@ -52,3 +52,8 @@ export interface Run {
   /** No record has more bytes than this. */
   longest: number;
 }
+
+/** One CSV record that fits a plan, but for these cells. */
+export interface NearFit extends Run {
+  cells: { column: number; text: string }[];
+}

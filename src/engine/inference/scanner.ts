@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Automaton, type State } from './automaton.js';
 import { survivesDouble } from './numbers.js';
-import type { CsvPlan, Plan, Run, ValuePlan, ValueRule } from './plan.js';
+import type { CsvPlan, NearFit, Plan, Run, ValuePlan, ValueRule } from './plan.js';
 
 /**
  * Runs plans over bytes, with the WebAssembly that is compiled from scanner/. This file lays out the tables that it
@@ -12,6 +12,7 @@ interface Exports {
   memory: { buffer: ArrayBuffer; grow(pages: number): number };
   found: { value: number };
   skipCsv(plan: number, start: number, end: number, maxLines: number): number;
+  listUnfit(plan: number, start: number, end: number, list: number): number;
   skipJson(plan: number, start: number, end: number, objectsOnly: boolean): number;
   valueEnd(plan: number, start: number): number;
   joinLines(start: number, end: number, out: number, startLines: number): number;
@@ -28,6 +29,7 @@ const PAGE_BYTES = 2 ** 16;
 const PADDING = 32;
 const STATE_WORDS = 257;
 const SLOT_WORDS = 5;
+const UNFIT_WORDS = 3;
 const ANY_STRING = 1;
 
 /** An automaton, and the addresses of the states that it has reached. */
@@ -53,6 +55,7 @@ class Scanner {
   /** Tables are never freed one by one. Once this many bytes are in use, they are all dropped. */
   #limit = 2 ** 25;
   #plans = new WeakMap<Plan, number>();
+  #rules = new WeakMap<ValueRule, number>();
   readonly #automata = new Map<string, Placed>();
   readonly #states = new Map<number, { state: State; owner: Placed }>();
   #input = { address: 0, room: -1 };
@@ -79,12 +82,26 @@ class Scanner {
     return { end: stop - input, records, lines, longest };
   }
 
+  nearFit(plan: CsvPlan, bytes: Buffer, start: number): NearFit | undefined {
+    const [table, input] = [this.#tableOf(plan), this.#load(bytes)];
+    const list = this.#outputOf(4 * UNFIT_WORDS * plan.cells.length);
+    const end = this.#wasm.listUnfit(table, input + start, input + bytes.length, list) - input;
+    if (end < 0) return undefined;
+    const [count, lines, longest] = this.#found();
+    const cells: NearFit['cells'] = [];
+    for (let at = list / 4; cells.length < count; at += UNFIT_WORDS) {
+      const text = this.#bytes.toString('utf8', this.#words[at + 1], this.#words[at + 2]);
+      cells.push({ column: this.#words[at] as number, text });
+    }
+    return { end, records: 1, lines, longest, cells };
+  }
+
   joinLines(bytes: Buffer, start: number): JoinedObjects {
     const input = this.#load(bytes);
-    const { room } = this.#input;
+    const room = 2 * Math.ceil(bytes.length / 2);
     // The shortest object has two bytes, and gets three and a line number.
-    if (room > this.#output.room) this.#output = { address: this.#allocate(4 * room + PADDING), room };
-    const [list, out] = [this.#output.address, this.#output.address + 2 * room];
+    const list = this.#outputOf(4 * room + PADDING);
+    const out = list + 2 * room;
     const end = this.#wasm.joinLines(input + start, input + bytes.length, out, list) - input;
     const [records, lines, written] = this.#found();
     const startLines = this.#words.subarray(list / 4, list / 4 + records);
@@ -94,6 +111,14 @@ class Scanner {
   valueEnd(plan: Plan, bytes: Buffer, start: number): number {
     const [table, input] = [this.#tableOf(plan), this.#load(bytes)];
     return Math.max(-1, this.#wasm.valueEnd(table, input + start) - input);
+  }
+
+  #outputOf(bytes: number): number {
+    if (bytes > this.#output.room) {
+      const room = Math.max(2 * this.#output.room, bytes);
+      this.#output = { address: this.#allocate(room), room };
+    }
+    return this.#output.address;
   }
 
   #found(): [number, number, number] {
@@ -117,7 +142,7 @@ class Scanner {
   #tableOf(plan: Plan): number {
     const known = this.#plans.get(plan);
     if (known) return known;
-    if (this.#free > this.#limit + 2 * this.#input.room + 8 * this.#output.room) this.#dropTables();
+    if (this.#free > this.#limit + 2 * (this.#input.room + this.#output.room)) this.#dropTables();
     const before = this.#free;
     const table = plan.format === 'csv' ? this.#csvTable(plan) : this.#valueTable(plan.value);
     this.#limit = Math.max(this.#limit, 4 * (this.#free - before));
@@ -130,6 +155,7 @@ class Scanner {
     this.#free = PAGE_BYTES;
     [this.#plans, this.#loaded, this.#input] = [new WeakMap(), new WeakSet(), { address: 0, room: -1 }];
     this.#output = this.#input;
+    this.#rules = new WeakMap();
     this.#automata.clear();
     this.#states.clear();
   }
@@ -165,9 +191,13 @@ class Scanner {
 
   #rule(rule: ValueRule | undefined): number {
     if (!rule) return 0;
+    const known = this.#rules.get(rule);
+    if (known) return known;
     const owner = this.#automata.get(rule.pattern) ?? { automaton: new Automaton(rule.pattern), addresses: new Map() };
     this.#automata.set(rule.pattern, owner);
-    return this.#addressOf(owner.automaton.start, owner) + (rule.checksDouble ? 1 : 0);
+    const address = this.#addressOf(owner.automaton.start, owner) + (rule.checksDouble ? 1 : 0);
+    this.#rules.set(rule, address);
+    return address;
   }
 
   #addressOf(state: State, owner: Placed): number {
@@ -215,6 +245,12 @@ let scanner: Scanner | undefined;
 export function fittingRun(plan: Plan, bytes: Buffer, start: number, maxLines = Infinity): Run {
   scanner ??= new Scanner();
   return scanner.run(plan, bytes, start, Math.min(maxLines, bytes.length));
+}
+
+/** The record at `start` with its cells that break their rule, if nothing else keeps it from fitting the plan. */
+export function nearFit(plan: CsvPlan, bytes: Buffer, start: number): NearFit | undefined {
+  scanner ??= new Scanner();
+  return scanner.nearFit(plan, bytes, start);
 }
 
 /** Where the JSON value at `start` ends if it fits a plan, or -1. */

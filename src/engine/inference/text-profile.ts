@@ -98,6 +98,8 @@ export class TextProfile {
   #hasEmpty = false;
   #typedValues = 0;
   #isEmpty = true;
+  /** Kept until a value is added. */
+  #rule: ValueRule | undefined;
   readonly #passed = new Set<string>();
   readonly #strays = new Strays();
 
@@ -121,6 +123,7 @@ export class TextProfile {
   }
 
   add(text: string): void {
+    this.#rule = undefined;
     this.#hasEmpty ||= text === '';
     if (text === '') return;
     if (this.#isPassed(text)) {
@@ -146,6 +149,11 @@ export class TextProfile {
   /** The values that need no `add`; undefined once that is all of them. */
   rule(): ValueRule | undefined {
     if (!this.#isEmpty && this.#interpretations.length === 0) return undefined;
+    this.#rule ??= this.#newRule();
+    return this.#rule;
+  }
+
+  #newRule(): ValueRule {
     const choices = [...this.#passed, ...this.#strays.texts].map(escapeRegExp);
     if (this.#hasEmpty) choices.push('');
     if (this.#typedValues >= (this.declared === undefined ? MANY_VALUES : 1)) {
@@ -171,7 +179,9 @@ export class TextProfile {
     const sqlAs = (text: string, target: string): string => {
       const value = nullValues.length > 0 ? `if(trim(${text}, ' ') in (${literals(nullValues)}), null, ${text})` : text;
       if (target === TEXT) return value;
-      const filled = `nullif(${this.#padded ? `trim(${value}, ' ')` : value}, '')`;
+      const trimmed = this.#padded ? `trim(${value}, ' ')` : value;
+      // In a wide table, `nullif` costs more than all the rest.
+      const filled = this.#hasEmpty ? `nullif(${trimmed}, '')` : trimmed;
       return first && !this.isEmpty ? first.sql(filled, target) : `cast(${filled} as ${target})`;
     };
     const untyped = this.isEmpty && this.declared === undefined ? !this.#hasEmpty : undefined;
@@ -252,6 +262,7 @@ export class TextProfile {
 }
 
 function unpadded(text: string): string {
+  if (!text.startsWith(' ') && !text.endsWith(' ')) return text;
   return text.slice(text.search(/[^ ]|$/), text.search(/(?<! ) *$/));
 }
 

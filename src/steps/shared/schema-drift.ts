@@ -33,6 +33,7 @@ export async function widenToLast(
 ): Promise<Relation> {
   const columns: Column[] = [];
   const drift: string[] = [];
+  const needs = new Map(needed.map((column) => [column.name, column]));
   const matches = matchColumns(relation.columns, last);
   for (const column of relation.columns) {
     const before = matches.get(column);
@@ -45,7 +46,7 @@ export async function widenToLast(
       drift.push(
         `"${column.name}" ${isKept ? 'changes' : 'widens'} from ${typeLabel(before.type)} to ${typeLabel(type)}`,
       );
-    const need = needed.find(({ name }) => name === column.name);
+    const need = needs.get(column.name);
     if (before?.type === type && need && !need.untyped && need.type !== type && relation.rows !== 0)
       sayKeptWider(need, type, context);
     if (last.length > 0 && !before) drift.push(`"${column.name}" is new`);

@@ -77,7 +77,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
     normalize: options.normalize,
     wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
     keepsHistory: mode === 'history',
-    mayStayInFiles: options.sharesEngine && !replaces,
+    mayStayInFiles: options.sharesEngine && !replaces && (mode === 'replace' || mode === 'append'),
   });
   if (mode === 'history') {
     const { stageHistory } = await import('./history/load.js');

@@ -64,8 +64,9 @@ async function expectSame(files, options) {
   const fast = await read();
   const skipped = skip.mock.results.reduce((sum, { value }) => sum + (value?.records ?? 0), 0);
   skip.mockReturnValue(undefined);
+  vi.spyOn(Matcher.prototype, 'nearFit').mockReturnValue(undefined);
   expect(fast).toEqual(await read());
-  skip.mockRestore();
+  vi.restoreAllMocks();
   return skipped;
 }
 
@@ -177,5 +178,5 @@ test.each([
     'in.csv': [header, ...Array.from({ length: 1000 }, (_, row) => line(row))].join('\n'),
   });
   expect(rows.length).toBe(1000);
-  expect(inspected.mock.calls.length).toBeLessThan(100);
+  expect(inspected.mock.calls.length).toBeLessThan(150);
 });

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
+import { TEXT } from '../../../engine/types/rules.js';
 import { DataError } from '../../../support/errors.js';
 import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
@@ -17,7 +18,7 @@ import { type CsvTable, CsvTables } from './tables.js';
 
 /**
  * The CSV reader. DuckDB's sniffer misreads too much, so every file is surveyed here first: its layout, each record's
- * soundness and each column's type. DuckDB then reads it as text, in place if it can and from a clean copy if not.
+ * soundness and each column's type. DuckDB then reads it, in place if it can and from a clean copy if not.
  */
 
 /** A file, or a sheet that was saved as one. */
@@ -40,6 +41,7 @@ interface Readable {
 
 const LAYOUT_SAMPLE = 2 ** 20;
 const NEWLINE = 10;
+const READER_TYPES = /^(BIGINT$|DATE$|DECIMAL\()/;
 
 export async function readCsv(sources: readonly CsvSource[], request: ReadRequest): Promise<Relation> {
   const files = new CsvFiles(request, mayJoin(sources, request));
@@ -185,9 +187,15 @@ function selectSql(
 ): string {
   const [{ table, delimiter, file }] = group;
   const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
-  const items = outputs.map(({ source, sql, column }) => {
+  const readAs = new Map([...places.values()].map((place) => [place, TEXT]));
+  const items = outputs.map(({ source, sql, column: { name, type } }) => {
     const place = places.get(source);
-    return `${place ? sql(place, delimiter) : `cast(null as ${column.type})`} as ${ident(column.name)}`;
+    if (!place) return `cast(null as ${type}) as ${ident(name)}`;
+    const value = sql(place, delimiter);
+    // The reader makes the same cast without holding the text.
+    const isLeftToReader = READER_TYPES.test(type) && value === `cast(${place} as ${type})`;
+    if (isLeftToReader) readAs.set(place, type);
+    return `${isLeftToReader ? place : value} as ${ident(name)}`;
   });
   if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
   const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
@@ -197,5 +205,5 @@ function selectSql(
       strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
       allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
       compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
-      columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;
+      columns = {${[...readAs].map(([place, type]) => `${place}: ${literal(type)}`).join(', ')}})`;
 }

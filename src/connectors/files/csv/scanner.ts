@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Matcher } from '../../../engine/inference/matcher.js';
-import type { Run } from '../../../engine/inference/plan.js';
+import type { NearFit, Run } from '../../../engine/inference/plan.js';
 import { MAX_RECORD_BYTES } from '../../../engine/json/infer.js';
 import { DataError } from '../../../support/errors.js';
 import { notEncodedAs } from '../source.js';
@@ -12,6 +12,8 @@ export interface CsvVisitor {
   /** Consecutive records that the matcher accepted. Their bytes last only for the call. */
   onRun(run: Run, bytes: Buffer): void;
   onRecord(record: CsvRecord, line: number): void;
+  /** Takes a record of which the matcher accepted all but some cells. If it returns false, `onRecord` gets it. */
+  onNearFit?(record: NearFit): boolean;
   /** The next line on which a record starts that `onRecord` must see. */
   nextStop?(): number | undefined;
 }
@@ -66,7 +68,7 @@ export class CsvScanner {
   }
 
   #consume(isFinal: boolean): void {
-    const { matcher, onRun, onRecord, nextStop } = this.#visitor;
+    const { matcher, onRun, onRecord, onNearFit, nextStop } = this.#visitor;
     const all = this.#rest.length === 1 ? (this.#rest[0] as Buffer) : Buffer.concat(this.#rest);
     const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
     if (!isUtf8(bytes)) throw notEncodedAs(this.#file, 'UTF-8');
@@ -78,7 +80,14 @@ export class CsvScanner {
         onRun(run, bytes.subarray(at, run.end));
         [at, this.#line] = [run.end, this.#line + run.lines];
       }
-      const record = at < bytes.length ? this.#parse(bytes, at, isFinal) : undefined;
+      if (at === bytes.length) break;
+      const near = isData && onNearFit ? matcher.nearFit(bytes, at) : undefined;
+      if (near && onNearFit?.(near)) {
+        matcher.inspected(near.cells.reduce((sum, { text }) => sum + text.length + 1, 0));
+        [at, this.#line] = [near.end, this.#line + near.lines];
+        continue;
+      }
+      const record = this.#parse(bytes, at, isFinal);
       if (!record) break;
       const size = Buffer.byteLength(record.text);
       if (isData) {

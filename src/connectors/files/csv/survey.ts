@@ -1,6 +1,6 @@
 import { Matcher } from '../../../engine/inference/matcher.js';
 import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
-import type { Run } from '../../../engine/inference/plan.js';
+import type { NearFit, Run } from '../../../engine/inference/plan.js';
 import { counted } from '../../../support/messages.js';
 import { currentScope, warn } from '../../../support/scope.js';
 import { type ReadRequest, setAside } from '../options.js';
@@ -46,6 +46,7 @@ export class CsvSurvey {
     const visitor: CsvVisitor = {
       matcher,
       onRun: (run) => this.#count(run),
+      onNearFit: (record) => this.#inspectCells(record),
       onRecord: (record, line) => this.#inspect(record, line),
     };
     const scanner = new CsvScanner(layout, visitor, source.label);
@@ -102,6 +103,13 @@ export class CsvSurvey {
     this.rows += records + this.#emptyRows.release();
     this.longest = Math.max(this.longest, longest);
     return true;
+  }
+
+  #inspectCells(record: NearFit): boolean {
+    const { profiles } = this.#file.table;
+    if (record.cells.some(({ column, text }) => profiles[column]?.misfit(text))) return false;
+    for (const { column, text } of record.cells) profiles[column]?.add(text);
+    return this.#count(record);
   }
 
   #inspect(record: CsvRecord, line: number): void {
