@@ -112,11 +112,13 @@ function time(label: string, micros: bigint): Codec {
 function timestamp(label: string, micros: bigint): Codec {
   const fits = (value: bigint): boolean => {
     const size = value < 0n ? -value : value;
-    return size * micros < INFINITE || (size > INFINITE && BigInt.asIntN(64, value) === value);
+    return (
+      BigInt.asIntN(64, value * micros) === value * micros || (size > INFINITE && BigInt.asIntN(64, value) === value)
+    );
   };
   const sql = (text: string): string => `case
-    when cast(${text} as bigint) > ${INFINITE} then timestamp 'infinity'
-    when cast(${text} as bigint) < -${INFINITE} then timestamp '-infinity'
+    when cast(${text} as bigint) > ${INFINITE / micros} then timestamp 'infinity'
+    when cast(${text} as bigint) < -${INFINITE / micros} then timestamp '-infinity'
     else make_timestamp(cast(${text} as bigint) * ${micros})
   end`;
   return integer(label, 'TIMESTAMP', fits, sql);
@@ -185,19 +187,34 @@ const PLAIN: Record<string, Codec | undefined> = {
   struct: STRUCTURE,
 };
 
-/** What Debezium streams for PostgreSQL's date `infinity`, whose days overflow 32 bits. */
-const INFINITE_DAYS = -2147472692;
+/** What Debezium sends for PostgreSQL's infinite dates, whose days overflow: in a snapshot, and in the stream. */
+const INFINITE_DAYS = { later: [-622191234, -2147472692], earlier: [-625821272, -2147472691] };
 
 const DATE = integer(
   'Date',
   'DATE',
   (value) => BigInt.asIntN(32, value) === value,
   (text) => `case
-    when cast(${text} as integer) > 2145000000 or ${text} = '${INFINITE_DAYS}' then date 'infinity'
-    when cast(${text} as integer) < -2145000000 then date '-infinity'
+    when cast(${text} as integer) in (${INFINITE_DAYS.later}) or cast(${text} as integer) > 2145000000 then date 'infinity'
+    when cast(${text} as integer) in (${INFINITE_DAYS.earlier}) or cast(${text} as integer) < -2145000000 then date '-infinity'
     else date '1970-01-01' + cast(${text} as integer)
   end`,
 );
+
+/** The same, and infinite timestamps, with `time.precision.mode=isostring`. */
+const INFINITE_TEXTS = new Map<unknown, string>([
+  ['+292278994-08-16Z', 'infinity'],
+  ['-5877611-06-21Z', 'infinity'],
+  ['+294247-01-10T04:00:25.2Z', 'infinity'],
+  ['+292269055-12-02Z', '-infinity'],
+  ['-5877611-06-22Z', '-infinity'],
+  ['-290308-12-21T19:59:27.6Z', '-infinity'],
+]);
+
+const orInfinite = (codec: Codec): Codec => ({
+  ...codec,
+  encode: (value) => (INFINITE_TEXTS.has(value) ? `"${INFINITE_TEXTS.get(value)}"` : codec.encode(value)),
+});
 
 const LOGICAL: Record<string, Codec | undefined> = {
   'io.debezium.time.Date': DATE,
@@ -219,13 +236,10 @@ const LOGICAL: Record<string, Codec | undefined> = {
     INSTANT,
     `${ISO_DATE}T${MINUTES}${SECONDS}${ZONE}|-?infinity`,
   ),
-  'io.debezium.time.IsoDate': isoTime('IsoDate', 'DATE', `${ISO_DATE}Z`, withoutZone('date')),
+  'io.debezium.time.IsoDate': orInfinite(isoTime('IsoDate', 'DATE', `${ISO_DATE}Z`, withoutZone('date'))),
   'io.debezium.time.IsoTime': isoTime('IsoTime', 'TIME', `${MINUTES}${SECONDS}Z`, withoutZone('time')),
-  'io.debezium.time.IsoTimestamp': isoTime(
-    'IsoTimestamp',
-    'TIMESTAMP',
-    `${ISO_DATE}T${MINUTES}${SECONDS}Z`,
-    withoutZone('timestamp'),
+  'io.debezium.time.IsoTimestamp': orInfinite(
+    isoTime('IsoTimestamp', 'TIMESTAMP', `${ISO_DATE}T${MINUTES}${SECONDS}Z`, withoutZone('timestamp')),
   ),
   'io.debezium.data.Uuid': matching('Uuid', 'UUID', /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i),
   'io.debezium.data.Json': {

@@ -16,7 +16,6 @@ export interface CatalogStream {
   metadata?: MetadataEntry[];
   key_properties?: string[];
   replication_method?: string;
-  parent_stream?: string;
   unique_constraints?: string[];
   unique_conflict_method?: string;
 }
@@ -74,7 +73,7 @@ export function findStream(catalog: Catalog | undefined, name: string): CatalogS
 
 /** The stream for each of whose records the tap reads this one's, if the catalog says. */
 export function parentOf(catalog: Catalog, stream: CatalogStream): CatalogStream | undefined {
-  const parent = metadataOf(stream)?.['parent-tap-stream-id'] ?? stream.parent_stream;
+  const parent = metadataOf(stream)?.['parent-tap-stream-id'];
   return typeof parent === 'string' ? namesakes(catalog.streams, parent)[0] : undefined;
 }
 

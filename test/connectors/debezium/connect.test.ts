@@ -36,7 +36,7 @@ describe.skipIf(!hasBroker || !hasPostgres || !hasMariadb)('Debezium on Kafka Co
         connect.service
           .log()
           .split('\n')
-          .filter((line) => !line.includes(' INFO '))
+          .filter((line) => /ERROR|Exception/.test(line))
           .slice(-40)
           .join('\n'),
       ),
@@ -105,6 +105,22 @@ describe.skipIf(!hasBroker || !hasPostgres || !hasMariadb)('Debezium on Kafka Co
     });
     expect(await differences(place, 'logged.item', 'extracted.item')).toEqual([]);
     expect(await differences(place, `${name}.item`, 'extracted.item', columns)).toEqual([]);
+  });
+
+  test.each(['adaptive', 'connect', 'isostring'])('infinite times arrive in the %s mode', async (mode) => {
+    const rows = (base: number) =>
+      ['infinity', '-infinity'].map((time, id) => ({ id: base + id, day: time, local: time, instant: time }));
+    const insert = (base: number) =>
+      `insert into item values ${rows(base).map((row) => `('${Object.values(row).join("', '")}')`)}`;
+    const url = await postgres.database(
+      `create table item (id int primary key, day date, local timestamp, instant timestamptz); ${insert(0)}`,
+    );
+    const [place, name] = [workplace(), `far_${mode}`];
+    const query = `select id, day, local, instant from ${name}.item order by id`;
+    await start(name, fromPostgres(url, name, { 'time.precision.mode': mode }));
+    await arrives(place, steps(name), query, rows(0));
+    await psql(url, insert(10));
+    await arrives(place, steps(name), query, [...rows(0), ...rows(10)]);
   });
 
   test("MariaDB's changes arrive, with times of any length", async () => {

@@ -104,9 +104,15 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
     await expect(sync(`alter publication ${pubname} set (publish = 'insert')`)).rejects.toThrow(
       'leaves out some changes',
     );
-    await expect(sync(`drop publication ${pubname}; insert into doc values (7)`)).rejects.toMatchObject({
-      hint: expect.stringContaining('--full-refresh'),
-    });
+    // Only from version 18 can the log be read past a time without the publication.
+    const [{ readsOn }] = await psql(url, `select current_setting('server_version_num')::int >= 180000 as "readsOn"`);
+    const dropped = sync(`drop publication ${pubname}; insert into doc values (7)`);
+    if (readsOn) await dropped;
+    else {
+      await expect(dropped).rejects.toMatchObject({ hint: expect.stringContaining('--full-refresh') });
+      await sync('', ['doc'], { fullRefresh: true });
+    }
+    expect(await place.select('select id from s.doc where id = 7')).toEqual([{ id: 7 }]);
   });
 
   test("columns with the changes' own names, and numbers of any size, arrive", async () => {
