@@ -1,4 +1,4 @@
-# A base to inherit from: write `_base: standard` and then only what differs. See docs/roster.md.
+# A base to inherit from: write `_base: standard` and then only what differs. See docs/guides/roster.md.
 sis: standard
 version: "1.11"
 

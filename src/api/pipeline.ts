@@ -58,6 +58,7 @@ export interface RunOptions extends RunSettings, Overrides, EngineSettings {
 
 /** A run in which a step failed. `run` has each step's outcome, and its id is what `retry` takes. */
 export class RunFailedError extends RowsmithError {
+  override readonly code: string = 'RUN_FAILED';
   readonly run: RunRecord;
   override readonly exitCode: number;
 
@@ -74,6 +75,11 @@ export class RunFailedError extends RowsmithError {
 /**
  * Runs a definition, or the project at a path. It prints nothing, and rejects unless every step succeeds. Each call has
  * its own limits, secrets and scratch database, so calls may overlap.
+ *
+ * @example
+ * const steps = { rows: { read: 'patrons.csv' }, keep: { load: 'library.patron', from: 'rows' } };
+ * const run = await runPipeline({ steps });
+ * console.log(run.steps.keep?.rows);
  */
 export async function runPipeline<const Given extends readonly (Plugin | string)[] = []>(
   project: WithPlugins<Given> | string,

@@ -80,9 +80,12 @@ export async function viewRun(store: RunStore, record: RunRecord): Promise<RunVi
   const key = JSON.stringify(steps.map(({ name, parents }) => [name, parents]));
   if (lastLayout?.key !== key) lastLayout = { key, layout: layOut(steps) };
   const { layout } = lastLayout;
-  const ended = { running: 'killed', waiting: 'skipped' } as const;
-  const statusOf = ({ status }: StepRecord): RunView['records'][string]['status'] =>
-    record.status === 'killed' && (status === 'running' || status === 'waiting') ? ended[status] : status;
+  const spans = await spansOf(folder.path);
+  // A kill can come before the record is written, so the events say which tasks had begun.
+  const statusOf = ({ status, task }: StepRecord): RunView['records'][string]['status'] => {
+    if (record.status !== 'killed' || (status !== 'running' && status !== 'waiting')) return status;
+    return status === 'running' || Object.hasOwn(spans, task) ? 'killed' : 'skipped';
+  };
   return {
     ...summaryOf(record),
     steps,
@@ -90,7 +93,7 @@ export async function viewRun(store: RunStore, record: RunRecord): Promise<RunVi
     records: Object.fromEntries(
       Object.entries(record.steps).map(([name, step]) => [name, { ...step, status: statusOf(step) }]),
     ),
-    spans: await spansOf(folder.path),
+    spans,
     vars: record.source.vars ?? {},
     canRetry:
       !['done', 'running'].includes(record.status) && record.source.file !== undefined && !store.successorOf(record),

@@ -20,6 +20,8 @@ export function formatPlace({ file, line, column }: Place): string {
 
 /** Every error that Rowsmith raises on purpose. Its message is complete without a stack trace. */
 export class RowsmithError extends Error {
+  /** The kind of error, which stays the same in every release although the message may not. */
+  readonly code: string = 'FAILED';
   readonly exitCode: number = 1;
   /** Whether the same work could succeed if it were simply tried again. */
   readonly retryable: boolean = false;
@@ -36,11 +38,15 @@ export class RowsmithError extends Error {
 
 /** The command line or the project is wrong. */
 export class ConfigError extends RowsmithError {
+  override readonly code: string = 'CONFIG';
+
   override readonly exitCode: number = 2;
 }
 
 /** All the mistakes that one check of a project found. */
 export class ProjectError extends ConfigError {
+  override readonly code: string = 'PROJECT';
+
   readonly problems: readonly RowsmithError[];
 
   constructor(problems: readonly RowsmithError[]) {
@@ -51,34 +57,52 @@ export class ProjectError extends ConfigError {
 }
 
 /** The data cannot be used as it is, or failed a check. */
-export class DataError extends RowsmithError {}
+export class DataError extends RowsmithError {
+  override readonly code: string = 'DATA';
+}
 
 /** A database refused a statement. */
-export class QueryError extends RowsmithError {}
+export class QueryError extends RowsmithError {
+  override readonly code: string = 'QUERY';
+}
 
 /** A user's function or program failed. */
 export class CodeError extends RowsmithError {
+  override readonly code: string = 'CODE';
+
   override readonly retryable: boolean = true;
 }
 
 /** A server could not be reached, or a lock could not be taken. */
 export class ConnectionError extends RowsmithError {
+  override readonly code: string = 'CONNECTION';
+
   override readonly retryable: boolean = true;
 }
 
 /** A server refused the credentials or a privilege. Never retried, so that accounts are not locked. */
-export class AccessError extends RowsmithError {}
+export class AccessError extends RowsmithError {
+  override readonly code: string = 'ACCESS';
+}
 
+/** A step, a request or a sensor took longer than it may. */
 export class TimeoutError extends RowsmithError {
+  override readonly code: string = 'TIMEOUT';
+
   override readonly retryable: boolean = true;
 }
 
 /** The output was written but did not reach its destination. */
 export class DeliveryError extends RowsmithError {
+  override readonly code: string = 'DELIVERY';
+
   override readonly exitCode: number = 3;
 }
 
+/** The run was stopped by a signal, or by its caller. */
 export class InterruptedError extends RowsmithError {
+  override readonly code: string = 'INTERRUPTED';
+
   override readonly exitCode: number = 130;
 
   constructor() {
@@ -103,7 +127,7 @@ export function messageOf(error: unknown): string {
 /** The `code` of a system or driver error, such as `ENOENT`. */
 export function codeOf(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null)?.code;
-  return typeof code === 'string' ? code : undefined;
+  return typeof code === 'string' && !(error instanceof RowsmithError) ? code : undefined;
 }
 
 export function asRowsmithError(error: unknown): RowsmithError {

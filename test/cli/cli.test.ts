@@ -85,3 +85,24 @@ test('Ctrl-C stops a query cleanly, and retry goes on with mended code', async (
   expect((await place.ok('retry')).stderr).toContain('a: reused');
   expect(place.read('out.csv')).toBe('n\n1\n');
 });
+
+test('bash completes commands, their own commands and their flags', async () => {
+  const { ok, write, path } = folder();
+  write({ script: (await ok('completion', 'bash')).stdout });
+  const complete = (line) => {
+    const ask = `source ${path('script')}; COMP_LINE='${line}'; COMP_WORDS=(${line}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _rowsmith; echo "\${COMPREPLY[*]}"`;
+    return execFileSync('bash', ['-c', ask], { encoding: 'utf8' }).trim();
+  };
+  expect(['rowsmith ru', 'rowsmith env d', 'rowsmith run --fu'].map(complete)).toEqual([
+    'run runs',
+    'drop',
+    '--full-refresh',
+  ]);
+});
+
+test('under --json an error has its code, whether a step fails or nothing can start', async () => {
+  const { run, write } = folder();
+  expect(JSON.parse((await run('run', '--json')).stdout).error.code).toBe('CONFIG');
+  write({ 'rowsmith.yaml': 'steps: { one: { sql: select 1 as n, expect: { row_count: 2 } } }' });
+  expect(JSON.parse((await run('run', '--json')).stdout).steps.one.error.code).toBe('CHECK');
+});

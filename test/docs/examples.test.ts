@@ -1,11 +1,9 @@
-import { execFile } from 'node:child_process';
-import { chmodSync, mkdirSync, symlinkSync } from 'node:fs';
-import { delimiter } from 'node:path';
-import { promisify } from 'node:util';
+import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
+import { globSync } from 'tinyglobby';
 import { describe, expect, test } from 'vitest';
-import { folder, jsonLines, MAIN, ROOT } from '../support/folder.js';
-import { blocksOf, example, PAGES, textOf } from '../support/manual.js';
+import { jsonLines, ROOT } from '../support/folder.js';
+import { blocksOf, desk, example, PAGES, pageOn, textOf } from '../support/manual.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { record, schema, state, TARGET } from '../support/singer.js';
 import { message } from '../support/warehouses.js';
@@ -14,37 +12,20 @@ import { message } from '../support/warehouses.js';
 
 const linesOf = (...records) => records.map((one) => `${JSON.stringify(one)}\n`).join('');
 
-/** A reader's folder, with `rowsmith` and the shell scripts in `programs` on its PATH. */
-function desk(files = {}, programs = {}, variables = {}) {
-  const place = folder(files, variables);
-  for (const [name, body] of Object.entries({ rowsmith: `exec "${process.execPath}" "${MAIN}" "$@"`, ...programs })) {
-    place.write({ [`bin/${name}`]: `#!/bin/sh\n${body}\n` });
-    chmodSync(place.path(`bin/${name}`), 0o755);
-  }
-  mkdirSync(place.path('node_modules'));
-  symlinkSync(ROOT, place.path('node_modules/rowsmith'));
-  const PATH = place.path('bin') + delimiter + process.env.PATH;
-  const env = { ...process.env, ROWSMITH_WAREHOUSE: '', PATH, ...variables };
-  const type = async (script: string) =>
-    (await promisify(execFile)('sh', ['-ec', script], { cwd: place.path(), env })).stdout;
-  return { ...place, type };
+/** The examples in the library's doc comments. */
+function commentExamples() {
+  const sources = globSync('src/**/*.ts', { cwd: ROOT, absolute: true }).map((file) => readFileSync(file, 'utf8'));
+  const imports =
+    "import { Frame, loader, parseJson, runPipeline, source, stepContext, stepKind, transformer, z } from 'rowsmith';";
+  return sources.flatMap((text) =>
+    [...text.matchAll(/@example\n(.*?)\*\//gs)].map(([, code]) => `${imports}\n${code.replace(/^ *\*/gm, '')}`),
+  );
 }
-
-test("the README's commands print what it says", async () => {
-  const { type } = desk({
-    'orders.jsonl': blocksOf('README.md', 'jsonl')[0],
-    'rowsmith.yaml': blocksOf('README.md', 'yaml')[0],
-  });
-  const exchanges = blocksOf('README.md', 'console').join('').split(/^\$ /m).slice(1);
-  expect(exchanges).toHaveLength(4);
-  for (const [command, ...printed] of exchanges.map((exchange) => exchange.split('\n')))
-    expect(await type(command)).toBe(printed.join('\n'));
-});
 
 test('every module compiles', async () => {
   const modules = PAGES.flatMap((page) => blocksOf(page, 'ts')).filter((code) => /^import /.test(code));
   // The guide to transformers shows an example's own files, which import each other.
-  const alone = modules.filter((code) => !code.includes("from './"));
+  const alone = [...modules.filter((code) => !code.includes("from './")), ...commentExamples()];
   const { type } = desk({
     'package.json': '{"type": "module"}',
     ...Object.fromEntries(alone.map((code, at) => [`module-${at}.ts`, code])),
@@ -84,7 +65,7 @@ test('pipelines', async () => {
 });
 
 test('nested JSON', async () => {
-  const [, order] = /^For `(\{.*\})`:/m.exec(textOf('docs/nested-json.md'));
+  const [, order] = /^For `(\{.*\})`:/m.exec(textOf(pageOn('nested-json')));
   const { type, query } = desk({
     'orders.jsonl': order,
     'stock.jsonl': linesOf({ id: 1, jsondata: { title: 'T', tags: { tagList: ['a'] } } }),

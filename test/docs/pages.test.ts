@@ -1,12 +1,15 @@
+import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { globSync } from 'tinyglobby';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { kinds } from '../../src/api/step-kinds.js';
 import { loadProject } from '../../src/project/load.js';
 import { snakeCase, stepSchema } from '../../src/project/schema.js';
 import { folder, ROOT } from '../support/folder.js';
-import { blocksOf, PAGES, textOf } from '../support/manual.js';
+import { blocksOf, PAGES, pageOn, textOf } from '../support/manual.js';
 
 describe.each(PAGES)('%s', (page) => {
   test('links to pages and headings that exist', () => {
@@ -42,6 +45,18 @@ describe.each(PAGES)('%s', (page) => {
   );
 });
 
+test.each(['keys', 'commands'])('the page of %s is what npm run reference makes', async (topic) => {
+  const { stdout } = await promisify(execFile)(process.execPath, ['scripts/reference.mjs', topic], { cwd: ROOT });
+  expect(textOf(pageOn(topic))).toBe(stdout);
+});
+
+test('the reference lists every error code', () => {
+  const sources = globSync('src/**/*.ts', { cwd: ROOT }).map(textOf);
+  const codes = [...sources.join('').matchAll(/readonly code: string = '(\w+)'/g)].map(([, code]) => code);
+  expect(codes).toContain('CHECK');
+  expect(codes.filter((code) => !textOf(pageOn('overview')).includes(`| \`${code}\``))).toEqual([]);
+});
+
 test('the reference names every key and command', async () => {
   const keys = kinds.flatMap((kind) => Object.keys(stepSchema(kind).shape)).map(snakeCase);
   const commands = [...(await folder().ok('--help')).stdout.matchAll(/^ {2}([a-z-]+) \[options\]/gm)].map(
@@ -49,6 +64,6 @@ test('the reference names every key and command', async () => {
   );
   expect(commands).toContain('run');
   expect(
-    [...keys, ...commands].filter((name) => !new RegExp(`\`${name}[\` ]`).test(textOf('docs/reference.md'))),
+    [...keys, ...commands].filter((name) => !new RegExp(`\`${name}[\` ]`).test(textOf(pageOn('overview')))),
   ).toEqual([]);
 });

@@ -54,7 +54,7 @@ test('the example runs without a warning, and the guide shows its files', async 
     'MVA--10,Art 10,10,12345',
     'MSC--10,Science 10,10,12345',
   ]);
-  const guide = readFileSync(join(ROOT, 'docs/adding-a-transformer.md'), 'utf8');
+  const guide = readFileSync(join(ROOT, 'docs/guides/adding-a-transformer.md'), 'utf8');
   for (const name of readdirSync(join(EXAMPLE, 'transformers')))
     expect(guide).toContain(project.read(`transformers/${name}`));
 });

@@ -60,6 +60,10 @@ type MaybePromise<T> = T | Promise<T>;
  *
  * In JavaScript a number is a `number` where that is exact, else a `bigint` or an `ExactNumber`. Dates and times are
  * ISO 8601 strings, JSON is parsed, and bytes are a `Buffer`.
+ *
+ * @example
+ * const loans = Frame.fromRows([{ id: 1, fine: 0.5 }]);
+ * const rows = await loans.filter('fine > 0').select('id').toRows();
  */
 export class Frame<R extends object = Row> implements AsyncIterable<R> {
   readonly #build: () => MaybePromise<Relation>;
@@ -93,6 +97,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return built ? built.then((relation) => copyFrom(home.living, relation)) : home && this.#copiedFrom(home.outer);
   }
 
+  /** A frame of these rows. Their types are inferred from all the values. */
   static fromRows<R extends object>(rows: RowSource<R>, { columns = {}, key = [] }: RowsOptions = {}): Frame<R> {
     const source = Array.isArray(rows) ? [...rows] : rows;
     const like = Object.entries(columns).map(([name, type]): Column => ({ name, type: declaredType(type) }));
@@ -112,6 +117,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return new Frame(async () => concat(await Promise.all(frames.map((frame) => frame.relation()))));
   }
 
+  /** Keeps these columns, in this order. */
   select<K extends Name<R>>(...columns: (K | readonly K[])[]): Frame<Pick<R, K>> {
     const names = columns.flat() as string[];
     return this.#then((relation) =>
@@ -122,6 +128,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     );
   }
 
+  /** Keeps all columns but these. */
   drop<K extends Name<R>>(...columns: (K | readonly K[])[]): Frame<Omit<R, K>> {
     return this.#then((relation) => {
       const dropped = (columns.flat() as string[]).map((name) => columnNamed(relation, name));
@@ -171,6 +178,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     });
   }
 
+  /** Matches rows by equal values. They come in this frame's order, then the other's. */
   join<Other extends object, const Options extends JoinOptions = JoinOptions & { how?: 'inner' }>(
     other: Frame<Other>,
     options: Options,
@@ -180,6 +188,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return this.#then(async (relation) => join(relation, await other.relation(), options));
   }
 
+  /** This frame's rows and then the others', matched by column name. */
   concat(...others: (Frame<R> | readonly Frame<R>[])[]): Frame<R> {
     return Frame.concat([this, ...others.flat()]);
   }
@@ -194,6 +203,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return this.#then((relation) => operations.sort(relation, keys));
   }
 
+  /** The first rows. */
   head(count = 10): Frame<R> {
     return this.#then((relation) => operations.head(relation, count));
   }
@@ -249,21 +259,25 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     });
   }
 
+  /** The columns, key and extent, without reading rows unless a function must make them. */
   async schema(): Promise<Schema> {
     const { columns, key, extent } = await this.relation();
     return { columns: columns.map(({ name, type, origins }) => ({ name, type, origins })), key: [...key], extent };
   }
 
+  /** How many rows it has. */
   async count(): Promise<number> {
     const { rows, sql } = await this.#withRows();
     return rows ?? countRows(sql);
   }
 
+  /** Whether it has no rows, which is quicker to tell than their count. */
   async isEmpty(): Promise<boolean> {
     const { rows, sql } = await this.#withRows();
     return rows === undefined ? !(await hasRows(sql)) : rows === 0;
   }
 
+  /** All the rows, in memory. For a large frame, loop over it with `for await` instead. */
   async toRows(): Promise<R[]> {
     const batches = [];
     for await (const rows of readRows(await this.#withRows())) batches.push(rows as R[]);

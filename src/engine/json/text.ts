@@ -59,7 +59,7 @@ function exactValue(text: string): number | bigint | ExactNumber {
  * Like `JSON.parse`, but a number that a double would change becomes a bigint or an `ExactNumber`.
  *
  * @example
- * const page = parseJson(await response.text());
+ * const { id } = parseJson('{"id": 9007199254740993}') as { id: bigint };
  */
 export function parseJson(text: string, number?: (text: string) => unknown): unknown {
   const rounded: unknown = JSON.parse(text);

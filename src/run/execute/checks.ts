@@ -65,12 +65,17 @@ export function parseColumnPath(text: string): { table: TableName; column: strin
 export const namesOwnRows = (path: readonly string[], step: string): boolean =>
   ['this', folded(step)].includes(folded(path.join('.')));
 
+class CheckError extends DataError {
+  override readonly code: string = 'CHECK';
+  override name = 'DataError';
+}
+
 /** Runs every check, then fails with all that did not hold. As in a SQL constraint, only `not_null` minds a null. */
 export async function runChecks(subject: CheckSubject, expect: Expectations): Promise<void> {
   for (const failure of expect.warn ? await failuresOf(subject, expect.warn) : []) warn(`a check failed: ${failure}`);
   const failures = await failuresOf(subject, expect);
   if (failures.length > 0)
-    throw new DataError(`${counted(failures.length, 'check')} failed\n  ${failures.join('\n  ')}`);
+    throw new CheckError(`${counted(failures.length, 'check')} failed\n  ${failures.join('\n  ')}`);
 }
 
 interface Check {

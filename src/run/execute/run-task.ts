@@ -26,7 +26,7 @@ const blamed = new WeakMap<RowsmithError, string>();
 export function describeFailure(error: RowsmithError, task: Task): { step: string; error: Failure } {
   return {
     step: blamed.get(error) ?? task.name,
-    error: { message: error.message, hint: error.hint, exitCode: error.exitCode },
+    error: { code: error.code, message: error.message, hint: error.hint, exitCode: error.exitCode },
   };
 }
 

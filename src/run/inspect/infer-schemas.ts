@@ -107,12 +107,12 @@ class Binder {
       });
     } catch (thrown) {
       currentScope().signal.throwIfAborted();
-      const { message, hint, exitCode } = asRowsmithError(thrown);
+      const { code, message, hint, exitCode } = asRowsmithError(thrown);
       // A file may be missing only because a step that this one waits for has yet to make it.
       const isAwaited =
         step.action.role !== 'model' && step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
       if (thrown instanceof NotKnownAtPlanTime || isAwaited) await this.#recall(step, bound, message);
-      else bound.error = { message, hint, exitCode };
+      else bound.error = { code, message, hint, exitCode };
     }
     const { writes } = step.action;
     if (writes && bound.tables.length === 0 && step.action.role !== 'model')

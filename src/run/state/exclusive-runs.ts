@@ -26,7 +26,9 @@ interface Claim {
   owner: string;
 }
 
-export class BusyError extends ConfigError {}
+export class BusyError extends ConfigError {
+  override readonly code: string = 'BUSY';
+}
 
 const PREFIX = 'run-';
 /** Nothing tells whether a process on another machine is alive, so a claim lapses unless it is renewed. */

@@ -38,6 +38,8 @@ export interface StepReport {
 }
 
 export interface Failure {
+  /** That of the error; unset in the records of earlier releases. */
+  code?: string;
   message: string;
   hint?: string;
   exitCode: number;

@@ -104,7 +104,7 @@ export class RunFolder {
       rmSync(join(this.path, name), { recursive: true, force: true });
     if (!record) return;
     for (const step of Object.values(record.steps)) {
-      const error = step.error && { message: SCRUBBED, exitCode: step.error.exitCode };
+      const error = step.error && { code: step.error.code, message: SCRUBBED, exitCode: step.error.exitCode };
       Object.assign(step, { error, warnings: step.warnings.map(() => SCRUBBED), details: undefined });
     }
     this.write({ ...record, status: record.status === 'killed' ? 'running' : record.status });

@@ -40,7 +40,12 @@ interface Marker<Returns> {
   <Step extends keyof StepInputs>(work: Gives<InputsOf<Step>, Returns>): Block<Gives<InputsOf<Step>, Returns>>;
 }
 
-/** A step that brings rows in from outside. */
+/**
+ * A step that brings rows in from outside.
+ *
+ * @example
+ * export default loader(() => [{ id: 1, branch: stepContext().vars.branch }]);
+ */
 export const loader: Marker<BlockOutput> = marking('loader');
 
 /** Rows, and the position from which the source would go on after them: any JSON value. */
@@ -59,14 +64,20 @@ export type SourceFunction<Position> = (
  *
  * @example
  * export default source<number>(async function* (after = 0) {
- *   const rows = await eventsAfter(after);
+ *   const response = await fetch(`https://example.org/events?after=${after}`);
+ *   const rows = parseJson(await response.text()) as { id: number }[];
  *   yield { rows, position: rows.at(-1)?.id };
  * });
  */
 export const source: <Position = unknown>(work: SourceFunction<Position>) => Block<SourceFunction<Position>> =
   marking('source');
 
-/** A step that takes its inputs by position and returns rows. */
+/**
+ * A step that takes its inputs by position and returns rows.
+ *
+ * @example
+ * export default transformer((loans, patrons) => loans.join(patrons, { on: 'patron_id' }).filter('returned is null'));
+ */
 export const transformer: typeof loader = marking('transformer');
 
 /** A step that sends its inputs somewhere. It may be called again after a failure, so it should be safe to repeat. */

@@ -1,0 +1,97 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { serve } from '../support/api.js';
+import { folder, project } from '../support/folder.js';
+import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { queryLines } from '../support/query.js';
+
+/** An API, a landing folder and a followed database feed live models, while the follower is killed and the databases restart. */
+
+const SECONDS = Number(process.env.ROWSMITH_SOAK_SECONDS ?? 1200);
+const KEPT_RUNS = 20;
+
+const MODELS = {
+  'models/report/totals.sql': `
+    select name, count(sale.id) as sales, sum(amount) as amount
+    from public.account left join shop.sale on sale.account = account.id
+    group by name`,
+  'models/report/newest.sql': `
+    select ticket.id, name, rank() over (partition by name order by version desc) as nth
+    from shop.ticket join public.account on account.id = ticket.account`,
+};
+
+describe.skipIf(!hasPostgres)('under kills and restarts', () => {
+  const server = usePostgres();
+  test.each(['DuckDB', 'PostgreSQL'])('every table on %s ends equal to its source', { timeout: 0 }, async (kind) => {
+    const below = (limit) => Math.floor(Math.random() * limit);
+    const [tickets, sales] = [new Map(), new Map()];
+    const { origin } = await serve(({ query }) =>
+      [...tickets.values()].filter(({ version }) => version >= Number(query.since ?? 0)),
+    );
+    const source = await server.database(
+      'create table account (id integer primary key, name text); insert into account values (0, null)',
+    );
+    const place = folder(MODELS, { NO_PROXY: '127.0.0.1' });
+    const warehouse = kind === 'DuckDB' ? place.path('warehouse.duckdb') : await server.database();
+    const steps = {
+      tickets: { http: origin, cursor: { column: 'version', param: 'since' }, key: ['id'], schedule: '*/2 * * * * *' },
+      keep_tickets: { load: 'shop.ticket', from: 'tickets' },
+      sales: { read: 'landing/*.csv', only_new: true, settle: '200ms' },
+      keep_sales: { load: 'shop.sale', from: 'sales', mode: 'append' },
+      accounts: { changes: source, tables: ['public.account'] },
+      keep_accounts: { load: '*', from: 'accounts' },
+      reports: { models: 'models', defaults: { lag: '1s' } },
+    };
+    let round = 0;
+    const change = async () => {
+      const [id, account] = [below(200), below(50)];
+      tickets.set(id, { id, account, version: ++round });
+      sales.set(round, { id: round, account, amount: below(1000) });
+      place.write({ [`landing/${round}.csv`]: `id,account,amount\n${Object.values(sales.get(round))}\n` });
+      const upsert = `insert into account values (${account}, 'n${below(9)}') on conflict (id) do update set name = excluded.name`;
+      await psql(source, below(5) === 0 ? `delete from account where id = ${account}` : upsert);
+    };
+    await change();
+    place.write(project(steps, { warehouse, keep_runs: KEPT_RUNS }));
+
+    const peaks = [];
+    for (const end = Date.now() + SECONDS * 1000; Date.now() < end; ) {
+      const { child, done } = place.start('run', '--follow');
+      // Most lives are short, and a few are long enough to show memory that grows.
+      const death = Math.min(end, Date.now() + (below(8) === 0 ? 120_000 : 1000 + below(15_000)));
+      while (Date.now() < death && child.exitCode === null) {
+        await change();
+        await sleep(below(400));
+        if (below(100) > 0) continue;
+        server.stop();
+        server.start();
+      }
+      if (child.exitCode === null)
+        peaks.push(Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))?.[1] ?? 0) / 1024);
+      child.kill('SIGKILL');
+      await done;
+    }
+
+    await sleep(500);
+    await place.ok('run');
+    const stored = async (sql) => (await queryLines(warehouse, `${sql} order by id`)).map((line) => JSON.parse(line));
+    expect(await stored('select id, account, version from shop.ticket')).toEqual(
+      [...tickets.values()].sort((a, b) => a.id - b.id),
+    );
+    expect(await stored('select id, account, amount from shop.sale')).toEqual([...sales.values()]);
+    expect(await stored('select id, name from public.account')).toEqual(
+      await psql(source, 'select * from account order by id'),
+    );
+    await place.ok('verify');
+    const kept = readdirSync(place.path('.rowsmith'), { recursive: true }).reduce(
+      (sum, name) => sum + statSync(place.path(`.rowsmith/${name}`)).size,
+      0,
+    );
+    console.log(
+      `${kind}: ${round} changes, ${peaks.length} kills, peak ${Math.round(Math.max(...peaks))} MB, .rowsmith ${Math.round(kept / 1024)} kB`,
+    );
+    expect(readdirSync(place.path('.rowsmith/runs')).length).toBeLessThan(KEPT_RUNS * 2);
+    expect(Math.max(...peaks)).toBeLessThan(1024);
+  });
+});
