@@ -51,6 +51,18 @@ test.each([
   expect(rejects.map(({ file, line }) => `${file}:${line}`)).toEqual([expect.stringContaining(place)]);
 });
 
+test('files whose headers take turns keep their order', async () => {
+  const rowsOf = (file) => Array.from({ length: file % 5 === 0 ? 0 : file * 3 }, (_, row) => file * 1000 - row);
+  const files = numbered('csv', (file) =>
+    [file % 2 ? 'id' : 'id,v', ...rowsOf(file).map((id) => (file % 2 ? id : `${id},x`))].join('\n'),
+  );
+  const wanted = ids.flatMap((file) =>
+    rowsOf(file).map((id) => ({ id, v: file % 2 ? null : 'x', file: `${file}.csv` })),
+  );
+  expect((await readAll(files, { fileColumn: 'file' })).rows).toEqual(wanted);
+  expect((await readAll(files)).rows).toEqual(wanted.map(({ id, v }) => ({ id, v })));
+});
+
 test('a key named file_index does not disturb the file column', async () => {
   const { rows } = await readAll({ 'a.jsonl': '{"file_index":1}', 'b.jsonl': '{"file_index":0}' }, { fileColumn: 'f' });
   expect(rows.map((row) => [row.file_index, row.f.slice(-7)])).toEqual([

@@ -1,8 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
-import { TEXT } from '../../../engine/types/rules.js';
 import { DataError } from '../../../support/errors.js';
 import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
@@ -11,10 +8,11 @@ import { withFileColumn } from '../file-column.js';
 import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
 import { bytesOf, detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from '../source.js';
-import { type CsvColumn, type CsvOutput, outputsOf } from './columns.js';
+import { type CsvColumn, outputsOf } from './columns.js';
 import { type CsvLayout, findLayout } from './layout.js';
+import { type Readable, readablesSql } from './sql.js';
 import { type CsvFile, CsvSurvey } from './survey.js';
-import { type CsvTable, CsvTables } from './tables.js';
+import { CsvTables } from './tables.js';
 
 /**
  * The CSV reader. DuckDB's sniffer misreads too much, so every file is surveyed here first: its layout, each record's
@@ -27,21 +25,8 @@ export interface CsvSource extends SourceFile {
   cellKinds?(firstDataLine: number): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
 }
 
-/** A file that DuckDB reads as it is. */
-interface Readable {
-  file: SourceFile;
-  /** What a file column calls it. */
-  name: string;
-  table: CsvTable;
-  delimiter: string;
-  /** No record has more bytes than this. */
-  longest: number;
-  joined?: JoinedCopy;
-}
-
 const LAYOUT_SAMPLE = 2 ** 20;
 const NEWLINE = 10;
-const READER_TYPES = /^(BIGINT$|DATE$|DECIMAL\()/;
 
 export async function readCsv(sources: readonly CsvSource[], request: ReadRequest): Promise<Relation> {
   const files = new CsvFiles(request, mayJoin(sources, request));
@@ -62,8 +47,7 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
     });
 
   const outputs = outputsOf(files.tables.columns, request, files.count);
-  const groups = adjacentGroups(files.finish(), (a, b) => a.table === b.table && a.file.gzip === b.file.gzip);
-  const sql = groups.map((group) => selectSql(group, outputs, request)).join('\nunion all\n');
+  const sql = readablesSql(files.finish(), outputs, request.fileColumn);
   const columns = outputs.map(({ column }) => column);
   return withFileColumn({ sql, columns, key: [], extent: 'snapshot', rows: files.rows }, request);
 }
@@ -75,7 +59,7 @@ class CsvFiles {
   rows = 0;
   readonly #request: ReadRequest;
   readonly #mayJoin: boolean;
-  readonly #readables: Readable[] = [];
+  readonly #readables: (Readable & { joined?: JoinedCopy })[] = [];
   /** By first line, where that settles a file's layout. */
   readonly #known = new Map<string, Pick<CsvFile, 'layout' | 'table'>>();
 
@@ -102,19 +86,25 @@ class CsvFiles {
 
     // A copy may add quotes and delimiters.
     const longest = survey.needsCopy ? 3 * survey.longest + 4 * table.columns.length : survey.longest;
-    const readable = { name: source.name ?? source.label, table, delimiter: layout.grammar.delimiter, longest };
+    const readable = {
+      name: source.name ?? source.label,
+      table,
+      delimiter: layout.grammar.delimiter,
+      longest,
+      rows: survey.rows,
+    };
     if (content && this.#mayJoin) {
       const joined = this.#joinedCopy(readable, layout);
       if (!survey.needsCopy) appendRecords(joined, content, layout.lineEnd);
       else for await (const records of survey.cleanRecords()) joined.append(records);
     } else {
       const copy = survey.needsCopy ? await spool(cleanCopy(layout, survey), source.label) : undefined;
-      this.#readables.push({ ...readable, file: copy ?? file.source });
+      this.#append({ ...readable, file: copy ?? file.source });
     }
   }
 
   finish(): Readable[] {
-    for (const { joined } of this.#readables) joined?.flush();
+    this.#readables.at(-1)?.joined?.flush();
     return this.#readables;
   }
 
@@ -144,12 +134,18 @@ class CsvFiles {
     const last = this.#readables.at(-1);
     if (last?.joined && last.table === readable.table) {
       last.longest = Math.max(last.longest, readable.longest);
+      last.rows += readable.rows;
       return last.joined;
     }
     const joined = new JoinedCopy(readable.name);
     joined.append(headerOfCopy(layout));
-    this.#readables.push({ ...readable, file: joined.file, joined });
+    this.#append({ ...readable, file: joined.file, joined });
     return joined;
+  }
+
+  #append(readable: Readable & { joined?: JoinedCopy }): void {
+    this.#readables.at(-1)?.joined?.flush();
+    this.#readables.push(readable);
   }
 }
 
@@ -178,32 +174,4 @@ function appendRecords(copy: JoinedCopy, content: Buffer, lineEnd: string): void
   if (headerEnd < 0) return;
   copy.append(content.subarray(headerEnd + lineEnd.length));
   if (content.at(-1) !== lineEnd.charCodeAt(lineEnd.length - 1)) copy.append(Buffer.from(lineEnd));
-}
-
-function selectSql(
-  group: [Readable, ...Readable[]],
-  outputs: readonly CsvOutput[],
-  { fileColumn }: ReadRequest,
-): string {
-  const [{ table, delimiter, file }] = group;
-  const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
-  const readAs = new Map([...places.values()].map((place) => [place, TEXT]));
-  const items = outputs.map(({ source, sql, column: { name, type } }) => {
-    const place = places.get(source);
-    if (!place) return `cast(null as ${type}) as ${ident(name)}`;
-    const value = sql(place, delimiter);
-    // The reader makes the same cast without holding the text.
-    const isLeftToReader = READER_TYPES.test(type) && value === `cast(${place} as ${type})`;
-    if (isLeftToReader) readAs.set(place, type);
-    return `${isLeftToReader ? place : value} as ${ident(name)}`;
-  });
-  if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
-  const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
-  // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
-  return `select ${items.join(', ')}
-    from read_csv(${fileList(group.map((readable) => readable.file))}, auto_detect = false, header = true,
-      strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
-      allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
-      compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
-      columns = {${[...readAs].map(([place, type]) => `${place}: ${literal(type)}`).join(', ')}})`;
 }

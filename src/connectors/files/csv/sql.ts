@@ -1,0 +1,83 @@
+import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
+import { uniqueName } from '../../../engine/duckdb/scratch.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
+import { TEXT } from '../../../engine/types/rules.js';
+import type { SourceFile } from '../source.js';
+import type { CsvOutput } from './columns.js';
+import type { CsvTable } from './tables.js';
+
+/** A file that DuckDB reads as it is. */
+export interface Readable {
+  file: SourceFile;
+  /** What a file column calls it. */
+  name: string;
+  table: CsvTable;
+  delimiter: string;
+  rows: number;
+  /** No record has more bytes than this. */
+  longest: number;
+}
+
+type Group = [Readable, ...Readable[]];
+
+const READER_TYPES = /^(BIGINT$|DATE$|DECIMAL\()/;
+/** With more scans than this, sorting the rows costs less than planning them. */
+const MAX_SCANS = 32;
+
+const isAlike = (a: Readable, b: Readable): boolean => a.table === b.table && a.file.gzip === b.file.gzip;
+
+/** The rows of the files, in their order. */
+export function readablesSql(
+  readables: readonly Readable[],
+  outputs: readonly CsvOutput[],
+  fileColumn: string | undefined,
+): string {
+  const neighbours = adjacentGroups(readables, isAlike);
+  const select = (group: Group): string => selectSql(group, outputs, fileColumn);
+  if (neighbours.length <= MAX_SCANS) return neighbours.map(select).join('\nunion all\n');
+
+  // Layouts take turns. Each gets one scan, and its rows get their places from the files' counts.
+  const scans: { group: Group; starts: number[] }[] = [];
+  let start = 0;
+  for (const readable of readables) {
+    const scan = scans.find(({ group }) => isAlike(group[0], readable));
+    scan?.group.push(readable);
+    scan?.starts.push(start);
+    if (!scan) scans.push({ group: [readable], starts: [start] });
+    start += readable.rows;
+  }
+  const place = uniqueName('rowsmith_place');
+  const placed = scans.map(
+    ({ group, starts }) => `
+      select * from (${select(group)})
+      positional join (
+        select unnest(range(start, start + size)) as ${place}
+        from (select unnest([${starts}]::bigint[]) as start, unnest([${group.map(({ rows }) => rows)}]) as size)
+      )`,
+  );
+  return `select * exclude (${place}) from (${placed.join('\nunion all\n')}) order by ${place}`;
+}
+
+function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: string | undefined): string {
+  const [{ table, delimiter, file }] = group;
+  const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
+  const readAs = new Map([...places.values()].map((place) => [place, TEXT]));
+  const items = outputs.map(({ source, sql, column: { name, type } }) => {
+    const place = places.get(source);
+    if (!place) return `cast(null as ${type}) as ${ident(name)}`;
+    const value = sql(place, delimiter);
+    // The reader makes the same cast without holding the text.
+    const isLeftToReader = READER_TYPES.test(type) && value === `cast(${place} as ${type})`;
+    if (isLeftToReader) readAs.set(place, type);
+    return `${isLeftToReader ? place : value} as ${ident(name)}`;
+  });
+  if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
+  const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
+  // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
+  return `select ${items.join(', ')}
+    from read_csv(${fileList(group.map((readable) => readable.file))}, auto_detect = false, header = true,
+      strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
+      allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
+      compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
+      columns = {${[...readAs].map(([place, type]) => `${place}: ${literal(type)}`).join(', ')}})`;
+}
