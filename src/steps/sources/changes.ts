@@ -129,13 +129,14 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
 }
 
 async function decodingOf({ tables, ...given }: ChangesOptions): Promise<DebeziumOptions> {
-  const matches = tables && (await import('picomatch')).default(tables);
+  if (!tables) return given;
+  const { default: picomatch } = await import('picomatch');
+  // A star spans dots, so only a pattern of three parts is tried with the database's name.
+  const [matches, matchesInFull] = [picomatch(tables), picomatch(tables.filter((name) => name.split('.').length > 2))];
   return {
     ...given,
-    wanted:
-      matches &&
-      (({ db, schema, table }) =>
-        [table, `${schema}.${table}`, `${db}.${schema}.${table}`].some((name) => matches(name))),
+    wanted: ({ db, schema, table }) =>
+      matches(table) || matches(`${schema}.${table}`) || matchesInFull(`${db}.${schema}.${table}`),
   };
 }
 

@@ -15,10 +15,10 @@ import { closingAt, type NumberedEvents, sameRecord, type Target } from './versi
  * their events match. At its end, the open versions that are neither new nor noted are closed.
  */
 
-/** Records which feed fills an origin of a history, and refuses the namesake table of another database. */
+/** Records which feed fills an origin of a history, and refuses its namesake table of another database. */
 export function noteFeed(family: Family, origin: string, { feed, database }: SourceTable, force = false): void {
   const { root } = family;
-  const known = root.feeds?.find((other) => other.origin === origin);
+  const known = root.feeds?.find((other) => other.origin === origin && other.step === feed);
   if (known?.database && database && known.database !== database && !force) {
     throw new ConfigError(`${family.label(root)} holds the rows of ${known.database}, and these are of ${database}`, {
       hint: 'Keep them apart with schema_name: "{db}_{schema}" or with an origin. If it is one database under a new name, run once with --force.',
@@ -26,7 +26,7 @@ export function noteFeed(family: Family, origin: string, { feed, database }: Sou
   }
   const own = { origin, step: feed, database: database ?? known?.database };
   root.feeds = [...(root.feeds ?? []).filter((other) => other !== known), own].sort((a, b) =>
-    a.origin < b.origin ? -1 : 1,
+    a.origin.localeCompare(b.origin, 'en'),
   );
 }
 
@@ -97,6 +97,11 @@ async function closeUnmatched(
   if (own.length === 0 && others.length > 0)
     throw new ConfigError(`nothing in ${family.label(root)} has come from ${step} under that name`, {
       hint: 'Load the new snapshot first.',
+    });
+  const sharer = root.feeds?.find((feed) => feed.step !== step && own.includes(feed.origin));
+  if (sharer && !force)
+    throw new ConfigError(`${family.label(root)} has records from ${sharer.step} too, which would close as well`, {
+      hint: 'If that is an earlier name of this step, or its source took a snapshot too, add --force.',
     });
   const open = `${tableSql(main)} as stored where stored.__current${own.length > 0 ? ` and stored.__origin in (${literals(own)})` : ''}`;
   const key = root.key ?? [];

@@ -27,5 +27,10 @@ onBothWarehouses((open) => {
       ['s', 'x__t', 'feed', true, 's', 'x'],
       ['s', 'x__tags', 'feed', true, 's', 'x'],
     ]);
+
+    await run({ other: { changes: file(snapshot(4, [8])) }, keep: { load: '*', from: 'other' } });
+    await home.ok('sync', 'feed', 's.x');
+    expect((await home.run('endsync', 'feed', 's.x')).stderr).toContain('has records from other too');
+    expect((await home.ok('endsync', 'feed', 's.x', '--cancel')).stderr).toContain('closed 0 records');
   });
 });
