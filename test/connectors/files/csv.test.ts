@@ -2,6 +2,9 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import iconv from 'iconv-lite';
 import { describe, expect, test } from 'vitest';
+import { readFiles } from '../../../src/connectors/files/read.js';
+import { engine } from '../../../src/engine/duckdb/session.js';
+import { folder } from '../../support/folder.js';
 import { runs, SEED } from '../../support/random.js';
 import { readAll, readCsv } from '../../support/read.js';
 
@@ -51,6 +54,13 @@ describe('types', () => {
     const unsettled = await readCsv(column([value], delimiter));
     expect([unsettled.types.v, unsettled.warnings]).toEqual(['VARCHAR', expect.stringContaining(option)]);
     expect((await readCsv(column([value], delimiter), options)).rows[0].v).toBe(expected);
+  });
+
+  test('a later cast gets the value, not its spelling in the file', async () => {
+    const path = folder({ 'in.csv': 'a,b\n007,1.5\n8,2.25\n' }).path('in.csv');
+    const { sql } = await readFiles(path, { columns: { a: 'bigint' } });
+    const [first] = await engine.rows(`select cast(a as text) as a, cast(b as text) as b from (${sql})`);
+    expect(first).toEqual({ a: '7', b: '1.50' });
   });
 
   test('long numbers keep every digit, or become text with a warning', async () => {

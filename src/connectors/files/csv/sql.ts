@@ -1,7 +1,6 @@
 import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
-import { TEXT } from '../../../engine/types/rules.js';
 import type { SourceFile } from '../source.js';
 import type { CsvOutput } from './columns.js';
 import type { CsvTable } from './tables.js';
@@ -20,7 +19,6 @@ export interface Readable {
 
 type Group = [Readable, ...Readable[]];
 
-const READER_TYPES = /^(BIGINT$|DATE$|DECIMAL\()/;
 /** With more scans than this, sorting the rows costs less than planning them. */
 const MAX_SCANS = 32;
 
@@ -61,15 +59,10 @@ export function readablesSql(
 function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: string | undefined): string {
   const [{ table, delimiter, file }] = group;
   const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
-  const readAs = new Map([...places.values()].map((place) => [place, TEXT]));
-  const items = outputs.map(({ source, sql, column: { name, type } }) => {
+  // The reader is asked for text. Were it given types, DuckDB would swap one for that of any later cast of the column.
+  const items = outputs.map(({ source, sql, column }) => {
     const place = places.get(source);
-    if (!place) return `cast(null as ${type}) as ${ident(name)}`;
-    const value = sql(place, delimiter);
-    // The reader makes the same cast without holding the text.
-    const isLeftToReader = READER_TYPES.test(type) && value === `cast(${place} as ${type})`;
-    if (isLeftToReader) readAs.set(place, type);
-    return `${isLeftToReader ? place : value} as ${ident(name)}`;
+    return `${place ? sql(place, delimiter) : `cast(null as ${column.type})`} as ${ident(column.name)}`;
   });
   if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
   const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
@@ -79,5 +72,5 @@ function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: stri
       strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
       allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
       compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
-      columns = {${[...readAs].map(([place, type]) => `${place}: ${literal(type)}`).join(', ')}})`;
+      columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;
 }
