@@ -48,13 +48,32 @@ const isExact = ({ type }: Column): boolean => type === ANY_NUMBER || capacityOf
 const typeOf = ({ type, nativeType }: Column): string =>
   typeLabel(nativeType ?? type.replace(/^DECIMAL\(.*/, 'DECIMAL'));
 
+const MAX_DIGITS = 38;
+
+/** Where no decimal type holds the values of both, DuckDB would round one side to compare them. */
+function haveNoCommonType(before: Column, after: Column): boolean {
+  const [a, b] = [capacityOf(before.type), capacityOf(after.type)];
+  if (!a || !b || before.type === after.type) return false;
+  return Math.max(a.digits, b.digits) + Math.max(a.scale, b.scale) > MAX_DIGITS;
+}
+
+/** A number's text, with a digit before its point and no zeros at the end of its fraction. */
+const plainNumber = (value: string): string => String.raw`
+  regexp_replace(
+    replace(regexp_replace(cast(${value} as text), '^\.', '0.'), '-.', '-0.'),
+    '(\.\d*[1-9])0+$|\.0+$', '\1'
+  )`;
+
 function sharedColumn(before: Column, after: Column): Shared {
   const { name, type, nativeType = '' } = before;
+  if (haveNoCommonType(before, after)) return { name, value: (alias) => plainNumber(ident(alias, name)) };
   // A cast between other types could make unequal values equal.
   const isComparable =
     (isExact(before) && isExact(after)) ||
     (typeOf(before) === typeOf(after) && (type !== 'JSON' || nativeType === 'jsonb'));
-  const isText = type === 'VARCHAR' && !/^(text|varchar|character varying.*|)$/i.test(nativeType);
+  // Both databases take an interval of a month to equal one of 30 days.
+  const isText =
+    type.includes('INTERVAL') || (type === 'VARCHAR' && !/^(text|varchar|character varying.*|)$/i.test(nativeType));
   return {
     name,
     value: (alias) => (isComparable && !isText ? ident(alias, name) : `cast(${ident(alias, name)} as text)`),
