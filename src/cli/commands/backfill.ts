@@ -53,9 +53,10 @@ export const command = withTemporalFlags(withRunFlags(new Command('backfill')))
     const earlier = flags.restart ? undefined : (store.recall(first.name, memory) as Progress | undefined);
     const stopped = earlier && store.folder(earlier.runId).read();
     const begin = (earlier?.index ?? 0) + Number(stopped?.status === 'done');
-    // The unfinished run is retried, so that what it had appended is not appended again.
-    let resume = stopped?.status === 'done' || (stopped && store.successorOf(stopped)) ? undefined : stopped;
-    if (resume) checkRetryable(store, resume);
+    // The unfinished run is retried, so that what it had appended is not appended again. Runs that came
+    // since, as from cron, were for other times, and do not supersede it.
+    let resume = stopped?.status === 'done' ? undefined : stopped;
+    if (resume?.status === 'running') checkRetryable(store, resume);
 
     const executor = await executorOf(flags);
     for (let index = begin; index < intervals.length; index++) {

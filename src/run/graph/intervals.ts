@@ -54,11 +54,14 @@ export function intervalsOf(from: string, to: string, every: string, timeZone?: 
   const boundary = (index: number): number => {
     const [steps, date] = [index * Number(count), new Date(first)];
     if (MILLISECONDS[unit]) return instantOf(first, zone) + steps * MILLISECONDS[unit];
-    if (unit === 'd' || unit === 'w') return instantOf(first + steps * (unit === 'w' ? 7 : 1) * 86_400_000, zone);
-    date.setUTCMonth(date.getUTCMonth() + steps * (unit === 'y' ? 12 : 1));
-    // A month that lacks the day ends on its last.
-    if (date.getUTCDate() !== new Date(first).getUTCDate()) date.setUTCDate(0);
-    return instantOf(date.getTime(), zone);
+    if (unit === 'd' || unit === 'w') date.setUTCDate(date.getUTCDate() + steps * (unit === 'w' ? 7 : 1));
+    else {
+      date.setUTCMonth(date.getUTCMonth() + steps * (unit === 'y' ? 12 : 1));
+      // A month that lacks the day ends on its last.
+      if (date.getUTCDate() !== new Date(first).getUTCDate()) date.setUTCDate(0);
+    }
+    // Many long intervals pass the last date that JavaScript has.
+    return Number.isNaN(date.getTime()) ? Number.POSITIVE_INFINITY : instantOf(date.getTime(), zone);
   };
   if (boundary(0) >= last)
     throw new ConfigError('--to must be after --from', { hint: 'The last interval ends just before --to.' });

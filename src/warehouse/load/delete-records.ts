@@ -1,7 +1,9 @@
+import { hasRows } from '../../engine/duckdb/session.js';
 import { columnNamed } from '../../engine/frame/relation.js';
 import { ident, literal } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
 import { rootFields } from '../../transform/nested/mapped-layout.js';
-import { tableSql } from '../interface.js';
+import { tableLabel, tableSql } from '../interface.js';
 import type { Entry, Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
 
@@ -43,9 +45,23 @@ export async function deleteWithChildren(
   key: readonly string[],
 ): Promise<number> {
   const table = family.storedIn(family.root);
-  const parents = `(select * from ${tableSql(table)} as stored where ${where})`;
-  for (const [entry, belongs] of await childConditions(transaction, family, parents, key))
-    await transaction.delete(family.storedIn(entry), { where: belongs });
+  const childrenOf = (condition: string): Promise<Map<Entry, string>> =>
+    childConditions(transaction, family, `(select * from ${tableSql(table)} as stored where ${condition})`, key);
+  const staying = await childrenOf(`(${where}) is not true`);
+  for (const [entry, belongs] of await childrenOf(where)) {
+    const child = family.storedIn(entry);
+    if (
+      await hasRows(
+        `select 1 from ${tableSql(child)} as stored where ${belongs} and ${staying.get(entry)}`,
+        transaction,
+      )
+    )
+      throw new DataError(
+        `rows of ${tableLabel(table)} that are to be replaced share their key with others, so their rows in ${tableLabel(child)} cannot be told apart`,
+        { hint: 'Add the time or file column to the key, or leave the key out, and load into a new table.' },
+      );
+    await transaction.delete(child, { where: belongs });
+  }
   return transaction.delete(table, { where });
 }
 

@@ -13,6 +13,7 @@ test("intervals follow their zone's calendar", () => {
     '2024-04-01T00:00:00+02:00',
   ]);
   expect(intervalsOf('2024-10-27', '2024-10-28', '1h', 'Europe/Berlin')).toHaveLength(25);
+  expect(bounds('2000-01-01', '2008-01-01', '5y')).toEqual(['2000-01-01', '2005-01-01', '2008-01-01']);
   expect(() => intervalsOf('2024-02-30', '2024-03-05', '1d')).toThrow('not a date');
 });
 
@@ -34,6 +35,21 @@ onBothWarehouses((open) => {
     expect(await values('select id from s.t order by 1')).toEqual([[3], [4]]);
     expect(await values('select tags from s.t__tags order by 1')).toEqual([['tag 3'], ['tag 4']]);
   });
+
+  test("mode interval never deletes another interval's child rows that have the same key", async () => {
+    const { load, values } = await open();
+    const loadDay = (day) =>
+      load(
+        [{ id: 1, day: `2024-01-0${day}`, tags: [day] }],
+        's.t',
+        { mode: 'interval', timeColumn: 'day', normalize: true, key: 'id' },
+        { vars: { start: `2024-01-0${day}`, end: `2024-01-0${day + 1}` } },
+      );
+    await loadDay(1);
+    await loadDay(2);
+    await expect(loadDay(1)).rejects.toThrow('cannot be told apart');
+    expect(await values('select tags from s.t__tags order by 1')).toEqual([[1], [2]]);
+  });
 });
 
 /** A step after the append that waits, on the second day, until the file `go` is there. */
@@ -51,7 +67,7 @@ const WAITING = {
     export default sensor(() => stepContext().vars.start !== '2024-01-02' || (writeFileSync('waiting', ''), existsSync('go')));`,
 };
 
-test('a backfill that is killed goes on where it stopped, and appends nothing twice', async () => {
+test('a backfill that is killed goes on where it stopped, even after another run, and appends nothing twice', async () => {
   const { start, ok, has, write, query } = folder(WAITING);
   const command = ['backfill', '--from', '2024-01-01', '--to', '2024-01-04', '--every', '1d'];
   const { child, done } = start(...command);
@@ -59,11 +75,13 @@ test('a backfill that is killed goes on where it stopped, and appends nothing tw
   child.kill('SIGKILL');
   await done;
   write({ go: '' });
+  await ok('run', '--var', 'start=2024-06-01');
   expect((await ok(...command)).stderr).not.toContain('interval 1 of');
   expect((await query('select day from s.t order by 1')).map(({ day }) => day)).toEqual([
     '2024-01-01',
     '2024-01-02',
     '2024-01-03',
+    '2024-06-01',
   ]);
 });
 
