@@ -67,4 +67,21 @@ onBothWarehouses((open) => {
     expect(await values("select count(*) from metadb.log where message like 'erased %'")).toEqual([[1]]);
     await home.ok('verify');
   });
+
+  test('an erase rebuilds a model whose condition is false, and names one that it cannot rebuild', async () => {
+    const { home, url, values } = await open();
+    const steps = {
+      rows: { read: 'patrons.jsonl' },
+      keep: { load: 'lib.patron', from: 'rows' },
+      gated: { model: 'select name from lib.patron', into: 'r.gated', when: '(select count(*) from lib.patron) > 1' },
+      checked: { model: 'select name from lib.patron', into: 'r.checked', expect: { row_count: 2 } },
+    };
+    home.write({ ...project(steps, { warehouse: url }), 'patrons.jsonl': patrons('Zelda', '1') });
+    await runPipeline(home.path());
+    expect(await home.run('erase', 'lib.patron', '--where', 'id = 1', '--yes')).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/error: "?checked"? could not be rebuilt/),
+    });
+    expect(await values('select name from r.gated')).toEqual([['Ben']]);
+  });
 });

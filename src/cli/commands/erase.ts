@@ -3,10 +3,10 @@ import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { findProjectFile, projectDirectory } from '../../project/locate.js';
-import type { Pipeline } from '../../run/graph/pipeline.js';
+import type { Pipeline, Step } from '../../run/graph/pipeline.js';
 import { parentsOf, targetOf } from '../../run/graph/pipeline.js';
 import { RunStore } from '../../run/state/run-store.js';
-import { ConfigError } from '../../support/errors.js';
+import { ConfigError, DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
@@ -48,6 +48,22 @@ function modelsAfter({ steps }: Pipeline, tables: readonly TableName[]): string[
   return [...found];
 }
 
+/** `holdsRows` tells the steps whose tables are built. A `when` must not keep the values in those. */
+async function rebuild(pipeline: Pipeline, select: string[], holdsRows: (step: Step) => boolean): Promise<void> {
+  const holders = [...pipeline.steps.values()].filter((step) => select.includes(step.name) && holdsRows(step));
+  const steps = new Map(pipeline.steps);
+  for (const step of holders) steps.set(step.name, { ...step, when: undefined });
+  const run = await runAndReport({ ...pipeline, steps }, {}, { settings: { select }, isSilent: true });
+  const stale = holders.filter(({ name }) => run.steps[name]?.status !== 'done');
+  if (stale.length > 0)
+    throw new DataError(
+      `${someOf(stale.map(({ name }) => name))} could not be rebuilt, and may still hold the values`,
+      {
+        hint: 'Mend what failed, and erase again.',
+      },
+    );
+}
+
 export const command = withEngineFlags(new Command('erase'))
   .description('remove every version of some records for good, and refresh the models built from them')
   .argument('<table>', 'the schema.table that a load fills')
@@ -85,13 +101,13 @@ export const command = withEngineFlags(new Command('erase'))
 
     const stored = (await modelsBuiltFrom(warehouse, tables).finally(() => warehouse.release())).map(tableLabel);
     const models = [...(pipeline?.steps.values() ?? [])].filter(({ action }) => action.role === 'model');
-    const isStored = (step: (typeof models)[number]): boolean =>
-      stored.some((label) => folded(label) === targetOf(step));
+    const isStored = (step: Step): boolean => stored.some((label) => folded(label) === targetOf(step));
     const strangers = stored.filter((label) => !models.some((step) => folded(label) === targetOf(step)));
     if (strangers.length > 0)
       warn(`${someOf(strangers)} may still hold the values: run the project that builds each, or drop it`);
     const select = pipeline
       ? [...modelsAfter(pipeline, tables), ...models.filter(isStored).map((step) => step.name)]
       : [];
-    if (pipeline && select.length > 0) await runAndReport(pipeline, {}, { settings: { select }, isSilent: true });
+    if (pipeline && select.length > 0)
+      await rebuild(pipeline, select, (step) => step.kind === 'derive' || isStored(step));
   });
