@@ -8,14 +8,14 @@ import { ExactNumber, stringifyJson } from '../engine/json/text.js';
 import { ident, literal } from '../engine/sql/quote.js';
 import { inherit } from '../run/execute/inherit.js';
 import type { Action, Batch, BatchRequest, Compute, Output, RunContext, Sink, Stream } from '../run/graph/step-kind.js';
-import { mapOutput, OptionError, single } from '../run/graph/step-kind.js';
+import { entriesOf, mapOutput, OptionError, single } from '../run/graph/step-kind.js';
 import { fileStamps, hashOf } from '../run/state/fingerprint.js';
 import { asRowsmithError, DataError } from '../support/errors.js';
 import { counted } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { Scalar } from '../support/scope.js';
 import { adjustScope, currentScope } from '../support/scope.js';
-import { redact } from '../support/secrets.js';
+import { isSecretName, redact } from '../support/secrets.js';
 
 /** `for_each`: one step that does its work once for each item, with the item's fields as vars. */
 
@@ -23,6 +23,8 @@ export interface FanOut {
   /** The items, or the step whose rows they are, which is then the last input. */
   items: string | readonly (Scalar | Record<string, Scalar>)[];
   concurrency: number;
+  /** The vars that the step's options name. */
+  interpolatedVars: readonly string[];
   /** The step as it is with these vars added, and a hash of its options then. */
   prepare(vars: Record<string, Scalar>): Promise<{ action: Action; definition: string }>;
 }
@@ -49,6 +51,9 @@ const scalarOf = (value: unknown): Scalar =>
       ? value.text
       : stringifyJson(value);
 
+const idOf = (vars: Item['vars'], names = Object.keys(vars)): string =>
+  stringifyJson(Object.fromEntries([...names].sort().map((name) => [name, vars[name]])));
+
 const labelOf = ({ vars }: Item): string =>
   Object.entries(vars)
     .map(([name, value]) => `${name}=${value}`)
@@ -56,15 +61,12 @@ const labelOf = ({ vars }: Item): string =>
 
 async function itemsOf({ items: given }: FanOut, inputs: Output[]): Promise<{ items: Item[]; own: Output[] }> {
   const relation = typeof given === 'string' ? single(inputs.at(-1)) : await writeRows([rowsOf(given)]);
+  refuseChanges(relation, 'for_each');
   const items = new Map<string, Item>();
   for await (const rows of relation.columns.length > 0 ? readRows(relation) : []) {
     for (const row of rows) {
       const vars = Object.fromEntries(Object.entries(row).map(([name, value]) => [name, scalarOf(value)]));
-      const item = {
-        id: stringifyJson(Object.fromEntries(Object.entries(vars).sort())),
-        vars,
-        fields: relation.columns,
-      };
+      const item = { id: idOf(vars), vars, fields: relation.columns };
       if (items.has(item.id))
         throw new DataError(`for_each has the item ${labelOf(item)} twice`, { hint: 'Select distinct rows.' });
       if (items.set(item.id, item).size > MAX_ITEMS)
@@ -75,7 +77,7 @@ async function itemsOf({ items: given }: FanOut, inputs: Output[]): Promise<{ it
 }
 
 /** The item's fields come first, and join the key. A column of the step's own with the same name stands. */
-function withFields(relation: Relation, { vars, fields }: Item): Relation {
+function withFields(relation: Relation, { vars, fields }: Item, keyFields = Object.keys(vars)): Relation {
   refuseChanges(relation, 'for_each');
   if (relation.columns.length === 0) return relation;
   const added = fields.filter(({ name }) => !relation.columns.some((column) => folded(column.name) === folded(name)));
@@ -85,7 +87,10 @@ function withFields(relation: Relation, { vars, fields }: Item): Relation {
     sql: `select ${[...values, '*'].join(', ')} from (${relation.sql})`,
     table: undefined,
     columns: [...added.map(({ name, type }) => ({ name, type })), ...relation.columns],
-    key: relation.key.length > 0 ? [...added.map(({ name }) => name), ...relation.key] : [],
+    key:
+      relation.key.length > 0
+        ? [...added.map(({ name }) => name).filter((name) => keyFields.includes(name)), ...relation.key]
+        : [],
   };
 }
 
@@ -153,7 +158,12 @@ async function computeEach(fanOut: FanOut, inputs: Output[], context: RunContext
       return { args, frame: await context.task('item', args, run, isSlow) };
     },
   );
-  if (!failure) return union(await Promise.all(done.map(({ frame }) => frame.relation())));
+  if (!failure) {
+    const rows = await union(await Promise.all(done.map(({ frame }) => frame.relation())));
+    // What is made for only the new items, or from only new rows, must not replace a table.
+    const isPartial = inputs.flatMap(entriesOf).some(([, { extent }]) => extent === 'delta');
+    return isPartial ? { ...rows, extent: 'delta' } : rows;
+  }
   for (const { args, frame } of done) await context.task('item', args, () => frame);
   throw failure;
 }
@@ -170,42 +180,97 @@ async function deliverEach(fanOut: FanOut, inputs: Output[], context: RunContext
   return { rows: done.reduce((sum, rows) => sum + rows, 0) };
 }
 
+/**
+ * The fields that tell a source's item from the others: those that the source uses, less any password. The rest may
+ * change without the item's rows being read again.
+ */
+function identifyingFields(fanOut: FanOut, items: readonly Item[]): (action: Stream, item: Item) => string[] {
+  const areDistinct = new Map<string, boolean>();
+  return ({ vars: uses }, { vars }) => {
+    const all = Object.keys(vars);
+    const used = [...fanOut.interpolatedVars, ...(uses?.selecting ?? []), ...(uses?.computing ?? [])];
+    // A login may itself choose the rows, and then any other field may be what says whose it is.
+    const names = all.filter((name) =>
+      all.some((one) => isSecretName(one)) ? !isSecretName(name) : used.includes(name),
+    );
+    const list = JSON.stringify(names);
+    if (!areDistinct.has(list))
+      areDistinct.set(list, new Set(items.map((item) => idOf(item.vars, names))).size === items.length);
+    return names.length > 0 && areDistinct.get(list) ? names : all;
+  };
+}
+
+/** The items' positions. Each is kept under a hash of the item's identifying fields and one of all, and either finds it. */
+class ItemPositions {
+  readonly #values: Record<string, string>;
+  readonly #keys: Map<string, string>;
+
+  constructor(text = '{}') {
+    this.#values = JSON.parse(text) as Record<string, string>;
+    this.#keys = new Map(Object.keys(this.#values).flatMap((key) => key.split(':').map((hash) => [hash, key])));
+  }
+
+  get(key: string): string | undefined {
+    return this.#values[this.#storedKey(key)];
+  }
+
+  set(key: string, position: string): void {
+    delete this.#values[this.#storedKey(key)];
+    this.#values[key] = position;
+  }
+
+  toJSON(): Record<string, string> {
+    return this.#values;
+  }
+
+  #storedKey(key: string): string {
+    const [identity = '', whole = ''] = key.split(':');
+    return this.#keys.get(whole) ?? this.#keys.get(identity) ?? key;
+  }
+}
+
 /** The position holds one for each item. Those that succeed commit, even if others fail, unless all must come as one. */
 async function* streamEach(fanOut: FanOut, request: BatchRequest, context: RunContext): AsyncGenerator<Batch> {
   const { items, own } = await itemsOf(fanOut, request.inputs ?? []);
-  const [positions = {}, committed = {}] = [request.position, request.committed].map(
-    (text) => JSON.parse(text ?? '{}') as Record<string, string>,
-  );
-  const { done, failure } = await eachItem<Stream, (Batch & { output: Relation; id: string })[]>(
+  const [positions, committed] = [new ItemPositions(request.position), new ItemPositions(request.committed)];
+  const fieldsOf = identifyingFields(fanOut, items);
+  const { done, failure } = await eachItem<Stream, (Batch & { id: string; parts: Relation[] })[]>(
     fanOut,
     items,
     context,
     async (action, item) => {
-      const id = hashOf(item.id);
+      const fields = fieldsOf(action, item);
+      const id = `${hashOf(idOf(item.vars, fields))}:${hashOf(item.id)}`;
       const asked = {
         ...request,
         inputs: own,
-        position: positions[id],
-        committed: committed[id],
+        position: positions.get(id),
+        committed: committed.get(id),
         variant: id.slice(0, 8),
         whole: true,
         follow: false,
       };
       const batches = [];
-      for await (const batch of action.batches(asked, context))
-        batches.push({ ...batch, id, output: await materialize(withFields(single(batch.output), item)) });
+      for await (const batch of action.batches(asked, context)) {
+        // A batch that only moves the position has no output.
+        const rows = entriesOf(batch.output).length > 0 ? withFields(single(batch.output), item, fields) : undefined;
+        batches.push({ ...batch, id, parts: rows ? [await materialize(rows)] : [] });
+      }
       return batches;
     },
   );
   if (failure && request.whole) throw failure;
   const batches = done.flat();
-  for (const { id, position } of batches) if (position !== undefined) positions[id] = position;
-  const parts = batches.map(({ output }) => output);
+  for (const { id, position } of batches) if (position !== undefined) positions.set(id, position);
+  const parts = batches.flatMap((batch) => batch.parts);
   const acknowledge = async (): Promise<void> => {
     for (const batch of batches) await batch.acknowledge?.();
   };
   // Some items' rows are no snapshot of all.
-  const output = await inherit(parts, { ...(await union(parts)), ...(failure && { extent: 'delta' }) });
+  const output =
+    parts.length === 0
+      ? new Map()
+      : await inherit(parts, { ...(await union(parts)), ...(failure && { extent: 'delta' }) });
   if (batches.length > 0) yield { output, position: JSON.stringify(positions), isLast: !failure, acknowledge };
   if (failure) throw failure;
 }

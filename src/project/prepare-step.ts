@@ -43,7 +43,7 @@ async function prepareKind(
   kind: StepKind,
   options: Record<string, unknown>,
   keys: CommonKeys,
-  { site, keysWith }: Preparation,
+  { site, keysWith, interpolatedVars }: Preparation,
 ): Promise<Action | Expansion> {
   const { forEach: items, concurrency } = keys;
   if (items === undefined) {
@@ -61,6 +61,7 @@ async function prepareKind(
   return forEach(await actionWith(withStandIns(site.vars), options), {
     items,
     concurrency: concurrency ?? DEFAULT_CONCURRENCY,
+    interpolatedVars,
     async prepare(fields) {
       const vars = { ...site.vars, ...fields };
       const own = ownOptions(kind, keysWith(vars));

@@ -84,6 +84,68 @@ test('each item of a source has its own position, which another item that fails 
   ]);
 });
 
+test('an item keeps its position when a field that its source does not use changes', async () => {
+  const { home, values } = warehouseAt();
+  const run = (branches) => {
+    home.write({ 'branches.csv': branches });
+    return runPipeline(home.path());
+  };
+  home.write({
+    ...project({
+      branches: { read: 'branches.csv' },
+      loans: { read: `in/\${vars.branch}/*.csv`, only_new: true, settle: '1ms', for_each: 'branches' },
+      keep: { load: 's.t', from: 'loans' },
+    }),
+    'in/east/1.csv': 'n\n1\n',
+    'in/west/1.csv': 'n\n2\n',
+  });
+  await run('branch,head\neast,Ada\n');
+  await run('branch,head\neast,Ben\nwest,Ben\n');
+  home.write({ 'in/east/2.csv': 'n\n3\n' });
+  await run('branch,head\neast,Cy\nwest,Ben\n');
+  await run('branch,head\neast,Ada\nwest,Ben\n');
+  expect(await values('select branch, head, n from s.t order by n')).toEqual([
+    ['east', 'Ada', 1],
+    ['west', 'Ben', 2],
+    ['east', 'Cy', 3],
+  ]);
+});
+
+test('a source that gives nothing for one item still gives the rows of the others', async () => {
+  const { home, values } = warehouseAt();
+  home.write({
+    ...project({
+      loans: { read: `in/\${vars.item}/*.csv`, only_new: true, settle: '1ms', for_each: ['east', 'west'] },
+      keep: { load: 's.t', from: 'loans' },
+    }),
+    'in/east/1.csv': 'n\n1\n',
+    'in/west/1.csv': 'n\n2\n',
+  });
+  await runPipeline(home.path());
+  // A file that is saved again unchanged moves the position, and has no rows to give.
+  home.write({ 'in/east/1.csv': 'n\n1\n', 'in/west/2.csv': 'n\n3\n' });
+  await runPipeline(home.path());
+  home.write({ 'in/east/1.csv': 'n\n1\n' });
+  await runPipeline(home.path());
+  expect(await values('select n from s.t order by n')).toEqual([[1], [2], [3]]);
+});
+
+test('items from an incremental source add to a table, and do not replace it', async () => {
+  const { home, values } = warehouseAt();
+  home.write(
+    project({
+      news: { read: 'in/*.csv', only_new: true, settle: '1ms' },
+      twice: { sql: 'select $n * 2 as twice', for_each: 'news' },
+      keep: { load: 's.t', from: 'twice' },
+    }),
+  );
+  for (const [name, text] of Object.entries({ a: 'n\n1\n', b: 'n\n2\n', c: 'n\n' })) {
+    home.write({ [`in/${name}.csv`]: text });
+    await runPipeline(home.path());
+  }
+  expect(await values('select twice from s.t order by 1')).toEqual([[2], [4]]);
+});
+
 test('when skips a step and what needs its rows, and the run succeeds', async () => {
   const { run, file, values } = warehouseAt();
   let calls = 0;
