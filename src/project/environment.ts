@@ -45,7 +45,7 @@ export async function inEnvironment(pipeline: Pipeline, name: string): Promise<P
   const [macros = []] = [...pipeline.steps.values()].flatMap(({ action }) =>
     action.role === 'model' ? [action.model.macros] : [],
   );
-  const own = macrosIn(name, macros, dialect);
+  const own = macrosIn(name, macros, copied, dialect);
   const rewritten = (sql: string, searchSchema?: string): Promise<string> =>
     readingCopies(own.calling(sql), name, copied, dialect, searchSchema);
 

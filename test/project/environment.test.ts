@@ -79,4 +79,18 @@ onBothWarehouses((open, isPostgres) => {
     expect(await build({ env: 'dev' })).toEqual({});
     await expect(values('select * from report__dev.b')).rejects.toThrow(/not exist/);
   });
+
+  test("a macro that reads a changed model reads the environment's copy", async () => {
+    const { build, write, values } = await shop(await open(), {
+      'macros/top.sql': isPostgres
+        ? 'create function top() returns bigint language sql as $$ select max(n)::bigint from report.a $$;'
+        : 'create macro top() as (select max(n) from report.a);',
+      'report/a': 'select 1 as n',
+      'report/b': 'select top() as top',
+    });
+    await build();
+    write({ 'report/a': 'select 2 as n' });
+    await build({ env: 'dev' });
+    expect(await values('select top, (select top from report.b) as old from report__dev.b')).toEqual([[2, 1]]);
+  });
 });

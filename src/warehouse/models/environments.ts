@@ -20,6 +20,8 @@ export type EnvironmentTable = ModelState & Required<Pick<ModelState, 'environme
 /** PostgreSQL cuts longer names short, which could make two the same. */
 const MAX_NAME_BYTES = 63;
 
+const TABLE_LABEL = /(?<![\p{L}\d_$.])[\p{L}\d_]+\.[\p{L}\d_]+/gu;
+
 export function checkEnvironmentName(name: string): void {
   if (!/^[a-z][a-z0-9_]*$/.test(name))
     throw new ConfigError(`"${name}" cannot name an environment`, { hint: 'Use lower-case letters, digits and _.' });
@@ -50,27 +52,44 @@ export async function readingCopies(
   });
 }
 
-/** An environment has its own macros too, since to replace one would change production's. */
+/** An environment has its own macros too, since to replace one would change production's. They read its copies. */
 export function macrosIn(
   environment: string,
   macros: readonly Macro[],
+  copied: ReadonlySet<string>,
   { lexis }: Dialect,
 ): { macros: Macro[]; calling(sql: string): string } {
   const names = new Set(macros.map(({ name }) => name));
   const calls = new RegExp(`(?<![\\w$])(${[...names].map(escapeRegExp).join('|')})(?=\\s*\\()`, 'gi');
   const calling = (sql: string): string =>
     names.size === 0 ? sql : replaceInCode(sql, calls, (name) => suffixed(name, environment), lexis);
+  const isCopied = (label: string): boolean => copied.has(folded(label));
+  const moved = (label: string): string =>
+    isCopied(label) ? label.replace(/^[^.]+/, (schema) => suffixed(schema, environment)) : label;
+  const rewritten = (sql: string): string => replaceInCode(calling(sql), TABLE_LABEL, moved, lexis);
   // A body in dollar quotes is SQL too.
   const defining = (statement: string): string =>
-    calling(statement).replace(/(\$\w*\$)(.*)\1/s, (_, quote: string, body: string) => quote + calling(body) + quote);
+    rewritten(statement).replace(
+      /(\$\w*\$)(.*)\1/s,
+      (_, quote: string, body: string) => quote + rewritten(body) + quote,
+    );
   const renamed = macros.map((macro) => {
     const statement = defining(macro.statement);
     if (!folded(statement).includes(suffixed(macro.name, environment)))
       throw new ConfigError(`the macro ${macro.name} has its name in quotes, so an environment cannot have its own`, {
         place: macro.place,
       });
+    const reads = macro.reads.map((table) => {
+      if (!isCopied(tableLabel(table))) return table;
+      const copy = tableIn(environment, table);
+      if (folded(statement).includes(folded(tableLabel(copy)))) return copy;
+      throw new ConfigError(
+        `the macro ${macro.name} names ${tableLabel(table)} in quotes, so it cannot read the environment's copy`,
+        { place: macro.place },
+      );
+    });
     const callsOwn = macro.calls.map((name) => (names.has(name) ? suffixed(name, environment) : name));
-    return { ...macro, name: suffixed(macro.name, environment), statement, calls: callsOwn };
+    return { ...macro, name: suffixed(macro.name, environment), statement, calls: callsOwn, reads };
   });
   return { macros: renamed, calling };
 }
