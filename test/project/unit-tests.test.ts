@@ -49,6 +49,7 @@ no_source_runs: { step: late, want: [] }
 misspelt_table: { step: fines, given: { lib.loan: [] }, want: [] }
 misspelt_column: { step: fines, given: { lib.loans: [{ fien: 1 }] }, want: [] }
 never_rounded: { step: late, given: { loans: [{ id: 1.5 }] }, want: [] }
+nor_with_an_exponent: { step: late, given: { loans: [{ id: 1e-3 }] }, want: [] }
 `;
 
 onBothWarehouses((open) => {
@@ -92,6 +93,7 @@ onBothWarehouses((open) => {
       misspelt_table: expect.stringMatching(/no rows for lib.loans.*"lib.loan"/s),
       misspelt_column: expect.stringMatching(/no column "fien".*fine/s),
       never_rounded: expect.stringContaining('1.5 does not fit the column id'),
+      nor_with_an_exponent: expect.stringContaining('does not fit the column id'),
     });
     expect((await run(['stamped', 'without_rows'])).map(({ name }) => name)).toEqual([
       'code_with_a_clock',

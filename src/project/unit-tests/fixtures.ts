@@ -91,15 +91,19 @@ export function withColumns(fixture: Fixture, columns: readonly Column[]): Fixtu
   return { columns, rows };
 }
 
+/** How many decimal places a number needs. */
+function placesIn(number: string): number {
+  const [, whole = '', fraction = '', exponent = '0'] = /(\d*)(?:\.(\d*))?(?:e([-+]?\d+))?\s*$/i.exec(number) ?? [];
+  const digits = (whole + fraction).replace(/0+$/, '');
+  return digits === '' ? 0 : digits.length - whole.length - Number(exponent);
+}
+
 /** A cast would round a number, or cut a time to its date, without a word. */
 function fitted(cell: Cell, { name, type }: Column): Cell {
   if (cell === null) return null;
   if (type === 'JSON') return syntaxFault(cell) ? JSON.stringify(cell) : cell;
   const scale = capacityOf(type)?.scale;
-  const isCut =
-    scale === undefined
-      ? type === 'DATE' && /[T ].*[1-9]/.test(cell)
-      : (/\.(\d*[1-9])/.exec(cell)?.[1] ?? '').length > scale;
+  const isCut = scale === undefined ? type === 'DATE' && /[T ].*[1-9]/.test(cell) : placesIn(cell) > scale;
   if (isCut) throw new DataError(`${cell} does not fit the column ${name}, which is ${typeLabel(type)}`);
   return cell;
 }
