@@ -11,7 +11,7 @@ import { stepsFedBy, targetOf } from '../graph/pipeline.js';
 import type { Batch, RunContext } from '../graph/step-kind.js';
 import { entriesOf } from '../graph/step-kind.js';
 import type { WantedPosition } from '../state/position-identity.js';
-import { belongsTo, describeVars, idFor, matchPosition, nameOf } from '../state/position-identity.js';
+import { belongsTo, describeVars, idFor, isSameLocation, matchPosition, nameOf } from '../state/position-identity.js';
 import type { Attempt } from './task-attempt.js';
 
 /** One source's position through an attempt: it finds the one that holds, and moves it with each batch. */
@@ -137,7 +137,8 @@ export class PositionTracker {
 }
 
 function differenceOf({ identity }: Position, { identity: wanted }: WantedPosition): string {
-  if (identity?.location !== wanted.location) return `it is for ${identity?.location}, not ${wanted.location}`;
+  if (!identity || !isSameLocation(identity.location, wanted.location))
+    return `it is for ${identity?.location}, not ${wanted.location}`;
   return identity.definition === wanted.definition
     ? 'the vars that choose its rows are not the same ones'
     : "the source's query or settings have changed";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { adjustScope } from '../../support/scope.js';
-import { isSecretName, withoutSecrets } from '../../support/secrets.js';
+import { isSecretName, redact, withoutSecrets } from '../../support/secrets.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
@@ -16,6 +16,20 @@ export interface WantedPosition extends Required<Pick<Position, 'identity' | 'va
   /** False for messages that are piped in, which cannot be asked for again. */
   canRestart: boolean;
 }
+
+const HASHED = /#([\da-f]{8})$/;
+const hashOfLocation = (location: string): string => HASHED.exec(location)?.[1] ?? hashOf(location).slice(0, 8);
+
+/** A web address may hold a token in its path. It is then known by a hash, since the token may choose the rows. */
+function storedLocation(location: string): string {
+  const safe = /^https?:/i.test(location) ? redact(location) : location;
+  return safe === location ? location : `${safe}#${hashOfLocation(location)}`;
+}
+
+/** Which words count as secrets depends on the environment, so one address may be stored in two ways. */
+export const isSameLocation = (stored: string, wanted: string): boolean =>
+  stored === wanted ||
+  ((HASHED.test(stored) || HASHED.test(wanted)) && hashOfLocation(stored) === hashOfLocation(wanted));
 
 export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<WantedPosition> {
   const source = await adjustScope({ directory: pipeline.directory }, () => (step.action as Stream).source?.());
@@ -43,7 +57,7 @@ export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<Wa
   return {
     name: `${pipeline.name}/${step.name}`,
     identity: {
-      location: source?.location ?? '-',
+      location: storedLocation(source?.location ?? '-'),
       definition: hashOf([
         step.kind,
         definitionOf(source?.definition ?? null),
@@ -72,7 +86,10 @@ export interface PositionMatch {
 
 export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, all: readonly Position[]): PositionMatch {
   const sharesTables = ({ fills }: Position): boolean => wanted.targets.some((target) => Object.hasOwn(fills, target));
-  const isSame = ({ identity }: Position): boolean => isDeepStrictEqual(identity, wanted.identity);
+  const isSame = ({ identity }: Position): boolean =>
+    identity !== undefined &&
+    isSameLocation(identity.location, wanted.identity.location) &&
+    isDeepStrictEqual({ ...identity, location: wanted.identity.location }, wanted.identity);
   const own = all.filter(
     (position) =>
       nameOf(position) === wanted.name &&
