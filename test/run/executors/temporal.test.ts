@@ -82,6 +82,30 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     expect(workers[0].place.read('out.csv')).toBe('n\n0\n1\n');
   });
 
+  test('a worker runs the items and the conditions, and the command calls the hooks', async () => {
+    const steps = {
+      branches: { sql: "select unnest(['east', 'west']) as branch" },
+      loans: { sql: 'select length($branch) as n', for_each: 'branches' },
+      out: { write: 'out.csv', from: 'loans', when: '(select count(*) from loans) = 2' },
+      none: { sql: 'from loans', when: '(select count(*) from loans) = 0' },
+      never: { write: 'never.csv', from: 'none' },
+    };
+    const hook = `import { appendFileSync } from 'node:fs';
+      export default ({ event, status }) => appendFileSync('told', event + ' ' + status);`;
+    const { place, workers, flags } = await cluster(
+      { ...project(steps, { on_success: 'tell.ts' }), 'tell.ts': hook },
+      1,
+    );
+    expect(JSON.parse((await place.ok('run', '--json', ...flags)).stdout).steps).toMatchObject({
+      loans: { status: 'done', rows: 2 },
+      none: { status: 'skipped', skipped: expect.stringContaining('is not true') },
+      never: { status: 'skipped', skipped: expect.stringContaining('needs the rows of none') },
+    });
+    const { read, has } = workers[0].place;
+    expect([read('out.csv'), has('never.csv'), has('told')]).toEqual(['branch,n\neast,4\nwest,4\n', false, false]);
+    expect(place.read('told')).toBe('success done');
+  });
+
   test('failures keep their policy and their words, rejects come home, and a retry goes on', async () => {
     const { place, workers, flags } = await cluster(
       {
