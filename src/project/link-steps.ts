@@ -73,6 +73,20 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
     links.set(deferred.name, { from: [], after: [...new Set([step, ...writers].map(({ name }) => name))] });
   }
 
+  // An append cannot be taken back, so it waits for the checks that could send its user to mend its source.
+  const snapshotsBehind = ({ name }: LooseStep): LooseStep[] => {
+    const behind = [...reach([name], (other) => links.get(other)?.from.map(({ step }) => step) ?? [])].flatMap(
+      (other) => byName.get(other) ?? [],
+    );
+    return behind.some(({ details }) => details?.action.role === 'stream') ? [] : behind.filter(isSnapshot);
+  };
+  for (const load of loose.filter(({ details }) => details?.action.role === 'load' && details.action.appends)) {
+    const files = snapshotsBehind(load);
+    for (const step of loose.filter(hasOwnChecks))
+      if (snapshotsBehind(step).some((file) => files.includes(file)) && !feeds(load, step) && !feeds(step, load))
+        wait(load, step);
+  }
+
   checkOverwrites(byName, parents, problems);
   const { order, cycle } = inOrder(byName.keys(), parents);
   if (cycle)
@@ -138,6 +152,9 @@ function deferChecks(step: Required<LooseStep>): LooseStep {
     },
   };
 }
+
+const hasOwnChecks = ({ details }: LooseStep): boolean =>
+  details?.action.role === 'compute' && Object.keys(details.expect ?? {}).some((key) => key !== 'warn');
 
 const isSnapshot = (step: LooseStep | undefined): boolean =>
   step?.details?.kind === 'read' && step.details.action.role === 'compute';

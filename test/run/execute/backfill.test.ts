@@ -94,3 +94,18 @@ test('a second run of a project is refused while the first is going', async () =
   expect((await done).code).toBe(0);
   expect(await query('from s.t')).toHaveLength(1);
 });
+
+test('an append waits for a check of its file, so that a retry can finish once the file is mended', async () => {
+  const { run, ok, write, query } = folder({
+    ...project({
+      rows: { read: 'in.csv' },
+      keep: { load: 's.t', from: 'rows', mode: 'append' },
+      total: { sql: 'select sum(n) as n from rows', expect: { conditions: 'n > 0' } },
+    }),
+    'in.csv': 'n\n-1\n',
+  });
+  expect((await run('run')).code).toBe(1);
+  write({ 'in.csv': 'n\n1\n' });
+  await ok('retry');
+  expect(await query('from s.t')).toEqual([{ n: 1 }]);
+});
