@@ -47,8 +47,8 @@ export function desk(files = {}, programs = {}, variables = {}) {
 export async function replay(page: string, { write, read, type }: ReturnType<typeof desk>) {
   let commands = 0;
   for (const [, lead, language, body] of page.matchAll(/([^\n]*)\n\n```(\w+)\n(.*?)^```/gms)) {
-    const [, verb, name] = /(Save this as|Add this to) `(.*?)`/.exec(lead) ?? [];
-    if (name) write({ [name]: verb === 'Add this to' ? read(name) + body : body });
+    const [, verb, name] = /(Save this as|to the steps in) `(.*?)`/.exec(lead) ?? [];
+    if (name) write({ [name]: verb === 'Save this as' ? body : read(name) + body.replace('steps:\n', '') });
     for (const exchange of language === 'console' ? body.split(/^\$ /m).slice(1) : []) {
       const [command, ...printed] = exchange.split('\n');
       expect(await type(command), command).toBe(printed.join('\n'));

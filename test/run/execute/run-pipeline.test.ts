@@ -198,7 +198,7 @@ describe('failure', () => {
       }),
     );
     expect(statuses(run)).toEqual({ waits: 'done', breaks: 'failed', after: 'skipped' });
-    expect(run.steps.breaks.error.message).toMatch(/runner\.test\.ts:\d+: Error: no/);
+    expect(run.steps.breaks.error.message).toMatch(/run-pipeline\.test\.ts:\d+: Error: no/);
   });
 
   test('retries back off, but not for errors that no retry can mend', async () => {
