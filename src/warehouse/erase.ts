@@ -1,8 +1,10 @@
 import { countRows, hasRows } from '../engine/duckdb/session.js';
+import { type Column, namesOf } from '../engine/frame/relation.js';
 import { ident, idents, literal, literals } from '../engine/sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import { counted } from '../support/messages.js';
 import { folded } from '../support/names.js';
+import { rootFields } from '../transform/nested/mapped-layout.js';
 import type { TableName, Warehouse } from './interface.js';
 import { tableLabel, tableSql } from './interface.js';
 import { childConditions } from './load/delete-records.js';
@@ -19,6 +21,14 @@ import type { Transaction } from './transaction.js';
 export interface ErasedRows {
   table: TableName;
   rows: number;
+}
+
+/** Where no key is on record: the columns that child rows refer to, which appended rows may share, or else all. */
+function identifyingColumns({ members }: Family, columns: readonly Column[]): string[] {
+  const links = members.find(({ key }) => key?.length)?.key ?? [];
+  const linked = columns.filter((column) => links.includes(rootFields([{ ...column, sql: '' }])[0]?.name ?? ''));
+  const isLinked = links.length > 0 && linked.length === links.length;
+  return namesOf(isLinked ? linked : columns.filter(({ type }) => type !== 'JSON'));
 }
 
 /** For each table, SQL that is true of its rows, as `stored`, that are to go. The root is last. */
@@ -44,8 +54,7 @@ async function conditionsFor(
     });
   const key = root.key && [...root.key, '__origin'];
   // The matches are stored, since the condition may read the child tables that are emptied first.
-  const columns =
-    key ?? ((await transaction.columns(main)) ?? []).filter(({ type }) => type !== 'JSON').map(({ name }) => name);
+  const columns = key ?? identifyingColumns(family, (await transaction.columns(main)) ?? []);
   const matched = await transaction.temporary(
     `select distinct ${idents(columns)} from ${tableSql(main)} as stored where (${condition}\n)`,
   );

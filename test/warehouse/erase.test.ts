@@ -68,6 +68,14 @@ onBothWarehouses((open) => {
     await home.ok('verify');
   });
 
+  test('an erase takes the appended rows that share a key with those that match', async () => {
+    const { load, home, url, values } = await open();
+    for (const name of ['Zelda Old', 'Zelda New'])
+      await load(patrons(name, '1'), 'lib.patron', { mode: 'append', key: 'id', normalize: true });
+    await home.ok('erase', 'lib.patron', '--where', "name = 'Zelda New'", '--yes', '--warehouse', url);
+    expect(await values('select name from lib.patron')).toEqual([['Ben'], ['Ben']]);
+  });
+
   test('an erase rebuilds a model whose condition is false, and names one that it cannot rebuild', async () => {
     const { home, url, values } = await open();
     const steps = {
