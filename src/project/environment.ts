@@ -37,6 +37,18 @@ async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Pro
   return copied;
 }
 
+/** The models that an environment should have a copy of, and that it has not built as they now stand. */
+export async function unbuiltModels({ steps, warehouse: location }: Pipeline): Promise<string[]> {
+  const warehouse = openWarehouse(location);
+  const { dialect } = warehouse;
+  const { states, present } = await warehouse.rehearse(storedModels).finally(() => warehouse.release());
+  const isBuilt = (model: Model): boolean =>
+    present.has(labelOf(model.table)) && states.get(tableId(model.table, dialect))?.query === queryHash(model, dialect);
+  return [...steps.values()]
+    .filter(({ action }) => action.role === 'model' && action.model.environment && !isBuilt(action.model))
+    .map(({ name }) => name);
+}
+
 export async function inEnvironment(pipeline: Pipeline, name: string): Promise<Pipeline> {
   checkEnvironmentName(name);
   const [copied, dialect] = [await tablesToCopy(pipeline), dialectOf(pipeline.warehouse)];

@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { runPipeline } from '../../src/index.js';
+import { project } from '../support/folder.js';
 import { header, shop } from '../support/models.js';
 import { onBothWarehouses } from '../support/warehouses.js';
 
@@ -78,6 +80,24 @@ onBothWarehouses((open, isPostgres) => {
     write(macro(2));
     expect(await build({ env: 'dev' })).toEqual({});
     await expect(values('select * from report__dev.b')).rejects.toThrow(/not exist/);
+  });
+
+  test('an environment is not called equal while a changed model is unbuilt', async () => {
+    const { home, url } = await open();
+    const write = (a, b) => {
+      const steps = { a: { model: a, into: 'r.a' }, b: { model: b, into: 'r.b' } };
+      home.write(project(steps, { warehouse: url }));
+    };
+    write('select 1 as n', 'select 1 as n');
+    await runPipeline(home.path());
+    write('select 2 - 1 as n', 'select 1 as n');
+    await runPipeline(home.path(), { env: 'dev' });
+    await home.ok('diff', '--env', 'dev');
+    write('select 2 - 1 as n', 'select 2 as n');
+    expect(await home.run('diff', '--env', 'dev')).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/no current copy of "?b/),
+    });
   });
 
   test("a macro that reads a changed model reads the environment's copy", async () => {

@@ -1,6 +1,8 @@
 import { Command, Option } from 'commander';
+import { findProjectFile } from '../../project/locate.js';
 import { diff, diffEnvironment } from '../../run/inspect/diff.js';
 import { asRowsmithError, ConfigError } from '../../support/errors.js';
+import { someOf } from '../../support/messages.js';
 import type { Difference } from '../../warehouse/diff.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
@@ -16,6 +18,21 @@ type DiffFlags = ProjectFlags & {
   format: 'text' | 'markdown' | 'json';
 };
 
+/** Equal copies say nothing of a changed model that failed to build, or that has been edited since. */
+async function refuseUnbuilt({ project, env, warehouse }: DiffFlags): Promise<void> {
+  if (!findProjectFile(project)) return;
+  const [{ kinds }, { loadProject }, { unbuiltModels }] = await Promise.all([
+    import('../../api/step-kinds.js'),
+    import('../../project/load.js'),
+    import('../../project/environment.js'),
+  ]);
+  const unbuilt = await unbuiltModels(await loadProject(project, kinds, { env, warehouse }));
+  if (unbuilt.length > 0)
+    throw new ConfigError(`the copies in ${env} equal production, but it has no current copy of ${someOf(unbuilt)}`, {
+      hint: `Build them with rowsmith run --env ${env}.`,
+    });
+}
+
 async function differencesOf(
   before: string | undefined,
   after: string | undefined,
@@ -23,7 +40,12 @@ async function differencesOf(
 ): Promise<Difference[]> {
   const warehouse = openWarehouse(await chooseWarehouse(flags));
   try {
-    if (flags.env !== undefined && before === undefined) return await diffEnvironment(warehouse, flags.env, flags);
+    if (flags.env !== undefined && before === undefined) {
+      const differences = await diffEnvironment(warehouse, flags.env, flags);
+      await warehouse.release();
+      if (differences.every(({ isEqual }) => isEqual)) await refuseUnbuilt(flags);
+      return differences;
+    }
     if (flags.env === undefined && before && after) return [await diff(warehouse, [before, after], flags)];
     throw new ConfigError('name two tables or files, or an environment with --env');
   } catch (thrown) {
