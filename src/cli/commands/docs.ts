@@ -23,9 +23,8 @@ export const command = withEngineFlags(new Command('docs'))
     // Messages may quote rows, and compiled SQL may hold paths.
     const steps = view.steps.map(({ error, note, sql, refresh, ...step }) => ({ ...step, warnings: [], hooks: [] }));
     cpSync(fileURLToPath(PAGE), flags.output, { recursive: true });
-    writeFileSync(
-      join(flags.output, 'project.js'),
-      `globalThis.rowsmithProject = ${redact(JSON.stringify({ ...view, steps }))};\n`,
-    );
+    // Each text is redacted alone: in the whole, a match could run from one text into the next.
+    const json = JSON.stringify({ ...view, steps }, (_, value) => (typeof value === 'string' ? redact(value) : value));
+    writeFileSync(join(flags.output, 'project.js'), `globalThis.rowsmithProject = ${json};\n`);
     say(`wrote ${join(flags.output, 'index.html')}`);
   });

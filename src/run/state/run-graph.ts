@@ -43,7 +43,7 @@ export function graphOf({ steps }: Pipeline): GraphStep[] {
       kind,
       role: action.role,
       parents: parentsOf(step),
-      description,
+      description: description && redact(description),
       text: text && redact(text),
       checks: checkLabels(expect ?? {}),
       outputs: [],
