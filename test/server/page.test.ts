@@ -1,8 +1,9 @@
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { hasBrowser, served, visit } from '../support/browser.js';
-import { folder, project } from '../support/folder.js';
+import { folder, project, until } from '../support/folder.js';
 import { hasPostgres, useSharedPostgres } from '../support/postgres.js';
+import { hasTemporal, useTemporal, WORKER_ENV } from '../support/remote.js';
 
 const MARKUP = '<img src=x onerror=alert(1)>';
 const TOKEN = 'a-100%-token-for-this-test';
@@ -31,6 +32,20 @@ const PROJECT = {
   'gate.ts': GATE,
   'rowsmith.yaml': yaml(),
 };
+
+test('a static site hides secrets, and keeps the text around them', async () => {
+  const steps = {
+    a: { sql: 'select 1 as id', description: 'From https://example.com' },
+    b: { sql: 'from a', description: 'Ask data@example.com for "https://example.com/?token=hunter22"' },
+  };
+  const { ok, read } = folder(project(steps));
+  await ok('docs', '--output', 'site');
+  const written = JSON.parse(read('site/project.js').replace(/^.*? = |;\n$/g, ''));
+  expect(written.steps.map(({ description }) => description)).toEqual([
+    'From https://example.com',
+    'Ask data@example.com for "https://example.com/?token=***"',
+  ]);
+});
 
 describe.skipIf(!hasBrowser)('in a browser', () => {
   test('the page asks for its token, runs, retries, follows a column and opens a reject', async () => {
@@ -137,6 +152,47 @@ describe.skipIf(!hasBrowser)('in a browser', () => {
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
     expect(await page.locator('.node[tabindex="0"]').count()).toBe(1);
     await expectSound();
+  });
+
+  test('a follower that was started elsewhere is shown as it goes, and when it has been killed', async () => {
+    const files = { read: 'in/*.csv', only_new: true, settle: '50ms', interval: '50ms' };
+    const site = await served({ 'in/1.csv': 'id\n1\n', ...project({ files, keep: { load: 's.t', from: 'files' } }) });
+    const { child, done } = site.start('run', '--follow');
+    // The first run catches up, and the second follows.
+    await until(async () => (await site.call('/api/runs')).runs.length === 2, 100);
+    const [{ id }] = (await site.call('/api/runs')).runs;
+    const { page, node } = await visit(`${site.url}/#run=${id}`);
+    await node('files', 'running').waitFor();
+    site.write({ 'in/2.csv': 'id\n2\n3\n' });
+    await node('files', 'running').getByText('2 rows').waitFor();
+    expect(await page.getByRole('button', { name: /^(Stop|Retry)$/ }).count()).toBe(0);
+    child.kill('SIGKILL');
+    await done;
+    await node('files', 'killed').waitFor();
+  });
+
+  describe.skipIf(!hasTemporal)('on Temporal', () => {
+    const temporal = useTemporal();
+    test("a worker's run is shown with its rows, SQL, error and timeline", async () => {
+      const definition = `name: club${yaml().replace('interval: 50ms', 'after: years')}`;
+      const files = { ...PROJECT, broken: '', 'rowsmith.yaml': definition };
+      const flags = ['--temporal', temporal.address];
+      const { output } = folder(files, WORKER_ENV).start('worker', ...flags);
+      const site = await served(files);
+      await until(() => output.stderr.includes('is listening'), 100);
+      await site.run('run', ...flags, '--storage', folder().path());
+      const [{ id }] = (await site.call('/api/runs')).runs;
+      const { page, follow, node, sees } = await visit(`${site.url}/#run=${id}`);
+      await sees('the gate is broken');
+      await node('gate', 'failed').waitFor();
+      await node('years', 'done').press('Enter');
+      expect(await node('years').textContent()).toContain('1 row');
+      await page.getByRole('cell', { name: 'since' }).waitFor();
+      await follow('SQL');
+      await sees('select id, year(joined) as since from people');
+      await follow('Timeline');
+      await page.locator('.timeline .bar.done').first().waitFor();
+    });
   });
 
   describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
