@@ -77,7 +77,9 @@ function messageOf(line: string, parse: Parser): Message {
   const message = parse(line);
   const holder = objectOf(message);
   const name = 'topic' in holder && 'payload' in holder ? 'payload' : 'value';
-  if (!(name in holder) || 'op' in holder) return { key: { payload: undefined }, value: partOf(message, parse) };
+  // A flattened row may have columns of these names too.
+  const isValueAlone = !(name in holder) || ['op', '__table', '__source_table'].some((mark) => mark in holder);
+  if (isValueAlone) return { key: { payload: undefined }, value: partOf(message, parse) };
   const { topic, timestamp = holder.ts } = holder;
   return {
     key: partOf(holder.key, parse),

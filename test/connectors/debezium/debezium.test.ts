@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { openLine } from '../../../src/connectors/debezium/envelope.js';
 import { folder } from '../../support/folder.js';
 import { FIELDS, message, onBothWarehouses, UNAVAILABLE, warehouseAt } from '../../support/warehouses.js';
 
@@ -221,6 +222,14 @@ test('a flattened row is loaded whatever its columns are called, or refused if n
     [1, 'y', 3],
     [2, 'z', null],
   ]);
+});
+
+test.each([
+  { id: 1, key: 'theme', value: null, __table: 'x' },
+  { id: 1, value: '', __source_table: 'x' },
+  { id: 1, topic: 'orders', payload: null, __table: 'x' },
+])('a flattened row alone on its line is not taken for a tombstone: %j', (row) => {
+  expect(openLine(JSON.stringify(row)).value.payload).toEqual(row);
 });
 
 test('routed messages keep their tables apart, and so do their tombstones', async () => {
