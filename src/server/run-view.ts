@@ -96,6 +96,9 @@ export async function viewRun(store: RunStore, record: RunRecord): Promise<RunVi
     spans,
     vars: record.source.vars ?? {},
     canRetry:
-      !['done', 'running'].includes(record.status) && record.source.file !== undefined && !store.successorOf(record),
+      !['done', 'running'].includes(record.status) &&
+      record.source.file !== undefined &&
+      !record.settings.storage &&
+      !store.successorOf(record),
   };
 }
