@@ -14,6 +14,8 @@ export interface StoredObject {
   columns: NativeColumn[];
   /** The query of a view. */
   definition?: string;
+  /** Whether that query, as the warehouse prints it, may not be the one that the view runs. */
+  isAmbiguous?: boolean;
   /** Whether Rowsmith can learn of every change to its rows. */
   isTrackable: boolean;
 }

@@ -60,7 +60,8 @@ export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey>
     const found = await lookup.objects([...unseen.values()]);
     for (const [index, id] of [...unseen.keys()].entries()) objects.set(id, found[index]);
     for (const [index, table] of [...unseen.values()].entries()) {
-      const { definition, isTrackable } = found[index] ?? {};
+      const { definition, isTrackable, isAmbiguous } = found[index] ?? {};
+      if (isAmbiguous) reasons.push(`the warehouse does not show how the view ${tableLabel(table)} groups its joins`);
       if (definition !== undefined) {
         texts.push(definition);
         await dialect

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { shop } from '../../support/models.js';
+import { header, shop } from '../../support/models.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
 
 /** SQL as people write it, which the random queries do not cover. */
@@ -122,6 +122,35 @@ onBothWarehouses((open, isPostgres) => {
         const { kind, reason = kind } = steps[`r.${name}`].refresh;
         expect.soft(reason, name).toContain(REBUILT[name] ?? 'incremental');
       }
+    }
+  });
+
+  test('a model over a view with joins stays right, and is not rebuilt for being opened again', async () => {
+    const sides = `(select 1 as customer union all select 9) c`;
+    const views = {
+      plain: 'select a.id, b.total from shop.orders a join shop.orders b using (day)',
+      nested: `select a.id, b.total from shop.orders a
+        left join (shop.orders b join ${sides} on c.customer = b.customer) on a.day = b.day`,
+      crossed: `select a.id, b.total from shop.orders a cross join shop.orders b left join ${sides} on c.customer = a.customer`,
+      outer: `select a.id, b.total from shop.orders a cross join shop.orders b right join ${sides} on c.customer = b.customer`,
+      inside: `select a.id, b.total from shop.orders a left join (shop.orders b cross join ${sides}) on a.day = b.day`,
+    };
+    const files = Object.entries(views).flatMap(([name, sql]) => [
+      [`v/${name}`, header('materialize: view', sql)],
+      [`r/${name}`, `select id, sum(total) as n, count(*) as c from v.${name} group by id`],
+    ]);
+    const { build, merge, values } = await shop(await open(), Object.fromEntries(files));
+    await build();
+    for (const id of [4, 5, 6]) {
+      await merge([{ id, day: 'mon', total: id, customer: id % 3 }]);
+      const steps = await build();
+      for (const [name, sql] of Object.entries(views)) {
+        expect(await values(`select * from r.${name} order by id`), name).toEqual(
+          await values(`select id, sum(total), count(*) from (${sql}) as q group by id order by id`),
+        );
+      }
+      const { kind, reason = kind } = steps['r.plain'].refresh;
+      expect(reason).toBe('incremental');
     }
   });
 

@@ -9,6 +9,7 @@ import { tableSql } from '../../interface.js';
 import { isKeyword, isParentheses, isSymbol, spanOf, textOf, wordsOf } from '../../models/analysis/words.js';
 import type { FunctionFacts, NativeColumn, StoredObject } from '../../models/site.js';
 import type { Attachment } from './lock.js';
+import { hasAmbiguousJoins, withSteadyJoins } from './stored-joins.js';
 
 /** What a model asks of DuckDB's catalog. Each query of it reads the whole, so the answers are kept with the attachment. */
 
@@ -71,31 +72,34 @@ export class DuckDbCatalog {
       return listed.object;
     }
     // A view is bound anew each time, and one that no longer binds can still be replaced.
-    return {
-      table: listed.table,
-      columns: [],
-      isTrackable: false,
-      definition: await this.#definition(listed.table, listed.view),
-    };
+    return { table: listed.table, columns: [], isTrackable: false, ...(await this.#view(listed.table, listed.view)) };
   }
 
   async functions(names: readonly string[]): Promise<FunctionFacts[]> {
-    const macros = await this.#remembered('macros', () =>
-      this.#connection.rows<{ name: string; parameters: string; body: string }>(`
-        select lower(function_name) as name, cast(parameters as text) as parameters, macro_definition as body
-        from duckdb_functions()
-        where not internal
-        order by all`),
-    );
+    const macros = await this.#remembered('macros', () => this.#macros());
     return names.flatMap((name): FunctionFacts[] => {
       const own = macros.filter((macro) => macro.name === name);
-      if (own.length > 0) return own.map(({ parameters, body }) => ({ name, body, definition: parameters + body }));
+      if (own.length > 0) return own;
       return [{ name, isAggregate: AGGREGATES.has(name), isVolatile: VOLATILE.has(name) }];
     });
   }
 
   forgetFunctions(): void {
     this.#memo.delete('macros');
+  }
+
+  async #macros(): Promise<FunctionFacts[]> {
+    const rows = await this.#connection.rows<{ name: string; parameters: string; body: string | null }>(`
+      select lower(function_name) as name, cast(parameters as text) as parameters, macro_definition as body
+      from duckdb_functions()
+      where not internal
+      order by all`);
+    const macros: FunctionFacts[] = [];
+    for (const { name, parameters, body } of rows) {
+      const spelled = await withSteadyJoins(this.#connection, `SELECT (${body})`);
+      macros.push({ name, body: body ?? undefined, definition: parameters + spelled });
+    }
+    return macros;
   }
 
   #listing(): Promise<Map<string, Listed>> {
@@ -118,7 +122,7 @@ export class DuckDbCatalog {
   }
 
   /** A view's query, with its own names for its columns, and a schema for each table: its own, if that has the table. */
-  async #definition({ schema }: TableName, statement: string): Promise<string> {
+  async #view({ schema }: TableName, statement: string): Promise<Pick<StoredObject, 'definition' | 'isAmbiguous'>> {
     const words = wordsOf(statement, DUCKDB_LEXIS);
     const as = isKeyword(words[0], 'create') ? words.findIndex((word) => isKeyword(word, 'as')) : -1;
     const body = textOf(statement, spanOf(words.slice(as + 1).filter((word) => !isSymbol(word, ';'))));
@@ -126,12 +130,14 @@ export class DuckDbCatalog {
     const sql = isParentheses(names) ? `select * from (${body}) as renamed${textOf(statement, names)}` : body;
     const listing = await this.#listing();
     return this.#remembered(`view ${schema} ${sql}`, async () => {
-      const parsed = await parseQuery(sql).catch(() => undefined);
+      const steady = await withSteadyJoins(this.#connection, sql);
+      const parsed = await parseQuery(steady).catch(() => undefined);
       const qualified = ([name = '', other]: string[]): string | undefined =>
         other === undefined
           ? tableSql({ schema: listing.has(keyOf({ schema, name })) ? schema : 'main', name })
           : undefined;
-      return parsed ? replaceTables(parsed, qualified) : sql;
+      if (!parsed) return { definition: steady };
+      return { definition: await replaceTables(parsed, qualified), isAmbiguous: hasAmbiguousJoins(parsed.tree) };
     });
   }
 
