@@ -1,17 +1,17 @@
 import { closeSync, openSync, readSync } from 'node:fs';
-import { open, stat } from 'node:fs/promises';
+import { stat } from 'node:fs/promises';
 import { basename, extname } from 'node:path/posix';
 import type { FileEntry } from '@zip.js/zip.js';
 import { codeOf, DataError, messageOf, RowsmithError } from '../../support/errors.js';
-import { counted, someOf } from '../../support/messages.js';
+import { someOf } from '../../support/messages.js';
 import { currentScope } from '../../support/scope.js';
 import { withLiteralBrackets } from './glob.js';
 import { formatOfPath, type ReadOptions } from './options.js';
 import { byName, type SourceFile, spool } from './source.js';
+import { bytesIn, nameOf, withZip } from './zip.js';
 
 /** Unpacks zip archives and zstd files into the temporary folder. */
 
-const MAX_MEMBERS = 10_000;
 /** Any file may unpack to this size, and beyond it to `MAX_RATIO` times its own. */
 const ALWAYS_ALLOWED_BYTES = 2 ** 30;
 const MAX_RATIO = 200;
@@ -19,10 +19,9 @@ const MAX_RATIO = 200;
 /** The files that `file` holds, or itself if it is not packed. */
 export async function unpack(file: SourceFile, options: ReadOptions): Promise<SourceFile[]> {
   if (!file.packing || (file.packing === 'zip' && formatOfPath(file.label) === 'xlsx')) return [file];
-  const limit = Math.max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * (await stat(file.path)).size);
   try {
-    if (file.packing === 'zip') return await unzip(file, options, limit);
-    return [{ ...(await spool(unzstd(file, limit), file.label)), name: file.name }];
+    if (file.packing === 'zip') return await withZip(file, (entries) => unzip(entries, file, options));
+    return [{ ...(await spool(unzstd(file, await limitOf(file)), file.label)), name: file.name }];
   } catch (error) {
     currentScope().signal.throwIfAborted();
     if (error instanceof RowsmithError || codeOf(error) === 'ENOSPC') throw error;
@@ -40,40 +39,26 @@ function tooLarge({ label }: SourceFile): DataError {
   });
 }
 
-async function unzip(file: SourceFile, options: ReadOptions, limit: number): Promise<SourceFile[]> {
-  const { Reader, ZipReader } = await import('@zip.js/zip.js');
-  const handle = await open(file.path);
-  try {
-    const bytes = Object.assign(new Reader(undefined), {
-      size: (await handle.stat()).size,
-      async readUint8Array(position: number, length: number): Promise<Uint8Array> {
-        const { buffer, bytesRead } = await handle.read(new Uint8Array(length), 0, length, position);
-        return buffer.subarray(0, bytesRead);
-      },
-    });
-    const entries: FileEntry[] = [];
-    for await (const entry of new ZipReader(bytes, {
-      useWebWorkers: false,
-      checkSignature: true,
-    }).getEntriesGenerator()) {
-      if (!entry.directory && entries.push(entry) > MAX_MEMBERS)
-        throw new DataError(`${file.label} holds more than the limit of ${counted(MAX_MEMBERS, 'file')}`);
-    }
-    // A workbook is a zip archive too.
-    if (entries.some(({ filename }) => ['[Content_Types].xml', 'xl/workbook.xml', 'mimetype'].includes(filename)))
-      return [file];
-    const chosen = await chooseMembers(entries, file, options);
-    // The library fails a member that outgrows the size which the archive states.
-    if (chosen.reduce((sum, entry) => sum + entry.uncompressedSize, 0) > limit) throw tooLarge(file);
-    const members: SourceFile[] = [];
-    for (const entry of chosen) members.push(await extract(entry, file));
-    return members;
-  } finally {
-    await handle.close();
-  }
+const limitOf = async ({ path }: SourceFile): Promise<number> =>
+  Math.max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * (await stat(path)).size);
+
+/** The stated sizes can be trusted, since the library fails a member that outgrows its own. */
+export async function refuseTooLarge(entries: readonly FileEntry[], archive: SourceFile): Promise<void> {
+  const bytes = entries.reduce((sum, entry) => sum + entry.uncompressedSize, 0);
+  if (bytes > (await limitOf(archive))) throw tooLarge(archive);
 }
 
-const nameOf = ({ filename }: FileEntry): string => filename.replaceAll('\\', '/');
+async function unzip(entries: FileEntry[], file: SourceFile, options: ReadOptions): Promise<SourceFile[]> {
+  // A workbook is a zip archive too.
+  if (entries.some(({ filename }) => ['[Content_Types].xml', 'xl/workbook.xml', 'mimetype'].includes(filename)))
+    return [file];
+  const chosen = await chooseMembers(entries, file, options);
+  await refuseTooLarge(chosen, file);
+  const members: SourceFile[] = [];
+  for (const entry of chosen) members.push(await extract(entry, file));
+  return members;
+}
+
 /** What macOS, Windows and Office leave in a folder. */
 const CLUTTER = /(^|\/)(__MACOSX\/|\.[^./]|~\$|Thumbs\.db$|desktop\.ini$)/i;
 
@@ -97,8 +82,7 @@ async function chooseMembers(
 async function extract(entry: FileEntry, archive: SourceFile): Promise<SourceFile> {
   const label = `${archive.label}/${nameOf(entry)}`;
   if (entry.encrypted) throw new DataError(`${label} has a password`, { hint: 'Unpack it first.' });
-  const { readable, writable } = new TransformStream<Uint8Array>();
-  const [member] = await Promise.all([spool(readable, label), entry.getData(writable)]);
+  const member = await spool(bytesIn(entry), label);
   if (member.packing && formatOfPath(label) !== 'xlsx')
     throw new DataError(`${label} is an archive inside an archive`, { hint: 'Unpack the outer one first.' });
   return { ...member, name: `${archive.name ?? archive.label}/${nameOf(entry)}` };

@@ -34,6 +34,39 @@ test('a cell without an address follows the one before it', async () => {
   expect(rows).toMatchObject([{ c0: 1, c1: null, c2: 3, c3: null, c26: 27, c27: 28 }]);
 });
 
+test('a sheet that is read in many pieces keeps its width, its merges and its letters', async () => {
+  const body = Array.from({ length: 20_000 }, (_, id) => [id, id % 10_000 === 0 ? `Zürich €${id}` : null]);
+  const { rows, warnings } = await read([['id', 'v'], ...body, [-1, null, 'wide']], { merges: ['B2:B10001'] });
+  expect(rows).toHaveLength(20_001);
+  expect([0, 9999, 10_000, 10_001, 20_000].map((index) => Object.values(rows[index]))).toEqual([
+    [0, 'Zürich €0', null],
+    [9999, 'Zürich €0', null],
+    [10_000, 'Zürich €10000', null],
+    [10_001, null, null],
+    [-1, null, 'wide'],
+  ]);
+  expect(warnings).not.toContain('merged');
+});
+
+test('text is read from its runs, with its escapes and without phonetic hints', async () => {
+  const inline = (xml) => `<c t="inlineStr"><is>${xml}</is></c>`;
+  const cells = [
+    inline('<r><t>a &amp; </t></r><r><rPr><b/></rPr><t><![CDATA[<b>]]></t></r><rPh><t>hint</t></rPh>'),
+    inline('<t>one_x000D_two _x005F_x000D_</t>'),
+    inline('<t>bell\u0007</t>'),
+  ];
+  expect(await column(cells)).toEqual([['a & <b>', 'one\rtwo _x000D_', 'bell\u0007'], '']);
+});
+
+test.each([
+  ['<c t="s"><v>7</v></c>', 'row 2, column 2: there is no string 7'],
+  ['<c r="A2"><v>7</v></c>', 'the cell A2 is out of place'],
+  ['<c s="9"><v>7</v></c>', 'there is no style 9'],
+  ['<c><v>7</c>', 'not an xlsx workbook'],
+])('the damaged cell %s is refused', async (cell, message) => {
+  await expect(column([cell])).rejects.toThrow(message);
+});
+
 test('a text cell is text, unless an option says how to read it', async () => {
   for (const texts of [['1.1', '1.10'], ['TRUE'], ['2024-12-25'], ['1', 'n/a']])
     expect(await column(texts)).toEqual([texts, '']);

@@ -1,3 +1,5 @@
+import type { Tag } from './parts.js';
+
 /** A sheet stores dates, times, durations and codes such as 00420 as numbers. Only a cell's format tells them apart. */
 
 export type CellFormat = { kind: 'number' | 'date' | 'clock' | 'duration' } | { kind: 'code'; digits: number };
@@ -10,32 +12,16 @@ const DAYS_TO_MARCH_1900 = 61;
 const MAX_DAYS_OF_A_SUM = 1000;
 
 /** The format of each of a workbook's styles, by the number that cells know it by. */
-export function formatsIn(styles: string): CellFormat[] {
-  const codes = new Map(
-    tagsIn(sectionOf(styles, 'numFmts'), 'numFmt').map((tag) => [
-      attributeOf(tag, 'numFmtId'),
-      attributeOf(tag, 'formatCode'),
-    ]),
-  );
-  const bases = tagsIn(sectionOf(styles, 'cellStyleXfs'), 'xf');
-  return tagsIn(sectionOf(styles, 'cellXfs'), 'xf').map((tag) => {
-    const id = attributeOf(tag, 'numFmtId') ?? attributeOf(bases[Number(attributeOf(tag, 'xfId'))] ?? '', 'numFmtId');
+export function formatsIn(styles: readonly Tag[]): CellFormat[] {
+  const within = (section: string): Tag['attributes'][] =>
+    styles.filter(({ parent }) => parent === section).map(({ attributes }) => attributes);
+  const codes = new Map(within('numFmts').map(({ numFmtId, formatCode }) => [numFmtId, formatCode]));
+  const bases = within('cellStyleXfs');
+  return within('cellXfs').map(({ numFmtId, xfId }) => {
+    const id = numFmtId ?? bases[Number(xfId)]?.numFmtId;
     const code = codes.get(id);
-    return code === undefined ? builtInFormat(Number(id)) : customFormat(code);
+    return code === undefined ? builtInFormat(Number(id)) : customFormat(code.toLowerCase());
   });
-}
-
-export function attributeOf(tag: string, name: string): string | undefined {
-  for (const [, key, , value] of tag.matchAll(/([\w:]+)\s*=\s*(["'])(.*?)\2/gs)) if (key === name) return value;
-  return undefined;
-}
-
-export function tagsIn(xml: string, name: string): string[] {
-  return xml.match(new RegExp(String.raw`<(?:\w+:)?${name}\b(?:[^>"']|"[^"]*"|'[^']*')*>`, 'g')) ?? [];
-}
-
-function sectionOf(xml: string, name: string): string {
-  return new RegExp(String.raw`<(?:\w+:)?${name}\b.*?</(?:\w+:)?${name}>`, 's').exec(xml)?.[0] ?? '';
 }
 
 function builtInFormat(id: number): CellFormat {
@@ -46,14 +32,10 @@ function builtInFormat(id: number): CellFormat {
 }
 
 function customFormat(code: string): CellFormat {
-  const unescaped = code.toLowerCase().replace(/&quot;|&#34;/g, '"');
-  const digits = /^0(?:(?:\\?[- ])?0)+$/.exec(unescaped)?.[0].replace(/[^0]/g, '').length;
+  const digits = /^0(?:(?:\\?[- ])?0)+$/.exec(code)?.[0].replace(/[^0]/g, '').length;
   if (digits) return { kind: 'code', digits };
   // Without literal text, colours, conditions and locales, what is left says what is shown.
-  const [shown = ''] = unescaped
-    .replace(/&#?\w+;/g, '?')
-    .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm|a\/p/g, '')
-    .split(';');
+  const [shown = ''] = code.replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm|a\/p/g, '').split(';');
   if (/[0#?]/.test(shown.replace(/(s\]?)[.,]0+/, '$1'))) return { kind: 'number' };
   if (shown.includes('[')) return { kind: 'duration' };
   if (/[yd]/.test(shown)) return { kind: 'date' };

@@ -1,76 +1,94 @@
+import type { FileEntry } from '@zip.js/zip.js';
 import type { Relation } from '../../../engine/frame/relation.js';
-import { someOf } from '../../../support/messages.js';
-import { warn } from '../../../support/scope.js';
-import { CsvGrammar } from '../csv/grammar.js';
+import { codeOf, DataError, messageOf, RowsmithError } from '../../../support/errors.js';
+import { suggest } from '../../../support/messages.js';
+import { currentScope, warn } from '../../../support/scope.js';
 import { type CsvSource, readCsv } from '../csv/read.js';
 import type { ReadRequest } from '../options.js';
-import { type SourceFile, spool } from '../source.js';
-import type { CellRange } from './sheet.js';
-import { type Cell, readSheet, type Sheet } from './workbook.js';
+import { bytesOf, type SourceFile, spool } from '../source.js';
+import { refuseTooLarge } from '../unpack.js';
+import { withZip } from '../zip.js';
+import { SheetAsCsv } from './as-csv.js';
+import { SheetReader } from './sheet.js';
+import { openWorkbook, type Workbook } from './workbook.js';
 
 /** A sheet is read as the CSV file that holds its values, so headers, titles and types follow one set of rules. */
 export async function readXlsx(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const files: CsvSource[] = [];
-  for (const source of sources)
-    files.push({ ...(await asCsv(await readSheet(source, request), source.label, request)), name: source.name });
+  for (const source of sources) files.push({ ...(await sheetOf(source, request)), name: source.name });
   return readCsv(files, { ...request, emptyRows: request.emptyRows ?? 'skip', delimiter: ',', encoding: 'utf-8' });
 }
 
-const RECORDS_PER_WRITE = 4096;
-
-const textIn = (cell: Cell): string | null => (cell === null || typeof cell === 'string' ? cell : cell.value);
-
-async function asCsv({ rows, merges }: Sheet, label: string, { nullValues = [] }: ReadRequest): Promise<CsvSource> {
-  for (const { top, left, bottom } of merges) {
-    for (const row of rows.slice(top + 1, bottom + 1)) if (left < row.length) row[left] ??= rows[top]?.[left] ?? null;
+async function sheetOf(source: SourceFile, request: ReadRequest): Promise<CsvSource> {
+  const { label } = source;
+  try {
+    const archive = source.gzip ? await spool(bytesOf(source), label) : source;
+    return await withZip(archive, async (entries) => {
+      await refuseTooLarge(entries, archive);
+      const workbook = await openWorkbook(entries);
+      return asCsv(workbook, await chooseSheet(workbook, label, request), label, request);
+    });
+  } catch (error) {
+    currentScope().signal.throwIfAborted();
+    if (error instanceof RowsmithError || codeOf(error) === 'ENOSPC') throw error;
+    throw new DataError(`not an xlsx workbook (${messageOf(error)})`, {
+      place: { file: label },
+      hint: 'Save it as .xlsx or CSV.',
+    });
   }
-  const grammar = new CsvGrammar(',');
-  const records: string[] = [];
-  const startLines: number[] = [];
-  // For each column, the last line on which it has a text cell, and any other value.
-  const last = (rows[0] ?? []).map(() => ({ text: 0, value: 0 }));
-  let line = 1;
-  for (const row of rows) {
-    const texts = row.map(textIn);
-    for (const [index, lines] of last.entries()) {
-      const text = texts[index]?.trim();
-      if (text && !nullValues.includes(text)) lines[typeof row[index] === 'string' ? 'text' : 'value'] = line;
+}
+
+async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadRequest): Promise<FileEntry | undefined> {
+  const { sheets } = workbook;
+  const names = sheets.map(({ name }) => name);
+  if (sheet !== undefined) {
+    const chosen = sheets[names.indexOf(String(sheet))] ?? sheets[Number(sheet) - 1];
+    if (chosen) return chosen.part;
+    throw new DataError(`there is no sheet "${sheet}"`, {
+      place: { file: label },
+      hint: suggest(String(sheet), names),
+    });
+  }
+  let first: FileEntry | undefined;
+  for (const { part } of sheets) {
+    if (!(await hasData(workbook, part))) continue;
+    if (first) {
+      warn(
+        `${label} has the sheets ${names.join(', ')}; only the first with data is read unless the sheet option names another`,
+      );
+      break;
     }
-    const record = `${grammar.format(texts)}\n`;
-    records.push(record);
-    startLines.push(line);
-    line += record.match(/\r\n|\r|\n/g)?.length ?? 1;
+    first = part;
   }
-  return {
-    ...(await spool(joined(records), label)),
-    cellKinds(firstDataLine) {
-      // Merged cells in a title are harmless.
-      const inTable = merges.filter(({ top }) => (startLines[top + 1] ?? line) >= firstDataLine);
-      warnOfMerges(inTable, rows, label);
-      return last.map(({ text, value }) => ({
-        hasTextCells: text >= firstDataLine,
-        hasValueCells: value >= firstDataLine,
-      }));
-    },
-  };
+  return first ?? sheets[0]?.part;
 }
 
-/** A write for each record would take longer than parsing the sheet. */
-async function* joined(records: readonly string[]): AsyncGenerator<string> {
-  for (let at = 0; at < records.length; at += RECORDS_PER_WRITE)
-    yield records.slice(at, at + RECORDS_PER_WRITE).join('');
+async function hasData(workbook: Workbook, part: FileEntry | undefined): Promise<boolean> {
+  for await (const _ of new SheetReader(workbook).rows(part)) return true;
+  return false;
 }
 
-/** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */
-function warnOfMerges(merges: readonly CellRange[], rows: Sheet['rows'], label: string): void {
-  const [across, numbers]: [string[], string[]] = [[], []];
-  for (const { name, top, left, bottom, right } of merges) {
-    const cell = rows[top]?.[left] ?? null;
-    if (cell !== null && right > left) across.push(name);
-    if (bottom > top && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell?.value ?? '')) numbers.push(name);
+async function asCsv(
+  workbook: Workbook,
+  part: FileEntry | undefined,
+  label: string,
+  { decimal, nullValues }: ReadRequest,
+): Promise<CsvSource> {
+  const reader = new SheetReader(workbook, decimal);
+  let csv = new SheetAsCsv(nullValues);
+  let file = await spool(csv.text(reader.rows(part)), label);
+  const { hasMissing, hasDoubtfulZero, hasOther } = reader.results;
+  const hasOnlyZeros = hasDoubtfulZero && !hasOther;
+  // These show only at the sheet's end, and change how earlier rows are written.
+  if (csv.isRagged || reader.merges.length > 0 || hasOnlyZeros) {
+    csv = new SheetAsCsv(nullValues, csv.width, reader.merges);
+    file = await spool(csv.text(new SheetReader(workbook, decimal, hasOnlyZeros).rows(part)), label);
   }
-  if (across.length > 0)
-    warn(`${label} has cells merged across columns (${someOf(across)}); only the first column gets the value`);
-  if (numbers.length > 0)
-    warn(`${label} has numbers merged over rows (${someOf(numbers)}); each row gets the number, so a sum repeats it`);
+  const remedy = 'open and save it in a spreadsheet';
+  if (hasDoubtfulZero && hasOther)
+    warn(`${label} has formulas whose result of 0 may never have been worked out; ${remedy}`);
+  if (hasOnlyZeros || hasMissing) warn(`${label} has formulas without a result, which are null; ${remedy}`);
+  if (reader.hasDisputedDates)
+    warn(`${label} has dates before March 1900, which may be a day off, as spreadsheets count them differently`);
+  return { ...file, cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label) };
 }

@@ -1,8 +1,20 @@
-import { attributeOf, tagsIn } from './cell-formats.js';
+import type { FileEntry } from '@zip.js/zip.js';
+import { formattedText, isDisputedDate, shortIso } from './cell-formats.js';
+import { parsePart, RichText, unescaped, type XmlListener } from './parts.js';
+import type { Workbook } from './workbook.js';
 
-/** What the workbook reader overlooks in a sheet's XML: cells without an address, merged cells and formulas. */
+/** Streams a sheet's cells. Rows and columns count from 0. */
 
-/** Rows and columns count from 0, and both ends are inside. */
+/** A string is a cell that the sheet stores as text. A number, date, boolean or error is a `value`, spelled out. */
+export type Cell = string | { value: string } | undefined;
+
+export interface SheetRow {
+  index: number;
+  /** Up to its last cell that holds anything. */
+  cells: Cell[];
+}
+
+/** Both ends are inside. */
 export interface CellRange {
   name: string;
   top: number;
@@ -11,56 +23,139 @@ export interface CellRange {
   right: number;
 }
 
-const UNADDRESSED = /<(?:\w+:)?(?:row|c)(?=[\s/>])(?![^>]*\sr\s*=)/;
-const ROW_OR_CELL = /<((?:\w+:)?(row|c))(?=[\s/>])([^>]*)>/g;
-/** A formula's cell up to its result, and the result if that is not empty. */
-const FORMULA =
-  /(<(?:\w+:)?c\s[^>]*(?<!\/)>\s*<(?:\w+:)?f\b[^>]*>(?:[^<]*<\/(?:\w+:)?f>)?\s*)(?:<(?:\w+:)?v(?:\s[^>]*)?>([^<]+)<\/(?:\w+:)?v>)?/g;
+const [MAX_ROWS, MAX_COLUMNS] = [2 ** 20, 2 ** 14];
+const BOOLEANS: Partial<Record<string, string>> = { 0: 'false', 1: 'true', false: 'false', true: 'true' };
 
-function placeOf(address: string): { row: number; column: number } {
-  const [, letters = '', digits = ''] = /([A-Z]*)\$?(\d*)$/.exec(address) ?? [];
-  const column = [...letters].reduce((sum, letter) => sum * 26 + letter.charCodeAt(0) - 64, 0);
-  return { row: Number(digits) - 1, column: column - 1 };
+function columnOf(address: string): number {
+  let column = 0;
+  for (let at = 0; address.charCodeAt(at) >= 65; at++) column = column * 26 + (address.charCodeAt(at) & 31);
+  return column - 1;
 }
 
-function lettersOf(column: number): string {
-  return (column >= 26 ? lettersOf(Math.floor(column / 26) - 1) : '') + String.fromCharCode(65 + (column % 26));
+const rowOf = (address: string): number => Number(/\d*$/.exec(address)?.[0]) - 1;
+
+function rangeOf(name: string): CellRange {
+  const [first = '', last = first] = name.replaceAll('$', '').split(':');
+  return { name, top: rowOf(first), left: columnOf(first), bottom: rowOf(last), right: columnOf(last) };
 }
 
-/** A row or cell without an address follows the one before it. */
-export function withAddresses(xml: string): string {
-  if (!UNADDRESSED.test(xml)) return xml;
-  let [row, column] = [-1, -1];
-  return xml.replace(ROW_OR_CELL, (tag, name: string, kind: string, attributes: string) => {
-    const given = attributeOf(attributes, 'r');
-    if (kind === 'row') [row, column] = [given ? placeOf(given).row : row + 1, -1];
-    else column = given ? placeOf(given).column : column + 1;
-    return given ? tag : `<${name} r="${kind === 'row' ? '' : lettersOf(column)}${row + 1}"${attributes}>`;
-  });
-}
+/** One reading of a sheet. What it finds besides cells is known only once `rows` has ended. */
+export class SheetReader implements XmlListener {
+  readonly merges: CellRange[] = [];
+  /** What formulas have as their result. A library that cannot work them out saves none, or a zero. */
+  readonly results = { hasMissing: false, hasDoubtfulZero: false, hasOther: false };
+  hasDisputedDates = false;
 
-export function mergedRanges(xml: string): CellRange[] {
-  return tagsIn(xml, 'mergeCell').map((tag) => {
-    const name = attributeOf(tag, 'ref') ?? '';
-    const [first = '', last = first] = name.split(':');
-    const [start, end] = [placeOf(first), placeOf(last)];
-    return { name, top: start.row, left: start.column, bottom: end.row, right: end.column };
-  });
-}
+  readonly #workbook: Workbook;
+  readonly #decimal: string;
+  readonly #dropsResults: boolean;
+  readonly #finished: SheetRow[] = [];
+  readonly #inline = new RichText();
+  #row: SheetRow = { index: -1, cells: [] };
+  #previousRow = -1;
+  #column = -1;
+  #cell: Partial<Record<string, string>> | undefined;
+  #stored = '';
+  #isInValue = false;
+  #isFormula = false;
 
-/**
- * A library that cannot work formulas out saves no result, or a zero in a workbook that `asksForCalculation`.
- * Such zeros are taken out if no formula has anything else.
- */
-export function checkFormulas(xml: string, asksForCalculation: boolean): { xml: string; problem?: string } {
-  if (!/[<:]f[\s/>]/.test(xml)) return { xml };
-  let [hasMissing, hasZero, hasResult] = [false, false, false];
-  for (const [, start = '', result] of xml.matchAll(FORMULA)) {
-    if (result === undefined) hasMissing ||= !/^[^>]*\st=["'](str|inlineStr)/.test(start);
-    else if (result === '0' && asksForCalculation) hasZero = true;
-    else hasResult = true;
+  constructor(workbook: Workbook, decimal = '.', dropsResults = false) {
+    this.#workbook = workbook;
+    this.#decimal = decimal;
+    this.#dropsResults = dropsResults;
   }
-  if (hasZero && hasResult) return { xml, problem: 'formulas whose result of 0 may never have been worked out' };
-  if (!hasZero && !hasMissing) return { xml };
-  return { xml: hasZero ? xml.replace(FORMULA, '$1') : xml, problem: 'formulas without a result, which are null' };
+
+  /** The rows that hold anything, some at a time. */
+  async *rows(part: FileEntry | undefined): AsyncGenerator<SheetRow[]> {
+    if (!part) return;
+    for await (const _ of parsePart(part, this)) if (this.#finished.length > 0) yield this.#finished.splice(0);
+  }
+
+  open(name: string, attributes: Partial<Record<string, string>>): void {
+    if (this.#cell) {
+      if (name === 'v') this.#isInValue = true;
+      else if (name === 'f') this.#isFormula = true;
+      else this.#inline.open(name);
+    } else if (name === 'c') this.#openCell(attributes);
+    else if (name === 'row') {
+      // A row or cell without an address follows the one before it.
+      this.#row = { index: attributes.r ? Number(attributes.r) - 1 : this.#previousRow + 1, cells: [] };
+      this.#column = -1;
+    } else if (name === 'mergeCell') this.merges.push(rangeOf(attributes.ref ?? ''));
+  }
+
+  text(text: string): void {
+    if (this.#isInValue) this.#stored += text;
+    else if (this.#cell) this.#inline.text(text);
+  }
+
+  close(name: string): void {
+    if (name === 'v') this.#isInValue = false;
+    else if (name === 'c') this.#closeCell();
+    else if (this.#cell) this.#inline.close(name);
+    else if (name === 'row') this.#closeRow();
+  }
+
+  #openCell(attributes: Partial<Record<string, string>>): void {
+    const { r: address } = attributes;
+    const column = address ? columnOf(address) : this.#column + 1;
+    if (column <= this.#column || column >= MAX_COLUMNS) throw new Error(`the cell ${address} is out of place`);
+    if (address && this.#column < 0) this.#row.index = rowOf(address);
+    this.#column = column;
+    this.#cell = attributes;
+    this.#stored = '';
+    this.#isFormula = false;
+  }
+
+  #closeCell(): void {
+    const { t: type = 'n', s: style = '0' } = this.#cell ?? {};
+    if (this.#isFormula) this.#noteResult(type);
+    const cell = this.#cellOf(type, this.#isFormula && this.#dropsResults ? '' : this.#stored, Number(style));
+    if (cell) this.#row.cells[this.#column] = cell;
+    this.#cell = undefined;
+  }
+
+  #closeRow(): void {
+    const { index, cells } = this.#row;
+    const step = index - this.#previousRow;
+    if (!(step > 0 && step <= MAX_ROWS)) throw new Error(`row ${index + 1} is out of place`);
+    this.#previousRow = index;
+    if (cells.length > 0) this.#finished.push(this.#row);
+  }
+
+  #noteResult(type: string): void {
+    if (this.#stored === '') this.results.hasMissing ||= type !== 'str' && type !== 'inlineStr';
+    else if (this.#stored === '0' && this.#workbook.asksForCalculation) this.results.hasDoubtfulZero = true;
+    else this.results.hasOther = true;
+  }
+
+  #cellOf(type: string, stored: string, style: number): Cell {
+    if (type === 'inlineStr') return this.#inline.take() || unescaped(stored);
+    if (type === 'str') return unescaped(stored);
+    const text = stored.trim();
+    if (text === '') return undefined;
+    if (type === 's') return this.#workbook.strings[Number(text)] ?? this.#refuse(`there is no string ${text}`);
+    if (type === 'n') return { value: this.#numberOf(text, style) };
+    if (type === 'b') return { value: BOOLEANS[text] ?? this.#refuse(`${text} is not a boolean`) };
+    if (type === 'd') return { value: shortIso(text) };
+    return type === 'e' ? { value: text } : this.#refuse(`"${type}" is not a type of cell`);
+  }
+
+  #numberOf(stored: string, style: number): string {
+    const { formats, isFrom1904 } = this.#workbook;
+    const format = formats[style];
+    if (!format && style !== 0) this.#refuse(`there is no style ${style}`);
+    if (format && format.kind !== 'number') {
+      this.hasDisputedDates ||= isDisputedDate(stored, format, isFrom1904);
+      const shown = formattedText(stored, format, isFrom1904);
+      if (shown !== undefined) return shown;
+    }
+    if (/^-?\d+$/.test(stored) || !Number.isFinite(Number(stored))) return stored;
+    // A spreadsheet holds doubles, and may save 1.1 as 1.1000000000000001.
+    return String(Number(stored)).replace('.', this.#decimal);
+  }
+
+  #refuse(cause: string): never {
+    throw new Error(`row ${this.#row.index + 1}, column ${this.#column + 1}: ${cause}`);
+  }
 }

@@ -1,0 +1,111 @@
+import { someOf } from '../../../support/messages.js';
+import { warn } from '../../../support/scope.js';
+import { CsvGrammar } from '../csv/grammar.js';
+import type { CsvSource } from '../csv/read.js';
+import type { Cell, CellRange, SheetRow } from './sheet.js';
+
+/** Writes a sheet's rows as CSV, and keeps what that text cannot show. */
+
+interface Merge extends CellRange {
+  cell?: Cell;
+  /** The line of the CSV text after its first row. */
+  nextLine?: number;
+}
+
+const CHARACTERS_PER_WRITE = 2 ** 16;
+
+export class SheetAsCsv {
+  /** Cells in a record. It grows with the rows, and the text is ragged if it does so after the first ones. */
+  width: number;
+  isRagged = false;
+
+  readonly #grammar = new CsvGrammar(',');
+  readonly #nullValues: readonly string[];
+  readonly #merges: readonly Merge[];
+  /** Merges that no row has reached, the next one last. */
+  readonly #ahead: Merge[];
+  #reached: Merge[] = [];
+  /** For each column, the last line on which it has a text cell, and any other value. */
+  readonly #last: { text: number; value: number }[] = [];
+  #row = 0;
+  #line = 1;
+
+  constructor(nullValues: readonly string[] = [], width = 0, merges: readonly CellRange[] = []) {
+    this.width = width;
+    this.#nullValues = nullValues;
+    this.#merges = merges.map((merge) => ({ ...merge }));
+    this.#ahead = this.#merges.toSorted((a, b) => b.top - a.top);
+  }
+
+  async *text(batches: AsyncIterable<SheetRow[]>): AsyncGenerator<string> {
+    let text = '';
+    for await (const rows of batches) {
+      const widest = rows.reduce((most, { cells }) => Math.max(most, cells.length), this.width);
+      this.isRagged ||= widest > this.width && this.#row > 0;
+      this.width = widest;
+      while (this.#last.length < widest) this.#last.push({ text: 0, value: 0 });
+      for (const { index, cells } of rows) {
+        while (this.#row <= index) {
+          text += this.#record(this.#row === index ? cells : []);
+          if (text.length < CHARACTERS_PER_WRITE) continue;
+          yield text;
+          text = '';
+        }
+      }
+    }
+    yield text;
+  }
+
+  /** Also warns of the merged cells below the title, where they are harmless. */
+  cellKinds(firstDataLine: number, label: string): ReturnType<NonNullable<CsvSource['cellKinds']>> {
+    warnOfMerges(
+      this.#merges.filter(({ nextLine = 0 }) => nextLine >= firstDataLine),
+      label,
+    );
+    return this.#last.map(({ text, value }) => ({
+      hasTextCells: text >= firstDataLine,
+      hasValueCells: value >= firstDataLine,
+    }));
+  }
+
+  #record(cells: Cell[]): string {
+    if (this.#merges.length > 0) this.#fillMerged(cells);
+    const texts = this.#last.map((lines, column) => {
+      const cell = cells[column];
+      if (cell === undefined) return null;
+      const isText = typeof cell === 'string';
+      const text = isText ? cell : cell.value;
+      const trimmed = text.trim();
+      if (trimmed && !this.#nullValues.includes(trimmed)) lines[isText ? 'text' : 'value'] = this.#line;
+      return text;
+    });
+    const record = `${this.#grammar.format(texts)}\n`;
+    this.#line += record.match(/\r\n|\r|\n/g)?.length ?? 1;
+    for (const merge of this.#reached) merge.nextLine ??= this.#line;
+    this.#row++;
+    return record;
+  }
+
+  #fillMerged(cells: Cell[]): void {
+    this.#reached = this.#reached.filter(({ bottom }) => bottom >= this.#row);
+    for (const { left, cell } of this.#reached) cells[left] ??= cell;
+    for (let merge = this.#ahead.at(-1); merge && !(merge.top > this.#row); merge = this.#ahead.at(-1)) {
+      merge.cell = cells[merge.left];
+      this.#reached.push(merge);
+      this.#ahead.pop();
+    }
+  }
+}
+
+/** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */
+function warnOfMerges(merges: readonly Merge[], label: string): void {
+  const [across, numbers]: [string[], string[]] = [[], []];
+  for (const { name, top, left, bottom, right, cell } of merges) {
+    if (cell !== undefined && right > left) across.push(name);
+    if (bottom > top && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell.value)) numbers.push(name);
+  }
+  if (across.length > 0)
+    warn(`${label} has cells merged across columns (${someOf(across)}); only the first column gets the value`);
+  if (numbers.length > 0)
+    warn(`${label} has numbers merged over rows (${someOf(numbers)}); each row gets the number, so a sum repeats it`);
+}

@@ -1,0 +1,49 @@
+import { open } from 'node:fs/promises';
+import type { FileEntry } from '@zip.js/zip.js';
+import { DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import type { SourceFile } from './source.js';
+
+/** Reads the files in a zip archive as streams. */
+
+const MAX_MEMBERS = 10_000;
+
+/** The entries can be read until `use` ends. */
+export async function withZip<T>(file: SourceFile, use: (entries: FileEntry[]) => Promise<T>): Promise<T> {
+  const { Reader, ZipReader } = await import('@zip.js/zip.js');
+  const handle = await open(file.path);
+  try {
+    const bytes = Object.assign(new Reader(undefined), {
+      size: (await handle.stat()).size,
+      async readUint8Array(position: number, length: number): Promise<Uint8Array> {
+        const { buffer, bytesRead } = await handle.read(new Uint8Array(length), 0, length, position);
+        return buffer.subarray(0, bytesRead);
+      },
+    });
+    const entries: FileEntry[] = [];
+    const reader = new ZipReader(bytes, { useWebWorkers: false, checkSignature: true });
+    for await (const entry of reader.getEntriesGenerator()) {
+      if (!entry.directory && entries.push(entry) > MAX_MEMBERS)
+        throw new DataError(`${file.label} holds more than the limit of ${counted(MAX_MEMBERS, 'file')}`);
+    }
+    return await use(entries);
+  } finally {
+    await handle.close();
+  }
+}
+
+export const nameOf = ({ filename }: FileEntry): string => filename.replaceAll('\\', '/');
+
+export async function* bytesIn(entry: FileEntry): AsyncGenerator<Uint8Array> {
+  let stream: TransformStreamDefaultController | undefined;
+  const { readable, writable } = new TransformStream<Uint8Array>({
+    start(controller) {
+      stream = controller;
+    },
+  });
+  const unpacked = entry.getData(writable);
+  // The library leaves the stream open after some failures.
+  unpacked.catch((error: unknown) => stream?.error(error));
+  yield* readable;
+  await unpacked;
+}
