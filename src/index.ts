@@ -5,11 +5,23 @@ import { Frame as EngineFrame } from './engine/frame/frame.js';
 import type { Row } from './engine/frame/rows.js';
 import { currentScope } from './support/scope.js';
 
+/** A lazy, immutable table. Methods that return a frame only describe work; those that return a promise do it. */
 export type Frame<R extends object = Row> = EngineFrame<R>;
 
-// The engine knows no file formats, so reading joins the class here.
+/**
+ * Makes frames: from rows, from a file, or from other frames.
+ *
+ * @example
+ * const overdue = await Frame.fromFile('loans.csv').filter('due < today()').select('id', 'due').toRows();
+ */
 export const Frame = Object.assign(EngineFrame, {
-  /** Reads a path or glob, as the `read` step does. */
+  // The engine knows no file formats, so reading joins the class here.
+  /**
+   * Reads a path or glob, as the `read` step does.
+   *
+   * @example
+   * const sales = Frame.fromFile('exports/*.csv', { columns: { sold: 'date' }, dateFormat: 'DD/MM/YYYY' });
+   */
   fromFile: <R extends object = Row>(path: string, options?: ReadOptions): Frame<R> =>
     new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });

@@ -22,9 +22,11 @@ import { kinds } from './step-kinds.js';
 /** The keys of a plugin that is given by its path or package name are known only once it is loaded. */
 type PluginOptions<Given> = Given extends Plugin<infer Schema> ? z.input<Schema> : Record<string, unknown>;
 
+/** One step: the keys of its kind, and those that every step takes. */
 export type StepDefinition<Plugins extends Plugin | string = never> = z.input<typeof commonOptions> &
   (z.input<(typeof kinds)[number]['options']> | PluginOptions<Plugins>);
 
+/** A project as an object: the keys of `rowsmith.yaml`, in camelCase. */
 export type PipelineDefinition<Plugins extends Plugin | string = never> = Omit<
   z.input<typeof projectOptions>,
   'steps' | 'plugins'
@@ -38,13 +40,24 @@ type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?: Given
   NoInfer<Given[number]>
 >;
 
-/** The same as `rowsmith.yaml`, with camelCase keys. Export it by default from `rowsmith.ts`, or pass it to `runPipeline`. */
+/**
+ * The same as `rowsmith.yaml`, with camelCase keys. Export it by default from `rowsmith.ts`, or pass it to `runPipeline`.
+ *
+ * @example
+ * export default definePipeline({
+ *   steps: {
+ *     patrons: { read: 'patrons.csv', expect: { notNull: ['id'] } },
+ *     stored: { load: 'library.patron', from: 'patrons', mode: 'history', key: 'id' },
+ *   },
+ * });
+ */
 export function definePipeline<const Given extends readonly (Plugin | string)[] = []>(
   definition: WithPlugins<Given>,
 ): PipelineDefinition<Given[number]> {
   return definition;
 }
 
+/** How `runPipeline` runs. Most are flags of `rowsmith run`, in camelCase. */
 export interface RunOptions extends RunSettings, Overrides, EngineSettings {
   /** Where a definition's relative paths start, and where its runs are recorded; the working directory unless set. */
   directory?: string;
@@ -52,7 +65,9 @@ export interface RunOptions extends RunSettings, Overrides, EngineSettings {
   retry?: string;
   /** Resumes the run although it is recorded as running, for when its process is known to be gone. */
   takeOver?: boolean;
+  /** Aborting it stops the run, which can then be retried. */
   signal?: AbortSignal;
+  /** Called as tasks start and end, and with each warning and message. */
   onEvent?(event: RunEvent): void;
 }
 

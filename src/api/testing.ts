@@ -15,14 +15,17 @@ import type { EntityTransformer } from '../transform/field-map/registry.js';
 import { RunFailedError, type StepDefinition } from './pipeline.js';
 import { kinds } from './step-kinds.js';
 
+/** One input of the step under test: rows, or a frame. */
 export type TestInput = readonly object[] | Frame<object>;
 
+/** What a project would give the step under test. */
 export interface TestOptions {
   vars?: Record<string, Scalar>;
   /** Where the step's relative paths start; the working directory unless set. */
   directory?: string;
 }
 
+/** What the step or transformer under test gave. */
 export interface TestResult {
   /** The step's rows; none if it is a sink or has several outputs. */
   rows: Row[];
@@ -38,6 +41,11 @@ const SUBJECT = 'step_under_test';
 /**
  * Runs one step, or one code block, on a few rows. It needs no project and leaves nothing behind.
  * Inputs are a list, or are named as a `sql` step refers to them.
+ *
+ * @example
+ * import { runStep } from 'rowsmith/testing';
+ *
+ * const { rows } = await runStep({ sql: 'select id from loans where fine > 0' }, { loans: [{ id: 1, fine: 0.5 }] });
  */
 export function runStep<const Given extends readonly (Plugin | string)[] = []>(
   step: StepDefinition<NoInfer<Given[number]>> | Block,
@@ -82,7 +90,16 @@ export function runStep<const Given extends readonly (Plugin | string)[] = []>(
   });
 }
 
-/** Runs an entity's transformer on a few rows, after the mapping's row filters, as a mapping would. */
+/**
+ * Runs an entity's transformer on a few rows, after the mapping's row filters, as a mapping would.
+ *
+ * @example
+ * import { DefaultTransformer } from 'rowsmith';
+ * import { runTransformer } from 'rowsmith/testing';
+ *
+ * const mapping = { source_files: { courses: 'courses.csv' }, field_map: { 'Course ID': 'code' } };
+ * const { rows } = await runTransformer(new DefaultTransformer(), [{ Code: 'SCI10' }], mapping);
+ */
 export async function runTransformer(
   transformer: EntityTransformer,
   input: TestInput,

@@ -21,4 +21,9 @@ export { type Transform, TransformerRegistry } from '../transform/field-map/regi
 export { BaseTransformer, DefaultTransformer } from '../transform/field-map/transformer.js';
 
 /** For warnings that read like the built-in ones. */
-export const wording = { counted, nearestHint };
+export const wording = {
+  /** A count with its noun: `1 row`, `1,200 rows`. */
+  counted,
+  /** `; did you mean "x"?` for the known name that is nearest, or nothing if none is near. */
+  nearestHint,
+};

@@ -18,7 +18,17 @@ export function formatPlace({ file, line, column }: Place): string {
   return [file, line, line && column].filter(Boolean).join(':');
 }
 
-/** Every error that Rowsmith raises on purpose. Its message is complete without a stack trace. */
+/**
+ * Every error that Rowsmith raises on purpose. Its message is complete without a stack trace.
+ *
+ * @example
+ * try {
+ *   await runPipeline('.');
+ * } catch (error) {
+ *   if (!(error instanceof RowsmithError)) throw error;
+ *   console.error(error.code, error.message, error.hint);
+ * }
+ */
 export class RowsmithError extends Error {
   /** The kind of error, which stays the same in every release although the message may not. */
   readonly code: string = 'FAILED';

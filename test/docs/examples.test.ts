@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
+import * as rowsmith from 'rowsmith';
 import { globSync } from 'tinyglobby';
 import { describe, expect, test } from 'vitest';
 import { jsonLines, ROOT } from '../support/folder.js';
@@ -12,14 +13,13 @@ import { message } from '../support/warehouses.js';
 
 const linesOf = (...records) => records.map((one) => `${JSON.stringify(one)}\n`).join('');
 
-/** The examples in the library's doc comments. */
+/** The examples in the library's doc comments. One that imports nothing may use whatever `rowsmith` exports. */
 function commentExamples() {
   const sources = globSync('src/**/*.ts', { cwd: ROOT, absolute: true }).map((file) => readFileSync(file, 'utf8'));
-  const imports =
-    "import { Frame, loader, parseJson, runPipeline, source, stepContext, stepKind, transformer, z } from 'rowsmith';";
-  return sources.flatMap((text) =>
-    [...text.matchAll(/@example\n(.*?)\*\//gs)].map(([, code]) => `${imports}\n${code.replace(/^ *\*/gm, '')}`),
-  );
+  const imports = `import { ${Object.keys(rowsmith)}, type EntityMapping } from 'rowsmith';\n`;
+  return sources
+    .flatMap((text) => [...text.matchAll(/@example\b(.*?)\*\//gs)].map(([, code]) => code.replace(/^ *\* ?/gm, '')))
+    .map((code) => (/^import /m.test(code) ? code : imports + code));
 }
 
 test('every module compiles', async () => {

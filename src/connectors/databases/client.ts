@@ -19,6 +19,13 @@ export type SqlClientClass = new () => BaseSqlClient;
 /**
  * One read-only connection. As it stands it reaches PostgreSQL, MySQL, MariaDB, SQLite and DuckDB, by the URL's
  * scheme. For another source, override `connect`, `runQuery` and `close`.
+ *
+ * @example
+ * import { BaseSqlClient, DatabaseConfig } from 'rowsmith/catalog';
+ *
+ * export default class ShopClient extends BaseSqlClient {
+ *   override dbConfig = new DatabaseConfig({ template: 'postgresql://{username}:{password}@{host}/shop' });
+ * }
  */
 export class BaseSqlClient {
   /** Needed only where credentials come as fields rather than as a URL. */
@@ -30,6 +37,7 @@ export class BaseSqlClient {
     return this.connect(this.url(credentials));
   }
 
+  /** Opens the connection. */
   async connect(url: string): Promise<void> {
     this.#driver = await (await DRIVERS[await kindOf(url)]()).openDriver(url);
   }
@@ -43,6 +51,7 @@ export class BaseSqlClient {
     yield* readRows(await this.#driver.read(nestable(this.dialect, sql)));
   }
 
+  /** Closes the connection, if it is open. */
   async close(): Promise<void> {
     await this.#driver?.close();
     this.#driver = undefined;

@@ -23,6 +23,7 @@ export function formatOfPath(path: string): FileFormat | undefined {
   return FILE_FORMATS.find((format) => format === extension) ?? OTHER_EXTENSIONS[extension];
 }
 
+/** How a file is read: the `read` step's keys, in camelCase. */
 export interface ReadOptions {
   /** From the extension unless set. */
   format?: FileFormat;

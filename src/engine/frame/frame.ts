@@ -22,6 +22,7 @@ import {
 } from './relation.js';
 import { inBatches, type Row, type RowSource, readRows, writeRows } from './rows.js';
 
+/** A frame's columns and key, and whether its rows are a snapshot, a delta or changes. */
 export interface Schema {
   columns: { name: string; type: string; origins: readonly Origin[] | undefined }[];
   key: string[];
@@ -97,7 +98,12 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return built ? built.then((relation) => copyFrom(home.living, relation)) : home && this.#copiedFrom(home.outer);
   }
 
-  /** A frame of these rows. Their types are inferred from all the values. */
+  /**
+   * A frame of these rows. Their types are inferred from all the values.
+   *
+   * @example
+   * const patrons = Frame.fromRows([{ id: 1, joined: '2024-03-01' }], { columns: { joined: 'date' }, key: ['id'] });
+   */
   static fromRows<R extends object>(rows: RowSource<R>, { columns = {}, key = [] }: RowsOptions = {}): Frame<R> {
     const source = Array.isArray(rows) ? [...rows] : rows;
     const like = Object.entries(columns).map(([name, type]): Column => ({ name, type: declaredType(type) }));
@@ -178,7 +184,13 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     });
   }
 
-  /** Matches rows by equal values. They come in this frame's order, then the other's. */
+  /**
+   * Matches rows by equal values. They come in this frame's order, then the other's.
+   *
+   * @example
+   * const loans = Frame.fromRows([{ id: 1, patron_id: 7 }]);
+   * const named = loans.join(Frame.fromRows([{ id: 7, name: 'Ana' }]), { on: { patron_id: 'id' }, how: 'left' });
+   */
   join<Other extends object, const Options extends JoinOptions = JoinOptions & { how?: 'inner' }>(
     other: Frame<Other>,
     options: Options,
@@ -213,7 +225,13 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return this.#then(materialize);
   }
 
-  /** One SELECT, in which this frame is the table `this`. `bindings` names other frames, and values for `$name`. */
+  /**
+   * One SELECT, in which this frame is the table `this`. `bindings` names other frames, and values for `$name`.
+   *
+   * @example
+   * const loans = Frame.fromFile('loans.csv');
+   * const fines = loans.sql('select patron_id, sum(fine) as owed from this where fine > $least group by all', { least: 1 });
+   */
   sql<Out extends object = Row>(
     text: string,
     bindings: Readonly<Record<string, Frame<object> | Scalar>> = {},
@@ -284,6 +302,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
     return batches.flat();
   }
 
+  /** Gives the rows to `for await`, holding only a chunk of them in memory. */
   async *[Symbol.asyncIterator](): AsyncGenerator<R> {
     const { signal } = currentScope();
     for await (const rows of readRows(await this.#withRows())) {

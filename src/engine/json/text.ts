@@ -33,10 +33,12 @@ export class ExactNumber {
     this.text = text;
   }
 
+  /** The number, with all its digits. */
   toString(): string {
     return this.text;
   }
 
+  /** `JSON.stringify` writes it as a string, so that no digit is lost. */
   toJSON(): string {
     return this.text;
   }

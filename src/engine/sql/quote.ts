@@ -9,6 +9,7 @@ export function idents(names: readonly string[]): string {
   return names.map((name) => ident(name)).join(', ');
 }
 
+/** A value as a SQL literal: `it's` becomes `'it''s'`, and undefined becomes `null`. */
 export function literal(value: string | number | bigint | boolean | null | undefined): string {
   if (value === null || value === undefined) return 'null';
   if (typeof value !== 'string') return String(value);

@@ -16,36 +16,44 @@ abstract class Related<TypeName extends string = string> {
     this.qualifiedName = qualifiedName;
   }
 
+  /** The reference as an entity file holds it. */
   toJSON(): object {
     const { typeName, qualifiedName } = this;
     return { typeName, qualifiedName, uniqueAttributes: { qualifiedName } };
   }
 }
 
+/** A reference to a database, by its qualified name. */
 export class RelatedDatabase extends Related<'Database'> {
   readonly typeName = 'Database';
 }
 
+/** A reference to a schema, by its qualified name. */
 export class RelatedSchema extends Related<'Schema'> {
   readonly typeName = 'Schema';
 }
 
+/** A reference to a table, by its qualified name. */
 export class RelatedTable extends Related<'Table'> {
   readonly typeName = 'Table';
 }
 
+/** A reference to a view, by its qualified name. */
 export class RelatedView extends Related<'View'> {
   readonly typeName = 'View';
 }
 
+/** A reference to a materialised view, by its qualified name. */
 export class RelatedMaterialisedView extends Related<'MaterialisedView'> {
   readonly typeName = 'MaterialisedView';
 }
 
+/** A reference to a partition, by its qualified name. */
 export class RelatedTablePartition extends Related<'TablePartition'> {
   readonly typeName = 'TablePartition';
 }
 
+/** A reference to a column, by its qualified name. */
 export class RelatedColumn extends Related<'Column'> {
   readonly typeName = 'Column';
 }
@@ -121,6 +129,7 @@ export abstract class Asset<Fields extends Named = Named> {
     this.fields = fields;
   }
 
+  /** The asset as an entity file holds it, with its references under `relationshipAttributes`. */
   toJSON(): object {
     const { customAttributes, ...fields } = this.fields;
     const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
@@ -133,44 +142,53 @@ export abstract class Asset<Fields extends Named = Named> {
   }
 }
 
+/** A database, which holds schemas. */
 export class Database extends Asset<Named & { schemaCount?: number | null }> {
   readonly typeName = 'Database';
 }
 
+/** A schema. `database` refers to its parent. */
 export class Schema extends Asset<
   InDatabase & { tableCount?: number | null; viewsCount?: number | null; database?: RelatedDatabase }
 > {
   readonly typeName = 'Schema';
 }
 
+/** A table. `atlanSchema` refers to its schema. */
 export class Table extends Asset<TableFields> {
   readonly typeName = 'Table';
 }
 
+/** A view, with its query in `definition`. */
 export class View extends Asset<TableFields> {
   readonly typeName = 'View';
 }
 
+/** A view whose rows are stored, with its query in `definition`. */
 export class MaterialisedView extends Asset<TableFields> {
   readonly typeName = 'MaterialisedView';
 }
 
+/** A partition of the table or partition that `parentTable` refers to. */
 export class TablePartition extends Asset<
   TableFields & { constraint?: string | null; parentTable?: RelatedTable | RelatedTablePartition }
 > {
   readonly typeName = 'TablePartition';
 }
 
+/** A column of the table, view or partition that it refers to. */
 export class Column extends Asset<ColumnFields> {
   readonly typeName = 'Column';
 }
 
+/** A stored procedure, with its source in `definition`. */
 export class Procedure extends Asset<
   InSchema & { definition?: string | null; subType?: string; atlanSchema?: RelatedSchema }
 > {
   readonly typeName = 'Procedure';
 }
 
+/** A function. Its `typeName` is `Function`, which JavaScript has taken as a class name. */
 export class SqlFunction extends Asset<FunctionFields> {
   readonly typeName = 'Function';
 }

@@ -51,25 +51,28 @@ abstract class ReadyApp extends SqlApp {
   }
 }
 
+/** The ready crawler for PostgreSQL. */
 export class PostgresApp extends ReadyApp {
   constructor() {
     super('postgres');
   }
 }
 
-/** For MySQL and MariaDB. */
+/** The ready crawler for MySQL and MariaDB. */
 export class MySqlApp extends ReadyApp {
   constructor() {
     super('mysql');
   }
 }
 
+/** The ready crawler for a SQLite file. */
 export class SqliteApp extends ReadyApp {
   constructor() {
     super('sqlite');
   }
 }
 
+/** The ready crawler for a DuckDB file. */
 export class DuckDbApp extends ReadyApp {
   constructor() {
     super('duckdb');

@@ -10,6 +10,7 @@ import { type Settings, settingsSchema } from './settings.js';
 import { Source } from './source.js';
 import { rosterTransforms } from './transforms.js';
 
+/** What a `RosterContext` starts with. A test sets the dates, so that its result does not depend on today. */
 export interface RosterContextOptions extends TransformContextOptions {
   /** The year in which the school year ends; worked out from today unless set. */
   schoolYear?: number;

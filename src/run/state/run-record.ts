@@ -57,6 +57,7 @@ export interface StepRecord extends StepReport {
   lag?: number;
 }
 
+/** A run's status, settings and the outcome of each step, as `rowsmith run --json` prints them. */
 export interface RunRecord {
   format: number;
   id: string;
@@ -81,6 +82,7 @@ export interface RunRecord {
   hooks?: { on: HookEvent; step?: string; target: string; error?: string }[];
 }
 
+/** What happens during a run: a task starts, ends or is tried again, or a step has something to say. */
 export type RunEvent =
   | { type: 'started'; task: string }
   | { type: 'finished'; task: string; reports: Record<string, StepReport>; reused: boolean }

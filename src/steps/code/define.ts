@@ -80,16 +80,31 @@ export const source: <Position = unknown>(work: SourceFunction<Position>) => Blo
  */
 export const transformer: typeof loader = marking('transformer');
 
-/** A step that sends its inputs somewhere. It may be called again after a failure, so it should be safe to repeat. */
+/**
+ * A step that sends its inputs somewhere. It may be called again after a failure, so it should be safe to repeat.
+ *
+ * @example
+ * export default exporter(async (notices) => {
+ *   const body = JSON.stringify(await notices.toRows());
+ *   const response = await fetch('https://example.org/notices', { method: 'PUT', body, signal: stepContext().signal });
+ *   if (!response.ok) throw new Error(`the server answered ${response.status}`);
+ * });
+ */
 export const exporter: Marker<unknown> = marking('exporter');
 
-/** A step that is called again and again until it returns something true, and holds back the steps after it. */
+/**
+ * A step that is called again and again until it returns something true, and holds back the steps after it.
+ *
+ * @example
+ * export default sensor(async () => (await fetch('https://example.org/export/ready')).ok);
+ */
 export const sensor: typeof exporter = marking('sensor');
 
 export function isBlock(value: unknown): value is Block {
   return typeof value === 'function' && 'rowsmithRole' in value;
 }
 
+/** What `stepContext()` gives: the run's vars, a logger, a cancellation signal and more. */
 export interface StepContext {
   readonly vars: Readonly<Record<string, Scalar>>;
   readonly log: Logger;

@@ -10,8 +10,10 @@ import { escapeRegExp } from '../../support/messages.js';
 /** The inside of a pattern's character class. */
 const WHITE_SPACE = ' \t\n\v\f\r\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000';
 
+/** The SQL for a blank cell. */
 export const BLANK = 'null::varchar';
 
+/** The cell without white space at either end, including no-break spaces. */
 export function trimmed(cell: string): string {
   // Most cells need no trimming, and testing for that is cheaper than trimming.
   const isTrim = `${cell} between '!' and '~' and ${cell} glob '*[0-z]'`;
@@ -56,6 +58,7 @@ export function shortened(cell: string): string {
   return `if(length(${cell}) > 100, regexp_replace(left(${cell}, 97), ' [^ ]*$', '') || '...', ${cell})`;
 }
 
+/** The value that `table` pairs with the cell, or null if it has none. */
 export function lookedUp(cell: string, table: Iterable<readonly [string, string | null]>): string {
   const pairs = [...table].map(([key, value]) => `${literal(key)}: ${literal(value)}::varchar`);
   return pairs.length > 0 ? `(map {${pairs.join(', ')}})[${cell}]` : BLANK;

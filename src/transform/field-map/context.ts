@@ -5,6 +5,7 @@ import { checkDates } from './date-check.js';
 import type { EntityMapping, FieldDefinition } from './mapping.js';
 import { TransformerRegistry } from './registry.js';
 
+/** What a `TransformContext` starts with. A test gives only what its transformer reads. */
 export interface TransformContextOptions {
   /** Source files, by the name that the mapping gives them. */
   rawData?: Readonly<Record<string, Frame>>;

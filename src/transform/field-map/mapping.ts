@@ -1,5 +1,6 @@
 /** A mapping, in the spelling of its YAML file. */
 
+/** How one output column is made. */
 export interface FieldOptions {
   column?: string | number | null;
   value?: string | null;
@@ -26,6 +27,7 @@ export interface RowFilter {
   include: readonly string[];
 }
 
+/** One entity's part of a mapping file, with its keys spelled as in the YAML. */
 export interface EntityMapping {
   /** Role to file name. The first is the primary input. */
   source_files: Readonly<Record<string, string>>;
@@ -49,6 +51,7 @@ export interface Mapping {
   warnings: string[];
 }
 
+/** A field's definition in its long form: `'surname'` becomes `{ column: 'surname' }`. */
 export function optionsOf(definition: FieldDefinition | undefined): FieldOptions {
   return typeof definition === 'object' ? (definition ?? {}) : { column: definition };
 }

@@ -8,14 +8,18 @@ import { TransformerRegistry } from './registry.js';
 export interface MappingCheck {
   /** Reports each value that fails the schema, including keys that a strict object lacks. */
   parse<Schema extends z.ZodType>(schema: Schema, value: unknown, path: PropertyKey[]): z.output<Schema> | undefined;
+  /** Reports a mistake, which keeps the mapping from running. */
   fail(path: PropertyKey[], message: string, hint?: string): void;
+  /** Reports something doubtful. The mapping still runs. */
   warn(path: PropertyKey[], message: string): void;
 }
 
+/** A loaded mapping file, as a pack gets it to check. */
 export interface PackedMapping {
   /** The whole file after inheritance. */
   document: Readonly<Record<string, unknown>>;
   entities: Readonly<Record<string, EntityMapping>>;
+  /** The entities to run, in order. */
   due: readonly string[];
 }
 
@@ -32,12 +36,15 @@ export interface Pack {
   entities: readonly string[];
   /** Entities without which nothing may be written. */
   essential: readonly string[];
+  /** Whether the entity's CSV file starts with a byte order mark. */
   hasByteOrderMark(entity: string): boolean;
   /**
    * Checks a field definition in one of the pack's own forms and returns it normalized; undefined for any other form.
    */
   checkField(options: FieldOptions, at: [entity: string, field: string], check: MappingCheck): FieldOptions | undefined;
+  /** Checks the whole mapping against the pack's rules. */
   check(mapping: PackedMapping, check: MappingCheck): void;
+  /** Makes the context that one run's transformers share. */
   createContext(options: TransformContextOptions): Promise<TransformContext>;
   /** Findings across entities, for the quality report. */
   review(outputs: ReadonlyMap<string, Frame>): Promise<string[]>;

@@ -37,7 +37,12 @@ const BUILT_IN: Record<string, SqlTransform> = {
   truncate_name: { sql: shortened, failsOn: (cell) => `nullif(${cell}, '') is null` },
 };
 
-/** Which transformer makes which entity, and the only transforms that a mapping may name. */
+/**
+ * Which transformer makes which entity, and the only transforms that a mapping may name.
+ *
+ * @example
+ * export default new TransformerRegistry().allow('upper', (value) => value?.toUpperCase());
+ */
 export class TransformerRegistry {
   readonly #transformers = new Map<string, EntityTransformer>();
   readonly #transforms = new Map<string, Transform>(Object.entries(BUILT_IN));
@@ -47,6 +52,7 @@ export class TransformerRegistry {
     for (const [name, transform] of Object.entries(transforms)) this.allow(name, transform);
   }
 
+  /** Sets the transformer that makes an entity. */
   register(entity: string, transformer: EntityTransformer): this {
     if (typeof transformer?.transform !== 'function')
       throw new ConfigError(`the transformer for ${entity} has no transform method`, {
@@ -56,6 +62,7 @@ export class TransformerRegistry {
     return this;
   }
 
+  /** Adds a transform that a field may name in `transform:`. */
   allow(name: string, transform: Transform): this {
     if (typeof transform !== 'function' && typeof transform?.sql !== 'function')
       throw new ConfigError(`the transform "${name}" is neither a function nor { sql }`);
@@ -71,12 +78,12 @@ export class TransformerRegistry {
     });
   }
 
-  /** Undefined for an entity that needs only its field map. */
+  /** The entity's transformer, or undefined if it needs only its field map. */
   transformer(entity: string): EntityTransformer | undefined {
     return this.#transformers.get(entity);
   }
 
-  /** Throws for a name that is not allowed. */
+  /** The transform of this name. Throws if there is none. */
   transform(name: string): Transform {
     const transform = this.#transforms.get(name);
     if (transform) return transform;

@@ -7,14 +7,24 @@ import type { TransformContext } from './context.js';
 import type { EntityMapping, FieldMap } from './mapping.js';
 import type { EntityTransformer } from './registry.js';
 
-/** Extend this for an entity that needs more than its field map. */
+/**
+ * Extend this for an entity that needs more than its field map.
+ *
+ * @example
+ * export class CourseTransformer extends BaseTransformer {
+ *   transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame {
+ *     const courses = this.applyFieldMap(this.normalizeColumns(frame), mapping.field_map, 'Courses', context);
+ *     return courses.filter('"Course ID" is not null');
+ *   }
+ * }
+ */
 export abstract class BaseTransformer implements EntityTransformer {
   /** Unless set, the output columns whose names end in " ID" or " Code". */
   readonly key?: readonly string[];
   /** The other entities whose outputs it reads; all of them unless set. It runs concurrently with the rest. */
   readonly needs?: readonly string[];
 
-  /** `frame` is the entity's first source file, after its row filters. */
+  /** Makes the entity's rows. `frame` is its first source file, after its row filters. */
   abstract transform(frame: Frame, mapping: EntityMapping, context: TransformContext): Frame | Promise<Frame>;
 
   /** The same rows, with names trimmed and in lower case. */
@@ -26,12 +36,12 @@ export abstract class BaseTransformer implements EntityTransformer {
     });
   }
 
-  /** One output row for each row. `entity` is for messages. */
+  /** Makes the field map's columns, with one output row for each input row. `entity` is for messages. */
   applyFieldMap(frame: Frame, fieldMap: FieldMap, entity: string, context: TransformContext): Frame {
     return new Frame(async () => applyFieldMap(await frame.relation(), fieldMap, entity, context));
   }
 
-  /** The file that plays a role. One that is not mapped or not there has no rows and no columns. */
+  /** The rows of the file under `role` in `source_files`. A missing file has no rows and no columns. */
   getSourceFile(context: TransformContext, sourceFiles: EntityMapping['source_files'], role: string): Frame {
     const file = Object.hasOwn(sourceFiles, role) ? sourceFiles[role] : undefined;
     return (file !== undefined && context.rawData[file]) || Frame.of(NOTHING);

@@ -22,7 +22,15 @@ export interface TransformOptions extends WorkflowOptions {
   entityClassDefinitions?: TemplatePaths;
 }
 
-/** Turns raw metadata into nested entities, by YAML templates of SQL expressions. */
+/**
+ * Turns raw metadata into nested entities, by YAML templates of SQL expressions.
+ *
+ * @example
+ * const templates = new QueryBasedTransformer({ connectorName: 'postgres', tenantId: 'acme' });
+ * const entities = await templates.transformMetadata('TABLE', Frame.fromFile('tables.jsonl'), {
+ *   connectionQualifiedName: 'acme/postgres/1',
+ * });
+ */
 export class QueryBasedTransformer {
   readonly connectorName: string | undefined;
   readonly tenantId: string | undefined;

@@ -37,6 +37,7 @@ function attributesOf(connection: Connection | undefined): { qualifiedName?: str
   }
 }
 
+/** What a crawl is told: the credentials, the filters and where to write. */
 export class ExtractionInput {
   credentials?: Credentials;
   connectionQualifiedName?: string;
@@ -108,6 +109,7 @@ export interface TaskOutput {
   path: string | undefined;
 }
 
+/** What a crawl did: how many records of each kind it extracted, and where it wrote them. */
 export class ExtractionOutput {
   success = true;
   databasesExtracted = 0;

@@ -9,6 +9,7 @@ import { withLowerCaseNames } from './crawl.js';
 import { type Filters, fillFilters } from './filters.js';
 import type { SqlApp } from './sql-app.js';
 
+/** What each method of `Handler` needs to reach the database. */
 export interface HandlerInput {
   credentials: Credentials;
   /** Filters, spelled in any way that a run's input allows. */
@@ -16,6 +17,7 @@ export interface HandlerInput {
   timeoutSeconds?: number;
 }
 
+/** Whether the credentials work, and if not, why. */
 export interface AuthOutput {
   status: 'success' | 'invalid_credentials' | 'failed';
   message: string;
@@ -28,6 +30,7 @@ export interface PreflightCheck {
   durationMs: number;
 }
 
+/** The outcome of each check. `not_ready` means that the login failed, and `partial` that another check did. */
 export interface PreflightOutput {
   status: 'ready' | 'partial' | 'not_ready';
   message: string;
@@ -52,6 +55,7 @@ export class Handler {
     this.app = app;
   }
 
+  /** Logs in and runs the probe query. A failure is returned, not thrown. */
   async testAuth(input: HandlerInput): Promise<AuthOutput> {
     try {
       await this.#connected(input, 30, (client) => client.relation(this.app.probeSql));
@@ -63,7 +67,7 @@ export class Handler {
     }
   }
 
-  /** Once the login has failed, no other check tries it again. */
+  /** Checks that the login works, and that the filters leave some schemas and tables. A failed login ends it. */
   async preflightCheck(input: HandlerInput & { checksToRun?: readonly string[] }): Promise<PreflightOutput> {
     const known = [CONNECTIVITY, ...Object.keys(COUNTS)];
     const wanted = input.checksToRun?.length ? input.checksToRun : known;

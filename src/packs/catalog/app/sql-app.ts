@@ -23,6 +23,15 @@ const running = new AsyncLocalStorage<ReadonlyMap<SqlApp, Crawl>>();
 /**
  * Extracts a database's metadata to `raw/`, and maps it to entities in `transformed/`. A subclass sets a client and
  * SQL, and for each entity a mapper or a template. Inside a pipeline, each extract and transform is a checkpoint.
+ *
+ * @example
+ * import { SqlApp } from 'rowsmith/catalog';
+ *
+ * class ShopApp extends SqlApp {
+ *   override fetchDatabaseSql = 'select current_database() as database_name';
+ *   override templates = { database: 'DATABASE' };
+ * }
+ * await new ShopApp().run({ credentials: 'postgres://reader@localhost/shop', outputPath: 'catalog' });
  */
 export abstract class SqlApp {
   sqlClientClass: SqlClientClass = BaseSqlClient;
@@ -89,6 +98,7 @@ export abstract class SqlApp {
     });
   }
 
+  /** The input for the extract and transform methods: a run's input with its defaults filled in. */
   buildTaskInput<Input extends ExtractionTaskInput>(
     Input: new (fields: ExtractionFields) => Input,
     input: ExtractionFields,
@@ -101,83 +111,102 @@ export abstract class SqlApp {
     return uploadTo === undefined ? 0 : uploadEntities(outputPath, uploadTo);
   }
 
+  /** Override it to turn a database's record into an asset, or into null to leave it out. */
   mapDatabase(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('database');
   }
 
+  /** Override it to turn a schema's record into an asset, or into null to leave it out. */
   mapSchema(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('schema');
   }
 
-  /** Maps views too. */
+  /** Override it to turn a table or view's record into an asset, or into null to leave it out. */
   mapTable(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('table');
   }
 
+  /** Override it to turn a column's record into an asset, or into null to leave it out. */
   mapColumn(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('column');
   }
 
+  /** Override it to turn a procedure's record into an asset, or into null to leave it out. */
   mapProcedure(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('procedure');
   }
 
+  /** Override it to turn a function's record into an asset, or into null to leave it out. */
   mapFunction(_record: Row, _connectionQn: string): Mapped | Promise<Mapped> {
     throw notImplemented('function');
   }
 
+  /** Runs `fetchDatabaseSql`, if it is set, and writes its records under `raw/`. */
   extractDatabases(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('database', input);
   }
 
+  /** Runs `fetchSchemaSql`, if it is set, and writes its records under `raw/`. */
   extractSchemas(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('schema', input);
   }
 
+  /** Runs `fetchTableSql`, if it is set, and writes its records under `raw/`. */
   extractTables(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('table', input);
   }
 
+  /** Runs `fetchColumnSql`, if it is set, and writes its records under `raw/`. */
   extractColumns(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('column', input);
   }
 
+  /** Runs `fetchViewSql`, if it is set, and writes its records under `raw/`. */
   extractViews(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('view', input);
   }
 
+  /** Runs `fetchProcedureSql`, if it is set, and writes its records under `raw/`. */
   extractProcedures(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('procedure', input);
   }
 
+  /** Runs `fetchFunctionSql`, if it is set, and writes its records under `raw/`. */
   extractFunctions(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.extract('function', input);
   }
 
+  /** Maps the extracted databases to entities under `transformed/`. */
   transformDatabases(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('database', input);
   }
 
+  /** Maps the extracted schemas to entities under `transformed/`. */
   transformSchemas(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('schema', input);
   }
 
+  /** Maps the extracted tables to entities under `transformed/`. */
   transformTables(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('table', input);
   }
 
+  /** Maps the extracted columns to entities under `transformed/`. */
   transformColumns(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('column', input);
   }
 
+  /** Maps the extracted views to entities under `transformed/`. */
   transformViews(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('view', input);
   }
 
+  /** Maps the extracted procedures to entities under `transformed/`. */
   transformProcedures(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('procedure', input);
   }
 
+  /** Maps the extracted functions to entities under `transformed/`. */
   transformFunctions(input: ExtractionTaskInput): Promise<TaskOutput> {
     return this.#crawl.transform('function', input);
   }
