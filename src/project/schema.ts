@@ -26,7 +26,7 @@ const count = z.int().nonnegative();
 const fresh = z
   .object({ column: columnName, within: age })
   .optional()
-  .describe("The column's latest date or time must be no older than this.");
+  .describe("{ column, within }: the column's latest date or time must be no older than within, such as 1d.");
 
 const checks = z.object({
   unique: listOf(z.union([columnName, z.array(columnName).min(1)])).optional(),
@@ -55,16 +55,16 @@ export const commonOptions = z.object({
   from: listOf(text).optional().describe('The inputs, in order: steps, or step.output.'),
   after: listOf(text).optional().describe('Steps that must finish first but pass no rows.'),
   tags: listOf(text).optional().describe('Labels to select by, as tag:NAME.'),
-  description: z.string().optional(),
+  description: z.string().optional().describe('What the step is for, shown by rowsmith serve and rowsmith docs.'),
   checkpoint: z.boolean().optional().describe('Store the rows, so that a retry starts from them.'),
   perBatch: z
     .boolean()
     .optional()
-    .describe("The step means to aggregate or check each batch of an incremental source's new rows alone."),
+    .describe("Allow an aggregate or a check that sees only one batch of an incremental source's new rows at a time."),
   schedule: z
     .union([text, z.object({ cron: text, timezone: checkedBy(checkTimeZone).default('UTC') })])
     .optional()
-    .describe('A cron pattern in UTC, or { cron, timezone }, by which the step and those after it run under --follow.'),
+    .describe('When the step and those after it run under --follow: a cron pattern in UTC, or { cron, timezone }.'),
   when: z
     .union([sqlText, z.boolean().transform(String)])
     .optional()
@@ -73,20 +73,20 @@ export const commonOptions = z.object({
     .union([text, z.array(z.union([scalar, z.record(z.string(), scalar)]))])
     .optional()
     .describe("A list, or a step whose rows are the items. The step runs for each, with the item's fields as vars."),
-  concurrency: z.int().min(1).optional().describe('How many items run at once; 4 unless set.'),
+  concurrency: z.int().min(1).optional().describe('With for_each, how many items run at once; 4 unless set.'),
   ...hookOptions,
   timeout: duration.optional().describe('How long one attempt may take.'),
   retry: z
     .object({ attempts: z.int().min(1).default(3), delay: duration.optional(), maxDelay: duration.optional() })
     .optional()
-    .describe('Try again after errors that may pass. The delay doubles each time.'),
+    .describe('{ attempts, delay, max_delay }: try again after a temporary error. The delay doubles each time.'),
   expect: checks.optional().describe("Checks on the step's rows. A sink checks its input before it writes."),
   warn: checks.optional().describe('Checks that give a warning, rather than fail the step.'),
   fresh,
 });
 
 export const projectOptions = z.object({
-  name: text.optional().describe("The folder's name unless set."),
+  name: text.optional().describe("The project's name; the folder's name unless set."),
   warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
   vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
   plugins: listOf(plugin).optional().describe('Files or packages that export step kinds.'),
@@ -95,7 +95,7 @@ export const projectOptions = z.object({
     .optional()
     .describe('How many runs to keep the records of, or for how long, such as 90d; 200 unless set.'),
   ...hookOptions,
-  steps: z.record(z.string(), z.unknown()),
+  steps: z.record(z.string(), z.unknown()).describe('The steps, by name.'),
 });
 
 const stepSchemas = new WeakMap<StepKind, z.ZodObject>();

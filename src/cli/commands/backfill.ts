@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { checkRetryable } from '../../run/execute/run-pipeline.js';
@@ -14,7 +13,15 @@ import { withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
 import { runAndReport } from '../execute.js';
 import type { ProjectFlags, RunFlags } from '../flags/common.js';
-import { repeated, varFlag, warehouseFlag, withRunFlags } from '../flags/common.js';
+import {
+  excludeFlag,
+  forceFlag,
+  projectCommand,
+  selectFlag,
+  varFlag,
+  warehouseFlag,
+  withRunFlags,
+} from '../flags/common.js';
 import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
 import { say } from '../output/terminal.js';
 
@@ -29,17 +36,20 @@ interface Progress {
   runId: string;
 }
 
-export const command = withTemporalFlags(withRunFlags(new Command('backfill')))
-  .description('run a project for each interval of a span, with the vars start and end; goes on where it stopped')
-  .argument('[project]', 'its folder or file (default: this folder)')
+export const command = withTemporalFlags(withRunFlags(projectCommand('backfill')))
+  .description('run a project once for each day, or other interval, of a past period; repeat it to resume')
   .requiredOption('--from <time>', 'where the first interval starts, such as 2024-01-01')
-  .requiredOption('--to <time>', 'where the last one ends; this itself is left out')
-  .option('--every <length>', 'such as 6h, 1d, 1w or 1mo', '1d')
+  .requiredOption('--to <time>', 'where the last interval ends, not including this time')
+  .option(
+    '--every <length>',
+    "each interval's length, such as 6h, 1d, 1w or 1mo; its run gets the vars start and end",
+    '1d',
+  )
   .option('--timezone <zone>', 'the zone of those times and of the days (default: UTC)')
-  .option('--restart', 'begin at the first interval, although an earlier try got further')
-  .option('-s, --select <steps>', 'as for run', repeated)
-  .option('--exclude <steps>', 'as for run', repeated)
-  .option('--force', 'go past a safety stop')
+  .option('--restart', 'begin at the first interval, rather than resume')
+  .addOption(selectFlag())
+  .addOption(excludeFlag())
+  .addOption(forceFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (project: string | undefined, flags: BackfillFlags) => {

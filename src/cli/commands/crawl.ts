@@ -18,7 +18,7 @@ interface CrawlFlags extends RunFlags {
 const base = new Command('crawl')
   .description("write a database's schemas, tables, columns and routines as entities")
   .argument('<url>', 'a postgres:// or mysql:// URL, or a SQLite or DuckDB file')
-  .requiredOption('--output <dir>', 'the folder for raw/ and transformed/')
+  .requiredOption('--output <folder>', 'the folder for raw/ and transformed/')
   .option(
     '--connection-qualified-name <name>',
     'what every qualified name starts with (default: default/<connector>/1)',
@@ -31,7 +31,7 @@ const base = new Command('crawl')
   .option('--exclude-filter <filter>', 'what to leave out, in the same forms')
   .option('--temp-table-regex <regex>', 'leave out the tables whose names match')
   .option('--upload <destination>', 'copy the entity files there, each with a checksum')
-  .option('--app <file>', 'a .ts or .js file that exports a SqlApp, in place of the ready one');
+  .option('--app <file>', 'a .ts or .js file that exports a SqlApp, in place of the built-in crawler');
 
 export const command = withRunFlags(base).action(async (url: string, flags: CrawlFlags) => {
   const { app, output, upload, connectionQualifiedName, connectionName, includeFilter, excludeFilter, tempTableRegex } =

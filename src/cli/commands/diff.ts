@@ -6,7 +6,16 @@ import { someOf } from '../../support/messages.js';
 import type { Difference } from '../../warehouse/diff.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { commaList, envFlag, projectFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import {
+  commaList,
+  envFlag,
+  overridesOf,
+  projectFlag,
+  varFlag,
+  warehouseFlag,
+  wholeNumber,
+  withEngineFlags,
+} from '../flags/common.js';
 import { chooseWarehouse } from '../flags/warehouse.js';
 import { asMarkdown, asText } from '../output/difference.js';
 import { print, printJson } from '../output/terminal.js';
@@ -19,14 +28,15 @@ type DiffFlags = ProjectFlags & {
 };
 
 /** Equal copies say nothing of a changed model that failed to build, or that has been edited since. */
-async function refuseUnbuilt({ project, env, warehouse }: DiffFlags): Promise<void> {
+async function refuseUnbuilt(flags: DiffFlags): Promise<void> {
+  const { project, env } = flags;
   if (!findProjectFile(project)) return;
   const [{ kinds }, { loadProject }, { unbuiltModels }] = await Promise.all([
     import('../../api/step-kinds.js'),
     import('../../project/load.js'),
     import('../../project/environment.js'),
   ]);
-  const unbuilt = await unbuiltModels(await loadProject(project, kinds, { env, warehouse }));
+  const unbuilt = await unbuiltModels(await loadProject(project, kinds, overridesOf(flags)));
   if (unbuilt.length > 0)
     throw new ConfigError(`the copies in ${env} equal production, but it has no current copy of ${someOf(unbuilt)}`, {
       hint: `Build them with rowsmith run --env ${env}.`,
@@ -60,12 +70,13 @@ async function differencesOf(
 export const command = withEngineFlags(new Command('diff'))
   .description('compare two tables or files, or an environment with production; exits with 1 if they differ')
   .argument('[before]', 'a schema.table or a file')
-  .argument('[after]', 'another')
-  .option('--key <columns>', 'match rows by these, to tell changed rows from added and removed ones', commaList)
+  .argument('[after]', 'the table or file to compare it with')
+  .option('--key <a,b>', 'the columns that identify a row, to tell changed rows from added and removed ones', commaList)
   .option('--limit <n>', 'how many rows to print of each kind', wholeNumber, 5)
   .addOption(new Option('--format <format>', 'how to print it').choices(['text', 'markdown', 'json']).default('text'))
   .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))
   .addOption(envFlag())
+  .addOption(varFlag())
   .addOption(warehouseFlag())
   .addOption(projectFlag())
   .action(async (before: string | undefined, after: string | undefined, flags: DiffFlags) => {

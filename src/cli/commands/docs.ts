@@ -1,20 +1,18 @@
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { viewProject } from '../../server/project-view.js';
 import { PAGE } from '../../server/server.js';
 import { redact } from '../../support/secrets.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { overridesOf, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { overridesOf, projectCommand, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { say, sayWarning } from '../output/terminal.js';
 
-export const command = withEngineFlags(new Command('docs'))
+export const command = withEngineFlags(projectCommand('docs'))
   .description("write a project's graph, descriptions and lineage as a static site, with no rows")
-  .argument('[project]', 'its folder or file (default: this folder)')
-  .requiredOption('--output <dir>', 'the folder to write it in')
+  .requiredOption('--output <folder>', 'the folder to write it in')
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (project: string | undefined, flags: ProjectFlags & { output: string }) => {

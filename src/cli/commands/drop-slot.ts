@@ -15,7 +15,7 @@ import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags
 import { say } from '../output/terminal.js';
 
 export const command = new Command('drop-slot')
-  .description("drop a step's replication slot and publication, so that its source stops keeping log for it")
+  .description("drop a step's replication slot and publication, so that PostgreSQL stops keeping its log for the step")
   .argument('<step>', 'a changes step that reads PostgreSQL')
   .addOption(projectFlag())
   .addOption(varFlag())

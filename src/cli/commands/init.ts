@@ -26,7 +26,7 @@ function copyOf(example: string): Conversion {
 
 export const command = new Command('init')
   .description('start a project from a working example, or from a dbt project')
-  .argument('[dir]', 'the folder to make it in', '.')
+  .argument('[folder]', 'the folder to make it in', '.')
   .addOption(
     new Option('--example <name>', 'the example to start from').choices(readdirSync(EXAMPLES)).default('library'),
   )

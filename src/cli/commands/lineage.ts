@@ -55,7 +55,7 @@ function mermaidLines(roots: readonly LineageNode[], direction: Direction): stri
 
 export const command = withEngineFlags(new Command('lineage'))
   .description('show where columns come from, or where they go')
-  .argument('<step[.column]>', 'a step, an output or a loaded table, and one of its columns if you like')
+  .argument('<step[.column]>', 'a step, an output or a loaded table; add .column to trace just one')
   .option('--downstream', 'follow it to the columns that are made from it')
   .addOption(new Option('--format <format>', 'how to print it').choices(['tree', 'json', 'mermaid']).default('tree'))
   .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))

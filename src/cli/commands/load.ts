@@ -7,12 +7,21 @@ import { ConfigError } from '../../support/errors.js';
 import { parseTarget } from '../../warehouse/interface.js';
 import { LOAD_MODES } from '../../warehouse/load/stage.js';
 import { runOneShot } from '../execute.js';
-import { assignments, commaList, type RunFlags, warehouseFlag, withRunFlags } from '../flags/common.js';
+import {
+  assignments,
+  commaList,
+  forceFlag,
+  type ProjectFlags,
+  type RunFlags,
+  varFlag,
+  warehouseFlag,
+  withRunFlags,
+} from '../flags/common.js';
 import { layoutFlags, type ReadFlags, readStep, withReadFlags } from '../flags/read.js';
 import { chooseWarehouse } from '../flags/warehouse.js';
 import { sayWarning } from '../output/terminal.js';
 
-interface LoadFlags extends RunFlags, ReadFlags {
+interface LoadFlags extends RunFlags, ProjectFlags, ReadFlags {
   into?: string;
   mode?: string;
   key?: string[];
@@ -20,6 +29,8 @@ interface LoadFlags extends RunFlags, ReadFlags {
   nested?: Record<string, string>;
   missing?: string;
   updatedAt?: string;
+  timeColumn?: string;
+  keepHistory?: string;
   origin?: string;
 }
 
@@ -30,14 +41,20 @@ const base = new Command('load')
   .addOption(
     new Option(
       '--mode <mode>',
-      'how the rows meet those already there (default: replace; history for changes)',
+      'how the rows are combined with those in the table (default: replace; history for changes)',
     ).choices(LOAD_MODES),
   )
   .option('--key <a,b>', 'the columns that identify a row', commaList)
+  .option('--time-column <column>', 'with --mode interval, the column that must lie between the vars start and end')
+  .addOption(varFlag())
   .option('--normalize', 'make columns of nested objects and tables of arrays')
-  .option('--nested <path=rule>', 'normalize, with columns, table or json for a path; may be repeated', assignments)
+  .option(
+    '--nested <path=rule>',
+    'as --normalize, but store this path as columns, table or json; may be repeated',
+    assignments,
+  )
   .addOption(
-    new Option('--input-format <format>', 'by default, from the extension').choices([
+    new Option('--input-format <format>', "the input's format (default: from its extension)").choices([
       ...FILE_FORMATS,
       'debezium',
       'singer',
@@ -46,11 +63,11 @@ const base = new Command('load')
   .addOption(warehouseFlag())
   .option('--only-new', 'load only the files that have not been loaded into this table')
   .option('--full-refresh', 'rebuild the table from this input alone, with its columns and types')
-  .option('--force', 'go past a safety stop, such as emptying a table or closing over 20% of its records')
+  .addOption(forceFlag())
   .optionsGroup('History:')
   .option('--updated-at <column>', "the column that dates a version (default: the run's start)")
   .addOption(new Option('--missing <action>', 'for a record that the file lacks').choices(['keep', 'close']))
-
+  .option('--keep-history <age>', 'drop the versions that were closed longer ago than this, such as 2y')
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
 async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {
@@ -68,7 +85,7 @@ function sourceStep(input: string, flags: LoadFlags): object {
 }
 
 export const command = withRunFlags(withReadFlags(base)).action(async (input: string, flags: LoadFlags) => {
-  const { mode, missing, updatedAt, origin } = flags;
+  const { mode, missing, updatedAt, timeColumn, keepHistory, origin } = flags;
   const isFeed = flags.inputFormat === 'debezium';
   if (flags.into === undefined && !isFeed)
     throw new ConfigError("required option '--into <schema.table>' not specified");
@@ -84,6 +101,8 @@ export const command = withRunFlags(withReadFlags(base)).action(async (input: st
     normalize: flags.nested ?? flags.normalize,
     missing,
     updatedAt,
+    timeColumn,
+    keepHistory,
     origin,
   };
   const steps = { read: sourceStep(input, flags), load: { load: flags.into ?? OWN_SCHEMA, from: 'read', ...options } };
@@ -94,6 +113,7 @@ export const command = withRunFlags(withReadFlags(base)).action(async (input: st
       steps,
       kinds: [await sourceKind(flags), load],
       warehouse,
+      vars: flags.var,
       resumeIfKilled: input !== '-' && flags.inputFormat !== 'singer',
     },
     flags,

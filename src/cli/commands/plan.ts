@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import { loadProject } from '../../project/load.js';
@@ -8,9 +7,11 @@ import { counted } from '../../support/messages.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import {
   envFlag,
+  excludeFlag,
   overridesOf,
   type ProjectFlags,
-  repeated,
+  projectCommand,
+  selectFlag,
   varFlag,
   warehouseFlag,
   withEngineFlags,
@@ -103,11 +104,10 @@ function planLines({ pipeline, tasks, steps, orphans, hooks }: Forecast): string
   ];
 }
 
-export const command = withEngineFlags(new Command('plan'))
+export const command = withEngineFlags(projectCommand('plan'))
   .description('check a project and show what a run would do, without writing anything')
-  .argument('[project]', 'its folder or file (default: this folder)')
-  .option('-s, --select <steps>', 'as for run', repeated)
-  .option('--exclude <steps>', 'as for run', repeated)
+  .addOption(selectFlag())
+  .addOption(excludeFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .addOption(envFlag())

@@ -23,17 +23,16 @@ const onFeed = (name: string, description: string): Command =>
     .addOption(varFlag())
     .addOption(warehouseFlag());
 
-export const sync = onFeed('sync', 'start noting which records a new snapshot holds').action(
-  async (step: string, named: string[], flags: Flags) => {
-    const tables = await forEachTable(step, named, flags, (transaction, table) =>
-      startResync(transaction, table, step),
-    );
-    say(`resyncing ${tables.join(', ')}`);
-    say(`have the connector take a snapshot, and once it is loaded run: rowsmith endsync ${step}`);
-  },
-);
+export const sync = onFeed(
+  'sync',
+  'begin a resync of a change feed: note which records its next snapshot holds',
+).action(async (step: string, named: string[], flags: Flags) => {
+  const tables = await forEachTable(step, named, flags, (transaction, table) => startResync(transaction, table, step));
+  say(`resyncing ${tables.join(', ')}`);
+  say(`have the connector take a snapshot, and once it is loaded run: rowsmith endsync ${step}`);
+});
 
-export const endsync = onFeed('endsync', 'close the records that the snapshot since sync did not hold')
+export const endsync = onFeed('endsync', 'finish a resync: close the records that the snapshot did not hold')
   .option('--force', 'close them even if they are more than 20% of a table')
   .option('--cancel', 'end the resync, and close nothing')
   .action(async (step: string, named: string[], flags: Flags) => {

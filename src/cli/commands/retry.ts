@@ -6,6 +6,7 @@ import { checkRetryable } from '../../run/execute/run-pipeline.js';
 import { RunStore } from '../../run/state/run-store.js';
 import { runAndReport } from '../execute.js';
 import {
+  forceFlag,
   type ProjectFlags,
   projectFlag,
   type RunFlags,
@@ -19,12 +20,12 @@ type RetryFlags = RunFlags & ProjectFlags & TemporalFlags & { project?: string; 
 
 export const command = withTemporalFlags(withRunFlags(new Command('retry')))
   .description('go on with a run that did not finish, reusing the steps that did')
-  .argument('[run]', 'its id, or the end of it (default: the last run)')
+  .argument('[run]', "the run's id, or its last characters (default: the last run)")
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
-  .option('--force', 'go past a safety stop')
-  .option('--take-over', 'go on although the run is recorded as going, since its process is gone')
+  .addOption(forceFlag())
+  .option('--take-over', 'retry a run that is still recorded as running, when you know that its process is gone')
   .action(async (id: string | undefined, flags: RetryFlags) => {
     const directory = projectDirectory(flags.project);
     const store = new RunStore(directory);

@@ -1,4 +1,3 @@
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { followPipeline } from '../../run/execute/follow.js';
@@ -9,10 +8,13 @@ import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/state/ru
 import { runAndReport } from '../execute.js';
 import {
   envFlag,
+  excludeFlag,
+  forceFlag,
   overridesOf,
   type ProjectFlags,
+  projectCommand,
   type RunFlags,
-  repeated,
+  selectFlag,
   varFlag,
   warehouseFlag,
   wholeNumber,
@@ -21,19 +23,18 @@ import {
 import { executorOf, storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
 import { say } from '../output/terminal.js';
 
-export const command = withTemporalFlags(withRunFlags(new Command('run')))
+export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
   .description('run a project')
-  .argument('[project]', 'its folder or file (default: this folder)')
-  .option('-s, --select <steps>', 'x, +x, x+, stg_*, tag:daily; may be repeated', repeated)
-  .option('--exclude <steps>', 'steps to leave out, written the same way', repeated)
+  .addOption(selectFlag())
+  .addOption(excludeFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .addOption(envFlag())
   .option('--full-refresh', 'read sources from the start and rebuild tables; history is kept')
-  .option('--follow', 'after catching up, keep following live sources and keep schedules')
+  .option('--follow', 'keep running: load new changes as they come, and run steps on their schedules')
   .option('--metrics-port <n>', 'serve /health and /metrics while it runs', wholeNumber)
   .option('--metrics-host <address>', 'the address to serve them on', '127.0.0.1')
-  .option('--force', 'go past a safety stop')
+  .addOption(forceFlag())
   .action(
     async (
       project: string | undefined,

@@ -9,7 +9,7 @@ import { print, printable, printJson, say } from '../output/terminal.js';
 
 export const command = new Command('runs')
   .description('list recent runs, or show one')
-  .argument('[run]', 'an id, or the end of it')
+  .argument('[run]', "the run's id, or its last characters")
   .addOption(projectFlag())
   .option('--limit <n>', 'how many to list', wholeNumber, 20)
   .option('--json', 'print the records as JSON')

@@ -1,8 +1,15 @@
 import { once } from 'node:events';
-import { Command, InvalidArgumentError } from 'commander';
+import { InvalidArgumentError } from 'commander';
 import { startServer } from '../../server/server.js';
 import { currentScope } from '../../support/scope.js';
-import { envFlag, type ProjectFlags, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import {
+  envFlag,
+  type ProjectFlags,
+  projectCommand,
+  varFlag,
+  warehouseFlag,
+  withEngineFlags,
+} from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 function portNumber(text: string): number {
@@ -10,11 +17,10 @@ function portNumber(text: string): number {
   return Number(text);
 }
 
-export const command = withEngineFlags(new Command('serve'))
+export const command = withEngineFlags(projectCommand('serve'))
   .description('open a project in the browser: its graph, runs, rows and lineage')
-  .argument('[project]', 'its folder or file (default: this folder)')
   .option('--port <n>', 'the port, or 0 for any free one', portNumber, 8000)
-  .option('--host <address>', 'any but a loopback address needs ROWSMITH_TOKEN', '127.0.0.1')
+  .option('--host <address>', 'the address to listen on; any but a loopback address needs ROWSMITH_TOKEN', '127.0.0.1')
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .addOption(envFlag())

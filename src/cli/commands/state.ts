@@ -68,9 +68,9 @@ const reset = withProjectFlags(new Command('reset'))
   });
 
 const move = withProjectFlags(new Command('move'))
-  .description('keep a position for a step as it now stands, give it to another step, or set its value')
+  .description('let an edited step keep its position, give a position to another step, or set its value')
   .argument('<step>', 'a step, or the id of a position')
-  .option('--to <step>', 'the step that goes on from it')
+  .option('--to <step>', 'the step that takes over the position')
   .option('--value <value>', "the cursor's value to read from, or a tap's state as JSON")
   .action(async (name: string, flags: StateFlags & { to?: string; value?: string }) => {
     const moved = await movePosition(await projectOf(flags), name, flags);

@@ -26,7 +26,9 @@ const base = new Command('template')
   .option('--templates <folder>', 'templates named after their types, to use before the built-in ones')
   .option('--var <name=value>', `set one of ${ATTRIBUTE_NAMES.join(', ')}; may be repeated`, assignments)
   .option('--output <file>', 'the file to replace, or - for standard output', '-')
-  .addOption(new Option('--input-format <format>', 'by default, from the extension').choices(FILE_FORMATS));
+  .addOption(
+    new Option('--input-format <format>', "the input's format (default: from its extension)").choices(FILE_FORMATS),
+  );
 
 export const command = withRunFlags(withReadFlags(base)).action(async (input: string, flags: TemplateFlags) => {
   const { file, type, templates, output, var: vars = {} } = flags;

@@ -1,5 +1,4 @@
 import { writeFile } from 'node:fs/promises';
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import type { UnitTestResult } from '../../project/unit-tests/run.js';
@@ -8,7 +7,7 @@ import type { Selection } from '../../run/graph/selectors.js';
 import { writeAtomically } from '../../support/atomic-file.js';
 import { counted } from '../../support/messages.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { repeated, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { excludeFlag, projectCommand, selectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { rowText } from '../output/difference.js';
 import { junitReport } from '../output/junit.js';
 import { print, printable, printJson, reserveStdout } from '../output/terminal.js';
@@ -22,10 +21,10 @@ function detailsOf({ error, missing = [], unexpected = [] }: UnitTestResult): st
   );
 }
 
-export const command = withEngineFlags(new Command('test'))
+export const command = withEngineFlags(projectCommand('test'))
   .description("run the unit tests in a project's tests folder, on no real rows")
-  .argument('[project]', 'its folder or file (default: this folder)')
-  .option('-s, --select <steps>', 'the tests of these steps, as for run, or a test by its name', repeated)
+  .addOption(selectFlag('only a test of this name, or the tests of these steps'))
+  .addOption(excludeFlag())
   .option('--junit <file>', 'write a JUnit report too')
   .option('--json', 'print the results as JSON')
   .addOption(varFlag())

@@ -1,7 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { shownPath } from '../../connectors/files/source.js';
 import { loadProject } from '../../project/load.js';
@@ -10,12 +9,11 @@ import { writeAtomically } from '../../support/atomic-file.js';
 import { DataError } from '../../support/errors.js';
 import { writeEditorFiles } from '../editor-files.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { overridesOf, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import { overridesOf, projectCommand, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { say, sayWarning } from '../output/terminal.js';
 
-export const command = withEngineFlags(new Command('types'))
+export const command = withEngineFlags(projectCommand('types'))
   .description('write the row type of every step and table, for TypeScript')
-  .argument('[project]', 'its folder or file (default: this folder)')
   .option('--output <file>', 'where to write them (default: rowsmith-types.d.ts in the project)')
   .option('--check', 'fail if that file is out of date, rather than write it')
   .addOption(varFlag())

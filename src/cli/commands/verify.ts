@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { selectSteps } from '../../run/graph/selectors.js';
+import { type Selection, selectSteps } from '../../run/graph/selectors.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { tableLabel } from '../../warehouse/interface.js';
@@ -9,10 +9,20 @@ import type { Verification } from '../../warehouse/models/verify.js';
 import { verifyModel } from '../../warehouse/models/verify.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { projectFlag, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import {
+  envFlag,
+  excludeFlag,
+  overridesOf,
+  projectFlag,
+  selectFlag,
+  varFlag,
+  warehouseFlag,
+  wholeNumber,
+  withEngineFlags,
+} from '../flags/common.js';
 import { print, printable, printJson } from '../output/terminal.js';
 
-type VerifyFlags = ProjectFlags & { project?: string; limit: number; json?: boolean };
+type VerifyFlags = ProjectFlags & Selection & { project?: string; limit: number; json?: boolean };
 
 function linesOf(table: string, { fault, caveat, missing, extra }: Verification): string[] {
   if (fault) return [`${table}: ${fault}`];
@@ -24,22 +34,31 @@ function linesOf(table: string, { fault, caveat, missing, extra }: Verification)
   ];
 }
 
+function whyNoModels(select: readonly string[], { env, exclude }: VerifyFlags): string {
+  if (env !== undefined) return `no chosen model differs from production's, so ${env} has no copy to verify`;
+  if (exclude) return 'the selection leaves no model';
+  return select.length > 0 ? `"${select.join(' ')}" is not a model` : 'the project has no models';
+}
+
 export const command = withEngineFlags(new Command('verify'))
   .description('compare models with their queries, and print the rows that differ')
-  .argument('[model]', 'a model, or a selector as for run (default: every model)')
+  .argument('[model]', 'the same as --select (default: every model)')
+  .addOption(selectFlag('only these models'))
+  .addOption(excludeFlag())
   .option('--limit <n>', 'how many rows to print of each kind', wholeNumber, 10)
   .option('--json', 'print the result as JSON')
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .action(async (selector: string | undefined, flags: VerifyFlags) => {
-    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
-    const chosen = selectSteps(pipeline, { select: selector ? [selector] : [] });
+    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
+    const select = [selector ?? [], flags.select ?? []].flat();
+    const chosen = selectSteps(pipeline, { select, exclude: flags.exclude });
     const models = [...pipeline.steps.values()].flatMap(({ name, action }) =>
       chosen.has(name) && action.role === 'model' ? [action.model] : [],
     );
-    if (models.length === 0)
-      throw new ConfigError(selector ? `"${selector}" is not a model` : 'the project has no models');
+    if (models.length === 0) throw new ConfigError(whyNoModels(select, flags));
     const warehouse = openWarehouse(pipeline.warehouse);
     const results = [];
     try {

@@ -1,21 +1,26 @@
 import { availableParallelism } from 'node:os';
-import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { pipelineOfRun } from '../../project/resume.js';
 import { runWorker } from '../../run/executors/temporal/worker.js';
 import { RunStore } from '../../run/state/run-store.js';
 import { ConfigError } from '../../support/errors.js';
-import { type ProjectFlags, varFlag, warehouseFlag, wholeNumber, withEngineFlags } from '../flags/common.js';
+import {
+  type ProjectFlags,
+  projectCommand,
+  varFlag,
+  warehouseFlag,
+  wholeNumber,
+  withEngineFlags,
+} from '../flags/common.js';
 import { storageOf, type TemporalFlags, withTemporalFlags } from '../flags/temporal.js';
 import { plainProgress } from '../output/progress.js';
 import { say } from '../output/terminal.js';
 
 type WorkerFlags = TemporalFlags & ProjectFlags & { concurrency?: number; threads?: number };
 
-export const command = withTemporalFlags(withEngineFlags(new Command('worker')))
+export const command = withTemporalFlags(withEngineFlags(projectCommand('worker')))
   .description("run a project's tasks as a Temporal server hands them out")
-  .argument('[project]', 'its folder or file (default: this folder)')
   .option('--concurrency <n>', 'how many tasks at once (default: one for each thread)', wholeNumber)
   .addOption(varFlag())
   .addOption(warehouseFlag())

@@ -1,7 +1,8 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { configureEngine, type EngineSettings } from '../../engine/duckdb/instance.js';
 import { bytesIn, shareOf } from '../../engine/duckdb/memory.js';
 import type { Overrides } from '../../project/compile.js';
+import { ConfigError } from '../../support/errors.js';
 
 /** Flags that several commands share. */
 
@@ -43,7 +44,10 @@ export function assignments(text: string, earlier: Record<string, string> = {}):
 }
 
 export const warehouseFlag = (): Option =>
-  new Option('--warehouse <file|url>', 'where tables live (or ROWSMITH_WAREHOUSE)');
+  new Option(
+    '--warehouse <file|url>',
+    'the DuckDB file or postgres:// URL that holds the tables (or ROWSMITH_WAREHOUSE)',
+  );
 export const varFlag = (): Option =>
   new Option('--var <name=value>', 'set a var; may be repeated').argParser(assignments);
 export const envFlag = (): Option =>
@@ -51,10 +55,33 @@ export const envFlag = (): Option =>
 export const projectFlag = (): Option =>
   new Option('--project <path>', "the project's folder or file (default: this folder)");
 
+export const selectFlag = (what = 'only these steps'): Option =>
+  new Option(
+    '-s, --select <steps>',
+    `${what}: x, +x (and those before it), x+ (and those after it), stg_* or tag:daily; may be repeated`,
+  ).argParser(repeated);
+export const excludeFlag = (): Option =>
+  new Option('--exclude <steps>', 'what to leave out, written as for --select').argParser(repeated);
+export const forceFlag = (): Option =>
+  new Option('--force', 'go past a safety stop, such as emptying a table or closing over 20% of its records');
+
+/** For a command whose argument is the project. It takes `--project` too, as the other commands do. */
+export function projectCommand(name: string): Command {
+  return new Command(name)
+    .argument('[project]', "the project's folder or file (default: this folder)")
+    .option('--project <path>', 'the same as the argument')
+    .hook('preAction', (command) => {
+      const { project } = command.opts<{ project?: string }>();
+      if (project !== undefined && command.processedArgs[0] !== undefined)
+        throw new ConfigError('the project is named twice', { hint: 'Give either the argument or --project.' });
+      command.processedArgs[0] ??= project;
+    });
+}
+
 /** Adds the limits of the DuckDB session, and applies them before the command runs. */
 export function withEngineFlags(command: Command): Command {
   return command
-    .option('--memory-limit <size>', 'such as 2GB; larger work spills to the temporary folder')
+    .option('--memory-limit <size>', 'how much memory to use, such as 2GB; larger work spills to the temporary folder')
     .option('--threads <n>', 'how many cores to use', wholeNumber)
     .hook('preAction', () => {
       const { memoryLimit, threads } = command.opts<EngineSettings>();

@@ -25,6 +25,7 @@ export interface ReadFlags extends Partial<Record<(typeof LAYOUT)[number], strin
   field?: Record<string, string>;
   onlyNew?: boolean;
   names?: string[];
+  lists?: string[];
   nullValues?: string[];
   header?: boolean;
   inferTypes?: boolean;
@@ -36,17 +37,18 @@ export function withReadFlags(command: Command): Command {
   return command
     .optionsGroup('Reading:')
     .option('--column <name=type>', "declare a column's type; may be repeated", assignments)
-    .option('--delimiter <char>', 'such as ; or tab')
-    .option('--encoding <name>', 'such as windows-1252')
+    .option('--delimiter <char>', 'what separates the cells, such as ; or tab')
+    .option('--encoding <name>', "the file's encoding, such as windows-1252")
     .option('--header-row <n>', 'the line that holds the header', wholeNumber)
     .option('--no-header', 'the file has no header row')
     .option('--names <a,b>', 'column names for a file without a header row', commaList)
     .option('--sheet <name>', 'the sheet of a workbook')
     .option('--records <path>', 'where the rows are: $.data in JSON, or an element in XML')
+    .option('--lists <a,b>', 'XML elements to read as lists even if they never repeat', commaList)
     .option('--field <name=width>', 'a fixed-width column, by width or as 7-12; may be repeated', assignments)
     .option('--members <glob>', 'the files to read from a zip archive')
     .option('--file-column <name>', "add a column with the name of each row's file")
-    .option('--date-format <format>', 'such as DD/MM/YYYY')
+    .option('--date-format <format>', 'how dates are written, such as DD/MM/YYYY')
     .addOption(new Option('--decimal <mark>', 'the decimal mark').choices(['.', ',']))
     .addOption(new Option('--short-rows <action>', 'for a row with too few cells').choices(['fail', 'pad']))
     .addOption(new Option('--long-rows <action>', 'for a row with too many cells').choices(['fail', 'join']))
@@ -68,6 +70,7 @@ export function readStep(input: string, flags: ReadFlags): object {
     columns,
     header: names ?? header,
     ...layout,
+    lists: flags.lists,
     fields: flags.field,
     onlyNew: flags.onlyNew,
     nullValues,
@@ -79,7 +82,7 @@ export function readStep(input: string, flags: ReadFlags): object {
 
 /** The flags that were given and say how a file is laid out. */
 export function layoutFlags(flags: ReadFlags): string[] {
-  return ([...LAYOUT, 'column', 'field', 'onlyNew', 'names', 'nullValues'] as const)
+  return ([...LAYOUT, 'column', 'field', 'onlyNew', 'names', 'lists', 'nullValues'] as const)
     .filter((name) => flags[name] !== undefined)
     .map((name) => `--${name.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
 }

@@ -25,15 +25,18 @@ export interface UnitTestResult extends Partial<RowDiff> {
 }
 
 /** A selector may also be the name of a test. */
-function chosenTests(pipeline: Pipeline, { select = [] }: Selection): UnitTest[] {
+function chosenTests(pipeline: Pipeline, { select = [], exclude = [] }: Selection): UnitTest[] {
   const all = readUnitTests(pipeline.directory);
-  const steps = matching(
-    pipeline,
-    select.filter((selector) => !all.some(({ name }) => name === selector)),
-  );
-  const chosen = all.filter(
-    ({ name, step }) => select.length === 0 || select.includes(name) || steps.has(findTarget(pipeline, step).step),
-  );
+  const matchedBy = (selectors: readonly string[]): UnitTest[] => {
+    if (selectors.length === 0) return [];
+    const steps = matching(
+      pipeline,
+      selectors.filter((selector) => !all.some(({ name }) => name === selector)),
+    );
+    return all.filter(({ name, step }) => selectors.includes(name) || steps.has(findTarget(pipeline, step).step));
+  };
+  const excluded = matchedBy(exclude);
+  const chosen = (select.length > 0 ? matchedBy(select) : all).filter((test) => !excluded.includes(test));
   if (chosen.length > 0) return chosen;
   throw new ConfigError(all.length > 0 ? 'the selected steps have no tests' : 'there are no tests', {
     hint: 'Write one in tests/NAME.yaml.',

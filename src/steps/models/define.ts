@@ -37,7 +37,9 @@ export const modelKeys = z.object({
       z.union([text, z.object({ description: z.string().optional(), type: checkedBy(checkTypeName).optional() })]),
     )
     .optional()
-    .describe('For each column, its description, or { description, type }. A type is a contract.'),
+    .describe(
+      'For each column, its description, or { description, type }. A build fails if a column has another type.',
+    ),
   indexes: z
     .array(z.union([columnList, z.object({ columns: columnList, unique: z.boolean().optional() })]))
     .optional()

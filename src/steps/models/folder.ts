@@ -24,7 +24,7 @@ export const models = stepKind({
     defaults: defaultKeys
       .catchall(defaultKeys)
       .optional()
-      .describe("Keys for every model, and under a schema's name for that schema's."),
+      .describe("Default keys for every model. Those under a schema's name apply only to that schema."),
   }),
   async prepare({ models: location, defaults = {} }, site) {
     const folder = resolve(site.directory, location);

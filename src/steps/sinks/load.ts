@@ -20,16 +20,18 @@ export const load = stepKind({
     mode: z
       .enum(LOAD_MODES)
       .optional()
-      .describe('Unless set: replace for a snapshot; merge or append for a delta; history for changes.'),
+      .describe(
+        'How the rows are combined with those in the table. Unless set: replace for a whole data set, merge or append for only the new rows, and history for a change feed.',
+      ),
     key: listOf(columnName).optional().describe("The columns that identify a row; the input's own key unless set."),
     missing: z
       .enum(['keep', 'close'])
       .optional()
-      .describe('With close, history closes the records that a snapshot lacks.'),
+      .describe('With mode history, whether a record that the input lacks stays current or is closed.'),
     updatedAt: columnName.optional().describe("The column that dates a version; the run's start unless set."),
     timeColumn: columnName
       .optional()
-      .describe('With mode interval, the column that places a row between the vars start and end.'),
+      .describe('With mode interval, the column that must lie between the vars start and end.'),
     keepHistory: ageText.optional().describe('Drops the versions that were closed longer ago than this, such as 2y.'),
     origin: checkedBy(checkOrigin).optional().describe('Tells apart the records of several sources in one history.'),
     normalize: z
@@ -39,7 +41,7 @@ export const load = stepKind({
     mappings: z
       .record(z.string(), z.record(checkedBy(checkPath), checkedBy(checkIdentifier)))
       .optional()
-      .describe('Data mappings: for each JSON column, the identifier of each path.'),
+      .describe('Which parts of a JSON column become tables: for each column, a map from JSON path to a short name.'),
   }),
   prepare({ load: written, normalize, mappings, ...given }) {
     const target = parseTarget(written);

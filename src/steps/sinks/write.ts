@@ -13,8 +13,8 @@ export const write = stepKind({
   name: 'write',
   options: z.object({
     write: text.describe("The file to replace, or - for standard output. {name} stands for each output's name."),
-    format: z.enum(OUTPUT_FORMATS).optional(),
-    delimiter: delimiter.optional(),
+    format: z.enum(OUTPUT_FORMATS).optional().describe("The file's format; from its extension unless set."),
+    delimiter: delimiter.optional().describe('What separates the cells, such as ; or tab.'),
     escapeFormulas: z
       .boolean()
       .optional()

@@ -24,7 +24,7 @@ const debeziumOptions = {
   trimModuleNames: z
     .boolean()
     .optional()
-    .describe('False keeps a schema such as mod_users_storage from becoming users.'),
+    .describe('Shorten the names of FOLIO modules, so that mod_users_storage becomes users; true unless set.'),
 };
 
 const kafkaOptions = {
@@ -32,8 +32,25 @@ const kafkaOptions = {
   tls: z
     .union([z.boolean(), z.object({ ca: text.optional(), cert: text.optional(), key: text.optional() })])
     .optional()
-    .describe('True, or the paths of PEM files.'),
-  sasl: z.object({ mechanism: z.enum(SASL_MECHANISMS).optional(), username: text, password: text }).optional(),
+    .describe('Use TLS for Kafka: true, or { ca, cert, key } with the paths of PEM files.'),
+  sasl: z
+    .object({
+      mechanism: z.enum(SASL_MECHANISMS).optional(),
+      user: text.optional(),
+      username: text.optional().describe('The same as user.'),
+      password: text,
+    })
+    .refine(
+      ({ user, username }) => (user === undefined) !== (username === undefined),
+      'expected either user or username',
+    )
+    .transform(({ user, username, password, ...rest }) => ({
+      ...rest,
+      username: (user ?? username) as string,
+      password,
+    }))
+    .optional()
+    .describe('The login for Kafka: { user, password }, and a mechanism, which is plain unless set.'),
   schemaRegistry: z
     .url({ protocol: /^https?$/ })
     .optional()

@@ -15,12 +15,12 @@ const RATE_UNITS: Record<string, number> = { s: 1000, m: 60_000, min: 60_000, h:
 export const httpOptions = z.object({
   http: text.describe('The URL of a JSON API. With from, {column} stands for a value of each row.'),
   method: z.enum(['GET', 'POST']).optional().describe('POST if there is a body, else GET.'),
-  headers: z.record(z.string(), value).optional(),
+  headers: z.record(z.string(), value).optional().describe('Request headers, by name.'),
   params: z
     .record(z.string(), z.union([value, z.array(value)]))
     .optional()
-    .describe('Added to the query.'),
-  body: z.record(z.string(), z.unknown()).optional().describe('Sent as JSON.'),
+    .describe("Parameters to add to the URL's query string."),
+  body: z.record(z.string(), z.unknown()).optional().describe("The request's body, sent as JSON."),
   auth: z
     .object({
       user: text.optional(),
@@ -32,8 +32,8 @@ export const httpOptions = z.object({
       audience: text.optional(),
     })
     .optional()
-    .describe('user and password; or token_url, client_id and client_secret for OAuth2.'),
-  records: path.optional().describe('Where an answer holds its records, such as $.data.'),
+    .describe('The login: { user, password }, or { token_url, client_id, client_secret } for OAuth2.'),
+  records: path.optional().describe('Where the rows are in a response, such as $.data.'),
   paginate: z
     .union([
       z.literal('link_header'),
@@ -48,7 +48,7 @@ export const httpOptions = z.object({
       }),
     ])
     .optional()
-    .describe('link_header; or next_url; token and param; page; or offset and limit.'),
+    .describe('How to get the next page: link_header, { next_url }, { token, param }, { page } or { offset, limit }.'),
   cursor: z
     .object({
       column: text,
@@ -64,7 +64,9 @@ export const httpOptions = z.object({
         .optional(),
     })
     .optional()
-    .describe('Each run asks only for the records from the last value of this column on.'),
+    .describe(
+      '{ column, param }: each run sends the last value of the column as that parameter, to get only new records.',
+    ),
   key: listOf(columnName).optional().describe('The columns that identify a row, for a load to merge by.'),
   include: z.record(z.string(), columnName).optional().describe('Columns to add, each from a column of the input.'),
   concurrency: z
@@ -73,11 +75,15 @@ export const httpOptions = z.object({
     .max(64)
     .optional()
     .describe("How many of the input's rows are fetched at once; 4 unless set."),
-  rate: z.string().regex(RATE, 'expected a rate such as 10/s, 100/m or 5000/h').optional(),
+  rate: z
+    .string()
+    .regex(RATE, 'expected a rate such as 10/s, 100/m or 5000/h')
+    .optional()
+    .describe('The most requests to send, such as 10/s, 100/m or 5000/h.'),
   requestRetry: z
     .object({ attempts: z.int().min(1).optional(), delay: duration.optional() })
     .optional()
-    .describe('For one request; 6 attempts and 500ms, doubling, unless set.'),
+    .describe('{ attempts, delay } for a request that fails; 6 and 500ms unless set. The delay doubles each time.'),
   columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
   ...rejectOptions,
 });

@@ -31,39 +31,52 @@ export const read = stepKind({
   name: 'read',
   options: z.object({
     read: text.describe('A file, a glob, an http(s), s3 or sftp URL, or - for standard input.'),
-    format: z.enum(FILE_FORMATS).optional(),
+    format: z.enum(FILE_FORMATS).optional().describe("The file's format; from its extension unless set."),
     columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
-    delimiter: delimiter.optional(),
-    encoding: text.optional(),
+    delimiter: delimiter.optional().describe('What separates the cells, such as ; or tab; detected unless set.'),
+    encoding: text
+      .optional()
+      .describe("The file's encoding, such as windows-1252. Unless set, UTF-8, or else a guess with a warning."),
     header: z
       .union([z.boolean(), z.array(columnName).min(1)])
       .optional()
-      .describe('False, or the names, for a file without a header.'),
+      .describe('For a file without a header row: the column names, or false to number them.'),
     headerRow: z.int().min(1).optional().describe('The line that holds the header.'),
-    sheet: z.union([text, z.int().min(1)]).optional(),
-    dateFormat: checkedBy(dateFormat).optional(),
-    decimal: z.enum(['.', ',']).optional(),
-    shortRows: z.enum(['fail', 'pad']).optional(),
-    longRows: z.enum(['fail', 'join']).optional(),
+    sheet: z
+      .union([text, z.int().min(1)])
+      .optional()
+      .describe('The sheet of a workbook: its name, or its number from 1.'),
+    dateFormat: checkedBy(dateFormat).optional().describe('How dates are written, such as DD/MM/YYYY.'),
+    decimal: z.enum(['.', ',']).optional().describe('The decimal mark.'),
+    shortRows: z
+      .enum(['fail', 'pad'])
+      .optional()
+      .describe('For a row with too few cells. With pad, the missing ones are null.'),
+    longRows: z
+      .enum(['fail', 'join'])
+      .optional()
+      .describe('For a row with too many cells. With join, the extra ones go into the last column.'),
     nullValues: z
       .array(z.union([z.string(), z.int()]).transform(String))
       .optional()
       .describe('Texts that stand for null, such as n/a.'),
-    emptyRows: z.enum(['skip', 'keep']).optional().describe('Whether a row with no value at all is a row.'),
+    emptyRows: z.enum(['skip', 'keep']).optional().describe('For a row with no value at all.'),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
     records: text.optional().describe('Where the rows are: a path such as $.data in JSON, or an element in XML.'),
-    lists: listOf(text).optional().describe('XML elements that are lists even where none repeats.'),
+    lists: listOf(text).optional().describe('XML elements to read as lists even if they never repeat.'),
     fields: z
       .record(z.string(), z.union([z.int(), text]))
       .optional()
       .describe("For fixed-width text: each column's width, or its positions as in 7-12."),
     members: text.optional().describe('A glob for the files to read from a zip archive.'),
     fileColumn: columnName.optional().describe("A column to add, with the name of each row's file."),
-    onlyNew: z.boolean().optional().describe('Loads each file once.'),
-    settle: duration.optional().describe('With only_new, how long a file must have been left alone; 1s unless set.'),
+    onlyNew: z.boolean().optional().describe('Read only the files that earlier runs have not loaded.'),
+    settle: duration
+      .optional()
+      .describe('With only_new, how long a file must be unchanged before it is read; 1s unless set.'),
     interval: duration
       .optional()
-      .describe('With only_new under --follow, the time between looks; 1s, or 30s for a URL.'),
+      .describe('With only_new under --follow, how often to look for new files; 1s, or 30s for a URL, unless set.'),
     fanOut: z.int().min(2).max(200).optional().describe('Read the files in this many tasks, for several workers.'),
     ...rejectOptions,
   }),

@@ -22,7 +22,9 @@ const options = z.object({
   mapping: text.describe('A mapping file, or a name: NAME_mapping.yaml in the mappings folder, or a bundled one.'),
   mappings: text.optional().describe('Where to look for a mapping by name; mappings unless set.'),
   input: text.describe('The folder of source files.'),
-  output: text.optional().describe('A folder for a CSV file an entity. Without it, entities are read as step.Entity.'),
+  output: text
+    .optional()
+    .describe('The folder in which to write a CSV file for each entity. Without it, entities are read as step.Entity.'),
   transformers,
   dryRun: z.boolean().optional().describe('Write no files.'),
   diff: z.boolean().optional().describe('Report the rows added, removed and changed since the files in output.'),

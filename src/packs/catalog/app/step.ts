@@ -36,7 +36,7 @@ const schema = z.object({
     .describe('A folder for raw/ and transformed/. Without it, the step gives the entities as rows.'),
   upload: text.optional().describe('Where to copy the entity files, each with a checksum.'),
   connectionQualifiedName: text.optional().describe('What every qualified name starts with.'),
-  connectionName: text.optional(),
+  connectionName: text.optional().describe("The connection's name in every entity."),
   includeFilter: filter.describe(
     'Schemas by database, a list of schemas, or a regular expression for database.schema.',
   ),
