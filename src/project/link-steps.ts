@@ -21,7 +21,7 @@ export interface LooseStep {
 }
 
 /** A model's name may hold a dot itself, so `steps` says which names are whole. */
-export function parseInputName(text: string, steps?: ReadonlyMap<string, unknown>): InputName {
+function parseInputName(text: string, steps?: ReadonlyMap<string, unknown>): InputName {
   if (steps?.has(text)) return { step: text };
   const dot = text.indexOf('.');
   return dot < 0 ? { step: text } : { step: text.slice(0, dot), output: text.slice(dot + 1) };

@@ -34,6 +34,13 @@ export function parseTarget(text: string): { schema: string; name?: string } {
   return { schema, name };
 }
 
+/** Reads `schema.table`. */
+export function parseTableName(written: string): TableName {
+  const { schema, name } = parseTarget(written);
+  if (name) return { schema, name };
+  throw new ConfigError(`"${written}" names no table`, { hint: 'Write it as schema.table.' });
+}
+
 /** What a load did to one table. */
 export interface TableReport {
   table: string;

@@ -5,7 +5,7 @@ import { planPipeline } from '../../src/run/inspect/plan.js';
 import { withScope } from '../../src/support/scope.js';
 import { project } from './folder.js';
 
-export const ORDERS = [
+const ORDERS = [
   { id: 1, day: 'mon', total: 5, customer: 1 },
   { id: 2, day: 'mon', total: 7, customer: 2 },
   { id: 3, day: 'tue', total: 1, customer: 1 },

@@ -11,7 +11,7 @@ import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 
 import { openWarehouse } from '../../warehouse/open.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 export const command = new Command('drop-slot')
@@ -21,7 +21,7 @@ export const command = new Command('drop-slot')
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (name: string, flags: ProjectFlags & { project?: string }) => {
-    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
     const feeds = [...pipeline.steps.values()].filter(
       ({ kind, options }) => kind === 'changes' && isPostgresUrl((options as ChangesOptions).changes),
     );

@@ -12,7 +12,7 @@ import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import { eraseRecords, modelsBuiltFrom } from '../../warehouse/erase.js';
 import type { TableName } from '../../warehouse/interface.js';
-import { parseTarget, tableLabel } from '../../warehouse/interface.js';
+import { parseTableName, tableLabel } from '../../warehouse/interface.js';
 import { dropCopies, environmentTables } from '../../warehouse/models/environments.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { runAndReport } from '../execute.js';
@@ -73,17 +73,16 @@ export const command = withEngineFlags(new Command('erase'))
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (written: string, flags: EraseFlags) => {
-    const { schema, name } = parseTarget(written);
-    if (!name) throw new ConfigError(`"${written}" names no table`, { hint: 'Write it as schema.table.' });
+    const target = parseTableName(written);
     const pipeline = findProjectFile(flags.project)
       ? await loadProject(flags.project, kinds, overridesOf(flags))
       : undefined;
     const warehouse = openWarehouse(pipeline?.warehouse ?? (await chooseWarehouse(flags)));
-    const counts = await eraseRecords(warehouse, { schema, name }, flags.where, false);
+    const counts = await eraseRecords(warehouse, target, flags.where, false);
     for (const { table, rows } of counts) say(printable(`${tableLabel(table)}: ${counted(rows, 'row')}`));
     if (!flags.yes && !(await isConfirmed())) throw new ConfigError('nothing was erased');
 
-    const erased = await eraseRecords(warehouse, { schema, name }, flags.where, true);
+    const erased = await eraseRecords(warehouse, target, flags.where, true);
     const tables = erased.map(({ table }) => table);
     say(
       `erased ${counted(

@@ -3,7 +3,14 @@ import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { type Direction, Lineage, type LineageNode } from '../../run/inspect/lineage.js';
 import { planPipeline } from '../../run/inspect/plan.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import {
+  overridesOf,
+  type ProjectFlags,
+  projectFlag,
+  varFlag,
+  warehouseFlag,
+  withEngineFlags,
+} from '../flags/common.js';
 import { print, printable, printJson, sayWarning } from '../output/terminal.js';
 
 interface LineageFlags extends ProjectFlags {
@@ -63,7 +70,7 @@ export const command = withEngineFlags(new Command('lineage'))
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (target: string, flags: LineageFlags) => {
-    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
     const forecast = await planPipeline(pipeline);
     for (const { name, error, note, outputs } of forecast.steps) {
       const reason = error?.message ?? (outputs.length === 0 && note);

@@ -4,12 +4,12 @@ import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
-import { parseTarget, type TableName } from '../../warehouse/interface.js';
+import { parseTableName, type TableName } from '../../warehouse/interface.js';
 import { endResync, startResync } from '../../warehouse/load/history/resync.js';
 import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { Transaction } from '../../warehouse/transaction.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 type Flags = ProjectFlags & { project?: string; force?: boolean; cancel?: boolean };
@@ -51,7 +51,7 @@ async function forEachTable<T>(
   flags: Flags,
   work: (transaction: Transaction, table: TableName) => Promise<T>,
 ): Promise<T[]> {
-  const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+  const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
   const feeds = [...pipeline.steps.values()].filter(({ kind }) => kind === 'changes');
   const step = feeds.find((feed) => feed.name === name);
   if (!step)
@@ -70,11 +70,7 @@ async function forEachTable<T>(
     });
   return warehouse.transaction(async (transaction) => {
     const results: T[] = [];
-    for (const label of labels) {
-      const { schema, name: table } = parseTarget(label);
-      if (!table) throw new ConfigError(`"${label}" names no table`, { hint: 'Write it as schema.table.' });
-      results.push(await work(transaction, { schema, name: table }));
-    }
+    for (const label of labels) results.push(await work(transaction, parseTableName(label)));
     return results;
   });
 }

@@ -7,6 +7,7 @@ import { RunStore } from '../../run/state/run-store.js';
 import { runAndReport } from '../execute.js';
 import {
   forceFlag,
+  overridesOf,
   type ProjectFlags,
   projectFlag,
   type RunFlags,
@@ -31,7 +32,7 @@ export const command = withTemporalFlags(withRunFlags(new Command('retry')))
     const store = new RunStore(directory);
     const run = store.find(id);
     checkRetryable(store, run, flags.takeOver);
-    const pipeline = await pipelineOfRun(run, directory, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await pipelineOfRun(run, directory, kinds, overridesOf(flags));
     const settings = {
       ...run.settings,
       storage: run.settings.storage && (storageOf(flags) ?? run.settings.storage),

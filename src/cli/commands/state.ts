@@ -10,7 +10,7 @@ import type { Position } from '../../warehouse/metadata/positions.js';
 import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { chooseWarehouse } from '../flags/warehouse.js';
 import { alignRows } from '../output/table.js';
 import { print, printable, printJson, say } from '../output/terminal.js';
@@ -20,8 +20,7 @@ type StateFlags = ProjectFlags & { project?: string };
 const withProjectFlags = (subcommand: Command): Command =>
   subcommand.addOption(projectFlag()).addOption(varFlag()).addOption(warehouseFlag());
 
-const projectOf = ({ project, var: vars, warehouse }: StateFlags): Promise<Pipeline> =>
-  loadProject(project, kinds, { vars, warehouse });
+const projectOf = (flags: StateFlags): Promise<Pipeline> => loadProject(flags.project, kinds, overridesOf(flags));
 
 /** A cursor's value, or else the start of the source's own record. */
 function shownValue({ value }: Position): string {

@@ -6,6 +6,7 @@ import { runWorker } from '../../run/executors/temporal/worker.js';
 import { RunStore } from '../../run/state/run-store.js';
 import { ConfigError } from '../../support/errors.js';
 import {
+  overridesOf,
   type ProjectFlags,
   projectCommand,
   varFlag,
@@ -26,7 +27,7 @@ export const command = withTemporalFlags(withEngineFlags(projectCommand('worker'
   .addOption(warehouseFlag())
   .action(async (project: string | undefined, flags: WorkerFlags) => {
     if (!flags.temporal) throw new ConfigError('a worker needs --temporal ADDRESS');
-    const overrides = { vars: flags.var, warehouse: flags.warehouse };
+    const overrides = overridesOf(flags);
     const { name, directory, source } = await loadProject(project, kinds, overrides);
     await runWorker({
       temporal: { ...flags, address: flags.temporal },

@@ -33,7 +33,7 @@ export function commaList(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...text.split(',').map((item) => item.trim())];
 }
 
-export function repeated(text: string, earlier: string[] = []): string[] {
+function repeated(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }
 

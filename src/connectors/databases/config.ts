@@ -9,7 +9,7 @@ type Fields = Record<string, unknown>;
 const isGiven = (value: unknown): boolean => value !== undefined && value !== null && value !== '';
 
 /** The fields as one flat map. Those under `extra` count where the top level has none. */
-export function credentialFields(credentials: Exclude<Credentials, string>): Fields {
+function credentialFields(credentials: Exclude<Credentials, string>): Fields {
   const pairs: [string, unknown][] = Array.isArray(credentials)
     ? credentials.map(({ key, value }) => [key, value])
     : Object.entries(credentials);

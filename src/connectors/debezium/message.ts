@@ -7,7 +7,7 @@ import { type Codec, codecFor, type FieldSchema, UNDECLARED } from './types.js';
 
 /** One Debezium event, checked and taken apart. A fault is a `DataError` without a place. */
 
-export interface Cell {
+interface Cell {
   name: string;
   codec: Codec;
   /** JSON; undefined for a null or an unavailable value. */

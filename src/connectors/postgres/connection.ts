@@ -16,7 +16,7 @@ import { checkSession, logIn } from './demands.js';
 import { connectionSettings } from './settings.js';
 
 /** Makes the text form of every value the same on any server. */
-export const SESSION_SETTINGS = `
+const SESSION_SETTINGS = `
   set timezone = 'UTC';
   set datestyle = 'ISO, YMD';
   set intervalstyle = 'postgres';

@@ -12,7 +12,7 @@ import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 const MAX_ROW_BYTES = 32 * 2 ** 20;
 
 /** Runs `COPY … TO STDOUT` into a file. Returns the number of rows. */
-export async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<number> {
+async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<number> {
   const { to } = (await import('pg-copy-streams')).default;
   const copy = to(statement);
   await postgres.guarded(() =>
@@ -24,7 +24,7 @@ export async function copyToFile(postgres: Postgres, statement: string, path: st
 }
 
 /** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
-export async function fieldsOf(postgres: Postgres, sql: string): Promise<PostgresField[]> {
+async function fieldsOf(postgres: Postgres, sql: string): Promise<PostgresField[]> {
   const { fields } = await postgres.query(`select * from (\n${sql}\n) as source limit 0`, []);
   const twice = fields.find((field, index) => fields.findIndex(({ name }) => name === field.name) < index);
   if (twice)

@@ -5,7 +5,7 @@ import type { ValuePlan, ValueRule } from '../inference/plan.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import { JSON_STRING } from './text.js';
 
-export const MAX_LEVELS = 100;
+const MAX_LEVELS = 100;
 /** An object with more distinct keys than this is a dictionary rather than a record. */
 export const MAX_MEMBERS = 1500;
 

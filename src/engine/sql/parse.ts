@@ -173,7 +173,7 @@ export interface Edit {
   text: string;
 }
 
-export function replacing(node: SyntaxNode, text: string): Edit {
+function replacing(node: SyntaxNode, text: string): Edit {
   const start = node.query_location ?? 0;
   return { start, end: start + (node.query_location_length ?? 0), text };
 }

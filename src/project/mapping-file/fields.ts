@@ -5,7 +5,7 @@ import { checkedBy, columnName } from '../option-types.js';
 /** The shapes that mapping files and the `field_map` step share. */
 
 /** YAML reads 10 as a number, but cells are text. */
-export const cell = z.union([z.string(), z.number().transform(String), z.boolean().transform(String)]);
+const cell = z.union([z.string(), z.number().transform(String), z.boolean().transform(String)]);
 
 export const fieldOptions = z.object({
   column: z.union([z.string(), z.number()]).nullish().describe('The source column, in any case.'),

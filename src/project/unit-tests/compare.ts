@@ -10,7 +10,7 @@ import { fixtureOf, fixtureSql } from './fixtures.js';
 
 /** Compares a step's rows with the wanted ones, by value. */
 
-export type ShownRow = Record<string, Cell>;
+type ShownRow = Record<string, Cell>;
 
 export interface RowDiff {
   /** Wanted, and not given. */

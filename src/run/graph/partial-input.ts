@@ -36,7 +36,7 @@ export function judgePartialResult(pipeline: Pipeline, step: Step, operation: st
 }
 
 /** What each step is known to do, before any run, to rows from `sources` that is not row-wise. */
-export function wholeInputSteps(pipeline: Pipeline, sources: readonly Step[]): Map<Step, string> {
+function wholeInputSteps(pipeline: Pipeline, sources: readonly Step[]): Map<Step, string> {
   const fed = [...new Set(sources.flatMap(({ name }) => stepsFedBy(pipeline, name)))];
   const partial = new Set([...sources, ...fed.filter(({ action }) => action.role !== 'load')].map(({ name }) => name));
   return new Map(

@@ -48,7 +48,7 @@ export function matching(pipeline: Pipeline, selectors: readonly string[]): Set<
 }
 
 /** A model also goes by its table's name, and by that of the step that it is one of. */
-export function namesOf({ name, group, action }: Step): string[] {
+function namesOf({ name, group, action }: Step): string[] {
   const table = action.role === 'model' ? (action.model.environment?.production ?? action.writes) : undefined;
   return [...new Set([name, group ?? name, table ? tableLabel(table) : name])];
 }

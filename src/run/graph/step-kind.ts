@@ -182,7 +182,7 @@ export interface Sink extends ActionBase {
   deliver(inputs: Output[], context: RunContext): Promise<Delivery>;
 }
 
-export interface Delivery {
+interface Delivery {
   rows?: number;
   /** For the summary, such as the file that was written. */
   note?: string;

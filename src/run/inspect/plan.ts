@@ -11,7 +11,7 @@ import { bindPipeline } from './infer-schemas.js';
 
 /** What a run would do, as plain data: this is what `plan --json` prints and the page shows. */
 
-export interface PlannedColumn {
+interface PlannedColumn {
   name: string;
   /** Unset for a field inside a struct. */
   type?: string;

@@ -9,7 +9,7 @@ import { storedTable } from '../graph/walk.js';
 import { hashOf } from './fingerprint.js';
 
 /** The warehouse tables that a step reads, by name or from a load. */
-export function tablesReadBy(pipeline: Pipeline, { action, from }: Step): TableName[] {
+function tablesReadBy(pipeline: Pipeline, { action, from }: Step): TableName[] {
   const loaded = from.flatMap((input) => storedTable(pipeline, input) ?? []);
   return [...loaded, ...(action.reads ?? [])];
 }

@@ -7,8 +7,7 @@ import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS } from '../../run/graph/step-kind.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
-import type { TableName } from '../../warehouse/interface.js';
-import { parseTarget, tableLabel } from '../../warehouse/interface.js';
+import { parseTableName, tableLabel } from '../../warehouse/interface.js';
 import type { Macro } from '../../warehouse/models/macros.js';
 import { macrosUsedBy, parseMacros } from '../../warehouse/models/macros.js';
 import type { Model } from '../../warehouse/models/model.js';
@@ -54,12 +53,6 @@ export const headerKeys = commonOptions
   .extend({ ...modelKeys.shape, into: intoKey });
 
 export type HeaderKeys = z.output<typeof headerKeys>;
-
-function parseTableName(written: string): TableName {
-  const { schema, name } = parseTarget(written);
-  if (name) return { schema, name };
-  throw new ConfigError(`"${written}" names no table`, { hint: 'Write it as schema.table.' });
-}
 
 function checkTypeName(type: string): void {
   if (!/^[\w ."]+(\([\w, ]+\))?[\w ]*(\[\d*\])*$/.test(type))
@@ -109,7 +102,7 @@ async function generate(path: string, site: StepSite): Promise<{ sql: string; fi
 }
 
 /** The functions in the project's `macros` folder. One whose file is named for another dialect is left out. */
-export function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro[] {
+function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro[] {
   if (!memo.has('macros')) {
     const folder = join(directory, 'macros');
     const isOwn = (name: string): boolean =>
@@ -126,7 +119,7 @@ export function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro
   return memo.get('macros') as Macro[];
 }
 
-export const withVars = (sql: string, { vars, dialect }: StepSite): string => withVarsAsLiterals(sql, vars, dialect);
+const withVars = (sql: string, { vars, dialect }: StepSite): string => withVarsAsLiterals(sql, vars, dialect);
 
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
   const { into, materialize = 'table', refresh, lag = DEFAULT_LAG, columns = {}, indexes = [], ...keys } = source.keys;

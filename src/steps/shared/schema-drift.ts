@@ -9,7 +9,7 @@ import { someOf } from '../../support/messages.js';
 
 /** A source's schema only widens from run to run, so that the steps after it meet the columns that they met before. */
 
-export interface RememberedSchema {
+interface RememberedSchema {
   /** Stands for the options that shaped it. When they change, the source starts afresh. */
   options: string;
   columns: Pick<Column, 'name' | 'type' | 'untyped'>[];

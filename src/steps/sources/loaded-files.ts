@@ -1,7 +1,7 @@
 /** The position of a `read` step with `only_new`: the files that it has loaded. It is rewritten at each commit, so it is terse. */
 
 /** What a file's rows hold in a file column: `prefix`, then the file's name. */
-export interface FileTag {
+interface FileTag {
   column: string;
   prefix: string;
 }

@@ -11,7 +11,7 @@ import { type CompiledLeaf, leafError, type Template } from './template.js';
 
 /** Decides, for one input's columns, what each leaf of a template becomes or why it is skipped. */
 
-export interface Value {
+interface Value {
   sql: string;
   /** The input columns that it is made from. */
   reads: readonly Column[];

@@ -53,6 +53,6 @@ export async function listing(transaction: Transaction, columns: string[], sql: 
   return { columns, lines: inOneChunk(rows.map((row) => JSON.stringify(row))) };
 }
 
-export async function* inOneChunk(lines: string[]): AsyncGenerator<string[]> {
+async function* inOneChunk(lines: string[]): AsyncGenerator<string[]> {
   yield lines;
 }

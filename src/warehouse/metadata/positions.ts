@@ -7,7 +7,7 @@ import type { Transaction } from '../transaction.js';
  */
 
 /** What a position applies to. Any other source, query or selection of rows needs a position of its own. */
-export interface PositionIdentity {
+interface PositionIdentity {
   /** The source's address, without its login. */
   location: string;
   /** A hash of the query or settings. */

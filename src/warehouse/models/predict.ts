@@ -21,7 +21,7 @@ import { surveyModel } from './survey.js';
 /** What a run would make of a model, worked out without reading a row. */
 
 /** A table or view as the steps before a model would leave it. */
-export interface ForeseenTable {
+interface ForeseenTable {
   columns: readonly Column[];
   /** For a view model, its query. */
   definition?: string;

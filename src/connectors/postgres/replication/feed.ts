@@ -10,7 +10,7 @@ import { checkSlot, connectForReplication, dropSlot, refuseTakenSlot, takeSnapsh
 import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
-export interface FeedPosition {
+interface FeedPosition {
   slot: string;
   /** Every transaction that commits before this has been loaded. */
   lsn: string;

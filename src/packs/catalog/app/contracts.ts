@@ -20,7 +20,7 @@ export type ExtractionFields = Partial<ExtractionInput> & {
 /**
  * The fields under camelCase names. If one is given in several spellings, the hyphenated one has the lowest priority.
  */
-export function camelCased(fields: object): Record<string, unknown> {
+function camelCased(fields: object): Record<string, unknown> {
   const entries = Object.entries(fields)
     .filter(([, value]) => value !== undefined && value !== null && value !== '')
     .sort(([a], [b]) => Number(b.includes('-')) - Number(a.includes('-')));

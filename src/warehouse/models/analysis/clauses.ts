@@ -35,7 +35,7 @@ export interface Select extends QueryParts {
   subqueries: Map<Word, Query>;
 }
 
-export interface Union extends QueryParts {
+interface Union extends QueryParts {
   kind: 'union';
   isAll: boolean;
   branches: Query[];
@@ -69,7 +69,7 @@ export interface Join {
 export type Source = Item | Join;
 
 const CLAUSES = ['select', 'from', 'where', 'group', 'having', 'window', 'qualify', 'order'] as const;
-export type Clause = (typeof CLAUSES)[number];
+type Clause = (typeof CLAUSES)[number];
 
 const JOIN_WORDS = [
   'natural',

@@ -65,7 +65,7 @@ function spelledOut(key: Words, select: Select, { names }: Grouping, prefersItem
   return named.expression;
 }
 
-export function groupKeys(select: Select, grouping: Grouping): Words[] {
+function groupKeys(select: Select, grouping: Grouping): Words[] {
   const { group = [] } = select.clauses;
   if (isKeyword(group[0], 'all') && group.length === 1) {
     if (select.items.some(starOf)) throw new NotIncremental('GROUP BY ALL with *');
