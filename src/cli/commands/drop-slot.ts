@@ -11,17 +11,17 @@ import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 
 import { openWarehouse } from '../../warehouse/open.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 export const command = new Command('drop-slot')
-  .description("drop a step's replication slot and publication, so that its source stops keeping log for it")
+  .description("drop a step's replication slot and publication, so that PostgreSQL stops keeping its log for the step")
   .argument('<step>', 'a changes step that reads PostgreSQL')
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
   .action(async (name: string, flags: ProjectFlags & { project?: string }) => {
-    const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
     const feeds = [...pipeline.steps.values()].filter(
       ({ kind, options }) => kind === 'changes' && isPostgresUrl((options as ChangesOptions).changes),
     );

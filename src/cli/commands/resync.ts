@@ -4,12 +4,12 @@ import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
-import { parseTarget, type TableName } from '../../warehouse/interface.js';
+import { parseTableName, type TableName } from '../../warehouse/interface.js';
 import { endResync, startResync } from '../../warehouse/load/history/resync.js';
 import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { Transaction } from '../../warehouse/transaction.js';
-import { type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, type ProjectFlags, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { say } from '../output/terminal.js';
 
 type Flags = ProjectFlags & { project?: string; force?: boolean; cancel?: boolean };
@@ -23,17 +23,16 @@ const onFeed = (name: string, description: string): Command =>
     .addOption(varFlag())
     .addOption(warehouseFlag());
 
-export const sync = onFeed('sync', 'start noting which records a new snapshot holds').action(
-  async (step: string, named: string[], flags: Flags) => {
-    const tables = await forEachTable(step, named, flags, (transaction, table) =>
-      startResync(transaction, table, step),
-    );
-    say(`resyncing ${tables.join(', ')}`);
-    say(`have the connector take a snapshot, and once it is loaded run: rowsmith endsync ${step}`);
-  },
-);
+export const sync = onFeed(
+  'sync',
+  'begin a resync of a change feed: note which records its next snapshot holds',
+).action(async (step: string, named: string[], flags: Flags) => {
+  const tables = await forEachTable(step, named, flags, (transaction, table) => startResync(transaction, table, step));
+  say(`resyncing ${tables.join(', ')}`);
+  say(`have the connector take a snapshot, and once it is loaded run: rowsmith endsync ${step}`);
+});
 
-export const endsync = onFeed('endsync', 'close the records that the snapshot since sync did not hold')
+export const endsync = onFeed('endsync', 'finish a resync: close the records that the snapshot did not hold')
   .option('--force', 'close them even if they are more than 20% of a table')
   .option('--cancel', 'end the resync, and close nothing')
   .action(async (step: string, named: string[], flags: Flags) => {
@@ -52,7 +51,7 @@ async function forEachTable<T>(
   flags: Flags,
   work: (transaction: Transaction, table: TableName) => Promise<T>,
 ): Promise<T[]> {
-  const pipeline = await loadProject(flags.project, kinds, { vars: flags.var, warehouse: flags.warehouse });
+  const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
   const feeds = [...pipeline.steps.values()].filter(({ kind }) => kind === 'changes');
   const step = feeds.find((feed) => feed.name === name);
   if (!step)
@@ -71,11 +70,7 @@ async function forEachTable<T>(
     });
   return warehouse.transaction(async (transaction) => {
     const results: T[] = [];
-    for (const label of labels) {
-      const { schema, name: table } = parseTarget(label);
-      if (!table) throw new ConfigError(`"${label}" names no table`, { hint: 'Write it as schema.table.' });
-      results.push(await work(transaction, { schema, name: table }));
-    }
+    for (const label of labels) results.push(await work(transaction, parseTableName(label)));
     return results;
   });
 }

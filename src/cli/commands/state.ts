@@ -10,7 +10,7 @@ import type { Position } from '../../warehouse/metadata/positions.js';
 import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
+import { overridesOf, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
 import { chooseWarehouse } from '../flags/warehouse.js';
 import { alignRows } from '../output/table.js';
 import { print, printable, printJson, say } from '../output/terminal.js';
@@ -20,8 +20,7 @@ type StateFlags = ProjectFlags & { project?: string };
 const withProjectFlags = (subcommand: Command): Command =>
   subcommand.addOption(projectFlag()).addOption(varFlag()).addOption(warehouseFlag());
 
-const projectOf = ({ project, var: vars, warehouse }: StateFlags): Promise<Pipeline> =>
-  loadProject(project, kinds, { vars, warehouse });
+const projectOf = (flags: StateFlags): Promise<Pipeline> => loadProject(flags.project, kinds, overridesOf(flags));
 
 /** A cursor's value, or else the start of the source's own record. */
 function shownValue({ value }: Position): string {
@@ -68,9 +67,9 @@ const reset = withProjectFlags(new Command('reset'))
   });
 
 const move = withProjectFlags(new Command('move'))
-  .description('keep a position for a step as it now stands, give it to another step, or set its value')
+  .description('let an edited step keep its position, give a position to another step, or set its value')
   .argument('<step>', 'a step, or the id of a position')
-  .option('--to <step>', 'the step that goes on from it')
+  .option('--to <step>', 'the step that takes over the position')
   .option('--value <value>', "the cursor's value to read from, or a tap's state as JSON")
   .action(async (name: string, flags: StateFlags & { to?: string; value?: string }) => {
     const moved = await movePosition(await projectOf(flags), name, flags);

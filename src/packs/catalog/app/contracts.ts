@@ -20,7 +20,7 @@ export type ExtractionFields = Partial<ExtractionInput> & {
 /**
  * The fields under camelCase names. If one is given in several spellings, the hyphenated one has the lowest priority.
  */
-export function camelCased(fields: object): Record<string, unknown> {
+function camelCased(fields: object): Record<string, unknown> {
   const entries = Object.entries(fields)
     .filter(([, value]) => value !== undefined && value !== null && value !== '')
     .sort(([a], [b]) => Number(b.includes('-')) - Number(a.includes('-')));
@@ -37,6 +37,7 @@ function attributesOf(connection: Connection | undefined): { qualifiedName?: str
   }
 }
 
+/** What a crawl is told: the credentials, the filters and where to write. */
 export class ExtractionInput {
   credentials?: Credentials;
   connectionQualifiedName?: string;
@@ -108,6 +109,7 @@ export interface TaskOutput {
   path: string | undefined;
 }
 
+/** What a crawl did: how many records of each kind it extracted, and where it wrote them. */
 export class ExtractionOutput {
   success = true;
   databasesExtracted = 0;
