@@ -28,7 +28,6 @@ const SLOW = [
   'test/warehouse/adapters/commit.test.ts',
   'test/warehouse/load/keys.test.ts',
   'test/warehouse/load/history/model.test.ts',
-  'test/warehouse/models/differential.test.ts',
 ];
 
 export default defineConfig({

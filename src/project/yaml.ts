@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import {
   type Document,
@@ -14,11 +13,12 @@ import {
 } from 'yaml';
 import { shownPath } from '../connectors/files/source.js';
 import { ConfigError, type Place, ProjectError } from '../support/errors.js';
+import { readSourceText } from '../support/source-text.js';
 import type { Draft, Path, Spot } from './problems.js';
 import { snakeCase } from './schema.js';
 
 export async function readYamlDraft(file: string): Promise<Draft & { document: Document }> {
-  return yamlDraft(await readFile(file, 'utf8'), file);
+  return yamlDraft(readSourceText(file), file);
 }
 
 export function yamlDraft(text: string, file: string): Draft & { document: Document } {

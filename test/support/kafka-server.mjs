@@ -2,7 +2,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -21,7 +21,9 @@ export function installKafka() {
     env: { ...process.env, MAVEN_OPTS: SMALL_JVM.join(' ') },
     stdio: ['ignore', 2, 2],
   });
-  renameSync(draft, JARS);
+  // Another run of the tests may have installed them meanwhile.
+  if (existsSync(JARS)) rmSync(draft, { recursive: true });
+  else renameSync(draft, JARS);
 }
 
 const javaArguments = (main, ...rest) => [

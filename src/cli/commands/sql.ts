@@ -1,9 +1,9 @@
-import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
 import { splitStatements } from '../../engine/sql/split.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
+import { readSourceText } from '../../support/source-text.js';
 import { runScript } from '../../warehouse/console/run-script.js';
 import type { StatementResult, Warehouse } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
@@ -50,7 +50,7 @@ export const command = withEngineFlags(new Command('sql'))
         return runScript(warehouse, env === undefined ? script : await scriptIn(env, script, warehouse), show, file);
       };
 
-      if (flags.file) return run(await readFile(flags.file, 'utf8'));
+      if (flags.file) return run(readSourceText(flags.file));
       if (statements !== undefined) return run(statements);
       return process.stdin.isTTY ? prompt(warehouse.label, run) : run(await text(process.stdin));
     },

@@ -151,6 +151,8 @@ export async function openInstance(
   const instance = await cache.getOrCreateInstance(':memory:', {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
+    // DuckDB 2.0.0 can deadlock with its background writers when a COPY fails or is interrupted.
+    async_threads: '0',
     temp_directory: join(scratchFolder(), uniqueName('spill')),
   });
   await runOn(instance, `set global TimeZone = 'UTC'; ${limitStatements(settings)} ${warmUp}`);

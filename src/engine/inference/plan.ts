@@ -34,7 +34,7 @@ export interface ValuePlan {
   mayRepeatKeys: boolean;
 }
 
-export interface MemberPlan {
+interface MemberPlan {
   /** The bytes between the quotes, as Latin-1. */
   key: string;
   value: ValuePlan;

@@ -1,7 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
+import { readSourceText } from '../../support/source-text.js';
 import { scalar, text } from '../option-types.js';
 import { checkedKeys } from '../site.js';
 import { yamlDraft } from '../yaml.js';
@@ -50,7 +51,7 @@ export function readUnitTests(project: string): UnitTest[] {
 }
 
 function testsIn(file: string, project: string): UnitTest[] {
-  const draft = yamlDraft(readFileSync(file, 'utf8'), file);
+  const draft = yamlDraft(readSourceText(file), file);
   // Rows are data, in which ${NAME} is just text.
   const tests = checkedKeys(draft, draft.data ?? {}, z.record(z.string(), testKeys), [], {}, false);
   return Object.entries(tests).map(([name, { now, ...keys }]) => ({

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
@@ -7,6 +7,7 @@ import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS } from '../../run/graph/step-kind.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
+import { readSourceText } from '../../support/source-text.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
 import type { Macro } from '../../warehouse/models/macros.js';
 import { macrosUsedBy, parseMacros } from '../../warehouse/models/macros.js';
@@ -75,9 +76,7 @@ const HEADER = /^(\s*\/\*\s*---(?: YAML ---)?)(.*?)(?:---\s*)?\*\//s;
 export async function readModelFile(path: string, site: StepSite): Promise<ModelText> {
   if (!existsSync(path)) throw new ConfigError(`there is no file ${shownPath(path)}`);
   const isSql = /\.sql$/i.test(path);
-  const { sql, files } = isSql
-    ? { sql: readFileSync(path, 'utf8').replace(/^\uFEFF/, ''), files: [path] }
-    : await generate(path, site);
+  const { sql, files } = isSql ? { sql: readSourceText(path), files: [path] } : await generate(path, site);
   const [, opening = '', yaml] = HEADER.exec(sql) ?? [];
   // The opening is blanked rather than cut, so that a mistake is reported at its own line.
   const keys = yaml === undefined ? {} : site.readKeys(opening.replace(/\S/g, ' ') + yaml, path, headerKeys);
@@ -113,7 +112,7 @@ function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro[] {
     const paths = names.map((name) => join(folder, name));
     memo.set(
       'macros',
-      paths.flatMap((path) => parseMacros(readFileSync(path, 'utf8').replace(/^\uFEFF/, ''), shownPath(path), dialect)),
+      paths.flatMap((path) => parseMacros(readSourceText(path), shownPath(path), dialect)),
     );
   }
   return memo.get('macros') as Macro[];

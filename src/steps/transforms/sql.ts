@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
@@ -14,6 +14,7 @@ import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../../
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
+import { readSourceText } from '../../support/source-text.js';
 import { provideJsonFunctions, withOrdinality } from '../../warehouse/adapters/duckdb/postgres-functions.js';
 import type { TableName } from '../../warehouse/interface.js';
 
@@ -33,11 +34,11 @@ export async function withSqlText(
 ): Promise<Action> {
   if (!/^[^\n']+\.sql$/i.test(value) || /^\s*(select|with|from)\s/i.test(value)) return prepare(value);
   const file = resolve(site.directory, value);
-  const text = await readFile(file, 'utf8').catch(() => {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new ConfigError(`there is no file ${shownPath(file)}`);
-  });
+  const text = readSourceText(file);
   try {
-    return { ...(await prepare(text.replace(/^\uFEFF/, ''))), files: () => [file] };
+    return { ...(await prepare(text)), files: () => [file] };
   } catch (error) {
     throw inFile(error, text, file);
   }

@@ -1,10 +1,10 @@
-import { readFile } from 'node:fs/promises';
 import { isAbsolute, relative, resolve } from 'node:path';
 import { perEngine } from '../../engine/duckdb/instance.js';
 import { SqlSyntaxError } from '../../engine/sql/parse.js';
 import { literal } from '../../engine/sql/quote.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
+import { readSourceText } from '../../support/source-text.js';
 import { type Definition, type Leaf, nameOf, oneError, readDefinition } from './definition.js';
 import { BARE_FUNCTION, compileExpression, type Expression } from './expression.js';
 import { isBuiltIn } from './folders.js';
@@ -36,9 +36,12 @@ export async function loadTemplate(file: string): Promise<Template> {
   const path = resolve(currentScope().directory ?? '.', file);
   const short = relative(process.cwd(), path);
   const shown = short.startsWith('..') || isAbsolute(short) ? path : short;
-  const source = await readFile(path, 'utf8').catch((error: unknown) => {
+  let source: string;
+  try {
+    source = readSourceText(path);
+  } catch (error) {
     throw new ConfigError(`the template ${shown} cannot be read: ${messageOf(error).replace(/^\w+: |,.*/g, '')}`);
-  });
+  }
   const cached = cache().get(path);
   if (cached?.source === source) return cached.template;
   const template = { ...(await compile(readDefinition(source, shown))), isBuiltIn: isBuiltIn(path) };

@@ -1,4 +1,4 @@
-import { readFile, realpath } from 'node:fs/promises';
+import { realpath } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import type { Column } from '../../engine/frame/relation.js';
 import { ident, literal } from '../../engine/sql/quote.js';
@@ -7,6 +7,7 @@ import { asRowsmithError, ConfigError, ConnectionError, DataError, explain, Quer
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
+import { readSourceText } from '../../support/source-text.js';
 import { addColumn } from '../console/tables.js';
 import type { Dialect } from '../dialect.js';
 import { type TableName, tableSql, type Warehouse } from '../interface.js';
@@ -23,8 +24,6 @@ import { modelFormOf } from './as-model.js';
 import type { RepositoryLayout } from './repository.js';
 import { checkOut, RUN_LIST, runListFolder, type SqlSource } from './repository.js';
 import { parseSqlFile, type SqlFile } from './sql-file.js';
-
-const textOf = async (path: string): Promise<string> => (await readFile(path, 'utf8')).replace(/^\uFEFF/, '');
 
 /** One line of a run list. A file that cannot be read has the error that it will fail with in its turn. */
 export interface ListedFile {
@@ -48,14 +47,16 @@ export async function listFiles(
       hint: 'It lists the SQL files to run, one on a line, in order.',
     });
   }
-  const names = (await textOf(join(folder, RUN_LIST))).split('\n').map((line) => line.trim());
+  const names = readSourceText(join(folder, RUN_LIST))
+    .split('\n')
+    .map((line) => line.trim());
   const files: ListedFile[] = [];
   for (const name of names.filter((line) => line && !line.startsWith('#'))) {
     const path = join(folder, name);
     const read = async (): Promise<SqlFile> => {
       if (!(await realpath(path)).startsWith((await realpath(root)) + sep))
         throw new ConfigError(`the file is outside ${source.location}`);
-      return parseSqlFile(await textOf(path), name);
+      return parseSqlFile(readSourceText(path), name);
     };
     const content = await read().catch(asRowsmithError);
     files.push({

@@ -21,7 +21,7 @@ import { asStored, type Evolution, evolveTable } from './schema-evolution.js';
 
 /** The modes that keep no history. */
 
-export interface PlainOptions {
+interface PlainOptions {
   mode: 'replace' | 'append' | 'merge';
   rebuilds: boolean;
 }

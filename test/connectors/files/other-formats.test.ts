@@ -234,10 +234,11 @@ describe('writers', () => {
     );
   });
 
-  test('a write that fails keeps the old file', async () => {
+  test('a write that fails keeps the old file, and never hangs', async () => {
     const place = folder({ 'out.csv': 'old' });
     const failing = await bind(`select if(range < 500000, range, error('no')) n from range(600000)`);
-    await expect(writeRelation(failing, place.path('out.csv'))).rejects.toThrow('no');
+    for (let attempt = 0; attempt < 20; attempt++)
+      await expect(writeRelation(failing, place.path('out.csv'))).rejects.toThrow('no');
     expect(place.read('out.csv')).toBe('old');
   });
 });

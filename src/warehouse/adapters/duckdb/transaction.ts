@@ -89,7 +89,7 @@ export function transactionOn(connection: Connection, recorder: ChangeRecorder):
 }
 
 /** The warehouse is attached to the scratch database, so one connection serves as both. */
-export function stagingOn(connection: Connection): Staging {
+function stagingOn(connection: Connection): Staging {
   const queryable = {
     run: (sql: string) => connection.run(sql),
     rows: <Row>(sql: string) => connection.rows<Row>(sql),

@@ -26,7 +26,7 @@ export interface Part extends Target {
   staged?: string;
 }
 
-export const CARRIED = ['__place', '__at'];
+const CARRIED = ['__place', '__at'];
 const NO_ROWS = { sql: 'select cast(null as bigint) as __place, now() as __at where false', columns: [] };
 
 /** The input column that a stored one is, or was flattened from. */
