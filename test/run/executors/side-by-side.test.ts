@@ -5,7 +5,7 @@ import { writeDatabaseFile } from '../../../src/engine/duckdb/database-file.js';
 import { countRows, engine, withConnection } from '../../../src/engine/duckdb/session.js';
 import { fileLiteral } from '../../../src/engine/sql/quote.js';
 import { pause } from '../../../src/support/scope.js';
-import { withAttached } from '../../../src/warehouse/adapters/duckdb/lock.js';
+import { WarehouseFile } from '../../../src/warehouse/adapters/duckdb/lock.js';
 import { folder } from '../../support/folder.js';
 import { runs, SEED } from '../../support/random.js';
 import { warehouseAt } from '../../support/warehouses.js';
@@ -23,14 +23,14 @@ test('a checkpoint is written whole while another transaction has been reading t
 });
 
 test('a warehouse that a query of the catalog still holds open is waited for', async () => {
-  const path = folder().path('warehouse.duckdb');
+  const file = new WarehouseFile(folder().path('warehouse.duckdb'));
   let reading: Promise<number> | undefined;
   await withConnection(async (query) => {
-    await withAttached(path, false, async (catalog) => {
+    await file.use({ readOnly: false }, async ({ catalog }) => {
       await engine.run(`create table ${catalog}.kept as from range(10)`);
       await query.run('begin; select count(*) from duckdb_columns()');
     });
-    reading = withAttached(path, true, (catalog) => countRows(`from ${catalog}.kept`));
+    reading = file.use({ readOnly: true }, ({ catalog }) => countRows(`from ${catalog}.kept`));
     await Promise.race([reading, pause(200)]);
   });
   expect(await reading).toBe(10);
