@@ -92,6 +92,7 @@ class CsvFiles {
       delimiter: layout.grammar.delimiter,
       longest,
       rows: survey.rows,
+      hasLineBreaks: survey.hasLineBreaks,
     };
     if (content && this.#mayJoin) {
       const joined = this.#joinedCopy(readable, layout);
@@ -135,6 +136,7 @@ class CsvFiles {
     if (last?.joined && last.table === readable.table) {
       last.longest = Math.max(last.longest, readable.longest);
       last.rows += readable.rows;
+      last.hasLineBreaks ||= readable.hasLineBreaks;
       return last.joined;
     }
     const joined = new JoinedCopy(readable.name);

@@ -15,6 +15,7 @@ export interface Readable {
   rows: number;
   /** No record has more bytes than this. */
   longest: number;
+  hasLineBreaks: boolean;
 }
 
 type Group = [Readable, ...Readable[]];
@@ -66,11 +67,13 @@ function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: stri
   });
   if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
   const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
+  // Each of DuckDB's threads guesses where its first record starts, and the scan fails if a line in a cell misleads one.
+  const parallel = !group.some(({ hasLineBreaks }) => hasLineBreaks);
   // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
   return `select ${items.join(', ')}
     from read_csv(${fileList(group.map((readable) => readable.file))}, auto_detect = false, header = true,
       strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
       allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
-      compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false,
+      compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false, parallel = ${parallel},
       columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;
 }

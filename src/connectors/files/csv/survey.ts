@@ -27,6 +27,8 @@ export class CsvSurvey {
   needsCopy: boolean;
   /** No record has more bytes than this. */
   longest = 0;
+  /** Whether a cell holds a line break. */
+  hasLineBreaks = false;
   readonly #file: CsvFile;
   readonly #request: ReadRequest;
   readonly #emptyRows: EmptyRows;
@@ -99,7 +101,8 @@ export class CsvSurvey {
     yield Buffer.from(pending, 'latin1');
   }
 
-  #count({ records, longest }: Run): true {
+  #count({ records, lines, longest }: Run): true {
+    this.hasLineBreaks ||= lines > records;
     this.rows += records + this.#emptyRows.release();
     this.longest = Math.max(this.longest, longest);
     return true;
@@ -118,6 +121,7 @@ export class CsvSurvey {
     const cells = this.#fitCells(record);
     // A character is at most three bytes.
     this.longest = Math.max(this.longest, 3 * record.text.length);
+    this.hasLineBreaks ||= record.cells.some((cell) => cell !== null && /[\r\n]/.test(cell));
     this.needsCopy ||=
       isSkipped ||
       isBlank(record) ||
