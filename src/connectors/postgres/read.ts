@@ -11,16 +11,32 @@ import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 /** The longest row that can be read, as text. */
 const MAX_ROW_BYTES = 32 * 2 ** 20;
 
-/** Runs `COPY … TO STDOUT` into a file. Returns the number of rows. */
-async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<number> {
+const [LF, CR] = [10, 13];
+
+interface Copied {
+  rows: number;
+  /** Whether a value holds a line break. */
+  hasLineBreaks: boolean;
+}
+
+/** Runs a `COPY … TO STDOUT` with a header into a file. */
+async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<Copied> {
   const { to } = (await import('pg-copy-streams')).default;
   const copy = to(statement);
+  let lineEnds = 0;
+  async function* countLineEnds(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    for await (const chunk of chunks) {
+      for (const end of [LF, CR])
+        for (let at = chunk.indexOf(end); at >= 0; at = chunk.indexOf(end, at + 1)) lineEnds++;
+      yield chunk;
+    }
+  }
   await postgres.guarded(() =>
-    pipeline(postgres.client.query(copy), createWriteStream(path, { highWaterMark: 2 ** 20 })),
+    pipeline(postgres.client.query(copy), countLineEnds, createWriteStream(path, { highWaterMark: 2 ** 20 })),
   );
   // The count comes after the data, and so would an error.
   await postgres.run('select 1');
-  return copy.rowCount;
+  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1 };
 }
 
 /** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
@@ -71,16 +87,17 @@ export async function readQuery(
   const items = described.map((field, index) => (isNested(field) ? `to_jsonb(c${index})` : `c${index}`));
   const path = scratchPath('.csv');
   // With a header, a first value that starts with a byte order mark keeps it.
-  const rows = await copyToFile(
+  const { rows, hasLineBreaks } = await copyToFile(
     postgres,
     `copy (select ${items.join(', ')}, 0 from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
     path,
   );
   const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 21, statSync(path).size));
   // The last column is there so that a row of one null is not an empty line.
+  // DuckDB's threads can take a line inside a value for a row, so one thread reads such a file.
   const source = `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
     comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
-    max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2},
+    max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2}, parallel = ${!hasLineBreaks},
     columns = {${[...aliases, 'filler'].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
   const fields = described.map((field) => (isNested(field) ? { ...field, oid: JSON_OID } : field));
   const read = { fields, source, count: rows };

@@ -23,6 +23,13 @@ describe.skipIf(!hasPostgres)('reading from PostgreSQL', () => {
   const read = (sql: string, url = server.url()) =>
     withPostgres(url, async (postgres) => Frame.of(await readQuery(postgres, sql)).toRows());
 
+  test('lines inside a value are not taken for rows, in a result large enough for several threads', async () => {
+    const sql = `select n, repeat('1,' || repeat('x', 100) || E',0\\n', 40000) as text from generate_series(1, 20) as n`;
+    const rows = await read(sql);
+    expect(rows.map(({ n, text }) => [n, text.length])).toEqual(rows.map((_, index) => [index + 1, 105 * 40000]));
+    expect(rows).toHaveLength(20);
+  });
+
   test('every kind of value arrives exactly', async () => {
     const [row] = await read(`select
       E'\\uFEFFa,"b"\\r\\n\\\\.' as text, '' as empty, null::text as nothing, 9007199254740993 as big, 0.1::real as real,
