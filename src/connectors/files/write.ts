@@ -6,7 +6,7 @@ import { gzipSync } from 'node:zlib';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { type Queryable, withConnection } from '../../engine/duckdb/session.js';
 import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/frame/relation.js';
-import { isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
+import { AS_JSON_LINES, isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
 import { ident, literal } from '../../engine/sql/quote.js';
 import { isNested, TEXT } from '../../engine/types/rules.js';
 import { removeAbandonedDrafts, whileFlushing, writeAtomically } from '../../support/atomic-file.js';
@@ -113,12 +113,7 @@ function countingEmptyRows(cell: string, columns: readonly Column[]): string {
 const COPIES: Record<OutputFormat, (relation: Relation, options: WriteOptions) => Promise<[string, string]>> = {
   csv: delimited,
   tsv: (relation, options) => delimited(relation, { delimiter: '\t', ...options }),
-  // JSON text holds no raw control character, so this writes each line as it is. Forcing the empty quote
-  // spares the writer a search of every line for a reason to quote it.
-  jsonl: async ({ sql }) => [
-    await jsonLinesSql(sql),
-    `format csv, header false, quote '', escape '', force_quote *, delimiter '\x01'`,
-  ],
+  jsonl: async ({ sql }) => [await jsonLinesSql(sql), AS_JSON_LINES],
   parquet: async (relation) => {
     const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type) && BEYOND_PARQUET.test(type));
     const items = columns.map(({ name, type }) => {

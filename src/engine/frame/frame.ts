@@ -20,7 +20,7 @@ import {
   type Relation,
   refuseChanges,
 } from './relation.js';
-import { inBatches, type Row, type RowSource, readRows, writeRows } from './rows.js';
+import { inBatches, type Row, type RowSource, readAllRows, readRows, writeRows } from './rows.js';
 
 /** A frame's columns and key, and whether its rows are a snapshot, a delta or changes. */
 export interface Schema {
@@ -269,7 +269,7 @@ export class Frame<R extends object = Row> implements AsyncIterable<R> {
       refuseChanges(relation, 'a function over rows');
       currentScope().onRowsWanted?.();
       async function* batches(): AsyncGenerator<readonly Out[]> {
-        for await (const rows of readRows(relation)) yield await map(rows as R[]);
+        for await (const rows of readAllRows(relation)) yield await map(rows as R[]);
       }
       const mapped = await writeRows(batches(), relation.columns);
       const keepsKey = relation.key.every((name) => namesOf(mapped.columns).includes(name));

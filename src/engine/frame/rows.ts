@@ -1,16 +1,17 @@
-import { createWriteStream } from 'node:fs';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { inspect } from 'node:util';
 import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { scratchPath } from '../duckdb/scratch.js';
-import { Connection, hasRows } from '../duckdb/session.js';
+import { Connection, engine, hasRows } from '../duckdb/session.js';
 import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { jsonRelation } from '../json/columns.js';
 import { type InvalidRecord, JsonSurvey, MAX_RECORD_BYTES } from '../json/infer.js';
-import { jsonLinesSql } from '../json/output.js';
+import { AS_JSON_LINES, jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { isPlainJson, parseJsonLines, stringifyJson } from '../json/text.js';
 import { ident, literal } from '../sql/quote.js';
@@ -21,6 +22,9 @@ import { type Column, materialize, type Relation } from './relation.js';
 
 export type Row = Record<string, unknown>;
 export type RowSource<T = object> = Iterable<T> | AsyncIterable<T>;
+
+/** The rows in one of DuckDB's chunks. */
+const BATCH_ROWS = 2048;
 
 /** Streams any query's first column, which must be text. */
 export async function* readTexts(sql: string): AsyncGenerator<string[]> {
@@ -34,8 +38,35 @@ export async function* readTexts(sql: string): AsyncGenerator<string[]> {
 
 /** Streams rows a chunk at a time. */
 export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
-  const revived = relation.columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
-  for await (const lines of readTexts(await jsonLinesSql(relation.sql))) {
+  yield* parsedRows(readTexts(await jsonLinesSql(relation.sql)), relation);
+}
+
+/** As `readRows`, for a caller that will take every row. It is faster, but starts only once the query has ended. */
+export async function* readAllRows(relation: Relation): AsyncGenerator<Row[]> {
+  yield* parsedRows(spooledLines(await jsonLinesSql(relation.sql)), relation);
+}
+
+/** Through a file, DuckDB uses all its threads, and text is decoded by the block rather than by the value. */
+async function* spooledLines(sql: string): AsyncGenerator<string[]> {
+  const path = scratchPath('.jsonl');
+  await engine.run(`copy (${sql}) to ${literal(path)} (${AS_JSON_LINES})`);
+  const { signal } = currentScope();
+  let lines: string[] = [];
+  let rest = '';
+  for await (const text of createReadStream(path, { encoding: 'utf8', highWaterMark: 2 ** 20, signal })) {
+    const found = (text as string).split('\n');
+    found[0] = rest + found[0];
+    rest = found.pop() as string;
+    lines = lines.concat(found);
+    while (lines.length >= BATCH_ROWS) yield lines.splice(0, BATCH_ROWS);
+  }
+  await rm(path);
+  if (lines.length > 0) yield lines;
+}
+
+async function* parsedRows(batches: AsyncIterable<string[]>, { columns }: Relation): AsyncGenerator<Row[]> {
+  const revived = columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
+  for await (const lines of batches) {
     const rows = parseJsonLines(lines) as Row[];
     for (const { name, type } of revived) {
       for (const row of rows) {
@@ -216,7 +247,7 @@ function changeTest(value: string, from: string, to: string): string | undefined
 const isAsync = <T>(rows: RowSource<T>): rows is AsyncIterable<T> => Symbol.asyncIterator in Object(rows);
 
 /** Groups single rows into batches. Once the scope is cancelled, the source is closed at its next row. */
-export async function* inBatches<T>(rows: RowSource<T>, size = 2048): AsyncGenerator<T[]> {
+export async function* inBatches<T>(rows: RowSource<T>, size = BATCH_ROWS): AsyncGenerator<T[]> {
   const { signal } = currentScope();
   const batch: T[] = [];
   const isFilledBy = (row: T): boolean => {

@@ -65,6 +65,12 @@ export async function withJsonColumns(relation: Relation, wanted: (column: Colum
 }
 
 /**
+ * Options for a `COPY` that writes each line of `jsonLinesSql` as it is, since JSON text holds no raw control
+ * character. Forcing the empty quote spares the writer a search of every line for a reason to quote it.
+ */
+export const AS_JSON_LINES = `format csv, header false, quote '', escape '', force_quote *, delimiter '\x01'`;
+
+/**
  * A query of one text column: each row as a JSON object. Numbers have all their digits, JSON columns are inline,
  * instants end in `Z`, bytes are base64, and NaN and Infinity, which JSON lacks, are strings.
  */

@@ -12,6 +12,8 @@ export const RISKY_NUMBER = String.raw`(?:^|[:,\[])\s*-?(?:[\d.]{16}|[\d.]+[eE])
 export const JSON_STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 
 const RISKY = new RegExp(RISKY_NUMBER);
+/** Every risky number holds one of these. The first is spelled out, so that the search skips ahead. */
+const SIGNS_OF_RISK = [new RegExp(String.raw`[\d.]`.repeat(16)), /\d[eE]/];
 const STRING_OR_NUMBER = new RegExp(String.raw`${JSON_STRING}|-?\d[\d.eE+-]*`, 'g');
 const MARKED = new RegExp(`"${NUMBER_MARK}([^"]*)"`, 'g');
 
@@ -77,7 +79,8 @@ export function parseJson(text: string, number?: (text: string) => unknown): unk
 /** As `parseJson` of each line, in one call of the parser where no number is at risk. */
 export function parseJsonLines(lines: readonly string[]): unknown[] {
   const list = `[${lines.join()}]`;
-  return RISKY.test(list) ? lines.map((line) => parseJson(line)) : (JSON.parse(list) as unknown[]);
+  const isRisky = SIGNS_OF_RISK.some((sign) => sign.test(list)) && RISKY.test(list);
+  return isRisky ? lines.map((line) => parseJson(line)) : (JSON.parse(list) as unknown[]);
 }
 
 /** Whether `JSON.stringify`, which is several times as fast, would keep all of a value. It gives up on a deep one. */
