@@ -1,4 +1,6 @@
+import { spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { serve } from '../support/api.js';
@@ -6,7 +8,10 @@ import { folder, project } from '../support/folder.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { queryLines } from '../support/query.js';
 
-/** An API, a landing folder and a followed database feed live models, while the follower is killed and the databases restart. */
+/**
+ * An API, a landing folder and a followed database feed live models, while the follower is killed, its disk fills and
+ * the databases restart.
+ */
 
 const SECONDS = Number(process.env.ROWSMITH_SOAK_SECONDS ?? 1200);
 const KEPT_RUNS = 20;
@@ -20,6 +25,12 @@ const MODELS = {
     select ticket.id, name, rank() over (partition by name order by version desc) as nth
     from shop.ticket join public.account on account.id = ticket.account`,
 };
+
+/** A limit on file size makes a process's writes fail part-way, as a full disk does, and needs no rights. */
+const limitFiles = (pid, bytes) => spawnSync('prlimit', [`--pid=${pid}`, `--fsize=${bytes}:`]).status === 0;
+
+const bytesIn = (path) =>
+  readdirSync(path, { recursive: true }).reduce((sum, name) => sum + statSync(join(path, name)).size, 0);
 
 describe.skipIf(!hasPostgres)('under kills and restarts', () => {
   const server = usePostgres();
@@ -56,6 +67,8 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
     place.write(project(steps, { warehouse, keep_runs: KEPT_RUNS }));
 
     const peaks = [];
+    const sizes = [];
+    let fills = 0;
     for (const end = Date.now() + SECONDS * 1000; Date.now() < end; ) {
       const { child, done } = place.start('run', '--follow');
       // Most lives are short, and a few are long enough to show memory that grows.
@@ -63,6 +76,12 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       while (Date.now() < death && child.exitCode === null) {
         await change();
         await sleep(below(400));
+        if (below(80) === 0 && limitFiles(child.pid, 2 ** below(16))) {
+          fills++;
+          await change();
+          await sleep(below(3000));
+          limitFiles(child.pid, 'unlimited');
+        }
         if (below(100) > 0) continue;
         server.stop();
         server.start();
@@ -71,6 +90,7 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
         peaks.push(Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))?.[1] ?? 0) / 1024);
       child.kill('SIGKILL');
       await done;
+      if (place.has('.rowsmith')) sizes.push(bytesIn(place.path('.rowsmith')));
     }
 
     await sleep(500);
@@ -84,13 +104,15 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       await psql(source, 'select * from account order by id'),
     );
     await place.ok('verify');
-    const kept = readdirSync(place.path('.rowsmith'), { recursive: true }).reduce(
-      (sum, name) => sum + statSync(place.path(`.rowsmith/${name}`)).size,
-      0,
+    const [early, late] = [sizes.slice(0, sizes.length / 2), sizes.slice(sizes.length / 2)].map((half) =>
+      Math.round(Math.max(...half) / 1024),
     );
     console.log(
-      `${kind}: ${round} changes, ${peaks.length} kills, peak ${Math.round(Math.max(...peaks))} MB, .rowsmith ${Math.round(kept / 1024)} kB`,
+      `${kind}: ${round} changes, ${peaks.length} kills, ${fills} full disks; peak MB of each life: ${peaks.map(Math.round)}; ` +
+        `.rowsmith at most ${early} kB in the first half and ${late} kB in the second`,
     );
+    expect(fills).toBeGreaterThan(0);
+    expect(late).toBeLessThan(3 * early);
     expect(readdirSync(place.path('.rowsmith/runs')).length).toBeLessThan(KEPT_RUNS * 2);
     expect(Math.max(...peaks)).toBeLessThan(1024);
   });

@@ -148,3 +148,14 @@ test('a query reads the tables that are not its own CTEs', async () => {
   await expect(parseQuery('select 1; select 2')).rejects.toThrow('one SELECT');
   await expect(parseExpression('1 from t')).rejects.toThrow('not one SQL expression');
 });
+
+test('mapBatches gets every row in order and in chunks, whatever falls on the edge of a block', async () => {
+  const rows = Array.from({ length: 5000 }, (_, id) => ({ id, text: `${'é😀'.repeat(id % 200)}\n\u2028\u0001"` }));
+  const sizes = [];
+  const mapped = Frame.fromRows(rows).mapBatches((batch) => {
+    sizes.push(batch.length);
+    return batch;
+  });
+  expect(await mapped.toRows()).toEqual(rows);
+  expect(sizes).toEqual([2048, 2048, 904]);
+});
