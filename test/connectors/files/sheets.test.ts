@@ -99,3 +99,10 @@ test('a zero that stands in for a result is not taken for one', async () => {
   expect(await column([six], { settings })).toEqual([[6], '']);
   expect(await column([zero])).toEqual([[0], '']);
 });
+
+test('a row that is merged whole with the one above does not repeat it', async () => {
+  const merges = ['A1:A2', 'B1:B2', 'A3:A5', 'B3:B5', 'A6:A8'];
+  const { rows, warnings } = await read([['a', 'b'], [], ['x', 1], [], [], ['y', 2], [], [null, 3]], { merges });
+  expect(rows.map(({ a, b }) => `${a} ${b}`)).toEqual(['x 1', 'y 2', 'y null', 'y 3']);
+  expect(warnings).toBe('');
+});

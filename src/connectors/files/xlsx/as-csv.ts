@@ -10,6 +10,8 @@ interface Merge extends CellRange {
   cell?: Cell;
   /** The line of the CSV text after its first row. */
   nextLine?: number;
+  /** Whether a later row got its value. */
+  isRepeated?: boolean;
 }
 
 const CHARACTERS_PER_WRITE = 2 ** 16;
@@ -27,6 +29,8 @@ export class SheetAsCsv {
   #reached: Merge[] = [];
   /** For each column, the last line on which it has a text cell, and any other value. */
   readonly #last: { text: number; value: number }[] = [];
+  /** How many cells the last row with any had. */
+  #filledAbove = 0;
   #row = 0;
   #line = 1;
 
@@ -88,7 +92,15 @@ export class SheetAsCsv {
 
   #fillMerged(cells: Cell[]): void {
     this.#reached = this.#reached.filter(({ bottom }) => bottom >= this.#row);
-    for (const { left, cell } of this.#reached) cells[left] ??= cell;
+    const continued = this.#reached.filter(({ cell }) => cell !== undefined);
+    // A row that is merged whole with the one above, as under a tall header, is part of that one.
+    if (cells.length > 0 || continued.length < this.#filledAbove) {
+      for (const merge of continued) {
+        cells[merge.left] ??= merge.cell;
+        merge.isRepeated = true;
+      }
+    }
+    this.#filledAbove = cells.filter(Boolean).length || this.#filledAbove;
     for (let merge = this.#ahead.at(-1); merge && !(merge.top > this.#row); merge = this.#ahead.at(-1)) {
       merge.cell = cells[merge.left];
       this.#reached.push(merge);
@@ -100,9 +112,9 @@ export class SheetAsCsv {
 /** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */
 function warnOfMerges(merges: readonly Merge[], label: string): void {
   const [across, numbers]: [string[], string[]] = [[], []];
-  for (const { name, top, left, bottom, right, cell } of merges) {
+  for (const { name, left, right, cell, isRepeated } of merges) {
     if (cell !== undefined && right > left) across.push(name);
-    if (bottom > top && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell.value)) numbers.push(name);
+    if (isRepeated && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell.value)) numbers.push(name);
   }
   if (across.length > 0)
     warn(`${label} has cells merged across columns (${someOf(across)}); only the first column gets the value`);
