@@ -106,3 +106,10 @@ test('a row that is merged whole with the one above does not repeat it', async (
   expect(rows.map(({ a, b }) => `${a} ${b}`)).toEqual(['x 1', 'y 2', 'y null', 'y 3']);
   expect(warnings).toBe('');
 });
+
+test('the zeros that fill the range of an array formula are not taken for results', async () => {
+  const cells = ['<c><f t="array" ref="B2:B3">A2:A3+1</f><v>0</v></c>', 0, 0];
+  const settings = '<calcPr fullCalcOnLoad="1"/>';
+  expect(await column(cells, { settings })).toEqual([[null, null, 0], expect.stringContaining('without a result')]);
+  expect(await column(cells)).toEqual([[0, 0, 0], '']);
+});

@@ -52,6 +52,8 @@ export class SheetReader implements XmlListener {
   readonly #finished: SheetRow[] = [];
   readonly #inline = new RichText();
   #row: SheetRow = { index: -1, cells: [] };
+  /** The ranges that array formulas fill, until their last row. Only the first cell of each holds the formula. */
+  #arrays: CellRange[] = [];
   #previousRow = -1;
   #column = -1;
   #cell: Partial<Record<string, string>> | undefined;
@@ -74,7 +76,7 @@ export class SheetReader implements XmlListener {
   open(name: string, attributes: Partial<Record<string, string>>): void {
     if (this.#cell) {
       if (name === 'v') this.#isInValue = true;
-      else if (name === 'f') this.#isFormula = true;
+      else if (name === 'f') this.#openFormula(attributes);
       else this.#inline.open(name);
     } else if (name === 'c') this.#openCell(attributes);
     else if (name === 'row') {
@@ -104,7 +106,14 @@ export class SheetReader implements XmlListener {
     this.#column = column;
     this.#cell = attributes;
     this.#stored = '';
-    this.#isFormula = false;
+    this.#isFormula = this.#arrays.some(
+      ({ left, right, bottom }) => column >= left && column <= right && this.#row.index <= bottom,
+    );
+  }
+
+  #openFormula({ t: type, ref }: Partial<Record<string, string>>): void {
+    this.#isFormula = true;
+    if (type === 'array' && ref?.includes(':')) this.#arrays.push(rangeOf(ref));
   }
 
   #closeCell(): void {
@@ -120,6 +129,7 @@ export class SheetReader implements XmlListener {
     const step = index - this.#previousRow;
     if (!(step > 0 && step <= MAX_ROWS)) throw new Error(`row ${index + 1} is out of place`);
     this.#previousRow = index;
+    if (this.#arrays.length > 0) this.#arrays = this.#arrays.filter(({ bottom }) => bottom > index);
     if (cells.length > 0) this.#finished.push(this.#row);
   }
 
