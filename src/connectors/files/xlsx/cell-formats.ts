@@ -32,11 +32,14 @@ function builtInFormat(id: number): CellFormat {
 }
 
 function customFormat(code: string): CellFormat {
-  const digits = /^0(?:(?:\\?[- ])?0)+$/.exec(code)?.[0].replace(/[^0]/g, '').length;
+  const digits = /^0(?:(?:\\?[- ])?0)+(?:;@)?$/.exec(code)?.[0].replace(/[^0]/g, '').length;
   if (digits) return { kind: 'code', digits };
   // Without literal text, colours, conditions and locales, what is left says what is shown.
-  const [shown = ''] = code.replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|am\/pm|a\/p/g, '').split(';');
-  if (/[0#?]/.test(shown.replace(/(s\]?)[.,]0+/, '$1'))) return { kind: 'number' };
+  const [shown = ''] = code
+    .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|standard|am\/pm|a\/p/g, '')
+    .split(';');
+  // A date may spell out a part, as in yyyy-mm-01 or hh:mm:00.
+  if (!/yy|h\]?:m/.test(shown) && /[0#?]/.test(shown.replace(/(s\]?)[.,]0+/, '$1'))) return { kind: 'number' };
   if (shown.includes('[')) return { kind: 'duration' };
   if (/[yd]/.test(shown)) return { kind: 'date' };
   if (/[hs]/.test(shown)) return { kind: 'clock' };
