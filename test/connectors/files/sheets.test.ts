@@ -120,3 +120,21 @@ test('header_row and messages count the rows of a sheet, whatever line breaks it
   expect((await read(rows, { headerRow: 3 })).rows).toEqual([{ 1: 'x', 'two\nlines': 'y' }]);
   await expect(read(rows, { columns: { id: 'integer' } })).rejects.toMatchObject({ place: { line: 4 } });
 });
+
+test('a title above a header of years is pointed out', async () => {
+  const rows = [['Sales'], ['region', 2023, 2024], ['North', 1, 2]];
+  expect((await read(rows)).warnings).toContain('may be a title above line 2');
+  expect(await read(rows, { headerRow: 2 })).toMatchObject({
+    rows: [{ region: 'North', 2023: 1, 2024: 2 }],
+    warnings: '',
+  });
+  expect(
+    (
+      await read([
+        [null, 'v'],
+        [0, 5],
+        [1, 6],
+      ])
+    ).warnings,
+  ).toBe('');
+});

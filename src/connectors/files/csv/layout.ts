@@ -37,10 +37,15 @@ function sample(text: string, isFinal: boolean, grammar: CsvGrammar, isInTable: 
   return records;
 }
 
+/** The place of the first record that is about as full as the table's rows, or -1. */
+function firstFull(records: readonly Sampled[]): number {
+  const typical = records.map(filled).sort((a, b) => a - b)[Math.floor(records.length * 0.75)] ?? 0;
+  return records.findIndex((record) => filled(record) >= 2 && filled(record) * 2 > typical);
+}
+
 /** How many records stand above the header: they are much emptier than the table, whose first row reads as names. */
 function titleCount(records: readonly Sampled[]): number {
-  const typical = records.map(filled).sort((a, b) => a - b)[Math.floor(records.length * 0.75)] ?? 0;
-  const index = records.findIndex((record) => filled(record) >= 2 && filled(record) * 2 > typical);
+  const index = firstFull(records);
   const [header, ...rows] = records.slice(index);
   if (index <= 0 || !header) return 0;
   const readsAsNames = header.cells.every((cell) => !/^\s*-?\d[\d.,:/ -]*$/.test(cell ?? ''));
@@ -86,6 +91,13 @@ export function findLayout(
     warn(
       `${file}: line ${place.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
     );
+  } else if (hasHeader && !options.headerRow) {
+    // A header of years or dates cannot be told from data. One unnamed column is common, as an index.
+    const full = best.records[firstFull(best.records)];
+    if (full?.cells.length === best.width && filled(full) - filled(first) >= 2)
+      warn(
+        `${file}: line ${place.line} is taken as the header, but may be a title above line ${lineOf(full.line)}; set header_row to confirm or change that`,
+      );
   }
   const names =
     typeof options.header === 'object' ? options.header : first.cells.map((cell) => (hasHeader ? cell : ''));
