@@ -92,8 +92,20 @@ export function setAside(
   });
 }
 
-export function conventionsOf({ decimal, dateFormat: format, delimiter, nullValues }: ReadOptions): Conventions {
-  return { decimal, delimiter, nullValues, dateFormat: format && dateFormat(format) };
+export function conventionsOf({
+  format,
+  decimal,
+  dateFormat: spelling,
+  delimiter,
+  nullValues,
+}: ReadOptions): Conventions {
+  return {
+    decimal,
+    delimiter,
+    nullValues,
+    dateFormat: spelling && dateFormat(spelling),
+    hasDateCells: format === 'xlsx',
+  };
 }
 
 /** A profile for each declared column of a format whose own numbers have a point. */

@@ -204,6 +204,39 @@ export class DateInterpretation implements Interpretation {
   }
 }
 
+/** A sheet's dates: some are date cells, which arrive as ISO 8601, and the rest were typed as text in one format. */
+export class MixedDateInterpretation extends DateInterpretation {
+  readonly #cells: Interpretation;
+  #seen = ISO_DAY;
+
+  constructor(format: string, cells: Interpretation) {
+    super(format);
+    this.#cells = cells;
+  }
+
+  override get type(): string {
+    return super.type === 'DATE' ? this.#seen.type : super.type;
+  }
+
+  override fits(text: string): boolean {
+    return this.#cells.fits(text) || super.fits(text);
+  }
+
+  override add(text: string): void {
+    if (!this.#cells.fits(text)) super.add(text);
+    else if (!ISO_DAY.fits(text)) this.#seen = this.#cells;
+  }
+
+  override pattern(): string {
+    return `${this.#seen.pattern()}|${super.pattern()}`;
+  }
+
+  override sql(text: string, type: string): string {
+    const isCell = `regexp_full_match(${text}, ${literal(this.#seen.pattern())})`;
+    return `if(${isCell}, ${this.#seen.sql(text, type)}, ${super.sql(text, type)})`;
+  }
+}
+
 /**
  * The date formats that are tried without `date_format`. Two-digit years are left out, since `03-04-05` is ambiguous.
  */

@@ -13,6 +13,7 @@ import {
   ISO_LOCAL,
   ISO_MIDNIGHT,
   LOOSE_BOOLEAN,
+  MixedDateInterpretation,
   NumberInterpretation,
   TIME,
   UUID,
@@ -26,6 +27,8 @@ export interface Conventions {
   decimal?: '.' | ',';
   /** A `strptime` format. */
   dateFormat?: string;
+  /** Whether dates in ISO 8601 may stand among those in `dateFormat`. */
+  hasDateCells?: boolean;
   /** The file's delimiter. With semicolons `1.234` may be a thousand; with commas `"1,2"` may be a list. */
   delimiter?: string;
   /** Texts that stand for null. */
@@ -61,18 +64,26 @@ function isJson(text: string): boolean {
 
 const JSON_TEXT: Interpretation = { ...BOOLEAN, type: 'JSON', fits: isJson, pattern: () => '(?!)' };
 
-function readingsFor(declared: string | undefined, { decimal, dateFormat }: Conventions): Interpretation[] {
+function readingsFor(
+  declared: string | undefined,
+  { decimal, dateFormat, hasDateCells }: Conventions,
+): Interpretation[] {
   const numbers = (decimal ? [decimal] : (['.', ','] as const)).map(
     (mark) => new NumberInterpretation(mark, !!declared),
   );
   const dates = (dateFormat ? [dateFormat] : DATE_FORMATS).map((format) => new DateInterpretation(format));
+  // A date cell has no zone, and cannot be told from text that has the year first and the month last.
+  const mixed = (cells: Interpretation): Interpretation[] =>
+    hasDateCells && dateFormat && !/%z|^%Y-%d/.test(dateFormat) ? [new MixedDateInterpretation(dateFormat, cells)] : [];
   if (declared === undefined) {
     const iso = [ISO_DAY, ISO_LOCAL, ISO_INSTANT];
-    return dateFormat ? [...dates, BOOLEAN, ...numbers, ...iso] : [BOOLEAN, ...numbers, ...iso, ...dates];
+    return dateFormat
+      ? [...dates, BOOLEAN, ...numbers, ...iso, ...mixed(ISO_LOCAL)]
+      : [BOOLEAN, ...numbers, ...iso, ...dates];
   }
   if (declared === 'DECIMAL' || isNumeric(declared)) return numbers;
   const iso = { DATE: ISO_MIDNIGHT, TIMESTAMP: ISO_LOCAL, [INSTANT]: ISO_ANY }[declared];
-  if (iso) return dateFormat ? [...dates, iso] : [iso, ...dates];
+  if (iso) return dateFormat ? [...dates, iso, ...mixed(iso)] : [iso, ...dates];
   return { BOOLEAN: [LOOSE_BOOLEAN], TIME: [TIME], UUID: [UUID], JSON: [JSON_TEXT] }[declared] ?? [];
 }
 

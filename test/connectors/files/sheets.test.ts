@@ -138,3 +138,17 @@ test('a title above a header of years is pointed out', async () => {
     ).warnings,
   ).toBe('');
 });
+
+test('date_format reads the dates that were typed as text among date cells', async () => {
+  const date = (iso) => `<c t="d"><v>${iso}</v></c>`;
+  const dateFormat = 'DD/MM/YY';
+  const days = [...Array(3000).fill(date('2024-02-01')), '03/02/24'];
+  for (const columns of [undefined, { v: 'date' }]) {
+    const [values, warnings] = await column(days, { dateFormat, columns });
+    expect([...values.slice(-2), warnings]).toEqual(['2024-02-01', '2024-02-03', '']);
+  }
+  const timed = [...days.toReversed(), date('2024-02-05T10:00:00')];
+  const [values] = await column(timed, { dateFormat });
+  expect([values[0], values.at(-1)]).toEqual(['2024-02-03T00:00:00', '2024-02-05T10:00:00']);
+  await expect(column(timed, { dateFormat, columns: { v: 'date' } })).rejects.toThrow('does not fit date');
+});
