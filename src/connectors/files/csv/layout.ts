@@ -2,7 +2,6 @@ import { DataError } from '../../../support/errors.js';
 import { excerpt } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
-import type { SourceFile } from '../source.js';
 import { CsvGrammar, type CsvRecord, isBlank, linesIn } from './grammar.js';
 
 /** Where a file's table is, found from its first records. */
@@ -25,12 +24,12 @@ const SAMPLE_RECORDS = 100;
 
 const filled = (record: CsvRecord): number => record.cells.filter((cell) => cell?.trim()).length;
 
-function sample(text: string, isFinal: boolean, grammar: CsvGrammar, isInTable: (line: number) => boolean): Sampled[] {
+function sample(text: string, isFinal: boolean, grammar: CsvGrammar, firstLine: number): Sampled[] {
   const records: Sampled[] = [];
   for (let at = 0, line = 1; at < text.length && records.length < SAMPLE_RECORDS; ) {
     const record = grammar.parse(text, at, isFinal);
     if (!record) break;
-    if (isInTable(line) && !isBlank(record)) records.push({ ...record, line });
+    if (line >= firstLine && !isBlank(record)) records.push({ ...record, line });
     at += record.text.length;
     line += linesIn(record);
   }
@@ -54,21 +53,14 @@ function titleCount(records: readonly Sampled[]): number {
 }
 
 /** Returns undefined for a file with no records. `text` is its start, or all of it if `isFinal`. */
-export function findLayout(
-  text: string,
-  isFinal: boolean,
-  options: ReadOptions,
-  source: SourceFile,
-): CsvLayout | undefined {
-  const { label: file, lineOf = (line) => line } = source;
+export function findLayout(text: string, isFinal: boolean, options: ReadOptions, file: string): CsvLayout | undefined {
   const announced = /^sep=(.)\r?\n/i.exec(text)?.[1];
   const given = options.delimiter ?? announced;
   const hasHeader = options.header === undefined || options.header === true;
-  const firstLine = options.headerRow ?? (announced ? 2 : 1);
   const [best, second] = (given ? [given] : DELIMITERS)
     .map((delimiter) => {
       const grammar = new CsvGrammar(delimiter);
-      const records = sample(text, isFinal, grammar, (line) => lineOf(line) >= firstLine);
+      const records = sample(text, isFinal, grammar, options.headerRow ?? (announced ? 2 : 1));
       const titles = hasHeader && !options.headerRow ? titleCount(records) : 0;
       const width = records[titles]?.cells.length ?? 0;
       const agreeing = width > 1 ? records.filter((record) => record.cells.length === width).length : 0;
@@ -80,7 +72,7 @@ export function findLayout(
     if (isFinal) return undefined;
     throw new DataError('no complete record in the first megabytes', { place: { file }, hint: 'Is this a CSV file?' });
   }
-  const place = { file, line: lineOf(first.line) };
+  const place = { file, line: first.line };
   if (second && best.agreeing > 0 && second.agreeing === best.agreeing && second.width === best.width) {
     const choices = [best, second].map(({ grammar }) => JSON.stringify(grammar.delimiter)).join(' or ');
     throw new DataError(`the delimiter could be ${choices}`, { place, hint: 'Set the delimiter option.' });
@@ -89,14 +81,14 @@ export function findLayout(
   if (best.titles > 0) {
     const title = excerpt(best.records[0]?.cells.find((cell) => cell?.trim()) ?? '');
     warn(
-      `${file}: line ${place.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
+      `${file}: line ${first.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
     );
   } else if (hasHeader && !options.headerRow) {
     // A header of years or dates cannot be told from data. One unnamed column is common, as an index.
     const full = best.records[firstFull(best.records)];
     if (full?.cells.length === best.width && filled(full) - filled(first) >= 2)
       warn(
-        `${file}: line ${place.line} is taken as the header, but may be a title above line ${lineOf(full.line)}; set header_row to confirm or change that`,
+        `${file}: line ${place.line} is taken as the header, but may be a title above line ${full.line}; set header_row to confirm or change that`,
       );
   }
   const names =

@@ -123,7 +123,7 @@ class CsvFiles {
     if (known) return { source, content, ...known };
 
     const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
-    const layout = findLayout(new TextDecoder().decode(start), isFinal, this.#request, source);
+    const layout = findLayout(new TextDecoder().decode(start), isFinal, this.#request, source.label);
     if (!layout) return undefined;
     const table = this.tables.tableOf(layout, source.label);
     if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });

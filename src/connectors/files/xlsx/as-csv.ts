@@ -20,8 +20,6 @@ export class SheetAsCsv {
   /** Cells in a record. It grows with the rows, and the text is ragged if it does so after the first ones. */
   width: number;
   isRagged = false;
-  /** By the line of the CSV text, the sheet's row. Both count from 1. */
-  readonly rowNumbers = [0];
 
   readonly #grammar = new CsvGrammar(',');
   readonly #nullValues: readonly string[];
@@ -87,7 +85,6 @@ export class SheetAsCsv {
     });
     const record = `${this.#grammar.format(texts)}\n`;
     this.#line += record.match(/\r\n|\r|\n/g)?.length ?? 1;
-    while (this.rowNumbers.length < this.#line) this.rowNumbers.push(this.#row + 1);
     for (const merge of this.#reached) merge.nextLine ??= this.#line;
     this.#row++;
     return record;

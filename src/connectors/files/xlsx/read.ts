@@ -90,9 +90,5 @@ async function asCsv(
   if (hasOnlyZeros || hasMissing) warn(`${label} has formulas without a result, which are null; ${remedy}`);
   if (reader.hasDisputedDates)
     warn(`${label} has dates before March 1900, which may be a day off, as spreadsheets count them differently`);
-  return {
-    ...file,
-    lineOf: (line) => csv.rowNumbers[line] ?? line,
-    cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label),
-  };
+  return { ...file, cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label) };
 }
