@@ -1,8 +1,10 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { folder, jsonLines, MAIN, ROOT, until } from '../support/folder.js';
+import { PROGRAMS } from '../support/programs.js';
+import { findProgram } from '../support/servers.js';
 
 test('init, run, show, runs and sql work together, far from any node_modules', async () => {
   const place = folder({}, { TZ: 'Asia/Kolkata' });
@@ -98,6 +100,22 @@ test('bash completes commands, their own commands and their flags', async () => 
     'drop',
     '--full-refresh',
   ]);
+  expect(
+    ['rowsmith  run --fol', 'rowsmith sql --format c', 'rowsmith completion z', 'rowsmith sql --file --'].map(complete),
+  ).toEqual(['--follow', 'csv', 'zsh', '']);
+});
+
+const zsh = findProgram(PROGRAMS.zsh);
+
+test.skipIf(!zsh)('a zsh with no settings loads the completions', async () => {
+  const { ok, write, path } = folder();
+  write({ script: (await ok('completion', 'zsh')).stdout });
+  const ask = `source ${path('script')}; echo $_comps[rowsmith]`;
+  const env = { ...process.env, ZDOTDIR: path('.') };
+  expect(spawnSync(zsh, ['-fc', ask], { encoding: 'utf8', env })).toMatchObject({
+    stdout: expect.stringContaining('_rowsmith'),
+    stderr: '',
+  });
 });
 
 test('under --json an error has its code, whether a step fails or nothing can start', async () => {

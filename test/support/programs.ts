@@ -16,6 +16,7 @@ export const PROGRAMS = {
   chromium: { name: 'chromium', apt: ['chromium'] },
   openssl: { name: 'openssl', apt: ['openssl'] },
   script: { name: 'script', apt: ['bsdutils'] },
+  zsh: { name: 'zsh', apt: ['zsh'], conda: 'zsh=5.9' },
   kcat: { name: 'kcat', apt: ['kcat'] },
   dbt: { name: 'dbt', pip: ['dbt-core==1.10.13', 'dbt-duckdb==1.9.6', 'dbt-postgres==1.9.1'] },
   java: { name: 'java', apt: ['default-jre-headless'] },
