@@ -35,6 +35,11 @@ export function yamlDraft(text: string, file: string): Draft & { document: Docum
     Scalar(_, node) {
       if (typeof node.value === 'number' && String(node.value) !== node.source) node.value = node.source;
     },
+    Pair(_, { key }) {
+      if (!isScalar(key)) return;
+      const repeat = faults.find(({ code, pos }) => code === 'DUPLICATE_KEY' && pos[0] === key.range?.[0]);
+      if (repeat) repeat.message = `the key "${key.source}" is written twice`;
+    },
     Alias(_, node) {
       const [start = 0] = node.range ?? [];
       if (!node.resolve(document))
@@ -68,10 +73,13 @@ const COMMON_MISTAKES: [RegExp, string][] = [
 function syntaxError(faults: readonly YAMLError[], source: string, placeAt: (offset: number) => Place): ProjectError {
   const lines = source.split('\n');
   const byLine = new Map<number, ConfigError>();
-  for (const { message, pos } of faults) {
+  for (const { code, message, pos } of faults) {
     const place = placeAt(pos[0]);
     const { line = 1 } = place;
-    const [, hint] = COMMON_MISTAKES.find(([sign]) => sign.test(lines[line - 1] ?? '')) ?? [];
+    const hint =
+      code === 'DUPLICATE_KEY'
+        ? 'Keep one, with all that belongs under it, or rename the other.'
+        : COMMON_MISTAKES.find(([sign]) => sign.test(lines[line - 1] ?? ''))?.[1];
     if (!byLine.has(line)) byLine.set(line, new ConfigError(message.replace(/; please use .*/, ''), { place, hint }));
   }
   return new ProjectError([...byLine.values()].slice(0, 5));

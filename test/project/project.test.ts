@@ -35,6 +35,12 @@ describe('mistakes', () => {
     ]);
   });
 
+  test('a key that is written twice is named', async () => {
+    expect(await mistakes('steps:\n  a: { sql: select 1 }\nsteps:\n  b: { sql: select 2 }\n')).toEqual([
+      expect.stringContaining('rowsmith.yaml:3:1: the key "steps" is written twice (Keep one'),
+    ]);
+  });
+
   test.each([
     ['a: {reed: x.csv}', 'Did you mean "read"?'],
     ['a: {read: x.csv, write: y.csv}', 'both read and write'],
