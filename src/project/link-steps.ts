@@ -2,7 +2,7 @@ import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
 import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
 import { NO_INPUTS, storesTable } from '../run/graph/step-kind.js';
-import { counted, suggest } from '../support/messages.js';
+import { counted, nearest, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
@@ -230,15 +230,13 @@ function linksOf(
       if (members.length > 0 && key === 'after') links.after.push(...members.map(({ name }) => name));
       else if (members.length > 0)
         fail(`"${text}" stands for several models`, `Name one, such as ${members[0]?.name}.`);
-      else if (!all.has(input.step))
-        fail(
-          `there is no step "${input.step}"`,
-          suggest(
-            input.step,
-            [...all.keys()].filter((name) => name !== step.name),
-          ),
-        );
-      else if (key === 'after' || (action?.role === 'sink' && action.isSensor)) links.after.push(input.step);
+      else if (!all.has(input.step)) {
+        // A step with a mistake of its own may stand for models, whose names are then not known.
+        if (input.output !== undefined && [...all.values()].some(({ details }) => !details)) continue;
+        const others = [...all.keys()].filter((name) => name !== step.name);
+        const missing = nearest(text, others)?.includes('.') ? text : input.step;
+        fail(`there is no step "${missing}"`, suggest(missing, others));
+      } else if (key === 'after' || (action?.role === 'sink' && action.isSensor)) links.after.push(input.step);
       else {
         if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
         if (action?.role === 'load' && action.writes?.schema !== '*' && !action.writes?.name && !input.output)

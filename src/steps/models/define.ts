@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
+import { SqlSyntaxError } from '../../engine/sql/parse.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
 import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
@@ -120,6 +121,15 @@ function macrosOf({ directory, dialect, memo }: StepSite): readonly Macro[] {
 
 const withVars = (sql: string, { vars, dialect }: StepSite): string => withVarsAsLiterals(sql, vars, dialect);
 
+/** Those who come from dbt write Jinja, of which a parser names only the brace. */
+function withJinjaHint(error: unknown, sql: string): unknown {
+  if (!(error instanceof SqlSyntaxError)) return error;
+  const around = sql.slice(Math.max(0, error.offset - 1), error.offset + 2);
+  if (!/\{[{%#]/.test(around)) return error;
+  const hint = 'A model is plain SQL, with no Jinja. Name a table as schema.table, and a var as $name.';
+  return new SqlSyntaxError(error.message, error.offset, hint);
+}
+
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
   const { into, materialize = 'table', refresh, lag = DEFAULT_LAG, columns = {}, indexes = [], ...keys } = source.keys;
   const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
@@ -137,6 +147,7 @@ export async function modelMember(name: string | undefined, source: ModelText, s
       sql = withVars(sql, site);
       return site.dialect.parse(sql);
     })
+    .catch((error: unknown) => Promise.reject(withJinjaHint(error, sql)))
     .catch((error: unknown) =>
       Promise.reject(
         source.file

@@ -224,6 +224,28 @@ test('mistakes in models are all reported, each at its place', async () => {
   await expect(build()).rejects.toThrow('also fills r.b');
 });
 
+test('a step that reads a model is blamed only when it has the name wrong', async () => {
+  const steps = { marts: { models: 'models' }, out: { write: 'out.csv', from: 'report.fines' } };
+  const { build, write } = await shop(warehouseAt(), { 'report/fines': 'select 1\nfrm x y' }, steps);
+  const problems = async () => (await build().catch((error) => error)).problems;
+  expect(await problems()).toMatchObject([{ message: expect.stringContaining('syntax error') }]);
+  write({ 'report/fines': 'select 1', ...project({ ...steps, out: { ...steps.out, from: 'report.fine' } }) });
+  expect(await problems()).toMatchObject([
+    { message: expect.stringContaining('there is no step "report.fine"'), hint: 'Did you mean "report.fines"?' },
+  ]);
+});
+
+test('Jinja in a model is named as the mistake', async () => {
+  const { build } = await shop(warehouseAt(), {
+    'r/a': "select * from {{ ref('orders') }}",
+    'r/b': "{{ config(materialized='view') }}\nselect 1",
+    'r/c': 'select 1 {% if x %} as n {% endif %}',
+    'r/d': "select '{{' frm x y",
+  });
+  const { problems } = await build().catch((error) => error);
+  expect(problems.map(({ hint = '' }) => hint.includes('Jinja'))).toEqual([true, true, true, false]);
+});
+
 test("a folder's defaults apply to all its models, or to a schema's, under each file's own keys", async () => {
   const defaults = { tags: 'all', refresh: 'full', staging: { materialize: 'view' } };
   const files = {
