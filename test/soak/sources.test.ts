@@ -76,7 +76,9 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       while (Date.now() < death && child.exitCode === null) {
         await change();
         await sleep(below(400));
-        if (below(80) === 0 && limitFiles(child.pid, 2 ** below(16))) {
+        // A limit inside the warehouse's blocks would tear one that is overwritten, which a full disk does not do.
+        const room = below(2) === 0 ? below(4096) : (statSync(warehouse, { throwIfNoEntry: false })?.size ?? 0);
+        if (below(80) === 0 && limitFiles(child.pid, room)) {
           fills++;
           await change();
           await sleep(below(3000));

@@ -2,6 +2,8 @@ import { rmSync } from 'node:fs';
 import { exporter } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { Lineage } from '../../../src/run/inspect/lineage.js';
+import { pause } from '../../../src/support/scope.js';
+import { openWarehouse } from '../../../src/warehouse/open.js';
 import { project } from '../../support/folder.js';
 import { header, shop } from '../../support/models.js';
 import { onBothWarehouses, warehouseAt } from '../../support/warehouses.js';
@@ -128,6 +130,16 @@ onBothWarehouses((open, isPostgres) => {
     write({ 'r/a': 'select id + 1 as n from shop.orders' });
     await build();
     expect(await values('select max(n) from r.c')).toEqual([[4]]);
+  });
+
+  test('a model waits for a schema that a load is creating', async () => {
+    const { build, url, values } = await shop(await open(), { 'r/a': 'select 1 as n', 'r/b': 'select 2 as n' });
+    const loading = openWarehouse(url).transaction(async (transaction) => {
+      await transaction.run('create schema r');
+      await pause(isPostgres ? 1500 : 0);
+    });
+    await Promise.all([loading, pause(200).then(() => build())]);
+    expect(await values('select * from r.a, r.b as other(m)')).toEqual([[1, 2]]);
   });
 
   test('macros and generated SQL work, and a changed macro rebuilds its models', async () => {

@@ -51,6 +51,7 @@ export class WarehouseFile {
   readonly #uses = new KeyedQueue();
   #held: Held | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #releasing: Promise<void> | undefined;
 
   constructor(path: string) {
     this.#path = path;
@@ -76,8 +77,13 @@ export class WarehouseFile {
     });
   }
 
+  /** It also waits for a release that the timer has begun, or the engine could end with the file still attached. */
   async release(): Promise<void> {
-    if (this.#timer) await uninterrupted(() => this.#uses.run([this.#path], () => this.#detach()));
+    if (this.#timer) this.#releasing = uninterrupted(() => this.#uses.run([this.#path], () => this.#detach()));
+    const releasing = this.#releasing;
+    await releasing?.finally(() => {
+      if (this.#releasing === releasing) this.#releasing = undefined;
+    });
   }
 
   async #attach(readOnly: boolean): Promise<Held> {
@@ -146,7 +152,12 @@ async function attach(path: string, readOnly: boolean): Promise<string> {
         // A file that is merely not valid is one that another process has just begun.
         if (isNew && !message.includes('not a valid') && size !== undefined && size < HEADER_BYTES) rmSync(path);
         const ownHint = error instanceof RowsmithError ? error.hint : undefined;
-        const hint = !isNew && size === 0 ? 'The file is empty. Delete it, and a new warehouse is made.' : ownHint;
+        const isEmpty = !isNew && size === 0;
+        const hint = isEmpty
+          ? 'The file is empty. Delete it, and a new warehouse is made.'
+          : message.includes('Corrupt database file')
+            ? 'Restore it from a backup, or move it and its .wal away and run with --full-refresh.'
+            : ownHint;
         throw new RowsmithError(`the warehouse cannot be opened: ${message}`, { hint, cause: error });
       }
       if (!isOurs && Date.now() > deadline) {

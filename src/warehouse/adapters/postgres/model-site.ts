@@ -8,6 +8,7 @@ import { codeOf } from '../../../support/errors.js';
 import { pause } from '../../../support/scope.js';
 import type { TableName } from '../../interface.js';
 import { ANY_NUMBER, tableSql } from '../../interface.js';
+import { createSchema } from '../../load/schema-evolution.js';
 import { restoreAccess } from '../../metadata/grants.js';
 import { MIN_SEARCHED_ROWS } from '../../models/incremental/indexes.js';
 import { digest, tableId } from '../../models/model.js';
@@ -24,6 +25,9 @@ import { stagingOn, transactionOn } from './transaction.js';
  * Models on PostgreSQL. A rebuild fills a draft from one snapshot, and a second, short transaction puts the draft in
  * the table's place. An incremental refresh is the one transaction of its snapshot.
  */
+
+/** The bytes of "rowsmith", as the key of the advisory lock that loads take turns at. */
+export const WRITERS_LOCK = Buffer.from('rowsmith').readBigInt64BE();
 
 /** The first number of a two-part advisory lock. */
 const LOCK_SPACE = Buffer.from('rows').readInt32BE();
@@ -173,10 +177,12 @@ export class PostgresBuild implements Transactions {
       ) as names, to_regnamespace($2) is not null as has_schema`,
       [tables.map(tableSql), ident(this.#table.schema)],
     );
-    if (!found?.has_schema)
-      await postgres.run(
-        `select pg_advisory_xact_lock(${lockKey('schemas')}); create schema if not exists ${ident(this.#table.schema)}`,
-      );
+    if (!found?.has_schema) {
+      // A load or another model may be creating it too, which `if not exists` alone would not see.
+      await this.#begin('isolation level read committed');
+      await postgres.run(`select pg_advisory_xact_lock(${WRITERS_LOCK})`);
+      await createSchema(transactionOn(this), this.#table.schema);
+    }
     for (;;) {
       await this.#begin('isolation level repeatable read');
       try {

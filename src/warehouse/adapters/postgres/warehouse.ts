@@ -15,17 +15,14 @@ import { describeQuery } from './catalog.js';
 import { RECORD_CHANGES } from './change-records.js';
 import { commit } from './commit.js';
 import { execute } from './console.js';
-import { lockKey, PostgresBuild, querySiteOn } from './model-site.js';
+import { lockKey, PostgresBuild, querySiteOn, WRITERS_LOCK } from './model-site.js';
 import { transactionOn } from './transaction.js';
 import { columnsOf } from './types.js';
-
-/** The bytes of "rowsmith", as the key of the advisory lock that writers take turns at. */
-const LOCK = Buffer.from('rowsmith').readBigInt64BE();
 
 /** Compiling pays for long statements, and these are many and short. */
 const BEGIN = `
   begin isolation level read committed;
-  select pg_advisory_xact_lock(${LOCK});
+  select pg_advisory_xact_lock(${WRITERS_LOCK});
   set local jit = off;
   set local work_mem = '64MB'`;
 

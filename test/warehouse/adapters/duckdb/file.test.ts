@@ -6,6 +6,7 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { afterEach, expect, test, vi } from 'vitest';
 import { engine } from '../../../../src/engine/duckdb/session.js';
 import { literal } from '../../../../src/engine/sql/quote.js';
+import { WarehouseFile } from '../../../../src/warehouse/adapters/duckdb/lock.js';
 import { locateWarehouse } from '../../../../src/warehouse/open.js';
 import { folder, MAIN } from '../../../support/folder.js';
 import { warehouseAt } from '../../../support/warehouses.js';
@@ -77,4 +78,16 @@ test('a locked warehouse is waited for, and then named', async () => {
   const { code, stderr } = await place.run('sql', 'select 1');
   holder.closeSync();
   expect([code, stderr]).toEqual([1, expect.stringContaining(`PID ${process.pid}`)]);
+});
+
+test('releasing a file waits for a release that has already begun', async () => {
+  const file = new WarehouseFile(folder().path('warehouse.duckdb'));
+  await file.use({ readOnly: false, lingers: true }, ({ catalog }) => engine.run(`create table ${catalog}.t (a int)`));
+  let isDetached = false;
+  const first = file.release().then(() => (isDetached = true));
+  await new Promise((resolve) => process.nextTick(resolve));
+  await file.release();
+  await new Promise((resolve) => process.nextTick(resolve));
+  expect(isDetached).toBe(true);
+  await first;
 });
