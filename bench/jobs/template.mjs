@@ -14,7 +14,7 @@ export default function template({ rows = 500_000 }) {
       name: 'rowsmith',
       command: rowsmith('template', input, ...flags, '--var', 'connection_qualified_name=default/postgres/1700000000'),
       check: (folder) => expectLines(join(folder, 'out.jsonl'), rows),
-      limits: { ratio: 1.4, megabytes: 1000 },
+      limits: { ratio: 1.15, megabytes: 1000 },
     },
   ];
   if (spawnSync(PYTHON, ['-c', 'import daft'], { env: { ...process.env, ...NO_TELEMETRY } }).status === 0) {
