@@ -63,10 +63,22 @@ export function formattedText(stored: string, format: CellFormat, isFrom1904: bo
   const hasNoDay = format.kind === 'clock' ? days < MAX_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
   if (format.kind === 'duration' || hasNoDay) return clockText(milliseconds);
   const shift = isFrom1904 ? DAYS_TO_1904 : Number(days >= 1 && days < DAYS_TO_MARCH_1900 - 1);
-  const date = new Date(milliseconds + (shift - DAYS_TO_1970) * DAY);
+  return dateText(milliseconds + (shift - DAYS_TO_1970) * DAY);
+}
+
+/** Whole days recur down a column, and spelling one costs more than parsing its cell. */
+const spelledDays = new Map<number, string>();
+const MAX_SPELLED_DAYS = 50_000;
+
+function dateText(time: number): string | undefined {
+  const known = spelledDays.get(time / DAY);
+  if (known) return known;
+  const date = new Date(time);
   // Such as a phone number in a column of dates.
   if (!(date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999)) return undefined;
-  return shortIso(date.toISOString());
+  const text = shortIso(date.toISOString());
+  if (time % DAY === 0 && spelledDays.size < MAX_SPELLED_DAYS) spelledDays.set(time / DAY, text);
+  return text;
 }
 
 /** A sheet has no time zones, and gives every date a time. */

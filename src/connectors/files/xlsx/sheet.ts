@@ -162,7 +162,9 @@ export class SheetReader implements XmlListener {
     }
     if (/^-?\d+$/.test(stored) || !Number.isFinite(Number(stored))) return stored;
     // A spreadsheet holds doubles, and may save 1.1 as 1.1000000000000001.
-    return String(Number(stored)).replace('.', this.#decimal);
+    const isShortest = stored.length <= 15 && /^-?[1-9]\d*\.\d*[1-9]$/.test(stored);
+    const shortest = isShortest ? stored : String(Number(stored));
+    return this.#decimal === '.' ? shortest : shortest.replace('.', this.#decimal);
   }
 
   #refuse(cause: string): never {
