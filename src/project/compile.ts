@@ -118,7 +118,11 @@ async function compile(
       problems,
       interpolatedVars: [...normalizer.usedVars],
       sqlKind: kinds.find((one) => one.name === 'sql'),
-      keysWith: (other: StepSite['vars']) => checkedKeys(draft, definition, stepSchema(kind as StepKind), path, other),
+      keysWith(other: StepSite['vars']) {
+        // Checking the list of items again for each item would take quadratic time.
+        const { [draft.spell('forEach')]: _, ...rest } = definition as Record<string, unknown>;
+        return checkedKeys(draft, rest, stepSchema(kind as StepKind), path, other);
+      },
     };
     const prepared =
       kind && options && (await adjustScope({ vars, directory }, () => prepareStep(kind, options, preparation)));

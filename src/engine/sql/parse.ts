@@ -68,9 +68,14 @@ export async function parseAhead(texts: readonly string[]): Promise<void> {
   defer(() => known.clear());
 }
 
+/** A step under `for_each` has the same text parsed for each item. */
+let latest: { sql: string; tree: string } | undefined;
+
 /** Parses one SELECT, and refuses anything else. */
 export async function parseQuery(sql: string): Promise<ParsedSql> {
-  const parsed = JSON.parse(parsedAhead().get(sql) ?? (await serialized([sql]))[0] ?? '{}') as Serialized;
+  const tree = latest?.sql === sql ? latest.tree : (parsedAhead().get(sql) ?? (await serialized([sql]))[0] ?? '{}');
+  latest = { sql, tree };
+  const parsed = JSON.parse(tree) as Serialized;
   if (parsed.error_type === 'parser') throw new SqlSyntaxError(`${parsed.error_message}`, Number(parsed.position ?? 0));
   const [statement, ...others] = parsed.statements ?? [];
   const writes =
