@@ -7,7 +7,7 @@ import { checkedBy, columnName, duration, listOf, text } from '../../project/opt
 import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS } from '../../run/graph/step-kind.js';
-import { ConfigError, messageOf } from '../../support/errors.js';
+import { ConfigError, messageOf, type Place } from '../../support/errors.js';
 import { readSourceText } from '../../support/source-text.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
 import type { Macro } from '../../warehouse/models/macros.js';
@@ -130,6 +130,20 @@ function withJinjaHint(error: unknown, sql: string): unknown {
   return new SqlSyntaxError(error.message, error.offset, hint);
 }
 
+/** A mistake is reported at its line if the model has a SQL file, or else at `place`. */
+async function parseModel(source: ModelText, site: StepSite, place?: Place): Promise<Model['query']> {
+  let sql = source.sql;
+  try {
+    sql = withVars(sql, site);
+    return await site.dialect.parse(sql);
+  } catch (caught) {
+    const error = withJinjaHint(caught, sql);
+    if (source.file) throw inFile(error, sql, source.file);
+    if (place && error instanceof ConfigError) throw new ConfigError(error.message, { place, hint: error.hint });
+    throw error;
+  }
+}
+
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
   const { into, materialize = 'table', refresh, lag = DEFAULT_LAG, columns = {}, indexes = [], ...keys } = source.keys;
   const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
@@ -141,22 +155,7 @@ export async function modelMember(name: string | undefined, source: ModelText, s
       place,
     });
 
-  let sql = source.sql;
-  const query = await Promise.resolve()
-    .then(() => {
-      sql = withVars(sql, site);
-      return site.dialect.parse(sql);
-    })
-    .catch((error: unknown) => Promise.reject(withJinjaHint(error, sql)))
-    .catch((error: unknown) =>
-      Promise.reject(
-        source.file
-          ? inFile(error, sql, source.file)
-          : place && error instanceof ConfigError
-            ? new ConfigError(error.message, { place, hint: error.hint })
-            : error,
-      ),
-    );
+  const query = await parseModel(source, site, place);
   const model: Model = {
     table,
     query,
