@@ -7,8 +7,8 @@ test.each([
   ['a sql step', { 'q.sql': query, ...project({ a: { sql: 'q.sql' }, out: { write: 'out.csv', from: 'a' } }) }],
   ['a model', { 'q.sql': query, ...project({ a: { model: 'q.sql', into: 's.t' } }) }],
   ['a project', { 'rowsmith.yaml': Buffer.from(`steps: { a: { model: "select 'Zoë' as n", into: s.t } }`, 'latin1') }],
-])('%s that is not UTF-8 does not lose its letters unnoticed', async (_, files) => {
-  const { code, stderr } = await folder(files).run('run', '--strict');
-  expect(stderr).toMatch(/\.(sql|yaml) is not UTF-8/);
-  expect(code).toBe(1);
+])('%s that is not UTF-8 is refused', async (_, files) => {
+  const { code, stderr } = await folder(files).run('run');
+  expect(stderr).toMatch(/\.(sql|yaml) is not valid UTF-8/);
+  expect(code).not.toBe(0);
 });

@@ -148,8 +148,7 @@ describe('source files', () => {
     ['tabs', 'id\tname\n1\ta,"b\n', ['1,"a,""b"']],
     ['a quoted blank and a line break', 'id,name\n"","a\nb"\n', [',"a', 'b"']],
     ['Windows-1252', Buffer.from('id,name\n1,\x80\xe9\n', 'latin1'), ['1,€é']],
-    ['Latin-1', Buffer.from('id,name\n1,\x81\xe9\n', 'latin1'), ['1,\x81é']],
-    ['broken UTF-8', Buffer.concat([Buffer.from('id,name\n1,éé'), Buffer.of(0xff, 10)]), ['1,éé\uFFFD']],
+    ['Windows-1252 far down', Buffer.from(`id,name${'\n'.repeat(6e5)}1,\xe9\n`, 'latin1'), ['1,é']],
     ['UTF-16', Buffer.from('\uFEFFid\tname\r\n1\té\r\n', 'utf16le'), ['1,é']],
   ])('may have %s', async (_, content, wanted) => {
     const project = mapped(copying, { 'A.CSV': content });
@@ -159,6 +158,8 @@ describe('source files', () => {
 
   test.each([
     [{ 'a.csv': '' }, 'no bytes'],
+    [{ 'a.csv': Buffer.from('id,name\n1,\x81\xe9\n', 'latin1') }, 'not valid windows-1252'],
+    [{ 'a.csv': Buffer.concat([Buffer.from('id,name\n1,éé'), Buffer.of(0xff, 10)]) }, 'not valid UTF-8'],
     [{ 'a.csv': 'id,name\n' }, 'missing or has no rows'],
     [{ 'other.csv': people(1) }, 'missing or has no rows'],
     [{ 'A.csv': people(1), 'a.CSV': people(1) }, 'could be'],

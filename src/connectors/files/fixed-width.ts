@@ -4,7 +4,7 @@ import { ConfigError, DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { type Cells, readCells } from './csv/from-cells.js';
 import { type ReadOptions, type ReadRequest, setAside } from './options.js';
-import { detectEncoding, type SourceFile, textOf } from './source.js';
+import { defaultEncoding, firstBytes, type SourceFile, textOf } from './source.js';
 
 interface Field {
   name: string;
@@ -47,7 +47,10 @@ async function* rowsOf(source: SourceFile, fields: readonly Field[], request: Re
   // Positions may pick out part of a line, whereas widths describe all of it.
   const coversLine = Object.values(request.fields ?? {}).every((place) => !String(place).includes('-'));
   let [line, isFirst] = [0, request.headerRow === undefined && request.header !== false];
-  for await (const lines of linesOf(source, request.encoding ?? (await detectEncoding(source)))) {
+  for await (const lines of linesOf(
+    source,
+    request.encoding ?? defaultEncoding(await firstBytes(source), source.label),
+  )) {
     const rows: Cells[] = [];
     for (const text of lines) {
       // Old systems end a file with Ctrl-Z.

@@ -7,6 +7,7 @@ import { isObject, membersOf } from '../../engine/json/path.js';
 import { RecordSplitter } from '../../engine/json/record-splitter.js';
 import { quoteNonFinite } from '../../engine/json/text.js';
 import { TEXT } from '../../engine/types/rules.js';
+import { markedEncoding } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { withPauses } from '../../support/pause.js';
@@ -80,7 +81,7 @@ async function surveySmall(
 ): Promise<Buffer> {
   const start = content.toString('latin1');
   const isEdited = request.records !== undefined || request.nullValues?.length || /\r(?!\n)/.test(start);
-  if (isEdited || encodingOf(start, request))
+  if (isEdited || encodingOf(content, request))
     return withLastNewline(await buffer(bytesOf(await surveyJson(source, survey, request))));
 
   const splitter = spansLines(start, request) ? new DocumentSplitter(source.label) : undefined;
@@ -166,10 +167,10 @@ async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadR
   let lineOf = (line: number): number => line;
   try {
     let file = source;
-    const start = (await firstBytes(file)).toString('latin1');
+    const start = await firstBytes(file);
     const encoding = encodingOf(start, request);
     if (encoding) file = await spool(textOf(file, encoding), source.label);
-    const head = async (): Promise<string> => (file === source ? start : (await firstBytes(file)).toString('latin1'));
+    const head = async (): Promise<string> => (file === source ? start : await firstBytes(file)).toString('latin1');
     if (/\r[^\n]/.test(await head())) file = await spool(withLineFeeds(file), source.label);
     if (request.records !== undefined) {
       const splitter = new RecordSplitter(request.records);
@@ -192,16 +193,8 @@ async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadR
   }
 }
 
-const BYTE_ORDER_MARKS = [
-  ['\xef\xbb\xbf', 'utf-8'],
-  ['\xff\xfe', 'utf-16'],
-  ['\xfe\xff', 'utf-16'],
-] as const;
-
 /** Undefined for plain UTF-8. */
-function encodingOf(start: string, { encoding }: ReadRequest): string | undefined {
-  return encoding ?? BYTE_ORDER_MARKS.find(([mark]) => start.startsWith(mark))?.[1];
-}
+const encodingOf = (start: Buffer, { encoding }: ReadRequest): string | undefined => markedEncoding(start) ?? encoding;
 
 /** In a file named as JSON lines, a first line that is cut short is a broken record, not the start of a document. */
 function spansLines(start: string, { format }: ReadRequest): boolean {

@@ -8,6 +8,7 @@ import { createGunzip } from 'node:zlib';
 import { type FileVersion, versionOf } from '../../engine/duckdb/file-versions.js';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { BLOCK_BYTES } from '../../engine/inference/parallel-scan-protocol.js';
+import { decoderFor, markedEncoding } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { withLiteralBrackets } from './glob.js';
@@ -113,54 +114,27 @@ export async function firstBytes(file: SourceFile): Promise<Buffer> {
   return Buffer.alloc(0);
 }
 
-/** UTF-8, unless the file does not start as that. Any other encoding is a guess, and gets a warning. */
-export async function detectEncoding(file: SourceFile): Promise<string> {
-  const start = await firstBytes(file);
-  if (isUtf8(start.subarray(0, start.lastIndexOf('\n') + 1 || undefined))) return 'UTF-8';
-  const guess = (await import('chardet')).detect(start) ?? 'UTF-8';
-  if (!guess.startsWith('UTF'))
-    warn(`${file.label} is read as ${guess}; if letters look wrong, set the encoding option`);
-  return guess;
+/** A letter of UTF-8, or more letters outside ASCII in a row than Western words have. The bytes are read as Latin-1. */
+const NOT_WESTERN = /[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}/;
+
+/**
+ * The encoding of delimited or fixed-width text that names none, from whole lines of it: UTF-8, or windows-1252, in
+ * which spreadsheets save CSV. Anything else fails as UTF-8.
+ */
+export function defaultEncoding(lines: Buffer, label: string): string {
+  const marked = markedEncoding(lines);
+  const whole = lines.subarray(0, lines.findLastIndex((byte) => byte < 0x80) + 1);
+  if (marked || isUtf8(whole) || NOT_WESTERN.test(lines.toString('latin1'))) return marked ?? 'UTF-8';
+  warn(`${label} is not UTF-8, and is read as windows-1252; set its encoding to confirm or change that`);
+  return 'windows-1252';
 }
 
-const ENCODING_HINT = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
-
-export function notEncodedAs(label: string, encoding: string): DataError {
-  return new DataError(`${label} is not valid ${encoding}`, { hint: ENCODING_HINT });
-}
-
-/** The file's text, without a byte order mark. Bytes that the encoding has no letter for are an error. */
-export async function* textOf(file: SourceFile, encoding: string): AsyncGenerator<string> {
-  const { default: iconv } = await import('iconv-lite');
-  if (!iconv.encodingExists(encoding))
-    throw new DataError(`${file.label}: "${encoding}" is not an encoding`, { hint: ENCODING_HINT });
-  const decoder = iconv.getDecoder(encoding);
-  // The decoder marks such bytes with U+FFFD, which a Unicode file may also hold as a character of its own.
-  let isMarkOwn: boolean | undefined;
-  const checked = async (text = ''): Promise<string> => {
-    if (!text.includes('\uFFFD')) return text;
-    isMarkOwn ??= isUtf8Name(encoding) ? await isAllUtf8(file) : /^utf/i.test(encoding);
-    if (isMarkOwn) return text;
-    throw notEncodedAs(file.label, encoding);
-  };
+/** The file's text, piece by piece. */
+export async function* textOf(file: SourceFile, encoding?: string): AsyncGenerator<string> {
+  const decode = decoderFor({ label: file.label, encoding });
   for await (const chunk of bytesOf(file) as AsyncIterable<Buffer>) {
     currentScope().signal.throwIfAborted();
-    for (let at = 0; at < chunk.length; at += BLOCK_BYTES) {
-      yield await checked(decoder.write(chunk.subarray(at, at + BLOCK_BYTES)));
-    }
+    for (let at = 0; at < chunk.length; at += BLOCK_BYTES) yield decode(chunk.subarray(at, at + BLOCK_BYTES));
   }
-  yield await checked(decoder.end());
+  yield decode();
 }
-
-async function isAllUtf8(file: SourceFile): Promise<boolean> {
-  const strict = new TextDecoder('utf-8', { fatal: true });
-  try {
-    for await (const chunk of bytesOf(file)) strict.decode(chunk as Buffer, { stream: true });
-    strict.decode();
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-export const isUtf8Name = (encoding: string): boolean => /^utf-?8$/i.test(encoding);

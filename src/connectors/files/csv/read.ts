@@ -1,5 +1,5 @@
-import { isUtf8 } from 'node:buffer';
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
+import { decoderFor, isUtf8Name } from '../../../support/decode.js';
 import { DataError } from '../../../support/errors.js';
 import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
@@ -7,7 +7,7 @@ import { withPauses } from '../../../support/pause.js';
 import { withFileColumn } from '../file-column.js';
 import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
-import { bytesOf, detectEncoding, isUtf8Name, type SourceFile, spool, textOf } from '../source.js';
+import { bytesOf, defaultEncoding, firstBytes, type SourceFile, spool, textOf } from '../source.js';
 import { type CsvColumn, outputsOf } from './columns.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { type Readable, readablesSql } from './sql.js';
@@ -112,7 +112,7 @@ class CsvFiles {
   /** Returns undefined for a file with no records. */
   async #open(original: SourceFile): Promise<CsvFile | undefined> {
     let [source, content] = [original, smallContent(original)];
-    const encoding = this.#request.encoding ?? (content && isUtf8(content) ? 'UTF-8' : await detectEncoding(source));
+    const encoding = this.#request.encoding ?? defaultEncoding(content ?? (await firstBytes(source)), source.label);
     if (!isUtf8Name(encoding)) {
       source = { ...source, ...(await spool(textOf(source, encoding), source.label)) };
       content = smallContent(source);
@@ -123,7 +123,7 @@ class CsvFiles {
     if (known) return { source, content, ...known };
 
     const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
-    const layout = findLayout(new TextDecoder().decode(start), isFinal, this.#request, source.label);
+    const layout = findLayout(decoderFor(source)(start), isFinal, this.#request, source.label);
     if (!layout) return undefined;
     const table = this.tables.tableOf(layout, source.label);
     if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });

@@ -2,8 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import type { Matcher } from '../../../engine/inference/matcher.js';
 import type { NearFit, Run } from '../../../engine/inference/plan.js';
 import { MAX_RECORD_BYTES } from '../../../engine/json/infer.js';
+import { notEncodedAs } from '../../../support/decode.js';
 import { DataError } from '../../../support/errors.js';
-import { notEncodedAs } from '../source.js';
 import { type CsvRecord, linesIn } from './grammar.js';
 import type { CsvLayout } from './layout.js';
 
@@ -71,7 +71,7 @@ export class CsvScanner {
     const { matcher, onRun, onRecord, onNearFit, nextStop } = this.#visitor;
     const all = this.#rest.length === 1 ? (this.#rest[0] as Buffer) : Buffer.concat(this.#rest);
     const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
-    if (!isUtf8(bytes)) throw notEncodedAs(this.#file, 'UTF-8');
+    if (!isUtf8(bytes)) throw notEncodedAs({ label: this.#file });
     let at = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
     while (at < bytes.length) {
       const isData = this.#line >= this.#layout.firstDataLine;

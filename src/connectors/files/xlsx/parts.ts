@@ -1,5 +1,6 @@
 import type { FileEntry } from '@zip.js/zip.js';
 import { SaxesParser } from 'saxes';
+import { decoderFor } from '../../../support/decode.js';
 import { currentScope } from '../../../support/scope.js';
 import { bytesIn } from '../zip.js';
 
@@ -25,13 +26,13 @@ export async function* parsePart(part: FileEntry, listener: XmlListener): AsyncG
     // Some programs write a cell's control characters as they are, and the parser keeps them.
     if (!error.message.startsWith('disallowed character.')) throw error;
   });
-  const decoder = new TextDecoder('utf-8', { fatal: true });
+  const decode = decoderFor({ label: `the workbook's ${part.filename}`, hint: 'Open it and save it again.' });
   for await (const bytes of bytesIn(part)) {
     currentScope().signal.throwIfAborted();
-    parser.write(decoder.decode(bytes, { stream: true }));
+    parser.write(decode(bytes));
     yield;
   }
-  parser.write(decoder.decode()).close();
+  parser.write(decode()).close();
   yield;
 }
 

@@ -32,7 +32,7 @@ function matcherFor(records: string | undefined): (open: readonly string[]) => b
 
 async function encodingOf(file: SourceFile): Promise<string> {
   const start = (await firstBytes(file)).toString('latin1', 0, 200);
-  if (/^(\xff\xfe|\xfe\xff|<\0|\0<)/.test(start)) return 'utf-16';
+  if (/^(<\0|\0<)/.test(start)) return start.startsWith('<') ? 'utf-16le' : 'utf-16be';
   const declared = /^\s*<\?xml[^>]*encoding=["']([\w-]+)/.exec(start)?.[1];
   // .NET declares UTF-16 in text that is then saved as UTF-8.
   return declared && !/^utf-?16/i.test(declared) ? declared : 'utf-8';
