@@ -1,6 +1,5 @@
-import { readFile, writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { zipSync } from 'fflate';
+import { writeZip } from '../connectors/files/zip.js';
 import { remoteUrl, splitRemote, withRemote } from '../connectors/remote/remote.js';
 import { scratchPath } from '../engine/duckdb/scratch.js';
 import { withRetries } from '../run/execute/retry.js';
@@ -31,12 +30,12 @@ export async function deliverBySftp(
     const zipPath = /\.zip$/i.test(path) ? path : path.replace(/([^/])$/, '$1/') + rules.zipName(name);
     const isBeside = (file: string): boolean => rules.besideTheZip.includes(basename(file));
     const uploads = files.filter(isBeside).map((file) => [file, zipPath.replace(/[^/]*$/, basename(file))] as const);
-    const zipped = await Promise.all(
-      files.filter((file) => !isBeside(file)).map(async (file) => [basename(file), await readFile(file)]),
-    );
+    const zipped = files
+      .filter((file) => !isBeside(file))
+      .map((path) => ({ name: basename(path), content: [{ path }] }));
     if (zipped.length > 0) {
       const zip = scratchPath();
-      await writeFile(zip, zipSync(Object.fromEntries(zipped)));
+      await writeZip(zip, zipped);
       uploads.push([zip, zipPath]);
     }
     const send = (): Promise<void> =>

@@ -17,6 +17,7 @@ export const PROGRAMS = {
   openssl: { name: 'openssl', apt: ['openssl'] },
   script: { name: 'script', apt: ['bsdutils'] },
   zsh: { name: 'zsh', apt: ['zsh'], conda: 'zsh=5.9' },
+  libreOffice: { name: 'localc', apt: ['libreoffice-calc'] },
   kcat: { name: 'kcat', apt: ['kcat'] },
   dbt: { name: 'dbt', pip: ['dbt-core==1.10.13', 'dbt-duckdb==1.9.6', 'dbt-postgres==1.9.1'] },
   java: { name: 'java', apt: ['default-jre-headless'] },

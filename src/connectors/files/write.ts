@@ -5,42 +5,52 @@ import { pipeline } from 'node:stream/promises';
 import { gzipSync } from 'node:zlib';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { type Queryable, withConnection } from '../../engine/duckdb/session.js';
-import { type Column, checkRowCount, type Relation, refuseChanges } from '../../engine/frame/relation.js';
-import { AS_JSON_LINES, isoTimestamp, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
+import { checkRowCount, type Relation, refuseChanges } from '../../engine/frame/relation.js';
+import { AS_JSON_LINES, jsonLinesSql, withJsonColumns } from '../../engine/json/output.js';
 import { ident, literal } from '../../engine/sql/quote.js';
 import { isNested, TEXT } from '../../engine/types/rules.js';
 import { removeAbandonedDrafts, whileFlushing, writeAtomically } from '../../support/atomic-file.js';
 import { ConfigError, DataError } from '../../support/errors.js';
-import { counted } from '../../support/messages.js';
-import { warn } from '../../support/scope.js';
 import { isRemote, splitRemote, upload } from '../remote/remote.js';
+import { delimitedCopy } from './csv/write.js';
 import { formatOfPath } from './options.js';
+import type { Sheet } from './xlsx/write.js';
 
-export const OUTPUT_FORMATS = ['csv', 'tsv', 'jsonl', 'parquet'] as const;
+export const OUTPUT_FORMATS = ['csv', 'tsv', 'json', 'jsonl', 'parquet', 'xlsx'] as const;
 export type OutputFormat = (typeof OUTPUT_FORMATS)[number];
 
 export interface WriteOptions {
   /** From the extension unless set. */
   format?: OutputFormat;
   delimiter?: string;
-  /** Puts `'` before text that a spreadsheet would run as a formula. */
+  /** Puts `'` before text that a spreadsheet would run as a formula; true unless set. */
   escapeFormulas?: boolean;
+  /** Told how many cells that was. */
+  onEscaped?(cells: number): void;
   /** Lets threads write their rows as they finish, instead of holding them in memory until their turn. */
   anyOrder?: boolean;
 }
 
+/** A query, and the settings of the `COPY` that writes it. */
+export interface Copy {
+  sql: string;
+  settings: string;
+  /** What to do before and after it, on its connection. */
+  around?(connection: Queryable, copy: () => Promise<number>): Promise<number>;
+}
+
 const HOLDS_ROWS = /ORDER_BY|TOP_N|JOIN|CROSS_PRODUCT|GROUP_BY|AGGREGATE|(?<!STREAMING_)WINDOW|CTE|SAMPLE/;
-/** A sequence that counts the rows without a value as they are written, which spares a second pass. */
-const EMPTY_ROWS = 'rowsmith_empty_rows';
-const FORMULA_START = /^[=+\-@\t\r]/;
 /** Types that Parquet would round. */
 const BEYOND_PARQUET = /HUGEINT|BIGNUM|INTERVAL|TIME WITH TIME ZONE/;
 
 const filePart = (path: string): string => (isRemote(path) ? splitRemote(path).path : path);
+const isGzip = (path: string): boolean => /\.gz$/i.test(filePart(path));
 
 export function outputFormat(path: string, { format }: WriteOptions): OutputFormat {
   const found = format ?? (path === '-' ? 'jsonl' : formatOfPath(filePart(path)));
   const writable = OUTPUT_FORMATS.find((one) => one === found);
+  if (writable === 'xlsx' && /\.(gz|xlsm)$/i.test(filePart(path)))
+    throw new ConfigError(`a spreadsheet would not open ${path}`, { hint: 'End the name in .xlsx.' });
   if (writable) return writable;
   throw new ConfigError(`the name ${path} does not tell a format that can be written`, {
     hint: `End it in one of .${OUTPUT_FORMATS.join(', .')}, or set format.`,
@@ -49,30 +59,39 @@ export function outputFormat(path: string, { format }: WriteOptions): OutputForm
 
 /** Replaces the file at `path` atomically, or writes to standard output for `-`. Returns the number of rows. */
 export async function writeRelation(relation: Relation, path: string, options: WriteOptions = {}): Promise<number> {
-  refuseChanges(relation, 'a write to a file');
   const format = outputFormat(path, options);
-  const gzip = /\.gz$/i.test(filePart(path)) && format !== 'parquet';
-  const copyTo = async (target: string): Promise<number> => {
+  if (format === 'xlsx') return writeSheets([['Sheet1', relation]], path);
+  refuseChanges(relation, 'a write to a file');
+  const gzip = isGzip(path) && format !== 'parquet';
+  return replaceFile(path, async (target) => {
     if (relation.columns.length === 0) {
       if (format === 'parquet') throw new DataError('the input is empty, and a Parquet file needs at least one column');
-      await writeFile(target, gzip ? gzipSync('') : '');
+      const text = format === 'json' ? '[]\n' : '';
+      await writeFile(target, gzip ? gzipSync(text) : text);
       return 0;
     }
-    const [sql, settings] = await COPIES[format](relation, options);
-    const isDelimited = format === 'csv' || format === 'tsv';
+    const { sql, settings, around } = await COPIES[format](relation, options);
     const extras = `${options.anyOrder ? ', preserve_order false' : ''}${gzip ? ', compression gzip' : ''}`;
-    const rows = await withConnection(async (connection) => {
-      if (isDelimited) await connection.run(`create temporary sequence ${EMPTY_ROWS}`);
-      if (format !== 'parquet') await limitBacklog(connection, sql);
-      const copied = await connection.run(
-        `copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${extras})`,
-      );
-      if (isDelimited) await warnOfEmptyRows(connection);
-      return copied;
+    const rows = await withConnection((connection) => {
+      const copy = async (): Promise<number> => {
+        if (format !== 'parquet') await limitBacklog(connection, sql);
+        return connection.run(`copy (${sql}) to ${literal(target)} (${settings}, use_tmp_file false${extras})`);
+      };
+      return around?.(connection, copy) ?? copy();
     });
     checkRowCount(relation, rows);
     return rows;
-  };
+  });
+}
+
+/** As `writeRelation`, for a workbook of any number of sheets. */
+export async function writeSheets(sheets: readonly Sheet[], path: string): Promise<number> {
+  for (const [, relation] of sheets) refuseChanges(relation, 'a write to a file');
+  const { writeWorkbook } = await import('./xlsx/write.js');
+  return replaceFile(path, (target) => writeWorkbook(sheets, target));
+}
+
+async function replaceFile(path: string, copyTo: (draft: string) => Promise<number>): Promise<number> {
   if (path !== '-' && !isRemote(path)) {
     await removeAbandonedDrafts(dirname(path));
     return writeAtomically(path, (draft) => whileFlushing(draft, () => copyTo(draft)));
@@ -92,57 +111,25 @@ async function limitBacklog(connection: Queryable, sql: string): Promise<void> {
   if (!HOLDS_ROWS.test(plan)) await connection.run("set operator_memory_limit = '512MB'");
 }
 
-async function warnOfEmptyRows(connection: Queryable): Promise<void> {
-  const [row] = await connection.rows<{ n: string }>(`select nextval('${EMPTY_ROWS}') - 1 as n`);
-  const count = Number(row?.n);
-  if (count > 0)
-    warn(
-      `the file has ${counted(count, 'row')} with no value at all, which readers skip; read it with empty_rows: keep`,
-    );
-}
+const jsonLines = async ({ sql }: Relation): Promise<Copy> => ({
+  sql: await jsonLinesSql(sql),
+  settings: AS_JSON_LINES,
+});
 
-/** The same cell, which counts its row if it is null and no other has a value. A CASE would slow every row. */
-function countingEmptyRows(cell: string, columns: readonly Column[]): string {
-  const blanks = columns.map(({ name, type }) =>
-    type === TEXT ? `coalesce(trim(${ident(name)}), '') = ''` : `${ident(name)} is null`,
-  );
-  return `coalesce(${cell}, if(${blanks.join(' and ')}, if(nextval('${EMPTY_ROWS}') > 0, ${cell}, null), null))`;
-}
-
-/** For each format, the query to copy and the settings to copy it with. */
-const COPIES: Record<OutputFormat, (relation: Relation, options: WriteOptions) => Promise<[string, string]>> = {
-  csv: delimited,
-  tsv: (relation, options) => delimited(relation, { delimiter: '\t', ...options }),
-  jsonl: async ({ sql }) => [await jsonLinesSql(sql), AS_JSON_LINES],
+const COPIES: Record<Exclude<OutputFormat, 'xlsx'>, (relation: Relation, options: WriteOptions) => Promise<Copy>> = {
+  csv: delimitedCopy,
+  tsv: (relation, options) => delimitedCopy(relation, { ...options, delimiter: options.delimiter ?? '\t' }),
+  jsonl: jsonLines,
+  json: async (relation) => ({
+    ...(await jsonLines(relation)),
+    settings: `${AS_JSON_LINES}, prefix '[\n', new_line ',\n', suffix '\n]\n'`,
+  }),
   parquet: async (relation) => {
     const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type) && BEYOND_PARQUET.test(type));
     const items = columns.map(({ name, type }) => {
       const exact = type === 'HUGEINT' ? 'DECIMAL(38,0)' : TEXT;
       return BEYOND_PARQUET.test(type) ? `cast(${ident(name)} as ${exact}) as ${ident(name)}` : ident(name);
     });
-    return [`select ${items.join(', ')} from (${sql})`, 'format parquet'];
+    return { sql: `select ${items.join(', ')} from (${sql})`, settings: 'format parquet' };
   },
 };
-
-async function delimited(
-  relation: Relation,
-  { delimiter = ',', escapeFormulas }: WriteOptions,
-): Promise<[string, string]> {
-  const { sql, columns } = await withJsonColumns(relation, ({ type }) => isNested(type));
-  // A file of one column is read with its empty lines. Text may be empty without being null.
-  const counter = columns.length > 1 && (columns.find(({ type }) => type !== TEXT) ?? columns[0]);
-  const items = columns.map((column) => {
-    const name = escapeFormulas ? column.name.replace(FORMULA_START, "'$&") : column.name;
-    const cell = cellSql(column, escapeFormulas);
-    return `${column === counter ? countingEmptyRows(cell, columns) : cell} as ${ident(name)}`;
-  });
-  return [`select ${items.join(', ')} from (${sql})`, `format csv, header true, delimiter ${literal(delimiter)}`];
-}
-
-function cellSql({ name, type }: Column, escapeFormulas = false): string {
-  const value = ident(name);
-  if (type.startsWith('TIMESTAMP')) return isoTimestamp(value);
-  const text = type === 'BLOB' ? `to_base64(${value})` : value;
-  if (!escapeFormulas || !/^(VARCHAR|BLOB|ENUM)/.test(type)) return text;
-  return `regexp_replace(${text}, ${literal(FORMULA_START.source)}, '''\\0')`;
-}

@@ -1,10 +1,13 @@
+import { createReadStream, createWriteStream, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { Readable, Writable } from 'node:stream';
 import type { FileEntry } from '@zip.js/zip.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
+import { currentScope } from '../../support/scope.js';
 import type { SourceFile } from './source.js';
 
-/** Reads the files in a zip archive as streams. */
+/** Reads and writes the files in a zip archive as streams. */
 
 const MAX_MEMBERS = 10_000;
 
@@ -46,4 +49,40 @@ export async function* bytesIn(entry: FileEntry): AsyncGenerator<Uint8Array> {
   unpacked.catch((error: unknown) => stream?.error(error));
   yield* readable;
   await unpacked;
+}
+
+export interface ZipMember {
+  name: string;
+  /** Texts and files, one after another. */
+  content: readonly (string | { path: string })[];
+}
+
+export async function writeZip(path: string, members: readonly ZipMember[]): Promise<void> {
+  const { ZipWriter } = await import('@zip.js/zip.js');
+  const { signal } = currentScope();
+  const file = createWriteStream(path);
+  const writer = new ZipWriter(Writable.toWeb(file), { useWebWorkers: false, extendedTimestamp: false, signal });
+  try {
+    for (const { name, content } of members) {
+      const sizes = content.map((piece) =>
+        typeof piece === 'string' ? Buffer.byteLength(piece) : statSync(piece.path).size,
+      );
+      const readable = Readable.toWeb(Readable.from(bytesOfPieces(content), { objectMode: false }), {
+        strategy: { highWaterMark: 2 },
+      }) as ReadableStream;
+      // Without its size, a member is written as Zip64, which some spreadsheets refuse.
+      const sized = { readable, size: sizes.reduce((sum, size) => sum + size, 0) };
+      await writer.add(name, sized);
+    }
+    await writer.close();
+  } finally {
+    file.destroy();
+  }
+}
+
+async function* bytesOfPieces(content: ZipMember['content']): AsyncGenerator<Buffer> {
+  for (const piece of content) {
+    if (typeof piece === 'string') yield Buffer.from(piece);
+    else yield* createReadStream(piece.path, { highWaterMark: 2 ** 19 });
+  }
 }

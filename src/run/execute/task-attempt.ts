@@ -191,6 +191,7 @@ export class Attempt {
       unfinished: (step.follows ?? []).filter(
         (name) => !this.#upstream.has(name) && this.job.tasks.some((task) => task.name === name),
       ),
+      inputNames: step.from.map((input) => input.output ?? input.step),
       freshStart: this.freshStart,
       recall: async () => (settings.fullRefresh ? undefined : this.job.schemas.recall(step.name)),
       remember: (value) => {

@@ -248,6 +248,8 @@ export interface RunContext {
   reject(record: object): number;
   /** How many records the steps that feed this one have rejected. */
   rejectedUpstream: number;
+  /** For each entry of `from`, the name of its output if it has one, or else of its step. */
+  inputNames?: readonly string[];
   /** The steps that it follows and that did not succeed. */
   unfinished: readonly string[];
   /** Says that a file had no rows, so that the loads after it can take care. */

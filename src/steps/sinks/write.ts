@@ -1,11 +1,13 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
-import { OUTPUT_FORMATS, outputFormat, writeRelation } from '../../connectors/files/write.js';
+import { OUTPUT_FORMATS, outputFormat, writeRelation, writeSheets } from '../../connectors/files/write.js';
+import type { Sheet } from '../../connectors/files/xlsx/write.js';
 import { checkLocation, isRemote } from '../../connectors/remote/remote.js';
 import { text } from '../../project/option-types.js';
-import { entriesOf, NETWORK_RETRY, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
+import { ANY_INPUTS, entriesOf, NETWORK_RETRY, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
 import { redact } from '../../support/secrets.js';
 import { delimiter } from '../sources/read.js';
 
@@ -18,37 +20,57 @@ export const write = stepKind({
     escapeFormulas: z
       .boolean()
       .optional()
-      .describe('Keep a cell that starts with = + - or @ as text in a spreadsheet.'),
+      .describe("False writes CSV cells that a spreadsheet would run as formulas without a leading '."),
   }),
   prepare({ write: target, ...options }, site) {
     checkLocation(target);
-    outputFormat(target, options);
+    options.delimiter = options.delimiter?.replace(/^(tab|\\t)$/, '\t');
+    const hasSheets = outputFormat(target, options) === 'xlsx';
+    const isSplit = target.includes('{name}');
     const locate = (path: string): string => (path === '-' || isRemote(path) ? path : resolve(site.directory, path));
+    // An output's name comes from the data, and must not choose the folder.
+    const pathOf = (name: string): string =>
+      locate(
+        target.replaceAll('{name}', () => name.replace(/[%/\\]|^\./g, (mark) => `%${mark.charCodeAt(0).toString(16)}`)),
+      );
     return {
       role: 'sink',
       retry: isRemote(target) ? NETWORK_RETRY : undefined,
       replaces: true,
-      file: target === '-' || target.includes('{name}') ? undefined : locate(target),
-      inputs: ONE_INPUT,
-      async deliver([input]) {
-        const outputs = entriesOf(input);
-        if (outputs.length > 1 && !target.includes('{name}')) {
+      file: target === '-' || isSplit ? undefined : locate(target),
+      inputs: hasSheets && !isSplit ? { ...ANY_INPUTS, least: 1 } : ONE_INPUT,
+      async deliver(inputs, { inputNames = [] }) {
+        const outputs = inputs.flatMap((input, index) =>
+          entriesOf(input).map(([name, relation]) => ({
+            name,
+            sheet: name ?? inputNames[index] ?? site.name,
+            relation,
+          })),
+        );
+        if (outputs.length > 1 && !isSplit && !hasSheets) {
           throw new ConfigError('its input has several outputs, which need a file each', {
-            hint: 'Put {name} in the path, or name one as step.output.',
+            hint: 'Put {name} in the path, name one as step.output, or write an .xlsx workbook.',
           });
         }
-        let rows = 0;
-        for (const [name = site.name, relation] of outputs) {
-          // An output's name comes from the data, and must not choose the folder.
-          const file = target.replaceAll('{name}', () =>
-            name.replace(/[%/\\]|^\./g, (mark) => `%${mark.charCodeAt(0).toString(16)}`),
-          );
-          rows += await writeRelation(relation, locate(file), options);
-        }
-        return {
-          rows,
-          note: target === '-' ? undefined : isRemote(target) ? redact(target) : shownPath(locate(target)),
+        let [rows, formulas] = [0, 0];
+        const onEscaped = (cells: number): void => {
+          formulas += cells;
         };
+        const asSheet = ({ sheet, relation }: (typeof outputs)[number]): Sheet => [sheet, relation];
+        if (hasSheets && !isSplit) rows = await writeSheets(outputs.map(asSheet), locate(target));
+        else {
+          for (const output of outputs) {
+            const path = pathOf(output.name ?? site.name);
+            rows += await (hasSheets
+              ? writeSheets([asSheet(output)], path)
+              : writeRelation(output.relation, path, { ...options, onEscaped }));
+          }
+        }
+        const notes = [
+          target !== '-' && (isRemote(target) ? redact(target) : shownPath(locate(target))),
+          formulas > 0 && `${counted(formulas, 'cell')} that a spreadsheet would run as a formula got a leading '`,
+        ];
+        return { rows, note: notes.filter(Boolean).join('; ') || undefined };
       },
     };
   },

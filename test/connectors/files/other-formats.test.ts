@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { strToU8, zipSync } from 'fflate';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { writeRelation } from '../../../src/connectors/files/write.js';
 import { describe as bind } from '../../../src/engine/frame/relation.js';
 import { folder } from '../../support/folder.js';
 import { runs } from '../../support/random.js';
 import { readAll, readJsonl } from '../../support/read.js';
+import { zip } from '../../support/zip.js';
 
 describe('JSON', () => {
   const many = '{"a":1,"n":{"x":1}}\n'.repeat(500);
@@ -113,11 +113,7 @@ describe('xlsx', () => {
     ),
     'xl/worksheets/sheet2.xml': sheet(text('A1', 'note'), text('A2', 'hello')),
   };
-  const workbook = (xmls) => ({
-    'in.xlsx': Buffer.from(
-      zipSync(Object.fromEntries(Object.entries(xmls).map(([name, xml]) => [name, strToU8(xml)]))),
-    ),
-  });
+  const workbook = (xmls) => ({ 'in.xlsx': zip(xmls) });
   const files = workbook(parts);
 
   test('a sheet follows the rules for CSV, and other sheets are pointed out', async () => {
@@ -213,14 +209,17 @@ describe('writers', () => {
     );
   });
 
-  test.each(['out.csv', 'out.tsv.gz', 'out.jsonl.gz', 'out.parquet'])('%s reads back the same', async (name) => {
-    const sql = `select * from (values (12345678901234567890123, '', timestamptz '2024-01-02 03:04:05.000001Z'), (1, null, null), (2, 'a,"\n', null)) t(n, s, seen)`;
-    expect((await readAll({ [name]: await write(sql, name) })).lines).toEqual([
-      '{"n":12345678901234567890123,"s":"","seen":"2024-01-02T03:04:05.000001Z"}',
-      '{"n":1,"s":null,"seen":null}',
-      '{"n":2,"s":"a,\\"\\n","seen":null}',
-    ]);
-  });
+  test.each(['out.csv', 'out.tsv.gz', 'out.jsonl.gz', 'out.json', 'out.parquet'])(
+    '%s reads back the same',
+    async (name) => {
+      const sql = `select * from (values (12345678901234567890123, '', timestamptz '2024-01-02 03:04:05.000001Z'), (1, null, null), (2, 'a,"\n', null)) t(n, s, seen)`;
+      expect((await readAll({ [name]: await write(sql, name) })).lines).toEqual([
+        '{"n":12345678901234567890123,"s":"","seen":"2024-01-02T03:04:05.000001Z"}',
+        '{"n":1,"s":null,"seen":null}',
+        '{"n":2,"s":"a,\\"\\n","seen":null}',
+      ]);
+    },
+  );
 
   test('declared types apply to Parquet', async () => {
     const files = { 'in.parquet': await write(`select unnest(['1', 'x', '3']) n`, 'in.parquet') };
@@ -230,12 +229,6 @@ describe('writers', () => {
       { n: 3 },
     ]);
     expect(rejects).toMatchObject([{ line: 2, record: '{"n":"x"}' }]);
-  });
-
-  test('escape_formulas keeps text as text and leaves numbers alone', async () => {
-    expect((await write(`select '=1+1' "@a", -5 n`, 'out.csv', { escapeFormulas: true })).toString()).toBe(
-      "'@a,n\n'=1+1,-5\n",
-    );
   });
 
   test('a write that fails keeps the old file, and never hangs', async () => {

@@ -1,6 +1,6 @@
-import { strToU8, zipSync } from 'fflate';
 import { expect, test } from 'vitest';
 import { readAll } from '../../support/read.js';
+import { zip } from '../../support/zip.js';
 
 const LINKS = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships';
 
@@ -19,8 +19,7 @@ function read(rows, { merges = [], settings = '', ...options } = {}) {
     'xl/chartsheets/sheet1.xml': '<chartsheet/>',
     'xl/worksheets/sheet1.xml': `<worksheet><dimension ref="A1"/><sheetData>${data}</sheetData><mergeCells>${merged}</mergeCells></worksheet>`,
   };
-  const zip = zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [name, strToU8(xml)])));
-  return readAll({ 'in.xlsx': Buffer.from(zip) }, options);
+  return readAll({ 'in.xlsx': zip(parts) }, options);
 }
 
 const column = async (cells, options = {}) => {

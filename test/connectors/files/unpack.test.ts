@@ -1,13 +1,9 @@
 import { gzipSync } from 'node:zlib';
-import { zipSync } from 'fflate';
 import { expect, test } from 'vitest';
 import { serve } from '../../support/api.js';
 import { readAll } from '../../support/read.js';
+import { zip } from '../../support/zip.js';
 
-const zip = (files, level = 6) =>
-  Buffer.from(
-    zipSync(Object.fromEntries(Object.entries(files).map(([name, text]) => [name, Buffer.from(text)])), { level }),
-  );
 /** `id`, 1 and 2 on three lines, from the zstd command. */
 const ZSTD = Buffer.from('KLUv/QRYOQAAaWQKMQoyCunNU1c=', 'base64');
 const IDS = [{ id: 1 }, { id: 2 }];
@@ -44,7 +40,7 @@ function overstated() {
 }
 
 test.each([
-  ['a changed zip', changed(zip({ 'a.csv': 'id\n1\n2\n' }, 0)), 'cannot be unpacked'],
+  ['a changed zip', changed(zip({ 'a.csv': 'id\n1\n2\n' }, { isStored: true })), 'cannot be unpacked'],
   ['a cut zip', zip({ 'a.csv': 'id\n1\n' }).subarray(0, 50), 'cannot be unpacked'],
   ['a zip in a zip', zip({ 'a.zip': zip({ 'a.csv': 'id' }) }), 'archive inside an archive'],
   ['a zip past the limit', overstated(), 'limit of 1 GiB'],

@@ -1,10 +1,10 @@
 import { chmodSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { unzipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
 import { folder, project, ROOT } from '../../support/folder.js';
 import { hasOpenSsh, openSshServer } from '../../support/openssh.js';
+import { readAll } from '../../support/read.js';
 import { hasS3, hasSftp, useS3, useSftp } from '../../support/remote.js';
 
 describe.skipIf(!hasS3)('S3', () => {
@@ -88,8 +88,11 @@ describe.skipIf(!hasSftp)('SFTP', () => {
       'StudentAttendance.csv',
       expect.stringMatching(/^districtsync_district_\d{4}-\d\d-\d\d\.zip$/),
     ]);
-    const students = unzipSync(readFileSync(join(sftp.root, 'drop', zip)))['Students.csv'];
-    expect(Buffer.from(students).toString()).toBe(place.read('out/Students.csv'));
+    const students = await readAll(
+      { 'a.zip': readFileSync(join(sftp.root, 'drop', zip)) },
+      { members: 'Students.csv' },
+    );
+    expect(students.lines).toEqual((await readAll({ 'a.csv': place.read('out/Students.csv') })).lines);
   });
 });
 

@@ -34,3 +34,33 @@ describe('a write', () => {
     expect((await place.run({ a, one, two: { ...one, after: 'one' } })).status).toBe('done');
   });
 });
+
+describe('text that a spreadsheet would run', () => {
+  const formulas = ['=HYPERLINK(A1)', '+A1', '-1+1', '- item', '@SUM(1)', '@a|b', '\t=1', ' =1', "-2+3+cmd|'x'!A0"];
+  const harmless = ['+15551234', '+1 (555) 123-4567', '-5', '-1.5e-3', '-5%', '@ana', '-', '--', '=', 'a=1', '1+1'];
+  const written = async (write, options = {}) => {
+    const place = workplace({ 'in.json': JSON.stringify([...formulas, ...harmless].map((s) => ({ '=s': s }))) });
+    const { steps } = await place.run({ a: { read: 'in.json' }, out: { write, from: 'a', ...options } });
+    return [place.read(write).replaceAll('"', '').split('\n').slice(0, -1), steps.out.note];
+  };
+
+  test.each(['out.csv', 'out.tsv'])('is kept as text in %s, and counted', async (name) => {
+    expect(await written(name)).toEqual([
+      [...['=s', ...formulas].map((text) => `'${text}`), ...harmless],
+      expect.stringContaining('10 cells that a spreadsheet would run'),
+    ]);
+  });
+
+  test('is written as it is on request', async () => {
+    expect(await written('out.csv', { escapeFormulas: false })).toEqual([
+      ['=s', ...formulas, ...harmless],
+      expect.not.stringContaining('cells'),
+    ]);
+  });
+});
+
+test.each([0, 1, 300_000])('a .json file is an array, of %d rows too', async (rows) => {
+  const place = workplace();
+  await place.run({ a: { sql: `select range as n from range(${rows})` }, out: { write: 'out.json', from: 'a' } });
+  expect(JSON.parse(place.read('out.json')).map(({ n }) => n)).toEqual([...Array(rows).keys()]);
+});

@@ -1,6 +1,5 @@
 import { appendFileSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { zipSync } from 'fflate';
 import { runPipeline } from 'rowsmith';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { folder, project, until } from '../../support/folder.js';
@@ -9,6 +8,7 @@ import { cases, randomFrom, SEED } from '../../support/random.js';
 import { hasS3, hasSftp, useS3, useSftp } from '../../support/remote.js';
 import { warningsOf } from '../../support/state.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
+import { zip as archive } from '../../support/zip.js';
 
 const NEW = { read: 'in/*', onlyNew: true, settle: 0, fileColumn: 'file' };
 
@@ -108,8 +108,7 @@ test.each([
 });
 
 test('a changed archive replaces the rows of all its members', async () => {
-  const zip = (...ids) =>
-    Buffer.from(zipSync(Object.fromEntries(ids.map((id) => [`${id}.csv`, Buffer.from(`id\n${id}\n`)]))));
+  const zip = (...ids) => archive(Object.fromEntries(ids.map((id) => [`${id}.csv`, `id\n${id}\n`])));
   const place = landing({ 'in/a.zip': zip(1, 2) });
   await place.run();
   place.write({ 'in/a.zip': zip(3) });

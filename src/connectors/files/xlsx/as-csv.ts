@@ -2,6 +2,7 @@ import { someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { CsvGrammar } from '../csv/grammar.js';
 import type { CsvSource } from '../csv/read.js';
+import { fitsOnlyAsText } from './limits.js';
 import type { Cell, CellRange, SheetRow } from './sheet.js';
 
 /** Writes a sheet's rows as CSV, and keeps what that text cannot show. */
@@ -27,8 +28,8 @@ export class SheetAsCsv {
   /** Merges that no row has reached, the next one last. */
   readonly #ahead: Merge[];
   #reached: Merge[] = [];
-  /** For each column, the last line on which it has a text cell, and any other value. */
-  readonly #last: { text: number; value: number }[] = [];
+  /** For each column, the last line on which it has a text cell, a value that only text can hold, and any other. */
+  readonly #last: Record<'text' | 'forcedText' | 'value', number>[] = [];
   /** How many cells the last row with any had. */
   #filledAbove = 0;
   #row = 0;
@@ -47,7 +48,7 @@ export class SheetAsCsv {
       const widest = rows.reduce((most, { cells }) => Math.max(most, cells.length), this.width);
       this.isRagged ||= widest > this.width && this.#row > 0;
       this.width = widest;
-      while (this.#last.length < widest) this.#last.push({ text: 0, value: 0 });
+      while (this.#last.length < widest) this.#last.push({ text: 0, forcedText: 0, value: 0 });
       for (const { index, cells } of rows) {
         while (this.#row <= index) {
           text += this.#record(this.#row === index ? cells : []);
@@ -66,8 +67,8 @@ export class SheetAsCsv {
       this.#merges.filter(({ nextLine = 0 }) => nextLine >= firstDataLine),
       label,
     );
-    return this.#last.map(({ text, value }) => ({
-      hasTextCells: text >= firstDataLine,
+    return this.#last.map(({ text, forcedText, value }) => ({
+      hasTextCells: text >= firstDataLine || (forcedText >= firstDataLine && value < firstDataLine),
       hasValueCells: value >= firstDataLine,
     }));
   }
@@ -80,7 +81,8 @@ export class SheetAsCsv {
       const isText = typeof cell === 'string';
       const text = isText ? cell : cell.value;
       const trimmed = text.trim();
-      if (trimmed && !this.#nullValues.includes(trimmed)) lines[isText ? 'text' : 'value'] = this.#line;
+      if (trimmed && !this.#nullValues.includes(trimmed))
+        lines[isText ? (text.length >= 10 && fitsOnlyAsText(text) ? 'forcedText' : 'text') : 'value'] = this.#line;
       return text;
     });
     const record = `${this.#grammar.format(texts)}\n`;

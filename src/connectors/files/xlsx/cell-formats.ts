@@ -2,7 +2,8 @@ import type { Tag } from './parts.js';
 
 /** A sheet stores dates, times, durations and codes such as 00420 as numbers. Only a cell's format tells them apart. */
 
-export type CellFormat = { kind: 'number' | 'date' | 'clock' | 'duration' } | { kind: 'code'; digits: number };
+export type CellFormat =
+  { kind: 'number' | 'date' | 'instant' | 'clock' | 'duration' } | { kind: 'code'; digits: number };
 
 const DAY = 86_400_000;
 const DAYS_TO_1970 = 25_569;
@@ -34,6 +35,7 @@ function builtInFormat(id: number): CellFormat {
 function customFormat(code: string): CellFormat {
   const digits = /^0(?:(?:\\?[- ])?0)+(?:;@)?$/.exec(code)?.[0].replace(/[^0]/g, '').length;
   if (digits) return { kind: 'code', digits };
+  if (/^yyyy.*ss(\\? )?" ?utc"$/.test(code)) return { kind: 'instant' };
   // Without literal text, colours, conditions and locales, what is left says what is shown.
   const [shown = ''] = code
     .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|standard|am\/pm|a\/p/g, '')
@@ -63,7 +65,8 @@ export function formattedText(stored: string, format: CellFormat, isFrom1904: bo
   const hasNoDay = format.kind === 'clock' ? days < MAX_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
   if (format.kind === 'duration' || hasNoDay) return clockText(milliseconds);
   const shift = isFrom1904 ? DAYS_TO_1904 : Number(days >= 1 && days < DAYS_TO_MARCH_1900 - 1);
-  return dateText(milliseconds + (shift - DAYS_TO_1970) * DAY);
+  const text = dateText(milliseconds + (shift - DAYS_TO_1970) * DAY);
+  return text && format.kind === 'instant' ? `${text}${text.includes('T') ? '' : 'T00:00:00'}Z` : text;
 }
 
 /** Whole days recur down a column, and spelling one costs more than parsing its cell. */

@@ -1,5 +1,6 @@
 import type { FileEntry } from '@zip.js/zip.js';
 import { formattedText, isDisputedDate, shortIso } from './cell-formats.js';
+import { MAX_COLUMNS, MAX_ROWS } from './limits.js';
 import { parsePart, RichText, unescaped, type XmlListener } from './parts.js';
 import type { Workbook } from './workbook.js';
 
@@ -23,7 +24,6 @@ export interface CellRange {
   right: number;
 }
 
-const [MAX_ROWS, MAX_COLUMNS] = [2 ** 20, 2 ** 14];
 const BOOLEANS: Partial<Record<string, string>> = { 0: 'false', 1: 'true', false: 'false', true: 'true' };
 
 function columnOf(address: string): number {
@@ -60,6 +60,7 @@ export class SheetReader implements XmlListener {
   #stored = '';
   #isInValue = false;
   #isFormula = false;
+  #hasInlineText = false;
 
   constructor(workbook: Workbook, decimal = '.', dropsResults = false) {
     this.#workbook = workbook;
@@ -78,6 +79,7 @@ export class SheetReader implements XmlListener {
       if (name === 'v') this.#isInValue = true;
       else if (name === 'f') this.#openFormula(attributes);
       else this.#inline.open(name);
+      if (name === 't') this.#hasInlineText = 'xml:space' in attributes;
     } else if (name === 'c') this.#openCell(attributes);
     else if (name === 'row') {
       // A row or cell without an address follows the one before it.
@@ -106,6 +108,7 @@ export class SheetReader implements XmlListener {
     this.#column = column;
     this.#cell = attributes;
     this.#stored = '';
+    this.#hasInlineText = false;
     this.#isFormula = this.#arrays.some(
       ({ left, right, bottom }) => column >= left && column <= right && this.#row.index <= bottom,
     );
@@ -120,7 +123,8 @@ export class SheetReader implements XmlListener {
     const { t: type = 'n', s: style = '0' } = this.#cell ?? {};
     if (this.#isFormula) this.#noteResult(type);
     const cell = this.#cellOf(type, this.#isFormula && this.#dropsResults ? '' : this.#stored, Number(style));
-    if (cell) this.#row.cells[this.#column] = cell;
+    // A formula shows a blank as empty text, and only text that was written into the cell itself is meant as that.
+    if (cell || (type === 'inlineStr' && this.#hasInlineText)) this.#row.cells[this.#column] = cell;
     this.#cell = undefined;
   }
 
