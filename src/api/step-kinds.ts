@@ -1,4 +1,5 @@
 import { crawl } from '../packs/catalog/app/step.js';
+import { shortModuleName } from '../packs/library/module-names.js';
 import { libraryLayout } from '../packs/library/repository-layout.js';
 import { code } from '../steps/code/code.js';
 import { models } from '../steps/models/folder.js';
@@ -22,7 +23,7 @@ import { packs, readyApp } from './packs.js';
 /** The one list of step kinds, handed to whatever reads or runs a project. */
 export const kinds = [
   read,
-  changes,
+  changes(shortModuleName),
   extract,
   http,
   crawl(readyApp),

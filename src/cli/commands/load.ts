@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
+import { shortModuleName } from '../../packs/library/module-names.js';
 import type { StepKind } from '../../run/graph/step-kind.js';
 import { load, OWN_SCHEMA } from '../../steps/sinks/load.js';
 import { read } from '../../steps/sources/read.js';
@@ -71,7 +72,7 @@ const base = new Command('load')
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
 async function sourceKind({ inputFormat }: LoadFlags): Promise<StepKind> {
-  if (inputFormat === 'debezium') return (await import('../../steps/sources/changes.js')).changes;
+  if (inputFormat === 'debezium') return (await import('../../steps/sources/changes.js')).changes(shortModuleName);
   return inputFormat === 'singer' ? (await import('../../steps/sources/singer-tap.js')).singerTap : read;
 }
 

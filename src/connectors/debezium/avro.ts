@@ -1,8 +1,8 @@
 import type avsc from 'avsc';
-import { AccessError, ConfigError, ConnectionError, DataError, messageOf } from '../../support/errors.js';
-import { keepSecret } from '../../support/secrets.js';
-import { readBody } from '../http/client.js';
-import { Transport } from '../http/transport.js';
+import { AccessError, ConfigError, DataError, messageOf } from '../../support/errors.js';
+import { type Login, readBody, statusOf, withHttpClient } from '../http/client.js';
+import { parseHttpUrl } from '../http/location.js';
+import { basicLogin } from '../http/logins.js';
 import { withPeers } from '../shared/optional-packages.js';
 import type { Part } from './envelope.js';
 import type { FieldSchema } from './types.js';
@@ -76,16 +76,14 @@ const exactLong = (avro: typeof avsc): avsc.Type =>
 /** A schema registry with Confluent's HTTP interface. Its URL may hold a login. */
 export class SchemaRegistry {
   readonly #url: URL;
-  readonly #headers: Record<string, string> = {};
+  readonly #login: Login | undefined;
   /** Null for an id that the registry does not know. */
   readonly #schemas = new Map<number, { type: avsc.Type; fields?: FieldSchema[] } | null>();
 
   constructor(url: string) {
-    this.#url = new URL(url.replace(/\/*$/, '/'));
-    const [username, password] = [this.#url.username, this.#url.password].map(decodeURIComponent);
-    keepSecret(password);
-    if (username) this.#headers.authorization = `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
-    this.#url.username = this.#url.password = '';
+    const { url: bare, user, password } = parseHttpUrl(url.replace(/\/*$/, '/'));
+    this.#url = bare;
+    this.#login = user ? basicLogin(user, password) : undefined;
   }
 
   has(id: number): boolean {
@@ -119,20 +117,14 @@ export class SchemaRegistry {
     }
   }
 
-  async #get(url: URL): Promise<string | undefined> {
-    const transport = new Transport();
-    const unreachable = (error: unknown): never => {
-      throw new ConnectionError(`${this.#url}: ${messageOf(error)}`, { hint: 'Check schema_registry.' });
-    };
-    try {
-      const response = await transport.send({ url, method: 'GET', headers: this.#headers }).catch(unreachable);
-      const [status, body] = [response.statusCode, await readBody(response).catch(unreachable)];
-      if (status === 401 || status === 403)
+  /** The feed as a whole is retried, so a request is not. */
+  #get(url: URL): Promise<string | undefined> {
+    return withHttpClient({ origin: url.origin, login: this.#login, retry: { attempts: 1 } }, (client) =>
+      client.fetch({ url, method: 'GET' }, readBody).then(String, (error: unknown) => {
+        if (statusOf(error) === 404) return undefined;
+        if (statusOf(error) === undefined || !(error instanceof AccessError)) throw error;
         throw new AccessError(`${this.#url} refused the login`, { hint: 'Write it as https://user:password@host.' });
-      if (status === 404) return undefined;
-      return status === 200 ? body.toString() : unreachable(new Error(`it answered with status ${status}`));
-    } finally {
-      await transport.close();
-    }
+      }),
+    );
   }
 }

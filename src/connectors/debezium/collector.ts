@@ -1,4 +1,5 @@
 import type { Relation, SourceTable } from '../../engine/frame/relation.js';
+import { stringifyJson } from '../../engine/json/text.js';
 import { ConfigError, DataError, formatPlace, type Place } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';
@@ -21,26 +22,19 @@ export interface DebeziumOptions extends Pick<ReadRequest, 'reject'> {
   trimSchemaPrefix?: string;
   /** Put before each schema's name, after any data origin has been split off. */
   addSchemaPrefix?: string;
-  /** Whether a FOLIO module's schema is shortened, as `mod_users_storage` to `users`. True unless set. */
-  trimModuleNames?: boolean;
+  /** Changes each schema's name, once its prefix is off. */
+  renameSchema?(schema: string): string;
 }
 
 function sourceTable(address: Address, options: DebeziumOptions): SourceTable {
-  const { schemaName = '{schema}', trimSchemaPrefix = '', addSchemaPrefix, trimModuleNames = true } = options;
+  const { schemaName = '{schema}', trimSchemaPrefix = '', addSchemaPrefix, renameSchema } = options;
   const schema = schemaName.replace(/\{(server|db|schema)\}/g, (_, part: keyof Address) => {
     if (address[part]) return address[part];
     throw new DataError(`schema_name needs the ${part}, which its source does not name`);
   });
   const bare = (schema.startsWith(trimSchemaPrefix) && schema.slice(trimSchemaPrefix.length)) || schema;
-  const isModule = trimModuleNames && /(^|_)mod_./.test(bare);
-  const trimmed = isModule
-    ? bare
-        .replace(/^mod_/, '')
-        .replace(/(?<=.)_storage$/, '')
-        .replace('_mod_', '_')
-    : bare;
   const database = address.db && [address.server, address.db].filter(Boolean).join('.');
-  return { schema: trimmed, table: address.table, schemaPrefix: addSchemaPrefix, database };
+  return { schema: renameSchema?.(bare) ?? bare, table: address.table, schemaPrefix: addSchemaPrefix, database };
 }
 
 /** Gathers Debezium's messages into each table's changes. */
@@ -86,9 +80,15 @@ export class Collector {
       const sender = { schema, table, columns: [], route: {} };
       return !(wasLoaded(sourceTable(sender, this.#options)) && this.#delete(sender, tombstone, place));
     });
-    if (lost[0])
+    for (const { tombstone, place } of lost.filter((one) => this.#tombstones.sendersOf(one.tombstone).length > 0)) {
+      const cause = 'a tombstone came without a delete, and its table cannot be told';
+      const misfit = { line: place.line ?? 0, cause, record: stringifyJson(tombstone.key.payload) };
+      setAside(this.#options, { label: place.file }, misfit, 'Give each table a topic of its own');
+    }
+    const unknown = lost.filter(({ tombstone }) => this.#tombstones.sendersOf(tombstone).length === 0);
+    if (unknown[0])
       warn(
-        `${counted(lost.length, 'tombstone')} came without a delete, and the record could not be told, so it may still be open; the first is ${formatPlace(lost[0].place)}`,
+        `${counted(unknown.length, 'tombstone')} came from a topic that has shown no table; the first is ${formatPlace(unknown[0].place)}`,
       );
     const sources = [...this.#tables.values()].map(({ source }) => source);
     const requested = (id: string): string => {

@@ -58,7 +58,8 @@ async function readByFormat(files: readonly SourceFile[], request: ReadRequest):
   const parts: Relation[] = [];
   for (const { format, files: run } of runs) {
     const delimiter = request.delimiter?.replace(/^(tab|\\t)$/, '\t') ?? (request.format === 'tsv' ? '\t' : undefined);
-    parts.push(await (await READERS[format]())(run, { ...request, format, delimiter }));
+    const encoding = request.encoding ?? run[0]?.charset;
+    parts.push(await (await READERS[format]())(run, { ...request, format, delimiter, encoding }));
   }
   return concat(parts);
 }

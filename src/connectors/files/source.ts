@@ -22,6 +22,8 @@ export interface SourceFile {
   name?: string;
   gzip: boolean;
   size?: number;
+  /** The encoding that its server names, if it is not UTF-8. */
+  charset?: string;
   /** Set if it must be unpacked before it is read. */
   packing?: 'zip' | 'zstd';
   /** For a rewritten copy: the original's line for one of its own. */

@@ -9,17 +9,21 @@ import {
   RowsmithError,
 } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
+import { withRetries } from '../../support/retry.js';
 import { currentScope, pause } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
 import { urlLabel } from './location.js';
+import { waitAskedBy } from './rate-limits.js';
 import { bodyOf, type HttpRequest, Transport } from './transport.js';
 
 /** Requests with a login, a rate limit, redirects and retries. */
 
 export interface Login {
-  authorization(): Promise<string>;
-  /** Called when the server refuses an authorization. True if the next one will be new. */
-  renew?(refused: string): boolean;
+  /** The header that carries the credential, in lower case. */
+  header: string;
+  credential(): Promise<string>;
+  /** Called when the server refuses a credential, so that the next one is new. */
+  renew?(refused: string): void;
 }
 
 export interface ClientOptions {
@@ -29,58 +33,81 @@ export interface ClientOptions {
   login?: Login;
   /** The least time between two requests, in milliseconds. */
   spacing?: number;
-  retry?: { attempts?: number; delay?: number };
+  /** `maxWait` is the longest that a server may ask to be left alone. */
+  retry?: { attempts?: number; delay?: number; maxWait?: number };
+  /** Messages name just the origin, and do not quote the server, which may repeat the path. */
+  hidesPaths?: boolean;
 }
 
 /** A failure that the same request may not meet again. */
 export class TransientError extends Error {
   /** Milliseconds that the server asked to be left alone. */
-  retryAfter: number | undefined;
+  readonly wait: number | undefined;
+
+  constructor(message: string, wait?: number) {
+    super(message);
+    this.wait = wait;
+  }
+}
+
+/** An error status that another attempt would not cure. */
+export class StatusError extends DataError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message, { hint: 'Check the address and its parameters.' });
+    this.status = status;
+  }
+}
+
+/** The status with which a server refused a request for good, if that is what the error is. */
+export function statusOf(error: unknown): number | undefined {
+  const refusal = error instanceof AccessError ? error.cause : error;
+  return refusal instanceof StatusError ? refusal.status : undefined;
 }
 
 type ResponseReader<T> = (response: IncomingMessage, url: URL) => Promise<T>;
 
-const DEFAULT_RETRY = { attempts: 6, delay: 500 };
-const MAX_DELAY = 60_000;
-const MAX_RETRY_AFTER = 15 * 60_000;
+const DEFAULT_RETRY = { attempts: 6, delay: 500, maxDelay: 60_000, maxWait: 15 * 60_000 };
 const MAX_REDIRECTS = 10;
 const MAX_BODY_BYTES = 256 * 2 ** 20;
 
 export class HttpClient {
   readonly #options: ClientOptions;
+  readonly #retry: typeof DEFAULT_RETRY;
   readonly #transport = new Transport();
   /** No request starts before this time. */
   #nextStart = 0;
 
   constructor(options: ClientOptions) {
+    const { attempts = DEFAULT_RETRY.attempts, delay = DEFAULT_RETRY.delay, maxWait } = options.retry ?? {};
     this.#options = options;
+    this.#retry = { ...DEFAULT_RETRY, attempts, delay, maxWait: maxWait ?? DEFAULT_RETRY.maxWait };
   }
 
   /** Gives a successful response to `read`. If its body breaks off, the request is made again. */
-  async fetch<T>(request: HttpRequest, read: ResponseReader<T>): Promise<T> {
-    const { attempts = DEFAULT_RETRY.attempts, delay = DEFAULT_RETRY.delay } = this.#options.retry ?? {};
-    for (let attempt = 1; ; attempt++) {
+  async fetch<T>(request: HttpRequest, read: ResponseReader<T>, attempts = this.#retry.attempts): Promise<T> {
+    // A failure that ends the attempts early is handed out of the loop, since a step may still retry it.
+    const outcome = await withRetries({ ...this.#retry, attempts }, async (attempt) => {
       try {
-        return await this.#follow(request, read);
+        return { value: await this.#follow(request, read) };
       } catch (error) {
-        currentScope().signal.throwIfAborted();
-        const label = urlLabel(request.url);
-        throwIfLasting(error, label);
-        const asked = error instanceof TransientError ? error.retryAfter : undefined;
+        const label = this.#labelOf(request.url);
         const cause = codeOf(error) === 'ECONNRESET' ? 'the answer was cut short' : messageOf(error) || codeOf(error);
-        if (asked !== undefined && asked > MAX_RETRY_AFTER)
-          throw new ConnectionError(`${label}: ${cause}, and asks for a wait of ${Math.ceil(asked / 60_000)} minutes`, {
-            hint: 'Run again then, perhaps with a lower rate.',
-          });
-        if (attempt >= attempts)
-          throw new ConnectionError(`${label}: ${cause} (${counted(attempt, 'attempt')})`, {
-            hint: 'Check the address and the server.',
-          });
-        // A wait that the server asks for holds back the other requests too.
-        if (asked) this.#nextStart = Math.max(this.#nextStart, performance.now() + asked);
-        else await pause(Math.min(delay * 2 ** (attempt - 1), MAX_DELAY));
+        const wait = (error instanceof TransientError && error.wait) || 0;
+        const { signal } = currentScope();
+        const final = signal.aborted
+          ? signal.reason
+          : (lastingError(error, label) ?? this.#tooLong(wait, label, cause));
+        if (final) return { final };
+        this.#holdBack(wait);
+        throw new ConnectionError(`${label}: ${cause} (${counted(attempt, 'attempt')})`, {
+          hint: 'Check the address and the server.',
+        });
       }
-    }
+    });
+    if ('value' in outcome) return outcome.value as T;
+    throw outcome.final;
   }
 
   close(): Promise<void> {
@@ -94,22 +121,55 @@ export class HttpClient {
       const isOwn = request.url.origin === origin;
       if (!isOwn) refuseUnsafe(request, origin);
       await this.#waitForTurn();
-      const authorization = isOwn ? await login?.authorization() : undefined;
+      const credential = isOwn ? await login?.credential() : undefined;
       const response = await this.#transport.send({
         ...request,
-        headers: { ...request.headers, ...(isOwn && headers), ...(authorization && { authorization }) },
+        headers: {
+          ...request.headers,
+          ...(isOwn && { ...headers, ...request.originHeaders }),
+          ...(login && credential && { [login.header]: credential }),
+        },
       });
       const { statusCode: status = 0, headers: answered } = response;
-      if (status >= 200 && status < 300) return read(response, request.url).finally(() => response.destroy());
+      if (status >= 200 && status < 300) {
+        // The quota's last request succeeds, and says when there will be more.
+        const wait = waitAskedBy(answered) ?? 0;
+        if (wait <= this.#retry.maxWait) this.#holdBack(wait);
+        return read(response, request.url).finally(() => response.destroy());
+      }
       const text = await readBody(response).then(String, () => '');
-      if (status === 401 && authorization && mayRenew && login?.renew?.(authorization)) mayRenew = false;
-      else if ([301, 302, 303, 307, 308].includes(status) && answered.location) {
+      if (status === 401 && credential && mayRenew && login?.renew) {
+        login.renew(credential);
+        mayRenew = false;
+      } else if ([301, 302, 303, 307, 308].includes(status) && answered.location) {
         const url = linkFrom(request.url, answered.location);
         request = status === 303 ? { url, method: 'GET' } : { ...request, url };
         redirects++;
-      } else throw statusError(response, text, request.url, isOwn ? undefined : origin);
+      } else {
+        const said = this.#options.hidesPaths ? '' : text;
+        throw statusError(response, said, this.#labelOf(request.url), isOwn ? undefined : origin);
+      }
     }
-    throw new DataError(`${urlLabel(first.url)} redirects more than ${MAX_REDIRECTS} times`);
+    throw new DataError(`${this.#labelOf(first.url)} redirects more than ${MAX_REDIRECTS} times`);
+  }
+
+  #labelOf(url: URL): string {
+    return this.#options.hidesPaths ? url.origin : urlLabel(url);
+  }
+
+  #tooLong(wait: number, label: string, cause = ''): Error | undefined {
+    if (wait <= this.#retry.maxWait) return undefined;
+    return new ConnectionError(
+      `${label}: ${cause}, and asks for a wait of ${counted(Math.ceil(wait / 60_000), 'minute')}`,
+      {
+        hint: 'Run again then, perhaps with a lower rate, or allow the wait with request_retry.max_wait.',
+      },
+    );
+  }
+
+  /** A wait that the server asks for holds back the other requests too. */
+  #holdBack(wait: number): void {
+    this.#nextStart = Math.max(this.#nextStart, performance.now() + wait);
   }
 
   async #waitForTurn(): Promise<void> {
@@ -118,11 +178,16 @@ export class HttpClient {
   }
 }
 
+export async function withHttpClient<T>(options: ClientOptions, work: (client: HttpClient) => Promise<T>): Promise<T> {
+  const client = new HttpClient(options);
+  return work(client).finally(() => client.close());
+}
+
 /** Resolves an address that a server gave. */
 export function linkFrom(base: URL, link: string): URL {
   const url = URL.canParse(link, base.href) ? new URL(link, base) : undefined;
   if (url && /^https?:$/.test(url.protocol)) return url;
-  throw new DataError(`${urlLabel(base)} leads on to something that is not an http or https address`);
+  throw new DataError(`${base.origin} leads on to something that is not an http or https address`);
 }
 
 function refuseUnsafe({ url, body }: HttpRequest, origin: string): void {
@@ -134,29 +199,30 @@ function refuseUnsafe({ url, body }: HttpRequest, origin: string): void {
     });
 }
 
-/** Throws the errors that another attempt would not cure. */
-function throwIfLasting(error: unknown, label: string): void {
+/** The error to report, if another attempt would not cure it. */
+function lastingError(error: unknown, label: string): unknown {
   const code = codeOf(error) ?? '';
-  if (error instanceof RowsmithError || code === 'ENOSPC') throw error;
+  if (error instanceof RowsmithError || code === 'ENOSPC') return error;
   if (/CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))
-    throw new AccessError(`${label}: ${messageOf(error)}`, {
+    return new AccessError(`${label}: ${messageOf(error)}`, {
       hint: 'For a private authority, put the path of its certificate in NODE_EXTRA_CA_CERTS.',
     });
-  if (/^ERR_INVALID/.test(code)) throw new ConfigError(`${label}: ${messageOf(error)}`);
+  return /^ERR_INVALID/.test(code) ? new ConfigError(`${label}: ${messageOf(error)}`) : undefined;
 }
 
-function statusError(response: IncomingMessage, body: string, url: URL, loginOrigin: string | undefined): Error {
+function statusError(response: IncomingMessage, body: string, label: string, loginOrigin: string | undefined): Error {
   const { statusCode: status = 0, statusMessage, headers } = response;
   const said = /^\s*</.test(body) ? '' : quoteAnswer(body);
   const message = `the server answered ${`${status} ${statusMessage}`.trim()}${said && `: ${said}`}`;
-  const retryAfter = retryAfterOf(headers);
+  const wait = waitAskedBy(headers);
   // Some servers answer 403 when a rate limit is passed.
-  if (status === 408 || status === 429 || status >= 500 || (status === 403 && retryAfter !== undefined))
-    return Object.assign(new TransientError(message), { retryAfter });
-  if (![401, 403, 407].includes(status))
-    return new DataError(`${urlLabel(url)}: ${message}`, { hint: 'Check the address and its parameters.' });
-  return new AccessError(`${urlLabel(url)}: ${message}`, {
+  if (status === 408 || status === 429 || status >= 500 || (status === 403 && wait !== undefined))
+    return new TransientError(message, wait);
+  const refusal = new StatusError(status, `${label}: ${message}`);
+  if (![401, 403, 407].includes(status)) return refusal;
+  return new AccessError(refusal.message, {
     hint: loginOrigin ? `The login is sent only to ${loginOrigin}.` : 'Check the login and its rights.',
+    cause: refusal,
   });
 }
 
@@ -166,14 +232,6 @@ export function quoteAnswer(text: string): string {
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim()
     .slice(0, 200);
-}
-
-function retryAfterOf({ 'retry-after': value, date }: IncomingMessage['headers']): number | undefined {
-  if (value === undefined) return undefined;
-  const wait = /^[\d.]+$/.test(value)
-    ? Number(value) * 1000
-    : Date.parse(value) - (Date.parse(date ?? '') || Date.now());
-  return Number.isNaN(wait) ? undefined : Math.max(0, wait);
 }
 
 export async function readBody(response: IncomingMessage): Promise<Buffer> {

@@ -7,8 +7,15 @@ export type Overlap = { milliseconds: number } | { amount: number };
 
 const NUMBER = /^-?\d+(\.\d+)?([eE][-+]?\d+)?$/;
 const TIME = /^(\d{4}-\d\d-\d\d)(?:([T ])(\d\d:\d\d(?::\d\d(?:\.\d+)?)?)( ?(?:Z|[+-]\d\d(?::?\d\d)?))?)?$/;
+/** No clock is further behind UTC, or further ahead of it. */
+export const [WESTMOST, EASTMOST] = [12 * 3_600_000, 14 * 3_600_000];
 
 export const isTime = (text: string): boolean => TIME.test(text);
+export const hasZone = (text: string): boolean => Boolean(TIME.exec(text)?.[4]);
+
+/** The milliseconds in one unit of a number that could be a time of this age, counted from 1970. */
+export const epochUnit = (text: string): number | undefined =>
+  ({ 10: 1000, 13: 1, 16: 0.001 })[/^(\d*)(\.\d+)?$/.exec(text)?.[1]?.length ?? 0];
 
 /** A number that never falls as the value rises, though close values may share one. NaN if it has no order. */
 export function rankOf(text: string): number {
@@ -22,10 +29,11 @@ export function rankOf(text: string): number {
   return NUMBER.test(text) ? Number(text) : Number.NaN;
 }
 
-/** An earlier value with the same spelling, rounded down. */
-export function stepBack(text: string, by: Overlap | undefined): string {
-  if (!by) return text;
+/** An earlier value with the same spelling, rounded down. Unless told, just enough to ask for the value itself again. */
+export function stepBack(text: string, given: Overlap | undefined): string {
   const [, date, separator = '', time = '', zone = ''] = TIME.exec(text) ?? [];
+  const by = given ?? (date ? { milliseconds: 1000 } : { amount: Number(text) === 0 ? 0 : 1 });
+  if (Object.values(by)[0] === 0) return text;
   if (date && 'milliseconds' in by) {
     const earlier = new Date(Date.parse(`${date}T${time || '00:00'}Z`) - Math.ceil(by.milliseconds)).toISOString();
     return (

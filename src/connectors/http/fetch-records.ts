@@ -1,14 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import { Readable } from 'node:stream';
-import { lineBlocks } from '../../engine/json/infer.js';
 import { stringifyJson } from '../../engine/json/text.js';
+import type { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
-import { bytesOf, type SourceFile, spool } from '../files/source.js';
-import { type ClientOptions, HttpClient } from './client.js';
-import type { CursorPosition, CursorTracker } from './cursor.js';
-import type { Page, PageLayout } from './page.js';
-import { type Paging, pagesOf } from './paging.js';
+import { type SourceFile, spool } from '../files/source.js';
+import { type ClientOptions, HttpClient, statusOf } from './client.js';
+import type { Tracker } from './cursor.js';
+import type { Paging } from './next-page.js';
+import { at, type PageLayout } from './page.js';
+import { type Pager, type PagingEvent, pagesOf } from './paging.js';
+import { keyReader, type MemberReader } from './record-text.js';
 import type { ApiRequest } from './request.js';
 
 /** One request with all its pages. */
@@ -16,58 +18,113 @@ export interface Listing {
   request: ApiRequest;
   /** Members to add to each of its records. */
   included?: Record<string, unknown>;
-  tracker?: CursorTracker;
+  /** Starts to follow its cursor. */
+  track?(): Tracker;
+  /** Statuses of its first answer that mean that it has no records. */
+  skip?: readonly number[];
 }
 
 export interface Api {
   label: string;
   client: ClientOptions;
-  paging?: Paging;
+  paging: Paging;
   layout: PageLayout;
+  /** The members of a record that identify it within a listing. */
+  key: readonly string[];
+  /** Whether earlier runs have found records at the layout's path. */
+  isPathKnown: boolean;
   concurrency: number;
+}
+
+/** What one listing wrote to the file. */
+export interface Received {
+  /** How many records came before its last pass, which do not count. */
+  withdrawn: number;
+  /** The number of records on each page of its last pass. */
+  pages: number[];
+  hasShifted: boolean;
+  tracker?: Tracker;
+  /** The status for which it was skipped. */
+  skipped?: number;
+}
+
+export interface FetchedRecords {
+  /** JSON lines, in the listings' order however many were fetched at once. */
+  file: SourceFile;
+  received: Received[];
+  keyOf: MemberReader | undefined;
+  isXml: boolean;
 }
 
 /** How many pages a listing may fetch before its turn to be written. */
 const PAGES_AHEAD = 16;
 
-/** The records of all the listings as JSON lines, in the listings' order however many are fetched at once. */
 export async function fetchRecords(
   api: Api,
   listings: readonly Listing[],
   progress: (text: string) => void,
-): Promise<SourceFile> {
+): Promise<FetchedRecords> {
   const client = new HttpClient(api.client);
+  const pager: Pager = { client, paging: api.paging, layout: api.layout, keyOf: keyReader(api.key) };
   const ending = new AbortController();
   const signal = AbortSignal.any([currentScope().signal, ending.signal]);
   setMaxListeners(0, signal);
-  const started: Readable[] = [];
+  const started: { events: Readable; received: Received }[] = [];
+  const all: Received[] = [];
+  let [records, isXml, isPathKnown] = [0, false, api.isPathKnown];
+  let doubt: DataError | undefined;
+
+  async function* eventsOf({ request, skip = [] }: Listing, received: Received): AsyncGenerator<PagingEvent> {
+    let hasBegun = false;
+    try {
+      for await (const event of pagesOf(pager, request)) {
+        hasBegun = true;
+        yield event;
+      }
+    } catch (error) {
+      received.skipped = skip.find((status) => status === statusOf(error));
+      if (hasBegun || received.skipped === undefined) throw error;
+    }
+  }
   const start = (listing: Listing | undefined): void => {
     if (!listing) return;
-    const pages = Readable.from(pagesOf(client, listing.request, api.paging, api.layout), {
-      highWaterMark: PAGES_AHEAD,
-    });
+    const received = { withdrawn: 0, pages: [], hasShifted: false, tracker: listing.track?.() };
+    const events = Readable.from(eventsOf(listing, received), { highWaterMark: PAGES_AHEAD });
     // Its error is thrown when its turn comes.
-    pages.on('error', () => {}).read(0);
-    started.push(pages);
+    events.on('error', () => {}).read(0);
+    started.push({ events, received });
   };
   async function* lines(): AsyncGenerator<Buffer> {
-    let records = 0;
     for (const listing of listings.slice(0, api.concurrency)) start(listing);
-    for (const [index, { included, tracker }] of listings.entries()) {
-      for await (const page of started.shift() as AsyncIterable<Page>) {
-        tracker?.see(page);
-        records += page.count;
-        progress(counted(records, 'record'));
-        if (page.count > 0) yield included ? withMembers(page.lines, included) : page.lines;
+    for (const [index, { included, track }] of listings.entries()) {
+      const { events, received } = started.shift() as (typeof started)[number];
+      all.push(received);
+      for await (const event of events as AsyncIterable<PagingEvent>) {
+        if (event === 'shift') received.hasShifted = true;
+        else if (event === 'restart') {
+          received.withdrawn += received.pages.splice(0).reduce((sum, count) => sum + count, 0);
+          received.tracker = track?.();
+        } else {
+          received.tracker?.see(event);
+          received.pages.push(event.count);
+          records += event.count;
+          isXml ||= Boolean(event.isXml);
+          isPathKnown ||= event.count > 0;
+          doubt ??= event.unlisted && at(event.url, event.unlisted);
+          progress(counted(records, 'record'));
+          if (event.count > 0) yield included ? withMembers(event.lines, included) : event.lines;
+        }
       }
       start(listings[index + api.concurrency]);
     }
+    if (doubt && !isPathKnown) throw doubt;
   }
   try {
-    return await adjustScope({ signal }, () => spool(lines(), api.label));
+    const file = await adjustScope({ signal }, () => spool(lines(), api.label));
+    return { file, received: all, keyOf: pager.keyOf, isXml };
   } finally {
     ending.abort();
-    for (const pages of started) pages.destroy();
+    for (const { events } of started) events.destroy();
     await client.close();
   }
 }
@@ -76,31 +133,4 @@ function withMembers(lines: Buffer, members: Record<string, unknown>): Buffer {
   const opening = Buffer.from(stringifyJson(members).slice(0, -1)).toString('latin1');
   const text = lines.toString('latin1').replace(/^[ \t]*\{(\s*\})?/gm, (_, isEmpty) => opening + (isEmpty ? '}' : ','));
   return Buffer.from(text, 'latin1');
-}
-
-/** Leaves out the records that earlier runs delivered, and gives each tracker's next position. */
-export async function keepNewRecords(
-  file: SourceFile,
-  trackers: readonly CursorTracker[],
-  isFirstRun: boolean,
-): Promise<{ file: SourceFile; positions: CursorPosition[] }> {
-  const finished = trackers.map((tracker) => ({ ...tracker.finish(), left: tracker.records }));
-  async function* newLines(): AsyncGenerator<Buffer> {
-    let index = 0;
-    for await (const block of lineBlocks(bytesOf(file))) {
-      const kept = block
-        .toString('latin1', 0, block.length - 1)
-        .split('\n')
-        .filter((line) => {
-          while (finished[index]?.left === 0) index++;
-          const current = finished[index] as (typeof finished)[number];
-          current.left--;
-          return current.isNew(line);
-        });
-      if (kept.length > 0 && !isFirstRun) yield Buffer.from(`${kept.join('\n')}\n`, 'latin1');
-    }
-  }
-  // On a first run every record is new, so they are only hashed and not copied.
-  const copy = await spool(newLines(), file.label);
-  return { file: isFirstRun ? file : copy, positions: finished.map(({ position }) => position) };
 }

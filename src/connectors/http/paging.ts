@@ -1,139 +1,330 @@
 import { createHash } from 'node:crypto';
-import LinkHeader from 'http-link-header';
-import { isObject, membersOf, parsePath, valueAt } from '../../engine/json/path.js';
-import { parseJson } from '../../engine/json/text.js';
 import { DataError } from '../../support/errors.js';
-import { type HttpClient, linkFrom } from './client.js';
-import { urlLabel } from './location.js';
-import { type Page, type PageLayout, readPage } from './page.js';
-import { type ApiRequest, atLink, parameterOf, toHttp, withParameter } from './request.js';
+import { type HttpClient, statusOf } from './client.js';
+import { type Fetched, findFirstPage, withLimit } from './first-page.js';
+import { isCounting, type Paging, pagingError, pointedTo, valueOn } from './next-page.js';
+import { NO_RECORDS, type Page, type PageLayout, readPage } from './page.js';
+import { afterOverlap, hasSameRecords, recordsOf, withRecords } from './page-overlap.js';
+import type { MemberReader } from './record-text.js';
+import { type ApiRequest, parameterOf, toHttp, withParameter } from './request.js';
+import { type Signs, saysLast } from './signs.js';
+import { Tally } from './tally.js';
 
-/** One of: `linkHeader`; `nextUrl`; `token` with `param`; `page`; `offset`. */
-export interface Paging {
-  linkHeader?: boolean;
-  nextUrl?: string;
-  token?: string;
-  param?: string;
-  page?: string;
-  offset?: string;
-  limit?: string;
-  /** The path of a flag that is false on the last page. */
-  more?: string;
+/**
+ * Reads a list to its end, or fails. Where pages are counted off, a record that goes from an earlier page pulls an
+ * unread one onto a page that has been read. So each page must be shown to join the one before: either they overlap,
+ * as offsets are made to, or the earlier one is still the same when it is asked for again.
+ */
+
+export interface Pager {
+  client: HttpClient;
+  paging: Paging;
+  layout: PageLayout;
+  keyOf: MemberReader | undefined;
+  /** Where the API's count of pages or records starts, once a request has found that out. */
+  base?: number;
 }
 
-const DEFAULT_LIMIT = 100;
+/** `restart` withdraws the pages so far. After `shift`, a record may come a second time. */
+export type PagingEvent = Page | 'restart' | 'shift';
+
+export const MAX_PAGES = 50_000;
 const MAX_EMPTY_PAGES = 1000;
+/** How many empty pages are tried because a total has not been reached. */
+const MAX_HOPEFUL_PAGES = 10;
+const MAX_PASSES = 5;
+/** How many shifts may come before a page is reached that is further on. */
+const MAX_SETBACKS = 100;
+/** How many pages are kept, to recognize after a shift. */
+const RECENT_PAGES = 20;
+/** What servers answer for a page that is past the end. */
+const PAST_THE_END = [400, 404, 416, 422];
+
+/** A failure that reading the list again may not meet. */
+class Unsettled extends DataError {}
 
 /** Every page of one request, in order. */
-export async function* pagesOf(
-  client: HttpClient,
-  first: ApiRequest,
-  paging: Paging | undefined,
-  layout: PageLayout,
-): AsyncGenerator<Page> {
-  const [asked, contents] = [new Set<string>(), new Set<string>()];
-  const endless = (reason: string): DataError =>
-    new DataError(`${urlLabel(first.url)}: the pages would never end, since ${reason}`, {
-      hint: 'Check paginate against the names and paths that the API uses.',
-    });
-  let request = paging ? firstRequest(first, paging) : first;
-  for (let [number, emptyPages] = [1, 0]; ; number++) {
-    const page = await client.fetch(toHttp(request), (response, url) => readPage(response, url, layout));
-    if (paging && page.count > 0 && !isAdded(contents, createHash('sha1').update(page.lines).digest('base64')))
-      throw endless(`page ${number} has the same records as an earlier one`);
-    yield page;
-
-    if (!paging || isLastPage(page, paging)) return;
-    const next = nextRequest(request, page, paging, layout, first);
-    if (!next) return refuseEarlyEnd(page, paging, number);
-    asked.add(identityOf(request));
-    if (asked.has(identityOf(next))) {
-      // A feed that has caught up answers with no records and the token that it was given.
-      if (page.count === 0 && identityOf(next) === identityOf(request)) return;
-      throw endless(`page ${number} leads to one that has been read`);
+export async function* pagesOf(pager: Pager, request: ApiRequest): AsyncGenerator<PagingEvent> {
+  for (let passes = 1; ; passes++) {
+    try {
+      return yield* new Pass(pager, withLimit(request, pager.paging)).pages();
+    } catch (error) {
+      if (!(error instanceof Unsettled) || passes === MAX_PASSES) throw error;
+      yield 'restart';
     }
-    emptyPages = page.count === 0 ? emptyPages + 1 : 0;
-    if (emptyPages === MAX_EMPTY_PAGES) throw endless(`${MAX_EMPTY_PAGES} in a row are empty`);
-    request = next;
   }
 }
 
-const isAdded = (set: Set<string>, item: string): boolean => set.size < set.add(item).size;
+/** A page, or the failure to get one, which may just mean that the list has ended. */
+type Answer = Fetched & { refusal?: DataError };
 
-const identityOf = (request: ApiRequest): string => `${request.url.href} ${toHttp(request).body}`;
+class Pass {
+  readonly #pager: Pager;
+  readonly #paging: Paging;
+  readonly #first: ApiRequest;
+  readonly #counter: string | undefined;
+  readonly #tally: Tally;
+  /** The requests whose pages had records, each with its page's number. */
+  readonly #trail: { request: ApiRequest; number: number }[] = [];
+  readonly #recent: Page[] = [];
+  readonly #asked = new Set<string>();
+  /** Where each page's records were first met, by their hash. */
+  readonly #contents = new Map<string, number>();
+  #isCounted: boolean;
+  #overlaps = true;
+  #distrustsFlag = false;
+  #number = 1;
+  #emptyPages = 0;
+  #setbacks = { number: 0, count: 0 };
 
-function firstRequest(request: ApiRequest, { page, offset, limit }: Paging): ApiRequest {
-  const defaults = [
-    [page, 1],
-    [offset, 0],
-    [limit, DEFAULT_LIMIT],
-  ] as const;
-  return defaults.reduce(
-    (sofar, [name, value]) => (name ? withParameter(sofar, name, parameterOf(sofar, name) ?? value) : sofar),
-    request,
-  );
-}
-
-function isLastPage({ envelope, url }: Page, { more }: Paging): boolean {
-  if (more === undefined || envelope === undefined) return false;
-  const flag = valueAt(envelope, parsePath(more));
-  if (typeof flag === 'boolean') return !flag;
-  throw new DataError(`${urlLabel(url)}: ${more} is neither true nor false`, { hint: 'Check paginate.more.' });
-}
-
-function nextRequest(
-  request: ApiRequest,
-  page: Page,
-  { nextUrl, token, param = '', page: pageName, offset }: Paging,
-  { records = '$' }: PageLayout,
-  first: ApiRequest,
-): ApiRequest | undefined {
-  const counter = pageName ?? offset;
-  if (counter !== undefined) {
-    // A short page is not taken for the last, since a server may give fewer records than were asked for.
-    if (page.count === 0) return undefined;
-    return withParameter(request, counter, Number(parameterOf(request, counter)) + (offset ? page.count : 1));
+  constructor(pager: Pager, first: ApiRequest) {
+    this.#pager = pager;
+    this.#paging = pager.paging;
+    this.#first = first;
+    this.#counter = pager.paging.page ?? pager.paging.offset;
+    this.#isCounted = this.#counter !== undefined;
+    this.#tally = new Tally(first, pager.paging, pager.layout.records);
   }
-  const path = token ?? nextUrl;
-  const value = path === undefined ? linkHeaderOf(page) : pointerIn(page, path, records);
-  if (value === undefined || value === null || value === '' || value === false) return undefined;
-  if (isObject(value) || (!token && typeof value !== 'string'))
-    throw new DataError(`${urlLabel(page.url)}: ${path} is not ${token ? 'a token' : 'an address'}`, {
-      hint: 'Check paginate.',
+
+  async *pages(): AsyncGenerator<PagingEvent> {
+    const start = await this.#start();
+    if (this.#paging.none) return yield start.page;
+    for (let answer: Answer | undefined = start; answer; this.#number++) {
+      answer = this.#unlessRepeated(answer);
+      let fresh = await this.#joined(answer.page);
+      if (!fresh) {
+        [answer, fresh] = await this.#stepBack();
+        yield 'shift';
+      }
+      const { request, page } = answer;
+      const signs = this.#tally.add(page, fresh.count);
+      this.#emptyPages = page.count === 0 ? this.#emptyPages + 1 : 0;
+      if (page.count > 0) {
+        this.#trail.push({ request, number: this.#number });
+        if (this.#recent.push(page) > RECENT_PAGES) this.#recent.shift();
+      }
+      if (!answer.refusal) yield fresh;
+      const next: Answer | undefined = await (this.#counter
+        ? this.#nextCounted(answer, signs, fresh.count)
+        : this.#nextPointedTo(answer, signs));
+      if (!next) this.#checkEnd(answer, signs, start);
+      answer = next;
+    }
+  }
+
+  #get(request: ApiRequest, attempts?: number): Promise<Page> {
+    const { client, layout } = this.#pager;
+    return client.fetch(toHttp(request), (response, url) => readPage(response, url, layout), attempts);
+  }
+
+  async #ask(request: ApiRequest): Promise<Answer> {
+    try {
+      return { request, page: await this.#get(request) };
+    } catch (error) {
+      if (!this.#isCounted || !PAST_THE_END.includes(statusOf(error) ?? 0)) throw error;
+      return { request, page: { url: request.url, headers: {}, ...NO_RECORDS }, refusal: error as DataError };
+    }
+  }
+
+  async #start(): Promise<Fetched> {
+    const [counter, first] = [this.#counter, this.#first];
+    const base = counter && (parameterOf(first, counter) ?? this.#pager.base);
+    if (counter && base === undefined) {
+      const found = await findFirstPage(first, this.#paging, this.#get.bind(this), this.#pager.keyOf);
+      this.#pager.base ??= found.base;
+      return found;
+    }
+    const request = counter ? withParameter(first, counter, base) : first;
+    return { request, page: await this.#get(request) };
+  }
+
+  #countOf(request: ApiRequest): number {
+    return Number(parameterOf(request, this.#counter as string));
+  }
+
+  /** Past the end, some APIs give their last page again. So does one that ignores the paging. */
+  #unlessRepeated(answer: Answer): Answer {
+    const { request, page } = answer;
+    if (page.count === 0) return answer;
+    const hash = createHash('sha1').update(page.lines).digest('base64');
+    const place = this.#paging.offset ? this.#countOf(request) : this.#number;
+    const earlier = this.#contents.get(hash) ?? place;
+    this.#contents.set(hash, earlier);
+    // Offsets that are less than a page apart may show the same records.
+    if (place - earlier < (this.#paging.offset ? Math.max(this.#tally.limit ?? 0, page.count) : 1)) return answer;
+    const refusal = this.#endless(`page ${this.#number} has the same records as an earlier one`);
+    if (!this.#counter) throw refusal;
+    return { request, page: { ...page, ...NO_RECORDS }, refusal };
+  }
+
+  /** The page's new records; undefined if records have shifted since the page before was read. */
+  async #joined(page: Page): Promise<Page | undefined> {
+    const [before, last] = [this.#recent.at(-1), this.#trail.at(-1)];
+    if (!this.#isCounted || !before || !last) return page;
+    const { keyOf } = this.#pager;
+    // Without a key, two records that are alike on numbered pages may both be real.
+    const rest = keyOf || this.#paging.offset ? afterOverlap(before, page) : undefined;
+    if (rest && this.#paging.offset && page.count - rest.count > 1) this.#tally.hidesRecords = true;
+    if (rest) return rest;
+    return hasSameRecords(before, (await this.#ask(last.request)).page, keyOf) ? page : undefined;
+  }
+
+  /** Goes back to a page that holds a record just as it was read, since all that came before that one has been read. */
+  async #stepBack(): Promise<[Answer, Page]> {
+    const { number, count } = this.#setbacks;
+    this.#setbacks = this.#number > number ? { number: this.#number, count: 1 } : { number, count: count + 1 };
+    if (!this.#pager.keyOf || count === MAX_SETBACKS) {
+      const { message, hint } = pagingError(
+        this.#first.url,
+        'records keep moving between pages while they are read, so some would be missed',
+        `${this.#pager.keyOf ? 'Have' : 'Give the step a key, or have'} the API sort them by something that does not change.`,
+      );
+      throw new (this.#pager.keyOf ? DataError : Unsettled)(message, { hint });
+    }
+    const known = new Set(this.#recent.flatMap(recordsOf));
+    this.#contents.clear();
+    this.#asked.clear();
+    this.#tally.totalMoved = true;
+    for (;;) {
+      const back = this.#trail.pop() as { request: ApiRequest; number: number };
+      const answer = await this.#ask(back.request);
+      const unknown = recordsOf(answer.page).filter((record) => !known.has(record));
+      if (unknown.length === answer.page.count && this.#trail.length > 0) continue;
+      this.#number = back.number;
+      return [answer, withRecords(answer.page, unknown)];
+    }
+  }
+
+  /** A short page is not taken for the last, since a server may give fewer records than were asked for. */
+  async #nextCounted({ request, page, refusal }: Answer, { flag }: Signs, fresh: number): Promise<Answer | undefined> {
+    const { offset, more, last } = this.#paging;
+    const tally = this.#tally;
+    const count = this.#countOf(request);
+    const at = (step: number): Promise<Answer> =>
+      this.#go(withParameter(request, this.#counter as string, count + step));
+    if (refusal) return undefined;
+    if ((more ?? last) && flag?.value === false && !this.#distrustsFlag)
+      return this.#despiteFlag(() => at(offset ? page.count || 1 : 1));
+    if (page.count === 0) {
+      const reach = offset ? count + tally.largest : this.#number * tally.largest;
+      const isShort = tally.shortfall(this.#number, reach) !== undefined;
+      const isHopeful = isShort ? this.#emptyPages < MAX_HOPEFUL_PAGES : tally.hidesRecords && this.#emptyPages < 2;
+      if (!(flag?.value ?? isHopeful)) return undefined;
+    }
+    if (!offset) return at(1);
+    if (page.count < 2 || fresh === 0 || !this.#overlaps) return at(page.count || tally.largest || 1);
+    const overlapping = await at(page.count - 1);
+    // Some APIs take only whole multiples of the page size.
+    this.#overlaps = !overlapping.refusal;
+    return this.#overlaps ? overlapping : at(page.count);
+  }
+
+  async #nextPointedTo({ request, page, refusal }: Answer, signs: Signs): Promise<Answer | undefined> {
+    const { token, more, last } = this.#paging;
+    const { records } = this.#pager.layout;
+    const next = !refusal && pointedTo(page, signs, { first: this.#first, last: request }, this.#paging, records);
+    if (!next) return undefined;
+    this.#asked.add(identityOf(request));
+    const isRead = this.#asked.has(identityOf(next));
+    if (this.#number === 1)
+      this.#isCounted = isCounting(request, next, token && valueOn(page, token, records), page.count);
+    if ((more ?? last) && signs.flag?.value === false && !this.#distrustsFlag)
+      return isRead ? undefined : this.#despiteFlag(() => this.#go(next));
+    if (!isRead) return this.#go(next);
+    // A feed that has caught up answers with no records and the token that it was given.
+    if (page.count === 0 && identityOf(next) === identityOf(request)) return undefined;
+    throw this.#endless(`page ${this.#number} leads to one that has been read`);
+  }
+
+  /** A flag that is read the wrong way round ends every list at its first page, so there it is put to the test. */
+  async #despiteFlag(ask: () => Promise<Answer>): Promise<Answer | undefined> {
+    const before = this.#recent.at(-1);
+    if (this.#number > 1 || !before) return undefined;
+    const next = await ask().catch((error: unknown) => {
+      if (!(error instanceof DataError)) throw error;
     });
-  return token ? withParameter(request, param, value) : atLink(first, linkFrom(page.url, value as string));
+    this.#distrustsFlag = Boolean(next && (afterOverlap(before, next.page) ?? next.page).count > 0);
+    return next && this.#distrustsFlag ? next : undefined;
+  }
+
+  #go(request: ApiRequest): Promise<Answer> {
+    const { maxPages = MAX_PAGES } = this.#paging;
+    if (this.#emptyPages >= MAX_EMPTY_PAGES) throw this.#endless(`${MAX_EMPTY_PAGES} in a row are empty`);
+    if (this.#trail.length > maxPages)
+      throw pagingError(
+        this.#first.url,
+        `there are more pages than the limit of ${maxPages}`,
+        'If the list does end, ask for larger pages, or raise paginate.max_pages.',
+      );
+    return this.#ask(request);
+  }
+
+  /** Throws if anything says that the list goes on. A misspelt path looks like the last page, too. */
+  #checkEnd({ request, page, refusal }: Answer, signs: Signs, start: Fetched): void {
+    const { more, last, page: pageName, offset, token, nextUrl, linkHeader } = this.#paging;
+    const tally = this.#tally;
+    const isPaged = Boolean(this.#counter ?? token ?? nextUrl ?? linkHeader);
+    const refuse = (sign: string, hint: string, Kind = DataError): never => {
+      const way = isPaged ? `${token ?? nextUrl ?? 'the paging'} leads to no next page` : 'the step has no paginate';
+      const error = pagingError(page.url, `${way}, but ${sign}`);
+      throw new Kind(error.message, {
+        hint: isPaged
+          ? hint
+          : 'Say how to get the next page with paginate. If this answer is all that you want, write paginate: none.',
+      });
+    };
+    const filled = this.#trail.at(-1);
+    const final = this.#recent.at(-1);
+    if (pageName && this.#countOf(start.request) === 0 && parameterOf(this.#first, pageName) == null)
+      this.#doubtPageZero(start.page, final, refusal);
+    if (signs.flag?.value) {
+      const swapped = more && saysLast(more) ? ' A flag that is true on the last page goes under last, not more.' : '';
+      refuse(`${signs.flag.place} says that there is more`, `Check paginate.${swapped}`);
+    }
+    if (this.#distrustsFlag && more && saysLast(more))
+      refuse(
+        `${more} was false before the last page`,
+        'A flag that is true on the last page goes under last, not more.',
+      );
+    const pointer = signs.link ?? signs.token;
+    const isMisspelt = this.#number === 1 && (linkHeader || valueOn(page, token ?? nextUrl ?? '$') === undefined);
+    if (pointer && !this.#counter && !signs.flag && (isPaged ? isMisspelt : page.count > 0 || signs.token))
+      refuse(`the answer has ${pointer.place}`, 'Check paginate.');
+    const pages = this.#counter || this.#number === 1 ? Math.max(this.#number - 1, filled?.number ?? 0) : this.#number;
+    const reach = offset ? this.#countOf(request) + tally.largest : (filled?.number ?? 0) * tally.largest;
+    const shortfall = tally.shortfall(pages, reach);
+    if (shortfall) {
+      const hint =
+        'The API may stop at a limit: ask for less at a time. If that figure is only an estimate, set paginate.total to false.';
+      refuse(shortfall, hint, tally.totalMoved ? Unsettled : DataError);
+    }
+    if (page.isPartial && !isPaged && !signs.total) refuse('the answer has status 206, and so is only a part', '');
+    if (!refusal || tally.isConfirmed(pages) || tally.saidLast) return;
+    const isFull = (size = 0): boolean => (final?.count ?? 0) >= size;
+    const wasShort =
+      !isFull(tally.largest) || (statusOf(refusal) === 404 && !isFull(tally.limit) && this.#number === 2);
+    if (!wasShort || !this.#counter || (more ?? last)) throw refusal;
+  }
+
+  /** An API that counts from 1 may take page 0 as an index from the end, or as page 1, which changed in between. */
+  #doubtPageZero(zero: Page, final: Page | undefined, refusal: DataError | undefined): void {
+    const isWrapped = final && this.#trail.length > 1 && recordsOf(zero).at(-1) === recordsOf(final).at(-1);
+    const isRepeated = refusal && statusOf(refusal) === undefined && this.#number === 2;
+    if (!(isWrapped ? afterOverlap(zero, final) : isRepeated)) return;
+    this.#pager.base = 1;
+    throw new Unsettled('page 0 is not the first page');
+  }
+
+  #endless(reason: string): DataError {
+    return pagingError(
+      this.#first.url,
+      `the pages would never end, since ${reason}`,
+      'Check paginate against the names and paths that the API uses.',
+    );
+  }
 }
 
-function linkHeaderOf({ headers }: Page): string | undefined {
-  return LinkHeader.parse([headers.link ?? []].flat().join(', ')).rel('next')[0]?.uri;
-}
-
-/** The value at a path in the envelope, or in the last record, as with `$.data[-1].id`. */
-function pointerIn({ envelope, lines, count, url }: Page, written: string, records: string): unknown {
-  const [path, last] = [parsePath(written), [...parsePath(records).filter((step) => step !== null), -1]];
-  if (count === 0 || !last.every((step, index) => path[index] === step)) return valueAt(envelope, path);
-  const record = parseJson(String(lines.subarray(lines.lastIndexOf('\n', -2) + 1)));
-  const value = valueAt(record, path.slice(last.length));
-  if (value === undefined)
-    throw new DataError(`${urlLabel(url)}: there is nothing at ${written}`, { hint: 'Check paginate.' });
-  return value;
-}
-
-/** A misspelt path looks like the last page, and would drop all the others. */
-function refuseEarlyEnd(page: Page, { linkHeader, nextUrl, token, more }: Paging, number: number): void {
-  const path = token ?? nextUrl;
-  const refuse = (sign: string): never => {
-    throw new DataError(`${urlLabel(page.url)}: ${path ?? 'the paging'} leads to no next page, but ${sign}`, {
-      hint: 'Check paginate.',
-    });
-  };
-  if (more !== undefined && page.envelope !== undefined) refuse(`${more} is true`);
-  if (number > 1 || !(path ? valueAt(page.envelope, parsePath(path)) === undefined : linkHeader)) return;
-  const [other] =
-    membersOf(page.envelope).find(
-      ([name, value]) =>
-        /next(?!.?sync)|has.?more/i.test(name) && (value === true || (value && typeof value === 'string')),
-    ) ?? [];
-  if (other) refuse(`the answer has ${other}`);
-  if (linkHeaderOf(page)) refuse('the answer has a Link header that does');
+function identityOf(request: ApiRequest): string {
+  const { url, body, originHeaders } = toHttp(request);
+  return JSON.stringify([url.href, body, originHeaders]);
 }

@@ -1,29 +1,21 @@
-import { ConnectionError } from '../../support/errors.js';
 import { withDeadline } from '../../support/scope.js';
-import { Transport } from './transport.js';
+import { withHttpClient } from './client.js';
 
 const DEADLINE_MILLISECONDS = 10_000;
 
 /** Tells a service of some things, in turn, and stops at the first that it does not take. */
-export async function postJson(
-  url: string,
+export function postJson(
+  address: string,
   bodies: readonly unknown[],
   headers: Readonly<Record<string, string>> = {},
 ): Promise<void> {
-  const transport = new Transport();
-  const request = {
-    url: new URL(url),
-    method: 'POST',
-    headers: { 'content-type': 'application/json', ...headers },
-  } as const;
-  try {
-    for (const body of bodies) {
-      const { statusCode = 0 } = await withDeadline(DEADLINE_MILLISECONDS, async () =>
-        (await transport.send({ ...request, body: JSON.stringify(body) })).resume(),
+  const url = new URL(address);
+  const request = { url, method: 'POST', headers: { 'content-type': 'application/json' } } as const;
+  // The path of a webhook is its secret.
+  return withHttpClient({ origin: url.origin, headers, retry: { attempts: 1 }, hidesPaths: true }, async (client) => {
+    for (const body of bodies)
+      await withDeadline(DEADLINE_MILLISECONDS, () =>
+        client.fetch({ ...request, body: JSON.stringify(body) }, async () => {}),
       );
-      if (statusCode >= 300) throw new ConnectionError(`it answered with status ${statusCode}`);
-    }
-  } finally {
-    await transport.close();
-  }
+  });
 }

@@ -1,6 +1,5 @@
 import { isObject, type PathStep, parsePath, valueAt } from '../../engine/json/path.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { DataError } from '../../support/errors.js';
 import { isLoginName } from './location.js';
 import type { HttpRequest } from './transport.js';
 
@@ -10,11 +9,14 @@ export interface ApiRequest {
   method: 'GET' | 'POST';
   /** Sent as JSON. */
   body?: Record<string, unknown>;
+  /** Headers that carry a token. */
+  headers?: Record<string, string>;
+  format?: 'json' | 'xml';
 }
 
-export function toHttp({ url, method, body }: ApiRequest): HttpRequest {
-  const headers = { accept: 'application/json', ...(body && { 'content-type': 'application/json' }) };
-  return { url, method, headers, body: body && stringifyJson(body) };
+export function toHttp({ url, method, body, format = 'json', headers: originHeaders }: ApiRequest): HttpRequest {
+  const headers = { accept: `application/${format}`, ...(body && { 'content-type': 'application/json' }) };
+  return { url, method, headers, originHeaders, body: body && stringifyJson(body) };
 }
 
 /** A parameter goes in the body if it is written as a path or the body has that key, and otherwise in the query. */
@@ -57,23 +59,4 @@ export function atLink(first: ApiRequest, link: URL): ApiRequest {
   const url =
     link.origin === first.url.origin ? keys.reduce((to, [name, key]) => withQuery(to, name, [key]), link) : link;
   return { ...first, url };
-}
-
-/** `{column}`, as it is written or as a URL escapes it. */
-const PLACEHOLDER = /(?:\{|%7B)((?:[\w-]|%20|%[89A-F][\dA-F])+)(?:\}|%7D)/g;
-
-export function placeholdersIn(url: URL): string[] {
-  return [...new Set(Array.from(url.href.matchAll(PLACEHOLDER), ([, name = '']) => decodeURIComponent(name)))];
-}
-
-/** A value stays one segment or parameter, whatever characters it has. */
-export function fillPlaceholders(url: URL, textOf: (column: string) => string): URL {
-  const filled = url.href.replace(PLACEHOLDER, (_, name: string) =>
-    encodeURIComponent(textOf(decodeURIComponent(name))),
-  );
-  if (/\/\.\.?(\/|$)/.test(filled.split('?')[0] ?? ''))
-    throw new DataError('a row would put "." or ".." in the URL, which names another address', {
-      hint: 'Filter it out.',
-    });
-  return new URL(filled);
 }

@@ -11,6 +11,8 @@ export interface HttpRequest {
   url: URL;
   method: 'GET' | 'POST';
   headers?: Readonly<Record<string, string>>;
+  /** Sent only to the client's own origin. */
+  originHeaders?: Readonly<Record<string, string>>;
   body?: string;
 }
 

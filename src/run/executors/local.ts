@@ -1,8 +1,8 @@
 import { availableParallelism } from 'node:os';
 import pLimit from 'p-limit';
 import { asRowsmithError } from '../../support/errors.js';
+import { withRetries } from '../../support/retry.js';
 import { currentScope } from '../../support/scope.js';
-import { withRetries } from '../execute/retry.js';
 import type { Job } from '../execute/run-environment.js';
 import { describeFailure, runTask } from '../execute/run-task.js';
 import { stepNamed } from '../graph/pipeline.js';

@@ -1,7 +1,8 @@
 import { folded } from '../../support/names.js';
+import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Expectations } from '../execute/checks.js';
-import type { Action, RetryPolicy } from './step-kind.js';
+import type { Action } from './step-kind.js';
 
 /** One entry of `from`: a step, or one of its named outputs. */
 export interface InputName {

@@ -1,9 +1,9 @@
 import { ConfigError } from '../../support/errors.js';
+import type { RetryPolicy } from '../../support/retry.js';
 import type { RunSettings } from '../state/run-record.js';
 import { refusePartialResults } from './partial-input.js';
 import { inOrder, type Pipeline, parentsOf, type Step, stepNamed, stepsFedBy } from './pipeline.js';
 import { selectSteps } from './selectors.js';
-import type { RetryPolicy } from './step-kind.js';
 
 /** The unit that is run, retried and checkpointed. It is plain data, so that any executor can carry it. */
 export interface Task {

@@ -5,6 +5,7 @@ import type { VarUses } from '../../engine/sql/var-uses.js';
 import type { Place } from '../../support/errors.js';
 import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
+import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Dialect } from '../../warehouse/dialect.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
@@ -80,13 +81,6 @@ export class OptionError extends ConfigError {
 
 /** What a step gives: one relation, or several by name, which are read as `step.name`. */
 export type Output = Relation | ReadonlyMap<string, Relation>;
-
-export interface RetryPolicy {
-  attempts: number;
-  /** Milliseconds before the second attempt; it doubles up to `maxDelay`. */
-  delay: number;
-  maxDelay: number;
-}
 
 interface ActionBase {
   /** How many inputs `from` must list. */

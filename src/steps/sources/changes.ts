@@ -8,7 +8,14 @@ import { parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js
 import { isPostgresUrl } from '../../connectors/postgres/url.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, text } from '../../project/option-types.js';
-import { type Action, NO_INPUTS, OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';
+import {
+  type Action,
+  NO_INPUTS,
+  OptionError,
+  type StepKind,
+  type StepSite,
+  stepKind,
+} from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { rejecter, rejectOptions, withRejects } from '../shared/rejects.js';
 import { refuseRereading } from '../shared/standard-input.js';
@@ -24,7 +31,7 @@ const debeziumOptions = {
   trimModuleNames: z
     .boolean()
     .optional()
-    .describe('Shorten the names of FOLIO modules, so that mod_users_storage becomes users; true unless set.'),
+    .describe('Shorten the names of FOLIO modules, so that mod_users_storage becomes users.'),
 };
 
 const kafkaOptions = {
@@ -77,20 +84,25 @@ export type ChangesOptions = z.output<typeof options>;
 /** A connection that drops, or a slot that a killed run still holds, is worth a short wait. */
 const LIVE = { role: 'stream', isLive: true, inputs: NO_INPUTS, retry: { attempts: 5, delay: 500 } } as const;
 
-export const changes = stepKind({
-  name: 'changes',
-  options,
-  prepare(given, site) {
-    const [isPostgres, isKafka] = [isPostgresUrl(given.changes), /^kafka:/i.test(given.changes)];
-    const foreign = [
-      ...(isPostgres ? Object.keys(debeziumOptions) : ['slot']),
-      ...(isKafka ? [] : Object.keys(kafkaOptions)),
-    ];
-    const stray = foreign.find((key) => given[key as keyof ChangesOptions] !== undefined);
-    if (stray) throw new OptionError([stray], 'this option does not apply to this kind of source');
-    return (isPostgres ? fromPostgres : isKafka ? fromKafka : fromFiles)(given, site);
-  },
-});
+/** A step's options, with what `trim_module_names` stands for. */
+type Settings = ChangesOptions & Pick<DebeziumOptions, 'renameSchema'>;
+
+export const changes = (shortModuleName: (schema: string) => string): StepKind<typeof options> =>
+  stepKind({
+    name: 'changes',
+    options,
+    prepare(given, site) {
+      const [isPostgres, isKafka] = [isPostgresUrl(given.changes), /^kafka:/i.test(given.changes)];
+      const foreign = [
+        ...(isPostgres ? Object.keys(debeziumOptions) : ['slot']),
+        ...(isKafka ? [] : Object.keys(kafkaOptions)),
+      ];
+      const stray = foreign.find((key) => given[key as keyof ChangesOptions] !== undefined);
+      if (stray) throw new OptionError([stray], 'this option does not apply to this kind of source');
+      const settings = { ...given, renameSchema: given.trimModuleNames ? shortModuleName : undefined };
+      return (isPostgres ? fromPostgres : isKafka ? fromKafka : fromFiles)(settings, site);
+    },
+  });
 
 /** A slot serves one reader, so by default its name stands for this step and warehouse. The position then keeps it. */
 export function slotName(
@@ -145,7 +157,7 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
   };
 }
 
-async function decodingOf({ tables, ...given }: ChangesOptions): Promise<DebeziumOptions> {
+async function decodingOf({ tables, ...given }: Settings): Promise<DebeziumOptions> {
   if (!tables) return given;
   const { default: picomatch } = await import('picomatch');
   // A star spans dots, so only a pattern of three parts is tried with the database's name.
@@ -157,7 +169,7 @@ async function decodingOf({ tables, ...given }: ChangesOptions): Promise<Debeziu
   };
 }
 
-function fromKafka(given: ChangesOptions, { name, directory }: StepSite): Action {
+function fromKafka(given: Settings, { name, directory }: StepSite): Action {
   const { changes: url, sasl, schemaRegistry } = given;
   const named = [...parseKafkaUrl(url).topics, ...(given.topics ?? [])];
   const topics = named.length > 0 ? named : given.tables?.flatMap((table) => [table, `*.${table}`]);
@@ -192,7 +204,7 @@ function fromKafka(given: ChangesOptions, { name, directory }: StepSite): Action
   };
 }
 
-function fromFiles(given: ChangesOptions, site: StepSite): Action {
+function fromFiles(given: Settings, site: StepSite): Action {
   const pattern = given.changes;
   return {
     role: 'compute',

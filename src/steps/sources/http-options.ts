@@ -1,58 +1,67 @@
 import { z } from 'zod';
-import type { Login } from '../../connectors/http/client.js';
-import type { Paging } from '../../connectors/http/paging.js';
+import { checkPlace } from '../../connectors/http/answer.js';
+import { checkFormat, checkTimeZone } from '../../connectors/http/cursor-format.js';
+import type { Paging } from '../../connectors/http/next-page.js';
 import { parsePath } from '../../engine/json/path.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
 import { OptionError } from '../../run/graph/step-kind.js';
+import { accessOptions, parameterValue } from '../shared/http-access.js';
 import { rejectOptions } from '../shared/rejects.js';
 
-const path = checkedBy(parsePath);
-const value = z.union([z.string(), z.number(), z.boolean()]);
-const RATE = /^([1-9]\d*) ?\/ ?(s|m|min|h)$/;
-const RATE_UNITS: Record<string, number> = { s: 1000, m: 60_000, min: 60_000, h: 3_600_000 };
+const place = checkedBy(checkPlace);
 
 export const httpOptions = z.object({
-  http: text.describe('The URL of a JSON API. With from, {column} stands for a value of each row.'),
+  http: text.describe('The URL of a JSON or XML API. With from, {column} stands for a value of each row.'),
   method: z.enum(['GET', 'POST']).optional().describe('POST if there is a body, else GET.'),
-  headers: z.record(z.string(), value).optional().describe('Request headers, by name.'),
   params: z
-    .record(z.string(), z.union([value, z.array(value)]))
+    .record(z.string(), z.union([parameterValue, z.array(parameterValue)]))
     .optional()
     .describe("Parameters to add to the URL's query string."),
   body: z.record(z.string(), z.unknown()).optional().describe("The request's body, sent as JSON."),
-  auth: z
-    .object({
-      user: text.optional(),
-      password: z.string().optional(),
-      tokenUrl: text.optional(),
-      clientId: text.optional(),
-      clientSecret: text.optional(),
-      scope: text.optional(),
-      audience: text.optional(),
-    })
+  ...accessOptions,
+  format: z.enum(['json', 'xml']).optional().describe('What to ask the server for; json unless set. Either is read.'),
+  records: checkedBy(parsePath)
     .optional()
-    .describe('The login: { user, password }, or { token_url, client_id, client_secret } for OAuth2.'),
-  records: path.optional().describe('Where the rows are in a response, such as $.data.'),
+    .describe('Where the rows are in a response, such as $.data, or their XML element.'),
+  lists: listOf(text).optional().describe('XML elements to read as lists even if they never repeat.'),
   paginate: z
     .union([
-      z.literal('link_header'),
+      z.enum(['link_header', 'none']),
       z.object({
-        nextUrl: path.optional(),
-        token: path.optional(),
+        nextUrl: place.optional(),
+        token: place.optional(),
         param: text.optional(),
+        header: text.optional().describe('The request header that takes the token, in place of param.'),
         page: text.optional(),
         offset: text.optional(),
         limit: text.optional(),
-        more: path.optional().describe('A flag that is false on the last page.'),
+        more: place.optional().describe('A flag that is false on the last page.'),
+        last: place.optional().describe('A flag that is true on the last page.'),
+        total: z
+          .union([z.literal(false), place])
+          .optional()
+          .describe('The number of records that must come, or false to ignore it.'),
+        maxPages: z.int().min(1).optional().describe('The most pages that a list may have; 50,000 unless set.'),
       }),
     ])
     .optional()
-    .describe('How to get the next page: link_header, { next_url }, { token, param }, { page } or { offset, limit }.'),
+    .describe(
+      'How to get the next page: link_header, { next_url }, { token, param }, { page }, { offset, limit } or none. Unless set, next links are followed.',
+    ),
   cursor: z
     .object({
-      column: text,
-      param: text,
+      column: text.optional(),
+      token: place.optional().describe('In place of column: a token on the last page, which the next run sends.'),
+      nextUrl: place.optional().describe('In place of column: an address on the last page, which the next run asks.'),
+      param: text.optional(),
+      header: text.optional().describe('The request header that takes the value, in place of param.'),
+      start: z
+        .union([text, z.number().transform(String)])
+        .optional()
+        .describe('The value for the first run.'),
+      format: checkedBy(checkFormat).optional().describe('How a time is sent: iso, date, unix, unix_ms or a pattern.'),
+      timezone: checkedBy(checkTimeZone).optional().describe('The zone in which the API reads a time that names none.'),
       overlap: z
         .union([
           z
@@ -65,64 +74,40 @@ export const httpOptions = z.object({
     })
     .optional()
     .describe(
-      '{ column, param }: each run sends the last value of the column as that parameter, to get only new records.',
+      '{ column, param }: each run sends the last value of the column as that parameter, or in place of {cursor}, to get only new records.',
     ),
   key: listOf(columnName).optional().describe('The columns that identify a row, for a load to merge by.'),
   include: z.record(z.string(), columnName).optional().describe('Columns to add, each from a column of the input.'),
+  skip: listOf(
+    z
+      .int()
+      .min(400)
+      .max(499)
+      .refine((status) => ![408, 429].includes(status), 'this status is retried'),
+  )
+    .optional()
+    .describe("Statuses, such as 404, for which a row's request gives no records instead of failing."),
   concurrency: z
     .int()
     .min(1)
     .max(64)
     .optional()
     .describe("How many of the input's rows are fetched at once; 4 unless set."),
-  rate: z
-    .string()
-    .regex(RATE, 'expected a rate such as 10/s, 100/m or 5000/h')
-    .optional()
-    .describe('The most requests to send, such as 10/s, 100/m or 5000/h.'),
-  requestRetry: z
-    .object({ attempts: z.int().min(1).optional(), delay: duration.optional() })
-    .optional()
-    .describe('{ attempts, delay } for a request that fails; 6 and 500ms unless set. The delay doubles each time.'),
   columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
   ...rejectOptions,
 });
 
 export type HttpOptions = z.output<typeof httpOptions>;
 
-/** Milliseconds between two requests. */
-export function spacingOf(rate = ''): number {
-  const [, count = 1, unit = ''] = RATE.exec(rate) ?? [];
-  return (RATE_UNITS[unit] ?? 0) / Number(count);
-}
+const WAYS = ['', 'nextUrl', 'param,token', 'header,token', 'page', 'limit,page', 'offset', 'limit,offset'];
 
-export function pagingOf({ paginate }: HttpOptions): Paging | undefined {
-  if (typeof paginate !== 'object') return paginate && { linkHeader: true };
-  const { more, ...named } = paginate;
-  const given = Object.entries(named)
-    .flatMap(([name, set]) => (set ? [name] : []))
-    .sort()
-    .join();
-  if (['nextUrl', 'param,token', 'page', 'limit,page', 'offset', 'limit,offset'].includes(given)) return paginate;
+export function pagingOf({ paginate = {} }: HttpOptions): Paging {
+  if (typeof paginate === 'string') return paginate === 'none' ? { none: true } : { linkHeader: true };
+  const { more, last, total, maxPages, ...named } = paginate;
+  if (more && last) throw new OptionError(['paginate'], 'give more or last, not both');
+  const given = Object.entries(named).flatMap(([name, set]) => (set ? [name] : []));
+  if (WAYS.includes(given.sort().join())) return paginate;
   throw new OptionError(['paginate'], 'this is not one way of paging', {
-    hint: 'Give next_url; or token and param; or page; or offset and limit.',
-  });
-}
-
-/** Checks `auth`, and returns what makes a login for one run. */
-export function loginOf(
-  { auth, requestRetry }: HttpOptions,
-  inUrl: { user?: string; password?: string },
-): () => Promise<Login | undefined> {
-  const { user, password, tokenUrl, clientId, clientSecret, ...more } =
-    auth ?? (inUrl as NonNullable<HttpOptions['auth']>);
-  const logins = (): Promise<typeof import('../../connectors/http/logins.js')> =>
-    import('../../connectors/http/logins.js');
-  if (tokenUrl && clientId && clientSecret && !user)
-    return async () => new (await logins()).OAuthLogin({ tokenUrl, clientId, clientSecret, ...more }, requestRetry);
-  if (user && !tokenUrl && !clientId && !clientSecret) return async () => (await logins()).basicLogin(user, password);
-  if (!auth) return async () => undefined;
-  throw new OptionError(['auth'], 'this is not one kind of login', {
-    hint: 'Give user and password; or token_url, client_id and client_secret.',
+    hint: 'Give next_url; or token, with param or header; or page; or offset and limit.',
   });
 }

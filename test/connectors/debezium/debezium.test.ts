@@ -78,12 +78,19 @@ test('values alone need a key, and may lack schemas; tombstones are passed over'
   await feed([...messages, { key: { id: 1 }, value: null }], {
     key: 'id',
     trimSchemaPrefix: 'diku_',
+    trimModuleNames: true,
     addSchemaPrefix: 'folio_',
   });
   expect(await values('select id, a, __current from folio_users.users__t__ order by id')).toEqual([
     [1, 1, false],
     [2, 2, true],
   ]);
+});
+
+test('a schema keeps its name unless asked', async () => {
+  const { feed, values } = warehouseAt();
+  await feed([bare('c', 1, { id: 1 }, 'mod_shop_storage')], { key: 'id' });
+  expect(await values('select id from mod_shop_storage.users')).toEqual([[1]]);
 });
 
 test('tables of one name from two schemas are not mixed, and can be chosen', async () => {
@@ -242,7 +249,9 @@ test('routed messages keep their tables apart, and so do their tombstones', asyn
   expect(await values('select (select count(*) from s.x), (select count(*) from s.y) as y')).toEqual([[1, 0]]);
   expect(warnings).toEqual([]);
   await feed([sent(key('x'), null, 'all')]);
-  expect(warnings.join()).toContain('1 tombstone came without a delete');
+  expect(warnings.join()).toContain('1 tombstone came from a topic that has shown no table');
+  const routed = ['x', 'y'].map((table) => sent({ id: 2 }, change({ id: 2 }, { table }), 'all'));
+  await expect(feed([...routed, sent({ id: 3 }, null, 'all')])).rejects.toThrow('its table cannot be told');
 });
 
 test('namesake tables of two databases are never mixed, within a file or between two', async () => {

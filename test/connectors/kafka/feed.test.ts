@@ -10,7 +10,7 @@ test.skipIf(!hasKafka)(
     const { broker, send } = await mockKafka();
     const place = folder(
       project({
-        feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_' },
+        feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_', trim_module_names: true },
         keep: { load: '*', from: 'feed' },
       }),
     );

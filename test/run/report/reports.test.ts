@@ -40,7 +40,7 @@ test('hooks are told what happened, without values or their own address, and can
   const done = await run('run');
   expect([done.code, done.stderr]).toEqual([
     0,
-    expect.stringMatching(/on_success: 127.0.0.1:\d+ failed: it answered with status 500/),
+    expect.stringMatching(/on_success: 127.0.0.1:\d+ failed: .*answered 500/),
   ]);
   expect(JSON.parse(read('note.json'))).toMatchObject({ event: 'success', steps: [{ name: 'rows', rows: 1 }] });
 });

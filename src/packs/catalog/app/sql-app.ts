@@ -2,8 +2,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { join } from 'node:path';
 import { BaseSqlClient, type SqlClientClass } from '../../../connectors/databases/client.js';
 import type { Row } from '../../../engine/frame/rows.js';
-import type { RetryPolicy } from '../../../run/graph/step-kind.js';
 import { ConfigError } from '../../../support/errors.js';
+import type { RetryPolicy } from '../../../support/retry.js';
 import { withScope } from '../../../support/scope.js';
 import {
   type ExtractionFields,

@@ -1,0 +1,108 @@
+import LinkHeader from 'http-link-header';
+import { isObject, type PathStep } from '../../engine/json/path.js';
+import type { Page } from './page.js';
+
+/** What an answer says about further pages, under the names that APIs commonly use. */
+
+export interface Sign<T> {
+  /** Where it stands, for messages. */
+  place: string;
+  value: T;
+}
+
+export interface Signs {
+  link?: Sign<string>;
+  /** A token or number for the next page. */
+  token?: Sign<unknown>;
+  /** True if there is more, whichever way round the flag is. */
+  flag?: Sign<boolean>;
+  total?: Sign<number>;
+  pages?: Sign<number>;
+}
+
+/** Names are compared in lower case, without punctuation. */
+const NEXT =
+  /^(odata|hydra|x|xms)?(next(page|records|results)?(link|ur[li]|href|token|cursor|offset|marker|key|start)?|continuation(token)?|resumptiontoken|sforcelocator|lastevaluatedkey)$/;
+const MORE =
+  /^(x?has(more|next)(pages?|results|items|records|data)?|more(records|results|items)?(available|incollection)?|(is)?truncated|incompleteresults|exceededtransferlimit)$/;
+const LAST = /^((is)?last(page|batch)?|done|endof(stream|list|results))$/;
+const TOTAL =
+  /^((x|xwp|xpagination|hydra)?total(count|records?|recordcount|size|results?|elements|entries|items|rows|hits)?|odatacount|numfound|nbhits|completelistsize|numberofrecords)$/;
+const PAGES = /^(x|xwp|xpagination)?(totalpages|pagecount|pages|lastpage|n(b|um)pages)$/;
+/** Objects that describe the list. Elsewhere a total may be a sum of money. */
+const ABOUT_THE_LIST = /^$|meta|pag|link|info|cursor|result|resumption|total|^\d+$/;
+/** Members that stand for their object, as in `_links.next.href` or `hits.total.value`. */
+const OWN_VALUE = /^(href|ur[li]|link|value|text|after|cursor|token|offset)$/;
+const ADDRESS = /^(https?:\/\/|\.{0,2}\/|\?|[\w$./-]+\?[^=]+=)/i;
+const MAX_DEPTH = 8;
+
+const plain = (name: PathStep = ''): string =>
+  String(name)
+    .toLowerCase()
+    .replace(/[^a-z\d]/g, '');
+
+export const saysLast = (place: string): boolean => LAST.test(plain(place.split('.').at(-1)));
+
+export function linkHeaderOf({ headers }: Page): string | undefined {
+  return headers.link && LinkHeader.parse([headers.link].flat().join(', ')).rel('next')[0]?.uri;
+}
+
+/** `records` is their path. `isAsked` tells a `count` that just repeats the page size of the request. */
+export function signsOf(page: Page, records: readonly PathStep[], isAsked: (count: number) => boolean): Signs {
+  const signs: Signs = {};
+  let count: Sign<number> | undefined;
+  const note = (name: string, place: string, value: unknown, isAboutList = true): void => {
+    const number = isAboutList && /^\d+$/.test(String(value)) ? Number(value) : undefined;
+    const flag = /^(true|false)$/i.test(String(value)) ? /true/i.test(String(value)) : undefined;
+    if (flag !== undefined) {
+      if (MORE.test(name) || NEXT.test(name) || LAST.test(name)) {
+        const more = flag !== LAST.test(name);
+        if (!signs.flag?.value) signs.flag = { place, value: more };
+      }
+    } else if (NEXT.test(name)) {
+      if (typeof value === 'string' && ADDRESS.test(value) && !/token|cursor/.test(name))
+        signs.link ??= { place, value };
+      else if (value && !/^(null|0|-1)$/.test(String(value))) signs.token ??= { place, value };
+    } else if (number === undefined) {
+      // Airtable's token.
+      if (name === 'offset' && isAboutList && value && typeof value === 'string') signs.token ??= { place, value };
+    } else if (TOTAL.test(name)) signs.total ??= { place, value: number };
+    else if (PAGES.test(name)) signs.pages ??= { place, value: number };
+    else if (name === 'count' && !isAsked(number)) count ??= { place, value: number };
+  };
+  const visit = (value: unknown, path: readonly PathStep[]): void => {
+    const shared = path.findIndex((step, index) => step !== records[index]);
+    // An XML envelope is all about the list.
+    const aside = page.isXml || shared < 0 ? [] : path.slice(shared, -1);
+    const [parent, name] = [plain(path.at(-2)), plain(path.at(-1))];
+    if (!isObject(value) && !Array.isArray(value)) {
+      const isOwn = OWN_VALUE.test(name) && (NEXT.test(parent) || TOTAL.test(parent));
+      const isAboutList = aside.every((step) => ABOUT_THE_LIST.test(plain(step)));
+      note(isOwn ? parent : name, placeOf(path), value, isAboutList);
+    } else if (isObject(value) && (value.rel ?? value.relation) === 'next') {
+      note('next', placeOf(path), value.href ?? value.url);
+    } else if (
+      path.length < MAX_DEPTH &&
+      (shared < 0 || page.isXml || ABOUT_THE_LIST.test(name) || isPlain(value, path))
+    ) {
+      for (const [key, inner] of Object.entries(value))
+        visit(inner, [...path, Array.isArray(value) ? Number(key) : key]);
+    }
+  };
+
+  const linked = linkHeaderOf(page);
+  if (linked) signs.link = { place: 'a Link header', value: linked };
+  visit(page.envelope, []);
+  for (const [name, value] of Object.entries(page.headers)) note(plain(name), `header:${name}`, value);
+  const [, size] = /^(?!bytes).*\/(\d+)$/.exec(page.headers['content-range'] ?? '') ?? [];
+  if (size) signs.total = { place: 'header:content-range', value: Number(size) };
+  return { ...signs, total: signs.total ?? count };
+}
+
+/** Another list has paging of its own, and so has an object that holds one. */
+const isPlain = (value: object, path: readonly PathStep[]): boolean =>
+  isObject(value) &&
+  (NEXT.test(plain(path.at(-1))) || !Object.values(value).some((inner) => Array.isArray(inner) && isObject(inner[0])));
+
+const placeOf = (path: readonly PathStep[]): string =>
+  `$${path.map((step) => (typeof step === 'number' ? `[${step}]` : /^[\w@-]+$/.test(`${step}`) ? `.${step}` : `['${step}']`)).join('')}`;
