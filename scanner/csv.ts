@@ -1,4 +1,4 @@
-import { CR, equal, follows, LF, QUOTE, report, SPACE } from './values';
+import { CR, equal, follows, LF, report, SPACE } from './values';
 
 /** A CSV plan is these words, and then a rule for each column, which is 0 for any text. */
 const WIDTH = 0;
@@ -6,15 +6,18 @@ const DELIMITER = 4;
 const DELIMITER_BYTES = 8;
 const LINE_END = 12;
 const LINE_END_BYTES = 16;
-const RULES = 20;
+const QUOTE = 20;
+const RULES = 24;
+/** How a quoted cell starts that holds Excel's `="007"`. */
+const TEXT_FORMULA = 0x22223d22;
 
 /** The first quote, line end or `other` byte from `start` on, or a place at or past `end`. */
-function nextMark(start: usize, end: usize, other: u8): usize {
+function nextMark(start: usize, end: usize, quote: u8, other: u8): usize {
   let at = start;
   for (; at < end; at += 16) {
     const bytes = v128.load(at);
     const ends = v128.or(equal(bytes, LF), equal(bytes, CR));
-    const marks = i8x16.bitmask(v128.or(ends, v128.or(equal(bytes, QUOTE), equal(bytes, other))));
+    const marks = i8x16.bitmask(v128.or(ends, v128.or(equal(bytes, quote), equal(bytes, other))));
     if (marks) return at + ctz(marks);
   }
   return at;
@@ -43,6 +46,7 @@ function record(plan: usize, start: usize, end: usize): usize {
   const width = load<u32>(plan, WIDTH);
   const delimiter = load<u32>(plan, DELIMITER);
   const delimiterBytes = load<u32>(plan, DELIMITER_BYTES);
+  const quote = load<u8>(plan, QUOTE);
   let at = start;
   let hasValue = false;
   breaksInRecord = 0;
@@ -52,21 +56,22 @@ function record(plan: usize, start: usize, end: usize): usize {
       at += delimiterBytes;
     }
     const rule = load<usize>(plan + (column << 2), RULES);
-    const isQuoted = load<u8>(at) === QUOTE;
+    const isQuoted = load<u8>(at) === quote;
     const first = at + <usize>isQuoted;
     if (isQuoted) {
+      if (load<u32>(at) === TEXT_FORMULA) return 0;
       for (at = first; ; at++) {
-        at = inline.always(nextMark(at, end, QUOTE));
+        at = inline.always(nextMark(at, end, quote, quote));
         if (at >= end) return 0;
         const byte = load<u8>(at);
-        if (byte !== QUOTE) breaksInRecord += <u32>(byte === LF || load<u8>(at, 1) !== LF);
-        else if (load<u8>(at, 1) !== QUOTE) break;
+        if (byte !== quote) breaksInRecord += <u32>(byte === LF || load<u8>(at, 1) !== LF);
+        else if (load<u8>(at, 1) !== quote) break;
         else if (rule) return 0;
         else at++;
       }
     } else {
       for (; ; at++) {
-        at = inline.always(nextMark(at, end, <u8>delimiter));
+        at = inline.always(nextMark(at, end, quote, <u8>delimiter));
         if (at >= end) return 0;
         if (load<u8>(at) < 0x80 || startsWith(at, delimiter, delimiterBytes)) break;
       }

@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { environment } from '../support/environment.js';
+import { asRowsmithError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
 import type { Scalar } from '../support/scope.js';
 import { isSecretName, keepSecret } from '../support/secrets.js';
+import { formatDate } from './format-date.js';
 import type { Path, Problems } from './problems.js';
 import { snakeCase } from './schema.js';
 
@@ -38,7 +40,7 @@ const OTHER_TOOLS_KEYS = new Map(
   }),
 );
 
-const REFERENCE = /\$\$\{|\$\{(vars\.)?(\w+)(?::-([^}]*))?\}/g;
+const REFERENCE = /\$\$\{|\$\{(vars\.)?(\w+)(?::-([^}]*)|(?<=vars\.\w+):([^}]+))?\}/g;
 
 export function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
@@ -96,13 +98,30 @@ export class Normalizer {
     return Object.fromEntries(entries);
   }
 
+  #formatted(name: string, value: string, format: string, path: Path): string {
+    try {
+      return formatDate(name, value, format);
+    } catch (error) {
+      const { message, hint } = asRowsmithError(error);
+      this.#problems.add(path, message, { hint });
+      return value;
+    }
+  }
+
   #text(value: string, choices: readonly z.core.$ZodType[], path: Path): unknown {
     const holdsSql = choices.some((choice) => z.globalRegistry.get(choice)?.holdsSql);
     const filled = !this.#interpolates
       ? value
       : value.replace(
           REFERENCE,
-          (all, isVar: string | undefined, name: string, fallback: string | undefined, offset: number) => {
+          (
+            all,
+            isVar: string | undefined,
+            name: string,
+            fallback: string | undefined,
+            format: string | undefined,
+            offset: number,
+          ) => {
             if (all === '$${') return '${';
             if (isVar) this.usedVars.add(name);
             const found = isVar
@@ -125,6 +144,8 @@ export class Normalizer {
               });
             }
             if (isSecretName(name)) keepSecret(found);
+            // While for_each is checked, an item's field stands for itself.
+            if (format && found !== undefined && found !== name) return this.#formatted(name, found, format, path);
             return found || (fallback ?? found ?? all);
           },
         );

@@ -49,6 +49,17 @@ export function decoderFor(origin: TextOrigin): Decoder {
   };
 }
 
+let loaded: typeof Iconv | undefined;
+
+function codePages(): typeof Iconv {
+  loaded ??= createRequire(import.meta.url)('iconv-lite') as typeof Iconv;
+  return loaded;
+}
+
+export function byteLength(text: string, encoding: string): number {
+  return isUtf8Name(encoding) ? Buffer.byteLength(text) : codePages().encode(text, encoding).length;
+}
+
 function strictDecoder(encoding: string, { label, hint = ENCODING_HINT }: TextOrigin): Decoder {
   const unicode = isUtf8Name(encoding) ? 'utf-8' : /^utf-16([lb]e)?$/i.exec(encoding)?.[0];
   if (unicode) {
@@ -56,7 +67,7 @@ function strictDecoder(encoding: string, { label, hint = ENCODING_HINT }: TextOr
     return (bytes) => decoder.decode(bytes, { stream: bytes !== undefined });
   }
   // Node lacks the DOS code pages, and its version 20 reads windows-1252 as Latin-1.
-  const iconv = createRequire(import.meta.url)('iconv-lite') as typeof Iconv;
+  const iconv = codePages();
   if (!iconv.encodingExists(encoding)) throw new DataError(`${label}: "${encoding}" is not an encoding`, { hint });
   const decoder = iconv.getDecoder(encoding);
   return (bytes) => {

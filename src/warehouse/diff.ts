@@ -1,5 +1,6 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import { hasRows } from '../engine/duckdb/session.js';
+import { matchColumns } from '../engine/frame/match-columns.js';
 import type { Column } from '../engine/frame/relation.js';
 import { columnNamed } from '../engine/frame/relation.js';
 import { ident } from '../engine/sql/quote.js';
@@ -80,13 +81,23 @@ function sharedColumn(before: Column, after: Column): Shared {
   };
 }
 
+/** A side whose columns have the other's spelling, where they differ only in letter case. */
+function spelledAs(model: Side, side: Side): Side {
+  const twins = matchColumns(side.columns, model.columns);
+  const columns = side.columns.map((column) => ({ ...column, name: twins.get(column)?.name ?? column.name }));
+  if (columns.every(({ name }, index) => name === side.columns[index]?.name)) return side;
+  const items = side.columns.map(({ name }, index) => `${ident(name)} as ${ident(columns[index]?.name ?? name)}`);
+  return { ...side, columns, source: `(select ${items.join(', ')} from ${side.source} as given)` };
+}
+
 export async function compareRows(
   database: Database,
   before: Side,
-  after: Side,
+  given: Side,
   key: readonly string[],
   limit: number,
 ): Promise<Difference> {
+  const after = spelledAs(before, given);
   const twin = (side: Side, { name }: Column): Column | undefined => side.columns.find((other) => other.name === name);
   const pairs = before.columns.flatMap((column) =>
     twin(after, column) ? [[column, twin(after, column) as Column] as const] : [],

@@ -158,6 +158,7 @@ describe('source files', () => {
 
   test.each([
     [{ 'a.csv': '' }, 'no bytes'],
+    [{ 'a.csv': '4711,Zoë\n4712,Al\n' }, 'looks like data'],
     [{ 'a.csv': Buffer.from('id,name\n1,\x81\xe9\n', 'latin1') }, 'not valid windows-1252'],
     [{ 'a.csv': Buffer.concat([Buffer.from('id,name\n1,éé'), Buffer.of(0xff, 10)]) }, 'not valid UTF-8'],
     [{ 'a.csv': 'id,name\n' }, 'missing or has no rows'],
@@ -170,7 +171,7 @@ describe('source files', () => {
   });
 
   test("that lack their header do not put the first row's cells in a warning", async () => {
-    const { warnings } = await mapped(copying, { 'a.csv': '4711,Zoë,Zoë,ZOË\n4712,Al,Al,AL\n' }).map();
+    const { warnings } = await mapped(copying, { 'a.csv': 'X4711,Zoë,Zoë,ZOË\nAl,Al,Al,AL\n' }).map();
     expect(warnings).toContain('repeats');
     expect(warnings).not.toMatch(/zoë|4711/i);
   });

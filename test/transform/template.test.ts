@@ -230,14 +230,14 @@ describe('built-in templates', () => {
   });
 });
 
-test('names that look like numbers stay apart, or get a warning', async () => {
+test('names that look like numbers stay apart, or are refused', async () => {
   const run = (names) => {
     const directory = folder({ 'a.csv': `database_name\n${names.join('\n')}\n` }).path();
     return runStep({ template: 'DATABASE' }, [Frame.fromFile(join(directory, 'a.csv'))], { vars });
   };
   const { rows } = await run(['01', '1']);
   expect(rows.map(({ attributes }) => attributes.qualifiedName)).toEqual([`${C}/01`, `${C}/1`]);
-  expect((await run(['1.5', '1.50'])).warnings).toContainEqual(expect.stringContaining('--column database_name=text'));
+  await expect(run(['1.5', '1.50'])).rejects.toThrow('--column database_name=text');
 });
 
 describe('QueryBasedTransformer', () => {

@@ -22,6 +22,8 @@ onBothWarehouses((open) => {
       expect(await rowsOf(['s.sums', other])).toMatchObject({ added: 1, removed: 1 });
       expect(await rowsOf(['s.sums', other], ['id'])).toMatchObject({ added: 0, removed: 0, changed: 1 });
     }
+    home.write({ 'upper.csv': 'ID,V\n1,5.104\n2,-0.5\n3,101\n' });
+    expect(await rowsOf(['s.fine', home.path('upper.csv')], ['id'])).toMatchObject({ added: 0, changed: 1 });
     expect(await rowsOf(['s.month', 's.days'])).toMatchObject({ added: 1, removed: 1 });
   });
 });

@@ -7,6 +7,7 @@ import { assignments, commaList, wholeNumber } from './common.js';
 const LAYOUT = [
   'headerRow',
   'delimiter',
+  'quote',
   'encoding',
   'sheet',
   'dateFormat',
@@ -14,6 +15,10 @@ const LAYOUT = [
   'shortRows',
   'longRows',
   'emptyRows',
+  'totalRows',
+  'unitsRow',
+  'mergedCells',
+  'widthsIn',
   'records',
   'members',
   'fileColumn',
@@ -38,6 +43,7 @@ export function withReadFlags(command: Command): Command {
     .optionsGroup('Reading:')
     .option('--column <name=type>', "declare a column's type; may be repeated", assignments)
     .option('--delimiter <char>', 'what separates the cells, such as ; or tab')
+    .option('--quote <char>', 'the mark around a cell that holds delimiters, or none')
     .option('--encoding <name>', "the file's encoding, such as windows-1252")
     .option('--header-row <n>', 'the line that holds the header', wholeNumber)
     .option('--no-header', 'the file has no header row')
@@ -53,6 +59,10 @@ export function withReadFlags(command: Command): Command {
     .addOption(new Option('--short-rows <action>', 'for a row with too few cells').choices(['fail', 'pad']))
     .addOption(new Option('--long-rows <action>', 'for a row with too many cells').choices(['fail', 'join']))
     .addOption(new Option('--empty-rows <action>', 'for a row with no value at all').choices(['skip', 'keep']))
+    .addOption(new Option('--total-rows <action>', 'for rows of totals').choices(['skip', 'keep']))
+    .addOption(new Option('--units-row <action>', 'for a row of units below the header').choices(['skip', 'keep']))
+    .addOption(new Option('--merged-cells <rows>', 'for a cell merged over rows').choices(['repeat', 'first']))
+    .addOption(new Option('--widths-in <unit>', 'what --field counts').choices(['characters', 'bytes']))
     .option('--null-values <a,b>', 'texts that stand for null, such as n/a', commaList)
     .option('--no-infer-types', 'leave undeclared columns as text')
     .addOption(new Option('--on-error <action>', 'for a record that cannot be used').choices(['fail', 'reject']))

@@ -5,7 +5,7 @@ import { withPauses } from '../../support/pause.js';
 import { currentScope } from '../../support/scope.js';
 import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
 import { isRemote, type RemoteFile, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
-import { withLiteralBrackets } from './glob.js';
+import { globMatcher } from './glob.js';
 import { byName, matchingPaths, nameInProject, type SourceFile, sourceFile, spool } from './source.js';
 
 /** Finds and opens the files that a path, a glob or a URL names. */
@@ -25,12 +25,11 @@ export async function listFiles(pattern: string): Promise<string[]> {
 
 /** The files that a URL matches, in no order. */
 export async function listRemote(url: string): Promise<RemoteFile[]> {
-  const { default: picomatch } = await import('picomatch');
   return withRemote(url, async (remote, path) => {
     const isGlob = /[*?{]/.test(path);
     const start = path.lastIndexOf('/', isGlob ? path.search(/[*?{[\\]|[@!]\(|\([^()/]*\|/) : undefined) + 1;
     const [base, glob] = [path.slice(0, start), path.slice(start)];
-    const matches = isGlob ? picomatch(withLiteralBrackets(glob)) : (rest: string) => rest === glob;
+    const matches = isGlob ? await globMatcher(glob) : (rest: string) => rest === glob;
     const files = await remote.list(base.replace(/(.)\/$/, '$1'), /\/|\*\*/.test(glob));
     return files.filter((file) => matches(file.path.slice(start)));
   });

@@ -3,15 +3,9 @@ import { MAX_RECORD_BYTES } from '../../engine/json/infer.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { type Cells, readCells } from './csv/from-cells.js';
+import { type Field, LineLayout } from './fixed-width-lines.js';
 import { type ReadOptions, type ReadRequest, setAside } from './options.js';
 import { defaultEncoding, firstBytes, type SourceFile, textOf } from './source.js';
-
-interface Field {
-  name: string;
-  /** In characters from 0, with `end` left out. */
-  start: number;
-  end: number;
-}
 
 /** A number is a width, and follows the field before it. `7-12` gives the first and last positions, from 1. */
 export function fieldsOf(fields: ReadOptions['fields'] = {}): Field[] {
@@ -43,33 +37,43 @@ export function readFixedWidth(sources: readonly SourceFile[], request: ReadRequ
 }
 
 async function* rowsOf(source: SourceFile, fields: readonly Field[], request: ReadRequest): AsyncGenerator<Cells[]> {
-  const width = Math.max(...fields.map(({ end }) => end));
+  const encoding = request.encoding ?? defaultEncoding(await firstBytes(source), source.label);
   // Positions may pick out part of a line, whereas widths describe all of it.
   const coversLine = Object.values(request.fields ?? {}).every((place) => !String(place).includes('-'));
-  let [line, isFirst] = [0, request.headerRow === undefined && request.header !== false];
-  for await (const lines of linesOf(
-    source,
-    request.encoding ?? defaultEncoding(await firstBytes(source), source.label),
-  )) {
+  const layout = new LineLayout(fields, encoding, coversLine);
+  for await (const lines of dataLines(source, encoding, request)) for (const { text } of lines) layout.survey(text);
+  const unit = request.widthsIn ?? layout.unit;
+  if (!unit)
+    throw new DataError('its lines have letters of several bytes, and the widths could count bytes or characters', {
+      place: { file: source.label },
+      hint: 'Set widths_in to bytes or characters.',
+    });
+  let isFirst = request.headerRow === undefined && request.header !== false;
+  for await (const lines of dataLines(source, encoding, request)) {
     const rows: Cells[] = [];
-    for (const text of lines) {
-      // Old systems end a file with Ctrl-Z.
-      if (++line <= (request.headerRow ?? 0) || ['', '\x1a'].includes(text.trim())) continue;
-      const characters = /[\ud800-\udbff]/.test(text) ? [...text] : text;
-      const cut = (start: number, end?: number): string => [characters.slice(start, end)].flat().join('').trim();
-      const cells = fields.map(({ start, end }) => cut(start, end) || null);
-      const isHeader =
-        isFirst &&
-        (request.header === true || fields.every(({ name }, index) => folded(name) === folded(cells[index] ?? '')));
+    for (const { line, text } of lines) {
+      const { cells, fault, shortfall } = layout.cut(text, unit);
+      const isHeader = isFirst && fields.every(({ name }, index) => folded(name) === folded(cells[index] ?? ''));
       isFirst = false;
       if (isHeader) continue;
-      const cause = text.slice(0, width).includes('\t')
-        ? 'the line has a tab, so the places of its fields are unknown'
-        : coversLine && cut(width) && `the line goes on after the last field, which ends at ${width}`;
-      if (cause) setAside(request, source, { line, cause, record: text }, 'Check fields and header_row');
+      const cause = fault ?? (request.shortRows === 'pad' ? undefined : shortfall);
+      if (cause) setAside(request, source, { line, cause, record: text }, 'Check fields, header_row and short_rows');
       else rows.push({ line, cells });
     }
     yield rows;
+  }
+}
+
+async function* dataLines(
+  source: SourceFile,
+  encoding: string,
+  { headerRow = 0 }: ReadOptions,
+): AsyncGenerator<{ line: number; text: string }[]> {
+  let line = 0;
+  for await (const texts of linesOf(source, encoding)) {
+    const lines = texts.map((text) => ({ line: ++line, text }));
+    // Old systems end a file with Ctrl-Z.
+    yield lines.filter((one) => one.line > headerRow && !['', '\x1a'].includes(one.text.trim()));
   }
 }
 
@@ -82,5 +86,5 @@ async function* linesOf(source: SourceFile, encoding: string): AsyncGenerator<st
       throw new DataError(`${source.label} has a line longer than the limit of 64 MiB`);
     yield lines;
   }
-  yield [rest];
+  yield [rest.replace(/\r$/, '')];
 }

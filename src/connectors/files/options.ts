@@ -30,10 +30,12 @@ export interface ReadOptions {
   /** Declared types, such as `{ joined: 'date' }`. */
   columns?: Readonly<Record<string, string>>;
   delimiter?: string;
+  /** The mark around a cell that holds delimiters, or `none`. */
+  quote?: string;
   encoding?: string;
   /** For a file without a header row: the column names, or false for `column_1`, `column_2` and so on. */
   header?: boolean | readonly string[];
-  /** The line that holds the header, from 1. */
+  /** The line, or the sheet's row, that holds the header, from 1. */
   headerRow?: number;
   /** A sheet's name, or its number from 1. */
   sheet?: string | number;
@@ -48,6 +50,12 @@ export interface ReadOptions {
   nullValues?: readonly string[];
   /** Whether a row with no value at all is a row. Unless set, it is only between the values of a one-column file. */
   emptyRows?: 'skip' | 'keep';
+  /** What to do with rows of totals and subtotals. Unless set, one plain row of totals is left out. */
+  totalRows?: 'skip' | 'keep';
+  /** What to do with the first row below the header. Unless set, it is left out if it holds only units. */
+  unitsRow?: 'skip' | 'keep';
+  /** Whether a cell that is merged over rows gives its value to each, or to the `first`. Unless set, a number is refused. */
+  mergedCells?: 'repeat' | 'first';
   /** False leaves every undeclared column of a CSV file or a sheet, and every JSON string, as text. */
   inferTypes?: boolean;
   /** Where the rows are: a path such as `$.data` in JSON, or an element such as `record` in XML. */
@@ -56,11 +64,16 @@ export interface ReadOptions {
   lists?: readonly string[];
   /** For fixed-width text: each column's width, or its first and last positions as in `7-12`. */
   fields?: Readonly<Record<string, number | string>>;
+  /** What `fields` counts. Unless set, characters, or bytes if only those give every line one length. */
+  widthsIn?: 'characters' | 'bytes';
   /** A glob for the files to read from a zip archive. */
   members?: string;
   /** A column to add, which holds the name of each row's file. */
   fileColumn?: string;
 }
+
+/** For a file that a program wrote, in which every row is data. */
+export const EVERY_ROW = { totalRows: 'keep', unitsRow: 'keep' } as const;
 
 /** A record that was set aside, with all that is needed to mend it. */
 export interface Reject extends InvalidRecord {
@@ -72,6 +85,8 @@ export interface ReadRequest extends ReadOptions {
   reject?: (reject: Reject) => void;
   /** Columns that were text in an earlier run, and so stay text as spelled. */
   textColumns?: readonly string[];
+  /** The names of the last run's columns. */
+  lastColumns?: readonly string[];
 }
 
 export function setAside(

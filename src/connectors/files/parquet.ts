@@ -8,7 +8,6 @@ import { jsonLinesSql } from '../../engine/json/output.js';
 import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
 import { convert, decimalType, isNumeric, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { DataError, messageOf } from '../../support/errors.js';
-import { warn } from '../../support/scope.js';
 import { withFileColumn, withFileName } from './file-column.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
@@ -17,15 +16,13 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
   const parts: Relation[] = [];
   for (const source of sources) {
     const { path, version } = source.gzip ? await spool(bytesOf(source), source.label) : source;
-    const scan = `read_parquet(${fileLiteral(path)}${versionMark(version)}, hive_partitioning = false)`;
-    const found = await describe(`select * from ${scan}`).catch((error: unknown) => {
+    const scan = (options = ''): string =>
+      `select * from read_parquet(${fileLiteral(path)}${versionMark(version)}, hive_partitioning = false${options})`;
+    const found = await describe(scan()).catch((error: unknown) => {
       throw new DataError(`not a Parquet file (${messageOf(error)})`, { place: { file: source.label } });
     });
-    const relation = await withDeclaredTypes(
-      withNulls(await withWideDecimals(found, path, source.label), request),
-      source,
-      request,
-    );
+    const exact = await withWideDecimals(await withNanoseconds(found, scan, source.label), path, source.label, request);
+    const relation = await withDeclaredTypes(withNulls(exact, request), source, request);
     const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
     const [sql, rows] = [withFileName(relation.sql, source, request), await countRows(relation.sql)];
     parts.push(withFileColumn({ ...relation, sql, columns, rows }, request));
@@ -33,8 +30,35 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
   return concat(parts);
 }
 
-/** DuckDB reads a decimal of over 38 digits as a double. Small values are restored, and larger ones get a warning. */
-async function withWideDecimals(relation: Relation, path: string, label: string): Promise<Relation> {
+/** DuckDB cuts the INT96 timestamps of Hive and Impala to microseconds, unless it is asked for a narrower range of years. */
+async function withNanoseconds(
+  relation: Relation,
+  scan: (options: string) => string,
+  label: string,
+): Promise<Relation> {
+  if (!relation.columns.some(({ type }) => type.includes('TIMESTAMP'))) return relation;
+  const whole = await describe(scan(", int96_as = 'struct'"));
+  const affected = whole.columns.filter(({ type }, index) => type !== relation.columns[index]?.type);
+  const holds = async (pattern: string): Promise<boolean> => {
+    const tests = affected.map(({ name }) => `regexp_matches(to_json(${ident(name)})::varchar, ${literal(pattern)})`);
+    return tests.length > 0 && hasRows(`from (${whole.sql}) where ${tests.join(' or ')}`);
+  };
+  if (!(await holds('"time":"[\\d:]+\\.\\d{7}'))) return relation;
+  if (await holds('"date":"(0|1[0-5]|16[0-7]|22[6-9]|2[3-9]|[3-9])'))
+    throw new DataError('its timestamps have both nanoseconds and years outside 1680 to 2259, which no type holds', {
+      place: { file: label },
+      hint: 'Export them as text, or in microseconds.',
+    });
+  return describe(scan(", int96_as = 'timestamp_ns'"));
+}
+
+/** DuckDB reads a decimal of over 38 digits as a double. Small values are restored, and larger ones are refused. */
+async function withWideDecimals(
+  relation: Relation,
+  path: string,
+  label: string,
+  request: ReadRequest,
+): Promise<Relation> {
   if (!relation.columns.some(({ type }) => type.includes('DOUBLE'))) return relation;
   const wide = await engine.rows<{ name: string; precision: string; scale: string }>(`
     select name, precision, coalesce(scale, 0) as scale
@@ -43,14 +67,19 @@ async function withWideDecimals(relation: Relation, path: string, label: string)
   const items: string[] = [];
   for (const { name, precision, scale } of wide) {
     const [value, digits] = [ident(name), DOUBLE_DIGITS - Number(scale)];
+    if (declaredProfiles(request).get(name)?.declared === 'DOUBLE') continue;
     const isOwnColumn =
       wide.filter((other) => other.name === name).length === 1 &&
       relation.columns.some((column) => column.name === name && column.type === 'DOUBLE');
     if (isOwnColumn && digits >= 0 && !(await hasRows(`from (${relation.sql}) where abs(${value}) >= 1e${digits - 1}`)))
       items.push(`cast(${value} as ${decimalType(digits, Number(scale))}) as ${value}`);
     else
-      warn(
-        `${label}: "${name}" is a decimal of ${precision} digits, of which only about ${DOUBLE_DIGITS} can be read; export it as text, or with at most ${MAX_DIGITS} digits`,
+      throw new DataError(
+        `"${name}" is a decimal of ${precision} digits, of which only about ${DOUBLE_DIGITS} can be read`,
+        {
+          place: { file: label },
+          hint: `Export it as text or with at most ${MAX_DIGITS} digits, or declare it double to have it rounded.`,
+        },
       );
   }
   return items.length > 0 ? describe(`select * replace (${items.join(', ')}) from (${relation.sql})`) : relation;

@@ -79,7 +79,10 @@ export async function unsortedPaths(pattern: string, cwd: string): Promise<strin
   let literal = parts.length - 1;
   while (literal > 0 && !existsSync(folderOf(literal))) literal--;
   const rest = withLiteralBrackets(parts.slice(literal).join('/'));
-  return glob(rest, { cwd: folderOf(literal), absolute: true, expandDirectories: false });
+  // macOS stores an accent apart from its letter. A path that is no glob names one file, and never its namesakes.
+  const spellings = [...new Set([rest, rest.normalize('NFC'), rest.normalize('NFD')])];
+  const caseSensitiveMatch = !/[*?{[]/.test(rest);
+  return glob(spellings, { cwd: folderOf(literal), absolute: true, expandDirectories: false, caseSensitiveMatch });
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {

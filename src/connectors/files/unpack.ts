@@ -5,7 +5,7 @@ import type { FileEntry } from '@zip.js/zip.js';
 import { codeOf, DataError, messageOf, RowsmithError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import { currentScope } from '../../support/scope.js';
-import { withLiteralBrackets } from './glob.js';
+import { globMatcher } from './glob.js';
 import { formatOfPath, type ReadOptions } from './options.js';
 import { byName, type SourceFile, spool } from './source.js';
 import { bytesIn, nameOf, withZip } from './zip.js';
@@ -68,8 +68,7 @@ async function chooseMembers(
   { members }: ReadOptions,
 ): Promise<FileEntry[]> {
   const all = entries.filter((entry) => !CLUTTER.test(nameOf(entry))).sort((a, b) => byName(nameOf(a), nameOf(b)));
-  const { default: picomatch } = await import('picomatch');
-  const matches = members ? picomatch(withLiteralBrackets(members)) : () => true;
+  const matches = members ? await globMatcher(members) : () => true;
   const chosen = all.filter((entry) => matches(nameOf(entry)) || matches(basename(nameOf(entry))));
   const hint = `Choose with members, such as "*.csv". It holds ${someOf(all.map(nameOf), 10) || 'nothing'}.`;
   if (chosen.length === 0)

@@ -1,3 +1,4 @@
+import { isAscii, isUtf8 } from 'node:buffer';
 import { createReadStream, createWriteStream, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { Readable, Writable } from 'node:stream';
@@ -35,7 +36,11 @@ export async function withZip<T>(file: SourceFile, use: (entries: FileEntry[]) =
   }
 }
 
-export const nameOf = ({ filename }: FileEntry): string => filename.replaceAll('\\', '/');
+/** Many programs write a name in UTF-8 without saying so. */
+export function nameOf({ filename, rawFilename }: FileEntry): string {
+  const isUnmarked = !isAscii(rawFilename) && isUtf8(rawFilename);
+  return (isUnmarked ? Buffer.from(rawFilename).toString() : filename).replaceAll('\\', '/');
+}
 
 export async function* bytesIn(entry: FileEntry): AsyncGenerator<Uint8Array> {
   let stream: TransformStreamDefaultController | undefined;

@@ -56,6 +56,11 @@ const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
 
 const PLAIN_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
 
+/** How a spreadsheet saves a number of 12 digits or more that it shows in the general format, as in 4.00012E+15. */
+const ROUNDED = '[1-9](?:[.,]\\d{1,5})?E[+](?:1[1-9]|2\\d)';
+const LONG_INTEGER = '[1-9]\\d{10}\\d*';
+const [IS_ROUNDED, IS_LONG_INTEGER] = [whole(ROUNDED), whole(LONG_INTEGER)];
+
 export class NumberInterpretation implements Interpretation {
   readonly range = new NumberRange();
   readonly setting: string;
@@ -63,6 +68,9 @@ export class NumberInterpretation implements Interpretation {
   hasPoint = false;
   /** Whether a value such as `1.234` was seen, whose one separator could also be the decimal mark. */
   hasLoneGroup = false;
+  /** The value most like a rounded id, and whether there are whole ones too. */
+  rounded: string | undefined;
+  hasLongInteger = false;
   #hasOddSigns = false;
   readonly #point: string;
   readonly #group: string;
@@ -88,6 +96,11 @@ export class NumberInterpretation implements Interpretation {
     return this.range.type;
   }
 
+  /** Whether `rounded` has the six digits that a spreadsheet leaves. */
+  get isSurelyRounded(): boolean {
+    return this.rounded?.length === '4.00012E+15'.length;
+  }
+
   fits(text: string): boolean {
     return this.#expression.test(text);
   }
@@ -104,12 +117,18 @@ export class NumberInterpretation implements Interpretation {
     this.hasLoneGroup ||= this.hasGroups && /^\D?\d+[.,]\d{3}$/.test(text) && !text.includes(this.#point);
     this.#hasOddSigns ||= ODD_SIGN.test(text);
     this.hasPoint ||= text.includes(this.#point);
+    if (IS_ROUNDED.test(text) && text.length > (this.rounded?.length ?? 0)) this.rounded = text;
+    this.hasLongInteger ||= IS_LONG_INTEGER.test(text);
     this.range.add(this.plain(text));
   }
 
   pattern(): string {
     const { digits, scale } = this.range;
-    const ungrouped = this.range.pattern(this.hasPoint ? this.#point : undefined);
+    const unseen = [
+      this.range.hasExponent && !this.isSurelyRounded ? `(?!${ROUNDED}$)` : '',
+      digits > 10 && !this.hasLongInteger ? `(?!${LONG_INTEGER}$)` : '',
+    ];
+    const ungrouped = `${unseen.join('')}(?:${this.range.pattern(this.hasPoint ? this.#point : undefined)})`;
     if (!this.hasGroups || digits + scale > DOUBLE_DIGITS) return ungrouped;
     const tooLong = `(?![\\d${this.#group}]{${digits + Math.floor((digits - 1) / 3) + 1}})`;
     const fraction = this.hasPoint && scale > 0 ? `(?:[${this.#point}]\\d{1,${scale}})?` : '';

@@ -12,6 +12,8 @@ export interface CsvPlan {
   format: 'csv';
   delimiter: string;
   lineEnd: string;
+  /** One ASCII character, or '' if no cell is quoted. */
+  quote: string;
   /** Undefined for a column that takes any text. */
   cells: (ValueRule | undefined)[];
 }

@@ -31,6 +31,7 @@ const STATE_WORDS = 257;
 const SLOT_WORDS = 5;
 const UNFIT_WORDS = 3;
 const ANY_STRING = 1;
+const NOT_IN_UTF8 = 0xff;
 
 /** An automaton, and the addresses of the states that it has reached. */
 interface Placed {
@@ -160,12 +161,17 @@ class Scanner {
     this.#states.clear();
   }
 
-  #csvTable({ delimiter, lineEnd, cells }: CsvPlan): number {
+  #csvTable({ delimiter, lineEnd, quote, cells }: CsvPlan): number {
     const marks = [delimiter, lineEnd].flatMap((mark) => {
       const bytes = Buffer.from(mark);
       return [bytes.readUIntLE(0, bytes.length), bytes.length];
     });
-    return this.#store([cells.length, ...marks, ...cells.map((rule) => this.#rule(rule))]);
+    return this.#store([
+      cells.length,
+      ...marks,
+      quote ? quote.charCodeAt(0) : NOT_IN_UTF8,
+      ...cells.map((rule) => this.#rule(rule)),
+    ]);
   }
 
   #valueTable({ hasBooleans, strings, numbers, elements, entries, members, mayRepeatKeys }: ValuePlan): number {

@@ -10,6 +10,8 @@ const LONGEST = 60;
 /** With at least this many typed values, any word counts as a stray value. */
 export const MANY_VALUES = 3;
 
+export const isPlaceholder = (text: string): boolean => PLACEHOLDER.test(text);
+
 /** Whether a text is a number with spreadsheet formatting, such as `$5`, `5%`, `(5)` or `５`. */
 function isFormattedNumber(text: string): boolean {
   return /[^-\d.,]|-$/.test(text) && /^[-−(]?(\p{Sc} ?)?-?[\d.,]*\d( ?[\p{Sc}%])?[-)]?$/u.test(text.normalize('NFKC'));

@@ -126,6 +126,18 @@ export class TextProfile {
     return this.#isEmpty;
   }
 
+  /** Whether its values so far, but for a few strays, have a type other than text. */
+  get hasType(): boolean {
+    return this.#typedValues > 0 && this.#interpretations.length > 0;
+  }
+
+  /** A long id that a spreadsheet has rounded, if one stands among whole ones. */
+  get roundedId(): string | undefined {
+    const [first] = this.#interpretations;
+    const isAmongIds = first instanceof NumberInterpretation && first.hasLongInteger && first.range.scale === 0;
+    return isAmongIds && this.declared !== 'DOUBLE' ? first.rounded : undefined;
+  }
+
   /** Why a value cannot go in this column, which only a declared type can cause. */
   misfit(text: string): string | undefined {
     if (this.declared === undefined || this.declared === TEXT || text === '') return undefined;
@@ -213,6 +225,10 @@ export class TextProfile {
       const settings = this.#interpretations.map((interpretation) => interpretation.setting).join(' or ');
       return asText(`${excerpt(this.#example)} can be read in more than one way; set ${settings}`);
     }
+    if (!this.declared && first instanceof NumberInterpretation && first.isSurelyRounded && first.range.scale === 0)
+      return asText(
+        `${excerpt(`${first.rounded}`)} may be an id that a spreadsheet has rounded; if not, declare it double`,
+      );
     if (isShared && this.#mayBorrowMark(first))
       return asText('its files may differ in their decimal mark; set decimal: "," if they do not, or read them apart');
     const type = this.declared === undefined || this.declared === 'DECIMAL' ? first.type : this.declared;

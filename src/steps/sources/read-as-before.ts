@@ -17,12 +17,13 @@ export async function readAsBefore(
   read: (request: ReadRequest) => Promise<Relation>,
 ): Promise<Relation> {
   const last = await lastSchema(context, shaping);
-  const found = await withRejects(context, options, (reject) => read({ ...options, reject }));
+  const lastColumns = last.map(({ name }) => name);
+  const found = await withRejects(context, options, (reject) => read({ ...options, reject, lastColumns }));
   // A column that stays text must keep its values as they are written, which takes a second reading.
   const textColumns = [...matchColumns(found.columns, last)]
     .filter(([now, before]) => before.type === TEXT && !before.untyped && ![TEXT, 'JSON'].includes(now.type))
     .map(([now]) => now.spelling ?? now.name);
   const reject = options.onError === 'reject' ? () => {} : undefined;
-  const relation = textColumns.length > 0 ? await read({ ...options, reject, textColumns }) : found;
+  const relation = textColumns.length > 0 ? await read({ ...options, reject, textColumns, lastColumns }) : found;
   return widenToLast(relation, last, context, shaping, found.columns);
 }

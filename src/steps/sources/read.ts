@@ -34,14 +34,19 @@ export const read = stepKind({
     format: z.enum(FILE_FORMATS).optional().describe("The file's format; from its extension unless set."),
     columns: z.record(z.string(), checkedBy(declaredType)).optional().describe('Declared types, by column.'),
     delimiter: delimiter.optional().describe('What separates the cells, such as ; or tab; detected unless set.'),
+    quote: z
+      .string()
+      .regex(/^(["'`~^]|none)$/, `expected ", ' or none`)
+      .optional()
+      .describe('The mark around a cell that holds delimiters, or none; " unless set.'),
     encoding: text
       .optional()
-      .describe("The file's encoding, such as windows-1252. Unless set, UTF-8, or else a guess with a warning."),
+      .describe("The file's encoding, such as windows-1252. Unless set, UTF-8, or windows-1252 with a warning."),
     header: z
       .union([z.boolean(), z.array(columnName).min(1)])
       .optional()
       .describe('For a file without a header row: the column names, or false to number them.'),
-    headerRow: z.int().min(1).optional().describe('The line that holds the header.'),
+    headerRow: z.int().min(1).optional().describe("The line, or the sheet's row, that holds the header."),
     sheet: z
       .union([text, z.int().min(1)])
       .optional()
@@ -61,6 +66,12 @@ export const read = stepKind({
       .optional()
       .describe('Texts that stand for null, such as n/a.'),
     emptyRows: z.enum(['skip', 'keep']).optional().describe('For a row with no value at all.'),
+    totalRows: z.enum(['skip', 'keep']).optional().describe('For rows of totals and subtotals.'),
+    unitsRow: z.enum(['skip', 'keep']).optional().describe('For a row of units, or a second header, below the header.'),
+    mergedCells: z
+      .enum(['repeat', 'first'])
+      .optional()
+      .describe('Which rows get the value of a cell that is merged over several.'),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
     records: text.optional().describe('Where the rows are: a path such as $.data in JSON, or an element in XML.'),
     lists: listOf(text).optional().describe('XML elements to read as lists even if they never repeat.'),
@@ -68,6 +79,7 @@ export const read = stepKind({
       .record(z.string(), z.union([z.int(), text]))
       .optional()
       .describe("For fixed-width text: each column's width, or its positions as in 7-12."),
+    widthsIn: z.enum(['characters', 'bytes']).optional().describe('What the numbers in fields count.'),
     members: text.optional().describe('A glob for the files to read from a zip archive.'),
     fileColumn: columnName.optional().describe("A column to add, with the name of each row's file."),
     onlyNew: z.boolean().optional().describe('Read only the files that earlier runs have not loaded.'),

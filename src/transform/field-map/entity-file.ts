@@ -1,3 +1,4 @@
+import { EVERY_ROW } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import { sourceFile } from '../../connectors/files/source.js';
 import { engine } from '../../engine/duckdb/session.js';
@@ -38,6 +39,13 @@ export async function writeEntityFile(relation: Relation, path: string, hasByteO
 }
 
 export async function readEntityFile(path: string): Promise<Relation> {
-  const options = { format: 'csv', delimiter: ',', encoding: 'utf-8', headerRow: 1, inferTypes: false } as const;
+  const options = {
+    format: 'csv',
+    delimiter: ',',
+    encoding: 'utf-8',
+    headerRow: 1,
+    inferTypes: false,
+    ...EVERY_ROW,
+  } as const;
   return readSources([await sourceFile(path)], options);
 }

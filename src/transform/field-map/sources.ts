@@ -1,7 +1,7 @@
 import { isAscii } from 'node:buffer';
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { formatOfPath } from '../../connectors/files/options.js';
+import { EVERY_ROW, formatOfPath } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import {
   bytesOf,
@@ -42,7 +42,7 @@ export async function readSource(
     });
   const format = formatOfPath(path) ?? 'csv';
   const isText = format === 'csv' || format === 'tsv';
-  const ragged = { shortRows: 'pad', longRows: 'join', emptyRows: 'skip', inferTypes: false } as const;
+  const ragged = { shortRows: 'pad', longRows: 'join', emptyRows: 'skip', inferTypes: false, ...EVERY_ROW } as const;
   const layout = isText ? layoutOf(start.toString('latin1', 0, 2 ** 16)) : {};
   const readAs = (encoding: string | undefined): Promise<Relation> =>
     readSources([original], { format, encoding, header: given.header, ...ragged, ...layout }).catch(rehinted);
@@ -61,9 +61,13 @@ export async function readSource(
 
 /** The reader's hints name options of the `read` step, which a mapping does not have. */
 function rehinted(error: unknown): never {
+  if (error instanceof DataError && error.hint?.includes('--no-header'))
+    throw new DataError(error.message, {
+      hint: 'List its columns in the mapping under headers, or export it with its header.',
+    });
   if (error instanceof DataError && error.hint?.includes('encoding option'))
     throw new DataError(error.message, { hint: 'Name its encoding in global_config.encodings, or export it again.' });
-  if (!(error instanceof DataError && error.hint?.includes('delimiter'))) throw error;
+  if (!(error instanceof DataError && error.hint?.match(/delimiter|quote|header_row/))) throw error;
   throw new DataError(error.message, { hint: 'Mend that line, or export the file again.' });
 }
 

@@ -92,6 +92,8 @@ class Names {
   readonly #byFolded = new Map<string, string>();
   /** The warning to give the first time that a name is used. */
   readonly #cautions = new Map<string, string>();
+  /** Why a name cannot be used. */
+  readonly #refusals = new Map<string, string>();
 
   constructor(template: Template, columns: readonly Column[], attributes: Attributes) {
     for (const name of template.optionalColumns) this.define(name, NULL);
@@ -104,7 +106,7 @@ class Names {
       });
       if (HOLDS_NAMES.test(column.name) && isNumeric(column.type) && !isInteger(column.type)) {
         const remedy = `declare it as text where it is read, as with --column ${column.name}=text`;
-        this.#cautions.set(column.name, `${column.name} was read as numbers, so 1.5 and 1.50 are one name; ${remedy}`);
+        this.#refusals.set(column.name, `${column.name} was read as numbers, so 1.5 and 1.50 are one name; ${remedy}`);
       }
     }
     for (const [name, value] of Object.entries(attributes)) {
@@ -114,6 +116,7 @@ class Names {
       if (columns.some((column) => column.name === name)) {
         this.#cautions.set(name, `the default attribute ${name} hides the input's column of that name`);
       }
+      this.#refusals.delete(name);
       this.define(name, value === null ? NULL : { sql: `(${literal(value)})`, reads: [], isAlwaysSet: true });
     }
   }
@@ -166,6 +169,8 @@ class Names {
   }
 
   #use(name: string): Value | Skip {
+    const refusal = this.#refusals.get(name);
+    if (refusal) throw new DataError(refusal);
     const caution = this.#cautions.get(name);
     if (caution && this.#cautions.delete(name)) warn(caution);
     return this.#values.get(name) as Value | Skip;

@@ -188,9 +188,36 @@ describe('xlsx', () => {
   test('errors and formulas without a result do not turn into nulls unnoticed', async () => {
     const cells = '<c r="A2" t="e"><f>1/0</f><v>#DIV/0!</v></c><c r="B2"><f>1+1</f><v></v></c>';
     const changed = { ...parts, 'xl/worksheets/sheet1.xml': sheet(text('A1', 'a') + text('B1', 'b'), cells) };
-    const { rows, warnings } = await readAll(workbook(changed));
-    expect(rows).toEqual([{ a: '#DIV/0!', b: null }]);
-    expect(warnings).toContain('formulas without a result');
+    await expect(readAll(workbook(changed))).rejects.toThrow('in.xlsx:2: a formula has no result');
+    expect((await readAll(workbook(changed), { nullValues: ['#NO_RESULT'] })).rows).toEqual([
+      { a: '#DIV/0!', b: null },
+    ]);
+  });
+
+  test('a hidden sheet is read only by name', async () => {
+    const hidden = workbook({
+      ...parts,
+      'xl/workbook.xml': parts['xl/workbook.xml'].replace('"1"', '"1" state="veryHidden"'),
+    });
+    expect(await readAll(hidden)).toMatchObject({ rows: [{ note: 'hello' }], warnings: '' });
+    expect((await readAll(hidden, { sheet: 'sales' })).rows).toMatchObject([{ code: '007' }]);
+  });
+
+  test('sheets with one header are not read in part', async () => {
+    const twice = workbook({ ...parts, 'xl/worksheets/sheet2.xml': parts['xl/worksheets/sheet1.xml'] });
+    await expect(readAll(twice)).rejects.toThrow('"Sales" and "Notes" start alike');
+  });
+
+  test('parts are found by their relations', async () => {
+    const moved = workbook({
+      '[Content_Types].xml': '<Types/>',
+      '_rels/.rels': `<Relationships>${relation('w', 'officeDocument', '/book/Main.xml')}</Relationships>`,
+      'book/main.xml': parts['xl/workbook.xml'],
+      'book/_rels/main.xml.rels': `<Relationships>${relation('a', 'worksheet', '../my%20sheet.xml')}${relation('b', 'chartsheet', 'c.xml')}${relation('s', 'styles', 'looks.xml')}</Relationships>`,
+      'book/looks.xml': parts['xl/styles.xml'],
+      'my sheet.xml': parts['xl/worksheets/sheet1.xml'],
+    });
+    expect((await readAll(moved)).rows).toEqual([{ code: '007', price: 1.1, sold: '2024-12-25' }]);
   });
 });
 

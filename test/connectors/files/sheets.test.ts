@@ -84,16 +84,21 @@ test('an error or a unit among numbers is pointed out, and may stand for null', 
 test('a merged cell gives its value to each of its rows', async () => {
   const merges = ['B2:B4'];
   expect(await column(['North', null, null, null], { merges })).toEqual([['North', 'North', 'North', null], '']);
-  expect(await column([5, null, null], { merges })).toEqual([[5, 5, 5], expect.stringContaining('a sum repeats')]);
+  await expect(column([5, null, null], { merges })).rejects.toThrow('numbers are merged over rows (B2:B4)');
+  expect(await column([5, null, null], { merges, mergedCells: 'repeat' })).toEqual([[5, 5, 5], '']);
+  expect(await column([5, null, null], { merges, mergedCells: 'first' })).toEqual([[5, null, null], '']);
   expect((await column([null], { merges: ['A2:B2'] }))[1]).toContain('merged across columns (A2:B2)');
-  const titled = await read([['Two\nlines'], ['a', 'b'], [1, 2]], { merges: ['A1:B1'], headerRow: 3 });
+  const titled = await read([['Two\nlines'], ['a', 'b'], [1, 2]], { merges: ['A1:B1'], headerRow: 2 });
   expect(titled).toMatchObject({ rows: [{ a: 1, b: 2 }], warnings: '' });
 });
 
 test('a zero that stands in for a result is not taken for one', async () => {
   const [zero, six] = ['<c><f>2*3</f><v>0</v></c>', '<c><f>2*3</f><v>6</v></c>'];
   const settings = '<calcPr fullCalcOnLoad="1"/>';
-  expect(await column([zero, 0], { settings })).toEqual([[null, 0], expect.stringContaining('without a result')]);
+  await expect(column([zero, 0], { settings })).rejects.toThrow('a formula has no result');
+  await expect(column(['<c t="str"><f>A1</f></c>'])).rejects.toThrow('a formula has no result');
+  expect(await column(['<c t="str"><f>""</f><v/></c>'])).toEqual([[null], '']);
+  expect(await column([zero, 0], { settings, nullValues: ['#NO_RESULT'] })).toEqual([[null, 0], '']);
   expect(await column([zero, six], { settings })).toEqual([[0, 6], expect.stringContaining('never have been')]);
   expect(await column([six], { settings })).toEqual([[6], '']);
   expect(await column([zero])).toEqual([[0], '']);
@@ -109,13 +114,14 @@ test('a row that is merged whole with the one above does not repeat it', async (
 test('the zeros that fill the range of an array formula are not taken for results', async () => {
   const cells = ['<c><f t="array" ref="B2:B3">A2:A3+1</f><v>0</v></c>', 0, 0];
   const settings = '<calcPr fullCalcOnLoad="1"/>';
-  expect(await column(cells, { settings })).toEqual([[null, null, 0], expect.stringContaining('without a result')]);
+  expect(await column(cells, { settings, nullValues: ['#NO_RESULT'] })).toEqual([[null, null, 0], '']);
   expect(await column(cells)).toEqual([[0, 0, 0], '']);
 });
 
-test('a title above a header of years is pointed out', async () => {
+test('a title above a header of years is skipped', async () => {
   const rows = [['Sales'], ['region', 2023, 2024], ['North', 1, 2]];
-  expect((await read(rows)).warnings).toContain('may be a title above line 2');
+  expect((await read(rows)).rows).toEqual([{ region: 'North', 2023: 1, 2024: 2 }]);
+  await expect(read([['Sales'], ['region', 1, 2], ['North', 1, 2]])).rejects.toThrow('a title above line 2');
   expect(await read(rows, { headerRow: 2 })).toMatchObject({
     rows: [{ region: 'North', 2023: 1, 2024: 2 }],
     warnings: '',
@@ -143,4 +149,18 @@ test('date_format reads the dates that were typed as text among date cells', asy
   const [values] = await column(timed, { dateFormat });
   expect([values[0], values.at(-1)]).toEqual(['2024-02-03T00:00:00', '2024-02-05T10:00:00']);
   await expect(column(timed, { dateFormat, columns: { v: 'date' } })).rejects.toThrow('does not fit date');
+});
+
+test('messages give the row that a spreadsheet shows, and a row of totals leaves its column typed', async () => {
+  const rows = [
+    ['id', 'note', 'n'],
+    [1, 'a\nb\nc', 5],
+    [2, 'd', 1.5],
+    ['Total', null, 6.5],
+  ];
+  await expect(read(rows, { columns: { n: 'integer' } })).rejects.toThrow('in.xlsx:3: column "n"');
+  expect(await read(rows)).toMatchObject({
+    rows: [{ id: 1 }, { id: 2 }],
+    warnings: expect.stringContaining(':4: the row "Total"'),
+  });
 });

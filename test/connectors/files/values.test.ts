@@ -205,8 +205,16 @@ describe('a Parquet decimal of over 38 digits', () => {
     return readAll({ 'in.parquet': Buffer.from(bytes, 'latin1') });
   };
 
-  test('is exact if it is small, and otherwise gets a warning', async () => {
+  test('is exact if it is small, and otherwise refused', async () => {
     expect(await read('-123456789012.29')).toMatchObject({ lines: ['{"v":-123456789012.29}'], warnings: '' });
-    expect((await read('12345678901234567890.12')).warnings).toContain('a decimal of 50 digits');
+    await expect(read('12345678901234567890.12')).rejects.toThrow('a decimal of 50 digits');
   });
+});
+
+test('an INT96 timestamp in Parquet keeps its nanoseconds', async () => {
+  const file =
+    'UEFSMRUAFRgVGCwVAhUAFQYVBgAAFU3kZFohAADTiiUAFQIZLEgEcm9vdBUCABUGJQAYAXYAFgIZHBkcJggcFQYZFQAZGAF2FQAWAhY6FjomCAAAFjoWAgAAOQAAAFBBUjE=';
+  expect(valuesOf(await readAll({ 'in.parquet': Buffer.from(file, 'base64') }))).toEqual([
+    '2024-03-01T10:11:12.123456789',
+  ]);
 });

@@ -124,7 +124,7 @@ test('a value passes the scanner only if it matches its pattern and leaves the v
       };
       for (const { value, edits } of late) {
         const [rule, before, text] = [profile.rule(), verdict(), edited(values[value % values.length], edits)];
-        const plan = { format: 'csv', delimiter: ',', lineEnd: '\n', cells: [undefined, rule] };
+        const plan = { format: 'csv', delimiter: ',', quote: '"', lineEnd: '\n', cells: [undefined, rule] };
         const { records } = fittingRun(plan, Buffer.from(`x,"${text.replaceAll('"', '""')}"\n`), 0);
         const matches = !rule || (new RegExp(`^(?:${rule.pattern})$`).test(text) && !text.includes('"'));
         if (records > 0 || !rule?.checksDouble) expect(records > 0).toBe(matches);

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, lstatSync, statSync, symlinkSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { folder } from '../../support/folder.js';
 import { workplace } from '../../support/pipeline.js';
 
 const FILES = { 'a.csv': 'id\n1\n' };
@@ -63,4 +64,17 @@ test.each([0, 1, 300_000])('a .json file is an array, of %d rows too', async (ro
   const place = workplace();
   await place.run({ a: { sql: `select range as n from range(${rows})` }, out: { write: 'out.json', from: 'a' } });
   expect(JSON.parse(place.read('out.json')).map(({ n }) => n)).toEqual([...Array(rows).keys()]);
+});
+
+test('a var in the path takes a date format', async () => {
+  const steps = (format) => `vars: { day: 2024-03-09T07:05:00+02:00 }
+steps:
+  a: { read: a.csv }
+  out: { write: "out/\${vars.day:${format}}.csv", from: a }`;
+  for (const format of ['YYYY/MM/DD-HHmm', '%Y/%m/%d-%H%M']) {
+    const place = folder({ ...FILES, 'rowsmith.yaml': steps(format) });
+    await place.ok('run');
+    expect(place.read('out/2024/03/09-0705.csv')).toBe('id\n1\n');
+    expect((await place.run('run', '--var', 'day=soon')).stderr).toContain('the var day is not a date');
+  }
 });

@@ -14,7 +14,7 @@ export interface CsvColumn {
   isNamed: boolean;
   /** By delimiter: files that differ in that were saved by other rules, and say nothing of each other's values. */
   profiles: Map<string, TextProfile>;
-  /** How a sheet stores the column's cells. */
+  /** How a sheet stores the column's cells. A CSV file marks text as `="007"`. */
   hasTextCells?: boolean;
   hasValueCells?: boolean;
 }
@@ -33,6 +33,11 @@ export function outputsOf(known: readonly CsvColumn[], options: ReadOptions, fil
     const name = names.get(source.spelling) as string;
     // Spreadsheets pad a table with columns that have neither a name nor a value.
     if (!source.isNamed && profiles.every((profile) => profile.isEmpty)) return [];
+    const rounded = profiles.find((profile) => profile.roundedId)?.roundedId;
+    if (rounded)
+      throw new DataError(`column "${name}": ${rounded} among long ids is damaged; a spreadsheet has rounded it`, {
+        hint: 'Export the file again without saving it from a spreadsheet. To load it as it is, declare the column text or double.',
+      });
     const isDeclared = profiles.some((profile) => profile.declared);
     const verdicts = new Map([...source.profiles].map(([mark, profile]) => [mark, profile.verdict(files > 1)]));
     const filled = [...source.profiles].flatMap(([mark, { isEmpty }]) => (isEmpty ? [] : (verdicts.get(mark) ?? [])));

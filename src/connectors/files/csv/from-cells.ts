@@ -34,6 +34,11 @@ export async function readCells(tables: readonly CellTable[], request: ReadReque
     };
     files.push({ ...(await spool(text(), source.label)), name: source.name, lineOf: (line) => lines[line] ?? line });
   }
-  const layout = { delimiter: ',', encoding: 'utf-8', header: undefined, headerRow: 1 };
-  return readCsv(files, { ...request, ...layout, emptyRows: request.emptyRows ?? 'keep' });
+  const layout = { delimiter: ',', encoding: 'utf-8', quote: undefined, header: undefined, headerRow: 1 };
+  return readCsv(files, {
+    ...request,
+    ...layout,
+    unitsRow: request.unitsRow ?? 'keep',
+    emptyRows: request.emptyRows ?? 'keep',
+  });
 }

@@ -11,29 +11,50 @@ export interface CsvRecord {
   isStrict: boolean;
   /** Why it could not be cut into cells. */
   fault?: string;
+  /** The places of the cells that were marked as text. */
+  textCells?: number[];
 }
 
 const LINE = /[^\r\n]*(\r\n|\r|\n|$)/y;
-const QUOTED = '"([^"]*(?:""[^"]*)*)"';
+/** How Excel is told to keep a code's leading zeros. */
+const TEXT_FORMULA = /^="([^"]*(?:""[^"]*)*)"$/;
+
+export interface Dialect {
+  /** In a spaced file, as people type one, the spaces after a delimiter are not part of the value. */
+  isSpaced?: boolean;
+  /** '' if no cell is quoted. Unless set it is `"`, which a file with tabs or bars may not mean as a quote. */
+  quote?: string;
+  /** Whether `="007"` stands for the text 007. */
+  hasTextFormulas?: boolean;
+}
 
 /** The grammar of one delimiter: as a parser for single records, and as a plan for the fast lane. */
 export class CsvGrammar {
   readonly delimiter: string;
   readonly isSpaced: boolean;
+  readonly quote: string;
+  readonly doubtsQuotes: boolean;
+  readonly #hasTextFormulas: boolean;
   readonly #cell: RegExp;
-  readonly #unclosed = / *"[^"]*(?:""[^"]*)*$/y;
+  readonly #unclosed: RegExp;
 
-  /** In a `spaced` file, as people type one, the spaces after a delimiter are not part of the value. */
-  constructor(delimiter: string, spaced = false) {
-    this.isSpaced = spaced;
+  constructor(delimiter: string, { isSpaced = false, quote, hasTextFormulas = false }: Dialect = {}) {
+    this.isSpaced = isSpaced;
     this.delimiter = delimiter;
-    const mark = escapeRegExp(delimiter).replace('-', '\\-');
-    const pad = delimiter === ' ' ? '' : ' *';
-    this.#cell = new RegExp(`(?:${pad}${QUOTED}${pad}|(?!${pad}")([^${mark}\\r\\n]*))(${mark}|\\r\\n|\\r|\\n|$)`, 'y');
+    this.quote = quote ?? '"';
+    this.doubtsQuotes = quote === undefined && '\t|'.includes(delimiter);
+    this.#hasTextFormulas = hasTextFormulas;
+    const [mark, q] = [delimiter, this.quote].map((text) => escapeRegExp(text).replace('-', '\\-'));
+    const opening = `${delimiter === ' ' ? '' : ' *'}${q || '(?!)'}`;
+    const inside = q ? `[^${q}]*(?:${q}${q}[^${q}]*)*` : '';
+    const quoted = `${opening}(${inside})${q}${delimiter === ' ' ? '' : ' *'}`;
+    this.#cell = new RegExp(`(?:${quoted}|(?!${opening})([^${mark}\\r\\n]*))(${mark}|\\r\\n|\\r|\\n|$)`, 'y');
+    this.#unclosed = new RegExp(`${opening}${inside}$`, 'y');
   }
 
   /** The record at `start`; undefined if more text is needed to tell where it ends. */
   parse(text: string, start: number, isFinal: boolean): CsvRecord | undefined {
+    const { quote } = this;
     const cells: (string | null)[] = [];
     let isStrict = !this.isSpaced;
     for (let at = start; ; at = this.#cell.lastIndex) {
@@ -41,24 +62,42 @@ export class CsvGrammar {
       const match = this.#cell.exec(text);
       if (!match) return this.#broken(text, start, at, isFinal);
       const [all, quoted, bare = '', after = ''] = match;
-      cells.push(
-        quoted === undefined ? (this.isSpaced ? bare.trimStart() : bare) || null : quoted.replaceAll('""', '"'),
-      );
-      isStrict &&= quoted === undefined ? !bare.includes('"') : all.length === quoted.length + 2 + after.length;
+      if (quoted === undefined) {
+        cells.push((this.isSpaced ? bare.trimStart() : bare) || null);
+        isStrict &&= !quote || !bare.includes(quote);
+      } else {
+        cells.push(quoted.replaceAll(quote + quote, () => quote));
+        isStrict &&= all.length === quoted.length + 2 + after.length;
+      }
       if (after === this.delimiter) continue;
       const end = this.#cell.lastIndex;
       if (!isFinal && end === text.length && !after.endsWith('\n')) return undefined;
-      return { cells, text: text.slice(start, end), lineEnd: after, isStrict };
+      return this.#checked({ cells, text: text.slice(start, end), lineEnd: after, isStrict });
     }
   }
 
   /** Undefined if no record can be strict. */
   plan(cells: CsvPlan['cells'], lineEnd: string): CsvPlan | undefined {
-    return this.isSpaced ? undefined : { format: 'csv', delimiter: this.delimiter, lineEnd, cells };
+    return this.isSpaced ? undefined : { format: 'csv', delimiter: this.delimiter, quote: this.quote, lineEnd, cells };
   }
 
+  /** A record in the quotes of RFC 4180, whatever this grammar's own are. */
   format(cells: readonly (string | null)[]): string {
     return cells.map((cell) => (cell === null ? '' : `"${cell.replaceAll('"', '""')}"`)).join(this.delimiter);
+  }
+
+  #checked(record: CsvRecord): CsvRecord {
+    const { cells, text } = record;
+    if (this.doubtsQuotes && cells.length > 1) {
+      const lines = text.split(/[\r\n]+/).filter(Boolean);
+      if (lines.length > 1 && lines.every((line) => line.split(this.delimiter).length === cells.length))
+        return { ...record, fault: `a quote joins ${lines.length} lines that each look like a whole row` };
+    }
+    if (!this.#hasTextFormulas || !this.quote || !text.includes('="')) return record;
+    const texts = cells.map((cell) => TEXT_FORMULA.exec(cell ?? '')?.[1]?.replaceAll('""', '"'));
+    const textCells = texts.flatMap((found, index) => (found ? [index] : []));
+    if (texts.every((found) => found === undefined)) return record;
+    return { ...record, cells: cells.map((cell, index) => texts[index] ?? cell), isStrict: false, textCells };
   }
 
   #broken(text: string, start: number, cellStart: number, isFinal: boolean): CsvRecord | undefined {

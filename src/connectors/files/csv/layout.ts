@@ -2,7 +2,9 @@ import { DataError } from '../../../support/errors.js';
 import { excerpt } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
+import type { SourceFile } from '../source.js';
 import { CsvGrammar, type CsvRecord, isBlank, linesIn } from './grammar.js';
+import { isYear, readsAsData, unitsIn } from './top-rows.js';
 
 /** Where a file's table is, found from its first records. */
 export interface CsvLayout {
@@ -23,6 +25,10 @@ const DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_RECORDS = 100;
 
 const filled = (record: CsvRecord): number => record.cells.filter((cell) => cell?.trim()).length;
+
+/** The rows that can be compared with a header. */
+const cellsOf = (records: readonly CsvRecord[]): CsvRecord['cells'][] =>
+  records.filter(({ fault }) => !fault).map(({ cells }) => cells);
 
 function sample(text: string, isFinal: boolean, grammar: CsvGrammar, firstLine: number): Sampled[] {
   const records: Sampled[] = [];
@@ -47,19 +53,28 @@ function titleCount(records: readonly Sampled[]): number {
   const index = firstFull(records);
   const [header, ...rows] = records.slice(index);
   if (index <= 0 || !header) return 0;
-  const readsAsNames = header.cells.every((cell) => !/^\s*-?\d[\d.,:/ -]*$/.test(cell ?? ''));
+  const readsAsNames =
+    header.cells.every((cell) => !/^\s*-?\d[\d.,:/ -]*$/.test(cell ?? '') || isYear(cell ?? '')) &&
+    !readsAsData(header.cells, cellsOf(rows));
   const matching = rows.filter((row) => row.cells.length === header.cells.length).length;
   return readsAsNames && matching > 0 && matching * 2 >= rows.length ? index : 0;
 }
 
 /** Returns undefined for a file with no records. `text` is its start, or all of it if `isFinal`. */
-export function findLayout(text: string, isFinal: boolean, options: ReadOptions, file: string): CsvLayout | undefined {
+export function findLayout(
+  text: string,
+  isFinal: boolean,
+  options: ReadOptions,
+  source: SourceFile,
+): CsvLayout | undefined {
+  const { label: file, lineOf = (line: number) => line } = source;
+  const dialect = { quote: options.quote?.replace('none', ''), hasTextFormulas: /sv$/.test(options.format ?? '') };
   const announced = /^sep=(.)\r?\n/i.exec(text)?.[1];
   const given = options.delimiter ?? announced;
   const hasHeader = options.header === undefined || options.header === true;
   const [best, second] = (given ? [given] : DELIMITERS)
     .map((delimiter) => {
-      const grammar = new CsvGrammar(delimiter);
+      const grammar = new CsvGrammar(delimiter, dialect);
       const records = sample(text, isFinal, grammar, options.headerRow ?? (announced ? 2 : 1));
       const titles = hasHeader && !options.headerRow ? titleCount(records) : 0;
       const width = records[titles]?.cells.length ?? 0;
@@ -72,37 +87,66 @@ export function findLayout(text: string, isFinal: boolean, options: ReadOptions,
     if (isFinal) return undefined;
     throw new DataError('no complete record in the first megabytes', { place: { file }, hint: 'Is this a CSV file?' });
   }
-  const place = { file, line: first.line };
+  const place = { file, line: lineOf(first.line) };
   if (second && best.agreeing > 0 && second.agreeing === best.agreeing && second.width === best.width) {
     const choices = [best, second].map(({ grammar }) => JSON.stringify(grammar.delimiter)).join(' or ');
     throw new DataError(`the delimiter could be ${choices}`, { place, hint: 'Set the delimiter option.' });
   }
-  if (first.fault && hasHeader) throw new DataError(`in the header, ${first.fault}`, { place });
+  if (first.fault && hasHeader)
+    throw new DataError(`in the header, ${first.fault}`, {
+      place,
+      hint: 'If the file has no quoting, set quote to none.',
+    });
+  const below = best.records.slice(best.titles + 1);
   if (best.titles > 0) {
     const title = excerpt(best.records[0]?.cells.find((cell) => cell?.trim()) ?? '');
     warn(
-      `${file}: line ${first.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
+      `${file}: line ${place.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
     );
   } else if (hasHeader && !options.headerRow) {
-    // A header of years or dates cannot be told from data. One unnamed column is common, as an index.
+    // A header of dates cannot be told from data. One unnamed column is common, as an index.
     const full = best.records[firstFull(best.records)];
-    if (full?.cells.length === best.width && filled(full) - filled(first) >= 2)
-      warn(
-        `${file}: line ${place.line} is taken as the header, but may be a title above line ${full.line}; set header_row to confirm or change that`,
-      );
+    if (full?.cells.length === best.width && filled(full) - filled(first) >= 2 && filled(first) * 2 <= filled(full))
+      throw new DataError(`this line could be the header, or a title above line ${lineOf(full.line)}`, {
+        place,
+        hint: 'Set header_row to the line that holds the header.',
+      });
+    if (readsAsData(first.cells, cellsOf(below)))
+      throw new DataError('the first line looks like data, not like a header', {
+        place,
+        hint: `Name the columns with header (--names), or number them with header: false (--no-header). If it is the header, set header_row to ${place.line}.`,
+      });
   }
+  const units = hasHeader ? unitsRow(below, options, source) : undefined;
   const names =
     typeof options.header === 'object' ? options.header : first.cells.map((cell) => (hasHeader ? cell : ''));
   const isSpaced = hasHeader && best.width > 1 && first.cells.slice(1).every((cell) => cell?.startsWith(' '));
   const header = names.map((name) => name?.trim() ?? '');
-  const hasPlainTop = hasHeader && first.line === 1 && first.isStrict && linesIn(first) === 1;
+  const hasPlainTop = hasHeader && !units && first.line === 1 && first.isStrict && linesIn(first) === 1;
   const hasOneDelimiter = best.width > 1 && DELIMITERS.filter((mark) => first.text.includes(mark)).length <= 1;
   return {
-    grammar: new CsvGrammar(best.grammar.delimiter, isSpaced),
+    grammar: new CsvGrammar(best.grammar.delimiter, { ...dialect, isSpaced }),
     header,
-    firstDataLine: first.line + (hasHeader ? linesIn(first) : 0),
+    firstDataLine: hasHeader ? (units ?? first).line + linesIn(units ?? first) : first.line,
     lineEnd: first.lineEnd || '\n',
     hasPlainTop,
     isSettledByHeader: hasPlainTop && first.lineEnd.endsWith('\n') && hasOneDelimiter && filled(first) * 2 > best.width,
   };
+}
+
+/** The first row below the header, if it is to be left out as a row of units. */
+function unitsRow([first, ...rows]: readonly Sampled[], options: ReadOptions, source: SourceFile): Sampled | undefined {
+  if (!first || options.unitsRow) return options.unitsRow === 'skip' ? first : undefined;
+  const { nullValues = [] } = options;
+  const cells = first.cells.map((cell) => (nullValues.includes(cell?.trim() ?? '') ? null : cell));
+  const found = unitsIn(cells, cellsOf(rows));
+  if (!found) return undefined;
+  const place = { file: source.label, line: source.lineOf?.(first.line) ?? first.line };
+  if (found === 'unclear')
+    throw new DataError('the row below the header has words where the others have values', {
+      place,
+      hint: 'If it holds units or more of the header, set units_row to skip; if it is data, to keep.',
+    });
+  warn(`${place.file}:${place.line}: the row of units is left out; set units_row to confirm or change that`);
+  return first;
 }

@@ -21,6 +21,8 @@ import { CsvTables } from './tables.js';
 
 /** A file, or a sheet that was saved as one. */
 export interface CsvSource extends SourceFile {
+  /** The line on which a sheet's row starts. */
+  lineOfRow?(row: number): number;
   /** How a sheet stores each column's cells, from the first line of data on. */
   cellKinds?(firstDataLine: number): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
 }
@@ -84,22 +86,25 @@ class CsvFiles {
     this.count++;
     this.rows += survey.rows;
 
+    const isJoined = content !== undefined && this.#mayJoin;
+    const needsCopy = survey.needsCopy || (isJoined && layout.grammar.quote !== '"');
     // A copy may add quotes and delimiters.
-    const longest = survey.needsCopy ? 3 * survey.longest + 4 * table.columns.length : survey.longest;
+    const longest = needsCopy ? 3 * survey.longest + 4 * table.columns.length : survey.longest;
     const readable = {
       name: source.name ?? source.label,
       table,
       delimiter: layout.grammar.delimiter,
+      quote: needsCopy ? '"' : layout.grammar.quote,
       longest,
       rows: survey.rows,
       hasLineBreaks: survey.hasLineBreaks,
     };
-    if (content && this.#mayJoin) {
+    if (isJoined) {
       const joined = this.#joinedCopy(readable, layout);
-      if (!survey.needsCopy) appendRecords(joined, content, layout.lineEnd);
+      if (!needsCopy) appendRecords(joined, content, layout.lineEnd);
       else for await (const records of survey.cleanRecords()) joined.append(records);
     } else {
-      const copy = survey.needsCopy ? await spool(cleanCopy(layout, survey), source.label) : undefined;
+      const copy = needsCopy ? await spool(cleanCopy(layout, survey), source.label) : undefined;
       this.#append({ ...readable, file: copy ?? file.source });
     }
   }
@@ -110,7 +115,7 @@ class CsvFiles {
   }
 
   /** Returns undefined for a file with no records. */
-  async #open(original: SourceFile): Promise<CsvFile | undefined> {
+  async #open(original: CsvSource): Promise<CsvFile | undefined> {
     let [source, content] = [original, smallContent(original)];
     const encoding = this.#request.encoding ?? defaultEncoding(content ?? (await firstBytes(source)), source.label);
     if (!isUtf8Name(encoding)) {
@@ -123,7 +128,9 @@ class CsvFiles {
     if (known) return { source, content, ...known };
 
     const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
-    const layout = findLayout(decoderFor(source)(start), isFinal, this.#request, source.label);
+    const { headerRow } = this.#request;
+    const options = { ...this.#request, headerRow: headerRow && (original.lineOfRow?.(headerRow) ?? headerRow) };
+    const layout = findLayout(decoderFor(source)(start), isFinal, options, source);
     if (!layout) return undefined;
     const table = this.tables.tableOf(layout, source.label);
     if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });

@@ -61,9 +61,10 @@ export class CsvScanner {
   }
 
   /** Passes over lines that look like records. It refuses inside a quoted value, where they are not. */
-  skipRange(lines: number): boolean {
-    if (this.#restBytes > 0 || this.#line < this.#layout.firstDataLine) return false;
-    this.#line += lines;
+  skipRange(range: Run): boolean {
+    if (this.#restBytes > 0 || this.#line < this.#layout.firstDataLine || this.#mayJoinRows(range)) return false;
+    if ((this.#visitor.nextStop?.() ?? Infinity) < this.#line + range.lines) return false;
+    this.#line += range.lines;
     return true;
   }
 
@@ -73,16 +74,20 @@ export class CsvScanner {
     const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
     if (!isUtf8(bytes)) throw notEncodedAs({ label: this.#file });
     let at = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
+    let doubtedUntil = 0;
     while (at < bytes.length) {
       const isData = this.#line >= this.#layout.firstDataLine;
-      const run = isData ? matcher.skip(bytes, at, (nextStop?.() ?? Infinity) - this.#line) : undefined;
-      if (run) {
+      const untilStop = (nextStop?.() ?? Infinity) - this.#line;
+      const run = isData && at >= doubtedUntil ? matcher.skip(bytes, at, untilStop) : undefined;
+      if (run && this.#mayJoinRows(run, bytes.subarray(at, run.end))) doubtedUntil = run.end;
+      else if (run) {
         onRun(run, bytes.subarray(at, run.end));
         [at, this.#line] = [run.end, this.#line + run.lines];
       }
       if (at === bytes.length) break;
-      const near = isData && onNearFit ? matcher.nearFit(bytes, at) : undefined;
-      if (near && onNearFit?.(near)) {
+      const mayFit = isData && onNearFit && this.#line !== nextStop?.();
+      const near = mayFit ? matcher.nearFit(bytes, at) : undefined;
+      if (near && !this.#mayJoinRows(near) && onNearFit?.(near)) {
         matcher.inspected(near.cells.reduce((sum, { text }) => sum + text.length + 1, 0));
         [at, this.#line] = [near.end, this.#line + near.lines];
         continue;
@@ -98,6 +103,14 @@ export class CsvScanner {
     }
     this.#restBytes = all.length - at;
     this.#rest = this.#restBytes > 0 ? [Buffer.from(all.subarray(at))] : [];
+  }
+
+  /** Whether a quote that is not meant as one may have joined rows: cells hold both line breaks and delimiters. */
+  #mayJoinRows({ records, lines }: Run, bytes?: Buffer): boolean {
+    const { grammar, header } = this.#layout;
+    if (!grammar.doubtsQuotes || lines === records) return false;
+    const mark = grammar.delimiter.charCodeAt(0);
+    return bytes?.reduce((count, byte) => count + Number(byte === mark), 0) !== records * (header.length - 1);
   }
 
   #parse(bytes: Buffer, start: number, isFinal: boolean): CsvRecord | undefined {

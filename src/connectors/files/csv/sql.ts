@@ -12,6 +12,7 @@ export interface Readable {
   name: string;
   table: CsvTable;
   delimiter: string;
+  quote: string;
   rows: number;
   /** No record has more bytes than this. */
   longest: number;
@@ -23,7 +24,8 @@ type Group = [Readable, ...Readable[]];
 /** With more scans than this, sorting the rows costs less than planning them. */
 const MAX_SCANS = 32;
 
-const isAlike = (a: Readable, b: Readable): boolean => a.table === b.table && a.file.gzip === b.file.gzip;
+const isAlike = (a: Readable, b: Readable): boolean =>
+  a.table === b.table && a.quote === b.quote && a.file.gzip === b.file.gzip;
 
 /** The rows of the files, in their order. */
 export function readablesSql(
@@ -58,7 +60,7 @@ export function readablesSql(
 }
 
 function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: string | undefined): string {
-  const [{ table, delimiter, file }] = group;
+  const [{ table, delimiter, quote, file }] = group;
   const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
   // The reader is asked for text. Were it given types, DuckDB would swap one for that of any later cast of the column.
   const items = outputs.map(({ source, sql, column }) => {
@@ -72,7 +74,7 @@ function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: stri
   // DuckDB finds the line end itself, because it reads no rows at all if it is told that it is CRLF.
   return `select ${items.join(', ')}
     from read_csv(${fileList(group.map((readable) => readable.file))}, auto_detect = false, header = true,
-      strict_mode = true, delim = ${literal(delimiter)}, quote = '"', escape = '"', comment = '',
+      strict_mode = true, delim = ${literal(delimiter)}, quote = ${literal(quote)}, escape = ${literal(quote)}, comment = '',
       allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 4},
       compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false, parallel = ${parallel},
       columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;

@@ -10,6 +10,7 @@ import { type CsvRecord, isBlank } from './grammar.js';
 import type { CsvLayout } from './layout.js';
 import { CsvScanner, type CsvVisitor } from './scanner.js';
 import type { CsvTable } from './tables.js';
+import { refuseLateTotals, totalLines } from './total-rows.js';
 
 /** A file in UTF-8, and its place among the others. */
 export interface CsvFile {
@@ -19,6 +20,8 @@ export interface CsvFile {
   layout: CsvLayout;
   table: CsvTable;
 }
+
+const QUOTE_REMEDY = `Set quote to none if the file has no quoting, or to '"' if it has; else mend the line`;
 
 /** Checks each record of one file, and adds its values to the profiles of its table. */
 export class CsvSurvey {
@@ -32,8 +35,10 @@ export class CsvSurvey {
   readonly #file: CsvFile;
   readonly #request: ReadRequest;
   readonly #emptyRows: EmptyRows;
-  /** The lines on which rejected records start, in order. */
-  readonly #rejected: number[] = [];
+  /** The lines on which the records start that are left out, in order. */
+  readonly #leftOut: number[] = [];
+  /** The lines of the rows of totals that are still to come, the next one last. */
+  #totals: number[] = [];
 
   constructor(file: CsvFile, request: ReadRequest) {
     this.#file = file;
@@ -45,8 +50,12 @@ export class CsvSurvey {
   async scan(): Promise<void> {
     const { source, content, layout, table } = this.#file;
     const { matcher } = table;
+    this.#totals = (await totalLines(this.#file, this.#request)).reverse();
+    const isEndUnseen = source.gzip && !content && this.#totals.length === 0;
+    let end: Buffer[] = [];
     const visitor: CsvVisitor = {
       matcher,
+      nextStop: () => this.#totals.at(-1),
       onRun: (run) => this.#count(run),
       onNearFit: (record) => this.#inspectCells(record),
       onRecord: (record, line) => this.#inspect(record, line),
@@ -54,13 +63,15 @@ export class CsvSurvey {
     const scanner = new CsvScanner(layout, visitor, source.label);
     if (content) scanner.write(content);
     else {
-      const skipRange = (range: Run): boolean => scanner.skipRange(range.lines) && this.#count(range);
+      const skipRange = (range: Run): boolean => scanner.skipRange(range) && this.#count(range);
       for await (const chunk of source.gzip ? bytesOf(source) : scanInParallel(source.path, { matcher, skipRange })) {
         currentScope().signal.throwIfAborted();
         scanner.write(chunk as Buffer);
+        if (isEndUnseen) end = [...end.slice(-1), chunk as Buffer];
       }
     }
     scanner.end();
+    if (isEndUnseen) await refuseLateTotals(this.#file, Buffer.concat(end), this.#request);
     const last = this.#emptyRows.release();
     if (last > 0)
       warn(
@@ -73,13 +84,13 @@ export class CsvSurvey {
     const { source, content, layout, table } = this.#file;
     const { grammar, lineEnd } = layout;
     const emptyRows = new EmptyRows(table.columns.length, this.#request.emptyRows);
-    const rejected = this.#rejected.toReversed();
+    const leftOut = this.#leftOut.toReversed();
     const anyCells = table.columns.map(() => undefined);
     // Bytes as Latin-1, which join faster than buffers do.
     let pending = '';
     const visitor: CsvVisitor = {
-      matcher: new Matcher(() => grammar.plan(anyCells, lineEnd)),
-      nextStop: () => rejected.at(-1),
+      matcher: new Matcher(() => (grammar.quote === '"' ? grammar.plan(anyCells, lineEnd) : undefined)),
+      nextStop: () => leftOut.at(-1),
       onRun: (_, bytes) => {
         pending += lineEnd.repeat(emptyRows.release()) + bytes.toString('latin1');
       },
@@ -87,7 +98,7 @@ export class CsvSurvey {
         if (emptyRows.passesOver(record)) return;
         pending += lineEnd.repeat(emptyRows.release());
         const cells = this.#fitCells(record);
-        if (rejected.at(-1) === line) rejected.pop();
+        if (leftOut.at(-1) === line) leftOut.pop();
         else if (typeof cells !== 'string') pending += Buffer.from(grammar.format(cells) + lineEnd).toString('latin1');
       },
     };
@@ -110,13 +121,20 @@ export class CsvSurvey {
 
   #inspectCells(record: NearFit): boolean {
     const { profiles } = this.#file.table;
-    if (record.cells.some(({ column, text }) => profiles[column]?.misfit(text))) return false;
+    const { header } = this.#file.layout;
+    if (record.cells.some(({ column, text }) => text === header[column] || profiles[column]?.misfit(text)))
+      return false;
     for (const { column, text } of record.cells) profiles[column]?.add(text);
     return this.#count(record);
   }
 
   #inspect(record: CsvRecord, line: number): void {
     const { columns, profiles } = this.#file.table;
+    if (line === this.#totals.at(-1) || this.#repeatsHeader(record)) {
+      if (line === this.#totals.at(-1)) this.#totals.pop();
+      this.#leaveOut(line);
+      return;
+    }
     const isSkipped = this.#emptyRows.passesOver(record);
     const cells = this.#fitCells(record);
     // A character is at most three bytes.
@@ -131,7 +149,12 @@ export class CsvSurvey {
     if (isSkipped) return;
     this.rows += this.#emptyRows.release();
     if (typeof cells === 'string') {
-      this.#reject(record, line, { cause: cells }, 'Check the quoting, delimiter, header_row and short_rows');
+      this.#reject(
+        record,
+        line,
+        { cause: cells },
+        record.fault ? QUOTE_REMEDY : 'Check the quoting, delimiter, header_row and short_rows',
+      );
       return;
     }
     for (const [index, profile] of profiles.entries()) {
@@ -141,14 +164,33 @@ export class CsvSurvey {
       return;
     }
     for (const [index, cell] of cells.entries()) if (cell !== null) profiles[index]?.add(cell);
+    for (const index of record.textCells ?? []) Object.assign(columns[index] ?? {}, { hasTextCells: true });
     this.rows++;
   }
 
   #reject({ text, lineEnd }: CsvRecord, line: number, why: { cause: string; column?: string }, remedy: string): void {
     const record = text.slice(0, text.length - lineEnd.length);
     setAside(this.#request, this.#file.source, { line, column: why.column, cause: why.cause, record }, remedy);
-    this.#rejected.push(line);
+    this.#leaveOut(line);
+  }
+
+  #leaveOut(line: number): void {
+    this.#leftOut.push(line);
     this.needsCopy = true;
+  }
+
+  /** As in files that were joined end to end, or a report of several pages. */
+  #repeatsHeader({ cells }: CsvRecord): boolean {
+    const { header } = this.#file.layout;
+    // In a table of nothing but text, the fast lane would let such a row pass.
+    const isHeader =
+      cells.length === header.length && header.every((name, index) => name === (cells[index]?.trim() ?? ''));
+    return (
+      isHeader &&
+      header.length > 1 &&
+      header.some(Boolean) &&
+      this.#file.table.profiles.some((profile) => profile.hasType)
+    );
   }
 
   /** A record's cells, one for each column, or the reason that it does not fit the table. */

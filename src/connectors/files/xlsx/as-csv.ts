@@ -1,7 +1,9 @@
+import { DataError } from '../../../support/errors.js';
 import { someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { CsvGrammar } from '../csv/grammar.js';
 import type { CsvSource } from '../csv/read.js';
+import type { ReadOptions } from '../options.js';
 import { fitsOnlyAsText } from './limits.js';
 import type { Cell, CellRange, SheetRow } from './sheet.js';
 
@@ -15,6 +17,8 @@ interface Merge extends CellRange {
   isRepeated?: boolean;
 }
 
+/** Any other text makes its column text anyway, unless its row is left out, as a row of totals is. */
+const MAY_BE_VALUE = /^(?!\p{L}{4,} \d+$).*\d|^(true|false)$/isu;
 const CHARACTERS_PER_WRITE = 2 ** 16;
 
 export class SheetAsCsv {
@@ -24,6 +28,9 @@ export class SheetAsCsv {
 
   readonly #grammar = new CsvGrammar(',');
   readonly #nullValues: readonly string[];
+  readonly #mergedCells: ReadOptions['mergedCells'];
+  /** The rows that follow one of several lines, and the lines on which they start, from 1. */
+  readonly #shifts = [{ row: 1, line: 1 }];
   readonly #merges: readonly Merge[];
   /** Merges that no row has reached, the next one last. */
   readonly #ahead: Merge[];
@@ -35,9 +42,10 @@ export class SheetAsCsv {
   #row = 0;
   #line = 1;
 
-  constructor(nullValues: readonly string[] = [], width = 0, merges: readonly CellRange[] = []) {
+  constructor({ nullValues = [], mergedCells }: ReadOptions, width = 0, merges: readonly CellRange[] = []) {
     this.width = width;
     this.#nullValues = nullValues;
+    this.#mergedCells = mergedCells;
     this.#merges = merges.map((merge) => ({ ...merge }));
     this.#ahead = this.#merges.toSorted((a, b) => b.top - a.top);
   }
@@ -61,11 +69,23 @@ export class SheetAsCsv {
     yield text;
   }
 
-  /** Also warns of the merged cells below the title, where they are harmless. */
+  lineOf(row: number): number {
+    const shift = this.#shifts.findLast((other) => other.row <= row);
+    return shift ? shift.line + row - shift.row : row;
+  }
+
+  /** The row that starts on a line. */
+  rowAt(line: number): number {
+    const shift = this.#shifts.findLast((other) => other.line <= line);
+    return shift ? shift.row + line - shift.line : line;
+  }
+
+  /** Also checks the merged cells, but for those in the title, where they are harmless. */
   cellKinds(firstDataLine: number, label: string): ReturnType<NonNullable<CsvSource['cellKinds']>> {
-    warnOfMerges(
+    checkMerges(
       this.#merges.filter(({ nextLine = 0 }) => nextLine >= firstDataLine),
       label,
+      this.#mergedCells,
     );
     return this.#last.map(({ text, forcedText, value }) => ({
       hasTextCells: text >= firstDataLine || (forcedText >= firstDataLine && value < firstDataLine),
@@ -81,12 +101,14 @@ export class SheetAsCsv {
       const isText = typeof cell === 'string';
       const text = isText ? cell : cell.value;
       const trimmed = text.trim();
-      if (trimmed && !this.#nullValues.includes(trimmed))
+      if (trimmed && (!isText || MAY_BE_VALUE.test(trimmed)) && !this.#nullValues.includes(trimmed))
         lines[isText ? (text.length >= 10 && fitsOnlyAsText(text) ? 'forcedText' : 'text') : 'value'] = this.#line;
       return text;
     });
     const record = `${this.#grammar.format(texts)}\n`;
-    this.#line += record.match(/\r\n|\r|\n/g)?.length ?? 1;
+    const lines = record.match(/\r\n|\r|\n/g)?.length ?? 1;
+    this.#line += lines;
+    if (lines > 1) this.#shifts.push({ row: this.#row + 2, line: this.#line });
     for (const merge of this.#reached) merge.nextLine ??= this.#line;
     this.#row++;
     return record;
@@ -96,7 +118,7 @@ export class SheetAsCsv {
     this.#reached = this.#reached.filter(({ bottom }) => bottom >= this.#row);
     const continued = this.#reached.filter(({ cell }) => cell !== undefined);
     // A row that is merged whole with the one above, as under a tall header, is part of that one.
-    if (cells.length > 0 || continued.length < this.#filledAbove) {
+    if (this.#mergedCells !== 'first' && (cells.length > 0 || continued.length < this.#filledAbove)) {
       for (const merge of continued) {
         cells[merge.left] ??= merge.cell;
         merge.isRepeated = true;
@@ -111,8 +133,8 @@ export class SheetAsCsv {
   }
 }
 
-/** A label that is merged downwards belongs to each row. Other merges are ambiguous, and get a warning. */
-function warnOfMerges(merges: readonly Merge[], label: string): void {
+/** A label that is merged downwards belongs to each row. A number may be an id of each, or an amount for them all. */
+function checkMerges(merges: readonly Merge[], label: string, rule: ReadOptions['mergedCells']): void {
   const [across, numbers]: [string[], string[]] = [[], []];
   for (const { name, left, right, cell, isRepeated } of merges) {
     if (cell !== undefined && right > left) across.push(name);
@@ -120,6 +142,9 @@ function warnOfMerges(merges: readonly Merge[], label: string): void {
   }
   if (across.length > 0)
     warn(`${label} has cells merged across columns (${someOf(across)}); only the first column gets the value`);
-  if (numbers.length > 0)
-    warn(`${label} has numbers merged over rows (${someOf(numbers)}); each row gets the number, so a sum repeats it`);
+  if (numbers.length > 0 && !rule)
+    throw new DataError(`numbers are merged over rows (${someOf(numbers)}), and a sum would repeat them`, {
+      place: { file: label },
+      hint: 'Set merged_cells to repeat, which gives each row the value, or to first.',
+    });
 }

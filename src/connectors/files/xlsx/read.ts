@@ -4,6 +4,7 @@ import { codeOf, DataError, messageOf, RowsmithError } from '../../../support/er
 import { suggest } from '../../../support/messages.js';
 import { currentScope, warn } from '../../../support/scope.js';
 import { type CsvSource, readCsv } from '../csv/read.js';
+import { asRead } from '../glob.js';
 import type { ReadRequest } from '../options.js';
 import { bytesOf, type SourceFile, spool } from '../source.js';
 import { refuseTooLarge } from '../unpack.js';
@@ -12,11 +13,20 @@ import { SheetAsCsv } from './as-csv.js';
 import { SheetReader } from './sheet.js';
 import { openWorkbook, type Workbook } from './workbook.js';
 
+/** What `null_values` calls a formula that was never calculated. */
+const NO_RESULT = '#NO_RESULT';
+
 /** A sheet is read as the CSV file that holds its values, so headers, titles and types follow one set of rules. */
 export async function readXlsx(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const files: CsvSource[] = [];
   for (const source of sources) files.push({ ...(await sheetOf(source, request)), name: source.name });
-  return readCsv(files, { ...request, emptyRows: request.emptyRows ?? 'skip', delimiter: ',', encoding: 'utf-8' });
+  return readCsv(files, {
+    ...request,
+    emptyRows: request.emptyRows ?? 'skip',
+    delimiter: ',',
+    quote: undefined,
+    encoding: 'utf-8',
+  });
 }
 
 async function sheetOf(source: SourceFile, request: ReadRequest): Promise<CsvSource> {
@@ -42,53 +52,75 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
   const { sheets } = workbook;
   const names = sheets.map(({ name }) => name);
   if (sheet !== undefined) {
-    const chosen = sheets[names.indexOf(String(sheet))] ?? sheets[Number(sheet) - 1];
+    const chosen =
+      sheets[names.indexOf(String(sheet))] ??
+      sheets.find(({ name }) => asRead(name.trim()) === asRead(String(sheet).trim())) ??
+      sheets[Number(sheet) - 1];
     if (chosen) return chosen.part;
     throw new DataError(`there is no sheet "${sheet}"`, {
       place: { file: label },
       hint: suggest(String(sheet), names),
     });
   }
-  let first: FileEntry | undefined;
-  for (const { part } of sheets) {
-    if (!(await hasData(workbook, part))) continue;
-    if (first) {
-      warn(
-        `${label} has the sheets ${names.join(', ')}; only the first with data is read unless the sheet option names another`,
-      );
-      break;
-    }
-    first = part;
+  const filled: { name: string; isHidden: boolean; part?: FileEntry; top: string }[] = [];
+  for (const one of sheets) {
+    const top = await topRow(workbook, one.part);
+    if (top) filled.push({ ...one, top });
   }
-  return first ?? sheets[0]?.part;
+  const [first, ...others] = filled.filter(({ isHidden }) => !isHidden);
+  const refuse = (finding: string): never => {
+    throw new DataError(finding, { place: { file: label }, hint: 'Name one with sheet, in a step for each.' });
+  };
+  if (!first) return filled[0] && refuse(`only the hidden sheet "${filled[0].name}" has data`);
+  const sequel = others.find(({ top }) => top === first.top);
+  if (sequel) refuse(`the sheets "${first.name}" and "${sequel.name}" start alike, and may be parts of one table`);
+  if (others.length > 0)
+    warn(
+      `${label} has the sheets ${[first, ...others].map(({ name }) => name).join(', ')}; only the first is read unless the sheet option names another`,
+    );
+  return first.part;
 }
 
-async function hasData(workbook: Workbook, part: FileEntry | undefined): Promise<boolean> {
-  for await (const _ of new SheetReader(workbook).rows(part)) return true;
-  return false;
+/** A sheet's header, or else its first row with data, as text to compare. */
+async function topRow(workbook: Workbook, part: FileEntry | undefined): Promise<string | undefined> {
+  for await (const rows of new SheetReader(workbook).rows(part)) {
+    const row = rows.slice(0, 10).find(({ cells }) => cells.filter(Boolean).length > 1) ?? rows[0];
+    return JSON.stringify(row?.cells.filter(Boolean));
+  }
+  return undefined;
 }
 
 async function asCsv(
   workbook: Workbook,
   part: FileEntry | undefined,
   label: string,
-  { decimal, nullValues }: ReadRequest,
+  request: ReadRequest,
 ): Promise<CsvSource> {
+  const { decimal, nullValues } = request;
   const reader = new SheetReader(workbook, decimal);
-  let csv = new SheetAsCsv(nullValues);
+  let csv = new SheetAsCsv(request);
   let file = await spool(csv.text(reader.rows(part)), label);
-  const { hasMissing, hasDoubtfulZero, hasOther } = reader.results;
-  const hasOnlyZeros = hasDoubtfulZero && !hasOther;
+  const { missing, doubtfulZero, hasOther } = reader.results;
+  const hasOnlyZeros = doubtfulZero !== undefined && !hasOther;
+  const remedy = 'Open it in a spreadsheet and save it';
+  if ((missing || hasOnlyZeros) && !nullValues?.includes(NO_RESULT))
+    throw new DataError('a formula has no result, since the workbook was never calculated', {
+      place: { file: label, line: missing ?? doubtfulZero },
+      hint: `${remedy}, or list "${NO_RESULT}" under null_values to read such cells as null.`,
+    });
   // These show only at the sheet's end, and change how earlier rows are written.
   if (csv.isRagged || reader.merges.length > 0 || hasOnlyZeros) {
-    csv = new SheetAsCsv(nullValues, csv.width, reader.merges);
+    csv = new SheetAsCsv(request, csv.width, reader.merges);
     file = await spool(csv.text(new SheetReader(workbook, decimal, hasOnlyZeros).rows(part)), label);
   }
-  const remedy = 'open and save it in a spreadsheet';
-  if (hasDoubtfulZero && hasOther)
-    warn(`${label} has formulas whose result of 0 may never have been worked out; ${remedy}`);
-  if (hasOnlyZeros || hasMissing) warn(`${label} has formulas without a result, which are null; ${remedy}`);
+  if (doubtfulZero && hasOther)
+    warn(`${label} has formulas whose result of 0 may never have been worked out; ${remedy.toLowerCase()}`);
   if (reader.hasDisputedDates)
     warn(`${label} has dates before March 1900, which may be a day off, as spreadsheets count them differently`);
-  return { ...file, cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label) };
+  return {
+    ...file,
+    lineOf: (line) => csv.rowAt(line),
+    lineOfRow: (row) => csv.lineOf(row),
+    cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label),
+  };
 }

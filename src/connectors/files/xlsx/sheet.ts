@@ -42,8 +42,8 @@ function rangeOf(name: string): CellRange {
 /** One reading of a sheet. What it finds besides cells is known only once `rows` has ended. */
 export class SheetReader implements XmlListener {
   readonly merges: CellRange[] = [];
-  /** What formulas have as their result. A library that cannot work them out saves none, or a zero. */
-  readonly results = { hasMissing: false, hasDoubtfulZero: false, hasOther: false };
+  /** What formulas have as their result. A library that cannot work them out saves none or a zero, first in these rows. */
+  readonly results: { missing?: number; doubtfulZero?: number; hasOther?: boolean } = {};
   hasDisputedDates = false;
 
   readonly #workbook: Workbook;
@@ -60,6 +60,7 @@ export class SheetReader implements XmlListener {
   #stored = '';
   #isInValue = false;
   #isFormula = false;
+  #hasResult = false;
   #hasInlineText = false;
 
   constructor(workbook: Workbook, decimal = '.', dropsResults = false) {
@@ -79,6 +80,7 @@ export class SheetReader implements XmlListener {
       if (name === 'v') this.#isInValue = true;
       else if (name === 'f') this.#openFormula(attributes);
       else this.#inline.open(name);
+      this.#hasResult ||= name === 'v' || name === 'is';
       if (name === 't') this.#hasInlineText = 'xml:space' in attributes;
     } else if (name === 'c') this.#openCell(attributes);
     else if (name === 'row') {
@@ -108,7 +110,7 @@ export class SheetReader implements XmlListener {
     this.#column = column;
     this.#cell = attributes;
     this.#stored = '';
-    this.#hasInlineText = false;
+    this.#hasResult = this.#hasInlineText = false;
     this.#isFormula = this.#arrays.some(
       ({ left, right, bottom }) => column >= left && column <= right && this.#row.index <= bottom,
     );
@@ -138,8 +140,10 @@ export class SheetReader implements XmlListener {
   }
 
   #noteResult(type: string): void {
-    if (this.#stored === '') this.results.hasMissing ||= type !== 'str' && type !== 'inlineStr';
-    else if (this.#stored === '0' && this.#workbook.asksForCalculation) this.results.hasDoubtfulZero = true;
+    const row = this.#row.index + 1;
+    const mayBeEmpty = (type === 'str' || type === 'inlineStr') && this.#hasResult;
+    if (this.#stored === '') this.results.missing ??= mayBeEmpty ? undefined : row;
+    else if (this.#stored === '0' && this.#workbook.asksForCalculation) this.results.doubtfulZero ??= row;
     else this.results.hasOther = true;
   }
 

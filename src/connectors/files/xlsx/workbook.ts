@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { unescape as unescapeUri } from 'node:querystring';
 import type { FileEntry } from '@zip.js/zip.js';
 import { nameOf } from '../zip.js';
 import { type CellFormat, formatsIn } from './cell-formats.js';
@@ -7,7 +8,7 @@ import { sharedStringsIn, tagsIn } from './parts.js';
 /** A workbook's sheets, and what their cells refer to. */
 export interface Workbook {
   /** A chart on a sheet of its own has no part. */
-  sheets: { name: string; part?: FileEntry }[];
+  sheets: { name: string; isHidden: boolean; part?: FileEntry }[];
   strings: readonly string[];
   formats: readonly CellFormat[];
   isFrom1904: boolean;
@@ -15,14 +16,30 @@ export interface Workbook {
   asksForCalculation: boolean;
 }
 
+interface Link {
+  id?: string;
+  type: string;
+  path: string;
+}
+
 export async function openWorkbook(entries: readonly FileEntry[]): Promise<Workbook> {
   const parts = new Map(entries.map((entry) => [nameOf(entry).toLowerCase(), entry]));
-  const partAt = (path: string): FileEntry | undefined => parts.get(posix.resolve('/xl', path).slice(1).toLowerCase());
-  if (!partAt('workbook.xml')) throw new Error('it has no xl/workbook.xml');
-  const tags = await tagsIn(partAt('workbook.xml'));
-  const links = (await tagsIn(partAt('_rels/workbook.xml.rels'))).map(({ attributes }) => attributes);
+  const partAt = (path = ''): FileEntry | undefined => parts.get(path.slice(1).toLowerCase());
+  /** What a part refers to, with each target as a path from the root. */
+  const linksOf = async (path: string): Promise<Link[]> => {
+    const folder = posix.dirname(path);
+    const tags = await tagsIn(partAt(posix.join(folder, '_rels', `${posix.basename(path)}.rels`)));
+    return tags.map(({ attributes: { Id: id, Type = '', Target = '' } }) => {
+      const target = posix.resolve(folder, Target.replaceAll('\\', '/'));
+      return { id, type: posix.basename(Type), path: partAt(target) ? target : unescapeUri(target) };
+    });
+  };
+  const main = (await linksOf('/')).find(({ type }) => type === 'officeDocument')?.path ?? '/xl/workbook.xml';
+  if (!partAt(main)) throw new Error(`it has no ${main.slice(1)}`);
+  const [tags, links] = [await tagsIn(partAt(main)), await linksOf(main)];
+  if (tags[0]?.name !== 'workbook') throw new Error('it is another kind of document');
   const linked = (type: string): FileEntry | undefined =>
-    partAt(links.find(({ Type }) => Type?.endsWith(`/${type}`))?.Target ?? `${type}.xml`);
+    partAt(links.find((link) => link.type === type)?.path ?? `/xl/${type}.xml`);
   const isSet = (tag: string, setting: string): boolean =>
     ['1', 'true'].includes(tags.find(({ name }) => name === tag)?.attributes[setting] ?? '');
 
@@ -30,11 +47,11 @@ export async function openWorkbook(entries: readonly FileEntry[]): Promise<Workb
     .filter(({ name }) => name === 'sheet')
     .map(({ attributes }) => {
       const id = Object.entries(attributes).find(([key]) => key.endsWith(':id'))?.[1];
-      const { Type, Target = '' } = links.find(({ Id }) => Id === id) ?? {};
-      const [name = '', part] = [attributes.name, partAt(Target)];
-      if (!Type?.endsWith('/worksheet')) return { name };
+      const link = links.find((other) => other.id === id);
+      const [name = '', part, isHidden] = [attributes.name, partAt(link?.path), /hidden/i.test(attributes.state ?? '')];
+      if (link && link.type !== 'worksheet') return { name, isHidden };
       if (!part) throw new Error(`the sheet "${name}" is missing from it`);
-      return { name, part };
+      return { name, isHidden, part };
     });
   const strings = linked('sharedStrings');
   return {

@@ -4,19 +4,18 @@ import { DataError } from '../../../support/errors.js';
 import { someOf } from '../../../support/messages.js';
 import type { ReadOptions } from '../options.js';
 import { firstBytes, type SourceFile, textOf } from '../source.js';
+import { localName, Namespaces, RECORD, type XmlNames } from './names.js';
 
 export interface XmlElement {
-  /** Without its prefix, if that is the record's own. */
   name: string;
   line: number;
   attributes: [name: string, value: string][];
   content: (XmlElement | string)[];
 }
 
+const SCHEMA_HINT = /:(nil|\w*schemaLocation)$/i;
 const MAX_DEPTH = 100;
 const MAX_LISTED_PATHS = 1000;
-
-const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
 
 /** `record`, `collection/record` and `$.collection.record` all name the end of an element's path. */
 function matcherFor(records: string | undefined): (open: readonly string[]) => boolean {
@@ -39,7 +38,11 @@ async function encodingOf(file: SourceFile): Promise<string> {
 }
 
 /** Streams the elements that `records` names. Entities are never expanded, and nothing outside the file is read. */
-export async function* elementsOf(file: SourceFile, { records, encoding }: ReadOptions): AsyncGenerator<XmlElement[]> {
+export async function* elementsOf(
+  file: SourceFile,
+  { records, encoding }: ReadOptions,
+  names: XmlNames,
+): AsyncGenerator<XmlElement[]> {
   const parser = new SaxesParser();
   const isRecord = matcherFor(records);
   const fail = (message: string, hint?: string): never => {
@@ -49,13 +52,15 @@ export async function* elementsOf(file: SourceFile, { records, encoding }: ReadO
   const building: XmlElement[] = [];
   const finished: XmlElement[] = [];
   const otherPaths = new Map<string, number>();
-  let [found, prefix, lastBoundary] = [0, '', 0];
+  let [found, ownNamespace, lastBoundary] = [0, '', 0];
+  const namespaces = new Namespaces();
 
   parser.on('error', ({ message }) => fail(`not valid XML (${message.replace(/^[\d:]+ |\.$/g, '')})`));
   parser.on('doctype', (text) => {
     if (text.includes('<!ENTITY')) fail('XML entities are not read', 'Save the file with them written out.');
   });
   parser.on('opentag', ({ name, attributes }) => {
+    namespaces.open(attributes);
     if (open.push(localName(name)) > MAX_DEPTH) fail(`elements are nested deeper than the limit of ${MAX_DEPTH}`);
     if (building.length === 0) {
       lastBoundary = parser.position;
@@ -64,22 +69,26 @@ export async function* elementsOf(file: SourceFile, { records, encoding }: ReadO
         if (otherPaths.size < MAX_LISTED_PATHS) otherPaths.set(path, (otherPaths.get(path) ?? 0) + 1);
         return;
       }
-      prefix = name.slice(0, name.indexOf(':') + 1);
+      ownNamespace = namespaces.of(name);
     }
-    const element: XmlElement = {
-      name: name.startsWith(prefix) ? name.slice(prefix.length) : name,
-      line: parser.line,
-      attributes: Object.entries(attributes).filter(
-        ([key]) => !/^(xmlns(:|$)|xsi:(nil|\w*schemaLocation)$)/i.test(key),
-      ),
-      content: [],
-    };
+    const namespace = namespaces.of(name);
+    const parent = (building.length > 1 && building.at(-1)?.name) || RECORD;
+    const spelled = [ownNamespace, ''].includes(namespace) ? localName(name) : name;
+    const own =
+      building.length === 0 ? spelled : names.of(parent, namespace === ownNamespace ? '' : namespace, spelled);
+    const element: XmlElement = { name: own, line: parser.line, attributes: [], content: [] };
+    for (const [key, value] of Object.entries(attributes)) {
+      const space = key.includes(':') ? namespaces.of(key) : '';
+      if (/^xmlns(:|$)/.test(key) || (SCHEMA_HINT.test(key) && /XMLSchema-instance$|^xsi$/.test(space))) continue;
+      element.attributes.push([space ? names.of(building.length > 0 ? own : RECORD, space, key) : key, value]);
+    }
     building.at(-1)?.content.push(element);
     building.push(element);
   });
   for (const event of ['text', 'cdata'] as const) parser.on(event, (text) => void building.at(-1)?.content.push(text));
   parser.on('closetag', () => {
     open.pop();
+    namespaces.close();
     const element = building.pop();
     if (!element || building.length > 0) return;
     finished.push(element);

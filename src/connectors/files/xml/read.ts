@@ -5,6 +5,7 @@ import { type Cells, readCells } from '../csv/from-cells.js';
 import type { ReadRequest } from '../options.js';
 import type { SourceFile } from '../source.js';
 import { elementsOf, type XmlElement } from './elements.js';
+import { XmlNames } from './names.js';
 
 /**
  * XML does not say which elements are lists or hold others. So all the records are surveyed first, and an element then
@@ -74,9 +75,10 @@ const allText = ({ content }: XmlElement): string =>
 
 export async function readXml(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
   const shape = new ElementShape();
+  const names = new XmlNames(request.lastColumns);
   const lists = [...MARC_LISTS, ...(request.lists ?? [])];
   for (const source of sources)
-    for await (const elements of elementsOf(source, request))
+    for await (const elements of elementsOf(source, request, names))
       for (const element of elements) shape.learn(element, lists);
   const header = shape.keys;
   if (header.length === 0) return NOTHING;
@@ -84,7 +86,7 @@ export async function readXml(sources: readonly SourceFile[], request: ReadReque
   async function* rowsOf(source: SourceFile): AsyncGenerator<Cells[]> {
     const cellOf = (value: unknown): string | null =>
       value === null || typeof value === 'string' ? value : JSON.stringify(value);
-    for await (const elements of elementsOf(source, request))
+    for await (const elements of elementsOf(source, request, names))
       yield elements.map((element) => ({ line: element.line, cells: shape.valuesOf(element).map(cellOf) }));
   }
   const nested = [...shape.children]
@@ -92,6 +94,10 @@ export async function readXml(sources: readonly SourceFile[], request: ReadReque
     .map(([name]) => [name, 'json']);
   return readCells(
     sources.map((source) => ({ source, header, rows: rowsOf(source) })),
-    { ...request, columns: { ...Object.fromEntries(nested), ...request.columns } },
+    {
+      ...request,
+      totalRows: request.totalRows ?? 'keep',
+      columns: { ...Object.fromEntries(nested), ...request.columns },
+    },
   );
 }

@@ -1,0 +1,182 @@
+import { open } from 'node:fs/promises';
+import { Matcher } from '../../../engine/inference/matcher.js';
+import { DataError } from '../../../support/errors.js';
+import { escapeRegExp, excerpt } from '../../../support/messages.js';
+import { currentScope, warn } from '../../../support/scope.js';
+import type { ReadOptions } from '../options.js';
+import { bytesOf, firstBytes } from '../source.js';
+import { type CsvRecord, isBlank } from './grammar.js';
+import { CsvScanner } from './scanner.js';
+import type { CsvFile } from './survey.js';
+
+/** Finds the rows that hold the sums of others, and would be counted twice if they were read as data. */
+
+const WORD =
+  'totals?|totaal|totale|totalt|totaux|sum|summe|summa|suma|somme|gesamt|gesamtsumme|gesamtergebnis|insgesamt|zwischensumme|razem|celkem|итого|всего|合計|合计|总计|小計|합계';
+const LABEL = `(?:grand |overall |sub[- ]?|sous-)?(?:${WORD})(?: général| general| geral)?`;
+const PLAIN_LABEL = new RegExp(`^[\\s*]*${LABEL}[\\s:*]*$`, 'iu');
+/** Such as `East total` and `Total for May`, but also `Total Recall`. */
+const ANY_LABEL = new RegExp(`^[\\s*]*(?:${LABEL}(?:[\\s:(].{0,40})?|.{1,40}\\s${LABEL}[\\s:*]*)$`, 'iu');
+const ANY_WORD = new RegExp(WORD, 'gi');
+const PROBE_BYTES = 2 ** 14;
+
+/** Whether some text of a file's rows has a cell that could be a label. */
+function mayHoldTotals(text: string, delimiter: string): boolean {
+  const separator = new RegExp(`[\r\n"${escapeRegExp(delimiter).replace('-', '\\-')}]`);
+  for (const { index } of text.matchAll(ANY_WORD)) {
+    const before = text.slice(Math.max(0, index - 60), index).split(separator);
+    if (ANY_LABEL.test(`${before.at(-1)}${text.slice(index, index + 60).split(separator, 1)}`)) return true;
+  }
+  return false;
+}
+
+/** As `mayHoldTotals`, for the end of a file, where a row of totals may also lack its label. */
+function mayEndInTotals(text: string, delimiter: string): boolean {
+  const lines = text.slice(-PROBE_BYTES).split(/[\r\n]+/);
+  const [last, ...above] = lines.filter((line) => /\d/.test(line)).reverse();
+  const lacksLabel = (line = ''): boolean => line.startsWith(delimiter);
+  return mayHoldTotals(text, delimiter) || (lacksLabel(last) && !above.slice(0, 20).some(lacksLabel));
+}
+
+const belowHeader = (text: string): string => text.slice(text.search(/[\r\n]|$/));
+
+/** Only a file that shows signs of totals near its start or end is searched, since that parses every cell. */
+async function showsSigns({ source, content, layout }: CsvFile): Promise<boolean> {
+  const { delimiter } = layout.grammar;
+  if (content) return mayEndInTotals(belowHeader(content.toString()), delimiter);
+  if (mayHoldTotals(belowHeader((await firstBytes(source)).toString('utf8', 0, 4 * PROBE_BYTES)), delimiter))
+    return true;
+  if (source.gzip) return false;
+  const file = await open(source.path);
+  try {
+    const position = Math.max(0, (await file.stat()).size - PROBE_BYTES);
+    const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(PROBE_BYTES), position });
+    return mayEndInTotals(buffer.toString('utf8', 0, bytesRead), delimiter);
+  } finally {
+    await file.close();
+  }
+}
+
+/** The lines on which the rows to leave out start, in order. */
+export async function totalLines(file: CsvFile, { totalRows }: ReadOptions): Promise<number[]> {
+  if (totalRows === 'keep' || file.layout.header.length < 2) return [];
+  if (totalRows === undefined && !(await showsSigns(file))) return [];
+  const { labelled, sums } = await search(file, totalRows === 'skip');
+  if (totalRows === 'skip') return [...new Set([...labelled, ...sums].map(({ line }) => line))].sort((a, b) => a - b);
+  const [first, second] = sums;
+  if (!first) return [];
+  if (second || !first.isOuter || !PLAIN_LABEL.test(first.label ?? '')) throw unclear(file, first);
+  const line = file.source.lineOf?.(first.line) ?? first.line;
+  warn(
+    `${file.source.label}:${line}: ${nameOf(first)} holds the sum of the others, and is left out; set total_rows to confirm or change that`,
+  );
+  return [first.line];
+}
+
+/** The end of a compressed file is seen only once it has been surveyed, too late to leave a row out. */
+export async function refuseLateTotals(file: CsvFile, end: Buffer, { totalRows }: ReadOptions): Promise<void> {
+  if (totalRows || !mayEndInTotals(end.subarray(-PROBE_BYTES).toString(), file.layout.grammar.delimiter)) return;
+  const [first] = (await search(file, false)).sums;
+  if (first) throw unclear(file, first);
+}
+
+const nameOf = ({ label }: Candidate): string => (label ? `the row ${excerpt(label.trim())}` : 'the last row');
+
+function unclear({ source }: CsvFile, row: Candidate): DataError {
+  return new DataError(`${nameOf(row)} looks like a total of other rows, which a sum would count twice`, {
+    place: { file: source.label, line: source.lineOf?.(row.line) ?? row.line },
+    hint: 'Set total_rows to skip or keep.',
+  });
+}
+
+interface Candidate {
+  line: number;
+  label?: string;
+  /** Whether it is the first or the last of the rows that hold numbers. */
+  isOuter?: boolean;
+}
+
+/** Two for each cell, as read with a decimal point and with a decimal comma. */
+type Figures = ({ value: number; step: number } | undefined)[];
+
+function figuresOf(cells: CsvRecord['cells']): Figures {
+  const figures: Figures = [];
+  for (const [column, cell] of cells.entries()) {
+    if (!cell || !/^[-−(\s\p{Sc}]*\d[\d.,'’\s]*[-)\s\p{Sc}%]*$/u.test(cell)) continue;
+    for (const [reading, others] of [/[^\d.]/g, /[^\d,]/g].entries()) {
+      const [whole, fraction = ''] = cell.replace(others, '').split(/[.,]/);
+      const value = Number(`${/[-−(]/.test(cell) ? '-' : ''}${whole}.${fraction}`);
+      figures[2 * column + reading] = { value, step: fraction ? 10 ** -fraction.length : 0 };
+    }
+  }
+  return figures;
+}
+
+class Sums {
+  rows = 0;
+  readonly #values: number[] = [];
+
+  add(figures: Figures): void {
+    this.rows++;
+    figures.forEach((figure, index) => {
+      this.#values[index] = (this.#values[index] ?? 0) + (figure?.value ?? 0);
+    });
+  }
+
+  /** Whether a figure is its column's sum, give or take the rounding of what a spreadsheet shows. */
+  areIn(figures: Figures): boolean {
+    return figures.some((figure, index) => {
+      const sum = this.#values[index];
+      if (!figure?.value || !sum) return false;
+      const rounding = Math.min(figure.step * Math.sqrt(this.rows), Math.abs(sum) / 500);
+      return Math.abs(sum - figure.value) <= rounding + Math.abs(sum) * 1e-11;
+    });
+  }
+}
+
+/** The rows with a label, and those that do hold sums. Unless `wantsAll`, it may stop at two of the latter. */
+async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelled' | 'sums', Candidate[]>> {
+  const [labelled, sums]: [Candidate[], Candidate[]] = [[], []];
+  const all = new Sums();
+  /** The rows since the last label. */
+  let group = new Sums();
+  let top: [Candidate, Figures] | undefined;
+  let last: Candidate | undefined;
+  let [hasUnnamedRows, unlabelled]: [boolean, Candidate?] = [false];
+  const onRecord = (record: CsvRecord, line: number): void => {
+    if (isBlank(record)) return;
+    const { cells } = record;
+    const at = cells.findIndex((cell) => cell !== null && cell.length < 80 && ANY_LABEL.test(cell));
+    // A sum stands to the right of its label.
+    const figures = figuresOf(cells).fill(undefined, 0, 2 * (at + 1));
+    const row: Candidate = { line, label: cells[at] ?? undefined };
+    const hasFigures = figures.some(Boolean);
+    if (hasFigures) [last, unlabelled] = [row, undefined];
+    if (row.label !== undefined && hasFigures) {
+      if (PLAIN_LABEL.test(row.label)) labelled.push(row);
+      const isSum = all.areIn(figures) || group.areIn(figures);
+      if (isSum) sums.push(row);
+      else if (all.rows === 0) top ??= [row, figures];
+      if (isSum || PLAIN_LABEL.test(row.label) || top?.[0] === row) {
+        group = new Sums();
+        return;
+      }
+    }
+    const isUnnamed = !cells[0]?.trim();
+    const isAllFigures = (): boolean => cells.every((cell, column) => !cell?.trim() || figures[2 * column]);
+    if (isUnnamed && !hasUnnamedRows && all.rows > 1 && isAllFigures() && all.areIn(figures)) unlabelled = row;
+    hasUnnamedRows ||= isUnnamed;
+    for (const sum of [all, group]) sum.add(figures);
+  };
+  const visitor = { matcher: new Matcher(() => undefined), onRun() {}, onRecord };
+  const scanner = new CsvScanner(file.layout, visitor, file.source.label);
+  for await (const chunk of file.content ? [file.content] : bytesOf(file.source)) {
+    currentScope().signal.throwIfAborted();
+    scanner.write(chunk as Buffer);
+    if (sums.length > 1 && !wantsAll) return { labelled, sums };
+  }
+  scanner.end();
+  if (last) last.isOuter = true;
+  if (top && all.areIn(top[1])) sums.unshift({ ...top[0], isOuter: true });
+  return { labelled, sums: unlabelled ? [...sums, unlabelled] : sums };
+}

@@ -1,0 +1,202 @@
+import { gzipSync } from 'node:zlib';
+import iconv from 'iconv-lite';
+import { describe, expect, test } from 'vitest';
+import { folder } from '../../support/folder.js';
+import { workplace } from '../../support/pipeline.js';
+import { readAll, readCsv } from '../../support/read.js';
+import { zip } from '../../support/zip.js';
+
+const valuesOf = ({ rows }) => rows.map((row) => Object.values(row).join(' '));
+const naming = (option) => ({ hint: expect.stringContaining(option) });
+/** Enough for the fast lane, and for a file that is not read whole. */
+const MANY = 40_000;
+
+describe('a first line', () => {
+  test.each([
+    '14-03-2024;Bakery;-26,50\n15-03-2024;Grocer;-143,10\n',
+    '1,Ana\n2,Bo\n',
+    'Ana,ana@a.example\nBo,bo@a.example\n',
+    'Ana,n/a,2024-01-02\nBo,5,2024-01-03\n',
+    'Ford,2019\nFiat,2021\n',
+    '7\n8\n',
+    'Bakery,12.50\n',
+  ])('that is data is not taken for the header: %j', async (text) => {
+    await expect(readCsv(text)).rejects.toMatchObject(naming('--no-header'));
+    expect((await readCsv(text, { header: false })).rows).toHaveLength(text.split('\n').length - 1);
+    expect((await readCsv(text, { headerRow: 1 })).rows).toHaveLength(text.split('\n').length - 2);
+  });
+
+  test.each(['region,2023,2024\nNorth,5,6\n', 'land,1/22/20\nPeru,5\n', 'id,1,2\n7,8,9\n', 'a,Q1\nb,Q2\n'])(
+    'of years, dates or numbers may still be the header: %j',
+    async (text) => expect(await readCsv(text)).toMatchObject({ rows: [{}], warnings: '' }),
+  );
+});
+
+describe('a row of totals', () => {
+  const rows = 'east;1.010,50\nwest;20,25\n';
+
+  test.each([`${rows}Total;1.030,75\n`, `${rows};\n"Grand total:";1.030,76\n;\n`, `Summe;1.030,75\n${rows}`])(
+    'is left out: %j',
+    async (text) => {
+      const read = await readCsv(`branch;amount\n${text}`);
+      expect([valuesOf(read), read.warnings]).toEqual([
+        ['east 1010.5', 'west 20.25'],
+        expect.stringContaining('total_rows'),
+      ]);
+    },
+  );
+
+  test('has no say in the types, however large the file', async () => {
+    const text = `id,amount\n${'17,2.50\n'.repeat(MANY)}TOTAL,${2.5 * MANY}\n`;
+    const read = await readCsv(text, { columns: { id: 'integer' } });
+    expect([read.rows.length, read.types.id]).toEqual([MANY, 'INTEGER']);
+    await expect(readCsv(gzipSync(text))).rejects.toMatchObject(naming('total_rows'));
+    expect((await readCsv(gzipSync(text), { totalRows: 'skip' })).rows).toHaveLength(MANY);
+  });
+
+  test.each([
+    'a,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7\n',
+    'a,1\nb,2\nEast total,3\nc,4\n',
+    'a,1\nb,2\nc,4\n,7\n',
+  ])('needs the option in %j', async (body) => {
+    const text = `name,n\n${body}`;
+    await expect(readCsv(text)).rejects.toMatchObject(naming('total_rows'));
+    expect(valuesOf(await readCsv(text, { totalRows: 'skip' }))).toEqual(['a 1', 'b 2', 'c 4']);
+    expect((await readCsv(text, { totalRows: 'keep' })).rows).toHaveLength(body.split('\n').length - 1);
+  });
+
+  test.each(['name,n\nBP,5\nShell,6\nTotal,9\n', 'id,name\n1,BP\n2,Shell\n3,Total\n'])(
+    'is data if it holds no sum: %j',
+    async (text) => expect(await readCsv(text)).toMatchObject({ rows: [{}, {}, {}], warnings: '' }),
+  );
+});
+
+describe('below the header', () => {
+  const file = (row) => `name,mass,speed\n${row}\na,1,2\nb,3,4\n`;
+
+  test.each([',kg,m/s', '-,[stone],(knots)'])('the units %s are left out', async (row) => {
+    const read = await readCsv(file(row));
+    expect([read.rows[0], read.warnings]).toEqual([{ name: 'a', mass: 1, speed: 2 }, expect.stringContaining('units')]);
+    expect((await readCsv(file(row), { unitsRow: 'keep' })).rows).toHaveLength(3);
+  });
+
+  test('other words need the option, and markers of no value are data', async () => {
+    await expect(readCsv(file('Name,Masse,Tempo'))).rejects.toMatchObject(naming('units_row'));
+    expect((await readCsv(file('Name,Masse,Tempo'), { unitsRow: 'skip' })).rows).toHaveLength(2);
+    expect((await readCsv(file('c,n/a,-'))).rows).toHaveLength(3);
+  });
+
+  test('a repeat of it is left out', async () => {
+    const part = `id,name\n${'1,a\n'.repeat(MANY)}`;
+    const read = await readCsv(part + part);
+    expect([read.rows.length, read.types.id]).toEqual([2 * MANY, 'BIGINT']);
+  });
+});
+
+describe('quotes', () => {
+  test.each([0, MANY])('that would join the rows of a TSV file need the option, after %d rows too', async (count) => {
+    const text = `id\ttitle\tn\n${'9\tplain\t9\n'.repeat(count)}1\t"Live\t3\n2\tSongs\t4\n3\t12"\t5\n`;
+    await expect(readCsv(text)).rejects.toThrow(`:${count + 2}: a quote joins 3 lines`);
+    expect(valuesOf(await readCsv(text, { quote: 'none' })).slice(count)).toEqual([
+      '1 "Live 3',
+      '2 Songs 4',
+      '3 12" 5',
+    ]);
+    expect((await readCsv(text, { quote: '"' })).rows).toHaveLength(count + 1);
+  });
+
+  test('around a line break in a TSV file are quotes', async () => {
+    expect((await readCsv(`id\tnote\n${'1\t"a\nb"\n'.repeat(MANY)}`)).rows.at(-1)).toEqual({ id: 1, note: 'a\nb' });
+  });
+
+  test.each(['', '\n'])('may be another mark, in a file that is copied too', async (gap) => {
+    const text = `id,note\n${gap}${`1,'it''s, "x"'\n`.repeat(500)}`;
+    expect(new Set(valuesOf(await readCsv(text, { quote: "'" })))).toEqual(new Set([`1 it's, "x"`]));
+  });
+});
+
+describe('ids from a spreadsheet', () => {
+  test.each(['="00420"', '"=""00420"""'])('%s is that text', async (cell) => {
+    expect((await readCsv(`n,zip\n${'1,x y\n'.repeat(MANY)}2,${cell}\n`)).rows.at(-1).zip).toBe('00420');
+    expect((await readCsv(`n,zip\n1,${cell.replace('00', '')}\n`)).rows).toEqual([{ n: 1, zip: '420' }]);
+  });
+
+  test.each([0, 500])('4.00012E+15 among long ones is damage, in row %d too', async (at) => {
+    const text = `id\n${Array(500).fill('4000123456789012').toSpliced(at, 0, '4.00012E+15').join('\n')}\n`;
+    await expect(readCsv(text)).rejects.toThrow('4.00012E+15 among long ids is damaged');
+    expect((await readCsv(text, { columns: { id: 'text' } })).rows[at].id).toBe('4.00012E+15');
+  });
+
+  test('alone it stays text, and among measurements it is a number', async () => {
+    expect((await readCsv('id\n4.00012E+15\n')).warnings).toContain('rounded');
+    expect(await readCsv('v\n4.00012E+15\n0.5\n')).toMatchObject({ rows: [{ v: 4.00012e15 }, {}], warnings: '' });
+  });
+});
+
+describe('fixed widths', () => {
+  const read = (text, options = {}) => readAll({ 'a.txt': text }, { fields: { name: 6, n: 4 }, ...options });
+
+  test.each([
+    ['Lind  1234\nMörk 9876\n', undefined, 'Mörk 9876'],
+    ['Lind  1234\nMörk  9876\n', undefined, 'Mörk 9876'],
+    ['Lind  1234\n東京  9876\n', 'shift_jis', '東京 9876'],
+  ])('count bytes or characters, as the lines show: %j', async (text, encoding, last) => {
+    expect(valuesOf(await read(iconv.encode(text, encoding ?? 'utf8'), { encoding }))).toEqual(['Lind 1234', last]);
+  });
+
+  test('need the option where uneven lines hint at bytes', async () => {
+    const text = 'Lind  1\nMörk 98\nBo    7\n';
+    await expect(read(text)).rejects.toMatchObject(naming('widths_in'));
+    expect(valuesOf(await read(text, { widthsIn: 'bytes' }))).toEqual(['Lind 1', 'Mörk 98', 'Bo 7']);
+  });
+
+  test.each(['Lind  1234\nBerg  98', 'Lind  12  \nBe\n'])('do not take a line that is cut short: %j', async (text) => {
+    await expect(read(text)).rejects.toThrow(':2: the line is cut short');
+    expect((await read(text, { shortRows: 'pad' })).rows).toHaveLength(2);
+  });
+
+  test('keep the first line under the command', async () => {
+    const place = folder({ 'a.txt': 'a1\nb2\n' });
+    await place.ok('load', 'a.txt', '--field', 'name=1', '--field', 'n=1', '--into', 's.t');
+    expect(await place.query('select sum(n) as n from s.t')).toEqual([{ n: 3 }]);
+  });
+});
+
+describe('XML names', () => {
+  const bill = (body, bindings) => `<list xmlns="urn:bill" ${bindings}><bill>${body}</bill></list>`;
+  const first = bill('<b:sum b:unit="a">5</b:sum>', 'xmlns:b="urn:basic"');
+
+  test('go by namespace, not by prefix', async () => {
+    const files = {
+      '1.xml': first,
+      '2.xml': bill('<n:sum n:unit="b">7</n:sum>', 'xmlns:n="urn:basic"'),
+      '3.xml': bill('<b:sum>8</b:sum><o:id>3</o:id>', 'xmlns:b="urn:other" xmlns:o="urn:bill"'),
+    };
+    expect((await readAll(files, { records: 'bill' })).rows).toEqual([
+      { 'b:sum': { 'b:unit': 'a', text: '5' }, 'b:sum_2': null, id: null },
+      { 'b:sum': { 'b:unit': 'b', text: '7' }, 'b:sum_2': null, id: null },
+      { 'b:sum': null, 'b:sum_2': 8, id: 3 },
+    ]);
+  });
+
+  test("keep the last run's prefix", async () => {
+    const place = workplace();
+    for (const prefix of ['b', 'n']) {
+      place.write({ 'a.xml': bill(`<${prefix}:sum>5</${prefix}:sum>`, `xmlns:${prefix}="urn:basic"`) });
+      await place.run({ a: { read: 'a.xml', records: 'bill' }, t: { load: 's.t', from: 'a', mode: 'append' } });
+    }
+    expect(await place.select('from s.t')).toEqual([{ 'b:sum': 5 }, { 'b:sum': 5 }]);
+  });
+});
+
+describe('a name', () => {
+  const names = ['Zürich [1].CSV', 'Zürich [1].csv'.normalize('NFD')];
+
+  test.each(names)('%s matches a glob as a person reads it', async (name) => {
+    expect((await readAll({ [name]: 'id\n1\n' }, {}, 'zürich*.csv')).rows).toEqual([{ id: 1 }]);
+    for (const members of ['Zürich*.csv', 'Zürich [1].csv']) {
+      const files = { 'a.zip': zip([[Buffer.from(name), 'id\n1\n']]) };
+      expect((await readAll(files, { members })).rows).toEqual([{ id: 1 }]);
+    }
+  });
+});
