@@ -81,8 +81,7 @@ export class LineLayout {
     if (isEven(characters) || (this.#coversLine && bytes.longest > full)) return 'characters';
     if (isEven(bytes) && plain.shortest >= full) return 'bytes';
     // The lines differ in length, so only the way that values line up with their fields can speak for bytes.
-    const strays = ({ edges }: Evidence): number =>
-      [...edges].filter((at) => !plain.edges.has(at)).length;
+    const strays = ({ edges }: Evidence): number => [...edges].filter((at) => !plain.edges.has(at)).length;
     return (plain.lines > 0 && strays(bytes) < strays(characters)) ||
       (bytes.longest === full && strays(bytes) === strays(characters))
       ? undefined
