@@ -144,6 +144,7 @@ async function compile(
 
   const pipeline: Pipeline = {
     name: shared.project,
+    isNamed: project?.name !== undefined,
     directory,
     warehouse,
     vars,

@@ -7,12 +7,14 @@ const UNITS: Record<string, number> = {
   ms: 1,
   s: 1000,
   m: 60_000,
+  min: 60_000,
   h: 3_600_000,
   d: 86_400_000,
   w: 604_800_000,
+  mo: 2_629_800_000,
   y: 31_557_600_000,
 };
-const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w|y)$/;
+const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|w|mo|y)$/;
 const LONGEST_TIMER = 24 * 86_400_000;
 
 function millisecondsOf(value: string | number): number {
@@ -22,10 +24,12 @@ function millisecondsOf(value: string | number): number {
 
 const durationText = z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m');
 
-/** `500ms`, `5s`, `10m`, `2h`, `30d`, `6w` or `2y`; read as milliseconds. */
-export const ageText = durationText.transform(millisecondsOf);
+/** How long something is kept: `10min`, `2h`, `30d`, `6w`, `18mo` or `2y`; read as milliseconds. */
+export const ageText = durationText
+  .refine((value) => !value.endsWith('m'), 'm could mean months or minutes here; write mo or min')
+  .transform(millisecondsOf);
 
-/** The same, or a number of seconds. */
+/** The same, a number of seconds, or `10m` for minutes. */
 export const age = z.union([z.number().nonnegative(), durationText]).transform(millisecondsOf);
 
 /** The same, for what a timer waits out. */

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { TimeoutError } from './errors.js';
+import type { Claimant } from './owner.js';
 import { redact } from './secrets.js';
 
 export type Scalar = string | number | bigint | boolean | null;
@@ -9,10 +10,14 @@ export type Scalar = string | number | bigint | boolean | null;
 export interface Scope {
   readonly signal: AbortSignal;
   readonly warn: (message: string) => void;
+  /** Says what a step did that is as it should be, and so does not fail it under `--strict`. */
+  readonly inform?: (message: string) => void;
   /** Values for `$name` in SQL. */
   readonly vars: Readonly<Record<string, Scalar>>;
   /** Where relative paths start; the working directory if unset. */
   readonly directory?: string;
+  /** The project and step that the work is done for, which what it stores then belongs to. */
+  readonly owner?: Claimant;
   /** Set while frames have columns but no rows, as in a plan. Called if code asks for rows, and throws. */
   readonly onRowsWanted?: () => never;
   /** Called, and may throw, when an operation that needs every row is given only the new ones. */

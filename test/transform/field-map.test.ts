@@ -193,16 +193,16 @@ describe('source files', () => {
 describe('the output set', () => {
   const contents = (project) => readdirSync(project.path('out')).map((name) => [name, project.read(`out/${name}`)]);
 
-  test('warns of a drop below 80%, which stops a strict run', async () => {
+  test('stops at a drop below 80%, until it is forced', async () => {
     const project = mapped(copying, { 'a.csv': people(10) });
     await project.map();
     project.write({ 'in/a.csv': people(8) });
     expect((await project.map()).warnings).toBe('');
     project.write({ 'in/a.csv': people(6) });
     const before = contents(project);
-    await expect(project.map({ strict: true })).rejects.toThrow('ANOMALY: A dropped from 8 to 6 rows (25% decrease)');
+    await expect(project.map()).rejects.toThrow('ANOMALY: A dropped from 8 to 6 rows (25% decrease)');
     expect(contents(project)).toEqual(before);
-    expect((await project.map()).warnings).toContain('ANOMALY');
+    expect((await project.map({ force: true })).warnings).toContain('ANOMALY');
     expect(project.lines('A')).toHaveLength(6);
   });
 

@@ -7,7 +7,7 @@ import type { Pipeline } from '../../run/graph/pipeline.js';
 import type { Selection } from '../../run/graph/selectors.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import type { RunRecord } from '../../run/state/run-record.js';
-import { RunStore } from '../../run/state/run-store.js';
+import { BACKFILL, RunStore } from '../../run/state/run-store.js';
 import { counted } from '../../support/messages.js';
 import { withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
@@ -59,7 +59,7 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('backfill')
       loadProject(project, kinds, { vars: { ...flags.var, ...interval }, warehouse });
     const first = await during(intervals[0]);
     const store = new RunStore(first.directory);
-    const memory = `backfill ${hashOf([from, to, every, timezone, select, exclude, withoutSecrets([flags.var, first.warehouse])])}`;
+    const memory = `${BACKFILL}${hashOf([from, to, every, timezone, select, exclude, withoutSecrets([flags.var, first.warehouse])])}`;
     const earlier = flags.restart ? undefined : (store.recall(first.name, memory) as Progress | undefined);
     const stopped = earlier && store.folder(earlier.runId).read();
     const begin = (earlier?.index ?? 0) + Number(stopped?.status === 'done');

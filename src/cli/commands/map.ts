@@ -9,7 +9,7 @@ import { ConfigError } from '../../support/errors.js';
 import type { MappingReport } from '../../transform/field-map/deliver.js';
 import { reportLines } from '../../transform/field-map/report.js';
 import { runOneShot } from '../execute.js';
-import { type RunFlags, withRunFlags } from '../flags/common.js';
+import { forceFlag, type RunFlags, withRunFlags } from '../flags/common.js';
 import { print, printable, say } from '../output/terminal.js';
 
 interface MapFlags extends RunFlags {
@@ -35,6 +35,7 @@ const base = new Command('map')
   .option('--dry-run', "show each entity's row count and columns, and write no files")
   .option('--diff', 'count the rows added, removed and changed since the files in the output folder')
   .option('--quality', 'report blanks, repeated keys and broken references')
+  .addOption(forceFlag())
   .option('--sftp [url]', 'deliver the files as a zip to sftp://user@host/folder (or SFTP_URL)');
 
 // Entities run concurrently, and each statement adds a thread, which busy-waits if DuckDB's own threads take its work.

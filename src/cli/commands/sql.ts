@@ -14,8 +14,13 @@ import { printRows, ROW_FORMATS, type RowFormat } from '../output/rows.js';
 import { paint, say } from '../output/terminal.js';
 import { prompt } from '../prompt.js';
 
-/** Only queries are taken, since any other statement could change production. */
-async function scriptIn(environment: string, script: string, warehouse: Warehouse): Promise<string> {
+/** Only queries are taken, and in a read-only transaction, since even a query can call a function that writes. */
+async function runIn(
+  environment: string,
+  script: string,
+  warehouse: Warehouse,
+  show: (result: StatementResult) => Promise<void>,
+): Promise<void> {
   const { existingTables, readingCopies } = await import('../../warehouse/models/environments.js');
   const { dialect } = warehouse;
   const copies = await existingTables(warehouse, environment).finally(() => warehouse.release());
@@ -23,7 +28,15 @@ async function scriptIn(environment: string, script: string, warehouse: Warehous
   const queries = splitStatements(script, dialect.lexis).map(({ text: sql }) =>
     readingCopies(sql, environment, copied, dialect),
   );
-  return (await Promise.all(queries)).join('\n;\n');
+  const rewritten = await Promise.all(queries);
+  await warehouse.console(
+    async (console) => {
+      await console.execute('begin transaction read only');
+      for (const query of rewritten) await show(await console.execute(query));
+      await console.execute('rollback');
+    },
+    { readOnly: true },
+  );
 }
 
 export const command = withEngineFlags(new Command('sql'))
@@ -47,7 +60,7 @@ export const command = withEngineFlags(new Command('sql'))
       const run = async (typed: string): Promise<void> => {
         const script = typed.replace(/^\uFEFF/, '');
         const { env, file } = flags;
-        return runScript(warehouse, env === undefined ? script : await scriptIn(env, script, warehouse), show, file);
+        return env === undefined ? runScript(warehouse, script, show, file) : runIn(env, script, warehouse, show);
       };
 
       if (flags.file) return run(readSourceText(flags.file));

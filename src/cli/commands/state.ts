@@ -2,8 +2,10 @@ import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import type { Pipeline } from '../../run/graph/pipeline.js';
+import { takeOwnership } from '../../run/state/hand-over.js';
 import { listPositions, movePosition, resetState } from '../../run/state/manage-positions.js';
 import { describeVars } from '../../run/state/position-identity.js';
+import { ConfigError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import { redact } from '../../support/secrets.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
@@ -76,8 +78,20 @@ const move = withProjectFlags(new Command('move'))
     say(printable(`${moved.id} goes on from ${shownValue(moved)}`));
   });
 
+const take = withProjectFlags(new Command('take'))
+  .description("let the project's models and macros replace tables and macros that another owner made")
+  .argument('[names...]', 'each a schema.table or a macro')
+  .option('--all', "all that the project's models build, and all its macros")
+  .action(async (names: string[], flags: StateFlags & { all?: boolean }) => {
+    if (names.length > 0 === Boolean(flags.all)) throw new ConfigError('name the tables and macros, or give --all');
+    const pipeline = await projectOf(flags);
+    const taken = await takeOwnership(pipeline, flags.all ? 'all' : names);
+    say(printable(`${pipeline.name} now owns ${someOf(taken) || 'nothing more'}`));
+  });
+
 export const command = new Command('state')
-  .description("list, reset or move the positions of a project's incremental sources")
+  .description("list, reset or move the positions of a project's incremental sources, or take over a table")
   .addCommand(list.exitOverride(), { isDefault: true })
   .addCommand(reset.exitOverride())
-  .addCommand(move.exitOverride());
+  .addCommand(move.exitOverride())
+  .addCommand(take.exitOverride());

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { createReadStream, existsSync, statSync } from 'node:fs';
 import { resolve, sep } from 'node:path';
 import { pause } from '../../support/scope.js';
+import { redact } from '../../support/secrets.js';
 import { isHttp } from '../http/location.js';
 import { isRemote, type RemoteFile, splitRemote } from '../remote/remote.js';
 import { fileLabel, listRemote, openFiles } from './find.js';
@@ -26,8 +27,8 @@ const UNFINISHED = /\.(part|partial|filepart|tmp|temp|crdownload)$|(^|\/)~\$[^/]
 const MAX_WAIT = 2000;
 
 export class LandingFolder {
-  /** The pattern up to its first wildcard's folder, without a login. A file's `name` follows it in a file column. */
-  readonly prefix: string;
+  /** The pattern up to its first wildcard's folder, without a login. */
+  readonly address: string;
   readonly #pattern: string;
   readonly #directory: string;
   /** The same as a path on the disk or the server. */
@@ -37,14 +38,19 @@ export class LandingFolder {
     const folderOf = (path: string): string => path.replace(/[*?{].*/s, '').replace(/[^/]*$/, '');
     this.#pattern = pattern;
     this.#directory = directory;
-    if (isHttp(pattern)) [this.#base, this.prefix] = ['', fileLabel(pattern, '')];
+    if (isHttp(pattern)) [this.#base, this.address] = ['', fileLabel(pattern, '')];
     else if (isRemote(pattern)) {
       this.#base = folderOf(splitRemote(pattern).path);
-      this.prefix = fileLabel(pattern, this.#base);
+      this.address = fileLabel(pattern, this.#base);
     } else {
       this.#base = resolve(directory, folderOf(pattern)).replaceAll(sep, '/').replace(/\/?$/, '/');
-      this.prefix = nameInProject(this.#base, directory).replace(/([^/])$/, '$1/');
+      this.address = nameInProject(this.#base, directory).replace(/([^/])$/, '$1/');
     }
+  }
+
+  /** The address without secrets. A file's `name` follows it in a file column. */
+  get prefix(): string {
+    return this.isLocal ? this.address : redact(this.address);
   }
 
   get isLocal(): boolean {
@@ -90,9 +96,10 @@ export class LandingFolder {
       this.#pattern,
       still.map(({ path }) => path),
     );
+    const { prefix } = this;
     return still.map((file, index) => ({
       file,
-      source: { ...(sources[index] as SourceFile), name: this.prefix + file.name },
+      source: { ...(sources[index] as SourceFile), name: prefix + file.name },
     }));
   }
 }

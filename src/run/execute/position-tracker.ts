@@ -8,7 +8,7 @@ import { deletePosition, positionValue, readPositions, writePosition } from '../
 import type { Transaction } from '../../warehouse/transaction.js';
 import type { Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf } from '../graph/pipeline.js';
-import type { Batch, RunContext } from '../graph/step-kind.js';
+import type { Batch, RunContext, Stream } from '../graph/step-kind.js';
 import { entriesOf } from '../graph/step-kind.js';
 import type { WantedPosition } from '../state/position-identity.js';
 import { belongsTo, describeVars, idFor, isSameLocation, matchPosition, nameOf } from '../state/position-identity.js';
@@ -78,7 +78,8 @@ export class PositionTracker {
   }
 
   /** Compare and swap: fails, and so undoes the transaction, if another run has moved the position since it was read. */
-  async claim(transaction: Transaction): Promise<void> {
+  async claim(transaction: Transaction, batch: Batch): Promise<void> {
+    await this.#refuseSharedFiles(transaction, batch);
     const now = await positionValue(transaction, this.stored?.id ?? this.id);
     // A refresh drops the positions of a table's other sources, as it drops their rows.
     if (now === this.stored?.value || (now === undefined && this.#attempt.job.settings.fullRefresh)) return;
@@ -89,7 +90,7 @@ export class PositionTracker {
 
   /** Stores the position after a batch, once its loads have been applied. */
   async move(transaction: Transaction, { position, output }: Batch): Promise<void> {
-    const { identity, vars, steps } = this.#wanted;
+    const { identity, vars, steps, home } = this.#wanted;
     const { pipeline, folder } = this.#attempt.job;
     const fills: Position['fills'] = {};
     for (const load of stepsFedBy(pipeline, this.#step.name).filter(({ action }) => action.role === 'load')) {
@@ -104,10 +105,30 @@ export class PositionTracker {
     const outputs = this.#outputs && [...new Set([...this.#outputs, ...given])];
     const value = position ?? this.value;
     const next =
-      value === undefined ? undefined : { id: this.id, value, runId: folder.id, identity, vars, fills, steps, outputs };
+      value === undefined
+        ? undefined
+        : { id: this.id, value, runId: folder.id, home, identity, vars, fills, steps, outputs };
     if (this.stored && this.stored.id !== next?.id) await deletePosition(transaction, this.stored.id);
     if (next) await writePosition(transaction, next);
     [this.stored, this.value, this.#fills, this.#outputs] = [next, value, fills, outputs];
+  }
+
+  /** A changed file's rows are found by its name, so another source's file of that name would lose its rows too. */
+  async #refuseSharedFiles(transaction: Transaction, { output }: Batch): Promise<void> {
+    const replaced = new Set(entriesOf(output).flatMap(([, { replaces }]) => replaces?.replaced ?? []));
+    if (replaced.size === 0) return;
+    const { filesIn } = this.#step.action as Stream;
+    for (const other of await readPositions(transaction)) {
+      const table = this.#wanted.targets.find((target) => Object.hasOwn(other.fills, target));
+      const shared = table && other.id !== this.stored?.id && filesIn?.(other.value).find((name) => replaced.has(name));
+      if (shared)
+        throw new DataError(
+          `${shared} has changed, but ${table} also has rows of a file of that name from ${other.id}`,
+          {
+            hint: 'Nothing was changed, since the two cannot be told apart. Put the old file back, or give each source a folder with a name of its own and run with --full-refresh.',
+          },
+        );
+    }
   }
 
   /** A table that was not there from the source's beginning would lack the earlier rows for good. */

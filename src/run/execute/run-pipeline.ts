@@ -6,7 +6,7 @@ import { currentScope, uninterrupted, warn, withScope } from '../../support/scop
 import { withoutSecrets } from '../../support/secrets.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { runLocally } from '../executors/local.js';
-import { type Pipeline, stepNamed, targetOf } from '../graph/pipeline.js';
+import { type Pipeline, type Step, stepNamed, targetOf } from '../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
 import { claimSteps } from '../state/exclusive-runs.js';
 import { Fingerprints, hashOf } from '../state/fingerprint.js';
@@ -53,7 +53,8 @@ export async function executePipeline(pipeline: Pipeline, request: RunRequest = 
   const settings = request.resume?.settings ?? request.settings ?? {};
   const tasks = splitIntoTasks(pipeline, settings);
   if (settings.strict && pipeline.warnings[0]) throw strictError(pipeline.warnings[0]);
-  const release = await claimSteps(store, pipeline, tasks, takeOver);
+  const fingerprints = new Fingerprints(pipeline);
+  const release = await claimSteps({ store, fingerprints, takeOver }, pipeline, tasks);
   return execute(pipeline, tasks, { ...request, store, settings }).finally(release);
 }
 
@@ -94,7 +95,11 @@ async function execute(
       ignoringFailure(() => folder.write(record));
     }, RECORD_DELAY_MILLISECONDS).unref();
   };
+  // A step that is run again gives its warnings anew, if they still hold. One that is reused keeps them.
+  const inherited = new Set(resume ? tasks.map((task) => task.name) : []);
   const emit = (event: RunEvent): void => {
+    if (event.type === 'started' && inherited.delete(event.task))
+      for (const step of Object.values(record.steps)) if (step.task === event.task) step.warnings = [];
     applyEvent(record, event);
     request.onEvent?.(event, record);
     if (event.type === 'progress' && event.stream) writeSoon();
@@ -234,12 +239,23 @@ function findKilledIdenticalRun(
   return undefined;
 }
 
+function writesOf({ vars }: Pipeline, step: Step): string {
+  const { action, options } = step;
+  if (action.role === 'compute' || action.role === 'stream' || (action.role === 'sink' && action.isSensor)) return '';
+  const span = (options as { mode?: string }).mode === 'interval' ? [vars.start, vars.end] : [];
+  return hashOf([targetOf(step), span, (action.role === 'sink' && action.file) || '']).slice(0, 8);
+}
+
 function stepRecords(pipeline: Pipeline, tasks: readonly Task[], earlier?: RunRecord): Record<string, StepRecord> {
   const entries = tasks.flatMap((task) =>
     task.steps.map((name): [string, StepRecord] => {
       const before = earlier?.steps[name];
       const warnings = before && ['done', 'reused'].includes(before.status) ? before.warnings : [];
-      return [name, { kind: stepNamed(pipeline, name).kind, task: task.name, status: 'waiting', warnings }];
+      const step = stepNamed(pipeline, name);
+      return [
+        name,
+        { kind: step.kind, task: task.name, writes: writesOf(pipeline, step), status: 'waiting', warnings },
+      ];
     }),
   );
   return Object.fromEntries(entries);

@@ -10,6 +10,7 @@ import { stepsFedBy } from '../graph/pipeline.js';
 import { entriesOf, mapOutput, type Output } from '../graph/step-kind.js';
 import type { RoleHandlers, Visit } from '../graph/walk.js';
 import { takeStep } from '../graph/walk.js';
+import { applyOnce } from './appended-files.js';
 import { inherit } from './inherit.js';
 import type { Attempt } from './task-attempt.js';
 
@@ -80,7 +81,11 @@ export async function applyLoads(
   pending: readonly PendingLoad[],
 ): Promise<void> {
   for (const { step, load } of pending)
-    reportTables(attempt, step, await attempt.as(step, () => load.apply(transaction)));
+    reportTables(
+      attempt,
+      step,
+      await attempt.as(step, (context) => applyOnce(attempt, step, load, transaction, context)),
+    );
   for (const step of new Set(pending.map((entry) => entry.step)))
     await attempt.job.schemas.commit(transaction, step, attempt.schemas);
 }

@@ -37,6 +37,7 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
     return false;
   });
   if (isDone) return;
+  for (const step of streams) attempt.job.folder.rewindRejects(step.name);
   attempt.freshStart = [...positions.values()].find(({ start }) => start)?.start;
 
   // A table is rebuilt in one transaction, so that it is never seen, or left, half filled.
@@ -106,11 +107,12 @@ async function runBatch(
 
   await attempt.job.warehouse.transaction(async (transaction) => {
     if (isLast && (await wasCommitted(attempt, transaction, claim, true))) return;
-    for (const { position } of batches.keys()) await position.claim(transaction);
+    for (const [{ position }, batch] of batches) await position.claim(transaction, batch);
     await applyLoads(attempt, transaction, pending);
     for (const [{ position }, batch] of batches) await position.move(transaction, batch);
     if (isLast) await recordCommit(attempt, transaction, claim);
   });
+  for (const { step } of batches.keys()) attempt.job.folder.commitRejects(step.name);
   for (const [source, batch] of batches) {
     await attempt.as(source.step, async (context) => {
       await batch.acknowledge?.();

@@ -69,7 +69,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       : await withScope({ signal, vars, directory, warn }, () =>
           run(attempt, steps, { task: task.name, fingerprint: fingerprint + (stamp ?? '') }),
         );
-    const { reports, memories, rejected, schemas, emptyFiles } = attempt;
+    const { reports, memories, rejected, schemas, emptyFiles, readFiles } = attempt;
     const stepFingerprint = stepFingerprints.at(-1) as string;
     const result = {
       id: randomUUID(),
@@ -80,6 +80,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       memories,
       schemas,
       emptyFiles,
+      readFiles,
       tableStamp: stamp,
       skipped,
       output,

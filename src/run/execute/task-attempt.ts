@@ -8,12 +8,13 @@ import { isSecretName, redact } from '../../support/secrets.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import { judgePartialResult } from '../graph/partial-input.js';
 import { type Step, stepNamed, stepsFedBy, targetsFedBy } from '../graph/pipeline.js';
-import { entriesOf, isSeveral, mapOutput, type Output, type RunContext } from '../graph/step-kind.js';
+import { entriesOf, isSeveral, mapOutput, type Output, type ReadFile, type RunContext } from '../graph/step-kind.js';
 import type { InputSource, Walk } from '../graph/walk.js';
 import { readTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { definitionOf, hashOf, mentionedVars } from '../state/fingerprint.js';
+import { ProjectIdentity } from '../state/project-identity.js';
 import { shapesOf } from '../state/run-graph.js';
 import type { StepReport } from '../state/run-record.js';
 import { strictError } from '../state/run-record.js';
@@ -31,6 +32,7 @@ export class Attempt {
   /** The schemas of the sources here and upstream, by step. */
   readonly schemas: Record<string, unknown> = {};
   readonly emptyFiles: string[] = [];
+  readonly readFiles: Record<string, ReadFile[]> = {};
   /** The steps whose rows are a result over part of a table, and the operation that made them so. */
   readonly partialResults = new Map<string, string>();
   /** Whether more batches follow this one, or came before it. */
@@ -50,9 +52,10 @@ export class Attempt {
     this.job = job;
     this.#upstream = upstream;
     this.#abort = abort;
-    for (const [name, { schemas, emptyFiles = [] }] of upstream) {
+    for (const [name, { schemas, readFiles, emptyFiles = [] }] of upstream) {
       if (stepNamed(job.pipeline, name).action.role !== 'compute') continue;
       Object.assign(this.schemas, schemas);
+      Object.assign(this.readFiles, readFiles);
       this.emptyFiles.push(...emptyFiles.filter((label) => !this.emptyFiles.includes(label)));
     }
   }
@@ -79,7 +82,10 @@ export class Attempt {
     this.currentStep = step.name;
     try {
       const onWholeInput = (operation: string): void => this.#onWholeInput(step, operation, context);
-      const result = await adjustScope({ warn: context.log.warn, onWholeInput }, () => work(context));
+      const owner = ProjectIdentity.of(this.job.pipeline).claimant(step.name);
+      const result = await adjustScope({ warn: context.log.warn, inform: context.log.info, onWholeInput, owner }, () =>
+        work(context),
+      );
       currentScope().signal.throwIfAborted();
       return result;
     } finally {
@@ -170,6 +176,7 @@ export class Attempt {
       if (settings.strict) this.#abort(strictError(message));
     };
     const inputIds = [...this.#upstream.values()].map((result) => result.id);
+    const loads = stepsFedBy(pipeline, step.name).flatMap(({ action }) => (action.role === 'load' ? [action] : []));
     return {
       runId: folder.id,
       startedAt: this.job.startedAt,
@@ -185,9 +192,12 @@ export class Attempt {
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
       noteEmptyFile: (label) => void this.emptyFiles.push(label),
       emptyFiles: this.emptyFiles,
-      isAppended: stepsFedBy(this.job.pipeline, step.name).some(
-        ({ action }) => action.role === 'load' && action.appends,
-      ),
+      isAppended: loads.some((load) => load.appends || (step.action.role === 'stream' && !load.overwrites)),
+      isKeyed: loads.some((load) => load.isKeyed),
+      noteFiles: (files) => {
+        this.readFiles[step.name] ??= [];
+        for (const file of files) this.readFiles[step.name]?.push(file);
+      },
       unfinished: (step.follows ?? []).filter(
         (name) => !this.#upstream.has(name) && this.job.tasks.some((task) => task.name === name),
       ),

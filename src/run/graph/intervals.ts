@@ -6,7 +6,8 @@ import { ConfigError } from '../../support/errors.js';
 export type Interval = { start: string; end: string };
 
 const MAX_INTERVALS = 100_000;
-const MILLISECONDS: Record<string, number> = { m: 60_000, h: 3_600_000 };
+const MILLISECONDS: Record<string, number> = { m: 60_000, min: 60_000, h: 3_600_000 };
+const DAY = 86_400_000;
 const WALL_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?Z?$/;
 
 export function checkTimeZone(timeZone: string): void {
@@ -29,8 +30,14 @@ const shiftAt = (instant: number, timeZone: string): number =>
 export const localTime = (instant: number, timeZone: string): string =>
   new Date(instant + shiftAt(instant, timeZone)).toISOString().slice(0, 19) + offsetAt(instant, timeZone);
 
-/** `wall` is what the zone's clocks show, as if that were UTC. */
-const instantOf = (wall: number, timeZone: string): number => wall - shiftAt(wall - shiftAt(wall, timeZone), timeZone);
+/**
+ * `wall` is what the zone's clocks show, as if that were UTC. A time that they show twice is the first, and one that they
+ * skip is moved on by the length of the gap.
+ */
+function instantOf(wall: number, timeZone: string): number {
+  const [before, after] = [wall - shiftAt(wall - DAY, timeZone), wall - shiftAt(wall + DAY, timeZone)];
+  return [before, after].find((instant) => instant + shiftAt(instant, timeZone) === wall) ?? before;
+}
 
 function wallOf(text: string, timeZone: string): number {
   const wall = WALL_TIME.test(text)
@@ -43,11 +50,13 @@ function wallOf(text: string, timeZone: string): number {
 
 /** Days and months follow the zone's calendar, and so may be an hour longer or shorter. The last interval ends at `to`. */
 export function intervalsOf(from: string, to: string, every: string, timeZone?: string): Interval[] {
-  const [, count, unit = ''] = /^([1-9]\d*)(m|h|d|w|mo|y)$/.exec(every) ?? [];
+  const [, count, unit = ''] = /^([1-9]\d*)(m|min|h|d|w|mo|y)$/.exec(every) ?? [];
   if (!count)
     throw new ConfigError(`"${every}" is not the length of an interval`, {
-      hint: 'Write it as 30m, 6h, 1d, 1w, 1mo or 1y.',
+      hint: 'Write it as 30min, 6h, 1d, 1w, 1mo or 1y.',
     });
+  if (unit === 'm' && Number(count) <= 12 && (from + to).length === 20)
+    throw new ConfigError(`"${every}" could mean months or minutes`, { hint: `Write ${count}mo or ${count}min.` });
   const zone = timeZone ?? 'UTC';
   checkTimeZone(zone);
   const [first, last] = [wallOf(from, zone), instantOf(wallOf(to, zone), zone)];
@@ -70,6 +79,8 @@ export function intervalsOf(from: string, to: string, every: string, timeZone?: 
   const written = (instant: number): string => localTime(instant, zone).slice(0, areDates ? 10 : undefined);
   const intervals = [];
   for (let index = 0; boundary(index) < last; index++)
-    intervals.push({ start: written(boundary(index)), end: written(Math.min(boundary(index + 1), last)) });
+    // A zone may skip a whole day.
+    if (boundary(index) < boundary(index + 1))
+      intervals.push({ start: written(boundary(index)), end: written(Math.min(boundary(index + 1), last)) });
   return intervals;
 }

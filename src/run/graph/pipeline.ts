@@ -53,6 +53,8 @@ export interface Step {
 /** A checked project, ready to plan. */
 export interface Pipeline {
   name: string;
+  /** False if its name is only that of its folder, which another project's may have too. */
+  isNamed: boolean;
   directory: string;
   /** A file's absolute path, or a URL. */
   warehouse: string;
@@ -117,6 +119,15 @@ export function stepsFedBy(pipeline: Pick<Pipeline, 'steps'>, name: string): Ste
     if (step.action.role !== 'load') carriers.add(step.name);
   }
   return fed;
+}
+
+/** The steps whose rows reach a step. They start no further back than a table. */
+export function stepsBehind(pipeline: Pipeline, name: string): Step[] {
+  const inputsOf = (other: string): string[] => {
+    const { action, from } = stepNamed(pipeline, other);
+    return other !== name && ['load', 'model'].includes(action.role) ? [] : from.map(({ step }) => step);
+  };
+  return [...reach([name], inputsOf)].slice(1).map((other) => stepNamed(pipeline, other));
 }
 
 /** What a load fills, as `schema.table` or a schema, in lower case. */

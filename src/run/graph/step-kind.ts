@@ -131,6 +131,8 @@ export interface Stream extends ActionBase {
   source?(): Promise<{ location: string; definition?: unknown }>;
   /** The position from which it would read on at a value that a user typed. */
   positionAt?(value: string, stored: string | undefined): string;
+  /** The files that a position has loaded, as a file column names them. */
+  filesIn?(position: string): string[];
   /** Scratch tables and files made for a batch are dropped once the next one is asked for. */
   batches(request: BatchRequest, context: RunContext): AsyncIterable<Batch>;
 }
@@ -192,6 +194,8 @@ export interface Load extends ActionBase {
   overwrites?: boolean;
   /** It is known before the run that it adds its rows to the stored ones. */
   appends?: boolean;
+  /** It is known before the run that of the rows with one key, the last to arrive wins. */
+  isKeyed?: boolean;
   stage(inputs: Output[], context: RunContext): Promise<StagedLoad[]>;
   /** The tables that it would fill, from an input without rows. `withRows` gives the same input whole, if it is at hand. */
   forecast?(input: Output, withRows: () => Promise<Output | undefined>): Promise<TableForecast[]>;
@@ -224,6 +228,14 @@ export interface Logger {
   warn(message: string): void;
 }
 
+export interface ReadFile {
+  label: string;
+  /** Of its content, and of all else about it that shows in its rows. */
+  hash: string;
+  /** How many rows it gave, with the files that were read together with it. */
+  rows?: number;
+}
+
 /** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */
 export interface RunContext {
   runId: string;
@@ -250,8 +262,12 @@ export interface RunContext {
   noteEmptyFile(label: string): void;
   /** The files that feed this step and had no rows. */
   emptyFiles: readonly string[];
-  /** Whether a load appends the step's rows. */
+  /** Whether a load may append the step's rows. */
   isAppended?: boolean;
+  /** Whether a load takes the step's rows by key, so that the last of each key wins. */
+  isKeyed?: boolean;
+  /** Says which files the step's rows are from, so that no load appends one twice. */
+  noteFiles(files: readonly ReadFile[]): void;
   /** Set if the rows come from a source that has no position yet. */
   freshStart?: FreshStart;
   /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */

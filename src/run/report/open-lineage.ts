@@ -2,8 +2,11 @@ import { resolve } from 'node:path';
 import { postJson } from '../../connectors/http/post-json.js';
 import { environment } from '../../support/environment.js';
 import { folded } from '../../support/names.js';
+import { redact } from '../../support/secrets.js';
 import { isUrl, openWarehouse } from '../../warehouse/open.js';
 import type { Pipeline } from '../graph/pipeline.js';
+import { stepsBehind, targetOf } from '../graph/pipeline.js';
+import { storesTable } from '../graph/step-kind.js';
 import type { LineageNode } from '../inspect/lineage.js';
 import { Lineage } from '../inspect/lineage.js';
 import type { PlannedOutput, PlannedStep } from '../inspect/plan.js';
@@ -48,7 +51,7 @@ function send(events: readonly object[]): Promise<void> {
   const { OPENLINEAGE_URL: url = '', OPENLINEAGE_ENDPOINT: path, OPENLINEAGE_API_KEY: key } = environment();
   return postJson(
     `${url.replace(/\/+$/, '')}/${(path || 'api/v1/lineage').replace(/^\//, '')}`,
-    events,
+    JSON.parse(JSON.stringify(events), (_, value) => (typeof value === 'string' ? redact(value) : value)),
     key ? { authorization: `Bearer ${key}` } : {},
   );
 }
@@ -93,11 +96,21 @@ export async function sendEnd(pipeline: Pipeline, record: RunRecord): Promise<vo
     };
   };
 
+  const sourcesOf = (load: string): Dataset[] =>
+    stepsBehind(pipeline, load)
+      .filter(({ from, action }) => from.length === 0 || storesTable(action))
+      .map((step) => datasetOf({ source: storesTable(step.action) ? targetOf(step) : step.name, step: step.name }));
+
   const parent = { run: { runId: runIdOf(record.id) }, job: jobOf(record.pipeline) };
   const ofSteps = forecast.steps.filter(stores).flatMap(({ name, outputs }) => {
     const { status = 'skipped' } = record.steps[name] ?? {};
     if (status === 'skipped') return [];
     const parts = outputs.filter(({ columns }) => columns.length > 0).map(described);
+    // A plan knows no columns behind a server, but the run knows what it read and wrote.
+    const planned = new Set(outputs.flatMap(({ id, columns }) => (columns.length > 0 ? folded(id) : [])));
+    for (const { table } of record.steps[name]?.tables ?? [])
+      if (!planned.has(folded(table)))
+        parts.push({ output: tableDataset(pipeline.warehouse, table), inputs: sourcesOf(name) });
     const read = (pipeline.steps.get(name)?.action.reads ?? []).map((table) =>
       tableDataset(pipeline.warehouse, `${table.schema}.${table.name}`),
     );

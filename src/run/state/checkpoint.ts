@@ -7,7 +7,7 @@ import { Frame } from '../../engine/frame/frame.js';
 import { checkRowCount, type Relation } from '../../engine/frame/relation.js';
 import { fileLiteral } from '../../engine/sql/quote.js';
 import { asRowsmithError, DataError } from '../../support/errors.js';
-import { entriesOf, type Output } from '../graph/step-kind.js';
+import { entriesOf, type Output, type ReadFile } from '../graph/step-kind.js';
 import type { RunData } from './run-files.js';
 import type { StepReport } from './run-record.js';
 import { fileName } from './run-store.js';
@@ -40,6 +40,8 @@ export interface TaskResult {
   schemas?: Record<string, unknown>;
   /** The files behind it that had no rows. */
   emptyFiles?: string[];
+  /** The files behind it whose rows are appended, by the step that read them. */
+  readFiles?: Record<string, ReadFile[]>;
   /** The state of the warehouse tables that it read. */
   tableStamp?: string;
   /** Why its steps did not run. */

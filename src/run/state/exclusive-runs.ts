@@ -1,88 +1,145 @@
 import { randomUUID } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { utimes } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { OWNER, removeOrphanedFiles } from '../../support/orphaned-files.js';
-import { pause } from '../../support/scope.js';
+import { adjustScope, currentScope, pause } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
-import type { Pipeline } from '../graph/pipeline.js';
-import { stepNamed } from '../graph/pipeline.js';
+import { isUrl } from '../../warehouse/open.js';
+import type { Pipeline, Step } from '../graph/pipeline.js';
+import { stepNamed, stepsBehind } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
+import type { Fingerprints } from './fingerprint.js';
 import { definitionOf, hashOf } from './fingerprint.js';
 import type { RunStore } from './run-store.js';
 
 /**
- * Keeps two runs of a project from doing the same writes at once. Each leaves a claim and then looks for others, so
- * of two that start together at least one sees the other.
+ * Keeps two runs from doing the same writes at once. Loads are claimed at the warehouse, so that it does not matter
+ * where a run starts. Sinks are claimed in the project's folder, since a project of only those has no warehouse.
  */
 
 interface Claim {
-  /** Runs with other vars or another warehouse do other work. */
-  work: string;
-  steps: string[];
+  /** A hash for each piece of work. */
+  work: string[];
   owner: string;
 }
+
+type Release = () => void | Promise<void>;
+/** Gives the means to release the claim, or else says who has it. */
+type TryClaim = () => Promise<Release | { rival: string }>;
 
 export class BusyError extends ConfigError {
   override readonly code: string = 'BUSY';
 }
 
-const PREFIX = 'run-';
 /** Nothing tells whether a process on another machine is alive, so a claim lapses unless it is renewed. */
 const RENEW_MILLISECONDS = 5000;
 const LAPSE_MILLISECONDS = 120_000;
 const TRIES = 4;
 
+const realPath = (path: string): string => (existsSync(path) ? realpathSync(path) : path);
+
 function readClaim(path: string): Claim | undefined {
   try {
-    return Date.now() - statSync(path).mtimeMs < LAPSE_MILLISECONDS
-      ? (JSON.parse(readFileSync(path, 'utf8')) as Claim)
-      : undefined;
+    const claim = JSON.parse(readFileSync(path, 'utf8')) as Claim;
+    return Array.isArray(claim.work) && Date.now() - statSync(path).mtimeMs < LAPSE_MILLISECONDS ? claim : undefined;
   } catch {
     // Its run has just ended.
     return undefined;
   }
 }
 
-/** Returns the function that gives the claim up. Models need none, since the warehouse locks each. */
-export async function claimSteps(
-  store: RunStore,
-  pipeline: Pipeline,
-  tasks: readonly Task[],
-  takesOver: boolean,
-): Promise<() => void> {
-  const steps = tasks
-    .flatMap((task) => task.steps)
-    .filter((name) => ['load', 'sink', 'stream'].includes(stepNamed(pipeline, name).action.role));
-  if (steps.length === 0 || !pipeline.source.file) return () => {};
-  const work = hashOf([pipeline.name, withoutSecrets(pipeline.warehouse), definitionOf(pipeline.vars)]);
-  const claim: Claim = { work, steps, owner: `process ${process.pid} on ${hostname()}` };
-  const [folder, name] = [join(store.root, 'active'), `${PREFIX}${OWNER}-${randomUUID()}`];
+/** Each run leaves a file and then looks for others, so of two that start together at least one sees the other. */
+async function claimByFile(folder: string, prefix: string, work: string[], takesOver: boolean): ReturnType<TryClaim> {
+  const name = `${prefix}${OWNER}-${randomUUID()}`;
   const path = join(folder, name);
-  mkdirSync(folder, { recursive: true });
-  for (let attempt = 1; ; attempt++) {
-    removeOrphanedFiles(folder, PREFIX);
-    writeRecordAtomically(path, JSON.stringify(claim));
-    const others = readdirSync(folder).flatMap(
-      (other) => (other.startsWith(PREFIX) && other !== name && readClaim(join(folder, other))) || [],
-    );
-    const rival = takesOver
-      ? undefined
-      : others.find((other) => other.work === work && other.steps.some((step) => steps.includes(step)));
-    if (!rival) break;
+  removeOrphanedFiles(folder, prefix);
+  writeRecordAtomically(path, JSON.stringify({ work, owner: `process ${process.pid} on ${hostname()}` }));
+  const rival = readdirSync(folder)
+    .flatMap((other) => (other.startsWith(prefix) && other !== name && readClaim(join(folder, other))) || [])
+    .find((other) => other.work.some((one) => work.includes(one)));
+  if (rival && !takesOver) {
     rmSync(path);
-    if (attempt === TRIES)
-      throw new BusyError(`another run of ${pipeline.name} is going, as ${rival.owner}`, {
-        hint: 'Nothing was done. Run again once it has ended.',
-      });
-    await pause(Math.random() * 40);
+    return { rival: `as ${rival.owner}` };
   }
   const timer = setInterval(() => utimes(path, new Date(), new Date()).catch(() => {}), RENEW_MILLISECONDS).unref();
   return () => {
     clearInterval(timer);
     rmSync(path, { force: true });
   };
+}
+
+async function claimAtWarehouse(location: string, work: string[], takesOver: boolean): ReturnType<TryClaim> {
+  try {
+    if (!isUrl(location)) {
+      const file = realPath(location);
+      return await claimByFile(dirname(file), `.${basename(file)}.run-`, work, takesOver);
+    }
+    const { tryRunLocks } = await import('../../warehouse/adapters/postgres/run-locks.js');
+    return (await tryRunLocks(location, work)) ?? (takesOver ? () => {} : { rival: 'on the same warehouse' });
+  } catch {
+    // The loads will meet the same fault, and report it in the run's record, with their retries and hooks.
+    currentScope().signal.throwIfAborted();
+    return () => {};
+  }
+}
+
+/** A load is the same work as one of the same project and step, and as any that has the same definition and inputs. */
+async function workOf(pipeline: Pipeline, load: Step, fingerprints: Fingerprints): Promise<string[]> {
+  const { name, isNamed, directory, vars } = pipeline;
+  const sources: string[] = [];
+  for (const { action } of stepsBehind(pipeline, load.name)) {
+    const source = action.role === 'stream' ? await adjustScope({ directory }, () => action.source?.()) : undefined;
+    if (source) sources.push(isUrl(source.location) ? source.location : realPath(resolve(directory, source.location)));
+  }
+  const same = hashOf([await fingerprints.of(load.name), sources]);
+  return isNamed ? [same, hashOf([name, load.name, definitionOf(vars)])] : [same];
+}
+
+/** Returns the function that gives the claims up. Models need none, since the warehouse locks each. */
+export async function claimSteps(
+  { store, fingerprints, takeOver }: { store: RunStore; fingerprints: Fingerprints; takeOver: boolean },
+  pipeline: Pipeline,
+  tasks: readonly Task[],
+): Promise<Release> {
+  const { name, warehouse, vars, source } = pipeline;
+  const steps = tasks
+    .flatMap((task) => task.steps.map((step) => stepNamed(pipeline, step)))
+    .filter(({ action }) => ['load', 'sink', 'stream'].includes(action.role));
+  if (steps.length === 0 || !source.file) return () => {};
+  // Runs with other vars or another warehouse do other work.
+  const local = steps.map((step) => hashOf([name, withoutSecrets(warehouse), definitionOf(vars), step.name]));
+  const shared: string[] = [];
+  // A source that cannot be described fails in its own step.
+  for (const load of steps.filter(({ action }) => action.role === 'load'))
+    shared.push(...(await workOf(pipeline, load, fingerprints).catch(() => [])));
+
+  const releases: Release[] = [];
+  const release = async (): Promise<void> => {
+    for (const one of releases) await one();
+  };
+  try {
+    releases.push(await insist(name, () => claimByFile(join(store.root, 'active'), 'run-', local, takeOver)));
+    if (shared.length > 0) releases.push(await insist(name, () => claimAtWarehouse(warehouse, shared, takeOver)));
+    return release;
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}
+
+/** Two runs that start together may each see the other and step back, so each tries a few times. */
+async function insist(project: string, tryClaim: TryClaim): Promise<Release> {
+  for (let attempt = 1; ; attempt++) {
+    const outcome = await tryClaim();
+    if (typeof outcome === 'function') return outcome;
+    if (attempt === TRIES)
+      throw new BusyError(`another run of ${project} is going, ${outcome.rival}`, {
+        hint: 'Nothing was done. Run again once it has ended.',
+      });
+    await pause(Math.random() * 40);
+  }
 }

@@ -90,6 +90,7 @@ export function movePosition(
       id: idFor(wanted, all, replaced),
       value: next,
       identity: wanted.identity,
+      home: wanted.home,
       vars: wanted.vars,
       steps: wanted.steps,
       fills: Object.fromEntries(wanted.targets.map((target) => [target, filled(target)])),

@@ -1,11 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Home, Owner } from '../../support/owner.js';
 import { adjustScope } from '../../support/scope.js';
 import { isSecretName, redact, withoutSecrets } from '../../support/secrets.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
+import { isUrl } from '../../warehouse/open.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
 import type { Stream } from '../graph/step-kind.js';
 import { definitionOf, fileStamps, hashOf, mentionedVars } from './fingerprint.js';
+import { ProjectIdentity } from './project-identity.js';
 
 /** What a source's position would describe, as the project now stands. */
 export interface WantedPosition extends Required<Pick<Position, 'identity' | 'vars' | 'steps'>> {
@@ -13,6 +16,9 @@ export interface WantedPosition extends Required<Pick<Position, 'identity' | 'va
   name: string;
   /** The targets of the loads that the source feeds. */
   targets: string[];
+  home: Home;
+  /** Whether the source is a file or a folder of data, which each copy of a project may have its own of. */
+  isLocalData: boolean;
   /** False for messages that are piped in, which cannot be asked for again. */
   canRestart: boolean;
 }
@@ -69,6 +75,8 @@ export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<Wa
     vars: valuesOf([...selecting, ...interpolated.filter((name) => !isSecretName(name))]),
     steps,
     targets: loads.map(targetOf),
+    home: ProjectIdentity.of(pipeline).home,
+    isLocalData: ['read', 'extract'].includes(step.kind) && !isUrl(source?.location ?? ''),
     canRestart: source !== undefined,
   };
 }
@@ -84,7 +92,25 @@ export interface PositionMatch {
   outdated?: Position;
 }
 
-export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, all: readonly Position[]): PositionMatch {
+function ownerOf(position: Position): Owner {
+  const step = stepOf(position);
+  return { project: nameOf(position).slice(0, -step.length - 1), step, home: position.home };
+}
+
+/** Whether a position is another project's. A relative address says too little to tell that by. */
+function isForeign(pipeline: Pipeline, { identity, isLocalData }: WantedPosition, position: Position): boolean {
+  const [project, owner] = [ProjectIdentity.of(pipeline), ownerOf(position)];
+  const kinship = project.kinship(owner);
+  if (kinship === 'same') return isLocalData && project.meansAnotherFile(identity.location, owner);
+  const isAbsolute = isUrl(identity.location);
+  // Without a home there is no telling a renamed project from another, but a server's rows are the same for both.
+  if (kinship === 'vanished' || !owner.home) return !isAbsolute && position.identity !== undefined;
+  // Two checkouts of one project may be told apart only by their sources.
+  return owner.project !== pipeline.name || !isAbsolute;
+}
+
+export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, stored: readonly Position[]): PositionMatch {
+  const all = stored.filter((position) => !isForeign(pipeline, wanted, position));
   const sharesTables = ({ fills }: Position): boolean => wanted.targets.some((target) => Object.hasOwn(fills, target));
   const isSame = ({ identity }: Position): boolean =>
     identity !== undefined &&
@@ -124,7 +150,10 @@ export const belongsTo = (pipeline: Pipeline, position: Position): boolean =>
 export function idFor(wanted: WantedPosition, all: readonly Position[], replaced?: Position): string {
   if (replaced && nameOf(replaced) === wanted.name) return replaced.id;
   const isAlone = Object.keys(wanted.vars).length === 0 && !all.some(({ id }) => id === wanted.name);
-  return isAlone ? wanted.name : `${wanted.name}#${hashOf([wanted.identity, wanted.targets]).slice(0, 8)}`;
+  if (isAlone) return wanted.name;
+  const idBy = (...more: unknown[]): string =>
+    `${wanted.name}#${hashOf([wanted.identity, wanted.targets, ...more]).slice(0, 8)}`;
+  return all.some(({ id }) => id === idBy()) ? idBy(wanted.home) : idBy();
 }
 
 export const describeVars = (vars: Position['vars']): string =>

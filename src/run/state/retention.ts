@@ -36,8 +36,10 @@ export async function pruneRuns(
     .filter((id) => keepRuns !== undefined || !existsSync(join(store.folder(id).path, 'rejects')));
   if (old.length <= Math.floor(kept * BATCH_SHARE)) return;
 
+  const awaited = store.awaitedRuns();
   const isOver = (run: RunRecord): boolean =>
-    run.status === 'done' || (run.status !== 'running' && store.successorOf(run) !== undefined);
+    !awaited.has(run.id) &&
+    (run.status === 'done' || (run.status !== 'running' && store.successorOf(run) !== undefined));
   const runs = old.flatMap((id) => store.folder(id).read() ?? []).filter(isOver);
   const stored = runs.filter(
     (run) => run.warehouse === withoutSecrets(location) && Object.values(run.steps).some(({ tables }) => tables),

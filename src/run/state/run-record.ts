@@ -50,6 +50,8 @@ export type StepStatus = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 
 export interface StepRecord extends StepReport {
   kind: string;
   task: string;
+  /** A hash of what it writes to; empty if it only gives rows. */
+  writes?: string;
   status: StepStatus;
   warnings: string[];
   error?: Failure;

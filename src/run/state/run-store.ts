@@ -1,15 +1,28 @@
 import { randomBytes } from 'node:crypto';
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { hostname } from 'node:os';
-import { dirname, join, sep } from 'node:path';
+import { basename, dirname, join, sep } from 'node:path';
 import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { warn } from '../../support/scope.js';
 import type { GraphStep } from './run-graph.js';
-import { RUN_FORMAT, type RunEvent, type RunRecord } from './run-record.js';
+import { RUN_FORMAT, type RunEvent, type RunRecord, type StepRecord } from './run-record.js';
 
 const SCRUBBED = '(removed by rowsmith erase)';
+
+/** What the name of a backfill's memory starts with. */
+export const BACKFILL = 'backfill ';
 
 const damaged = new Set<string>();
 
@@ -41,6 +54,14 @@ function warehouseNow({ warehouse, directory, source }: RunRecord, project: stri
   return project && before && warehouse.startsWith(before + sep)
     ? join(project, warehouse.slice(before.length))
     : warehouse;
+}
+
+/** An earlier release's record does not say what a step writes, so any of its steps may have written the same. */
+function wroteSame(later: StepRecord, earlier: StepRecord): boolean {
+  // One that failed or was stopped may have committed some batches, or delivered some of its rows.
+  const hasWritten = !['waiting', 'skipped'].includes(later.status) || later.tables !== undefined;
+  if (later.writes === undefined || earlier.writes === undefined) return true;
+  return hasWritten && later.writes !== '' && later.writes === earlier.writes;
 }
 
 /** One run's folder: `run.json`, `events.jsonl`, `rejects/`, and `data/`, which holds what a retry reuses. */
@@ -97,10 +118,28 @@ export class RunFolder {
     return join(this.path, 'rejects', `${fileName(step)}.jsonl`);
   }
 
+  /** Notes that a source has moved past the records that it has rejected so far. */
+  commitRejects(step: string): void {
+    const size = statSync(this.rejectsPath(step), { throwIfNoEntry: false })?.size;
+    if (size !== undefined) writeJsonFile(this.#committedPath(step), size);
+  }
+
+  /** Drops the rejects of a batch that did not commit, since the source will give its records again. */
+  rewindRejects(step: string): void {
+    const [path, size] = [this.rejectsPath(step), readJsonFile<number>(this.#committedPath(step))];
+    if (size === undefined) rmSync(path, { force: true });
+    else if (existsSync(path)) truncateSync(path, size);
+  }
+
+  #committedPath(step: string): string {
+    return join(this.path, `${fileName(step)}.rejected`);
+  }
+
   /** Removes all that may hold a row's values: checkpoints, rejects, and the texts of messages. */
   scrub(): void {
     const record = this.read();
-    for (const name of ['data', 'rejects', 'events.jsonl'])
+    const marks = readdirSync(this.path).filter((name) => name.endsWith('.rejected'));
+    for (const name of ['data', 'rejects', 'events.jsonl', ...marks])
       rmSync(join(this.path, name), { recursive: true, force: true });
     if (!record) return;
     for (const step of Object.values(record.steps)) {
@@ -161,11 +200,15 @@ export class RunStore {
     });
   }
 
-  /** A later run of any of the same steps. Going on with the earlier one would put older data over newer. */
+  /** A later run that wrote any of the same things. Going on with the earlier one would put older data over newer. */
   successorOf(run: RunRecord): RunRecord | undefined {
+    // A run that writes nothing, or has nothing left to write, is done with once its steps are run again.
+    const isOpen = run.status !== 'done' && Object.values(run.steps).some(({ writes }) => writes !== '');
     for (const later of this.records()) {
       if (later.id <= run.id) break;
-      const sharesStep = Object.keys(later.steps).some((name) => Object.hasOwn(run.steps, name));
+      const sharesStep = Object.entries(later.steps).some(
+        ([name, step]) => Object.hasOwn(run.steps, name) && (!isOpen || wroteSame(step, run.steps[name] as StepRecord)),
+      );
       if (later.pipeline === run.pipeline && later.warehouse === run.warehouse && sharesStep) return later;
     }
     return undefined;
@@ -173,10 +216,21 @@ export class RunStore {
 
   /** Removes the checkpoints of runs that can no longer be retried. Records and rejects stay. */
   prune(): void {
+    const awaited = this.awaitedRuns();
     for (const folder of this.ids().map((id) => this.folder(id))) {
-      const record = existsSync(folder.dataPath()) ? folder.read() : undefined;
+      const record = existsSync(folder.dataPath()) && !awaited.has(folder.id) ? folder.read() : undefined;
       if (record && record.status !== 'running' && this.successorOf(record)) folder.removeData();
     }
+  }
+
+  /** The runs that stopped backfills will go on from, however many others have come since. */
+  awaitedRuns(): Set<string> {
+    const memory = join(this.root, 'memory');
+    const names = existsSync(memory) ? readdirSync(memory, { recursive: true, encoding: 'utf8' }) : [];
+    const backfills = names.filter((name) => basename(name).startsWith(fileName(BACKFILL)));
+    return new Set(
+      backfills.flatMap((name) => readJsonFile<{ value: { runId: string } }>(join(memory, name))?.value.runId ?? []),
+    );
   }
 
   recall(pipeline: string, step: string): unknown {

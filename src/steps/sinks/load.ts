@@ -60,6 +60,7 @@ export const load = stepKind({
       inputs: ONE_INPUT,
       writes: target,
       appends: given.mode === 'append',
+      isKeyed: !given.updatedAt && (given.mode ? ['merge', 'history'].includes(given.mode) : given.key !== undefined),
       overwrites: given.mode ? given.mode !== 'append' : given.key !== undefined,
       async forecast(input, withRows) {
         const { forecastLoad } = await import('../../warehouse/load/predict-changes.js');

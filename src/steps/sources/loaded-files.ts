@@ -11,13 +11,23 @@ export interface LoadedFile {
   hash: string;
   /** Unset if it was loaded without a file column. */
   tag?: FileTag;
+  /** It was left out, as a copy of another. */
+  isCopy?: boolean;
 }
 
-type Entry = [name: string, stamp: string, hash: string, tag: number];
+type Entry = [name: string, stamp: string, hash: string, tag: number, isCopy?: 1];
 
 export function parseLoadedFiles(position: string | undefined): Map<string, LoadedFile> {
   const { tags = [], files = [] } = JSON.parse(position ?? '{}') as { tags?: FileTag[]; files?: Entry[] };
-  return new Map(files.map(([name, stamp, hash, tag]) => [name, { stamp, hash, tag: tags[tag] }]));
+  return new Map(
+    files.map(([name, stamp, hash, tag, isCopy]) => [name, { stamp, hash, tag: tags[tag], isCopy: isCopy === 1 }]),
+  );
+}
+
+/** What a file column holds for each file of a position. That of another kind of source has none. */
+export function taggedFiles(position: string): string[] {
+  if (!position.startsWith('{"loaded":')) return [];
+  return [...parseLoadedFiles(position)].flatMap(([name, { tag }]) => (tag ? tag.prefix + name : []));
 }
 
 export function formatLoadedFiles(loaded: ReadonlyMap<string, LoadedFile>): string {
@@ -26,7 +36,11 @@ export function formatLoadedFiles(loaded: ReadonlyMap<string, LoadedFile>): stri
     const index = tags.findIndex(({ column, prefix }) => column === tag?.column && prefix === tag.prefix);
     return index < 0 && tag ? tags.push(tag) - 1 : index;
   };
-  const files = Array.from(loaded, ([name, { stamp, hash, tag }]): Entry => [name, stamp, hash, indexOf(tag)]);
+  const files = Array.from(
+    loaded,
+    ([name, { stamp, hash, tag, isCopy }]): Entry =>
+      isCopy ? [name, stamp, hash, -1, 1] : [name, stamp, hash, indexOf(tag)],
+  );
   // The count comes first, since `rowsmith state` shows only the start.
   return JSON.stringify({ loaded: files.length, tags, files });
 }

@@ -10,8 +10,9 @@ import { counted, someOf } from '../../support/messages.js';
 import { pause } from '../../support/scope.js';
 import type { RejectOptions } from '../shared/rejects.js';
 import { withOwnMemory } from '../shared/schema-drift.js';
-import { formatLoadedFiles, type LoadedFile, parseLoadedFiles } from './loaded-files.js';
+import { formatLoadedFiles, type LoadedFile, parseLoadedFiles, taggedFiles } from './loaded-files.js';
 import { readAsBefore } from './read-as-before.js';
+import { sayCopiesLeftOut } from './repeated-files.js';
 
 /** `read` with `only_new`: each file is loaded once, and is known by its name and content. */
 
@@ -20,6 +21,9 @@ type Options = ReadOptions & RejectOptions;
 const DEFAULT_SETTLE = 1000;
 const DEFAULT_INTERVAL = { local: 1000, remote: 30_000 };
 const FILES_IN_BATCH = 250;
+
+/** A full refresh makes what one load of the folder would, and needs `--force` for other reasons. */
+const takesCopies = ({ force, fullRefresh }: RunContext): boolean => force && !fullRefresh;
 
 export function newFilesStream(
   pattern: string,
@@ -36,13 +40,16 @@ export function newFilesStream(
     isLive: true,
     givesOnlyNewRows: true,
     retry: folder.isLocal ? undefined : NETWORK_RETRY,
-    source: async () => ({ location: folder.prefix || './', definition: { records, sheet, members } }),
+    source: async () => ({ location: folder.address || './', definition: { records, sheet, members } }),
+    filesIn: taggedFiles,
     async *batches({ position, follow, whole }, runContext) {
       const context = withOwnMemory(runContext);
       const loaded = parseLoadedFiles(position);
       if (folder.isMissing) context.log.warn(`there is no folder ${folder.prefix}`);
+      if (takesCopies(context)) for (const [name, { isCopy }] of loaded) if (isCopy) loaded.delete(name);
       for (;;) {
-        const unknown = (await folder.list()).filter(({ name, stamp }) => !stamp || loaded.get(name)?.stamp !== stamp);
+        const listed = await folder.list();
+        const unknown = listed.filter(({ name, stamp }) => !stamp || loaded.get(name)?.stamp !== stamp);
         // An empty file is most often one whose writer has yet to begin.
         const ready = (await folder.settled(unknown, settle)).filter(
           ({ name, size }) => size !== 0 || loaded.has(name),
@@ -55,7 +62,10 @@ export function newFilesStream(
         ready.sort((a, b) => byName(a.name, b.name));
         const size = whole || context.fullRefresh ? ready.length : FILES_IN_BATCH;
         for (let start = 0; start < ready.length; start += size) {
-          const output = await readBatch(folder, ready.slice(start, start + size), loaded, options, context);
+          const output = await readBatch(
+            { folder, listed, loaded, options, context },
+            ready.slice(start, start + size),
+          );
           yield { output, position: formatLoadedFiles(loaded), isLast: !follow && start + size >= ready.length };
         }
         if (!follow) return;
@@ -65,49 +75,119 @@ export function newFilesStream(
   };
 }
 
-/** Reads those of `files` whose content is new, and enters them all in `loaded`. */
-async function readBatch(
-  folder: LandingFolder,
-  files: readonly LandedFile[],
-  loaded: Map<string, LoadedFile>,
-  options: Options,
-  context: RunContext,
-): Promise<Batch['output']> {
-  const column = options.fileColumn;
-  const sources: SourceFile[] = [];
-  const replaced: string[] = [];
-  const copies: string[] = [];
-  const earlierHashes = new Set(Array.from(loaded.values(), ({ hash }) => hash));
-  for (const { file, source } of await folder.open(files)) {
-    const [before, hash] = [loaded.get(file.name), await contentHash(source)];
-    checkVersions([source.version]);
-    if (before?.hash === hash) {
-      loaded.set(file.name, { ...before, stamp: file.stamp });
-      continue;
-    }
-    if (before && (!column || before.tag?.column !== column)) throw changedFileError(source, column);
-    if (before) replaced.push(before.tag?.prefix + file.name);
-    else if (earlierHashes.has(hash)) copies.push(source.label);
-    loaded.set(file.name, { stamp: file.stamp, hash, tag: column ? { column, prefix: folder.prefix } : undefined });
-    sources.push(source);
-  }
-  if (sources.length === 0) return new Map();
+interface Reading {
+  folder: LandingFolder;
+  /** All that the folder holds now. */
+  listed: readonly LandedFile[];
+  loaded: Map<string, LoadedFile>;
+  options: Options;
+  context: RunContext;
+}
 
+type Opened = { file: LandedFile; source: SourceFile };
+
+/** Reads those of `files` whose content is new, and enters them all in `loaded`. */
+async function readBatch(reading: Reading, files: readonly LandedFile[]): Promise<Batch['output']> {
+  const { loaded, options, context } = reading;
+  const column = options.fileColumn;
+  const { fresh, changed, copies } = await sortOut(reading, files);
+  sayCopiesLeftOut(copies, context);
+  if (fresh.length === 0) return new Map();
+
+  const again = await filesToReadAgain(reading, fresh, changed);
+  const sources = [...fresh, ...again].sort((a, b) => byName(a.file.name, b.file.name)).map(({ source }) => source);
   const rows = await materialize(
     await readAsBefore(context, options, options, (request) => readSources(sources, request)),
   );
-  if (copies.length > 0 && rows.rows > 0)
-    context.log.warn(
-      `${someOf(copies)} has the same content as a file that was loaded under another name, and is loaded too`,
-    );
+  const replaced = [...changed.values()];
   if (replaced.length > 0) context.log.info(`${someOf(replaced)} has changed, and replaces its earlier rows`);
+  if (again.length > 0)
+    context.log.info(
+      `${counted(again.length, 'file')} read again, so that all take effect in the order of their names`,
+    );
   if (rows.columns.length === 0 && replaced.length === 0) return new Map();
+  if (context.isAppended) for (const { file } of again) replaced.push(loaded.get(file.name)?.tag?.prefix + file.name);
   const given = sources.map(({ name }) => name as string);
-  return {
-    ...rows,
-    extent: 'delta',
-    replaces: column && replaced.length > 0 ? { column, replaced, given } : undefined,
-  };
+  const isCorrection = replaced.length + again.length > 0;
+  return { ...rows, extent: 'delta', replaces: isCorrection ? { column: column ?? '', replaced, given } : undefined };
+}
+
+/** `changed` has what the file column holds for each file that was loaded with other content. */
+async function sortOut(
+  { folder, loaded, options: { fileColumn: column }, context }: Reading,
+  files: readonly LandedFile[],
+): Promise<{ fresh: Opened[]; changed: Map<string, string>; copies: string[] }> {
+  const [fresh, changed, copies] = [[] as Opened[], new Map<string, string>(), [] as string[]];
+  const hashes = new Set(Array.from(loaded.values(), ({ hash }) => hash));
+  for (const { file, source } of await folder.open(files)) {
+    const [known, hash] = [loaded.get(file.name), await contentHash(source)];
+    checkVersions([source.version]);
+    if (known?.hash === hash) {
+      loaded.set(file.name, { ...known, stamp: file.stamp });
+      continue;
+    }
+    const before = known?.isCopy ? undefined : known;
+    if (before && (!column || before.tag?.column !== column)) throw changedFileError(source, column);
+    if (before && file.size === 0 && !context.force)
+      throw new DataError(`${source.label} is empty now, and would remove the rows that were loaded from it`, {
+        hint: 'Nothing was changed. Check the file; if its rows should go, run with --force.',
+      });
+    // By key, a file that repeats an earlier one doubles nothing, and may undo one that came between.
+    const isCopy = hashes.has(hash) && !column && context.isAppended && !takesCopies(context);
+    if (isCopy && context.isKeyed)
+      throw new DataError(`${source.label} is a copy of another file, which one load would double and another needs`, {
+        hint: 'Nothing was changed. Remove it, or add --force if its rows count too.',
+      });
+    hashes.add(hash);
+    loaded.set(file.name, {
+      stamp: file.stamp,
+      hash,
+      isCopy,
+      tag: column ? { column, prefix: folder.prefix } : undefined,
+    });
+    if (before) changed.set(file.name, before.tag?.prefix + file.name);
+    if (isCopy) copies.push(source.label);
+    else fresh.push({ file, source });
+  }
+  return { fresh, changed, copies };
+}
+
+/**
+ * Where the last row of a key wins, a late file must not undo those that follow it by name. A changed one may also have
+ * dropped a key that an earlier file has.
+ */
+async function filesToReadAgain(
+  { folder, listed, loaded, options, context }: Reading,
+  fresh: readonly Opened[],
+  changed: ReadonlyMap<string, string>,
+): Promise<Opened[]> {
+  if (!context.isKeyed) return [];
+  const names = new Set(fresh.map(({ file }) => file.name));
+  const [first = ''] = names;
+  const earlier = [...loaded].filter(([name, { isCopy }]) => !names.has(name) && !isCopy).map(([name]) => name);
+  const later = earlier.filter((name) => byName(name, first) > 0);
+  if (changed.size === 0 && later.length === 0) return [];
+
+  const present = new Map(listed.map((file) => [file.name, file]));
+  const isAtHand = (name: string): boolean => present.get(name)?.stamp === loaded.get(name)?.stamp;
+  // Reading any file before one that is gone would undo that one.
+  const [lastGone] = earlier.filter((name) => !present.has(name)).sort((a, b) => byName(b, a));
+  const undoing = lastGone && [...changed.keys()].find((name) => byName(name, lastGone) < 0);
+  if (undoing && !context.force)
+    throw new DataError(
+      `${changed.get(undoing)} has changed, and would undo ${lastGone}, which is no longer in the folder`,
+      {
+        hint: 'Nothing was changed. Put the later files back, or add --force to let the changed file win.',
+      },
+    );
+  if (context.isAppended && !options.fileColumn)
+    throw new DataError(`${fresh[0]?.source.label} comes before files that are loaded, which must be read again`, {
+      hint: 'That would double the appended rows. Rename it so that it comes last, or run with --full-refresh.',
+    });
+  const wanted = (changed.size > 0 ? earlier : later).filter(
+    (name) => isAtHand(name) && (lastGone === undefined || byName(name, lastGone) > 0),
+  );
+  return folder.open(wanted.map((name) => present.get(name) as LandedFile));
 }
 
 function changedFileError({ label }: SourceFile, column: string | undefined): DataError {

@@ -8,6 +8,7 @@ import { TEXT } from '../../engine/types/rules.js';
 import { ANY_INPUTS, type Compute, type Output, type RunContext, single } from '../../run/graph/step-kind.js';
 import { folded } from '../../support/names.js';
 import { adjustScope } from '../../support/scope.js';
+import { readingEachOnce } from './repeated-files.js';
 
 /** A `read` of many files as several tasks: one lists the files, and each of the others reads a stretch of the list. */
 
@@ -20,7 +21,7 @@ export function readingParts(
   pattern: string,
   count: number,
   read: (context: RunContext, work: (request: ReadRequest) => Promise<Relation>) => Promise<Relation>,
-  { files, retry }: Pick<Compute, 'files' | 'retry'>,
+  { files, retry, options }: Pick<Compute, 'files' | 'retry'> & { options: ReadOptions },
 ): Record<string, Compute> {
   const base = { role: 'compute', lazy: false, inputs: ANY_INPUTS, retry } as const;
   const list: Compute = {
@@ -37,9 +38,10 @@ export function readingParts(
         Math.ceil((paths.length * index) / count),
         Math.ceil((paths.length * (index + 1)) / count),
       );
-      return own.length === 0
-        ? NOTHING
-        : read(context, async (request) => readSources(await openFiles(pattern, own), request));
+      if (own.length === 0) return NOTHING;
+      return readingEachOnce(await openFiles(pattern, own), options, context, (sources) =>
+        read(context, (request) => readSources(sources, request)),
+      );
     },
   });
   return Object.fromEntries([

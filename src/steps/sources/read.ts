@@ -23,7 +23,7 @@ import { rejectOptions, withRejects } from '../shared/rejects.js';
 import { lastSchema, widenToLast } from '../shared/schema-drift.js';
 import { readAsBefore } from './read-as-before.js';
 import { joinParts, readingParts } from './read-parts.js';
-import { warnOfRepeatedFiles } from './repeated-files.js';
+import { readingEachOnce } from './repeated-files.js';
 
 export const delimiter = z.string().regex(/^([^"\r\n\w]|tab|\\t)$/, 'expected one punctuation character, or tab');
 
@@ -111,7 +111,7 @@ export const read = stepKind({
     const reading = (context: RunContext, work: (request: ReadRequest) => Promise<Relation>): Promise<Relation> =>
       withRejects(context, options, (reject) => work({ ...options, reject }));
     const retry = isRemote(pattern) ? NETWORK_RETRY : undefined;
-    const parts = fanOut ? readingParts(site.name, pattern, fanOut, reading, { files, retry }) : undefined;
+    const parts = fanOut ? readingParts(site.name, pattern, fanOut, reading, { files, retry, options }) : undefined;
     return {
       role: 'compute',
       // Not lazy if declared types must be checked on every row, or if the data would be fetched twice.
@@ -123,7 +123,6 @@ export const read = stepKind({
           throw new DataError('standard input cannot be read again', { hint: 'Repeat the whole command instead.' });
         }
         const sources = parts ? [] : await findFiles(pattern);
-        const isAppendedGlob = context.isAppended && !isHttp(pattern) && /[*?{]/.test(pattern);
         const relation = parts
           ? await widenToLast(
               await joinParts(inputs, pattern, options, context),
@@ -131,11 +130,8 @@ export const read = stepKind({
               context,
               options,
             )
-          : await readAsBefore(
-              isAppendedGlob ? await warnOfRepeatedFiles(sources, context) : context,
-              options,
-              options,
-              (request) => readSources(sources, request),
+          : await readingEachOnce(sources, options, isPiped ? { ...context, isAppended: false } : context, (chosen) =>
+              readAsBefore(context, options, options, (request) => readSources(chosen, request)),
             );
         if (relation.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
         return parts ? relation : { ...relation, fileScan: relation.sql };

@@ -72,7 +72,9 @@ export const mapping = (packs: PackSource, { logsReport = true } = {}): StepKind
         files,
         async deliver(_, context) {
           const { deliverMapping } = await import('../../transform/field-map/deliver.js');
-          const report = await guarded(context, () => deliverMapping(loaded, { ...rest, input, output }));
+          const report = await guarded(context, () =>
+            deliverMapping(loaded, { ...rest, input, output, force: context.force }),
+          );
           if (logsReport) for (const line of reportLines(report)) context.log.info(line);
           const rows = report.entities.reduce((sum, entity) => sum + entity.rows, 0);
           return { rows, note: noteOn(report, output), details: report };

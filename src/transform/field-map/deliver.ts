@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
 import { Frame } from '../../engine/frame/frame.js';
 import { namesOf, type Relation, type StoredRelation } from '../../engine/frame/relation.js';
-import { ConfigError } from '../../support/errors.js';
+import { ConfigError, DataError } from '../../support/errors.js';
 import { currentScope, warn } from '../../support/scope.js';
 import type { DataProblem } from './context.js';
 import { type LoadedMapping, locateSources, runEntities } from './entities.js';
@@ -19,6 +19,8 @@ export interface DeliveryOptions {
   dryRun?: boolean;
   diff?: boolean;
   quality?: boolean;
+  /** Writes the files even if they have far fewer rows than those that they replace. */
+  force?: boolean;
 }
 
 export interface EntityReport {
@@ -85,12 +87,15 @@ async function reportOn(
   fresh: StoredRelation,
   path: string,
   { registry }: LoadedMapping,
-  { dryRun, diff, quality }: DeliveryOptions,
+  { dryRun, diff, quality, force }: DeliveryOptions,
 ): Promise<EntityReport> {
   const old = dryRun && !diff ? undefined : await previous(name, path);
   if (old?.rows && !dryRun && fresh.rows < old.rows * LEAST_SHARE_KEPT) {
     const decrease = Math.round((1 - fresh.rows / old.rows) * 100);
-    warn(`ANOMALY: ${name} dropped from ${old.rows} to ${fresh.rows} rows (${decrease}% decrease)`);
+    const anomaly = `ANOMALY: ${name} dropped from ${old.rows} to ${fresh.rows} rows (${decrease}% decrease)`;
+    if (!force)
+      throw new DataError(anomaly, { hint: 'The last files were kept. If the export is complete, run with --force.' });
+    warn(anomaly);
   }
   const key = keyOf(fresh, registry.transformer(name)?.key);
   return {

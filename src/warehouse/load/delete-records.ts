@@ -1,6 +1,6 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { columnNamed } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
+import { ident } from '../../engine/sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { rootFields } from '../../transform/nested/mapped-layout.js';
 import { tableLabel, tableSql } from '../interface.js';
@@ -63,13 +63,4 @@ export async function deleteWithChildren(
     await transaction.delete(child, { where: belongs });
   }
   return transaction.delete(table, { where });
-}
-
-/** Drops the versions that were closed before an instant, in every table of a history. */
-export async function dropOldVersions(transaction: Transaction, family: Family, before: Date): Promise<void> {
-  const where = `not stored.__current and stored.__end < cast(${literal(before.toISOString())} as timestamptz)`;
-  for (const entry of [family.root, ...family.members].filter(({ kind }) => kind === 'history')) {
-    const table = family.storedIn(entry);
-    if (await transaction.columns(table)) await transaction.delete(table, { where });
-  }
 }

@@ -1,17 +1,19 @@
 import { countRows, hasRows } from '../../engine/duckdb/session.js';
+import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Column } from '../../engine/frame/relation.js';
 import { columnNamed } from '../../engine/frame/relation.js';
 import { ident, literal } from '../../engine/sql/quote.js';
 import { INSTANT, typeLabel } from '../../engine/types/rules.js';
 import { ConfigError, DataError } from '../../support/errors.js';
-import { counted } from '../../support/messages.js';
+import { counted, someOf } from '../../support/messages.js';
 import type { Scalar } from '../../support/scope.js';
-import { tableSql } from '../interface.js';
+import { type TableName, tableLabel, tableSql } from '../interface.js';
 import type { Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
 import { deleteWithChildren } from './delete-records.js';
 import type { Rows } from './prepare-rows.js';
 import { columnFor } from './prepare-rows.js';
+import type { Circumstances } from './safety-stops.js';
 import type { Placement } from './schema-evolution.js';
 
 /** `mode: interval` replaces only the rows whose time lies between the vars `start` and `end`. */
@@ -56,6 +58,26 @@ export async function refuseStrayRows(rows: Rows, interval: LoadInterval): Promi
       {
         hint: `Filter the input with ${ident(column.name)} >= $start and ${ident(column.name)} < $end.`,
       },
+    );
+}
+
+/** An empty file is most often a failed export. */
+export async function refuseEmptyingInterval(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  interval: LoadInterval,
+  { emptyFiles = [] }: Circumstances,
+): Promise<void> {
+  if (rows.rows > 0 || emptyFiles.length === 0) return;
+  const column = findColumn((await transaction.columns(table)) ?? [], interval.column);
+  if (!column || !(await hasRows(`select 1 from ${tableSql(table)}`, transaction))) return;
+  const stored = `select 1 from ${tableSql(table)} where ${within(ident(column.name), column, interval)}`;
+  const lost = await countRows(stored, transaction);
+  if (lost > 0)
+    throw new DataError(
+      `${someOf(emptyFiles)} has no rows, and would remove the ${counted(lost, 'row')} that ${tableLabel(table)} has from ${interval.start} to ${interval.end}`,
+      { hint: 'Nothing was changed. Check the file; if the interval should be empty, run with --force.' },
     );
 }
 

@@ -30,6 +30,8 @@ export const RESERVED = [
 export interface Rows extends Relation {
   rows: number;
   lastPlace: number;
+  /** Set if some key has several rows, which are then in time order. */
+  hasVersions?: boolean;
   /** Set if the rows are normalized. */
   nested?: Omit<Normalized, 'relation'>;
 }
@@ -40,6 +42,8 @@ export interface Shaping {
   /** Other columns that options name, which must stay even if they are all null. */
   wanted?: readonly string[];
   keepsHistory: boolean;
+  /** The column that dates each row. */
+  updatedAt?: string;
   mayStayInFiles?: boolean;
 }
 
@@ -65,7 +69,10 @@ export async function shapeRows(input: Relation, shaping: Shaping): Promise<Rows
   const key = input.columns.length === 0 ? [] : shaping.key.map((name) => columnFor(rows, name).name);
   if (key.length === 0) return { ...rows, key };
   await refuseKeyless(rows, key);
-  return input.extent === 'changes' ? { ...rows, key } : lastOfEachKey({ ...rows, key });
+  if (input.extent === 'changes') return { ...rows, key };
+  return shaping.updatedAt === undefined
+    ? lastOfEachKey({ ...rows, key })
+    : inTimeOrder({ ...rows, key }, shaping.updatedAt);
 }
 
 /** Rows that need no shaping go from their files straight to the table, without a copy. Their `__place` is null. */
@@ -128,13 +135,27 @@ export async function repeatsOf(rows: Rows, key: readonly string[]): Promise<num
   return rows.rows - (await countRows(`select distinct ${idents(key)} from (${rows.sql})`));
 }
 
-async function lastOfEachKey(rows: Rows): Promise<Rows> {
-  const repeats = await repeatsOf(rows, rows.key);
+async function lastOfEachKey(rows: Rows, key = rows.key): Promise<Rows> {
+  const repeats = await repeatsOf(rows, key);
   if (repeats === 0) return rows;
-  warn(`the key (${rows.key.join(', ')}) repeats; the last row wins, and ${counted(repeats, 'earlier row')} left out`);
+  // Files that are read again after a correction update each other, as they did when they came one by one.
+  if (!rows.replaces)
+    warn(`the key (${key.join(', ')}) repeats; the last row wins, and ${counted(repeats, 'earlier row')} left out`);
   const kept = await scratchTable(`
     select * from (${rows.sql})
-    where __place in (select max(__place) from (${rows.sql}) group by ${idents(rows.key)})
+    where __place in (select max(__place) from (${rows.sql}) group by ${idents(key)})
     order by __place`);
   return { ...rows, sql: `select * from ${kept.table}`, rows: kept.rows };
+}
+
+/** Each dated row of a key is a version of it, wherever the row stands. */
+async function inTimeOrder(rows: Rows, updatedAt: string): Promise<Rows> {
+  if ((await repeatsOf(rows, rows.key)) === 0) return rows;
+  const { name } = columnFor(rows, updatedAt);
+  const distinct = await lastOfEachKey(rows, [...new Set([...rows.key, name])]);
+  const sorted = await scratchTable(`
+    select * replace (row_number() over (order by ${ident(name)}, __place) as __place)
+    from (${distinct.sql})
+    order by __place`);
+  return { ...distinct, sql: `select * from ${sorted.table}`, hasVersions: true };
 }

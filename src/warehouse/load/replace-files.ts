@@ -27,7 +27,7 @@ export async function usableReplacement(
   table: string,
 ): Promise<FileReplacement | undefined> {
   const { replaces } = input;
-  if (!replaces) return undefined;
+  if (!replaces?.replaced.length) return undefined;
   const column = findColumn(input.columns, replaces.column);
   const isIntact =
     input.columns.length === 0 ||

@@ -8,6 +8,7 @@ import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import type { TableName } from '../interface.js';
 import { ANY_NUMBER, tableLabel, tableSql } from '../interface.js';
+import { forgetAppendedFiles } from '../metadata/appended-files.js';
 import type { Position } from '../metadata/positions.js';
 import { forgetOtherPositions, readPositions, tablesFilledBy } from '../metadata/positions.js';
 import { findReceipt, writeReceipt } from '../metadata/receipts.js';
@@ -37,6 +38,7 @@ export async function claimRebuild(transaction: Transaction, table: TableName, r
   const task = `rebuild of ${folded(tableLabel(table))}`;
   if (await findReceipt(transaction, runId, task)) return false;
   await writeReceipt(transaction, runId, task, { fingerprint: '', report: '{}' });
+  await forgetAppendedFiles(transaction, table);
   await forgetOtherPositions(transaction, tableLabel(table), runId);
   return true;
 }
@@ -83,6 +85,12 @@ async function comparable(
     incoming: `select ${items.join(', ')} from ${staged} as incoming`,
     stored: `select ${items.join(', ')} from ${tableSql(table)}`,
   };
+}
+
+/** How many of the incoming rows the table has already. */
+export async function countStoredRows(transaction: Transaction, table: TableName, rows: Rows): Promise<number> {
+  const sides = await comparable(transaction, table, rows, namesOf(rows.columns));
+  return sides ? countRows(`${sides.incoming} intersect all ${sides.stored}`, transaction) : 0;
 }
 
 /** A table that was appended to or merged into may hold rows that the source no longer has. */

@@ -5,15 +5,17 @@ import { ConfigError } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import type { NestingRules } from '../../transform/nested/normalized-layout.js';
 import { type TableName, type TableReport, tableLabel } from '../interface.js';
-import { Family } from '../metadata/managed-tables.js';
+import { forgetAppendedFiles } from '../metadata/appended-files.js';
+import { withoutErased } from '../metadata/erased-keys.js';
+import { noteLoad } from '../metadata/owners.js';
 import type { Transaction } from '../transaction.js';
-import { dropOldVersions } from './delete-records.js';
 import type { HistoryOptions } from './history/load.js';
-import { intervalOf, refuseStrayRows } from './interval.js';
+import { intervalOf, refuseEmptyingInterval, refuseStrayRows } from './interval.js';
 import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
+import { countStoredRows } from './safety-stops.js';
 
 export const LOAD_MODES = ['replace', 'append', 'merge', 'history', 'interval'] as const;
 export type LoadMode = (typeof LOAD_MODES)[number];
@@ -25,8 +27,6 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
   fullRefresh?: boolean;
   normalize?: NestingRules;
   timeColumn?: string;
-  /** In milliseconds. */
-  keepHistory?: number;
   /** As the warehouse says. */
   sharesEngine?: boolean;
 }
@@ -35,6 +35,8 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
 export interface StagedLoad {
   /** Whether applying it twice gives the same table as applying it once. */
   isRepeatable: boolean;
+  /** Set if it adds its rows to whatever the table has. `countStored` says how many of them the table has already. */
+  append?: { table: TableName; rows: number; countStored(transaction: Transaction): Promise<number> };
   apply(transaction: Transaction): Promise<TableReport[]>;
 }
 
@@ -77,34 +79,33 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
     normalize: options.normalize,
     wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
     keepsHistory: mode === 'history',
+    updatedAt: options.updatedAt,
     mayStayInFiles: options.sharesEngine && !replaces && (mode === 'replace' || mode === 'append'),
   });
+  const owned = async (transaction: Transaction, applying: Promise<TableReport[]>): Promise<TableReport[]> => {
+    const reports = await applying;
+    for (const { table: name, parent, effect } of reports)
+      if (effect !== 'not created') await noteLoad(transaction, name, parent ? [] : rows.key);
+    return reports;
+  };
   if (mode === 'history') {
     const { stageHistory } = await import('./history/load.js');
-    const [addVersions, { keepHistory }] = [await stageHistory(rows, table, options), options];
-    const apply: StagedLoad['apply'] = async (transaction) => {
-      const reports = await addVersions(transaction);
-      if (keepHistory !== undefined)
-        await dropOldVersions(
-          transaction,
-          await Family.open(transaction, table, 'history'),
-          new Date(Date.now() - keepHistory),
-        );
-      return reports;
-    };
-    return { isRepeatable: true, apply };
+    const addVersions = await stageHistory(rows, table, options);
+    return { isRepeatable: true, apply: (transaction) => owned(transaction, addVersions(transaction)) };
   }
-  if (mode === 'interval') {
-    const interval = intervalOf(options.timeColumn, currentScope().vars);
-    await refuseStrayRows(rows, interval);
-    return {
-      isRepeatable: true,
-      apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode: 'append', interval }),
-    };
-  }
+  const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;
+  if (interval) await refuseStrayRows(rows, interval);
+  const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces } as const;
+  const countStored = (transaction: Transaction): Promise<number> => countStoredRows(transaction, table, rows);
   return {
     isRepeatable: mode !== 'append',
-    apply: (transaction) => applyPlain(transaction, table, rows, { ...options, mode, replaces }),
+    append: mode === 'append' ? { table, rows: rows.rows, countStored } : undefined,
+    async apply(transaction) {
+      if (mode === 'replace') await forgetAppendedFiles(transaction, table);
+      if (interval && !options.force) await refuseEmptyingInterval(transaction, table, rows, interval, options);
+      const kept = await withoutErased(transaction, table, rows);
+      return owned(transaction, applyPlain(transaction, table, kept, request));
+    },
   };
 }
 

@@ -1,5 +1,6 @@
 import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { ConfigError } from '../../support/errors.js';
+import { OWNERSHIP_TABLES } from './ownership-tables.js';
 
 /** Entry N turns format N into format N + 1. A released entry is never edited; a change is a new entry. */
 const MIGRATIONS: readonly string[] = [
@@ -115,6 +116,8 @@ const MIGRATIONS: readonly string[] = [
   create table rowsmith.macro (name text not null, definition text not null);
   create table rowsmith.file_seal (epoch bigint not null, modified_at bigint not null);
   insert into rowsmith.file_seal values (0, 0);`,
+
+  [OWNERSHIP_TABLES].join('\n'),
 ];
 
 export const WAREHOUSE_FORMAT = MIGRATIONS.length;

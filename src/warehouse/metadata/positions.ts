@@ -1,5 +1,6 @@
 import { literal, literals } from '../../engine/sql/quote.js';
 import { folded } from '../../support/names.js';
+import type { Home } from '../../support/owner.js';
 import type { Transaction } from '../transaction.js';
 
 /**
@@ -22,6 +23,8 @@ export interface Position {
   /** The position, in the source's own format. */
   value: string;
   committedAt?: string;
+  /** Where its project was. */
+  home?: Home;
   /** The run that last moved it. */
   runId?: string;
   /** Unset for a position stored in format 1, which is assumed to apply to the step that has its name. */

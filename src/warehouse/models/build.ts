@@ -5,6 +5,7 @@ import type { TableName, Warehouse } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
 import { recordsOf } from '../metadata/managed-tables.js';
 import { readModelStates } from '../metadata/model-states.js';
+import { claimModelTable } from '../metadata/owners.js';
 import { rowLimitFor } from '../metadata/tracked-tables.js';
 import type { RefreshPlan } from './analysis/refresh-plan.js';
 import type { Build, BuildRequest } from './build-state.js';
@@ -16,7 +17,7 @@ import { NeedsRebuild } from './incremental/changes.js';
 import { indexInputs } from './incremental/indexes.js';
 import { refreshIncrementally } from './incremental/refresh.js';
 import type { Model } from './model.js';
-import { tableId, tablesIn } from './model.js';
+import { digest, tableId, tablesIn } from './model.js';
 import { prepareFor } from './prepare.js';
 import { publishView, rebuild } from './rebuild.js';
 import type { BuildSite, NativeColumn, QuerySite, TrackingNeed } from './site.js';
@@ -66,6 +67,12 @@ async function begin(site: BuildSite, model: Model, request: BuildRequest): Prom
     const [existing] = await site.objects([model.table]);
     const stored = (await readModelStates(site, id)).get(id);
     if (existing && !stored) await refuseLoadedTable(site, model.table);
+    await claimModelTable(site, model.table, {
+      definition: digest([model.query.text, model.materialize]),
+      exists: existing !== undefined,
+      // A file of external SQL drops its table itself.
+      replacesUnowned: model.afterBuild !== undefined,
+    });
     const state = existing && (existing.definition === undefined) === isTable ? stored : undefined;
     const stageAt = (index: number): TableName => stageTable(id, stored?.generation ?? 'a', index);
     const strategy = isTable ? await strategyFor(model, survey, columns, stageAt, (sql) => site.tryDescribe(sql)) : {};

@@ -8,6 +8,7 @@ import type { Dialect } from '../dialect.js';
 import type { TableName, Warehouse } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
 import type { ModelState } from '../metadata/model-states.js';
+import { readOwners } from '../metadata/owners.js';
 import type { Macro } from './macros.js';
 import { tableAt } from './model.js';
 import { storedModels } from './predict.js';
@@ -121,7 +122,10 @@ export async function existingTables(warehouse: Warehouse, name: string): Promis
 export async function dropCopies(warehouse: Warehouse, copies: readonly EnvironmentTable[]): Promise<void> {
   if (copies.length === 0) return;
   await warehouse.build(SETUP, async (site) => {
-    const objects = await site.objects(copies.map(({ table }) => table));
+    const loads = (await readOwners(site, 'load')).filter(({ kind }) => kind === 'load');
+    // A load has since put rows of its own in the table.
+    const own = copies.filter(({ table }) => !loads.some(({ name }) => name === folded(tableLabel(table))));
+    const objects = await site.objects(own.map(({ table }) => table));
     for (const { table, definition } of objects.filter((object) => object !== undefined))
       await site.run(`drop ${definition === undefined ? 'table' : 'view'} if exists ${tableSql(table)} cascade`);
     await forgetDropped(site);
@@ -132,11 +136,17 @@ export async function dropCopies(warehouse: Warehouse, copies: readonly Environm
 }
 
 export async function dropMacros(warehouse: Warehouse, environment: string): Promise<void> {
-  const stored = await warehouse.rehearse((site) => site.rows<{ name: string }>('select name from rowsmith.macro'));
-  for (const { name } of stored.filter((macro) => macro.name.endsWith(`__${environment}`)))
+  const owners = await warehouse.build(SETUP, (site) => readOwners(site, 'macro'));
+  // Format 2 did not record whose a macro was.
+  const own = owners.filter(({ project, name }) =>
+    project ? project.endsWith(`@${environment}`) : name.endsWith(`__${environment}`),
+  );
+  for (const name of new Set(own.map((macro) => macro.name)))
     await unlessInUse(
       warehouse,
-      `drop function if exists ${ident(name)}; delete from rowsmith.macro where name = ${literal(name)}`,
+      `drop function if exists ${ident(name)};
+       delete from rowsmith.macro where name = ${literal(name)};
+       delete from rowsmith.owner where kind = 'macro' and name = ${literal(name)}`,
     );
 }
 

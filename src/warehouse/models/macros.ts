@@ -1,11 +1,14 @@
+import type { Queryable } from '../../engine/duckdb/session.js';
 import { splitStatements } from '../../engine/sql/split.js';
 import type { Place } from '../../support/errors.js';
 import { ConfigError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { Dialect } from '../dialect.js';
 import type { TableName } from '../interface.js';
+import { claimMacro } from '../metadata/owners.js';
 import type { Words } from './analysis/words.js';
 import { isKeyword, isName, isParentheses, isSymbol, wordsOf } from './analysis/words.js';
+import { digest } from './model.js';
 import type { QuerySite } from './site.js';
 
 /** SQL functions that a project defines for its models. */
@@ -79,6 +82,19 @@ export function inCallOrder(names: readonly string[], macros: readonly Macro[]):
   };
   names.forEach(visit);
   return ordered;
+}
+
+/** Throws if any of the macros would replace another owner's. `present` is what the warehouse has of their names. */
+export async function claimMacros(
+  site: Queryable,
+  macros: readonly Macro[],
+  present: readonly { name: string; definition?: string }[],
+): Promise<void> {
+  for (const name of new Set(macros.map((macro) => macro.name))) {
+    const statements = macros.filter((macro) => macro.name === name).map(({ statement }) => statement);
+    const exists = present.some((facts) => facts.name === name && facts.definition);
+    await claimMacro(site, name, { definition: digest(statements), exists });
+  }
 }
 
 export async function defineMacro(site: QuerySite, { statement, place }: Macro): Promise<void> {

@@ -7,7 +7,7 @@ import { tableLabel, tableSql } from '../interface.js';
 import { tableNames } from '../metadata/managed-tables.js';
 import { forgetModelState, readModelStates } from '../metadata/model-states.js';
 import type { Macro } from './macros.js';
-import { defineMacro, inCallOrder, macrosUsedBy } from './macros.js';
+import { claimMacros, defineMacro, inCallOrder, macrosUsedBy } from './macros.js';
 import type { Model } from './model.js';
 import { digest } from './model.js';
 import type { BuildSite, FunctionFacts } from './site.js';
@@ -44,6 +44,7 @@ async function prepare(warehouse: Warehouse, macros: readonly Macro[]): Promise<
     if (macros.length === 0) return [];
     const stored = await site.rows<{ name: string; definition: string }>('select name, definition from rowsmith.macro');
     const present = await site.functions(macros.map(({ name }) => name));
+    await claimMacros(site, macros, present);
     const isMade = ({ name }: Macro): boolean =>
       stored.some((row) => row.name === name && row.definition === definitionOf(name, macros, present));
     return inCallOrder(

@@ -28,7 +28,8 @@ onBothWarehouses((open) => {
     const { home, url, values } = await open();
     const random = randomFrom(SEED);
     const steps = { files: NEW, keep: { load: 's.t', from: 'files', normalize: true } };
-    const run = (signal?) => runPipeline({ name: 'test', steps }, { directory: home.path(), warehouse: url, signal });
+    const run = (signal?) =>
+      runPipeline({ name: 'test', steps }, { directory: home.path(), warehouse: url, signal, force: true });
     const files = new Map();
     let serial = 0;
     for (let round = 0; round < cases(8); round++) {
@@ -147,7 +148,7 @@ test('--follow loads files as they land', async () => {
   await done;
 });
 
-test('a plain glob that appends a file again gets a warning', async () => {
+test('a plain glob that would append a file again stops', async () => {
   const place = workplace({ 'in/a.csv': 'id\n1\n' });
   const run = async (mode) =>
     warningsOf(await place.run({ files: { read: 'in/*.csv' }, keep: { load: 's.t', from: 'files', mode } }));
@@ -155,7 +156,7 @@ test('a plain glob that appends a file again gets a warning', async () => {
   place.write({ 'in/a.csv': 'id\n2\n' });
   expect(await run('append')).toBe('');
   place.write({ 'in/b.csv': 'id\n3\n' });
-  expect(await run('append')).toMatch(/a\.csv has been appended before/);
+  await expect(run('append')).rejects.toThrow(/a\.csv has been appended to s.t before/);
   expect(await run('replace')).toBe('');
 });
 

@@ -24,7 +24,7 @@ export async function batchOf(rows: Rows, updatedAt: string | undefined, started
   }
   const at = updatedAt === undefined || rows.rows === 0 ? literal(startedAt) : await timeColumn(rows, updatedAt);
   const sql = `select *, 'upsert' as __op, cast(${at} as timestamptz) as __at from (${rows.sql})`;
-  return { ...rows, sql, truncates: [], unavailable: [], isSimple: true };
+  return { ...rows, sql, truncates: [], unavailable: [], isSimple: !rows.hasVersions };
 }
 
 async function timeColumn(rows: Rows, updatedAt: string): Promise<string> {

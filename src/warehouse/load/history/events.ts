@@ -76,13 +76,21 @@ export async function withMissing(
 /** A file's row that is older than the open version is stale, not a change. */
 export async function withoutStale(transaction: Transaction, target: Target, events: string): Promise<string> {
   const stale = await transaction.temporary(`
-    select event.place
+    select event.*
     from ${events} as event
     join ${tableSql(target.main)} as stored on ${sameRecord(target, 'stored', 'event')}
     where stored.__current and event.moment < stored.__start and not event.gone`);
   if (stale.rows === 0) return events;
-  warn(`${counted(stale.rows, 'row')} left out, since ${tableLabel(target.main)} has a later version of each`);
-  return `(select * from ${events} as event where not exists (select 1 from ${stale.table} as stale where stale.place = event.place))`;
+  const fresh = `(select * from ${events} as event where not exists (select 1 from ${stale.table} as stale where stale.place = event.place))`;
+  // A file that lists a record's versions has the old ones each time that it is loaded.
+  const key = keyAliases(target.key).join(', ');
+  const outdated = await countRows(
+    `select ${key} from ${stale.table} except select ${key} from ${fresh} as fresh`,
+    transaction,
+  );
+  if (outdated > 0)
+    warn(`${counted(outdated, 'row')} left out, since ${tableLabel(target.main)} has a later version of each`);
+  return fresh;
 }
 
 /** Gives each unavailable value the one that the record had before. `flagFor` is undefined for a complete column. */

@@ -5,6 +5,7 @@ import { ConfigError, DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import type { Field } from '../../../transform/nested/layout.js';
 import { type TableName, type TableReport, tableLabel } from '../../interface.js';
+import { withoutErased } from '../../metadata/erased-keys.js';
 import { declareMappings, type Mapping, splitOrigin } from '../../metadata/json-mappings.js';
 import { Family } from '../../metadata/managed-tables.js';
 import { noteUpdates } from '../../metadata/update-log.js';
@@ -27,6 +28,7 @@ import {
 } from './events.js';
 import { refreshMappings } from './rebuild-mapped-tables.js';
 import { noteFeed, noteMatches } from './resync.js';
+import { dropOldVersions } from './retention.js';
 import { evolveHistory } from './tables.js';
 import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
 
@@ -35,6 +37,8 @@ export interface HistoryOptions {
   missing?: 'keep' | 'close';
   updatedAt?: string;
   origin?: string;
+  /** The milliseconds for which a closed version is kept. */
+  keepHistory?: number;
   mappings?: readonly Mapping[];
   /** When the run began, in ISO 8601. */
   startedAt?: string;
@@ -64,7 +68,13 @@ export async function stageHistory(
   const batch = await batchOf(rows, options.updatedAt, startedAt);
   return async (transaction) => {
     const destination = await destinationOf(transaction, table, rows, options);
-    return applyHistory(transaction, destination.table, batch, { ...options, origin: destination.origin, startedAt });
+    const { origin } = destination;
+    const reports = await applyHistory(transaction, destination.table, batch, { ...options, origin, startedAt });
+    if (options.keepHistory !== undefined) {
+      const family = await Family.open(transaction, destination.table, 'history');
+      await dropOldVersions(transaction, family, origin, new Date(Date.now() - options.keepHistory));
+    }
+    return reports;
   };
 }
 
@@ -108,7 +118,11 @@ async function applyHistory(
     return [{ table: label, rows: input.rows, effect: 'already applied' }];
   }
 
-  const batch = await withMappedText(transaction, input, mappings);
+  const batch = await withMappedText(
+    transaction,
+    await withoutErased(transaction, table, input, options.origin),
+    mappings,
+  );
   const evolution = await evolveHistory(transaction, family, root, batch);
   const key = keyFields(evolution.placements, batch.key);
   settleKey(family, namesOf(key));
