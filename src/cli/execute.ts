@@ -6,7 +6,7 @@ import type { Pipeline } from '../run/graph/pipeline.js';
 import type { StepKind } from '../run/graph/step-kind.js';
 import { exitCodeOf, type RunRecord, strictError } from '../run/state/run-record.js';
 import { RunStore } from '../run/state/run-store.js';
-import { withoutSecrets } from '../support/secrets.js';
+import { withReferences } from '../support/secret-origins.js';
 import type { RunFlags } from './flags/common.js';
 import { startProgress } from './output/progress.js';
 import { summarize } from './output/summary.js';
@@ -61,6 +61,6 @@ export async function runOneShot(
   // JSON leaves out the flags that were not given.
   const definition: unknown = JSON.parse(JSON.stringify({ name, steps }));
   const pipeline = await compileProject(draftOf(definition, process.cwd()), kinds, overrides);
-  pipeline.source.definition = withoutSecrets(definition);
+  pipeline.source.definition = withReferences(definition);
   return runAndReport(pipeline, flags, { resumeIfKilled, store: isRecorded ? undefined : new RunStore(scratchPath()) });
 }

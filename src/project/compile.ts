@@ -6,10 +6,11 @@ import type { OptionError, StepKind, StepSite } from '../run/graph/step-kind.js'
 import { mentionedVars } from '../run/state/fingerprint.js';
 import { nearest } from '../support/messages.js';
 import { adjustScope, currentScope, type Scalar, warn } from '../support/scope.js';
-import { isSecretName, keepEnvironmentSecrets, keepSecret, withoutSecrets } from '../support/secrets.js';
+import { withReferences } from '../support/secret-origins.js';
+import { isSecretName, keepEnvironmentSecrets, keepSecret } from '../support/secrets.js';
 import { DEFAULT_WAREHOUSE, locateWarehouse } from '../warehouse/open.js';
 import { refuseIdleKeys } from './idle-keys.js';
-import { isMap, Normalizer, unknownKeyHint } from './interpolate.js';
+import { type ItemFields, isMap, Normalizer, traced, unknownKeyHint } from './interpolate.js';
 import { type LooseStep, linkSteps } from './link-steps.js';
 import { ModuleLoader } from './load-user-code.js';
 import { withPlugins } from './plugins.js';
@@ -91,6 +92,7 @@ async function compile(
   const vars = { ...project?.vars, ...overrides.vars };
   for (const [name, value] of Object.entries(overrides.vars ?? {})) vars[name] = typedLike(defaults[name], value);
   keepEnvironmentSecrets();
+  for (const [name, value] of Object.entries(overrides.vars ?? {})) traced(String(value), ['vars', name]);
   for (const [name, value] of Object.entries(vars)) if (isSecretName(name)) keepSecret(String(value));
 
   normalizer.vars = vars;
@@ -110,6 +112,7 @@ async function compile(
       problems.add(path, 'a name starts with a letter and holds only letters, digits, _ and -', { atKey: true });
     const kind = kindOf(definition, kinds, path, problems);
     normalizer.usedVars.clear();
+    normalizer.credentialVars.clear();
     const fansOut = isMap(definition) && definition[draft.spell('forEach')] !== undefined;
     normalizer.vars = fansOut ? (await import('./for-each.js')).withStandIns(vars) : vars;
     const options = kind && parse(definition, stepSchema(kind), path);
@@ -117,11 +120,12 @@ async function compile(
       site: { ...shared, name },
       problems,
       interpolatedVars: [...normalizer.usedVars],
+      credentialVars: [...normalizer.credentialVars],
       sqlKind: kinds.find((one) => one.name === 'sql'),
-      keysWith(other: StepSite['vars']) {
+      keysWith(other: StepSite['vars'], item: ItemFields) {
         // Checking the list of items again for each item would take quadratic time.
         const { [draft.spell('forEach')]: _, ...rest } = definition as Record<string, unknown>;
-        return checkedKeys(draft, rest, stepSchema(kind as StepKind), path, other);
+        return checkedKeys(draft, rest, stepSchema(kind as StepKind), path, other, undefined, item);
       },
     };
     const prepared =
@@ -152,7 +156,7 @@ async function compile(
     steps: linked,
     hooks,
     keepRuns: project?.keepRuns,
-    source: { file: draft.file, vars: withoutSecrets({ ...overrides.vars }) },
+    source: { file: draft.file, vars: withReferences({ ...overrides.vars }) },
   };
   return overrides.env === undefined
     ? pipeline

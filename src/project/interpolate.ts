@@ -3,10 +3,12 @@ import { environment } from '../support/environment.js';
 import { asRowsmithError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
 import type { Scalar } from '../support/scope.js';
-import { isSecretName, keepSecret } from '../support/secrets.js';
+import { noteOrigin, variablesIn } from '../support/secret-origins.js';
+import { isSecretName, keepSecret, reveal } from '../support/secrets.js';
 import { formatDate } from './format-date.js';
 import type { Path, Problems } from './problems.js';
 import { snakeCase } from './schema.js';
+import { asText, isCredential, type Slot, useOf } from './value-uses.js';
 
 /** Turns a draft's values into what the schema reads: camelCase keys, and `${NAME}` filled in. */
 
@@ -59,10 +61,29 @@ function choicesOf(schema: z.core.$ZodType): z.core.$ZodType[] {
   return schema instanceof z.ZodUnion ? schema.options.flatMap(choicesOf) : [schema];
 }
 
+/** Which vars are the fields of an item. `isListed` if the project's own file lists the items. */
+export interface ItemFields {
+  fields: readonly string[];
+  isListed: boolean;
+}
+
+/** Notes the values of the environment that code or a shell has put into a text. */
+export function traced(text: string, path: Path): string {
+  for (const { name, value, offset } of variablesIn(text)) {
+    const slot = { path, before: text.slice(0, offset), after: text.slice(offset + value.length) };
+    noteOrigin(name, value, useOf(slot, value));
+  }
+  return text;
+}
+
 export class Normalizer {
   vars: Readonly<Record<string, Scalar>> = {};
   /** The vars that have been interpolated since this set was last cleared. */
   readonly usedVars = new Set<string>();
+  /** Those of them that stood where a login does. */
+  readonly credentialVars = new Set<string>();
+  /** Set while the vars are those of an item of `for_each`. */
+  item: ItemFields | undefined;
   readonly #problems: Problems;
   readonly #interpolates: boolean;
 
@@ -108,48 +129,56 @@ export class Normalizer {
     }
   }
 
-  #text(value: string, choices: readonly z.core.$ZodType[], path: Path): unknown {
+  #filled(value: string, choices: readonly z.core.$ZodType[], path: Path): string {
     const holdsSql = choices.some((choice) => z.globalRegistry.get(choice)?.holdsSql);
-    const filled = !this.#interpolates
-      ? value
-      : value.replace(
-          REFERENCE,
-          (
-            all,
-            isVar: string | undefined,
-            name: string,
-            fallback: string | undefined,
-            format: string | undefined,
-            offset: number,
-          ) => {
-            if (all === '$${') return '${';
-            if (isVar) this.usedVars.add(name);
-            const found = isVar
-              ? Object.hasOwn(this.vars, name)
-                ? String(this.vars[name] ?? '')
-                : undefined
-              : environment()[name];
-            if (holdsSql) {
-              const hint = isVar
-                ? `Write $${name}, which is bound as a value.`
-                : `Put it under vars, as x: ${all}, and write $x, which is bound as a value.`;
-              this.#problems.add(path, `${all} would be pasted into SQL`, { offset, hint });
-            } else if (found === undefined && fallback === undefined) {
-              const hint = isVar
-                ? suggest(name, Object.keys(this.vars))
-                : `Set it, put it in .env, or give a default as \${${name}:-value}.`;
-              this.#problems.add(path, `${isVar ? 'the var' : 'the environment variable'} ${name} is not set`, {
-                offset,
-                hint,
-              });
-            }
-            if (isSecretName(name)) keepSecret(found);
-            // While for_each is checked, an item's field stands for itself.
-            if (format && found !== undefined && found !== name) return this.#formatted(name, found, format, path);
-            return found || (fallback ?? found ?? all);
-          },
-        );
-    if (isSecretName(String(path.at(-1)), String(path.at(-2)))) keepSecret(filled);
+    let [filled, end] = ['', 0];
+    for (const { 0: all, 1: isVar, 2: name = '', 3: fallback, 4: format, index: offset } of value.matchAll(REFERENCE)) {
+      filled += value.slice(end, offset);
+      end = offset + all.length;
+      if (all === '$${') {
+        filled += '${';
+        continue;
+      }
+      const ownVar = Object.hasOwn(this.vars, name) ? String(this.vars[name] ?? '') : undefined;
+      const found = isVar ? ownVar : environment()[name];
+      if (holdsSql) {
+        const hint = isVar
+          ? `Write $${name}, which is bound as a value.`
+          : `Put it under vars, as x: ${all}, and write $x, which is bound as a value.`;
+        this.#problems.add(path, `${all} would be pasted into SQL`, { offset, hint });
+      } else if (found === undefined && fallback === undefined) {
+        const hint = isVar
+          ? suggest(name, Object.keys(this.vars))
+          : `Set it, put it in .env, or give a default as \${${name}:-value}.`;
+        const subject = isVar ? 'the var' : 'the environment variable';
+        this.#problems.add(path, `${subject} ${name} is not set`, { offset, hint });
+      }
+      const slot = { path, before: filled, after: value.slice(end) };
+      if (isVar) this.usedVars.add(name);
+      if (isVar && isCredential(slot)) this.credentialVars.add(name);
+      if (found && !isVar) noteOrigin(name, found, useOf(slot, found));
+      const isDate = format && found !== undefined && !this.#isStandIn(found);
+      const text = isDate ? this.#formatted(name, found, format, path) : found || (fallback ?? found ?? all);
+      filled += isVar && !isDate && (found || fallback === undefined) ? this.#varText(name, text, slot) : text;
+    }
+    return filled + value.slice(end);
+  }
+
+  /** Until there are items, a field stands for itself. */
+  #isStandIn(text: string): boolean {
+    return this.usedVars.has(text);
+  }
+
+  #varText(name: string, value: string, slot: Slot): string {
+    const isField = this.item?.fields.includes(name);
+    if (!this.#isStandIn(value) && (isSecretName(name) || isCredential(slot))) keepSecret(value);
+    else if (useOf(slot, value) === 'place') reveal(value);
+    return isField ? asText(slot, value, Boolean(this.item?.isListed)) : value;
+  }
+
+  #text(value: string, choices: readonly z.core.$ZodType[], path: Path): unknown {
+    const filled = this.#interpolates ? this.#filled(value, choices, path) : this.item ? value : traced(value, path);
+    if (isSecretName(String(path.at(-1)), String(path.at(-2))) && !this.#isStandIn(filled)) keepSecret(filled);
     if (filled === value) return value;
     if (
       choices.some((choice) => choice instanceof z.ZodNumber) &&

@@ -3,6 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { environment, setVariable } from '../support/environment.js';
 import { warn } from '../support/scope.js';
+import { noteDotEnv } from '../support/secret-origins.js';
 
 const PROJECT_FILES = [
   'rowsmith.yaml',
@@ -33,6 +34,7 @@ export function loadDotEnv(directory: string): void {
     if (text.includes(`${name}=${value}#`))
       warn(`.env: the # in ${name} starts a comment; put the value in quotes to keep it`);
     setVariable(name, value);
+    noteDotEnv(name, value);
     known[name] = value;
   }
 }

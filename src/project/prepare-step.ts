@@ -14,6 +14,7 @@ import { adjustScope } from '../support/scope.js';
 import { keepSecret } from '../support/secrets.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableAt, withVarsAsLiterals } from '../warehouse/models/model.js';
+import type { ItemFields } from './interpolate.js';
 import type { LooseStep } from './link-steps.js';
 import type { Path, Problems } from './problems.js';
 import { commonOptions, snakeCase } from './schema.js';
@@ -26,10 +27,12 @@ export interface Preparation {
   site: StepSite;
   problems: Problems;
   interpolatedVars: string[];
+  /** Those of them that stand where a login does. */
+  credentialVars: string[];
   /** The kind that a condition is worked out by. */
   sqlKind: StepKind | undefined;
   /** The step's checked keys, as they are with other vars. */
-  keysWith(vars: StepSite['vars']): Record<string, unknown>;
+  keysWith(vars: StepSite['vars'], item: ItemFields): Record<string, unknown>;
 }
 
 const DEFAULT_CONCURRENCY = 4;
@@ -43,7 +46,7 @@ async function prepareKind(
   kind: StepKind,
   options: Record<string, unknown>,
   keys: CommonKeys,
-  { site, keysWith, interpolatedVars }: Preparation,
+  { site, keysWith, interpolatedVars, credentialVars }: Preparation,
 ): Promise<Action | Expansion> {
   const { forEach: items, concurrency } = keys;
   if (items === undefined) {
@@ -62,9 +65,13 @@ async function prepareKind(
     items,
     concurrency: concurrency ?? DEFAULT_CONCURRENCY,
     interpolatedVars,
+    credentialVars,
     async prepare(fields) {
       const vars = { ...site.vars, ...fields };
-      const own = ownOptions(kind, keysWith(vars));
+      const own = ownOptions(
+        kind,
+        keysWith(vars, { fields: Object.keys(fields), isListed: typeof items !== 'string' }),
+      );
       return { action: await actionWith(vars, own), definition: hashOf(definitionOf(own)) };
     },
   });

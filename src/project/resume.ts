@@ -4,6 +4,7 @@ import type { StepKind } from '../run/graph/step-kind.js';
 import type { RunRecord } from '../run/state/run-record.js';
 import { environment } from '../support/environment.js';
 import { ConfigError } from '../support/errors.js';
+import { withValues } from '../support/secret-origins.js';
 import { HIDDEN, withoutSecrets } from '../support/secrets.js';
 import { compileProject, draftOf, type Overrides } from './compile.js';
 import { loadProject, projectWarehouse } from './load.js';
@@ -16,12 +17,18 @@ export async function pipelineOfRun(
   kinds: readonly StepKind[],
   overrides: Overrides,
 ): Promise<Pipeline> {
-  const { file, definition, env } = run.source;
-  if (!file && !definition)
+  const { file, env } = run.source;
+  if (!file && !run.source.definition)
     throw new ConfigError(`run ${run.id} was started from code`, {
       hint: `Retry it there: runPipeline(pipeline, { retry: '${run.id}' }).`,
     });
-  const vars = { ...run.source.vars, ...overrides.vars };
+  loadDotEnv(directory);
+  const unset = (name: string): never => {
+    throw new ConfigError(`run ${run.id} used the environment variable ${name}, which is not set`);
+  };
+  const kept = Object.entries(run.source.vars ?? {}).filter(([name]) => !Object.hasOwn(overrides.vars ?? {}, name));
+  const vars = { ...withValues(Object.fromEntries(kept), unset), ...overrides.vars };
+  const definition = withValues(run.source.definition, unset);
   const hidden = Object.keys(vars).find((name) => vars[name] === HIDDEN);
   if (hidden)
     throw new ConfigError(`the var ${hidden} is a secret, so the run did not store it`, {
@@ -34,7 +41,6 @@ export async function pipelineOfRun(
     throw new ConfigError(`run ${run.id} began on ${run.warehouse}, and must end there`);
   }
 
-  loadDotEnv(directory);
   const project = file && join(directory, basename(file));
   // The record has the warehouse's address; whichever of these matches it also has the password.
   const known = [

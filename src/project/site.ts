@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { z } from 'zod';
 import type { StepSite } from '../run/graph/step-kind.js';
 import { dialectOf } from '../warehouse/open.js';
-import { Normalizer } from './interpolate.js';
+import { type ItemFields, Normalizer } from './interpolate.js';
 import { ModuleLoader } from './load-user-code.js';
 import type { Draft, Path } from './problems.js';
 import { Problems } from './problems.js';
@@ -35,9 +35,10 @@ export function checkedKeys<Schema extends z.ZodType>(
   path: Path,
   vars: StepSite['vars'],
   interpolates?: boolean,
+  item?: ItemFields,
 ): z.output<Schema> {
   const problems = new Problems(draft);
-  const normalizer = Object.assign(new Normalizer(problems, interpolates), { vars });
+  const normalizer = Object.assign(new Normalizer(problems, interpolates), { vars, item });
   const parsed = schema.safeParse(normalizer.normalize(value, schema, path), { reportInput: true });
   if (parsed.error) problems.addIssues(path, parsed.error.issues);
   problems.throwIfAny();

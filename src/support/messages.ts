@@ -1,4 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
+import { redact } from './secrets.js';
 
 /** The known name that `name` is most likely a typo of. */
 export function nearest(name: string, known: Iterable<string>): string | undefined {
@@ -29,7 +30,9 @@ export function counted(count: number, noun: string, plural = `${noun}s`): strin
 
 /** A value as a message shows it: quoted, escaped and short. */
 export function excerpt(text: string): string {
-  return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
+  // A secret that is cut short could no longer be recognised.
+  const safe = redact(text.slice(0, 10_000));
+  return JSON.stringify(safe.length > 60 ? `${safe.slice(0, 57)}...` : safe);
 }
 
 export function escapeRegExp(text: string): string {

@@ -12,33 +12,88 @@ const QUERY_SECRET = /([?&](?:[\w-]*(?:password|secret|token|signature)|(?:api[-
 const SHORTEST_SECRET = 5;
 export const HIDDEN = '***';
 
-const secrets = perCall<Set<string>>((outer) => new Set(outer));
+interface Mask {
+  /** What is shown in the value's place. */
+  shown: string;
+  spellings: readonly string[];
+  /** It is hidden only for having come from the environment, and so is shown if it proves to name a host or a file. */
+  isTentative: boolean;
+}
+
+const masks = perCall<Map<string, Mask>>((outer) => new Map(outer));
 
 /** `parent` is the name of the map that holds the setting. */
 export function isSecretName(name: string, parent = ''): boolean {
   return SECRET_NAME.test(name) && !BY_COLUMN.has(parent);
 }
 
-/** Keeps `value` out of every later message, log line and run record. */
-export function keepSecret(value: string | undefined): void {
-  if (value && value.length >= SHORTEST_SECRET)
-    secrets().add(value).add(encodeURIComponent(value)).add(JSON.stringify(value).slice(1, -1));
+/** Whether a header or a parameter is part of a login. */
+export const isLoginName = (name: string): boolean =>
+  isSecretName(name) || /^(cookie|key|sig|auth)$|signature$|-(key|auth)$/i.test(name);
+
+/** How a variable's value is shown and kept. */
+export const referenceTo = (name: string): string => `\${${name}}`;
+
+/** As it is, and as URLs, forms, JSON and SQL write it. */
+function spellingsOf(value: string): string[] {
+  const inForm = new URLSearchParams({ '': value }).toString().slice(1);
+  const inPath = Object.assign(new URL('http://host'), { pathname: `/${value}` }).pathname.slice(1);
+  const inUrl = [inForm, inForm.replaceAll('+', '%20'), inPath, encodeURIComponent(Buffer.from(value).toString())];
+  const quoted = [value, value.replaceAll("'", "''"), value.replaceAll('"', '""')];
+  const all = [...quoted, ...quoted.map((text) => JSON.stringify(text).slice(1, -1)), ...inUrl];
+  return [...new Set(all)].filter((text) => text.length >= SHORTEST_SECRET);
 }
+
+/** Keeps `value` out of every later message and record, which have `shown` in its place. */
+export function keepSecret(value: string | undefined, shown = HIDDEN, isTentative = false): void {
+  if (!value || value.length < SHORTEST_SECRET) return;
+  const known = masks().get(value);
+  masks().set(value, {
+    shown: known && known.shown !== HIDDEN ? known.shown : shown,
+    spellings: known?.spellings ?? spellingsOf(value),
+    isTentative: isTentative && (known?.isTentative ?? true),
+  });
+}
+
+/** Shows a value again, unless it is used as a credential too. */
+export function reveal(value: string): void {
+  if (masks().get(value)?.isTentative) masks().delete(value);
+}
+
+/** Whether a value is hidden, whole or in part. */
+export const holdsSecret = (value: string): boolean => redact(value) !== value;
 
 /** Code and child processes read the environment themselves, and may repeat it in a message. */
 export function keepEnvironmentSecrets(): void {
   for (const [name, value = ''] of Object.entries(environment())) {
-    if (isSecretName(name) && !/^(true|false|\d{1,7})$/i.test(value)) keepSecret(value);
+    if (isSecretName(name) && !/^(true|false|\d{1,7})$/i.test(value)) keepSecret(value, referenceTo(name));
   }
 }
 
 export function redact(text: string): string {
-  let safe = text.replace(URL_PASSWORD, `$1:${HIDDEN}@`).replace(QUERY_SECRET, `$1${HIDDEN}`);
-  for (const secret of secrets()) safe = safe.replaceAll(secret, HIDDEN);
-  return safe;
+  const found: [spelling: string, shown: string][] = [];
+  for (const { shown, spellings } of masks().values())
+    for (const spelling of spellings) if (text.includes(spelling)) found.push([spelling, shown]);
+  const masked = found.length > 0 ? replaceLongestFirst(text, found) : text;
+  const unlessNamed = (hidden: string) => (all: string, start: string) =>
+    /^:?\$\{\w+\}@?$/.test(all.slice(start.length)) ? all : start + hidden;
+  return masked.replace(URL_PASSWORD, unlessNamed(`:${HIDDEN}@`)).replace(QUERY_SECRET, unlessNamed(HIDDEN));
 }
 
-/** A copy of JSON-like data that is safe to store. URLs lose their password but stay usable. */
+/** In one pass, so that a secret within another leaves none of it, and nothing that is put in is replaced again. */
+function replaceLongestFirst(text: string, pairs: [from: string, to: string][]): string {
+  const replacements = new Map(pairs.sort(([a], [b]) => b.length - a.length));
+  const escaped = Array.from(replacements.keys(), (from) => from.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+  return text.replace(new RegExp(`${escaped.join('|')}|\\$\\{\\w+\\}`, 'g'), (from) => replacements.get(from) ?? from);
+}
+
+/** JSON-like data with each of its texts changed. */
+export function mapTexts<T>(data: T, change: (text: string) => string): T {
+  const text = JSON.stringify(data, (_, value: unknown) => (typeof value === 'string' ? change(value) : value));
+  return text === undefined ? data : (JSON.parse(text) as T);
+}
+
+/** A copy of JSON-like data without its logins, which stays the same when they change. URLs stay usable. */
 export function withoutSecrets<T>(data: T): T {
   const names = new Map<unknown, string>();
   const text = JSON.stringify(data, function (this: unknown, name, value: unknown) {

@@ -27,7 +27,7 @@ test('a secret reaches neither the terminal nor the run folder', async () => {
   });
   const { stderr } = await place.run('run');
   const [id] = readdirSync(place.path('.rowsmith/runs'));
-  expect(stderr).toContain('a.ts:2: Error: bad ***');
+  expect(stderr).toContain('a.ts:2: Error: bad ${API_TOKEN}');
   expect(
     stderr + place.read(`.rowsmith/runs/${id}/run.json`) + place.read(`.rowsmith/runs/${id}/events.jsonl`),
   ).not.toContain('s3cr3t');

@@ -3,14 +3,13 @@ import { ident, literal } from '../../engine/sql/quote.js';
 import { TEXT } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
-import { redact } from '../../support/secrets.js';
 import type { ReadOptions } from './options.js';
 import type { SourceFile } from './source.js';
 
 /** The `fileColumn` option. A reader selects each file's name, and passes the whole through `withFileColumn`. */
 
 export function withFileName(select: string, { name, label }: SourceFile, { fileColumn }: ReadOptions): string {
-  return fileColumn ? `select *, ${literal(name ?? redact(label))} as ${ident(fileColumn)} from (${select})` : select;
+  return fileColumn ? `select *, ${literal(name ?? label)} as ${ident(fileColumn)} from (${select})` : select;
 }
 
 export function withFileColumn(relation: Relation, { fileColumn }: ReadOptions): Relation {

@@ -3,6 +3,7 @@ import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { DataError } from '../../support/errors.js';
 import { withPauses } from '../../support/pause.js';
 import { currentScope } from '../../support/scope.js';
+import { redact } from '../../support/secrets.js';
 import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
 import { isRemote, type RemoteFile, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
 import { globMatcher } from './glob.js';
@@ -47,7 +48,8 @@ export function fileLabel(pattern: string, path: string): string {
 
 /** Opens paths that `listFiles` gave for the same pattern. Remote files are fetched to the temporary folder. */
 export async function openFiles(pattern: string, paths: readonly string[]): Promise<SourceFile[]> {
-  if (isHttp(pattern)) return [await (await import('../http/download.js')).download(pattern)];
+  const named = (file: SourceFile): SourceFile => ({ ...file, name: redact(file.label) });
+  if (isHttp(pattern)) return [named(await (await import('../http/download.js')).download(pattern))];
   const files: SourceFile[] = [];
   if (!isRemote(pattern)) {
     for await (const path of withPauses(paths)) files.push({ ...(await sourceFile(path)), name: nameInProject(path) });
@@ -57,7 +59,7 @@ export async function openFiles(pattern: string, paths: readonly string[]): Prom
     for (const path of paths) {
       const [copy, label] = [scratchPath(), fileLabel(pattern, path)];
       if (!(await remote.download(path, copy))) throw new DataError(`no file matches ${label}`);
-      files.push(await sourceFile(copy, label));
+      files.push(named(await sourceFile(copy, label)));
     }
     return files;
   });

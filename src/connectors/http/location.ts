@@ -1,15 +1,11 @@
 import { ConfigError } from '../../support/errors.js';
-import { isSecretName, keepSecret } from '../../support/secrets.js';
+import { isLoginName, keepSecret } from '../../support/secrets.js';
 import { parseServerUrl } from '../shared/url.js';
 
 export const isHttp = (location: string): boolean => /^https?:\/\//i.test(location);
 
 /** What messages call a URL. Its query is left out, since that may hold a key. */
 export const urlLabel = (url: URL): string => url.origin + url.pathname.replaceAll('%7B', '{').replaceAll('%7D', '}');
-
-/** Whether a header or a parameter is part of a login. */
-export const isLoginName = (name: string): boolean =>
-  isSecretName(name) || /^(cookie|key|sig|auth)$|signature$|-(key|auth)$/i.test(name);
 
 /** A URL as a user wrote it, and apart from it any login that it holds. */
 export function parseHttpUrl(written: string): { url: URL; user?: string; password?: string } {

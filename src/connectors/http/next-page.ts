@@ -1,9 +1,10 @@
 import { isObject, parsePath, valueAt } from '../../engine/json/path.js';
 import { parseJson } from '../../engine/json/text.js';
 import { DataError } from '../../support/errors.js';
+import { isLoginName } from '../../support/secrets.js';
 import { findInXml, isInBody, valueIn, xmlSteps } from './answer.js';
 import { linkFrom } from './client.js';
-import { isLoginName, urlLabel } from './location.js';
+import { urlLabel } from './location.js';
 import type { Page } from './page.js';
 import { type ApiRequest, atLink, withParameter, withQuery } from './request.js';
 import { linkHeaderOf, type Signs } from './signs.js';

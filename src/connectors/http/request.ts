@@ -1,6 +1,6 @@
 import { isObject, type PathStep, parsePath, valueAt } from '../../engine/json/path.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { isLoginName } from './location.js';
+import { isLoginName } from '../../support/secrets.js';
 import type { HttpRequest } from './transport.js';
 
 /** A request to an API, whose parameters can still be changed. */

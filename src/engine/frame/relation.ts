@@ -69,6 +69,8 @@ export interface FileReplacement {
   replaced: readonly string[];
   /** The names of all the files that these rows come from. */
   given: readonly string[];
+  /** Some of those have been loaded before, and are read again so that they take effect in order. */
+  hasRereadFiles?: boolean;
 }
 
 /** A query and what is known about its rows. A Frame wraps one. */
@@ -80,7 +82,7 @@ export interface Relation {
   readonly extent: Extent;
   /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
   readonly ignoresConflicts?: boolean;
-  /** Set if some of the rows come from files that have changed, whose stored rows must go first. */
+  /** Set if the rows come from a landing folder. The stored rows of its changed files must go first. */
   readonly replaces?: FileReplacement;
   /** The number of rows, where it is known without running the query. */
   readonly rows?: number;

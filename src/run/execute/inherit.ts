@@ -23,7 +23,12 @@ function replacementIn(inputs: readonly Relation[], { columns }: Relation): Pick
   const renamed = columns.find(({ origins }) => origins?.length === 1 && origins[0]?.column === name);
   const column = columns.some((one) => one.name === name) ? name : (renamed?.name ?? name);
   return {
-    replaces: { column, replaced: all.flatMap(({ replaced }) => replaced), given: all.flatMap(({ given }) => given) },
+    replaces: {
+      column,
+      replaced: all.flatMap(({ replaced }) => replaced),
+      given: all.flatMap(({ given }) => given),
+      hasRereadFiles: all.some((one) => one.hasRereadFiles),
+    },
   };
 }
 

@@ -1,5 +1,6 @@
 import { materialize } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
+import { redact } from '../../support/secrets.js';
 import type { TableReport } from '../../warehouse/interface.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
 import { findReceipt, writeReceipt } from '../../warehouse/metadata/receipts.js';
@@ -52,7 +53,7 @@ export async function evaluate(
     async sink(action, visit) {
       const { rows, ...told } = await action.deliver(await checkedInputs(visit), visit.context);
       countInto(attempt, visit.step, rows);
-      Object.assign(attempt.report(visit.step), told);
+      Object.assign(attempt.report(visit.step), told, told.note && { note: redact(told.note) });
     },
     async model(action, visit) {
       const { runModel } = await import('./run-model.js');

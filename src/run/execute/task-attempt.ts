@@ -24,6 +24,9 @@ import type { Job } from './run-environment.js';
 
 const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');
 
+/** A reject's own values are data, and stay as they are. Its file may be a URL. */
+const placeOf = ({ file }: { file?: unknown }): object => (typeof file === 'string' ? { file: redact(file) } : {});
+
 /** One attempt at some steps: it gives each its inputs and context, and gathers what they report. */
 export class Attempt {
   readonly job: Job;
@@ -186,7 +189,7 @@ export class Attempt {
       warehouse: this.job.warehouse,
       log: { info: (message) => say('info', message), warn },
       progress: (text, stream) => this.job.emit({ type: 'progress', step: step.name, message: redact(text), stream }),
-      note: (note) => void Object.assign(this.report(step), { note }),
+      note: (note) => void Object.assign(this.report(step), { note: redact(note) }),
       reject: (record) => this.#reject(step, record),
       rejectedUpstream: this.rejected,
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
@@ -235,7 +238,7 @@ export class Attempt {
     const report = this.report(step);
     const unwritten = this.#unwrittenRejects.get(step.name) ?? [];
     this.#unwrittenRejects.set(step.name, unwritten);
-    if (unwritten.push(`${JSON.stringify(record)}\n`) >= 1000) this.#writeRejects(step);
+    if (unwritten.push(`${JSON.stringify({ ...record, ...placeOf(record) })}\n`) >= 1000) this.#writeRejects(step);
     report.rejects = (report.rejects ?? 0) + 1;
     return report.rejects;
   }

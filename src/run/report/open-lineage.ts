@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { postJson } from '../../connectors/http/post-json.js';
 import { environment } from '../../support/environment.js';
 import { folded } from '../../support/names.js';
-import { redact } from '../../support/secrets.js';
+import { mapTexts, redact } from '../../support/secrets.js';
 import { isUrl, openWarehouse } from '../../warehouse/open.js';
 import type { Pipeline } from '../graph/pipeline.js';
 import { stepsBehind, targetOf } from '../graph/pipeline.js';
@@ -51,7 +51,7 @@ function send(events: readonly object[]): Promise<void> {
   const { OPENLINEAGE_URL: url = '', OPENLINEAGE_ENDPOINT: path, OPENLINEAGE_API_KEY: key } = environment();
   return postJson(
     `${url.replace(/\/+$/, '')}/${(path || 'api/v1/lineage').replace(/^\//, '')}`,
-    JSON.parse(JSON.stringify(events), (_, value) => (typeof value === 'string' ? redact(value) : value)),
+    mapTexts(events, redact),
     key ? { authorization: `Bearer ${key}` } : {},
   );
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Home, Owner } from '../../support/owner.js';
 import { adjustScope } from '../../support/scope.js';
-import { isSecretName, redact, withoutSecrets } from '../../support/secrets.js';
+import { holdsSecret, isSecretName, redact, withoutSecrets } from '../../support/secrets.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
 import { isUrl } from '../../warehouse/open.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
@@ -28,7 +28,7 @@ const hashOfLocation = (location: string): string => HASHED.exec(location)?.[1] 
 
 /** A web address may hold a token in its path. It is then known by a hash, since the token may choose the rows. */
 function storedLocation(location: string): string {
-  const safe = /^https?:/i.test(location) ? redact(location) : location;
+  const safe = isUrl(location) ? redact(location) : location;
   return safe === location ? location : `${safe}#${hashOfLocation(location)}`;
 }
 
@@ -36,6 +36,18 @@ function storedLocation(location: string): string {
 export const isSameLocation = (stored: string, wanted: string): boolean =>
   stored === wanted ||
   ((HASHED.test(stored) || HASHED.test(wanted)) && hashOfLocation(stored) === hashOfLocation(wanted));
+
+const hashOfVar = (name: string, value: string): string => HASHED.exec(value)?.[1] ?? hashOf([name, value]).slice(0, 8);
+
+const mapVars = (vars: Position['vars'], change: (name: string, value: string) => string): Position['vars'] =>
+  Object.fromEntries(Object.entries(vars).map(([name, value]) => [name, change(name, value)]));
+
+/** A var from the environment is kept as that variable's name, and known by a hash. */
+const masked = (vars: Position['vars']): Position['vars'] =>
+  mapVars(vars, (name, value) => (holdsSecret(value) ? `${redact(value)}#${hashOfVar(name, value)}` : value));
+
+const areSameVars = (stored: Position['vars'], wanted: Position['vars']): boolean =>
+  isDeepStrictEqual(mapVars(stored, hashOfVar), mapVars(wanted, hashOfVar));
 
 export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<WantedPosition> {
   const source = await adjustScope({ directory: pipeline.directory }, () => (step.action as Stream).source?.());
@@ -69,10 +81,10 @@ export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<Wa
         definitionOf(source?.definition ?? null),
         valuesOf(step.action.vars?.computing ?? []),
       ]),
-      selection: valuesOf(selecting),
+      selection: masked(valuesOf(selecting)),
     },
     // A password that is put into an address chooses no other rows.
-    vars: valuesOf([...selecting, ...interpolated.filter((name) => !isSecretName(name))]),
+    vars: masked(valuesOf([...selecting, ...interpolated.filter((name) => !isSecretName(name))])),
     steps,
     targets: loads.map(targetOf),
     home: ProjectIdentity.of(pipeline).home,
@@ -115,7 +127,8 @@ export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, stored
   const isSame = ({ identity }: Position): boolean =>
     identity !== undefined &&
     isSameLocation(identity.location, wanted.identity.location) &&
-    isDeepStrictEqual({ ...identity, location: wanted.identity.location }, wanted.identity);
+    identity.definition === wanted.identity.definition &&
+    areSameVars(identity.selection, wanted.identity.selection);
   const own = all.filter(
     (position) =>
       nameOf(position) === wanted.name &&
@@ -135,7 +148,7 @@ export function matchPosition(pipeline: Pipeline, wanted: WantedPosition, stored
   if (held) return { held };
   // The same vars with other values ask for other rows, which get a position of their own.
   const hasOtherValues = ({ vars }: Position): boolean =>
-    Object.keys(vars).join() === Object.keys(wanted.vars).join() && !isDeepStrictEqual(vars, wanted.vars);
+    Object.keys(vars).join() === Object.keys(wanted.vars).join() && !areSameVars(vars, wanted.vars);
   return { outdated: own.find((position) => !hasOtherValues(position)) };
 }
 

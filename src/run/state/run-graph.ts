@@ -37,7 +37,7 @@ function checkLabels({ warn, ...own }: NonNullable<Step['expect']>, prefix = '')
 export function graphOf({ steps }: Pipeline): GraphStep[] {
   return [...steps.values()].map((step) => {
     const { name, kind, action, description, expect } = step;
-    const text = action.role === 'model' ? action.model.query.text : action.text;
+    const text = action.text ?? (action.role === 'model' ? action.model.query.text : undefined);
     return {
       name,
       kind,

@@ -172,7 +172,7 @@ export async function modelMember(name: string | undefined, source: ModelText, s
     macros: macrosOf(site),
     project: site.project,
   };
-  const action = { ...modelAction(model, site), lag, place, files: () => source.files };
+  const action = { ...modelAction(model, site), text: source.sql, lag, place, files: () => source.files };
   return {
     name: name ?? tableLabel(table),
     kind: 'model',

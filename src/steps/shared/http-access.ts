@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { checkPlace } from '../../connectors/http/answer.js';
 import type { ClientOptions, Login } from '../../connectors/http/client.js';
-import { isLoginName, type parseHttpUrl } from '../../connectors/http/location.js';
+import type { parseHttpUrl } from '../../connectors/http/location.js';
 import { checkedBy, duration, text } from '../../project/option-types.js';
 import { OptionError } from '../../run/graph/step-kind.js';
-import { keepSecret } from '../../support/secrets.js';
+import { isLoginName, keepSecret } from '../../support/secrets.js';
 
 /** The keys of any step that calls an API: its headers, login, rate and retries. */
 

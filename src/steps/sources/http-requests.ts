@@ -1,4 +1,3 @@
-import { isLoginName } from '../../connectors/http/location.js';
 import { fillPlaceholders } from '../../connectors/http/placeholders.js';
 import type { ApiRequest } from '../../connectors/http/request.js';
 import { columnNamed } from '../../engine/frame/relation.js';
@@ -8,6 +7,7 @@ import { idents } from '../../engine/sql/quote.js';
 import { type Output, single } from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { DataError } from '../../support/errors.js';
+import { isLoginName } from '../../support/secrets.js';
 
 /** The placeholder for the cursor's value. */
 export const CURSOR = 'cursor';

@@ -26,7 +26,12 @@ export function parseLoadedFiles(position: string | undefined): Map<string, Load
 
 /** What a file column holds for each file of a position. That of another kind of source has none. */
 export function taggedFiles(position: string): string[] {
-  if (!position.startsWith('{"loaded":')) return [];
+  if (!position.includes('"loaded')) return [];
+  // Under `for_each`, it holds a position for each item.
+  if (!position.startsWith('{"loaded":'))
+    return Object.values(JSON.parse(position) as object).flatMap((own) =>
+      typeof own === 'string' ? taggedFiles(own) : [],
+    );
   return [...parseLoadedFiles(position)].flatMap(([name, { tag }]) => (tag ? tag.prefix + name : []));
 }
 

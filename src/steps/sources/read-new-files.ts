@@ -108,8 +108,9 @@ async function readBatch(reading: Reading, files: readonly LandedFile[]): Promis
   if (rows.columns.length === 0 && replaced.length === 0) return new Map();
   if (context.isAppended) for (const { file } of again) replaced.push(loaded.get(file.name)?.tag?.prefix + file.name);
   const given = sources.map(({ name }) => name as string);
-  const isCorrection = replaced.length + again.length > 0;
-  return { ...rows, extent: 'delta', replaces: isCorrection ? { column: column ?? '', replaced, given } : undefined };
+  // Other rows may be put with these, as by `for_each`, of which some are corrected.
+  const replaces = { column: column ?? '', replaced, given, hasRereadFiles: again.length > 0 };
+  return { ...rows, extent: 'delta', replaces };
 }
 
 /** `changed` has what the file column holds for each file that was loaded with other content. */

@@ -139,7 +139,7 @@ async function lastOfEachKey(rows: Rows, key = rows.key): Promise<Rows> {
   const repeats = await repeatsOf(rows, key);
   if (repeats === 0) return rows;
   // Files that are read again after a correction update each other, as they did when they came one by one.
-  if (!rows.replaces)
+  if (!rows.replaces?.hasRereadFiles)
     warn(`the key (${key.join(', ')}) repeats; the last row wins, and ${counted(repeats, 'earlier row')} left out`);
   const kept = await scratchTable(`
     select * from (${rows.sql})

@@ -16,7 +16,7 @@ test("a token in an address's path stays out of the position, which still holds 
     return runPipeline(home.path());
   };
   await run('BOT_TOKEN', 'first-token');
-  expect((await lines('select * from rowsmith.position')).join()).toContain('/bot***/updates');
+  expect((await lines('select * from rowsmith.position')).join()).toContain('/bot${BOT_TOKEN}/updates');
   await expect(run('BOT_TOKEN', 'other-token')).rejects.toThrow('no longer holds');
   await run('BOT', 'first-token');
   expect(await values('select id from s.t')).toEqual([[1]]);

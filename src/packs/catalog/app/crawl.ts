@@ -7,6 +7,7 @@ import { readSources } from '../../../connectors/files/read.js';
 import { sourceFile } from '../../../connectors/files/source.js';
 import { writeRelation } from '../../../connectors/files/write.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
+import { Frame } from '../../../engine/frame/frame.js';
 import { rename } from '../../../engine/frame/operations.js';
 import { namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { KeptFile } from '../../../run/state/checkpoint.js';
@@ -23,7 +24,7 @@ import { templateAt } from '../../../transform/template/folders.js';
 import { loadTemplate } from '../../../transform/template/template.js';
 import { type ExtractionTaskInput, newRunIdentity, type TaskOutput } from './contracts.js';
 import { ENTITIES, type Entity, entitiesPath, rawPath } from './entities.js';
-import { fillFilters, filterValues } from './filters.js';
+import { checkFiltersMatch, fillFilters, filterRegex, filterValues } from './filters.js';
 import { LINE, mapRecords } from './map-entities.js';
 import type { SqlApp } from './sql-app.js';
 
@@ -74,6 +75,7 @@ export class Crawl {
     const { extractTempTableRegexTableSql: forTables, extractTempTableRegexColumnSql: forColumns } = this.#app;
     const fragment = (entity === 'column' && forColumns) || forTables;
     const source = await this.#probe(input);
+    await this.#checkFilters(source, input);
     const page = hashOf([source, sql, fragment, filterValues(input)]);
     const file = await this.#task(`extract ${entity}`, page, async () => {
       const draft = scratchPath('.jsonl');
@@ -110,6 +112,25 @@ export class Crawl {
     if (!this.#probes.has(source)) this.#probes.set(source, this.#task('probe', source, probe));
     await this.#probes.get(source);
     return source;
+  }
+
+  /** Once for each source and its filters, against all its schemas. */
+  async #checkFilters(source: string, input: ExtractionTaskInput): Promise<void> {
+    const sql = this.#app[ENTITIES.schema.sql];
+    const filters = [filterRegex(input.includeFilter), filterRegex(input.excludeFilter)];
+    if (!sql || filters.every((filter) => filter === undefined)) return;
+    const check = async (): Promise<void> => {
+      const listing = await this.#connected(input, (client) => client.relation(fillFilters(client.dialect, sql, {})));
+      const rows = await Frame.of(withLowerCaseNames(listing)).toRows();
+      if (rows.some((row) => row.schema_name === undefined || row.catalog_name === undefined)) return;
+      checkFiltersMatch(
+        input,
+        rows.map((row) => ({ database: String(row.catalog_name), schema: String(row.schema_name) })),
+      );
+    };
+    const id = hashOf([source, filters.map(String)]);
+    if (!this.#probes.has(id)) this.#probes.set(id, this.#task('filters', id, check));
+    await this.#probes.get(id);
   }
 
   /** A run's first extract of an entity replaces its raw file, and each different one after that adds to it. */

@@ -1,6 +1,7 @@
 import { type Dialect, escaped, sourceLiteral } from '../../../connectors/databases/dialect.js';
 import { tokensOf } from '../../../engine/sql/lexer.js';
 import { ConfigError, messageOf } from '../../../support/errors.js';
+import { escapeRegExp } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 
 /** Filters, and how they enter a source's SQL. */
@@ -66,6 +67,46 @@ export function filterRegex(filter: Filter | undefined): string | undefined {
     (schemas.length > 0 ? schemas : ['.*']).map((schema) => `^${database}\\.${schema}$`),
   );
   return anchored.join('|') || undefined;
+}
+
+/**
+ * Warns of each part of a filter that matches none of a source's schemas. It throws if that part is a schema's very name,
+ * which as a pattern means something else.
+ */
+export function checkFiltersMatch(filters: Filters, schemas: readonly { database: string; schema: string }[]): void {
+  for (const key of ['includeFilter', 'excludeFilter'] as const) {
+    const pairs = parse(filters[key]);
+    const parts =
+      typeof pairs === 'string'
+        ? [{ name: pairs, pattern: pairs }]
+        : pairs.flatMap(([database, names]) =>
+            (names.length > 0 ? names : ['.*']).map((name) => ({
+              name: names.length > 0 ? name : database,
+              pattern: `^${database}\\.${name}$`,
+            })),
+          );
+    for (const { name, pattern } of parts) {
+      if (schemas.some(({ database, schema }) => mayMatch(pattern, `${database}.${schema}`))) continue;
+      const finding = `"${name}" in the ${key === 'includeFilter' ? 'include' : 'exclude'} filter matches no schema`;
+      const meant = schemas
+        .flatMap(({ database, schema }) => [schema, database, `${database}.${schema}`])
+        .find((own) => own.toLowerCase() === name.toLowerCase() && !mayMatch(`^${name}$`, own));
+      if (meant === undefined) warn(finding);
+      else
+        throw new ConfigError(`${finding}, since it is read as a regular expression`, {
+          hint: `For the name itself, write ${JSON.stringify(escapeRegExp(meant))}.`,
+        });
+    }
+  }
+}
+
+/** The source has the last word on a pattern that JavaScript reads otherwise. */
+function mayMatch(pattern: string, text: string): boolean {
+  try {
+    return /\[:|\\[mMyYAZ]/.test(pattern) || new RegExp(pattern).test(text);
+  } catch {
+    return true;
+  }
 }
 
 function databaseRegex(filter: Filter | undefined, wholeOnly: boolean): string | undefined {
