@@ -50,7 +50,8 @@ export function writeRecordAtomically(path: string, text: string): void {
   }
 }
 
-function draftBeside(path: string): string {
+/** A path for a temporary file that is to take the place of `path`. */
+export function draftBeside(path: string): string {
   return join(dirname(path), `${DRAFT}${OWNER}-${randomBytes(4).toString('hex')}.tmp`);
 }
 

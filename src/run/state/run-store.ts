@@ -16,10 +16,9 @@ import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { warn } from '../../support/scope.js';
+import { SCRUBBED } from '../../warehouse/metadata/receipts.js';
 import type { GraphStep } from './run-graph.js';
 import { RUN_FORMAT, type RunEvent, type RunRecord, type StepRecord } from './run-record.js';
-
-const SCRUBBED = '(removed by rowsmith erase)';
 
 /** What the name of a backfill's memory starts with. */
 export const BACKFILL = 'backfill ';
@@ -146,6 +145,7 @@ export class RunFolder {
       const error = step.error && { code: step.error.code, message: SCRUBBED, exitCode: step.error.exitCode };
       Object.assign(step, { error, warnings: step.warnings.map(() => SCRUBBED), details: undefined });
     }
+    for (const hook of record.hooks ?? []) hook.error &&= SCRUBBED;
     this.write({ ...record, status: record.status === 'killed' ? 'running' : record.status });
   }
 

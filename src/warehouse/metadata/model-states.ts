@@ -22,6 +22,8 @@ export interface ModelState {
   version?: number;
   /** By table id. */
   inputs: Record<string, { version: number; columns: string[] }>;
+  /** The ids of all the tables behind it, tracked or not, by which an erasure finds it. */
+  reads?: string[];
   /** Each rebuild takes the other of two sets of names, so that the old tables stay until it is published. */
   generation: 'a' | 'b';
   stages: TableName[];

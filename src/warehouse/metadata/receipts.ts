@@ -33,6 +33,9 @@ export async function writeReceipt(
 /** What the log says of an erasure starts with this, and is kept for good. */
 export const ERASURE_NOTE = 'erased ';
 
+/** What stands in the place of a message that may have quoted an erased row. */
+export const SCRUBBED = '(removed by rowsmith erase)';
+
 /** Removes these runs' receipts, and the log from before an instant. */
 export async function forgetRuns(transaction: Transaction, runIds: readonly string[], before: string): Promise<void> {
   await transaction.run(`

@@ -46,14 +46,14 @@ export function inputVersions({ survey, tracked }: Build): ModelState['inputs'] 
 }
 
 export async function saveState(
-  { site, id, stored: earlier, strategy, began, model, tracked }: Build,
+  { site, id, stored: earlier, strategy, began, model, tracked, survey }: Build,
   state: ModelState,
   isUpdated: boolean,
 ): Promise<void> {
   await writeModelState(
     site,
     id,
-    state,
+    { ...state, reads: [...survey.inputs.keys()] },
     strategy.plan !== undefined,
     isUpdated ? updateStatements([model.table], began) : '',
   );

@@ -23,6 +23,6 @@ describe('code', () => {
 
   test('does not give away a secret that it read itself', async () => {
     const place = withCode('throw new Error("refused " + process.env.SHOP_TOKEN)', { '.env': 'SHOP_TOKEN=abc123xyz' });
-    expect((await place.run('run')).stderr).toContain('refused ***');
+    expect((await place.run('run')).stderr).toContain('refused ${SHOP_TOKEN}');
   });
 });

@@ -1,5 +1,5 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { QueryError } from '../../../support/errors.js';
+import { codeOf, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
 import { type TableName, tableLabel, tableSql } from '../../interface.js';
 
@@ -29,6 +29,27 @@ const indexes = (filter = ''): string => `array(
   where indrelid = class.oid ${filter}
 )`;
 
+/** Rowsmith makes its own anew. */
+const TRIGGERS = `array(
+  select pg_get_triggerdef(oid) || case tgenabled when 'O' then '' else format('; alter table %s %s trigger %I',
+    class.oid::regclass, case tgenabled when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, tgname) end
+  from pg_trigger where tgrelid = class.oid and not tgisinternal and not starts_with(tgname, 'rowsmith_')
+)`;
+
+/** Without these, the grants would show every row. */
+const POLICIES = `array(
+  select format('alter table %s %s row level security', class.oid::regclass, verb)
+  from (values ('enable', class.relrowsecurity), ('force', class.relforcerowsecurity)) as settings(verb, is_set)
+  where is_set
+) || array(
+  select format('create policy %I on %s as %s for %s to %s %s %s', policyname, class.oid::regclass, permissive, cmd,
+    (select string_agg(case role when 'public' then 'public' else quote_ident(role) end, ', ') from unnest(roles) as role),
+    'using (' || qual || ')', 'with check (' || with_check || ')')
+  from pg_policies where quote_ident(schemaname) = class.relnamespace::regnamespace::text and tablename = class.relname
+)`;
+
+const UNDEFINED_COLUMN = '42703';
+
 /** A model makes its own indexes anew. */
 const USERS_OWN = `and not starts_with((select relname from pg_class where oid = indexrelid), 'rowsmith_')`;
 
@@ -57,8 +78,8 @@ const VIEWS = `
     || array(
       select format('comment on column %s.%I is %L', class.oid::regclass, attname, col_description(class.oid, attnum))
       from pg_attribute where attrelid = class.oid and col_description(class.oid, attnum) is not null)
-    || array(select pg_get_triggerdef(oid) from pg_trigger where tgrelid = class.oid)
-    || ${indexes()} || ${GRANTS}
+    || array(select pg_get_ruledef(oid) from pg_rewrite where ev_class = class.oid and rulename <> '_RETURN')
+    || ${TRIGGERS} || ${indexes()} || ${GRANTS}
   ) as statements
   from (select reader, max(depth) as depth from readers group by reader) as found
   join pg_class as class on class.oid = reader,
@@ -123,7 +144,10 @@ export async function keepingViews(
   }
 }
 
-/** Runs `work`, which drops a table and makes it again. A grant or an index on a column that has gone gets a warning. */
+/**
+ * Runs `work`, which drops a table and makes it again, and restores what its users had set on it. What was only about a
+ * column that has gone goes with it; for anything else that cannot be restored, it throws.
+ */
 export async function keepingTable(
   session: Session,
   table: TableName,
@@ -131,9 +155,10 @@ export async function keepingTable(
   { keepsIndexes, isModel = false }: { keepsIndexes: boolean; isModel?: boolean },
 ): Promise<void> {
   const { postgres } = session;
+  const lists = [GRANTS, ...(keepsIndexes ? [indexes(isModel ? USERS_OWN : '')] : []), TRIGGERS, POLICIES];
   const [kept] = await described<{ statements: string }>(
     postgres,
-    `select to_json(${GRANTS}${keepsIndexes ? ` || ${indexes(isModel ? USERS_OWN : '')}` : ''}) as statements from pg_class as class where oid = to_regclass($1)`,
+    `select to_json(${lists.join(' || ')}) as statements from pg_class as class where oid = to_regclass($1)`,
     [tableSql(table)],
   );
   await keepingViews(session, table, null, work, isModel);
@@ -143,6 +168,14 @@ export async function keepingTable(
     } catch (error) {
       if (!(error instanceof QueryError)) throw error;
       await postgres.run('rollback to restoring');
+      const isIdle = codeOf(error.cause) === UNDEFINED_COLUMN && /^(grant|create index) /i.test(statement);
+      if (!isIdle)
+        throw new QueryError(
+          `${tableLabel(table)} would be rebuilt without this, because ${error.message}: ${statement}`,
+          {
+            hint: 'Nothing was changed. Mend or drop it, and run again.',
+          },
+        );
       warn(`${tableLabel(table)} was rebuilt without this, because ${error.message}: ${statement}`);
     }
   }

@@ -1,0 +1,59 @@
+import { hasRows } from '../../../engine/duckdb/session.js';
+import { literal, literals } from '../../../engine/sql/quote.js';
+import { warn } from '../../../support/scope.js';
+import type { TableName, Warehouse } from '../../interface.js';
+import { tableSql } from '../../interface.js';
+import type { Transaction } from '../../transaction.js';
+
+/** These tables with their partitions, and the materialized views over them, each after those that it reads. */
+const holdersOf = (tables: readonly TableName[]): string => `
+  with recursive edges as (
+    select refobjid as source, ev_class as reader
+    from pg_depend join pg_rewrite on classid = 'pg_rewrite'::regclass and pg_rewrite.oid = objid
+    where refclassid = 'pg_class'::regclass and ev_class <> refobjid
+    union
+    select inhparent, inhrelid from pg_inherits
+  ), found as (
+    select to_regclass(name)::oid as id, 0 as depth from unnest(array[${literals(tables.map(tableSql))}]) as name
+    union
+    select reader, depth + 1 from edges join found on source = id where depth < 100
+  )
+  select class.oid::regclass::text as name, relkind = 'm' and relispopulated as is_view,
+    pg_has_role(relowner, 'usage') as is_own
+  from pg_class as class left join found on id = class.oid
+  where relkind in ('r', 'p', 'm') and (id is not null or relnamespace = 'rowsmith'::regnamespace)
+  group by class.oid
+  order by max(depth)`;
+
+/** Renews the statistics and materialized views that PostgreSQL has made from these tables, and from Rowsmith's own. */
+export function renewDerived(warehouse: Warehouse, tables: readonly TableName[]): Promise<void> {
+  return warehouse.transaction(async (transaction) => {
+    const holders = await transaction.rows<{ name: string; is_view: boolean; is_own: boolean }>(holdersOf(tables));
+    for (const { name, is_view: isView, is_own: isOwn } of holders) {
+      if (!isOwn) {
+        warn(
+          `${name} belongs to another user, who must ${isView ? 'refresh and ' : ''}analyze it to remove the values`,
+        );
+        continue;
+      }
+      if (isView) await transaction.run(`refresh materialized view ${name}`);
+      await transaction.run(`analyze ${name}`);
+      if (!(await hasRows(`select 1 from ${name}`, transaction))) await dropStatistics(transaction, name);
+    }
+  });
+}
+
+/** ANALYZE leaves the statistics of an empty table as they were. */
+async function dropStatistics(transaction: Transaction, name: string): Promise<void> {
+  const table = `${literal(name)}::regclass`;
+  const statistics = `
+    select 1 from pg_stats
+    join pg_namespace on nspname = schemaname
+    join pg_class on relnamespace = pg_namespace.oid and relname = tablename
+    where pg_class.oid = ${table}`;
+  if (!(await hasRows(statistics, transaction))) return;
+  if (await hasRows("select 1 where has_table_privilege('pg_catalog.pg_statistic', 'delete')", transaction))
+    await transaction.run(`delete from pg_catalog.pg_statistic where starelid = ${table}`);
+  else if (!name.startsWith('rowsmith.'))
+    warn(`${name} is empty, so PostgreSQL keeps its old statistics; analyze it once it has a row again`);
+}
