@@ -109,7 +109,7 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     rows: { type: 'string' },
-    rounds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '5' },
     'memory-limit': { type: 'string' },
     warehouse: { type: 'string' },
   },

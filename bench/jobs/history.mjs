@@ -26,7 +26,7 @@ export default function history({ rows = 500_000 }) {
         before: createMappings,
         command: loadHistory(input),
         check: (folder) => expectRecords(folder, rows),
-        limits: { ratio: 1.15 },
+        limits: { ratio: 1.1 },
       },
     ],
   };

@@ -32,7 +32,7 @@ export default async function postgresLoad({ rows = 1_000_000, defer }) {
         before: () => empty(),
         command: rowsmith('load', input, '--into', 'public.flat', '--warehouse', url),
         check,
-        limits: { ratio: 2 },
+        limits: { ratio: 1.3 },
       },
     ],
   };

@@ -14,7 +14,7 @@ export default function roster({ rows = 50_000 }) {
       name: 'rowsmith',
       command: rowsmith('map', MAPPING, '--input', input, '--output', 'out'),
       check: lines && ((folder) => expectLines(join(folder, 'out/Enrollments.csv'), lines)),
-      limits: { ratio: 2 },
+      limits: { ratio: 1.8 },
     },
   ];
   return { title: `a district of ${rows} students to eight roster files`, contenders };

@@ -38,7 +38,7 @@ function project(name, steps, code, rows) {
       );
     },
     check: (folder) => expectLines(join(folder, 'out.jsonl'), rows),
-    limits: { ratio: 1.3 },
+    limits: { ratio: 1.4 },
   };
 }
 

@@ -36,7 +36,7 @@ export default function shapes({ rows = 1_000_000 }) {
     const isGlob = file.startsWith('*');
     const input = isGlob ? join(shapedFile(shape, 'files', scale), file) : shapedFile(shape, file, scale);
     const count = isGlob ? 20 * Math.round((usual / 20) * scale) : Math.round(usual * scale);
-    return race(`${shape} (${file})`, input, count, options, 1.5);
+    return race(`${shape} (${file})`, input, count, options, 1.3);
   });
   // A small file is mostly start-up.
   return [

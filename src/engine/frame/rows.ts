@@ -5,6 +5,7 @@ import { inspect } from 'node:util';
 import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { currentScope, warn } from '../../support/scope.js';
+import { startEngine } from '../duckdb/instance.js';
 import { scratchPath } from '../duckdb/scratch.js';
 import { Connection, engine, hasRows } from '../duckdb/session.js';
 import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
@@ -171,12 +172,16 @@ export async function writeRows(
   like: readonly Column[] = [],
   { declared, onInvalid }: RowRules = {},
 ): Promise<Relation> {
+  startEngine();
   const path = scratchPath('.jsonl');
   const hidden = new Map<string, string>();
   const survey = new JsonSurvey({ declared });
   const given = [...like, ...[...(declared ?? [])].map(([name, profile]) => ({ name, type: profile.declared ?? '' }))];
   const floats = new Set(given.filter(({ type }) => /DOUBLE|FLOAT/.test(type)).map(({ name }) => name));
-  await pipeline(surveyedLines(batches, survey, hidden, onInvalid, floats), createWriteStream(path));
+  await pipeline(
+    surveyedLines(batches, survey, hidden, onInvalid, floats),
+    createWriteStream(path, { highWaterMark: 2 ** 22 }),
+  );
 
   const wanted = new Map(like.filter((column) => !column.untyped).map(({ name, type }) => [name, type]));
   const types = new Map(

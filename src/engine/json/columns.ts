@@ -2,6 +2,7 @@ import { DataError } from '../../support/errors.js';
 import { distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import { adjacentGroups, fileList, type ListedFile, nameOfFile } from '../duckdb/file-list.js';
+import { hasMemoryLimit } from '../duckdb/instance.js';
 import { type Column, NOTHING, type Relation } from '../frame/relation.js';
 import { ident, literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
@@ -102,7 +103,18 @@ function memberOf(key: string, name: string, shape: Shape, survey: JsonSurvey, o
 
 function source(files: readonly JsonFile[], survey: JsonSurvey): string {
   return `${fileList(files)}, format = 'newline_delimited', hive_partitioning = false,
-    compression = '${files[0]?.gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(2 ** 22, survey.longestLine + 1)}`;
+    compression = '${files[0]?.gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(objectSize(survey), survey.longestLine + 1)}`;
+}
+
+const ROW_GROUP_ROWS = 122_880;
+
+/**
+ * DuckDB reads JSON in batches of half its `maximum_object_size`, and of at least 8 MiB. Batches that nearly fill a row
+ * group are stored as they are. Smaller ones leave groups half empty, and the next checkpoint writes them all again.
+ */
+function objectSize({ records, bytes }: JsonSurvey): number {
+  const size = Math.round((2 * 0.97 * ROW_GROUP_ROWS * bytes) / records);
+  return records > 2 * ROW_GROUP_ROWS && size < 48 * 2 ** 20 && !hasMemoryLimit() ? Math.max(size, 2 ** 22) : 2 ** 22;
 }
 
 function typedSelect(file: string, members: readonly Member[], extra: string): string {

@@ -4,7 +4,7 @@ import { currentScope } from '../../support/scope.js';
 import { MAX_COLUMNS } from '../frame/relation.js';
 import { Matcher } from '../inference/matcher.js';
 import { scanInParallel } from '../inference/parallel-scan.js';
-import { BLOCK_BYTES } from '../inference/parallel-scan-protocol.js';
+import { BLOCK_BYTES, type MatchedRange } from '../inference/parallel-scan-protocol.js';
 import type { JsonPlan, Run } from '../inference/plan.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { Shape } from './shape.js';
@@ -61,6 +61,8 @@ export class JsonSurvey {
   readonly shape: Shape;
   readonly declared: ReadonlyMap<string, TextProfile>;
   records = 0;
+  /** The size of all the lines. */
+  bytes = 0;
   /** No line is longer than this. */
   longestLine = 0;
   /** The line being read, for messages. */
@@ -86,6 +88,7 @@ export class JsonSurvey {
   /** Surveys the next lines of a source, each of which ends in a newline. */
   scanLines(block: Buffer, onInvalid: (misfit: InvalidRecord) => void): void {
     const isText = isUtf8(block);
+    this.bytes += block.length;
     for (let start = 0; start < block.length; ) {
       const run = isText ? this.#matcher.skip(block, start) : undefined;
       if (run) this.#count(run);
@@ -102,7 +105,11 @@ export class JsonSurvey {
 
   /** A source for `scan`, which lets other threads share the work on a large file. */
   scanInParallel(path: string): AsyncIterable<Buffer> {
-    return scanInParallel(path, { matcher: this.#matcher, skipRange: (range) => this.#count(range) });
+    const skipRange = (range: MatchedRange): true => {
+      this.bytes += range.end - range.start;
+      return this.#count(range);
+    };
+    return scanInParallel(path, { matcher: this.#matcher, skipRange });
   }
 
   /**

@@ -203,9 +203,14 @@ describe('xlsx', () => {
     expect((await readAll(hidden, { sheet: 'sales' })).rows).toMatchObject([{ code: '007' }]);
   });
 
-  test('sheets with one header are not read in part', async () => {
+  test('a later sheet that may hold the table is not passed over', async () => {
     const twice = workbook({ ...parts, 'xl/worksheets/sheet2.xml': parts['xl/worksheets/sheet1.xml'] });
     await expect(readAll(twice)).rejects.toThrow('"Sales" and "Notes" start alike');
+    const covered = {
+      'xl/worksheets/sheet1.xml': sheet(text('A1', 'Report')),
+      'xl/worksheets/sheet2.xml': parts['xl/worksheets/sheet1.xml'],
+    };
+    await expect(readAll(workbook({ ...parts, ...covered }))).rejects.toThrow('or in the wider "Notes"');
   });
 
   test('parts are found by their relations', async () => {

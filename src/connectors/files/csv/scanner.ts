@@ -30,6 +30,7 @@ export class CsvScanner {
   /** The start of a record whose end has not come yet. */
   #rest: Buffer[] = [];
   #restBytes = 0;
+  #joined = Buffer.alloc(0);
   /** A long record is tried again only once it has doubled, or the tries would take quadratic time. */
   #tryAt = 0;
   /** How many bytes are decoded to parse a record. */
@@ -70,7 +71,7 @@ export class CsvScanner {
 
   #consume(isFinal: boolean): void {
     const { matcher, onRun, onRecord, onNearFit, nextStop } = this.#visitor;
-    const all = this.#rest.length === 1 ? (this.#rest[0] as Buffer) : Buffer.concat(this.#rest);
+    const all = this.#rest.length === 1 ? (this.#rest[0] as Buffer) : this.#joinRest();
     const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
     if (!isUtf8(bytes)) throw notEncodedAs({ label: this.#file });
     let at = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
@@ -103,6 +104,13 @@ export class CsvScanner {
     }
     this.#restBytes = all.length - at;
     this.#rest = this.#restBytes > 0 ? [Buffer.from(all.subarray(at))] : [];
+  }
+
+  /** In one buffer for all chunks, since fresh memory costs more than the copy does. */
+  #joinRest(): Buffer {
+    if (this.#joined.length < this.#restBytes) this.#joined = Buffer.allocUnsafe(2 * this.#restBytes);
+    const end = this.#rest.reduce((at, piece) => at + piece.copy(this.#joined, at), 0);
+    return this.#joined.subarray(0, end);
   }
 
   /** Whether a quote that is not meant as one may have joined rows: cells hold both line breaks and delimiters. */

@@ -62,7 +62,7 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
       hint: suggest(String(sheet), names),
     });
   }
-  const filled: { name: string; isHidden: boolean; part?: FileEntry; top: string }[] = [];
+  const filled: { name: string; isHidden: boolean; part?: FileEntry; top: string[] }[] = [];
   for (const one of sheets) {
     const top = await topRow(workbook, one.part);
     if (top) filled.push({ ...one, top });
@@ -72,8 +72,10 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
     throw new DataError(finding, { place: { file: label }, hint: 'Name one with sheet, in a step for each.' });
   };
   if (!first) return filled[0] && refuse(`only the hidden sheet "${filled[0].name}" has data`);
-  const sequel = others.find(({ top }) => top === first.top);
+  const sequel = others.find(({ top }) => top.join('\0') === first.top.join('\0'));
   if (sequel) refuse(`the sheets "${first.name}" and "${sequel.name}" start alike, and may be parts of one table`);
+  const wider = others.find(({ top }) => top.length > first.top.length);
+  if (wider) refuse(`the table could be in the first sheet, "${first.name}", or in the wider "${wider.name}"`);
   if (others.length > 0)
     warn(
       `${label} has the sheets ${[first, ...others].map(({ name }) => name).join(', ')}; only the first is read unless the sheet option names another`,
@@ -81,11 +83,11 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
   return first.part;
 }
 
-/** A sheet's header, or else its first row with data, as text to compare. */
-async function topRow(workbook: Workbook, part: FileEntry | undefined): Promise<string | undefined> {
+/** A sheet's header, or else its first row with data. */
+async function topRow(workbook: Workbook, part: FileEntry | undefined): Promise<string[] | undefined> {
   for await (const rows of new SheetReader(workbook).rows(part)) {
     const row = rows.slice(0, 10).find(({ cells }) => cells.filter(Boolean).length > 1) ?? rows[0];
-    return JSON.stringify(row?.cells.filter(Boolean));
+    return row?.cells.flatMap((cell) => (typeof cell === 'object' ? cell.value : cell || []));
   }
   return undefined;
 }

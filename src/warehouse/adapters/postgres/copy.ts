@@ -6,11 +6,13 @@ import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { engine } from '../../../engine/duckdb/session.js';
 import { type Column, checkRowCount, namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { isNumeric } from '../../../engine/types/rules.js';
 import { pause } from '../../../support/scope.js';
 
 /** PostgreSQL's text cannot hold a NUL, so each is stored as the symbol for one. */
 export const NUL_SYMBOL = '\u2400';
 const NUL_BYTES = Buffer.from(NUL_SYMBOL).toString('latin1');
+const NEVER_QUOTED = /^(BOOLEAN|DATE|TIME|UUID)/;
 
 /** SQL for a value as PostgreSQL reads it. */
 function spelled({ name, type }: Column): string {
@@ -56,10 +58,11 @@ export async function copyInto(
 ): Promise<{ rows: number; nuls: number }> {
   const { from } = (await import('pg-copy-streams')).default;
   const path = scratchPath('.csv');
-  // Unquoted, a lone \. would end the data, and an empty text would be null.
+  // Unquoted, a lone \. would end the data, and an empty text would be null. Other quotes only slow the server.
+  const quoted = columns.flatMap(({ type }, index) => (isNumeric(type) || NEVER_QUOTED.test(type) ? [] : `c${index}`));
   const writing = engine.run(`
-    copy (select ${columns.map(spelled).join(', ')} from (${sql})) to ${literal(path)}
-    (format csv, header false, force_quote *, use_tmp_file false)`);
+    copy (select ${columns.map((column, index) => `${spelled(column)} as c${index}`).join(', ')} from (${sql})) to ${literal(path)}
+    (format csv, header false, use_tmp_file false${quoted.length > 0 ? `, force_quote (${quoted})` : ''})`);
   let nuls = 0;
   async function* withoutNuls(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of chunks) {
