@@ -77,3 +77,14 @@ export async function freePort() {
   await once(probe.close(), 'close');
   return port;
 }
+
+/** The number of rows in a table of a folder's warehouse. */
+export async function countIn(folder, table) {
+  const { DuckDBInstance } = await import('@duckdb/node-api');
+  const database = await DuckDBInstance.create(join(folder, 'warehouse.duckdb'), { access_mode: 'READ_ONLY' });
+  const connection = await database.connect();
+  const [[count]] = (await connection.runAndReadAll(`select count(*) from ${table}`)).getRows();
+  connection.closeSync();
+  database.closeSync();
+  return Number(count);
+}

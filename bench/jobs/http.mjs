@@ -2,20 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DuckDBInstance } from '@duckdb/node-api';
-import { benchPath, freePort, rowsmith } from '../support.mjs';
+import { benchPath, countIn, freePort, rowsmith } from '../support.mjs';
 
 const FETCH = `
   for (let url = process.argv[1]; url; ) url = (await (await fetch(url)).json()).links.next;`;
-
-async function countIn(folder, table) {
-  const database = await DuckDBInstance.create(join(folder, 'warehouse.duckdb'), { access_mode: 'READ_ONLY' });
-  const connection = await database.connect();
-  const [[count]] = (await connection.runAndReadAll(`select count(*) from ${table}`)).getRows();
-  connection.closeSync();
-  database.closeSync();
-  return Number(count);
-}
 
 /** DLT_PYTHON names the Python of a virtual environment that has `dlt[duckdb]`. */
 export default async function http({ rows = 500_000, defer }) {

@@ -69,6 +69,11 @@ export class BaseSqlClient {
     throw new ConfigError('the client has no dbConfig, so its credentials must be a URL');
   }
 
+  /** @internal Undefined for a source of the user's own. */
+  get driver(): Driver | undefined {
+    return this.#driver;
+  }
+
   /** @internal */
   get dialect(): Dialect {
     return { ...(this.#driver?.dialect ?? UNKNOWN), escape: (text) => this.escape(text) };

@@ -11,8 +11,10 @@ export type Kind = 'numbers' | 'times' | 'text' | 'other values';
 
 export interface Position {
   cursor: string;
-  /** The highest value so far, as text; unset while there has been none. */
+  /** The value from which the next run reads, as text: all rows below it have been delivered. */
   value?: string;
+  /** The value that it moves to once these transactions have ended. */
+  pending?: { value: string; open: string[] };
   isNumber?: boolean;
   /** What the source's column holds. Format 1 did not record it, and compared all text as text. */
   holds?: Kind;
@@ -75,7 +77,7 @@ export async function carriedOver(last: Position, holds: Kind): Promise<Position
   const held = last.holds ?? (last.isNumber ? 'numbers' : undefined);
   if (held === holds || (value === undefined && !order)) return last;
   if (!held && !isMoved && holds !== 'numbers') return last;
-  const carried = { ...last, holds, isNumber: holds === 'numbers', order: undefined };
+  const carried = { ...last, holds, isNumber: holds === 'numbers', order: undefined, pending: undefined };
   if (holds === 'text' && held === 'numbers') return { ...carried, order: { by: 'number', prefix: '' } };
   if (holds === 'text' && held === 'times') return { ...carried, order: { by: 'time' } };
   if (isMoved && (holds === 'text' || holds === 'other values')) return carried;

@@ -1,130 +1,143 @@
 import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
-import { findColumn } from '../../engine/frame/match-columns.js';
 import { type Column, columnNamed, materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents, literal } from '../../engine/sql/quote.js';
-import { INSTANT, isNumeric } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
+import { epochUnit, isTimeName } from '../shared/epoch.js';
 import type { BaseSqlClient } from './client.js';
-import { chooseOrder, hasWidth, rankSql, surelyBelow, type TextOrder } from './cursor-order.js';
+import { type Fetched, hashesOf, type ReadingTerms, unseen } from './cursor-edge.js';
 import {
-  cannotFollow,
-  carriedOver,
-  type Kind,
-  kindOf,
-  type Position,
-  parsePosition,
-  WAYS_ON,
-} from './cursor-position.js';
-import { type Dialect, nestable, sourceLiteral } from './dialect.js';
+  advance,
+  boundSql,
+  type CursorState,
+  DAY,
+  endangers,
+  inspectCursor,
+  isComparable,
+  nameAtSource,
+  probeSql,
+  storedText,
+  timeText,
+} from './cursor-limit.js';
+import { chooseOrder, hasWidth, rankSql, surelyBelow, type TextOrder } from './cursor-order.js';
+import { cannotFollow, type Kind, kindOf, type Position, WAYS_ON } from './cursor-position.js';
+import { type Dialect, nestable } from './dialect.js';
+import type { OpenTransaction } from './driver.js';
+import { outlastTransactions } from './open-transactions.js';
 
 export { positionAt } from './cursor-position.js';
 
 /**
- * Incremental reading. A row may still arrive with the highest cursor value seen so far, with none, or with one that
- * cannot be ordered, so those rows (the edge) are asked for again each time, and the ones already delivered are known
- * by their hashes.
+ * Incremental reading. A row may still arrive at or above the position, with no cursor value, or with one that cannot
+ * be ordered, so those rows (the edge) are asked for again each time, and the ones already delivered are known by their
+ * hashes.
  */
 
 /** The source marks rows itself, since only it knows how its collation orders and equates text. */
 const [EDGE, REACHED] = ['rowsmith_edge', 'rowsmith_reached'];
 
-/** What the source gave, in a scratch table, with SQL over its rows. */
-interface Fetched {
-  table: string;
-  columns: Column[];
-  cursor: Column;
-  order?: TextOrder;
-  /** The number or instant that the cursor's text stands for, if it is ordered by that. */
-  rank?: string;
-  isOrdered: string;
-}
-
-/** The rows that are new since `stored`, and the position after them. With `hasKey`, a row may safely come twice. */
+/** The rows of a query that are new since `stored`, and the position after them. */
 export async function readSince(
   client: BaseSqlClient,
   sql: string,
   cursor: string,
   stored: string | undefined,
-  hasKey = false,
+  terms: ReadingTerms = {},
 ): Promise<{ relation: Relation; position: string | undefined }> {
-  const saved = parsePosition(cursor, stored);
   const source = `(\n${nestable(client.dialect, sql)}\n) as source`;
-  const column = `source.${client.dialect.ident(await nameAtSource(client, source, cursor))}`;
-  const holds = saved && (await kindAtSource(client, source, column));
-  const last = saved && holds ? await carriedOver(saved, holds) : saved;
-  // An order is chosen from all the values. A source that has none is asked for everything too, whatever its type.
-  const readsAll = !holds || (holds === 'text' && !last?.order);
-  const read = await client.relation(await sourceSql(client.dialect, source, column, holds && last, readsAll));
-  const columns = read.columns.filter(({ name }) => name !== EDGE && name !== REACHED);
-  const noteNoneReached = (): void => {
-    if (!holds || !last || last.value === undefined || last.isMoved) return;
-    if (last.order && !saved?.order) throw cannotFollow(last, holds);
-    warn(
-      `the source's highest "${last.cursor}" is now below the position, ${last.value}. If its newest rows were only deleted, all is well; if it was restored or refilled, rows below the position are being passed over. ${WAYS_ON}`,
-    );
+  const state = await inspectCursor(client, source, await nameAtSource(client, source, cursor), stored);
+  const open = await outlastTransactions(client.driver, [probeSql(client.dialect, state)], endangers(state));
+  await client.driver?.snapshot();
+  const { relation, position } = await readNewRows(client, state, open, { ...terms, isSorted: true });
+  return { relation, position: position && JSON.stringify(position) };
+}
+
+/** `open` are the transactions that were open when the cursor was inspected, and have not been seen to end. */
+export async function readNewRows(
+  client: BaseSqlClient,
+  state: CursorState,
+  open: readonly OpenTransaction[],
+  terms: ReadingTerms,
+): Promise<{ relation: Relation; position: Position | undefined }> {
+  const { holds, saved, last, name, present } = state;
+  const startAgain = (): ReturnType<typeof readNewRows> => {
+    if (last?.order && !saved?.order) throw cannotFollow(last, holds as Kind);
+    const finding = `the source's "${name}" has gone back to below the position, ${last?.value}`;
+    if (!terms.hasKey)
+      throw new DataError(`${finding}, so new rows would be passed over`, {
+        hint: `Give the step a key, so that the source can be read again. ${WAYS_ON}`,
+      });
+    return readNewRows(client, { ...state, saved: undefined, last: undefined, isBehind: false }, open, terms);
   };
+  if (state.isBehind) return startAgain();
+  const holding = open.filter(endangers(state)).map(({ id }) => id);
+  // Numbers and times get their next position before they are read. The order of other values shows only in the rows.
+  const next = isComparable(holds) ? advance(last, state.reach, holding) : undefined;
+  const mayBeBehind = !next && holds !== undefined && last?.value !== undefined && !last.isMoved;
+  const read = await client.relation(await sourceSql(client.dialect, state, next, terms));
+  const columns = read.columns.filter(({ name }) => name !== EDGE && name !== REACHED);
   if (read.rows === 0) {
-    noteNoneReached();
+    if (mayBeBehind) return startAgain();
     const empty = columns.length > 0 ? `select ${idents(namesOf(columns))} from (${read.sql})` : read.sql;
     return { relation: { sql: empty, columns, key: [], extent: 'delta', rows: 0 }, position: undefined };
   }
 
-  const fetched = await ordered((await materialize(read)).table, columns, cursor, last, holds);
-  const { table, rank, isOrdered } = fetched;
+  const fetched = await ordered((await materialize(read)).table, columns, name, last, holds);
+  const { table, order, rank, isOrdered } = fetched;
   // Format 1 compared text as text, so its position says nothing of where the rows stand in any other order.
   const wasByText = holds === 'text' && last?.value !== undefined && !last.order && !last.isMoved;
   const isReached = wasByText ? 'true' : await reachedSql(fetched, last);
-  const wanted = wasByText ? await wantedAfterText(fetched, last, hasKey) : isReached;
-  if (!(await hasRows(`from ${table} where ${isOrdered} and ${isReached}`)) && !wasByText) noteNoneReached();
-  await warnOfUnordered(fetched);
+  const wanted = wasByText ? await wantedAfterText(fetched, last, Boolean(terms.hasKey)) : isReached;
+  if (mayBeBehind && !wasByText) {
+    const isPast = notAfter(order, name, rankSql(order, literal(last?.value ?? '')), last?.value, present + DAY);
+    if (!(await hasRows(`from ${table} where ${isOrdered} and ${isReached} and ${isPast}`))) return startAgain();
+  }
+  if (!next) await warnOfUnordered(fetched);
 
   const fresh = `
     select ${idents(namesOf(columns))} from ${table}
-    where ${wanted} and ${last ? unseen(fetched, last) : 'true'}
-    order by ${rank ? `${rank}, ` : ''}rowid`;
-  const position = await positionAfter(fetched, isReached, last, holds);
-  return { relation: { sql: fresh, columns, key: [], extent: 'delta' }, position: JSON.stringify(position) };
-}
-
-/** A quoted name must have the source's letter case. A client of the user's own names no columns without rows. */
-async function nameAtSource(client: BaseSqlClient, source: string, cursor: string): Promise<string> {
-  const empty = await client.relation(`select * from ${source} where 1 = 0`);
-  return empty.columns.length > 0 ? columnNamed(empty, cursor).name : cursor;
-}
-
-/** Undefined if the cursor has no values. In SQLite, text is above any number, so a mixture counts as text. */
-async function kindAtSource(client: BaseSqlClient, source: string, column: string): Promise<Kind | undefined> {
-  const { sql, columns } = await client.relation(`select max(${column}) as highest from ${source}`);
-  const [highest] = columns;
-  const hasValue = highest && (await hasRows(`from (${sql}) where ${ident(highest.name)} is not null`));
-  return hasValue ? kindOf(highest.type) : undefined;
+    where ${wanted} and ${last ? unseen(fetched, last, terms) : 'true'}
+    ${terms.isSorted ? `order by ${rank ? `${rank}, ` : ''}rowid` : ''}`;
+  const from = wasByText ? undefined : last;
+  const moved = next ?? advance(from, await highestIn(fetched, isReached, present), holding);
+  const isEdge = next ? `${EDGE} = 1` : edgeSql(fetched, moved.value, holding.length > 0);
+  const seen = await hashesOf(fetched, `${isReached} and ${isEdge}`, terms);
+  const hashes = { cursor: fetched.cursor.name, columns: namesOf(columns), seen, hashesRank: true };
+  const kind = holds ?? kindOf(fetched.cursor.type);
+  // A value that a user typed stays marked until the source has a row at or above it.
+  const isMoved = last?.isMoved && !(await hasRows(`from ${table} where ${isOrdered} and ${isReached}`));
+  const position = isMoved
+    ? { ...last, ...hashes }
+    : { ...(order?.by !== 'nothing' && moved), isNumber: kind === 'numbers', holds: kind, order, ...hashes };
+  return { relation: { sql: fresh, columns, key: [], extent: 'delta' }, position };
 }
 
 async function sourceSql(
   dialect: Dialect,
-  source: string,
-  column: string,
-  last: Position | undefined,
-  readsAll: boolean,
+  { source, column, holds, last }: CursorState,
+  next: Pick<Position, 'value'> | undefined,
+  { isSorted }: ReadingTerms,
 ): Promise<string> {
-  const { value, order, isNumber } = last ?? {};
+  // An order is chosen from all the values. A source that has none is asked for everything too, whatever its type.
+  const readsAll = !holds || (holds === 'text' && !last?.order);
+  const { value, order, isNumber } = (holds && last) ?? {};
   const width = order?.by === 'collation' && order.width;
   const fits = width ? hasWidth(column, width) : '1 = 1';
   const below = value !== undefined && order && (await surelyBelow(dialect, column, order, value));
-  const bound = value !== undefined && (isNumber ? value : sourceLiteral(dialect, value));
-  const isOwnOrder = !order || order.by === 'collation';
-  const reached = bound && isOwnOrder ? `${column} >= ${bound} or ${column} is null` : '1 = 1';
+  const atOrAbove = (bound: string | undefined, isBare: boolean | undefined): string =>
+    bound === undefined ? '1 = 1' : `${column} >= ${boundSql(dialect, bound, isBare)} or ${column} is null`;
+  const reached = atOrAbove(!order || order.by === 'collation' ? value : undefined, isNumber);
   const wanted = below ? `not (${below}) or ${column} is null` : `${reached}${width ? ` or not (${fits})` : ''}`;
-  const highest = `max(case when ${fits} then ${column} end) over ()`;
+  const edge = next
+    ? `case when ${atOrAbove(next.value, holds === 'numbers')} then 1 else 0 end`
+    : `case when ${fits} and ${column} < max(case when ${fits} then ${column} end) over () then 0 else 1 end`;
   return `
-    select source.*,
-      case when ${fits} and ${column} < ${highest} then 0 else 1 end as ${dialect.ident(EDGE)},
+    select source.*, ${edge} as ${dialect.ident(EDGE)},
       case when ${reached} then 1 else 0 end as ${dialect.ident(REACHED)}
     from ${source}
     ${readsAll ? '' : `where ${wanted}`}
-    order by ${column}`;
+    ${isSorted ? `order by ${column}` : ''}`;
 }
 
 async function ordered(
@@ -172,9 +185,7 @@ async function wantedAfterText(fetched: Fetched, last: Position, hasKey: boolean
     warn(`${doubt}; they are read now, and a load that merges by the key keeps each once`);
     return `(${REACHED} = 1 or ${isLater})`;
   }
-  if (rank) throw new DataError(doubt, { hint: `Give the step a key, so that they can be read again. ${WAYS_ON}` });
-  warn(`${doubt}; --full-refresh reads them`);
-  return `${REACHED} = 1`;
+  throw new DataError(doubt, { hint: `Give the step a key, so that they can be read again. ${WAYS_ON}` });
 }
 
 async function warnOfUnordered({ table, cursor, isOrdered }: Fetched): Promise<void> {
@@ -188,60 +199,38 @@ async function warnOfUnordered({ table, cursor, isOrdered }: Fetched): Promise<v
   );
 }
 
-const withoutZeros = (text: string): string => `regexp_replace(${text}, '\\.0*$|(\\.\\d*[1-9])0+$', '\\1')`;
-
-/** The same for a row whatever types this batch happens to give its columns: 1.5 and 1.50 hash alike. */
-function hashSql({ cursor, order, rank }: Fetched, columns: readonly Column[], hashesRank = false): string {
-  const texts = columns.map((column) => {
-    const text = `${ident(column.name)}::varchar`;
-    const plain = isNumeric(column.type) ? withoutZeros(text) : text;
-    if (column !== cursor || !hashesRank) return plain;
-    if (order?.by === 'number') return `coalesce(${withoutZeros(`${rank}::varchar`)}, ${plain})`;
-    const instant = rank ?? (kindOf(column.type) === 'times' && `try_cast(${text} as timestamptz)`);
-    return instant ? `coalesce(${instant}::varchar, ${plain})` : plain;
-  });
-  return `left(md5(to_json([${texts.join(', ')}])::varchar), 20)`;
+/** SQL that is false where a ranked text is a time after an instant. `example` is one such text. */
+function notAfter(
+  order: TextOrder | undefined,
+  name: string,
+  rank: string | undefined,
+  example: string | undefined,
+  instant: number,
+): string {
+  if (order?.by === 'time') return `${rank} <= ${literal(`${timeText(instant)}+00`)}::timestamptz`;
+  const unit = order?.by === 'number' && isTimeName(name) && epochUnit(example ?? '');
+  return unit ? `${rank} <= ${Math.floor(instant / unit)}` : 'true';
 }
 
-function unseen(fetched: Fetched, last: Position): string {
-  if (last.seen === '') return 'true';
-  const hashed = last.columns.flatMap((name) => findColumn(fetched.columns, name) ?? []);
-  if (hashed.length < last.columns.length) {
-    warn('the query has lost a column, so the rows at the last cursor value cannot be recognised and are read again');
-    return 'true';
-  }
-  return `
-    rowid not in (
-      select id
-      from (
-        select rowid as id, ${hashSql(fetched, hashed, last.hashesRank)} as hash from ${fetched.table}
-        ${last.isMoved ? `where not ${fetched.isOrdered}` : ''}
-      )
-      join (
-        select hash, count(*) as times from unnest(string_split(${literal(last.seen)}, ' ')) as seen(hash) group by hash
-      ) using (hash)
-      qualify row_number() over (partition by hash order by id) <= times
-    )`;
+/** The highest value among the fetched rows that is not in the future. */
+async function highestIn(fetched: Fetched, isReached: string, present: number): Promise<string | undefined> {
+  const { table, cursor, order, rank, isOrdered } = fetched;
+  const highest = async (condition: string): Promise<string | undefined> => {
+    const [row] = await engine.rows<{ value: string | null }>(`
+      select ${rank ? `arg_max(${ident(cursor.name)}, ${rank})` : `max(${ident(cursor.name)})`}::varchar as value
+      from ${table} where ${isReached} and ${isOrdered} and ${condition}`);
+    return typeof row?.value === 'string' ? storedText(row.value, cursor.type) : undefined;
+  };
+  if (!rank) return highest(`${EDGE} = 1`);
+  const value = await highest('true');
+  return highest(notAfter(order, cursor.name, rank, value, present));
 }
 
-async function positionAfter(
-  fetched: Fetched,
-  isReached: string,
-  last: Position | undefined,
-  holds: Kind = kindOf(fetched.cursor.type),
-): Promise<Position> {
-  const { table, columns, cursor, order, rank, isOrdered } = fetched;
-  const isHighest = rank ? `${rank} = (select max(${rank}) from ${table})` : `${EDGE} = 1`;
-  const [edge] = await engine.rows<{ value: string | null; seen: string | null }>(`
-    select
-      (max(${ident(cursor.name)}) filter (${isOrdered}))::varchar as value,
-      string_agg(${hashSql(fetched, columns, true)}, ' ') as seen
-    from ${table}
-    where ${isReached} and (not ${isOrdered} or ${isHighest})`);
-  const hashes = { cursor: cursor.name, columns: namesOf(columns), seen: edge?.seen ?? '', hashesRank: true };
-  if (order?.by === 'nothing') return { holds, order, ...hashes };
-  if (typeof edge?.value !== 'string') return { ...last, ...hashes };
-  // Every source's session is in UTC, and MySQL would not take the offset.
-  const value = cursor.type === INSTANT ? edge.value.replace(/\+00$/, '') : edge.value;
-  return { value, isNumber: holds === 'numbers', holds, order, ...hashes };
+/**
+ * Whether a row would be fetched again from `value`. Only the source can compare by its collation, so while a position
+ * is held back, that is taken to be true of every row.
+ */
+function edgeSql({ order, rank, isOrdered }: Fetched, value: string | undefined, isHeld: boolean): string {
+  if (value === undefined || (!rank && isHeld)) return 'true';
+  return `(not ${isOrdered} or ${rank ? `${rank} >= ${rankSql(order, literal(value))}` : `${EDGE} = 1`})`;
 }

@@ -25,7 +25,10 @@ export async function openDriver(location: string): Promise<Driver> {
     throw new ConnectionError(`${path} is being written by another process`, { cause: new Error(messageOf(error)) });
   }
   return {
+    kind: 'duckdb',
     dialect: DUCKDB,
+    // No other process can write to the file while it is open.
+    snapshot: async () => {},
     async read(sql) {
       const described = await connection.rows<{ column_name: string }>(`describe (\n${sql}\n)`);
       refuseRepeats(described.map(({ column_name: name }) => folded(name)));

@@ -20,12 +20,14 @@ import { parseServerUrl } from '../shared/url.js';
 import { mysqlDialect } from './dialect.js';
 import type { Driver } from './driver.js';
 import { storeRows } from './mysql-rows.js';
+import { openTransactions } from './mysql-transactions.js';
 
 const PARAMETERS = ['password', 'socket', 'ssl-mode', 'ssl-ca', 'server-public-key-path', 'connect_timeout', 'charset'];
 const SSL_MODES = ['PREFERRED', 'DISABLED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 
 const LOGIN_REFUSED = [1045, 1130, 1698, 1862, 3118, 4151];
 const PRIVILEGE_MISSING = [1044, 1142, 1143, 1227, 1345, 1370];
+const NEEDS_GLOBAL_PRIVILEGE = 1227;
 const UNKNOWN_DATABASE = 1049;
 /** Too many connections, a shutdown, a lock timeout, a deadlock, a killed connection. */
 const PASSING = [1040, 1053, 1205, 1213, 1927];
@@ -136,17 +138,29 @@ async function connect(options: ConnectionOptions): Promise<Driver> {
   };
   const guarded = <T>(work: Promise<T>): Promise<T> =>
     unlessCancelled(Promise.race([work, lost])).catch((error: unknown) => {
-      cut();
+      // There is another way to what needs such a privilege.
+      if ((error as { errno?: number })?.errno !== NEEDS_GLOBAL_PRIVILEGE) cut();
       throw mysqlError(error, `MySQL at ${options.socketPath ?? `${options.host}:${options.port}`}`);
     });
   const run = (sql: string): Promise<unknown> =>
     guarded(promisify<string, unknown>(connection.query).call(connection, sql));
 
-  await run("set session time_zone = '+00:00', group_concat_max_len = 16777216, net_write_timeout = 3600");
+  // A server may be set to cut every result short, without a word.
+  await run(`set session time_zone = '+00:00', group_concat_max_len = 16777216, net_write_timeout = 3600,
+    sql_select_limit = 18446744073709551615`);
   await run('set session transaction read only');
-  const [[mode]] = (await run('select @@sql_mode')) as [[string]];
+  const rowsOf = (sql: string): Promise<string[][]> => run(sql) as Promise<string[][]>;
+  const [[mode = ''] = []] = await rowsOf('select @@sql_mode');
   return {
+    kind: 'mysql',
     dialect: mysqlDialect(!mode.includes('NO_BACKSLASH_ESCAPES')),
+    async snapshot() {
+      await run('commit');
+      await run('set session transaction isolation level repeatable read');
+      await run('start transaction with consistent snapshot');
+    },
+    present: async () => Number((await rowsOf('select unix_timestamp(now(6))'))[0]?.[0]) * 1000,
+    openTransactions: (probes) => openTransactions(rowsOf, probes),
     read: (sql) => guarded(read(connection, sql, lost)),
     close: () => new Promise<void>((done) => connection.end(() => done())).finally(cut),
   };

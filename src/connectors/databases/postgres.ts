@@ -1,7 +1,30 @@
 import { Postgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { POSTGRES } from './dialect.js';
-import type { Driver } from './driver.js';
+import type { Driver, OpenTransaction } from './driver.js';
+
+/**
+ * Every user may read the locks, and each transaction holds one on its own ids. A prepared transaction keeps only the
+ * second of them. A standby knows the primary's transactions just by the gaps in its snapshot.
+ */
+const OPEN_TRANSACTIONS = `
+  with locks as materialized (select * from pg_catalog.pg_locks where pid is distinct from pg_backend_pid()),
+  here as (select oid from pg_catalog.pg_database where datname = current_database()),
+  writers as (
+    select virtualtransaction from locks
+    where locktype = 'relation' and database = (table here) and mode in ('RowExclusiveLock', 'AccessExclusiveLock')
+  )
+  select coalesce(virtualxid, transactionid::text) as id, virtualtransaction in (table writers) as "hasWritten"
+  from locks
+  left join pg_catalog.pg_stat_activity using (pid)
+  where locktype in ('virtualxid', 'transactionid') and mode = 'ExclusiveLock' and granted
+    and (pid is null or datid = (table here) and usesysid is not null)
+    and (virtualtransaction in (table writers) or application_name <> 'rowsmith')
+  union all
+  select xid::text, true
+  from txid_current_snapshot() as snapshot,
+    generate_series(txid_snapshot_xmin(snapshot), txid_snapshot_xmax(snapshot) - 1) as xid
+  where pg_is_in_recovery() and txid_status(xid) = 'in progress'`;
 
 export async function openDriver(url: string): Promise<Driver> {
   const postgres = await Postgres.connect(url);
@@ -11,5 +34,28 @@ export async function openDriver(url: string): Promise<Driver> {
     await postgres.close();
     throw error;
   }
-  return { dialect: POSTGRES, read: (sql) => readQuery(postgres, sql), close: () => postgres.close() };
+  const single = async (sql: string): Promise<string> => (await postgres.rows<{ value: string }>(sql))[0]?.value ?? '';
+  return {
+    kind: 'postgres',
+    dialect: POSTGRES,
+    read: (sql) => readQuery(postgres, sql),
+    async snapshot(tables = []) {
+      // A table that is truncated or rewritten after the snapshot would look empty in it. Row security would hide rows.
+      const guards = `set local row_security = off; lock table ${tables.join(', ')} in access share mode;`;
+      await postgres.run(
+        `rollback; begin isolation level repeatable read read only; ${tables.length > 0 ? guards : ''} select`,
+      );
+    },
+    present: async () => Number(await single('select extract(epoch from clock_timestamp()) * 1000 as value')),
+    async openTransactions() {
+      await postgres.run('select pg_stat_clear_snapshot()');
+      return postgres.rows<OpenTransaction>(OPEN_TRANSACTIONS);
+    },
+    // Each version of a row has its own place and writer.
+    fingerprint: (table, condition) =>
+      single(`
+        select concat_ws(' ', count(*), sum(hashtid(ctid)), sum(xmin::text::bigint)) as value
+        from ${table} as source where ${condition}`),
+    close: () => postgres.close(),
+  };
 }

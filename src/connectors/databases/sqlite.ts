@@ -30,9 +30,15 @@ export async function openDriver(location: string): Promise<Driver> {
   // The driver ignores its own `readonly` option.
   const database = await guarded(() => new Database(`${pathToFileURL(path).href}?mode=ro`, { timeout: 5000 }));
   return {
+    kind: 'sqlite',
     dialect: SQLITE,
+    snapshot: () => guarded(() => void (database.inTransaction || database.exec('begin'))),
     read: (sql) => guarded(() => read(database, sql)),
-    close: async () => void database.close(),
+    async close() {
+      // The driver keeps the file open, with its lock, until its statements are collected.
+      if (database.inTransaction) database.exec('rollback');
+      database.close();
+    },
   };
 }
 

@@ -34,6 +34,8 @@ export class TableChanges {
   #variants = 0;
   #key: readonly string[] = [];
   #pending: string[] = [];
+  /** Those of the last row that was written. */
+  #lastCells: Change['cells'] | undefined;
   readonly #places: Place[] = [];
 
   constructor(source: SourceTable) {
@@ -44,6 +46,7 @@ export class TableChanges {
     if (this.#key.length === 0) this.#key = key;
     if (op !== 'truncate' && key.join() !== this.#key.join())
       throw new DataError(`its key is (${key.join(', ')}), and that of earlier changes was (${this.#key.join(', ')})`);
+    if (op === 'upsert') this.#lastCells = cells;
     let record = `{"op":"${op}","at":${at}`;
     for (const { name, codec, json } of cells) record += `,"${this.#alias(name, codec)}":${json ?? 'null'}`;
     const unavailable = cells.filter((cell) => cell.isUnavailable).map(({ name }) => name);
@@ -73,7 +76,8 @@ export class TableChanges {
         cast(make_timestamp("at" * 1000) as timestamptz) as __at, from_json("left", '["VARCHAR"]') as __unavailable
       from (${raw.sql})`;
     const key = this.#key.map((name) => names.get(name) as string);
-    return { sql, columns, key, extent: 'changes', rows: raw.rows, source: this.source };
+    const source = { ...this.source, columns: this.#lastCells?.map(({ name }) => names.get(name) as string) };
+    return { sql, columns, key, extent: 'changes', rows: raw.rows, source };
   }
 
   async #read(): Promise<Relation> {

@@ -1,6 +1,7 @@
 import { ConfigError, DataError } from '../../support/errors.js';
 import { excerpt } from '../../support/messages.js';
-import { epochUnit, hasZone, isTime, rankOf, WESTMOST } from './cursor-value.js';
+import { epochUnit } from '../shared/epoch.js';
+import { hasZone, isTime, rankOf, WESTMOST } from './cursor-value.js';
 
 /** A time cursor in the spelling that a request needs. It is always rounded down. */
 

@@ -13,10 +13,6 @@ export const [WESTMOST, EASTMOST] = [12 * 3_600_000, 14 * 3_600_000];
 export const isTime = (text: string): boolean => TIME.test(text);
 export const hasZone = (text: string): boolean => Boolean(TIME.exec(text)?.[4]);
 
-/** The milliseconds in one unit of a number that could be a time of this age, counted from 1970. */
-export const epochUnit = (text: string): number | undefined =>
-  ({ 10: 1000, 13: 1, 16: 0.001 })[/^(\d*)(\.\d+)?$/.exec(text)?.[1]?.length ?? 0];
-
 /** A number that never falls as the value rises, though close values may share one. NaN if it has no order. */
 export function rankOf(text: string): number {
   // The usual spelling needs no rewriting, and this runs for every record.

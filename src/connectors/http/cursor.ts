@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { parsePath } from '../../engine/json/path.js';
 import { DataError } from '../../support/errors.js';
 import { excerpt } from '../../support/messages.js';
-import { EASTMOST, epochUnit, hasZone, isTime, type Overlap, rankOf, stepBack, WESTMOST } from './cursor-value.js';
+import { epochUnit, isTimeName } from '../shared/epoch.js';
+import { EASTMOST, hasZone, isTime, type Overlap, rankOf, stepBack, WESTMOST } from './cursor-value.js';
 import { pointerOn } from './next-page.js';
 import type { Page } from './page.js';
 import { serverTime } from './rate-limits.js';
@@ -59,11 +60,11 @@ export interface ColumnCursor {
   column: string;
   overlap?: Overlap;
   key: readonly string[];
+  /** The records are loaded by a key, so one may come twice. */
+  mayRepeat: boolean;
   /** The request may ask from further back than the position, since its format is coarser or it starts afresh. */
   asksEarlier: boolean;
 }
-
-const TIME_NAME = /time|date|_at$|[a-z]At$|updated|modified|created|changed|edited|stamp|^(ts|at)$/i;
 
 /**
  * An API may give its records in any order, so the cursor moves only once every page has been read. The next run asks
@@ -115,8 +116,8 @@ export class ColumnTracker implements Tracker {
   }
 
   finish(): ReturnType<Tracker['finish']> {
-    const { overlap, key, asksEarlier } = this.#cursor;
-    const stored = this.isBehind && key.length > 0 ? undefined : this.#stored;
+    const { overlap, mayRepeat, asksEarlier } = this.#cursor;
+    const stored = this.isBehind && mayRepeat ? undefined : this.#stored;
     const { value, pending } = this.#completeUpTo(stored);
     // It never moves back, even if the overlap grows, since the records before it are no longer known.
     const since = this.#highestOf([stored?.since, value && stepBack(value, overlap)]);
@@ -129,7 +130,7 @@ export class ColumnTracker implements Tracker {
     const isNew = (index: number, line: () => string): boolean => {
       const rank = this.#ranks[index] as number;
       // The server ignored the parameter. Only a merge can take such a record twice.
-      if (rank < from) return key.length > 0 && !asksEarlier;
+      if (rank < from) return mayRepeat && !asksEarlier;
       if (rank < nextFrom && delivered.size === 0) return true;
       const hash = createHash('sha1').update(line().trim()).digest('base64').slice(0, 16);
       if (!(rank < nextFrom)) position.seen.push(hash);
@@ -162,7 +163,7 @@ export class ColumnTracker implements Tracker {
   /** The rank of an instant among values like `example`, whose zone, if they name none, is taken to have `offset`. */
   #rankAt(instant: number, example: string, offset: number): number {
     if (isTime(example)) return instant + (hasZone(example) ? 0 : offset);
-    const unit = TIME_NAME.test(this.#cursor.column) && epochUnit(example);
+    const unit = isTimeName(this.#cursor.column) && epochUnit(example);
     return unit ? instant / unit : Number.POSITIVE_INFINITY;
   }
 

@@ -58,6 +58,8 @@ export interface SourceTable {
   schemaPrefix?: string;
   /** The database that it is in, if the feed may carry several. */
   database?: string;
+  /** The names of its columns as of the last row, where the source says. */
+  columns?: readonly string[];
   /** The step that read the changes. */
   feed?: string;
 }

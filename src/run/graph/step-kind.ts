@@ -266,8 +266,12 @@ export interface RunContext {
   isAppended?: boolean;
   /** Whether a load takes the step's rows by key, so that the last of each key wins. */
   isKeyed?: boolean;
+  /** Whether no load is set to append the step's rows, so that one with a key can safely come twice. */
+  takesRepeats?: boolean;
   /** Says which files the step's rows are from, so that no load appends one twice. */
   noteFiles(files: readonly ReadFile[]): void;
+  /** Whether the rows come from a source that keeps a position. */
+  isStreamed?: boolean;
   /** Set if the rows come from a source that has no position yet. */
   freshStart?: FreshStart;
   /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */

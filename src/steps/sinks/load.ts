@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import type { Relation } from '../../engine/frame/relation.js';
-import { ageText, checkedBy, columnName, listOf, text } from '../../project/option-types.js';
-import { entriesOf, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ageText, checkedBy, columnName, listOf, sqlText, text } from '../../project/option-types.js';
+import { entriesOf, ONE_INPUT, type RunContext, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
 import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';
 import { parseTarget, type TableName, tableLabel } from '../../warehouse/interface.js';
+import { lackingColumn } from '../../warehouse/load/merge-deletes.js';
 import { LOAD_MODES, type LoadOptions, type StagedLoad, stageLoad } from '../../warehouse/load/stage.js';
 import { checkIdentifier, checkOrigin, checkPath } from '../../warehouse/metadata/json-mappings.js';
 
@@ -25,9 +27,14 @@ export const load = stepKind({
       ),
     key: listOf(columnName).optional().describe("The columns that identify a row; the input's own key unless set."),
     missing: z
-      .enum(['keep', 'close'])
+      .enum(['keep', 'close', 'delete'])
       .optional()
-      .describe('With mode history, whether a record that the input lacks stays current or is closed.'),
+      .describe(
+        'What becomes of a stored record that a snapshot lacks: a history can close it, and a merge delete it.',
+      ),
+    deleteWhen: sqlText
+      .optional()
+      .describe('A condition for the rows that a merge deletes, such as deleted_at is not null.'),
     updatedAt: columnName.optional().describe("The column that dates a version; the run's start unless set."),
     timeColumn: columnName
       .optional()
@@ -79,14 +86,16 @@ export const load = stepKind({
         }
         const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
         const { sharesEngine } = context.warehouse;
+        const unfit = await withoutColumnFor(given.deleteWhen, outputs, context);
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
+          const deleteWhen = unfit.has(relation) ? undefined : given.deleteWhen;
           const table = tableFor(target, output, relation);
           const isFirstBatch = context.isFirst(tableLabel(table));
           const fullRefresh = context.fullRefresh && isFirstBatch;
           const freshStart = isFirstBatch ? context.freshStart : undefined;
           const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
-          loads.push(await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine }));
+          loads.push(await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine, deleteWhen }));
         }
         return loads;
       },
@@ -94,14 +103,34 @@ export const load = stepKind({
   },
 });
 
+/** The outputs that lack a column of `delete_when`, and so have no deletes. If all do, it is misspelt. */
+async function withoutColumnFor(
+  condition: string | undefined,
+  outputs: ReturnType<typeof entriesOf>,
+  { freshStart, isStreamed }: RunContext,
+): Promise<Set<Relation>> {
+  const unfit = new Set<Relation>();
+  for (const [, relation] of condition ? outputs : []) {
+    const name = relation.columns.length > 0 && (await lackingColumn(relation, condition as string));
+    if (name) unfit.add(relation);
+    // After its first, a batch of a mirror or a feed has only some of its tables.
+    const isPartial = relation.source && isStreamed && !freshStart;
+    if (name && unfit.size === outputs.length && !isPartial)
+      throw new ConfigError(`delete_when names "${name}", and the input has no such column`, {
+        hint: suggest(name, namesOf(relation.columns)) ?? 'If only some records have it, declare it under columns.',
+      });
+  }
+  return unfit;
+}
+
 function tableFor(
   target: { schema: string; name?: string },
   output: string | undefined,
   { source }: Relation,
 ): TableName {
   if (target.schema === OWN_SCHEMA) {
-    if (source && !target.name) return { schema: source.schema, name: source.table };
-    throw new ConfigError('"*" stands for the schemas and tables that a feed of changes names', {
+    if (source && !target.name) return { schema: (source.schemaPrefix ?? '') + source.schema, name: source.table };
+    throw new ConfigError('"*" stands for the schemas and tables that a feed or a mirror names', {
       hint: 'Write the target as schema.table.',
     });
   }

@@ -17,7 +17,11 @@ import {
   stepKind,
 } from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
+import { listPositions } from '../../run/state/manage-positions.js';
+import { refuseCopyingCopies } from '../shared/chosen-tables.js';
+import { checkLostColumns } from '../shared/lost-columns.js';
 import { rejecter, rejectOptions, withRejects } from '../shared/rejects.js';
+import { withOwnMemory } from '../shared/schema-drift.js';
 import { refuseRereading } from '../shared/standard-input.js';
 
 const debeziumOptions = {
@@ -66,9 +70,10 @@ const kafkaOptions = {
 
 const options = z.object({
   changes: text.describe('A postgres:// or kafka:// URL; or a file of Debezium messages, a glob, or -.'),
-  tables: listOf(text)
+  tables: listOf(text).optional().describe('The tables to take, as table or schema.table, with * for any text.'),
+  except: listOf(text)
     .optional()
-    .describe('The tables to take, as table or schema.table. For Debezium, * stands for any text.'),
+    .describe('The tables to leave out; for PostgreSQL, also generated columns as table.column.'),
   slot: z
     .string()
     .regex(/^[a-z_][a-z\d_]{0,62}$/, 'expected lower-case letters, digits and _')
@@ -129,14 +134,16 @@ function fedBy(feed: string, output: ReadonlyMap<string, Relation>): Map<string,
 }
 
 function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Action {
-  const { changes: url, tables } = given;
-  if (!tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
+  const { changes: url, except } = given;
+  if (!given.tables?.length) throw new OptionError(['changes'], 'name the tables to follow with tables');
+  const tables = { tables: given.tables, except };
   return {
     ...LIVE,
     source: async () => ({ location: sourceAddress(url) }),
     async *batches({ position, committed, variant, whole, follow = false, isPreview }, context) {
       const { warehouse, fullRefresh } = context;
-      const rejects = rejecter(context, given);
+      refuseCopyingCopies(url, tables.tables, context);
+      const [rejects, remembering] = [rejecter(context, given), withOwnMemory(context)];
       const { previewTables, replicate } = await import('../../connectors/postgres/replication/feed.js');
       if (isPreview) return yield { output: await previewTables(url, tables) };
       const slot = slotName(given, name, { directory, warehouse: warehouse.label, variant }, committed);
@@ -149,24 +156,30 @@ function fromPostgres(given: ChangesOptions, { name, directory }: StepSite): Act
         follow,
         position: position && JSON.parse(position),
         reject: rejects.reject,
+        isStored: async (first) =>
+          (await listPositions(warehouse)).some(({ value }) => value === JSON.stringify(first)),
       })) {
         rejects.warn();
+        await checkLostColumns(batch.output, remembering);
         yield { ...batch, output: fedBy(name, batch.output), position: JSON.stringify(batch.position) };
       }
     },
   };
 }
 
-async function decodingOf({ tables, ...given }: Settings): Promise<DebeziumOptions> {
-  if (!tables) return given;
+async function decodingOf({ tables = ['*'], except = [], ...given }: Settings): Promise<DebeziumOptions> {
   const { default: picomatch } = await import('picomatch');
-  // A star spans dots, so only a pattern of three parts is tried with the database's name.
-  const [matches, matchesInFull] = [picomatch(tables), picomatch(tables.filter((name) => name.split('.').length > 2))];
-  return {
-    ...given,
-    wanted: ({ db, schema, table }) =>
-      matches(table) || matches(`${schema}.${table}`) || matchesInFull(`${db}.${schema}.${table}`),
+  const matcher = (patterns: string[]): NonNullable<DebeziumOptions['wanted']> => {
+    // A star spans dots, so only a pattern of three parts is tried with the database's name.
+    const [matches, matchesInFull] = [patterns, patterns.filter((name) => name.split('.').length > 2)].map((some) =>
+      picomatch(some),
+    );
+    return ({ db, schema, table }) =>
+      patterns.includes('*') ||
+      Boolean(matches?.(table) || matches?.(`${schema}.${table}`) || matchesInFull?.(`${db}.${schema}.${table}`));
   };
+  const [isChosen, isExcepted] = [matcher(tables), matcher(except)];
+  return { ...given, wanted: (address) => isChosen(address) && !isExcepted(address) };
 }
 
 function fromKafka(given: Settings, { name, directory }: StepSite): Action {
@@ -185,6 +198,7 @@ function fromKafka(given: Settings, { name, directory }: StepSite): Action {
       const { consume } = await import('../../connectors/kafka/feed.js');
       const rejects = rejecter(context, given);
       const decoding = { ...(await decodingOf(given)), reject: rejects.reject };
+      const remembering = withOwnMemory(context);
       const start = position ? JSON.parse(position) : { offsets: {}, names: {} };
       for await (const batch of consume({
         url,
@@ -198,6 +212,7 @@ function fromKafka(given: Settings, { name, directory }: StepSite): Action {
         position: start,
       })) {
         rejects.warn();
+        await checkLostColumns(batch.output, remembering);
         yield { ...batch, output: fedBy(name, batch.output), position: JSON.stringify(batch.position) };
       }
     },
@@ -216,10 +231,10 @@ function fromFiles(given: Settings, site: StepSite): Action {
       refuseRereading(pattern, context);
       const { readDebezium } = await import('../../connectors/debezium/read.js');
       const [files, decoding] = [await findFiles(pattern), await decodingOf(given)];
-      return fedBy(
-        site.name,
-        await withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject })),
-      );
+      const output = await withRejects(context, given, (reject) => readDebezium(files, { ...decoding, reject }));
+      // Files may be loaded in any order, so what an earlier run saw says nothing of this one.
+      await checkLostColumns(output, { ...context, recall: async () => undefined, remember() {} });
+      return fedBy(site.name, output);
     },
   };
 }

@@ -23,6 +23,7 @@ import { suggest } from '../../support/messages.js';
 import { callUserCode } from '../code/call.js';
 import { lastSchema, widenToLast } from '../shared/schema-drift.js';
 import { withSqlText } from '../transforms/sql.js';
+import { tablesAction } from './extract-tables.js';
 
 const VARIABLE = /(?<![\w$])\$[A-Za-z_]\w*/g;
 
@@ -30,7 +31,11 @@ const VARIABLE = /(?<![\w$])\$[A-Za-z_]\w*/g;
 export const credentials = z.union([text, z.record(z.string(), scalar)]);
 
 const schema = z.object({
-  extract: sqlText.describe("One SELECT in the source's own SQL, or a .sql file that holds one."),
+  extract: z
+    .union([sqlText, z.object({ tables: listOf(text), except: listOf(text).optional() })])
+    .describe(
+      "One SELECT in the source's own SQL, or a .sql file that holds one; or { tables, except }, with * for any text, for an output from each table.",
+    ),
   connection: credentials.describe('A postgres:// or mysql:// URL, or a SQLite or DuckDB file.'),
   client: text.optional().describe('A .ts or .js file that exports a subclass of BaseSqlClient, for another source.'),
   cursor: columnName.optional().describe('A column that only grows. Each run reads just the rows that are new.'),
@@ -42,6 +47,11 @@ export const extract = stepKind({
   options: schema,
   async prepare(options, site) {
     if (!options.client) checkConnection(options.connection);
+    if (typeof options.extract !== 'string') {
+      const stray = (['client', 'key'] as const).find((name) => options[name] !== undefined);
+      if (stray) throw new OptionError([stray], "it does not go with tables, which come from the source's catalog");
+      return tablesAction(options.extract, options.connection as string, options.cursor);
+    }
     const own = options.client ? await importSubclass(options.client, site, BaseSqlClient) : undefined;
     const action = await withSqlText(options.extract, site, async (sql) => ({
       ...actionFor(sql, own?.Class ?? BaseSqlClient, options, site),
@@ -138,7 +148,9 @@ function actionFor(sql: string, Client: SqlClientClass, options: z.output<typeof
     source: async () => ({ location: sourceAddress(connection), definition: { sql: bareQuery(sql), cursor } }),
     async *batches({ position: stored }, context) {
       const { relation, position } = await connected(context, (client, query) =>
-        readSince(client, query, cursor, stored, key.length > 0),
+        readSince(client, query, cursor, stored, {
+          hasKey: context.takesRepeats && (key.length > 0 || context.isKeyed),
+        }),
       );
       yield { output: await settled(relation, context), position, isLast: true };
     },

@@ -27,8 +27,9 @@ export async function fetchSince(
   { cursor = {}, key = [], records, skip = [] }: HttpOptions,
   stored: Positions,
   fetchAll: (listings: readonly Listing[]) => Promise<FetchedRecords>,
-  { log }: RunContext,
+  { log, takesRepeats, isKeyed }: RunContext,
 ): Promise<{ fetched: FetchedRecords; positions: Positions }> {
+  const mayRepeat = Boolean(takesRepeats && (key.length > 0 || isKeyed));
   const lastOf = ({ name }: RowRequest): CursorPosition | undefined => stored[name] ?? stored[ANY_REQUEST];
   const listingOf = (row: RowRequest, startsAfresh: boolean): Listing => {
     const { column, overlap, format, token, nextUrl } = cursor;
@@ -40,13 +41,16 @@ export async function fetchSince(
       skip: since && !column ? [...skip, GONE] : skip,
       track: () =>
         column
-          ? new ColumnTracker({ column, overlap, key, asksEarlier: startsAfresh || format !== undefined }, last)
+          ? new ColumnTracker(
+              { column, overlap, key, mayRepeat, asksEarlier: startsAfresh || format !== undefined },
+              last,
+            )
           : new TokenTracker((token ?? nextUrl) as string, records, startsAfresh ? undefined : last),
     };
   };
   const hasExpired = ({ skipped }: Received): boolean => skipped === GONE && !skip.includes(GONE);
   const refuseKeyless = (finding: string): void => {
-    if (key.length > 0) log.info(`${finding}, so the source is read from the beginning`);
+    if (mayRepeat) log.info(`${finding}, so the source is read from the beginning`);
     else
       throw new DataError(`${finding}, so new records could be missed`, {
         hint: 'Nothing was changed. Give the step a key, so that the source can be read again; or use rowsmith state move or --full-refresh.',

@@ -1,7 +1,8 @@
-import { hasRows } from '../../engine/duckdb/session.js';
+import { countRows, hasRows } from '../../engine/duckdb/session.js';
 import type { FileReplacement } from '../../engine/frame/relation.js';
 import { checkRowCount, columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents } from '../../engine/sql/quote.js';
+import { DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import type { Field } from '../../transform/nested/layout.js';
@@ -13,6 +14,7 @@ import { entryFor, keyFields, normalizedChildren, refuseUnnormalized } from './c
 import type { LoadInterval } from './interval.js';
 import { deleteInterval } from './interval.js';
 import { alignKey } from './key-types.js';
+import { applyDeletes, type Deletes } from './merge-deletes.js';
 import type { Rows } from './prepare-rows.js';
 import { deleteReplacedRows } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
@@ -32,6 +34,7 @@ export interface PlainRequest extends Circumstances {
   replaces?: FileReplacement;
   /** The stored rows that an append takes the place of. */
   interval?: LoadInterval;
+  deletes?: Deletes;
 }
 
 const EFFECTS = { replace: 'replaced', append: 'appended', merge: 'merged' };
@@ -47,10 +50,10 @@ export async function applyPlain(
   const table = family.table(family.root);
   const stored = await transaction.columns(table);
   if (input.columns.length === 0 && !input.nested?.arrays.length && !stored) {
-    warn(`${tableLabel(table)} is not created, because its input has no columns`);
+    if (!request.deletes?.truncates) warn(`${tableLabel(table)} is not created, because its input has no columns`);
     return [{ table: tableLabel(table), rows: input.rows, effect: 'not created' }];
   }
-  const { mode, fullRefresh, freshStart, runId } = request;
+  const { mode, fullRefresh, freshStart, runId, deletes = {} } = request;
   const rebuilds = Boolean(fullRefresh) && ((await claimRebuild(transaction, table, runId)) || mode === 'replace');
   const options = { mode, rebuilds };
   if (stored && !request.force) {
@@ -69,21 +72,30 @@ export async function applyPlain(
     : request.replaces && (await deleteReplacedRows(transaction, family, rows, placements, request.replaces));
   if (options.mode === 'merge') await alignKey(transaction, family, rows, placements);
   const key = keyFields(placements, rows.key);
+  const deleted = mode === 'merge' ? await applyDeletes(transaction, family, rows, key, deletes, request.force) : 0;
+  const live = await withoutDeletes(transaction, rows, deletes);
+  const keeps = new Map(
+    placements.flatMap(({ incoming, stored }) =>
+      deletes.keeps?.has(incoming.name) ? [[stored.name, deletes.keeps.get(incoming.name) as string]] : [],
+    ),
+  );
+  const marks = [...keeps.values()].map((name) => ({ name, type: 'BOOLEAN', sql: name }));
   // A document that lacks a member sets it to null, whereas a flat input may update only some columns.
-  const values = asStored(rows, placements, rows.nested ? absent : []);
+  const values = asStored(live, placements, rows.nested ? absent : [], marks);
   let effect = options.mode === 'replace' ? 'replaced' : 'unchanged';
   if (placements.length > 0 && options.mode === 'merge') {
     const lacking = placements
       .filter(({ incoming }) => incoming.absent && !rows.nested)
       .map(({ stored }) => stored.name);
     const merged = { ...values, ignoresConflicts: rows.ignoresConflicts && !rows.nested };
-    effect = `merged, ${await merge(transaction, table, merged, namesOf(key), lacking)} new`;
+    effect = `merged, ${await merge(transaction, table, merged, namesOf(key), { lacking, keeps, isWhole: deletes.missing })} new`;
   } else if (placements.length > 0) {
-    checkRowCount(rows, await transaction.insert(table, values));
+    checkRowCount(live, await transaction.insert(table, values));
     effect = EFFECTS[options.mode];
   }
+  if (deleted > 0) effect = `${effect === 'unchanged' ? '' : `${effect}, `}${deleted} deleted`;
   if (removed) effect += `, in place of ${counted(removed, 'row')}`;
-  const children = await applyChildren(transaction, family, rows, key, options);
+  const children = await applyChildren(transaction, family, live, key, options);
   await family.save();
   await noteUpdates(
     transaction,
@@ -120,26 +132,58 @@ async function prepare(
   return evolution;
 }
 
-/** Returns how many rows were new. Stored rows keep their values in the columns of `kept`. */
+async function withoutDeletes({ scratch }: Transaction, rows: Rows, { gone }: Deletes): Promise<Rows> {
+  if (!gone) return rows;
+  const sql = `select * from (${rows.sql}) where not ${gone}`;
+  return { ...rows, sql, rows: await countRows(sql, scratch) };
+}
+
+interface MergeTerms {
+  /** The columns in which stored rows keep their values. */
+  lacking: readonly string[];
+  /** Those in which only some do, each with the incoming column that says where. */
+  keeps: ReadonlyMap<string, string>;
+  /** The rows are a whole table, most of which is stored already. Leaving those alone spares live models the work. */
+  isWhole?: boolean;
+}
+
+/** Returns how many rows were new. */
 async function merge(
   transaction: Transaction,
   table: TableName,
   rows: Relation,
   key: readonly string[],
-  kept: readonly string[],
+  { lacking, keeps, isWhole }: MergeTerms,
 ): Promise<number> {
-  const [target, names] = [tableSql(table), namesOf(rows.columns)];
+  const marks = [...keeps.values()];
+  const [target, names] = [tableSql(table), namesOf(rows.columns).filter((name) => !marks.includes(name))];
   const source = `${await transaction.stage(rows)} as incoming`;
   const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
   const values = names
-    .filter((name) => !key.includes(name) && !kept.includes(name))
-    .map((name) => [name, ident('incoming', name)] as const);
+    .filter((name) => !key.includes(name) && !lacking.includes(name))
+    .map((name) => {
+      const [value, mark] = [ident('incoming', name), keeps.get(name)];
+      return [
+        name,
+        mark ? `case when incoming.${mark} then ${ident('stored', name)} else ${value} end` : value,
+      ] as const;
+    });
+  const differs = values.map(
+    ([name, value]) => `cast(${ident('stored', name)} as text) is distinct from cast(${value} as text)`,
+  );
+  const where = isWhole ? `${sameKey} and (${differs.join(' or ')})` : sameKey;
   if (values.length > 0 && !rows.ignoresConflicts)
-    await transaction.update(table, new Map(values), { from: source, where: sameKey });
-  const fresh = `
-    select ${idents(names)} from ${source}
-    where not exists (select 1 from ${target} as stored where ${sameKey})`;
-  return transaction.insertQuery(table, names, fresh);
+    await transaction.update(table, new Map(values), { from: source, where });
+  const isNew = `from ${source} where not exists (select 1 from ${target} as stored where ${sameKey})`;
+  const unknown = marks.length > 0 ? await countRows(`select 1 ${isNew} and (${marks.join(' or ')})`, transaction) : 0;
+  if (unknown > 0)
+    throw new DataError(
+      `${counted(unknown, 'change')} left out a value that ${tableLabel(table)} has no earlier row for`,
+      {
+        hint: 'Load a new snapshot of the source, with --full-refresh.',
+      },
+    );
+  return transaction.insertQuery(table, names, `select ${idents(names)} ${isNew}`);
 }
 
 /** Child rows need a parent reference: the key, or else a unique `id`, or else a row number. */

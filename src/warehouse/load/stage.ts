@@ -1,7 +1,8 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { idents, literal } from '../../engine/sql/quote.js';
-import { ConfigError } from '../../support/errors.js';
+import { ConfigError, DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
 import { currentScope } from '../../support/scope.js';
 import type { NestingRules } from '../../transform/nested/normalized-layout.js';
 import { type TableName, type TableReport, tableLabel } from '../interface.js';
@@ -11,6 +12,7 @@ import { noteLoad } from '../metadata/owners.js';
 import type { Transaction } from '../transaction.js';
 import type { HistoryOptions } from './history/load.js';
 import { intervalOf, refuseEmptyingInterval, refuseStrayRows } from './interval.js';
+import { type Deletes, markDeleted, netChanges, withMarksHidden } from './merge-deletes.js';
 import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
@@ -21,6 +23,8 @@ export const LOAD_MODES = ['replace', 'append', 'merge', 'history', 'interval'] 
 export type LoadMode = (typeof LOAD_MODES)[number];
 
 export interface LoadOptions extends HistoryOptions, Circumstances {
+  /** A condition for the rows that stand for a delete. */
+  deleteWhen?: string;
   mode?: LoadMode;
   key?: readonly string[];
   /** Rebuilds the table from these rows alone, with their columns and types. History is never dropped. */
@@ -43,10 +47,11 @@ export interface StagedLoad {
 export function chooseMode({ extent, key, columns }: Relation, options: LoadOptions, table: string): LoadMode {
   const hasKey = (options.key ?? key).length > 0;
   const usual = { snapshot: 'replace', delta: hasKey ? 'merge' : 'append', changes: 'history' } as const;
-  const mode = options.mode ?? usual[extent];
-  if (extent === 'changes' && mode !== 'history') {
+  const deletes = options.missing === 'delete';
+  const mode = options.mode ?? (deletes && hasKey ? 'merge' : usual[extent]);
+  if (extent === 'changes' && mode !== 'history' && mode !== 'merge') {
     throw new ConfigError(`changes cannot be loaded into ${table} with mode ${mode}`, {
-      hint: `Use mode history; ${table} then holds the current rows.`,
+      hint: 'Use mode merge for the current rows, or history for every version too.',
     });
   }
   if ((mode === 'replace' || mode === 'interval') && extent !== 'snapshot') {
@@ -54,12 +59,22 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
       hint: 'Use mode merge or append.',
     });
   }
-  if (mode === 'merge' && !hasKey)
-    throw new ConfigError(`merging into ${table} needs a key`, { hint: 'Name its columns with key.' });
   // A batch of nothing but truncates has no columns.
-  if (mode === 'history' && !hasKey && (extent !== 'changes' || columns.length > 0))
+  const lacksKey = !hasKey && (extent !== 'changes' || columns.length > 0);
+  if (mode === 'merge' && lacksKey)
+    throw new ConfigError(`merging into ${table} needs a key`, { hint: 'Name its columns with key.' });
+  if ((deletes || options.deleteWhen) && mode !== 'merge' && mode !== 'replace')
+    throw new ConfigError(
+      `${deletes ? 'missing: delete' : 'delete_when'} needs mode merge and a key, and the mode is ${mode}`,
+    );
+  if (deletes && extent !== 'snapshot')
+    throw new ConfigError(`missing: delete needs everything that the source has, and ${table} gets only what is new`, {
+      hint: 'Read the source whole, or mark its deleted rows with delete_when.',
+    });
+  if (mode === 'history' && lacksKey)
     throw new ConfigError(`the history of ${table} needs a key`, { hint: 'Name its columns with key.' });
-  const { missing, updatedAt, origin, mappings, keepHistory, timeColumn } = options;
+  const missing = deletes || (mode === 'merge' && options.missing === 'keep') ? undefined : options.missing;
+  const { updatedAt, origin, mappings, keepHistory, timeColumn } = options;
   if (timeColumn && mode !== 'interval')
     throw new ConfigError(`time_column needs mode interval, and the mode is ${mode}`);
   const [stray] =
@@ -70,11 +85,12 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
   return mode;
 }
 
-export async function stageLoad(input: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
-  const mode = chooseMode(input, options, tableLabel(table));
-  if (input.completeAt !== undefined) return stageComplete(input, input.completeAt, table, { ...options, mode });
+export async function stageLoad(given: Relation, table: TableName, options: LoadOptions): Promise<StagedLoad> {
+  const mode = chooseMode(given, options, tableLabel(table));
+  if (given.completeAt !== undefined) return stageComplete(given, given.completeAt, table, { ...options, mode });
+  const [input, deletes] = await withDeletes(given, mode, options);
   const replaces = await usableReplacement(input, mode, tableLabel(table));
-  const rows = await shapeRows(input, {
+  const shaped = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,
     wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
@@ -82,6 +98,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
     updatedAt: options.updatedAt,
     mayStayInFiles: options.sharesEngine && !replaces && (mode === 'replace' || mode === 'append'),
   });
+  const rows = withMarksHidden(shaped, deletes);
   const owned = async (transaction: Transaction, applying: Promise<TableReport[]>): Promise<TableReport[]> => {
     const reports = await applying;
     for (const { table: name, parent, effect } of reports)
@@ -95,7 +112,7 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   }
   const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;
   if (interval) await refuseStrayRows(rows, interval);
-  const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces } as const;
+  const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces, deletes } as const;
   const countStored = (transaction: Transaction): Promise<number> => countStoredRows(transaction, table, rows);
   return {
     isRepeatable: mode !== 'append',
@@ -109,6 +126,21 @@ export async function stageLoad(input: Relation, table: TableName, options: Load
   };
 }
 
+/** The input with its deletes marked, for a load without history. */
+async function withDeletes(input: Relation, mode: LoadMode, options: LoadOptions): Promise<[Relation, Deletes]> {
+  const { deleteWhen, key = input.key, normalize, rejects } = options;
+  const missing = mode === 'merge' && options.missing === 'delete';
+  if (missing && rejects)
+    throw new DataError(`missing: delete would delete the ${counted(rejects, 'rejected record')} as well`, {
+      hint: 'Mend them, or load this input without it.',
+    });
+  const [net, deletes] =
+    mode === 'merge' && input.extent === 'changes'
+      ? await netChanges(input, key, Boolean(normalize))
+      : [input, { missing }];
+  return deleteWhen && input.columns.length > 0 ? markDeleted(net, deletes, deleteWhen) : [net, deletes];
+}
+
 /** Stages changes that hold every row that the source had at an instant. Any other record is then deleted. */
 async function stageComplete(input: Relation, at: string, table: TableName, options: LoadOptions): Promise<StagedLoad> {
   const isListed = `__op = 'upsert' and __at = cast(${literal(at)} as timestamptz)`;
@@ -117,6 +149,8 @@ async function stageComplete(input: Relation, at: string, table: TableName, opti
   const sql = `select ${idents(namesOf(input.columns))} from (${input.sql}) where ${isListed}`;
   // A feed cannot be mended and read again, so a record whose row was rejected closes too.
   const closing = { ...options, missing: 'close', force: true, rejects: 0, startedAt: at } as const;
+  if (options.mode === 'merge')
+    return stageLoad({ ...part, sql, extent: 'snapshot' }, table, { ...closing, missing: 'delete' });
   const loads = [
     ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, options)] : []),
     await stageLoad({ ...part, sql, extent: 'snapshot' }, table, closing),

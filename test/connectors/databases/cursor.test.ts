@@ -33,7 +33,9 @@ async function table(kind, type = 'varchar(40)') {
       }
       return withScope({ warn: (message) => source.warnings.push(message) }, () =>
         withClient(Counting, connection, async (client) => {
-          const { relation, position } = await readSince(client, 'select * from t', cursor, source.position, hasKey);
+          const { relation, position } = await readSince(client, 'select * from t', cursor, source.position, {
+            hasKey,
+          });
           source.position = position ?? source.position;
           const rows = await engine.rows(`select id from (${relation.sql}) order by 1`);
           return rows.map(({ id }) => Number(id));
@@ -100,13 +102,17 @@ describe.each(available.filter((kind) => kind !== 'duckdb'))('%s', (kind) => {
     expect(source.warnings).toEqual([expect.stringContaining(`cannot be put in order in ${unordered} row`)]);
   });
 
-  test('a source that has gone backwards is noted until it is past the position', async () => {
+  test('a source that has gone backwards stops, or is read again if it has a key', async () => {
     const source = await table(kind, 'int');
     await source.follow([1, 2, 3]);
     await source.change('delete from t where seq > 1');
     await source.add(2);
-    expect(await source.read()).toEqual([]);
-    expect(source.warnings).toEqual([expect.stringContaining('is now below the position, 3')]);
+    await expect(source.read()).rejects.toThrow('has gone back to below the position, 3');
+    const { position } = source;
+    expect(await source.read({ hasKey: true })).toEqual([1, 4]);
+    await source.follow([3]);
+    await source.change('delete from t where seq > 2');
+    source.position = position;
     source.position = positionAt('seq', '2', source.position);
     expect(await source.read()).toEqual([4]);
     expect(source.warnings).toEqual([]);

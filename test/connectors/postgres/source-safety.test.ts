@@ -45,9 +45,12 @@ describe.skipIf(!hasPostgres)('following PostgreSQL', () => {
   });
 
   test('a generated column under a full replica identity never blocks updates', async () => {
-    const { url, sync, ids } = await following(`
+    const { url, sync, ids } = await following(
+      `
       create table doc (id int primary key, twice int generated always as (id * 2) stored);
-      alter table doc replica identity full; insert into doc values (1)`);
+      alter table doc replica identity full; insert into doc values (1)`,
+      { except: 'doc.twice' },
+    );
     const [{ refuses }] = await psql(url, `select current_setting('server_version_num')::int >= 180000 as refuses`);
     if (refuses) await expect(sync()).rejects.toThrow('generated column "twice"');
     else await sync();

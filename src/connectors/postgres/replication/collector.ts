@@ -7,7 +7,7 @@ import type { PostgresField } from '../types.js';
 import type { Message, Tuple } from './pgoutput.js';
 import { withSnapshot, withValuesOf } from './resnapshot.js';
 import { Spool } from './spool.js';
-import type { FollowedTable } from './tables.js';
+import { columnNames, type FollowedTable } from './tables.js';
 
 /** Gathers the stream's messages into each table's changes. */
 export class Collector {
@@ -57,7 +57,8 @@ export class Collector {
       if (!snapshot && parts.length === 0) continue;
       const changes = snapshot && restorable.includes(name) ? [await withValuesOf(snapshot, parts)] : parts;
       const all = await (snapshot ? withSnapshot(changes, snapshot) : stack(changes, 'changes'));
-      output.set(name, { ...all, source: { schema, table: name } });
+      const columns = [...columnNames(table.columns).values()];
+      output.set(name, { ...all, source: { schema, table: name, columns } });
     }
     const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
     const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);

@@ -1,12 +1,14 @@
 import type { Relation } from '../../../engine/frame/relation.js';
+import { uninterrupted, warn } from '../../../support/scope.js';
+import type { TableChoice } from '../../databases/table-patterns.js';
 import type { ReadRequest } from '../../files/options.js';
 import { Postgres, withPostgres } from '../connection.js';
 import { readQuery } from '../read.js';
 import { Collector } from './collector.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
-import { findPublication, publishTables } from './publication.js';
+import { dropOwnPublication, findPublication, publishTables } from './publication.js';
 import { endOfLog, markOf, replayLoaded, restoredSource } from './same-log.js';
-import { checkSlot, connectForReplication, dropSlot, refuseTakenSlot, takeSnapshot } from './slot.js';
+import { checkSlot, connectForReplication, dropSlot, hasSlot, refuseTakenSlot, takeSnapshot } from './slot.js';
 import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
 import { WalStream } from './wal.js';
 
@@ -32,7 +34,7 @@ export interface FeedBatch {
 
 export interface FeedTerms extends Pick<ReadRequest, 'reject'> {
   url: string;
-  tables: readonly string[];
+  tables: TableChoice;
   slot: string;
   /** Whether a slot of that name, if there is one, may be replaced. */
   ownsSlot: boolean;
@@ -40,6 +42,8 @@ export interface FeedTerms extends Pick<ReadRequest, 'reject'> {
   position: FeedPosition | undefined;
   follow: boolean;
   whole: boolean;
+  /** Asked if the first batch is not acknowledged: whether its position was stored all the same. */
+  isStored(position: FeedPosition): Promise<boolean>;
 }
 
 const BATCH_BYTES = 128 * 2 ** 20;
@@ -59,14 +63,9 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
     const confirmed = position && (await checkSlot(postgres, slot, parseLsn(position.lsn)));
     if (position && parseLsn(position.lsn) > (await endOfLog(postgres))) throw restoredSource(postgres);
     if (!position && !terms.ownsSlot) await refuseTakenSlot(postgres, slot);
-    await publishTables(postgres, slot, wanted);
-    if (!position) {
-      const tables = await describeTables(postgres, terms.tables, slot);
-      const revision = (await findPublication(postgres, slot))?.revision;
-      await dropSlot(postgres, slot);
-      const snapshot = await takeSnapshot(terms, tables, slot);
-      position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables), last: '', revision };
-      yield { output: snapshot.tables, position };
+    if (position) await publishTables(postgres, slot, wanted);
+    else {
+      position = yield* begin(postgres, terms, wanted);
       if (!terms.follow) return;
     }
     const start = (position.last === undefined ? undefined : confirmed) ?? parseLsn(position.lsn);
@@ -81,8 +80,42 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
   }
 }
 
+/** Makes the publication and the slot, and gives the first snapshot. Unless that is loaded, it leaves neither behind. */
+async function* begin(
+  postgres: Postgres,
+  terms: FeedTerms,
+  wanted: FollowedTable[],
+): AsyncGenerator<FeedBatch, FeedPosition> {
+  const { url, slot } = terms;
+  let isOurs = !(await hasSlot(postgres, slot));
+  let position: FeedPosition | undefined;
+  try {
+    await publishTables(postgres, slot, wanted);
+    const tables = await describeTables(postgres, terms.tables, slot);
+    const revision = (await findPublication(postgres, slot))?.revision;
+    await dropSlot(postgres, slot);
+    isOurs = true;
+    const snapshot = await takeSnapshot(terms, tables, slot);
+    position = { slot, lsn: formatLsn(snapshot.lsn), tables: signaturesOf(tables), last: '', revision };
+    const acknowledge = (): void => {
+      isOurs = false;
+    };
+    yield { output: snapshot.tables, position, acknowledge };
+    return position;
+  } finally {
+    if (isOurs)
+      await uninterrupted(async () => {
+        if (position && (await terms.isStored(position))) return;
+        await withPostgres(url, async (cleaner) => {
+          await dropSlot(cleaner, slot);
+          await dropOwnPublication(cleaner, slot);
+        });
+      }).catch(() => warn(`the replication slot ${slot} may be left on the source; rowsmith drop-slot removes it`));
+  }
+}
+
 /** Some of each table's present rows, leaving the source as it is. */
-export function previewTables(url: string, names: readonly string[]): Promise<Map<string, Relation>> {
+export function previewTables(url: string, names: TableChoice): Promise<Map<string, Relation>> {
   return withPostgres(url, async (postgres) => {
     const output = new Map<string, Relation>();
     for (const { name, sql, key } of await describeTables(postgres, names)) {

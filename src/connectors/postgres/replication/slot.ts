@@ -31,9 +31,12 @@ export async function checkSlot(postgres: Postgres, name: string, lsn: bigint): 
   throw new DataError(`the replication slot ${name} ${fault}, so changes would be missed`, { hint: RESYNC_HINT });
 }
 
+export const hasSlot = async (postgres: Postgres, name: string): Promise<boolean> =>
+  (await postgres.rows('select 1 from pg_replication_slots where slot_name = $1', [name])).length > 0;
+
 /** A slot that the user named may hold another reader's position. */
 export async function refuseTakenSlot(postgres: Postgres, name: string): Promise<void> {
-  if ((await postgres.rows('select 1 from pg_replication_slots where slot_name = $1', [name])).length === 0) return;
+  if (!(await hasSlot(postgres, name))) return;
   throw new ConfigError(`the replication slot ${name} exists, and this warehouse has not read from it`, {
     hint: 'Choose another name. If nothing else needs it, --full-refresh replaces it.',
   });
@@ -91,7 +94,7 @@ export async function takeSnapshot(
           key: key.map((column) => names.get(column) ?? column),
           extent: 'changes',
           completeAt: now,
-          source: { schema, table },
+          source: { schema, table, columns: [...names.values()] },
         });
       }
       return snapshot;

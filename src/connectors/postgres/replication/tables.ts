@@ -2,8 +2,17 @@ import { createHash } from 'node:crypto';
 import { CHANGE_COLUMNS } from '../../../engine/frame/relation.js';
 import { ident } from '../../../engine/sql/quote.js';
 import { AccessError, ConfigError, codeOf, QueryError } from '../../../support/errors.js';
+import { someOf } from '../../../support/messages.js';
 import { distinctNames, folded } from '../../../support/names.js';
-import { warn } from '../../../support/scope.js';
+import {
+  chooseTables,
+  idOf,
+  isPattern,
+  matchesAny,
+  matchesPath,
+  type NamedTable,
+  type TableChoice,
+} from '../../databases/table-patterns.js';
 import type { Postgres } from '../connection.js';
 import { KEY_COLUMNS, type Unfitness, unfitnessOf } from './identity.js';
 import { unpublish } from './publication.js';
@@ -31,7 +40,7 @@ interface Described {
   readable: boolean;
   columns: string;
   key: string | null;
-  hasHeirs: boolean;
+  heirs: string | null;
   traces: string;
 }
 
@@ -73,7 +82,13 @@ const DESCRIBE = `
       where attrelid = c.oid and attnum > 0 and not attisdropped
     ) as columns,
     ${KEY_COLUMNS} as key,
-    c.relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid) as "hasHeirs",
+    (
+      select json_agg(json_build_object('schema', nspname, 'name', heir.relname))
+      from pg_inherits
+      join pg_class heir on heir.oid = inhrelid
+      join pg_namespace space on space.oid = heir.relnamespace
+      where inhparent = c.oid and c.relkind = 'r'
+    ) as heirs,
     json_build_array(
       array(select xmin::text from pg_attribute where attrelid = c.oid and attnum > 0 order by attnum),
       array(${TYPE_SPELLINGS}),
@@ -123,11 +138,12 @@ function keyless({ schema, name, key }: Described, written: string): Unfitness {
  */
 export async function describeTables(
   postgres: Postgres,
-  names: readonly string[],
+  choice: TableChoice,
   publication = '',
 ): Promise<FollowedTable[]> {
   const tables: FollowedTable[] = [];
-  for (const written of names) {
+  const [heirs, unsent]: [NamedTable[], string[]] = [[], []];
+  for (const written of await namesFor(postgres, choice)) {
     const [table] = await postgres.rows<Described>(DESCRIBE, [written, publication]).catch((error: unknown) => {
       if (error instanceof QueryError && /^(42602|42601|0A000)$/.test(codeOf(error.cause) ?? '')) return [];
       throw error;
@@ -137,6 +153,7 @@ export async function describeTables(
         hint: 'Name it as in SQL: schema.table, with double quotes around a part that has capitals or spaces.',
       });
     }
+    if (matchesAny(choice.except, table) || tables.some(({ oid }) => oid === Number(table.oid))) continue;
     const sql = ident(table.schema, table.name);
     if (!table.readable)
       throw new AccessError(`the table ${written} may not be read`, {
@@ -151,14 +168,21 @@ export async function describeTables(
     if (unfit) {
       const isOut = unfit.blocksWrites && (await unpublish(postgres, publication, Number(table.oid), own));
       const note = isOut ? ` Meanwhile ${written} is not published, and it will be read whole again.` : '';
-      throw new ConfigError(unfit.message, { hint: unfit.hint + note });
+      throw new ConfigError(unfit.message, {
+        hint: `${unfit.hint}${note}${choice.tables.includes(written) ? '' : ' Or leave it out with except.'}`,
+      });
     }
-    if (table.hasHeirs) warn(`the rows of tables that inherit from ${written} are not followed with it`);
+    heirs.push(...(JSON.parse(table.heirs ?? '[]') as NamedTable[]));
     if (tables.some(({ name }) => folded(name) === folded(table.name)))
       throw new ConfigError(`two tables are named ${table.name}`, { hint: 'Follow them in separate steps.' });
     const columns = JSON.parse(table.columns) as [name: string, isGenerated: boolean][];
     for (const [name] of columns.filter(([, isGenerated]) => isGenerated))
-      warn(`${written}.${name} is a generated column, which PostgreSQL does not send`);
+      if (
+        !choice.except?.some(
+          (pattern) => pattern.includes('.') && matchesPath(pattern, [table.schema, table.name, name]),
+        )
+      )
+        unsent.push(`${table.name}.${name}`);
     tables.push({
       oid: Number(table.oid),
       schema: table.schema,
@@ -172,7 +196,35 @@ export async function describeTables(
         .slice(0, 16),
     });
   }
+  if (unsent.length > 0)
+    throw new ConfigError(`PostgreSQL does not send generated columns, so the copy would lack ${someOf(unsent)}`, {
+      hint: `To go without them, add except: [${unsent.join(', ')}]. A model can work them out again.`,
+    });
+  const isFollowed = (heir: NamedTable): boolean => tables.some((table) => idOf(table) === idOf(heir));
+  const stray = heirs.filter((heir) => !isFollowed(heir) && !matchesAny(choice.except, heir));
+  if (stray.length > 0)
+    throw new ConfigError(
+      `${someOf(stray.map(({ name }) => name))} inherits from a followed table, whose copy would lack its rows`,
+      {
+        hint: 'Add it to tables, for a copy of its own, or to except.',
+      },
+    );
   return tables;
+}
+
+/** Names as SQL takes them: those that are written out, and those of the tables that fit a pattern now. */
+async function namesFor(postgres: Postgres, { tables, except }: TableChoice): Promise<string[]> {
+  const patterns = tables.filter(isPattern);
+  if (patterns.length === 0) return [...tables];
+  const all = await postgres.rows<NamedTable & { written: string }>(`
+    select nspname as schema, relname as name, c.oid::regclass::text as written
+    from pg_class c
+    join pg_namespace n on n.oid = c.relnamespace
+    where relkind in ('r', 'p') and not relispartition
+      and nspname !~ '^pg_' and nspname not in ('information_schema', 'rowsmith', 'metadb')
+    order by 1, 2`);
+  const fitting = chooseTables(all, { tables: patterns, except });
+  return [...tables.filter((written) => !isPattern(written)), ...fitting.map(({ written }) => written)];
 }
 
 /** What each column is called in the changes, where names must differ by more than case, and from the changes' own. */

@@ -2,7 +2,8 @@ import { type Column, namesOf } from '../../../engine/frame/relation.js';
 import { literal } from '../../../engine/sql/quote.js';
 import { INSTANT } from '../../../engine/types/rules.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
-import { counted } from '../../../support/messages.js';
+import { counted, someOf } from '../../../support/messages.js';
+import { warn } from '../../../support/scope.js';
 import type { Field } from '../../../transform/nested/layout.js';
 import { type TableName, type TableReport, tableLabel } from '../../interface.js';
 import { withoutErased } from '../../metadata/erased-keys.js';
@@ -33,8 +34,8 @@ import { evolveHistory } from './tables.js';
 import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
 
 export interface HistoryOptions {
-  /** With `close`, a record that a snapshot lacks is closed. */
-  missing?: 'keep' | 'close';
+  /** With `close`, a record that a snapshot lacks is closed. `delete` is for a merge. */
+  missing?: 'keep' | 'close' | 'delete';
   updatedAt?: string;
   origin?: string;
   /** The milliseconds for which a closed version is kept. */
@@ -124,6 +125,8 @@ async function applyHistory(
     mappings,
   );
   const evolution = await evolveHistory(transaction, family, root, batch);
+  if (input.source?.columns && input.extent === 'snapshot' && !input.nested && evolution.absent.length > 0)
+    warn(`${label} keeps ${someOf(namesOf(evolution.absent))} as null, since its source has no such column`);
   const key = keyFields(evolution.placements, batch.key);
   settleKey(family, namesOf(key));
   await alignKey(transaction, family, batch, evolution.placements);

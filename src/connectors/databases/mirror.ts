@@ -1,0 +1,145 @@
+import { findColumn } from '../../engine/frame/match-columns.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ConfigError } from '../../support/errors.js';
+import { suggest } from '../../support/messages.js';
+import { distinctNames } from '../../support/names.js';
+import type { CatalogTable } from './catalog.js';
+import type { BaseSqlClient } from './client.js';
+import { readNewRows } from './cursor.js';
+import { boundSql, type CursorState, endangers, inspectCursor, isComparable, probeSql } from './cursor-limit.js';
+import type { Position } from './cursor-position.js';
+import type { Driver, OpenTransaction } from './driver.js';
+import { outlastTransactions, UNLISTED } from './open-transactions.js';
+import { idOf } from './table-patterns.js';
+
+/** Reads many tables of one database, all as they were at one moment. */
+
+/** Where one table stands. */
+export interface TablePosition {
+  /** The name of its output, which it keeps when another table of its name appears. */
+  output: string;
+  /** Its columns, their types and its key. If they change, it is read whole again. */
+  layout: string;
+  cursor?: Position;
+  /** Of the rows at and above the cursor, where the source can make one. */
+  fingerprint?: string;
+}
+
+/** By `idOf` the table. */
+export type MirrorPosition = Record<string, TablePosition>;
+
+export interface MirrorRequest {
+  tables: readonly CatalogTable[];
+  cursor: string | undefined;
+  position: MirrorPosition;
+  /** Whether a row with a key may come twice. */
+  mayRepeat: boolean;
+  /** Only some rows of each table are wanted. */
+  isPreview?: boolean;
+  progress(text: string): void;
+}
+
+interface Plan {
+  table: CatalogTable;
+  sql: string;
+  /** The name of its cursor; unset if it is read whole. */
+  cursor?: string;
+  next: TablePosition;
+  state?: CursorState;
+}
+
+/** A table with nothing new may be left out of the output. */
+export async function readTables(
+  client: BaseSqlClient,
+  request: MirrorRequest,
+): Promise<{ output: Map<string, Relation>; position: MirrorPosition }> {
+  const driver = client.driver as Driver;
+  const plans = plansOf(driver, request);
+  const inspect = ({ sql, cursor, next }: Plan): Promise<CursorState> =>
+    inspectCursor(client, `${sql} as source`, cursor as string, next.cursor && JSON.stringify(next.cursor));
+  const isUnchanged = async (plan: Plan): Promise<boolean> =>
+    plan.next.fingerprint !== undefined && plan.next.fingerprint === (await fingerprintOf(driver, plan));
+  const output = new Map<string, Relation>();
+  const position = Object.fromEntries(plans.map(({ table, next }) => [idOf(table), next]));
+
+  const stored = plans.filter(({ table }) => !table.isOptional).map(({ sql }) => sql);
+  await driver.snapshot(stored);
+  const changed: Plan[] = [];
+  for (const plan of plans) if (plan.cursor && !(await isUnchanged(plan))) changed.push(plan);
+  let open: OpenTransaction[] = [];
+  if (changed.length > 0) {
+    for (const plan of changed) plan.state = await inspect(plan);
+    const states = changed.map(({ state }) => state as CursorState);
+    const probes = states.map((state) => probeSql(driver.dialect, state));
+    open = await outlastTransactions(driver, probes, (one) => states.some((state) => endangers(state)(one)));
+    await driver.snapshot(stored);
+  }
+
+  for (const [index, plan] of plans.entries()) {
+    const { table, sql, next } = plan;
+    request.progress(`table ${index + 1} of ${plans.length}`);
+    if (plan.cursor && !plan.state && (changed.length === 0 || (await isUnchanged(plan)))) continue;
+    let relation: Relation;
+    if (plan.cursor) {
+      const state = plan.state ?? (await inspect(plan));
+      // If it changed only while others were waited for, transactions that have ended since may be missing from it.
+      const late = plan.state
+        ? []
+        : [{ id: UNLISTED, hasWritten: true }, ...((await driver.openTransactions?.([])) ?? [])];
+      const read = await readNewRows(client, state, [...open, ...late], { hasKey: request.mayRepeat });
+      relation = read.relation;
+      next.cursor = read.position ?? next.cursor;
+      next.fingerprint = await fingerprintOf(driver, plan);
+    } else relation = await driver.read(`select * from ${sql}${request.isPreview ? ' limit 10000' : ''}`);
+    const names = distinctNames(table.columns.map(({ name }) => name));
+    const source = { schema: table.schema, table: table.name, columns: namesOf(relation.columns) };
+    const key = table.key.map((name) => findColumn(relation.columns, names.get(name) ?? name)?.name ?? name);
+    output.set(next.output, { ...relation, key, source });
+  }
+  return { output, position };
+}
+
+function plansOf({ dialect }: Driver, { tables, cursor, position, isPreview }: MirrorRequest): Plan[] {
+  if (cursor !== undefined && !tables.some(({ columns }) => findColumn(columns, cursor)))
+    throw new ConfigError(`no table has the cursor "${cursor}"`, {
+      hint: suggest(cursor, new Set(tables.flatMap(({ columns }) => namesOf(columns)))),
+    });
+  const taken = tables.flatMap((table) => position[idOf(table)]?.output ?? []);
+  const requested = new Map(
+    tables.map((table) => {
+      const isShared = tables.some((other) => other !== table && other.name === table.name);
+      const isBare = !isShared || (table.isDefault && !taken.includes(table.name));
+      return [idOf(table), isBare ? table.name : `${table.schema}_${table.name}`];
+    }),
+  );
+  const fresh = tables.map(idOf).filter((id) => !position[id]);
+  const outputs = distinctNames(fresh, { clean: (id) => requested.get(id) as string, taken });
+  return tables.map((table) => {
+    const stored = position[idOf(table)];
+    const layout = JSON.stringify([table.columns.map(Object.values), table.key]);
+    // Without a key, an updated row would be added beside its earlier self.
+    const column =
+      cursor !== undefined && table.key.length > 0 && !isPreview ? findColumn(table.columns, cursor) : undefined;
+    const output = stored?.output ?? (outputs.get(idOf(table)) as string);
+    return {
+      table,
+      sql: `${dialect.ident(table.schema)}.${dialect.ident(table.name)}`,
+      cursor: column?.name,
+      next: column && stored?.layout === layout ? { ...stored } : { output, layout },
+    };
+  });
+}
+
+async function fingerprintOf(
+  { fingerprint, dialect }: Driver,
+  { table, sql, next }: Plan,
+): Promise<string | undefined> {
+  const { cursor, value, isNumber, holds } = next.cursor ?? {};
+  if (table.isOptional) return undefined;
+  const column = `source.${dialect.ident(cursor ?? '')}`;
+  const isBounded = value !== undefined && isComparable(holds);
+  return fingerprint?.(
+    sql,
+    isBounded ? `${column} >= ${boundSql(dialect, value, isNumber)} or ${column} is null` : 'true',
+  );
+}

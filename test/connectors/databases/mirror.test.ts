@@ -1,0 +1,188 @@
+import mysql from 'mysql2/promise';
+import pg from 'pg';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { workplace } from '../../support/pipeline.js';
+import { hasPostgres, psql } from '../../support/postgres.js';
+import { cases, randomFrom, SEED } from '../../support/random.js';
+import { useSources } from '../../support/sources.js';
+
+const { SOURCES, available, mariadb } = useSources();
+
+function mirroring(connection, step = {}, load = {}) {
+  const place = workplace();
+  const app = { extract: { tables: ['*'] }, connection, cursor: 'updated_at', ...step };
+  const run = (options = {}) => place.run({ app, keep: { load: 'app', from: 'app', ...load } }, options);
+  const values = async (sql) => (await place.query(sql)).map(Object.values);
+  const tables = async () =>
+    (await values("select table_name from duckdb_tables() where schema_name = 'app' order by 1")).flat();
+  return { run, values, tables };
+}
+
+const SHOP = `
+  create table orders (id int primary key, note varchar(20), updated_at timestamp null, deleted_at timestamp null);
+  create table line (n int, order_id int, updated_at timestamp null, primary key (order_id, n));
+  create table country (code varchar(2) primary key);
+  create table log (note varchar(20), updated_at timestamp null);
+  create table session (id int primary key);
+  create view recent as select * from orders;
+  insert into orders values (1, 'a', '2024-01-01 10:00:00', null), (2, 'b', '2024-01-02 10:00:00', null);
+  insert into line values (1, 1, '2024-01-01 10:00:00'), (2, 1, '2024-01-01 10:00:00');
+  insert into country values ('DE'), ('US');
+  insert into log values ('x', '2024-01-01 10:00:00')`;
+
+describe.each(available)('a mirror of %s', (kind) => {
+  test('follows updates, deletes, new columns and new tables', async () => {
+    const { connection, change } = await SOURCES[kind](SHOP);
+    const { run, values, tables } = mirroring(
+      connection,
+      { extract: { tables: '*', except: ['session'] } },
+      { deleteWhen: 'deleted_at is not null' },
+    );
+    await run();
+    expect(await tables()).toEqual(['country', 'line', 'log', 'orders']);
+    await change(`
+      update orders set note = 'c', updated_at = '2024-01-03 10:00:00' where id = 1;
+      update orders set deleted_at = '2024-01-03 10:00:00', updated_at = '2024-01-03 10:00:00' where id = 2;
+      update log set note = 'y', updated_at = '2024-01-03 10:00:00';
+      delete from country where code = 'US';
+      alter table line add column price int default 7;
+      create table refund (id int primary key, updated_at timestamp null)`);
+    await run();
+    expect(await values('select id, note from app.orders')).toEqual([[1, 'c']]);
+    expect(await values('select n, price from app.line order by n')).toEqual([
+      [1, 7],
+      [2, 7],
+    ]);
+    expect(await values('select (select list(code) from app.country), list(note) from app.log')).toEqual([
+      [['DE'], ['y']],
+    ]);
+    expect(await tables()).toContain('refund');
+    // Only the two tables that are read whole.
+    expect((await run()).steps.keep.rows).toBe(2);
+  });
+
+  test('a row dated in the future does not stop the cursor', async () => {
+    const { connection, change } = await SOURCES[kind](`
+      create table t (id int primary key, updated_at ${kind === 'mariadb' ? 'datetime' : 'timestamp'});
+      insert into t values (1, '2024-01-01 00:00:00'), (2, '2204-01-01 00:00:00')`);
+    const { run, values } = mirroring(connection);
+    await run();
+    await change("insert into t values (3, '2024-06-01 00:00:00')");
+    expect((await run()).steps.keep.rows).toBe(1);
+    expect(await values('select count(*) from app.t')).toEqual([[3]]);
+  });
+});
+
+test('a renamed column stops a mirror until it is forced', async () => {
+  const { connection, change } = await SOURCES.sqlite(SHOP);
+  const { run, values } = mirroring(connection, { cursor: undefined });
+  await run();
+  await change('alter table orders rename note to remark');
+  await expect(run()).rejects.toThrow('main.orders no longer has "note", and now has "remark"');
+  expect(await values('select note from app.orders')).toEqual([['a'], ['b']]);
+  await run({ force: true });
+  await run();
+  expect(await values('select remark from app.orders')).toEqual([['a'], ['b']]);
+});
+
+test.each([
+  [{ extract: { tables: 'order' } }, {}, 'has no table order'],
+  [{ cursor: 'updated' }, {}, 'no table has the cursor'],
+  [{}, { deleteWhen: 'deleted is not null' }, 'no such column'],
+  [{ cursor: undefined }, { deleteWhen: 'deleted is not null' }, 'no such column'],
+])('the slip in %j %j is named', async (step, load, message) => {
+  await expect(mirroring((await SOURCES.sqlite(SHOP)).connection, step, load).run()).rejects.toThrow(message);
+});
+
+describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
+  test('partitions come with their table, and tables of one name are kept apart', async () => {
+    const { connection } = await SOURCES.postgres(`
+      create table "Doc" (id int primary key) partition by list (id); create table part partition of "Doc" default;
+      create schema old; create table old."Doc" (id int); insert into "Doc" values (1)`);
+    const { run, tables } = mirroring(connection, { cursor: undefined });
+    await run();
+    expect(await tables()).toEqual(['Doc', 'old_Doc']);
+  });
+
+  test('all tables are read at one moment, beside a writer that never stops', async () => {
+    const { connection } = await SOURCES.postgres(
+      ['a', 'b', 'c']
+        .map((name) => `create table ${name} (id serial primary key, updated_at timestamptz default now())`)
+        .join(';'),
+    );
+    const { run, values } = mirroring(connection);
+    let isWriting = true;
+    const writing = (async () => {
+      while (isWriting)
+        await psql(connection, ['a', 'b', 'c'].map((name) => `insert into ${name} default values`).join(';'));
+    })();
+    try {
+      for (let round = 0; round < 3; round++) {
+        await run();
+        const [counts] = await values(
+          'select (select count(*) from app.a) a, (select count(*) from app.b) b, count(*) from app.c',
+        );
+        expect(new Set(counts).size).toBe(1);
+      }
+    } finally {
+      isWriting = false;
+      await writing;
+    }
+  });
+});
+
+const SERVERS = [
+  ['postgres', 'postgres'],
+  ['mariadb', 'mariadb'],
+  ['mariadb, for a user who cannot list transactions', 'mariadb'],
+].filter(([, kind]) => available.includes(kind));
+
+test.each(SERVERS)('on %s, rows that commit late all arrive, and once', async (title, kind) => {
+  const random = randomFrom(SEED + title.length);
+  const { connection } = await SOURCES[kind](
+    kind === 'postgres'
+      ? 'create table t (id serial primary key, updated_at timestamptz default now())'
+      : 'create table t (id int auto_increment primary key, updated_at timestamp(6) default now(6))',
+  );
+  const connect = async () => {
+    const client = kind === 'postgres' ? new pg.Client(connection) : await mysql.createConnection(connection);
+    if (kind === 'postgres') await client.connect();
+    onTestFinished(() => client.end());
+    return { query: (sql) => client.query(sql), isOpen: false };
+  };
+  const [quick, ...slow] = [await connect(), await connect(), await connect()];
+  if (title !== kind) await mariadb.run("create user reader@'%'; grant select on *.* to reader@'%'");
+  const url = title === kind ? connection : connection.replace('root@', 'reader@');
+  const place = workplace();
+  const steps = {
+    app: { extract: { tables: 't' }, connection: url, cursor: 'updated_at' },
+    ids: { extract: 'select id from t', connection: url, cursor: 'id' },
+    merged: { load: 'app', from: 'app' },
+    appended: { load: 'log.t', from: 'ids' },
+  };
+  let rows = 0;
+  const insert = (writer) => writer.query('insert into t (id) values (default)').then(() => rows++);
+  for (let round = 0; round < cases(4); round++) {
+    for (const [index, writer] of slow.entries()) {
+      if (round > 0 || index > 0 ? random.chance(0.5) : true) {
+        writer.isOpen = !writer.isOpen;
+        await writer.query(writer.isOpen ? 'begin' : 'commit');
+      }
+      if (writer.isOpen && random.chance(round === 0 ? 1 : 0.6)) await insert(writer);
+    }
+    await insert(quick);
+    await place.run(steps);
+  }
+  for (const writer of slow) await writer.query('commit');
+  await place.run(steps);
+  expect(await place.query('select (select count(*) from app.t) as merged, count(*) as appended from log.t')).toEqual([
+    { merged: rows, appended: rows },
+  ]);
+});
+
+test.skipIf(!available.includes('mariadb'))("a server's limit on results cuts no extract short", async () => {
+  const { connection } = await SOURCES.mariadb('create table t (id int); insert into t values (1), (2), (3)');
+  await mariadb.run('set global sql_select_limit = 2');
+  onTestFinished(() => mariadb.run('set global sql_select_limit = default'));
+  expect((await mirroring(connection, { cursor: undefined }).run()).steps.keep.rows).toBe(3);
+});
