@@ -1,9 +1,10 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 import { environment, setVariable } from '../support/environment.js';
 import { warn } from '../support/scope.js';
 import { noteDotEnv } from '../support/secret-origins.js';
+import { readSourceText } from '../support/source-text.js';
 
 const PROJECT_FILES = [
   'rowsmith.yaml',
@@ -25,7 +26,7 @@ export function findProjectFile(project = '.'): string | undefined {
 export function loadDotEnv(directory: string): void {
   const file = join(directory, '.env');
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return;
-  const text = readFileSync(file, 'utf8').replace(/\r\n?/g, '\n');
+  const text = readSourceText(file).replace(/\r\n?/g, '\n');
   const known = environment();
   for (const [key, value = ''] of Object.entries(parseEnv(text))) {
     // Node 20 joins an indent, and any lines before it that have no =, to a name.

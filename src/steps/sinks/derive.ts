@@ -1,10 +1,11 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import { checkedBy, text } from '../../project/option-types.js';
 import type { Expansion, Member, ModelAction, Sink, StepKind, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS, OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { counted } from '../../support/messages.js';
+import { readSourceText } from '../../support/source-text.js';
 import type { ListedFile } from '../../warehouse/derive/derive.js';
 import type { RepositoryLayout } from '../../warehouse/derive/repository.js';
 import type { Dialect } from '../../warehouse/dialect.js';
@@ -20,7 +21,7 @@ const sqlFilesIn = (folder: string): string[] =>
 
 /** Every dotted name. Those that are not tables match no step, and so order nothing. */
 function tablesNamedIn(path: string, dialect: Dialect): TableName[] {
-  const sql = existsSync(path) ? readFileSync(path, 'utf8') : '';
+  const sql = existsSync(path) ? readSourceText(path) : '';
   const quoted = wordsOf(sql, dialect.lexis).flatMap(({ text }) => /^(\$\w*\$)(.*)\1$/s.exec(text)?.[2] ?? []);
   return [sql, ...quoted]
     .flatMap((text) => allLevels(text, dialect))

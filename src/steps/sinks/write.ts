@@ -39,7 +39,7 @@ export const write = stepKind({
       replaces: true,
       file: target === '-' || isSplit ? undefined : locate(target),
       inputs: hasSheets && !isSplit ? { ...ANY_INPUTS, least: 1 } : ONE_INPUT,
-      async deliver(inputs, { inputNames = [] }) {
+      async deliver(inputs, { inputNames = [], log }) {
         const outputs = inputs.flatMap((input, index) =>
           entriesOf(input).map(([name, relation]) => ({
             name,
@@ -66,9 +66,12 @@ export const write = stepKind({
               : writeRelation(output.relation, path, { ...options, onEscaped }));
           }
         }
+        const escaped = `${counted(formulas, 'cell')} that a spreadsheet would run as a formula got a leading '`;
+        // The summary has no note for each item of a for_each.
+        if (formulas > 0) log.info(escaped);
         const notes = [
           target !== '-' && (isRemote(target) ? redact(target) : shownPath(locate(target))),
-          formulas > 0 && `${counted(formulas, 'cell')} that a spreadsheet would run as a formula got a leading '`,
+          formulas > 0 && escaped,
         ];
         return { rows, note: notes.filter(Boolean).join('; ') || undefined };
       },

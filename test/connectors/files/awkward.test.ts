@@ -65,6 +65,11 @@ describe('a row of totals', () => {
     expect((await readCsv(text, { totalRows: 'keep' })).rows).toHaveLength(body.split('\n').length - 1);
   });
 
+  test('is not assumed from one figure of several', async () => {
+    await expect(readCsv('name,rank,n\nBP,1,5\nShell,2,6\nTotal,3,9\n')).rejects.toMatchObject(naming('total_rows'));
+    expect((await readCsv('name,year,n\nBP,2024,5\nTotal,2024,9\n')).rows).toHaveLength(2);
+  });
+
   test.each(['name,n\nBP,5\nShell,6\nTotal,9\n', 'id,name\n1,BP\n2,Shell\n3,Total\n'])(
     'is data if it holds no sum: %j',
     async (text) => expect(await readCsv(text)).toMatchObject({ rows: [{}, {}, {}], warnings: '' }),

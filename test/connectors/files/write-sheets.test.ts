@@ -91,3 +91,14 @@ test.skipIf(!calc)('LibreOffice shows the same values', async () => {
     '',
   ]);
 });
+
+test('values at the edges of their types are written', async () => {
+  const place = await written(`
+    select 'infinity'::date as a, '-infinity'::timestamp as b, time '10:30:00' as c, 0.5::decimal(38, 38) as d, 'nan'::double as e,
+      interval 1 month as f, 'hi'::blob as g, 0.1::float as h, timestamp_ns '2024-01-02 03:04:05.123456789' as i,
+      170141183460469231731687303715884105727 as j, 'x'::enum('x') as k, timestamp_s '2024-01-02 03:04:05' as l`);
+  expect(Object.values((await readBack(place)).rows[0])).toEqual([
+    ...['infinity', '-infinity', '10:30:00', 0.5, 'NaN', '1 month', 'aGk=', 0.1, '2024-01-02T03:04:05.123456789'],
+    ...['170141183460469231731687303715884105727', 'x', '2024-01-02T03:04:05'],
+  ]);
+});

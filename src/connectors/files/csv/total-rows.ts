@@ -30,30 +30,39 @@ function mayHoldTotals(text: string, delimiter: string): boolean {
   return false;
 }
 
-/** As `mayHoldTotals`, for the end of a file, where a row of totals may also lack its label. */
-function mayEndInTotals(text: string, delimiter: string): boolean {
-  const lines = text.slice(-PROBE_BYTES).split(/[\r\n]+/);
-  const [last, ...above] = lines.filter((line) => /\d/.test(line)).reverse();
+/** As `mayHoldTotals`, for a file's last rows with numbers. The very last may also lack its label. */
+function mayEndInTotals(end: Buffer, delimiter: string): boolean {
+  const lines = end
+    .subarray(-PROBE_BYTES)
+    .toString()
+    .split(/[\r\n]+/);
+  const rows = lines.filter((line) => /\d/.test(line)).reverse();
   const lacksLabel = (line = ''): boolean => line.startsWith(delimiter);
-  return mayHoldTotals(text, delimiter) || (lacksLabel(last) && !above.slice(0, 20).some(lacksLabel));
+  const isOddOneOut = lacksLabel(rows[0]) && !rows.slice(1, 20).some(lacksLabel);
+  return isOddOneOut || mayHoldTotals(rows.slice(0, 5).join('\n'), delimiter);
 }
 
-const belowHeader = (text: string): string => text.slice(text.search(/[\r\n]|$/));
+const belowHeader = (bytes: Buffer): string => bytes.toString().replace(/^[^\r\n]*/, '');
 
-/** Only a file that shows signs of totals near its start or end is searched, since that parses every cell. */
-async function showsSigns({ source, content, layout }: CsvFile): Promise<boolean> {
-  const { delimiter } = layout.grammar;
-  if (content) return mayEndInTotals(belowHeader(content.toString()), delimiter);
-  if (mayHoldTotals(belowHeader((await firstBytes(source)).toString('utf8', 0, 4 * PROBE_BYTES)), delimiter))
-    return true;
+/** A search parses every cell, so a large file gets one only if it shows totals near its start or end. */
+async function showsSigns(file: CsvFile): Promise<boolean> {
+  const { source, content } = file;
+  const { delimiter } = file.layout.grammar;
+  if (content) return mayHoldTotals(belowHeader(content), delimiter) || mayEndInTotals(content, delimiter);
+  const first = (await firstBytes(source)).subarray(0, 4 * PROBE_BYTES);
+  const start = first.subarray(0, first.lastIndexOf('\n') + 1);
+  if (mayHoldTotals(belowHeader(start), delimiter)) {
+    const { labelled, sums } = await search({ ...file, content: start }, false);
+    if (sums.length > 0 || labelled[0]?.line === file.layout.firstDataLine) return true;
+  }
   if (source.gzip) return false;
-  const file = await open(source.path);
+  const handle = await open(source.path);
   try {
-    const position = Math.max(0, (await file.stat()).size - PROBE_BYTES);
-    const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(PROBE_BYTES), position });
-    return mayEndInTotals(buffer.toString('utf8', 0, bytesRead), delimiter);
+    const position = Math.max(0, (await handle.stat()).size - PROBE_BYTES);
+    const { buffer, bytesRead } = await handle.read({ buffer: Buffer.alloc(PROBE_BYTES), position });
+    return mayEndInTotals(buffer.subarray(0, bytesRead), delimiter);
   } finally {
-    await file.close();
+    await handle.close();
   }
 }
 
@@ -65,7 +74,8 @@ export async function totalLines(file: CsvFile, { totalRows }: ReadOptions): Pro
   if (totalRows === 'skip') return [...new Set([...labelled, ...sums].map(({ line }) => line))].sort((a, b) => a - b);
   const [first, second] = sums;
   if (!first) return [];
-  if (second || !first.isOuter || !PLAIN_LABEL.test(first.label ?? '')) throw unclear(file, first);
+  if (second || !first.isOuter || first.match !== 'all' || !PLAIN_LABEL.test(first.label ?? ''))
+    throw unclear(file, first);
   const line = file.source.lineOf?.(first.line) ?? first.line;
   warn(
     `${file.source.label}:${line}: ${nameOf(first)} holds the sum of the others, and is left out; set total_rows to confirm or change that`,
@@ -75,7 +85,7 @@ export async function totalLines(file: CsvFile, { totalRows }: ReadOptions): Pro
 
 /** The end of a compressed file is seen only once it has been surveyed, too late to leave a row out. */
 export async function refuseLateTotals(file: CsvFile, end: Buffer, { totalRows }: ReadOptions): Promise<void> {
-  if (totalRows || !mayEndInTotals(end.subarray(-PROBE_BYTES).toString(), file.layout.grammar.delimiter)) return;
+  if (totalRows || !mayEndInTotals(end, file.layout.grammar.delimiter)) return;
   const [first] = (await search(file, false)).sums;
   if (first) throw unclear(file, first);
 }
@@ -89,11 +99,15 @@ function unclear({ source }: CsvFile, row: Candidate): DataError {
   });
 }
 
+/** How many of a row's figures are the sums of their columns. An average, or a rank, leaves it at `some`. */
+type Match = 'all' | 'some' | undefined;
+
 interface Candidate {
   line: number;
   label?: string;
   /** Whether it is the first or the last of the rows that hold numbers. */
   isOuter?: boolean;
+  match?: Match;
 }
 
 /** Two for each cell, as read with a decimal point and with a decimal comma. */
@@ -123,14 +137,22 @@ class Sums {
     });
   }
 
-  /** Whether a figure is its column's sum, give or take the rounding of what a spreadsheet shows. */
-  areIn(figures: Figures): boolean {
-    return figures.some((figure, index) => {
-      const sum = this.#values[index];
-      if (!figure?.value || !sum) return false;
-      const rounding = Math.min(figure.step * Math.sqrt(this.rows), Math.abs(sum) / 500);
-      return Math.abs(sum - figure.value) <= rounding + Math.abs(sum) * 1e-11;
-    });
+  /** One row above may share a year or a flag by chance, so then only a match of all counts. */
+  match(figures: Figures): Match {
+    const columns = new Set(figures.flatMap((figure, index) => (figure?.value ? index >> 1 : [])));
+    const summed = [...columns].filter(
+      (column) => this.#isSum(figures, 2 * column) || this.#isSum(figures, 2 * column + 1),
+    );
+    if (summed.length === 0) return undefined;
+    return summed.length === columns.size ? 'all' : this.rows > 1 ? 'some' : undefined;
+  }
+
+  /** Give or take the rounding of what a spreadsheet shows. */
+  #isSum(figures: Figures, index: number): boolean {
+    const [figure, sum] = [figures[index], this.#values[index]];
+    if (!figure || !sum) return false;
+    const rounding = Math.min(figure.step * Math.sqrt(this.rows), Math.abs(sum) / 500);
+    return Math.abs(sum - figure.value) <= rounding + Math.abs(sum) * 1e-11;
   }
 }
 
@@ -154,17 +176,18 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
     if (hasFigures) [last, unlabelled] = [row, undefined];
     if (row.label !== undefined && hasFigures) {
       if (PLAIN_LABEL.test(row.label)) labelled.push(row);
-      const isSum = all.areIn(figures) || group.areIn(figures);
-      if (isSum) sums.push(row);
+      // Without a plain label, equalling one other row is no sign.
+      if (all.rows > 1 || PLAIN_LABEL.test(row.label)) row.match = all.match(figures) ?? group.match(figures);
+      if (row.match) sums.push(row);
       else if (all.rows === 0) top ??= [row, figures];
-      if (isSum || PLAIN_LABEL.test(row.label) || top?.[0] === row) {
+      if (row.match || PLAIN_LABEL.test(row.label) || top?.[0] === row) {
         group = new Sums();
         return;
       }
     }
     const isUnnamed = !cells[0]?.trim();
     const isAllFigures = (): boolean => cells.every((cell, column) => !cell?.trim() || figures[2 * column]);
-    if (isUnnamed && !hasUnnamedRows && all.rows > 1 && isAllFigures() && all.areIn(figures)) unlabelled = row;
+    if (isUnnamed && !hasUnnamedRows && all.rows > 1 && isAllFigures() && all.match(figures)) unlabelled = row;
     hasUnnamedRows ||= isUnnamed;
     for (const sum of [all, group]) sum.add(figures);
   };
@@ -177,6 +200,7 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
   }
   scanner.end();
   if (last) last.isOuter = true;
-  if (top && all.areIn(top[1])) sums.unshift({ ...top[0], isOuter: true });
+  const match = top && all.match(top[1]);
+  if (top && match) sums.unshift({ ...top[0], isOuter: true, match });
   return { labelled, sums: unlabelled ? [...sums, unlabelled] : sums };
 }
