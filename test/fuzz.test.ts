@@ -7,13 +7,13 @@ import { parseServerUrl } from '../src/connectors/shared/url.js';
 import { MessageReader } from '../src/connectors/singer/messages.js';
 import { materialize } from '../src/engine/frame/relation.js';
 import { splitStatements } from '../src/engine/sql/split.js';
+import { parseSqlFile } from '../src/models/derive/sql-file.js';
 import { filterRegex } from '../src/packs/catalog/app/filters.js';
 import { compileProject, draftOf } from '../src/project/compile.js';
 import { selectSteps } from '../src/run/graph/selectors.js';
 import { RowsmithError } from '../src/support/errors.js';
 import { withScope } from '../src/support/scope.js';
 import { commandFor } from '../src/warehouse/console/registry.js';
-import { parseSqlFile } from '../src/warehouse/derive/sql-file.js';
 import { runs } from './support/random.js';
 import { readCsv } from './support/read.js';
 

@@ -1,3 +1,8 @@
+import { queryHash } from '../models/choose-refresh.js';
+import { checkEnvironmentName, macrosIn, readingCopies, tableIn } from '../models/environments.js';
+import type { Model } from '../models/model.js';
+import { withVarsAsLiterals } from '../models/model.js';
+import { storedModels } from '../models/predict.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
 import type { Expectations } from '../run/execute/checks.js';
 import { parseColumnPath } from '../run/execute/checks.js';
@@ -7,12 +12,8 @@ import type { ModelAction, Sink } from '../run/graph/step-kind.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
-import { queryHash } from '../warehouse/models/choose-refresh.js';
-import { checkEnvironmentName, macrosIn, readingCopies, tableIn } from '../warehouse/models/environments.js';
-import type { Model } from '../warehouse/models/model.js';
-import { tableId, withVarsAsLiterals } from '../warehouse/models/model.js';
-import { storedModels } from '../warehouse/models/predict.js';
 import { dialectOf, openWarehouse } from '../warehouse/open.js';
+import { tableId } from '../warehouse/table-id.js';
 
 /** A pipeline as an environment sees it: the models that differ from production's, and those after them, build copies. */
 

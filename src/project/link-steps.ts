@@ -1,3 +1,4 @@
+import type { Model } from '../models/model.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
 import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
@@ -6,7 +7,6 @@ import { counted, nearest, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
-import type { Model } from '../warehouse/models/model.js';
 import type { Problems } from './problems.js';
 
 /** A step whose links are still text. One with a mistake of its own has no details, but can still be linked to. */

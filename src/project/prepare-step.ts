@@ -1,19 +1,21 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { z } from 'zod';
-import type { ParsedSql } from '../engine/sql/parse.js';
-import { parameterEdits, parseExpression, parseQuery, SqlSyntaxError, tableReferences } from '../engine/sql/parse.js';
+import { type ParsedDuckDb, parameterEdits, parseExpression, parseQuery } from '../engine/sql/parse.js';
+import { tableAt, withVarsAsLiterals } from '../models/model.js';
 import type { Expectations } from '../run/execute/checks.js';
 import { namesOwnRows, parseColumnPath } from '../run/execute/checks.js';
 import type { Hook, Step } from '../run/graph/pipeline.js';
 import type { Action, Expansion, Member, StepKind, StepSite } from '../run/graph/step-kind.js';
 import { OptionError } from '../run/graph/step-kind.js';
 import { definitionOf, hashOf } from '../run/state/fingerprint.js';
+import { SqlSyntaxError } from '../sql/errors.js';
+import type { ParsedSql } from '../sql/syntax.js';
+import { tableReferences } from '../sql/syntax.js';
 import { asRowsmithError, ConfigError, ProjectError } from '../support/errors.js';
 import { adjustScope } from '../support/scope.js';
 import { keepSecret } from '../support/secrets.js';
 import type { TableName } from '../warehouse/interface.js';
-import { tableAt, withVarsAsLiterals } from '../warehouse/models/model.js';
 import type { ItemFields } from './interpolate.js';
 import type { LooseStep } from './link-steps.js';
 import type { Path, Problems } from './problems.js';
@@ -248,7 +250,7 @@ async function tablesChecked(
   onError: (error: unknown, path: Path) => undefined,
 ): Promise<TableName[]> {
   const inWarehouse = async (sql: string): Promise<ParsedSql> => dialect.parse(withVarsAsLiterals(sql, vars, dialect));
-  const inScratch = async (parsing: Promise<ParsedSql>): Promise<ParsedSql> => {
+  const inScratch = async (parsing: Promise<ParsedDuckDb>): Promise<ParsedSql> => {
     parameterEdits(await parsing, vars);
     return parsing;
   };
@@ -262,7 +264,7 @@ async function tablesChecked(
     const parsed = await (isModel ? inWarehouse(sql) : inScratch(parseQuery(sql))).catch((error) =>
       onError(error, ['empty', index]),
     );
-    for (const { path } of parsed ? tableReferences(parsed.tree) : []) {
+    for (const { path } of parsed ? tableReferences(parsed.syntax) : []) {
       if (path.length > 1 || (isModel && !namesOwnRows(path, name))) tables.push(tableAt(path, dialect.defaultSchema));
       else if (!namesOwnRows(path, name))
         onError(

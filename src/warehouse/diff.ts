@@ -7,7 +7,7 @@ import { ident } from '../engine/sql/quote.js';
 import { capacityOf, typeLabel } from '../engine/types/rules.js';
 import { ConfigError } from '../support/errors.js';
 import { ANY_NUMBER } from './interface.js';
-import type { QuerySite } from './models/site.js';
+import type { QuerySite } from './model-site.js';
 
 /** Compares two sets of rows exactly, in whichever database holds both. */
 

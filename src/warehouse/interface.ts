@@ -1,16 +1,14 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation, StoredRelation } from '../engine/frame/relation.js';
 import { ident } from '../engine/sql/quote.js';
-import type { TableNeed } from '../engine/sql/table-needs.js';
+import type { TableNeed } from '../sql/table-needs.js';
 import { ConfigError } from '../support/errors.js';
+import type { TableName } from '../support/table-name.js';
 import type { Dialect } from './dialect.js';
-import type { BuildSite, QuerySite } from './models/site.js';
+import type { BuildSite, QuerySite } from './model-site.js';
 import type { Transaction } from './transaction.js';
 
-export interface TableName {
-  schema: string;
-  name: string;
-}
+export type { TableName };
 
 /** A table, and the part of it that is wanted. More may be given. */
 export type TableRequest = TableName & { need?: TableNeed };

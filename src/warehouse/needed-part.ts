@@ -1,7 +1,7 @@
 import type { Column, Relation } from '../engine/frame/relation.js';
 import { ident, idents, literal } from '../engine/sql/quote.js';
-import type { Filter, TableNeed } from '../engine/sql/table-needs.js';
 import { TEXT } from '../engine/types/rules.js';
+import type { Filter, TableNeed } from '../sql/table-needs.js';
 import { folded } from '../support/names.js';
 import { ANY_NUMBER } from './interface.js';
 

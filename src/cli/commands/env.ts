@@ -1,8 +1,8 @@
 import { Command } from 'commander';
+import { dropCopies, dropMacros, environmentTables, existingTables } from '../../models/environments.js';
 import { counted } from '../../support/messages.js';
 import type { Warehouse } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
-import { dropCopies, dropMacros, environmentTables, existingTables } from '../../warehouse/models/environments.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { WarehouseFlags } from '../flags/common.js';
 import { projectFlag, warehouseFlag } from '../flags/common.js';

@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline/promises';
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
+import { dropCopies, environmentTables } from '../../models/environments.js';
 import { loadProject } from '../../project/load.js';
 import { findProjectFile, projectDirectory } from '../../project/locate.js';
 import type { Pipeline, Step } from '../../run/graph/pipeline.js';
@@ -16,7 +17,6 @@ import { eraseRecords, liftErasure } from '../../warehouse/erase/records.js';
 import { removeTraces } from '../../warehouse/erase/traces.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
-import { dropCopies, environmentTables } from '../../warehouse/models/environments.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { runAndReport } from '../execute.js';
 import type { ProjectFlags } from '../flags/common.js';

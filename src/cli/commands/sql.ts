@@ -21,7 +21,7 @@ async function runIn(
   warehouse: Warehouse,
   show: (result: StatementResult) => Promise<void>,
 ): Promise<void> {
-  const { existingTables, readingCopies } = await import('../../warehouse/models/environments.js');
+  const { existingTables, readingCopies } = await import('../../models/environments.js');
   const { dialect } = warehouse;
   const copies = await existingTables(warehouse, environment).finally(() => warehouse.release());
   const copied = new Set(copies.map((copy) => folded(tableLabel(copy.environment.production))));

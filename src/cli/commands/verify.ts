@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
+import type { Verification } from '../../models/verify.js';
+import { verifyModel } from '../../models/verify.js';
 import { loadProject } from '../../project/load.js';
 import { type Selection, selectSteps } from '../../run/graph/selectors.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { tableLabel } from '../../warehouse/interface.js';
-import type { Verification } from '../../warehouse/models/verify.js';
-import { verifyModel } from '../../warehouse/models/verify.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
 import {

@@ -1,3 +1,5 @@
+import { mergeOrigins } from '../../sql/lineage.js';
+import { wholeInputJoin } from '../../sql/partial-input.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
@@ -10,14 +12,13 @@ import {
   combinedExtent,
   commonType,
   type Extent,
-  mergeOrigins,
   NOTHING,
   namesOf,
   type Relation,
   selectAs,
   valuesOf,
 } from './relation.js';
-import { noteWholeInput, wholeInputJoin } from './whole-input.js';
+import { noteWholeInput } from './whole-input.js';
 
 /** Operations on several relations. */
 

@@ -1,3 +1,4 @@
+import type { Origin } from '../../sql/lineage.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { currentScope, type Scalar } from '../../support/scope.js';
@@ -16,7 +17,6 @@ import {
   type Extent,
   materialize,
   namesOf,
-  type Origin,
   type Relation,
   refuseChanges,
 } from './relation.js';

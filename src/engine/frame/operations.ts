@@ -1,19 +1,21 @@
+import { mergeOrigins } from '../../sql/lineage.js';
+import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../sql/partial-input.js';
+import { applyEdits } from '../../sql/replace-tables.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { currentScope, type Scalar } from '../../support/scope.js';
-import { applyEdits, nodesOf, parameterEdits, parseExpression } from '../sql/parse.js';
+import { nodesOf, parameterEdits, parseExpression } from '../sql/parse.js';
 import { ident, idents, literal } from '../sql/quote.js';
 import {
   CHANGE_COLUMNS,
   type Column,
   columnNamed,
   describe,
-  mergeOrigins,
   namesOf,
   type Relation,
   refuseChanges,
 } from './relation.js';
-import { noteWholeInput, WHOLE_ROW_DISTINCT, wholeInputCall } from './whole-input.js';
+import { noteWholeInput } from './whole-input.js';
 
 /** Operations on one relation. Each keeps the order of the rows. */
 
@@ -81,7 +83,7 @@ export async function bindExpression(
 ): Promise<{ sql: string; reads: (Column | undefined)[] }> {
   const parsed = await parseExpression(text);
   const bound = applyEdits(parsed, parameterEdits(parsed, { ...currentScope().vars, ...parameters }));
-  noteWholeInput(relation, wholeInputCall(parsed.expression));
+  noteWholeInput(relation, wholeInputCall(parsed.syntax));
   const nodes = nodesOf(parsed.expression);
   const locals = nodes.flatMap((node) => (node.class === 'LAMBDA' ? nodesOf(node.lhs as typeof node) : []));
   const reads = nodes.flatMap((node) => {

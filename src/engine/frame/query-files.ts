@@ -1,10 +1,12 @@
 import { statSync } from 'node:fs';
 import { isAbsolute, sep } from 'node:path';
+import type { DuckDbNode } from '../../sql/duckdb.js';
+import { applyEdits, type Edit } from '../../sql/replace-tables.js';
 import { currentScope } from '../../support/scope.js';
 import { versionMark, versionOf } from '../duckdb/file-versions.js';
 import { engine } from '../duckdb/session.js';
 import { tokensOf } from '../sql/lexer.js';
-import { applyEdits, type Edit, nodesOf, type ParsedSql, type SyntaxNode } from '../sql/parse.js';
+import { nodesOf, type ParsedDuckDb } from '../sql/parse.js';
 import { literals, withoutGlob } from '../sql/quote.js';
 
 /** The files that a user's query reads by itself, as in `read_csv('rates.csv')`. */
@@ -15,11 +17,11 @@ const FILE_FUNCTION = /^(read_\w+|parquet_\w+|sniff_csv|glob)$/i;
  * Edits that resolve relative paths from the scope's folder (DuckDB would try the working folder first), and that add
  * each file's version mark. `bindings` are the edits for the query's parameters.
  */
-export async function fileEdits(parsed: ParsedSql, bindings: readonly Edit[]): Promise<Edit[]> {
+export async function fileEdits(parsed: ParsedDuckDb, bindings: readonly Edit[]): Promise<Edit[]> {
   const { directory = process.cwd() } = currentScope();
   const edits: Edit[] = [];
   for (const node of nodesOf(parsed.tree)) {
-    const call = node.type === 'TABLE_FUNCTION' ? (node.function as SyntaxNode) : undefined;
+    const call = node.type === 'TABLE_FUNCTION' ? (node.function as DuckDbNode) : undefined;
     if (!call || !FILE_FUNCTION.test(`${call.function_name}`)) continue;
     const span = firstArgument(parsed, node.query_location ?? 0);
     const written = span && (await pathsIn(parsed, span, bindings));
@@ -41,7 +43,7 @@ export async function fileEdits(parsed: ParsedSql, bindings: readonly Edit[]): P
 type Span = Pick<Edit, 'start' | 'end'>;
 
 /** The tree does not say where an expression ends, so the brackets are counted. */
-function firstArgument({ text }: ParsedSql, call: number): Span | undefined {
+function firstArgument({ text }: ParsedDuckDb, call: number): Span | undefined {
   let [depth, start] = [0, 0];
   const code = tokensOf(Buffer.from(text).toString('latin1', call))
     .map((token) => (token.kind === 'code' ? token.text : ' '.repeat(token.text.length)))
@@ -59,7 +61,7 @@ function firstArgument({ text }: ParsedSql, call: number): Span | undefined {
  * error.
  */
 async function pathsIn(
-  parsed: ParsedSql,
+  parsed: ParsedDuckDb,
   { start, end }: Span,
   bindings: readonly Edit[],
 ): Promise<string[] | undefined> {

@@ -1,24 +1,27 @@
+import type { Names } from '../../sql/bind/scope.js';
+import { traceQuery } from '../../sql/lineage.js';
+import { wholeInputOperation } from '../../sql/partial-input.js';
+import { applyEdits, redirect } from '../../sql/replace-tables.js';
+import { type ParsedSql, tableReferences } from '../../sql/syntax.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import { uniqueName } from '../duckdb/scratch.js';
-import { traceQuery } from '../lineage/select.js';
-import { applyEdits, type ParsedSql, parameterEdits, tableReferences } from '../sql/parse.js';
-import { redirect } from '../sql/replace-tables.js';
+import { type ParsedDuckDb, parameterEdits } from '../sql/parse.js';
 import { type Parameters, project } from './operations.js';
 import { fileEdits } from './query-files.js';
 import { combinedExtent, describe, type Relation } from './relation.js';
-import { noteWholeInput, wholeInputOperation } from './whole-input.js';
+import { noteWholeInput } from './whole-input.js';
 
 /** A user's SELECT over relations. */
 
 /** Finds the relation that a dotted name stands for. Names that it does not know are left to DuckDB. */
 export type TableLookup = (path: readonly string[]) => Relation | undefined;
 
-export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
+export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
   const inputs = new Map<Relation, string>();
   const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
   edits.unshift(...(await fileEdits(parsed, edits)));
-  for (const reference of tableReferences(parsed.tree)) {
+  for (const reference of tableReferences(parsed.syntax)) {
     const input = lookup(reference.path);
     if (!input) continue;
     if (!inputs.has(input)) inputs.set(input, uniqueName('rowsmith_input'));
@@ -36,7 +39,7 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
   if (extent === 'delta')
     noteWholeInput(
       { extent },
-      wholeInputOperation(parsed.tree, (path) => lookup(path)?.extent === 'delta'),
+      wholeInputOperation(parsed.syntax, (path) => lookup(path)?.extent === 'delta'),
     );
   const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${input.sql})`);
   const body = `select * from (\n${applyEdits(parsed, edits)}\n)`;
@@ -54,7 +57,7 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
   const key = only.key.flatMap((part) => columns[choice.findIndex((pair) => pair?.[0] === part)]?.name ?? []);
   return { ...described, columns, extent, key: key.length === only.key.length ? key : [] };
 
-  function isBare({ tree }: ParsedSql): boolean {
+  function isBare({ tree }: ParsedDuckDb): boolean {
     const { type, select_list, from_table, cte_map, aggregate_handling, ...clauses } = tree;
     return Object.keys(clauses).length === 0 && !from_table?.sample && !choice?.includes(undefined);
   }
@@ -63,10 +66,11 @@ export async function query(parsed: ParsedSql, lookup: TableLookup, parameters: 
 /** The relation, with the origins of its columns as the query gives them. */
 export function traced(
   relation: Relation,
-  { tree }: ParsedSql,
+  { syntax }: ParsedSql,
   lookup: (path: readonly string[]) => Pick<Relation, 'columns'> | undefined,
+  dialect?: Names,
 ): Relation {
-  const outputs = traceQuery(tree, (path) => lookup(path)?.columns);
+  const outputs = traceQuery(syntax, (path) => lookup(path)?.columns, dialect);
   // If DuckDB finds other columns than the lineage did, the lineage cannot be trusted.
   if (outputs?.length !== relation.columns.length) return relation;
   return { ...relation, columns: relation.columns.map((column, at) => ({ ...column, origins: outputs[at]?.origins })) };
@@ -76,7 +80,7 @@ export function traced(
  * For a query that takes rows of one table without grouping them: each output as `[input name, output name]`,
  * or undefined where it is computed.
  */
-function columnChoice({ tree }: ParsedSql, input: Relation): ([string, string] | undefined)[] | undefined {
+function columnChoice({ tree }: ParsedDuckDb, input: Relation): ([string, string] | undefined)[] | undefined {
   const { type, from_table: table, select_list: items = [], cte_map, group_expressions, aggregate_handling } = tree;
   const isRowWise = type === 'SELECT_NODE' && !group_expressions && aggregate_handling === 'STANDARD_HANDLING';
   if (!isRowWise || table?.type !== 'BASE_TABLE' || table.column_name_alias || cte_map?.map) return undefined;
@@ -84,7 +88,7 @@ function columnChoice({ tree }: ParsedSql, input: Relation): ([string, string] |
     return undefined;
   if (items.some((item) => /^unnest$/i.test(`${item.function_name}`))) return undefined;
 
-  const qualifier = folded(table.alias ?? table.table_name ?? '');
+  const qualifier = folded(`${table.alias ?? table.table_name}`);
   const named = (name = ''): string | undefined => input.columns.find((c) => folded(c.name) === folded(name))?.name;
   return items.flatMap((item): ([string, string] | undefined)[] => {
     if (item.class === 'STAR') {

@@ -1,3 +1,4 @@
+import type { Origin } from '../../sql/lineage.js';
 import { DataError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { engine, hasRows, scratchTable } from '../duckdb/session.js';
@@ -8,14 +9,6 @@ import { findColumn } from './match-columns.js';
 
 /** `snapshot` is everything, `delta` is what is new, and `changes` is ordered inserts, updates and deletes. */
 export type Extent = 'snapshot' | 'delta' | 'changes';
-
-/** The lineage of a value: a column of one of a step's inputs, or of a warehouse table. */
-export interface Origin {
-  source: string;
-  column: string;
-  /** The keys that lead to the part of a struct or JSON value that is used. */
-  path?: readonly string[];
-}
 
 export interface Column {
   name: string;
@@ -197,17 +190,6 @@ export function selectAs(relation: Relation, columns: readonly Column[]): string
   });
   if (relation.extent === 'changes') items.push(...CHANGE_COLUMNS);
   return items.length > 0 ? `select ${items.join(', ')} from (${relation.sql})` : relation.sql;
-}
-
-/** The origins of a column computed from these columns. Unknown if the origins of any of them are. */
-export function mergeOrigins(columns: readonly (Pick<Column, 'origins'> | undefined)[]): Origin[] | undefined {
-  const merged = new Map<string, Origin>();
-  for (const column of columns) {
-    if (!column?.origins) return undefined;
-    for (const origin of column.origins)
-      merged.set(JSON.stringify([origin.source, origin.column, origin.path]), origin);
-  }
-  return [...merged.values()];
 }
 
 /** The same rows, with each column as its own origin. */

@@ -130,3 +130,37 @@ export function replaceInCode(sql: string, pattern: RegExp, replace: (match: str
     .map(({ kind, text }) => (kind === 'code' ? text.replace(pattern, replace) : text))
     .join('');
 }
+
+/** A name in some SQL, with those that dots join to it. */
+export interface WrittenName {
+  /** A part without quotes is in lower case. */
+  path: string[];
+  /** Whether a parenthesis follows it. */
+  isCalled: boolean;
+}
+
+const NAME_PART = new RegExp(String.raw`"(?:[^"]|"")*"|[${LETTER}][${LETTER}\d$]*`, 'g');
+const DOTTED_NAME = new RegExp(String.raw`((?:${NAME_PART.source})(?:\s*\.\s*(?:${NAME_PART.source}))*)(\s*\()?`, 'g');
+
+/**
+ * The names and keywords of a text that no parser here takes, such as a procedure. With `inBodies`, a string in dollar
+ * quotes or after AS counts as SQL too.
+ */
+export function namesIn(sql: string, lexis?: Lexis, { inBodies = false } = {}): WrittenName[] {
+  const codeOf = (text: string): string =>
+    tokensOf(text, lexis)
+      .map(({ kind, text: part, index }) => {
+        if (kind === 'code' || part.startsWith('"')) return part;
+        const [, quote, body] = /^(\$\w*\$|')(.*)\1$/s.exec(part) ?? [];
+        const isBody =
+          inBodies && body && (quote !== "'" || /\bas\s*$/i.test(text.slice(Math.max(0, index - 40), index)));
+        return isBody ? ` ${codeOf(quote === "'" ? body.replaceAll("''", "'") : body)} ` : ' 0 ';
+      })
+      .join('');
+  return [...codeOf(withoutComments(sql, lexis)).matchAll(DOTTED_NAME)].map(([, written = '', parenthesis]) => ({
+    path: (written.match(NAME_PART) ?? []).map((part) =>
+      part.startsWith('"') ? part.slice(1, -1).replaceAll('""', '"') : part.toLowerCase(),
+    ),
+    isCalled: parenthesis !== undefined,
+  }));
+}

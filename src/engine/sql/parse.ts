@@ -1,45 +1,19 @@
-import { ConfigError } from '../../support/errors.js';
+import type { DuckDbNode } from '../../sql/duckdb.js';
+import { fromDuckDb } from '../../sql/duckdb.js';
+import { SqlSyntaxError } from '../../sql/errors.js';
+import type { Edit } from '../../sql/replace-tables.js';
+import { offsetOf } from '../../sql/replace-tables.js';
+import type { ParsedSql } from '../../sql/syntax.js';
 import { suggest } from '../../support/messages.js';
-import { folded } from '../../support/names.js';
 import { defer, type Scalar } from '../../support/scope.js';
 import { perEngine } from '../duckdb/instance.js';
 import { engine, parameter } from '../duckdb/session.js';
 import { replaceInCode } from './lexer.js';
 import { literals } from './quote.js';
 
-/** A node of DuckDB's parse tree. Only the fields that Rowsmith reads are named; empty ones are left out. */
-export interface SyntaxNode {
-  type?: string;
-  class?: string;
-  alias?: string;
-  query_location?: number;
-  query_location_length?: number;
-  column_names?: string[];
-  function_name?: string;
-  identifier?: string;
-  catalog_name?: string;
-  schema_name?: string;
-  table_name?: string;
-  select_list?: SyntaxNode[];
-  from_table?: SyntaxNode;
-  cte_map?: { map?: { key: string; value: SyntaxNode }[] };
-  [field: string]: unknown;
-}
-
-/** One SELECT and its tree, whose locations are byte offsets into `text`. */
-export interface ParsedSql {
-  readonly text: string;
-  readonly tree: SyntaxNode;
-}
-
-export class SqlSyntaxError extends ConfigError {
-  /** Where in the SQL text the mistake is, in characters. */
-  readonly offset: number;
-
-  constructor(message: string, offset = 0, hint?: string) {
-    super(message, { hint });
-    this.offset = offset;
-  }
+/** One SELECT with DuckDB's own tree too, whose locations are byte offsets into `text`. */
+export interface ParsedDuckDb extends ParsedSql {
+  readonly tree: DuckDbNode;
 }
 
 interface Serialized {
@@ -47,7 +21,7 @@ interface Serialized {
   error_type?: string;
   error_message?: string;
   position?: string;
-  statements?: { node: SyntaxNode }[];
+  statements?: { node: DuckDbNode }[];
 }
 
 const parsedAhead = perEngine(() => new Map<string, string>());
@@ -72,7 +46,7 @@ export async function parseAhead(texts: readonly string[]): Promise<void> {
 let latest: { sql: string; tree: string } | undefined;
 
 /** Parses one SELECT, and refuses anything else. */
-export async function parseQuery(sql: string): Promise<ParsedSql> {
+export async function parseQuery(sql: string): Promise<ParsedDuckDb> {
   const tree = latest?.sql === sql ? latest.tree : (parsedAhead().get(sql) ?? (await serialized([sql]))[0] ?? '{}');
   latest = { sql, tree };
   const parsed = JSON.parse(tree) as Serialized;
@@ -85,11 +59,11 @@ export async function parseQuery(sql: string): Promise<ParsedSql> {
     throw new SqlSyntaxError('the SQL must be one SELECT statement', 0, hint);
   }
   // Blanking the semicolon lets the text be nested, and keeps every location.
-  return { text: replaceInCode(sql, /;/g, () => ' '), tree: statement.node };
+  return { text: replaceInCode(sql, /;/g, () => ' '), tree: statement.node, syntax: fromDuckDb(statement.node) };
 }
 
 /** Parses one expression as `select <expression>`, and refuses whatever would reach outside it. */
-export async function parseExpression(sql: string): Promise<ParsedSql & { expression: SyntaxNode }> {
+export async function parseExpression(sql: string): Promise<ParsedDuckDb & { expression: DuckDbNode }> {
   const prefix = 'select ';
   const parsed = await parseQuery(`${prefix}${sql}\n`).catch((error: unknown) => {
     if (!(error instanceof SqlSyntaxError)) throw error;
@@ -117,20 +91,20 @@ export async function parseExpression(sql: string): Promise<ParsedSql & { expres
   return { ...parsed, expression };
 }
 
-export function childrenOf(node: SyntaxNode): SyntaxNode[] {
-  const children: SyntaxNode[] = [];
+export function childrenOf(node: DuckDbNode): DuckDbNode[] {
+  const children: DuckDbNode[] = [];
   const add = (value: unknown): void => {
     if (Array.isArray(value)) value.forEach(add);
-    else if (typeof value === 'object' && value !== null) children.push(value as SyntaxNode);
+    else if (typeof value === 'object' && value !== null) children.push(value as DuckDbNode);
   };
   for (const field in node) add(node[field]);
   return children;
 }
 
 /** A node and everything below it. */
-export function nodesOf(node: SyntaxNode): SyntaxNode[] {
-  const nodes: SyntaxNode[] = [];
-  const visit = (next: SyntaxNode): void => {
+export function nodesOf(node: DuckDbNode): DuckDbNode[] {
+  const nodes: DuckDbNode[] = [];
+  const visit = (next: DuckDbNode): void => {
     nodes.push(next);
     childrenOf(next).forEach(visit);
   };
@@ -138,66 +112,13 @@ export function nodesOf(node: SyntaxNode): SyntaxNode[] {
   return nodes;
 }
 
-export interface TableReference {
-  /** The dotted name as written, such as `['library', 'patron']`. */
-  path: string[];
-  node: SyntaxNode;
-}
-
-export function pathOf(table: SyntaxNode): string[] {
-  return [table.catalog_name, table.schema_name, table.table_name].filter((part) => part !== undefined);
-}
-
-/** The tables that a query reads, leaving out its own CTEs. */
-export function tableReferences(node: SyntaxNode, ctes: ReadonlySet<string> = new Set()): TableReference[] {
-  if (node.type === 'BASE_TABLE') {
-    const path = pathOf(node);
-    return path.length === 1 && ctes.has(folded(path.join())) ? [] : [{ path, node }];
-  }
-  const visible = new Set(ctes);
-  if (typeof node.cte_name === 'string') visible.add(folded(node.cte_name));
-  const references: TableReference[] = [];
-  // A CTE sees only those before it, so `with a as (from a)` reads the outer `a`.
-  for (const { key, value } of node.cte_map?.map ?? []) {
-    references.push(...tableReferences(value, visible));
-    visible.add(folded(key));
-  }
-  const rest = childrenOf(node).filter((child) => child !== node.cte_map);
-  return [...references, ...rest.flatMap((child) => tableReferences(child, visible))];
-}
-
-/** Where a node starts in its text, in characters. */
-export function offsetOf({ text }: ParsedSql, node: SyntaxNode): number {
-  return Buffer.from(text).toString('utf8', 0, node.query_location).length;
-}
-
-export interface Edit {
-  /** Byte offsets, as in the tree. */
-  start: number;
-  end: number;
-  text: string;
-}
-
-function replacing(node: SyntaxNode, text: string): Edit {
+function replacing(node: DuckDbNode, text: string): Edit {
   const start = node.query_location ?? 0;
   return { start, end: start + (node.query_location_length ?? 0), text };
 }
 
-/** The text with some spans replaced. A span that the tree holds twice, as in `CASE x WHEN`, is replaced once. */
-export function applyEdits({ text }: ParsedSql, edits: readonly Edit[]): string {
-  const bytes = Buffer.from(text);
-  let edited = '';
-  let done = 0;
-  for (const edit of edits.toSorted((a, b) => a.start - b.start)) {
-    if (edit.start < done) continue;
-    edited += bytes.toString('utf8', done, edit.start) + edit.text;
-    done = edit.end;
-  }
-  return edited + bytes.toString('utf8', done);
-}
-
 /** Edits that bind each `$name` to its value. */
-export function parameterEdits(parsed: ParsedSql, values: Readonly<Record<string, Scalar>>): Edit[] {
+export function parameterEdits(parsed: ParsedDuckDb, values: Readonly<Record<string, Scalar>>): Edit[] {
   const placeholders = new Map<string, string>();
   return nodesOf(parsed.tree)
     .filter((node) => node.class === 'PARAMETER')
@@ -205,7 +126,7 @@ export function parameterEdits(parsed: ParsedSql, values: Readonly<Record<string
       const name = `${node.identifier}`;
       if (!Object.hasOwn(values, name)) {
         const hint = suggest(name, Object.keys(values)) ?? `Add it under vars, or pass --var ${name}=VALUE.`;
-        throw new SqlSyntaxError(`there is no var "${name}"`, offsetOf(parsed, node), hint);
+        throw new SqlSyntaxError(`there is no var "${name}"`, offsetOf(parsed.text, node.query_location), hint);
       }
       if (!placeholders.has(name)) placeholders.set(name, parameter(values[name] ?? null));
       return replacing(node, placeholders.get(name) as string);
@@ -213,7 +134,7 @@ export function parameterEdits(parsed: ParsedSql, values: Readonly<Record<string
 }
 
 /** The column that a call such as `name.upper()` is made on. The parser takes it for the function's schema. */
-export function receiverOf(node: SyntaxNode): string[] {
+export function receiverOf(node: DuckDbNode): string[] {
   const path = node.class === 'FUNCTION' ? (node.qualified_name as { path: string[] }).path.slice(0, -1) : [];
   return path.filter((part) => !['main', 'system'].includes(part));
 }

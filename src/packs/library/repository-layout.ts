@@ -1,4 +1,4 @@
-import type { RepositoryLayout } from '../../warehouse/derive/repository.js';
+import type { RepositoryLayout } from '../../models/derive/repository.js';
 
 /** Where the analytics repositories of the FOLIO and ReShare library systems keep their SQL. */
 export const libraryLayout: RepositoryLayout = {

@@ -5,16 +5,18 @@ import type { Relation, StoredRelation } from '../../engine/frame/relation.js';
 import { columnNamed, refuseChanges } from '../../engine/frame/relation.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { withoutComments } from '../../engine/sql/lexer.js';
-import { parseQuery, tableReferences } from '../../engine/sql/parse.js';
+import { parseQuery } from '../../engine/sql/parse.js';
 import { ident } from '../../engine/sql/quote.js';
-import { replaceTables } from '../../engine/sql/replace-tables.js';
+import type { Unpublished } from '../../models/build-state.js';
+import type { Model } from '../../models/model.js';
+import { tableAt, withVarsAsLiterals } from '../../models/model.js';
+import { replaceTables } from '../../sql/replace-tables.js';
+import { tableReferences } from '../../sql/syntax.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { tableSql } from '../../warehouse/interface.js';
-import type { Unpublished } from '../../warehouse/models/build-state.js';
-import type { Model } from '../../warehouse/models/model.js';
-import { tableAt, tableId, withVarsAsLiterals } from '../../warehouse/models/model.js';
+import { tableId } from '../../warehouse/table-id.js';
 import type { CheckSubject, Expectations } from './checks.js';
 import { namesOwnRows, runChecks } from './checks.js';
 
@@ -40,7 +42,7 @@ export function rowsInScratch(step: string, relation: StoredRelation, warehouse:
     expression: async (sql) => (await bindExpression(relation, sql)).sql,
     async query(sql) {
       const parsed = await parseQuery(sql);
-      const paths = tableReferences(parsed.tree)
+      const paths = tableReferences(parsed.syntax)
         .map(({ path }) => path)
         .filter((path) => !namesOwnRows(path, step));
       const over = (tables: Relation[]): Promise<Relation> =>

@@ -2,18 +2,16 @@ import type { Queryable } from '../../engine/duckdb/session.js';
 import { countRows } from '../../engine/duckdb/session.js';
 import type { Column } from '../../engine/frame/relation.js';
 import { columnNamed } from '../../engine/frame/relation.js';
-import { AGGREGATES } from '../../engine/sql/aggregates.js';
-import { DUCKDB_LEXIS } from '../../engine/sql/lexer.js';
+import { namesIn } from '../../engine/sql/lexer.js';
 import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { isNumeric } from '../../engine/types/rules.js';
+import { duckDbFunction } from '../../sql/functions.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { ANY_NUMBER, tableSql } from '../../warehouse/interface.js';
-import { callsIn } from '../../warehouse/models/analysis/expressions.js';
-import { wordsOf } from '../../warehouse/models/analysis/words.js';
 
 /** A step's checks, as queries for the rows that break them. They run wherever the rows are. */
 
@@ -239,8 +237,7 @@ async function checksFor(subject: CheckSubject, expect: Expectations): Promise<C
 
 /** Whether a condition can stand in WHERE, as it cannot with an aggregate or a window. */
 function isRowCondition(sql: string): boolean {
-  const calls = callsIn(wordsOf(sql, DUCKDB_LEXIS));
-  return calls.every(
-    ({ name, window }) => !window && !AGGREGATES.has(name) && !/^(every|percentile_\w+|\w+_agg|unnest)$/.test(name),
-  );
+  const isOverRows = (name: string): boolean =>
+    duckDbFunction(name).isAggregate || /^(over|every|percentile_\w+|\w+_agg|unnest)$/.test(name);
+  return !namesIn(sql).some(({ path, isCalled }) => isCalled && isOverRows(folded(path.join())));
 }

@@ -1,11 +1,11 @@
+import type { ModelOutcome } from '../../models/build.js';
+import { buildModel } from '../../models/build.js';
+import type { Unpublished } from '../../models/build-state.js';
+import { placed } from '../../models/model.js';
 import { counted } from '../../support/messages.js';
 import type { Scalar } from '../../support/scope.js';
 import { currentScope } from '../../support/scope.js';
 import { tableLabel } from '../../warehouse/interface.js';
-import type { ModelOutcome } from '../../warehouse/models/build.js';
-import { buildModel } from '../../warehouse/models/build.js';
-import type { Unpublished } from '../../warehouse/models/build-state.js';
-import { placed } from '../../warehouse/models/model.js';
 import type { ModelAction } from '../graph/step-kind.js';
 import type { Visit } from '../graph/walk.js';
 import { hashOf } from '../state/fingerprint.js';

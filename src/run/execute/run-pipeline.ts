@@ -176,7 +176,7 @@ function ignoringFailure(write: () => void): void {
 /** An environment's copy of a model that no longer differs would hide production's table. */
 async function dropOutdatedCopies({ pipeline: { name, environment, steps }, warehouse }: Job): Promise<void> {
   if (!environment) return;
-  const { dropCopies, environmentTables } = await import('../../warehouse/models/environments.js');
+  const { dropCopies, environmentTables } = await import('../../models/environments.js');
   const wanted = new Set([...steps.values()].map(targetOf));
   const copies = await environmentTables(warehouse, environment.name);
   await dropCopies(

@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { materialize } from '../../engine/frame/relation.js';
-import { WHOLE_ROW_DISTINCT } from '../../engine/frame/whole-input.js';
+import { WHOLE_ROW_DISTINCT } from '../../sql/partial-input.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';

@@ -1,5 +1,5 @@
-import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../engine/frame/whole-input.js';
 import { parseExpression } from '../../engine/sql/parse.js';
+import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../sql/partial-input.js';
 import { ConfigError } from '../../support/errors.js';
 import type { Pipeline, Step } from './pipeline.js';
 import { stepsFedBy } from './pipeline.js';
@@ -67,7 +67,7 @@ export async function needsOneBatch(pipeline: Pipeline, steps: readonly Step[]):
     if (checks.some(({ rowCount, unique, empty, fresh }) => rowCount !== undefined || unique || empty || fresh))
       return true;
     for (const condition of checks.flatMap(({ conditions = [] }) => conditions))
-      if (wholeInputCall((await parseExpression(condition)).expression)) return true;
+      if (wholeInputCall((await parseExpression(condition)).syntax)) return true;
   }
   return false;
 }

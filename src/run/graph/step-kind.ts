@@ -1,7 +1,9 @@
 import type { z } from 'zod';
 import type { Relation } from '../../engine/frame/relation.js';
-import type { TableNeed } from '../../engine/sql/table-needs.js';
-import type { VarUses } from '../../engine/sql/var-uses.js';
+import type { ModelOutcome } from '../../models/build.js';
+import type { Model } from '../../models/model.js';
+import type { TableNeed } from '../../sql/table-needs.js';
+import type { VarUses } from '../../sql/var-uses.js';
 import type { Place } from '../../support/errors.js';
 import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
@@ -12,8 +14,6 @@ import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import type { TableForecast } from '../../warehouse/load/predict-changes.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
-import type { ModelOutcome } from '../../warehouse/models/build.js';
-import type { Model } from '../../warehouse/models/model.js';
 
 /** The contract between a step kind and the runner, which knows no kind by name. */
 

@@ -2,13 +2,13 @@ import { existsSync } from 'node:fs';
 import { readFiles } from '../../connectors/files/read.js';
 import { engine, scratchTable } from '../../engine/duckdb/session.js';
 import { materialize } from '../../engine/frame/relation.js';
+import { existingTables } from '../../models/environments.js';
 import type { Difference, Side } from '../../warehouse/diff.js';
 import { compareRows, UnfitKeyError } from '../../warehouse/diff.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { tableLabel, tableSql } from '../../warehouse/interface.js';
 import { missingTable } from '../../warehouse/metadata/managed-tables.js';
-import { existingTables } from '../../warehouse/models/environments.js';
-import type { QuerySite } from '../../warehouse/models/site.js';
+import type { QuerySite } from '../../warehouse/model-site.js';
 import { readTable } from '../graph/walk.js';
 
 /** What `rowsmith diff` compares: two tables, in place; files, in the scratch database; or an environment with production. */

@@ -2,6 +2,7 @@ import { traced } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnNamed, rootedAt } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
+import { placed, tableAt } from '../../models/model.js';
 import { asRowsmithError, CodeError, DataError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
@@ -9,7 +10,6 @@ import { redact } from '../../support/secrets.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
-import { placed, tableAt } from '../../warehouse/models/model.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { checkedColumns } from '../execute/checks.js';
 import type { Attempt } from '../execute/task-attempt.js';
@@ -150,10 +150,15 @@ class Binder {
         : placed(error, place);
     });
     const shape = { sql: '', key: [], extent: 'snapshot' } as const;
-    const relation = traced({ ...shape, columns }, model.query, (path) => {
-      const label = tableLabel(tableAt(path, model.searchSchema));
-      return rootedAt(label, { ...shape, columns: inputs.get(label) ?? [] });
-    });
+    const relation = traced(
+      { ...shape, columns },
+      model.query,
+      (path) => {
+        const label = tableLabel(tableAt(path, model.searchSchema));
+        return rootedAt(label, { ...shape, columns: inputs.get(label) ?? [] });
+      },
+      this.#tables.dialect,
+    );
     const table = tableLabel(model.table);
     bound.output = new Map([[table, relation]]);
     bound.sql = redact(model.query.text);

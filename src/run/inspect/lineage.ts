@@ -1,4 +1,4 @@
-import type { Origin } from '../../engine/frame/relation.js';
+import type { Origin } from '../../sql/lineage.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

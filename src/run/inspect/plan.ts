@@ -1,5 +1,6 @@
-import type { Column, Origin } from '../../engine/frame/relation.js';
+import type { Column } from '../../engine/frame/relation.js';
 import { typeLabel } from '../../engine/types/rules.js';
+import type { Origin } from '../../sql/lineage.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import type { Hook } from '../graph/pipeline.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';

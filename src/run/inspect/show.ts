@@ -1,4 +1,7 @@
-import { replaceTables } from '../../engine/sql/replace-tables.js';
+import { defineMacro, macrosUsedBy } from '../../models/macros.js';
+import type { Model } from '../../models/model.js';
+import { tableAt } from '../../models/model.js';
+import { replaceTables } from '../../sql/replace-tables.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
@@ -6,9 +9,6 @@ import { adjustScope, currentScope, defer } from '../../support/scope.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { tableNames } from '../../warehouse/metadata/managed-tables.js';
-import { defineMacro, macrosUsedBy } from '../../warehouse/models/macros.js';
-import type { Model } from '../../warehouse/models/model.js';
-import { tableAt } from '../../warehouse/models/model.js';
 import type { Job } from '../execute/run-environment.js';
 import { type InputName, inputLabel, type Pipeline, type Step } from '../graph/pipeline.js';
 import type { Output } from '../graph/step-kind.js';

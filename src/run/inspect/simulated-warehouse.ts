@@ -1,4 +1,7 @@
 import { type Column, type Relation, rootedAt, type StoredRelation } from '../../engine/frame/relation.js';
+import type { Model } from '../../models/model.js';
+import type { Foresight, Prediction, StoredModels } from '../../models/predict.js';
+import { predictModel, storedModels } from '../../models/predict.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { Dialect } from '../../warehouse/dialect.js';
@@ -10,9 +13,6 @@ import {
   type TableChange,
   type TableForecast,
 } from '../../warehouse/load/predict-changes.js';
-import type { Model } from '../../warehouse/models/model.js';
-import type { Foresight, Prediction, StoredModels } from '../../warehouse/models/predict.js';
-import { predictModel, storedModels } from '../../warehouse/models/predict.js';
 import { withoutRows } from './saved-schema.js';
 
 /** Something that a plan cannot know without running or contacting what it must not. It is no mistake. */

@@ -2,18 +2,18 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
-import { SqlSyntaxError } from '../../engine/sql/parse.js';
+import type { Macro } from '../../models/macros.js';
+import { macrosUsedBy, parseMacros } from '../../models/macros.js';
+import type { Model } from '../../models/model.js';
+import { tablesIn, withVarsAsLiterals } from '../../models/model.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
 import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS } from '../../run/graph/step-kind.js';
+import { SqlSyntaxError } from '../../sql/errors.js';
 import { ConfigError, messageOf, type Place } from '../../support/errors.js';
 import { readSourceText } from '../../support/source-text.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
-import type { Macro } from '../../warehouse/models/macros.js';
-import { macrosUsedBy, parseMacros } from '../../warehouse/models/macros.js';
-import type { Model } from '../../warehouse/models/model.js';
-import { tablesIn, withVarsAsLiterals } from '../../warehouse/models/model.js';
 import { inFile } from '../transforms/sql.js';
 
 /** From a model's keys and text to its step. */

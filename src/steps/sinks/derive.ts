@@ -1,17 +1,16 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
+import { namesIn } from '../../engine/sql/lexer.js';
+import type { ListedFile } from '../../models/derive/derive.js';
+import type { RepositoryLayout } from '../../models/derive/repository.js';
 import { checkedBy, text } from '../../project/option-types.js';
 import type { Expansion, Member, ModelAction, Sink, StepKind, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS, OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { counted } from '../../support/messages.js';
 import { readSourceText } from '../../support/source-text.js';
-import type { ListedFile } from '../../warehouse/derive/derive.js';
-import type { RepositoryLayout } from '../../warehouse/derive/repository.js';
 import type { Dialect } from '../../warehouse/dialect.js';
 import { parseTarget, type TableName, tableLabel } from '../../warehouse/interface.js';
-import { isName, isSymbol, wordsOf } from '../../warehouse/models/analysis/words.js';
-import { allLevels } from '../../warehouse/models/macros.js';
 import { modelAction } from '../models/define.js';
 
 const sqlFilesIn = (folder: string): string[] =>
@@ -22,17 +21,9 @@ const sqlFilesIn = (folder: string): string[] =>
 /** Every dotted name. Those that are not tables match no step, and so order nothing. */
 function tablesNamedIn(path: string, dialect: Dialect): TableName[] {
   const sql = existsSync(path) ? readSourceText(path) : '';
-  const quoted = wordsOf(sql, dialect.lexis).flatMap(({ text }) => /^(\$\w*\$)(.*)\1$/s.exec(text)?.[2] ?? []);
-  return [sql, ...quoted]
-    .flatMap((text) => allLevels(text, dialect))
-    .flatMap((words) =>
-      words.flatMap((word, index) => {
-        const name = words[index + 2];
-        return isName(word) && isSymbol(words[index + 1], '.') && isName(name)
-          ? [{ schema: word.text, name: name.text }]
-          : [];
-      }),
-    );
+  return namesIn(sql, dialect.lexis, { inBodies: true }).flatMap(({ path: names }) =>
+    names.slice(1).map((name, index) => ({ schema: names[index] as string, name })),
+  );
 }
 
 /** Files leave out the name of their own schema, so they wait for every load into it. */
@@ -46,7 +37,7 @@ const readsOf = (paths: readonly string[], schema: string, dialect: Dialect): Ta
  * listed before it, and before all that are listed after. The step of the folder itself comes last, and sums up.
  */
 async function stepsOf(files: readonly ListedFile[], schema: string, site: StepSite): Promise<Expansion> {
-  const { failedFiles, loggedFailures, runListed, runScriptFile } = await import('../../warehouse/derive/derive.js');
+  const { failedFiles, loggedFailures, runListed, runScriptFile } = await import('../../models/derive/derive.js');
   const members: Member[] = [];
   let barrier = -1;
   for (const [index, file] of files.entries()) {
@@ -116,7 +107,7 @@ export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
     options,
     async prepare({ derive: location, schema, ref, folder }, site) {
       const { isRepository, runListFolder, SETTING, splitRef, storedSources } = await import(
-        '../../warehouse/derive/repository.js'
+        '../../models/derive/repository.js'
       );
       const isStored = SETTING.test(location);
       if (!isStored && !schema)
@@ -129,7 +120,7 @@ export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
       if (isStored && (ref ?? folder))
         throw new OptionError([ref ? 'ref' : 'folder'], 'a stored setting has its own ref and folder');
       if (local && schema) {
-        const { listFiles } = await import('../../warehouse/derive/derive.js');
+        const { listFiles } = await import('../../models/derive/derive.js');
         const listed = await listFiles(resolve(site.directory, location), { location, folder, schema }, layout, site);
         if (listed.some(({ form }) => form)) return stepsOf(listed, schema, site);
       }
@@ -145,7 +136,7 @@ export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
             ? await storedSources(warehouse, location, layout)
             : [{ location, ref, folder, schema: schema as string }];
           const sources = found.map((source) => ({ ...source, schema: schema ?? source.schema }));
-          const count = await (await import('../../warehouse/derive/derive.js')).derive(warehouse, sources, layout, {
+          const count = await (await import('../../models/derive/derive.js')).derive(warehouse, sources, layout, {
             onFile: progress,
             rebuild: fullRefresh ? 'a full refresh was asked for' : undefined,
           });

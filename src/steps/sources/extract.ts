@@ -7,8 +7,6 @@ import { kindOfUrl, refuseWarehouse } from '../../connectors/databases/location.
 import { columnNamed, type Relation } from '../../engine/frame/relation.js';
 import { replaceInCode, withoutComments } from '../../engine/sql/lexer.js';
 import { parseQuery } from '../../engine/sql/parse.js';
-import type { VarUses } from '../../engine/sql/var-uses.js';
-import { varUses } from '../../engine/sql/var-uses.js';
 import { columnName, listOf, scalar, sqlText, text } from '../../project/option-types.js';
 import {
   type Action,
@@ -18,6 +16,8 @@ import {
   type StepSite,
   stepKind,
 } from '../../run/graph/step-kind.js';
+import type { VarUses } from '../../sql/var-uses.js';
+import { varUses } from '../../sql/var-uses.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { callUserCode } from '../code/call.js';
@@ -94,7 +94,7 @@ async function varUsesIn(sql: string, { vars }: StepSite): Promise<VarUses> {
   return all.selecting.length === 0
     ? all
     : parseQuery(sql).then(
-        ({ tree }) => varUses(tree),
+        ({ syntax }) => varUses(syntax),
         () => all,
       );
 }

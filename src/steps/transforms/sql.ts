@@ -4,13 +4,16 @@ import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
 import { query } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
-import { wholeInputOperation } from '../../engine/frame/whole-input.js';
-import { offsetOf, parameterEdits, parseQuery, SqlSyntaxError, tableReferences } from '../../engine/sql/parse.js';
-import type { TableNeed } from '../../engine/sql/table-needs.js';
-import { tableNeed } from '../../engine/sql/table-needs.js';
-import { varUses } from '../../engine/sql/var-uses.js';
+import { parameterEdits, parseQuery } from '../../engine/sql/parse.js';
 import { sqlText } from '../../project/option-types.js';
 import { type Action, ANY_INPUTS, type StepSite, single, stepKind } from '../../run/graph/step-kind.js';
+import { SqlSyntaxError } from '../../sql/errors.js';
+import { wholeInputOperation } from '../../sql/partial-input.js';
+import { offsetOf } from '../../sql/replace-tables.js';
+import { tableReferences } from '../../sql/syntax.js';
+import type { TableNeed } from '../../sql/table-needs.js';
+import { tableNeed } from '../../sql/table-needs.js';
+import { varUses } from '../../sql/var-uses.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
@@ -59,7 +62,7 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
   const others = site.stepNames.filter((name) => name !== site.name);
   const steps = new Map<string, string>();
   const tables = new Map<string, TableName>();
-  for (const { path, node } of tableReferences(parsed.tree)) {
+  for (const { path, at } of tableReferences(parsed.syntax)) {
     const [first = '', second] = path;
     const step = others.find((name) => name === first) ?? others.find((name) => folded(name) === folded(first));
     const isFile = second === undefined && first.includes('.');
@@ -69,11 +72,12 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
       const hint = isFile
         ? 'Read the file in a step of its own.'
         : `${suggest(first, others) ?? ''} A warehouse table is named schema.table.`.trim();
-      throw new SqlSyntaxError(`there is no other step "${path.join('.')}"`, offsetOf(parsed, node), hint);
+      throw new SqlSyntaxError(`there is no other step "${path.join('.')}"`, offsetOf(parsed.text, at), hint);
     }
   }
   const keys = [...steps.keys(), ...tables.keys()];
-  const needOf = (input: number): TableNeed => tableNeed(parsed.tree, (path) => keyOf(path) === keys[input], site.vars);
+  const needOf = (input: number): TableNeed =>
+    tableNeed(parsed.syntax, (path) => keyOf(path) === keys[input], site.vars);
   return {
     role: 'compute',
     text,
@@ -82,9 +86,9 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     inputs: ANY_INPUTS,
     from: [...steps.values()],
     reads: [...tables.values()],
-    vars: varUses(parsed.tree),
+    vars: varUses(parsed.syntax),
     wholeInputOperation: (isPartial) =>
-      wholeInputOperation(parsed.tree, (path) => isPartial[keys.indexOf(keyOf(path))] ?? false),
+      wholeInputOperation(parsed.syntax, (path) => isPartial[keys.indexOf(keyOf(path))] ?? false),
     async run(inputs, { warehouse }) {
       if (/\bjsonb/i.test(text)) await provideJsonFunctions();
       const over = (stored: Relation[]): Promise<Relation> => {

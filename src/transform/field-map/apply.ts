@@ -1,16 +1,10 @@
 import { countRows } from '../../engine/duckdb/session.js';
 import { numbered, PLACE, refuseDuplicateNames } from '../../engine/frame/operations.js';
-import {
-  type Column,
-  materialize,
-  mergeOrigins,
-  namesOf,
-  type Relation,
-  refuseChanges,
-} from '../../engine/frame/relation.js';
+import { type Column, materialize, namesOf, type Relation, refuseChanges } from '../../engine/frame/relation.js';
 import { readRows, writeRows } from '../../engine/frame/rows.js';
 import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { TEXT } from '../../engine/types/rules.js';
+import { mergeOrigins } from '../../sql/lineage.js';
 import { DataError } from '../../support/errors.js';
 import { nearest } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';

@@ -1,22 +1,24 @@
 import { codeOnly } from '../../engine/sql/lexer.js';
-import { type Edit, nodesOf, type ParsedSql, type SyntaxNode } from '../../engine/sql/parse.js';
+import { nodesOf, type ParsedDuckDb } from '../../engine/sql/parse.js';
+import type { DuckDbNode } from '../../sql/duckdb.js';
+import type { Edit } from '../../sql/replace-tables.js';
 
 /** Where templates that were written for daft's SQL, or an older DuckDB's, need care. */
 
 const PUNCTUATION = /[()[\]{},]/g;
 
-const argumentsOf = (call: SyntaxNode): SyntaxNode[] =>
-  ((call.arguments ?? []) as { expression: SyntaxNode }[]).map(({ expression }) => expression);
+const argumentsOf = (call: DuckDbNode): DuckDbNode[] =>
+  ((call.arguments ?? []) as { expression: DuckDbNode }[]).map(({ expression }) => expression);
 
-const literalOf = (node?: SyntaxNode): { kind?: string; text?: string } => node?.literal ?? {};
+const literalOf = (node?: DuckDbNode): { kind?: string; text?: string } => node?.literal ?? {};
 
 /** Calls written as `name(...)`. The form `value.name(...)` is DuckDB's own, and keeps DuckDB's meaning. */
-function callsOf(tree: SyntaxNode, name: string): SyntaxNode[] {
+function callsOf(tree: DuckDbNode, name: string): DuckDbNode[] {
   return nodesOf(tree).filter((node) => node.function_name?.toLowerCase() === name && !node.schema);
 }
 
 /** The byte offsets of a call's opening bracket, its own commas and its closing bracket. */
-function separatorsOf({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode): number[] {
+function separatorsOf({ text }: ParsedDuckDb, { query_location: start = 0 }: DuckDbNode): number[] {
   const offsets: number[] = [];
   let depth = 0;
   for (const { 0: token, index } of codeOnly(Buffer.from(text).toString('latin1', start)).matchAll(PUNCTUATION)) {
@@ -28,7 +30,7 @@ function separatorsOf({ text }: ParsedSql, { query_location: start = 0 }: Syntax
 }
 
 /** Makes `concat` with a NULL give NULL, and `regexp_replace` without flags replace every match. */
-export function daftEdits(parsed: ParsedSql): Edit[] {
+export function daftEdits(parsed: ParsedDuckDb): Edit[] {
   const at = (start: number, text: string): Edit => ({ start, end: start + 1, text });
   const concats = callsOf(parsed.tree, 'concat').flatMap((call) => {
     const [open = 0, ...commas] = separatorsOf(parsed, call);
@@ -49,7 +51,7 @@ const TAKES_LAMBDA = /^((list|array)_)?(transform|filter|apply|reduce)$/i;
 const ARROW = /^\s*(?:(\w+)|\(([\w\s,]+)\))\s*->(?!>)/;
 
 /** Respells `x -> x + 1` as `lambda x: x + 1`. Elsewhere than as such an argument, the arrow is JSON's. */
-export function arrowEdits(parsed: ParsedSql): Edit[] {
+export function arrowEdits(parsed: ParsedDuckDb): Edit[] {
   const calls = nodesOf(parsed.tree).filter((node) => TAKES_LAMBDA.test(node.function_name ?? ''));
   return calls.flatMap((call) => {
     const separators = separatorsOf(parsed, call);
@@ -62,9 +64,9 @@ export function arrowEdits(parsed: ParsedSql): Edit[] {
 }
 
 /** What in an expression runs on both engines, and means something else on daft. */
-export function daftDifferences({ tree }: ParsedSql): string[] {
+export function daftDifferences({ tree }: ParsedDuckDb): string[] {
   const hasIndex = nodesOf(tree).some(
-    (node) => node.type === 'ARRAY_EXTRACT' && literalOf((node.children as SyntaxNode[])[1]).kind !== 'STRING',
+    (node) => node.type === 'ARRAY_EXTRACT' && literalOf((node.children as DuckDbNode[])[1]).kind !== 'STRING',
   );
   const hasGroup = callsOf(tree, 'regexp_replace').some((call) =>
     /\$\{?\d/.test(literalOf(argumentsOf(call)[2]).text ?? ''),

@@ -1,14 +1,7 @@
 import { defineOnce } from '../../engine/duckdb/session.js';
-import {
-  applyEdits,
-  childrenOf,
-  type Edit,
-  nodesOf,
-  type ParsedSql,
-  parseExpression,
-  receiverOf,
-  type SyntaxNode,
-} from '../../engine/sql/parse.js';
+import { childrenOf, nodesOf, type ParsedDuckDb, parseExpression, receiverOf } from '../../engine/sql/parse.js';
+import type { DuckDbNode } from '../../sql/duckdb.js';
+import { applyEdits, type Edit } from '../../sql/replace-tables.js';
 import { folded } from '../../support/names.js';
 import { arrowEdits, daftDifferences, daftEdits } from './daft-compatibility.js';
 import type { Definition } from './definition.js';
@@ -62,23 +55,23 @@ export async function compileExpression(text: string, dialect: Definition['diale
   };
 }
 
-function violationOf(node: SyntaxNode): string | undefined {
+function violationOf(node: DuckDbNode): string | undefined {
   const name = node.function_name ?? '';
   return FORBIDDEN_FUNCTION.test(name) ? `call ${name}` : FORBIDDEN_CLASSES[node.class ?? ''];
 }
 
 /** The names that start a column reference or a call such as `name.upper()`, less the parameters of lambdas. */
-function referencesIn(node: SyntaxNode, bound: ReadonlySet<string>): { name: string; node: SyntaxNode }[] {
+function referencesIn(node: DuckDbNode, bound: ReadonlySet<string>): { name: string; node: DuckDbNode }[] {
   if (node.syntax_type === 'LAMBDA_KEYWORD') {
-    const parameters = referencesIn(node.lhs as SyntaxNode, new Set()).map(({ name }) => folded(name));
-    return referencesIn(node.expr as SyntaxNode, new Set([...bound, ...parameters]));
+    const parameters = referencesIn(node.lhs as DuckDbNode, new Set()).map(({ name }) => folded(name));
+    return referencesIn(node.expr as DuckDbNode, new Set([...bound, ...parameters]));
   }
   const below = childrenOf(node).flatMap((child) => referencesIn(child, bound));
   const [name] = node.column_names ?? receiverOf(node);
   return name === undefined || bound.has(folded(name)) || BARE_FUNCTION.test(name) ? below : [{ name, node }, ...below];
 }
 
-function renaming({ text }: ParsedSql, { query_location: start = 0 }: SyntaxNode, sql: string): Edit {
+function renaming({ text }: ParsedDuckDb, { query_location: start = 0 }: DuckDbNode, sql: string): Edit {
   const written = FIRST_NAME.exec(Buffer.from(text).toString('latin1', start))?.[0] ?? '';
   return { start, end: start + written.length, text: sql };
 }

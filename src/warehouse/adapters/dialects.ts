@@ -1,19 +1,18 @@
 import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../engine/sql/lexer.js';
 import { parseAhead, parseQuery } from '../../engine/sql/parse.js';
-import { parsePostgresQuery } from '../../engine/sql/parse-postgres.js';
-import { folded } from '../../support/names.js';
+import { DUCKDB_NAMES } from '../../sql/catalog.js';
+import { parsePostgresQuery, postgresQueryForm } from '../../sql/postgres.js';
 import type { Dialect } from '../dialect.js';
 import { ANY_NUMBER } from '../interface.js';
 import { withOrdinality } from './duckdb/postgres-functions.js';
 import { storedType, typeSql } from './postgres/types.js';
 
 export const DUCKDB_DIALECT: Dialect = {
-  name: 'duckdb',
+  ...DUCKDB_NAMES,
   lexis: DUCKDB_LEXIS,
   defaultSchema: 'main',
   parse: (sql) => parseQuery(withOrdinality(sql)),
   parseAhead,
-  nameKey: folded,
   loadedType: ({ type }) => type,
 };
 
@@ -23,5 +22,6 @@ export const POSTGRES_DIALECT: Dialect = {
   defaultSchema: 'public',
   parse: parsePostgresQuery,
   nameKey: (name) => name,
+  queryForm: postgresQueryForm,
   loadedType: (column) => (column.type === ANY_NUMBER ? 'numeric' : typeSql(storedType(column))),
 };

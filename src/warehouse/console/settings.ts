@@ -1,7 +1,7 @@
 import { literal, literals } from '../../engine/sql/quote.js';
+import { splitRef } from '../../models/derive/repository.js';
 import { ConfigError } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
-import { splitRef } from '../derive/repository.js';
 import { type Command, listing, textOf } from './command.js';
 
 export const SETTING_COMMANDS: Command[] = [

@@ -3,7 +3,7 @@ import type { TableName, Warehouse } from '../interface.js';
 import { tableSql } from '../interface.js';
 import { readModelStates } from '../metadata/model-states.js';
 import { changeLogOf, RESET_REASONS, readTracked } from '../metadata/tracked-tables.js';
-import { tableId } from '../models/model.js';
+import { tableId } from '../table-id.js';
 
 /** What an erasure must do about models: their tables, their stored stages and the change records of their inputs. */
 

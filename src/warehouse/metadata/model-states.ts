@@ -1,14 +1,13 @@
 import { literal, literals } from '../../engine/sql/quote.js';
 import type { TableName } from '../interface.js';
-import type { Model } from '../models/model.js';
-import type { QuerySite } from '../models/site.js';
+import type { QuerySite } from '../model-site.js';
 
 /** What each model was last built from. It commits with the model's rows. */
 
 export interface ModelState {
   table: TableName;
   project: string;
-  environment?: Model['environment'];
+  environment?: { name: string; production: TableName; key: readonly string[] };
   /** Hashes: of all that decides its rows, of its own text, of its refresh plan, of its comments, and of the checks that it passed. */
   definition: string;
   query: string;

@@ -1,7 +1,8 @@
 import { ExactNumber, Frame } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { describe as bind, rootedAt } from '../../../src/engine/frame/relation.js';
-import { parseExpression, parseQuery, tableReferences } from '../../../src/engine/sql/parse.js';
+import { parseExpression, parseQuery } from '../../../src/engine/sql/parse.js';
+import { tableReferences } from '../../../src/sql/syntax.js';
 
 const people = Frame.fromRows(
   [
@@ -142,8 +143,8 @@ test('changes pass only through renames and choices that keep the key', async ()
 });
 
 test('a query reads the tables that are not its own CTEs', async () => {
-  const { tree } = await parseQuery('with a as (from a), b as (from a) select (from c.d) from b join e using (x);');
-  expect(tableReferences(tree).map(({ path }) => path.join('.'))).toEqual(['a', 'c.d', 'e']);
+  const { syntax } = await parseQuery('with a as (from a), b as (from a) select (from c.d) from b join e using (x);');
+  expect(tableReferences(syntax).map(({ path }) => path.join('.'))).toEqual(['a', 'c.d', 'e']);
   await expect(parseQuery('with d as (delete from t) from d')).rejects.toThrow('one SELECT');
   await expect(parseQuery('select 1; select 2')).rejects.toThrow('one SELECT');
   await expect(parseExpression('1 from t')).rejects.toThrow('not one SQL expression');

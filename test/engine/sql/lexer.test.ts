@@ -12,7 +12,7 @@ import {
 } from '../../../src/engine/sql/lexer.js';
 import { literals } from '../../../src/engine/sql/quote.js';
 import { splitStatements } from '../../../src/engine/sql/split.js';
-import { parseSqlFile } from '../../../src/warehouse/derive/sql-file.js';
+import { parseSqlFile } from '../../../src/models/derive/sql-file.js';
 import { hasPostgres, usePostgres } from '../../support/postgres.js';
 import { runs } from '../../support/random.js';
 import { onBothWarehouses } from '../../support/warehouses.js';

@@ -1,9 +1,9 @@
 import { transformer } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { engine } from '../../../src/engine/duckdb/session.js';
-import { wholeInputOperation } from '../../../src/engine/frame/whole-input.js';
-import { AGGREGATES } from '../../../src/engine/sql/aggregates.js';
 import { parseQuery } from '../../../src/engine/sql/parse.js';
+import { duckDbFunction } from '../../../src/sql/functions.js';
+import { wholeInputOperation } from '../../../src/sql/partial-input.js';
 import { project } from '../../support/folder.js';
 import { record, schema, state, tap } from '../../support/singer.js';
 import { orders, warningsOf, withSource } from '../../support/state.js';
@@ -26,11 +26,11 @@ test.each([
   ['from d union all from t', 'UNION ALL with a whole table'],
   ['from d, d as e', 'a join of new rows with new rows'],
   ['from t left join d using (a)', 'the left join'],
-  ['from t asof join d using (a)', 'a ASOF JOIN'],
+  ['from t asof join d using (a)', 'an ASOF JOIN'],
   ['from t where not exists (from d where d.a = t.a)', 'a subquery over the new rows'],
   ['from d pivot (sum(a) for b in (1))', 'PIVOT'],
 ])('over new rows d, "%s" needs the whole for: %s', async (sql, operation) => {
-  expect(wholeInputOperation((await parseQuery(sql)).tree, ([name]) => name === 'd')).toBe(operation);
+  expect(wholeInputOperation((await parseQuery(sql)).syntax, ([name]) => name === 'd')).toBe(operation);
 });
 
 test("every aggregate of DuckDB's is known", async () => {
@@ -38,7 +38,7 @@ test("every aggregate of DuckDB's is known", async () => {
     "select function_name as name from duckdb_functions() where function_type = 'aggregate'",
   );
   expect(all.length).toBeGreaterThan(50);
-  expect(all.filter(({ name }) => !AGGREGATES.has(name))).toEqual([]);
+  expect(all.filter(({ name }) => !duckDbFunction(name).isAggregate)).toEqual([]);
 });
 
 const totals = { sql: 'select branch, sum(amount) as total from orders group by branch' };

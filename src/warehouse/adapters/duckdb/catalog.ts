@@ -1,13 +1,13 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { AGGREGATES } from '../../../engine/sql/aggregates.js';
 import { DUCKDB_LEXIS } from '../../../engine/sql/lexer.js';
 import { parseQuery } from '../../../engine/sql/parse.js';
-import { replaceTables } from '../../../engine/sql/replace-tables.js';
+import { isKeyword, isParentheses, isSymbol, spanOf, textOf, wordsOf } from '../../../models/analysis/words.js';
+import { duckDbFunction } from '../../../sql/functions.js';
+import { replaceTables } from '../../../sql/replace-tables.js';
 import { folded } from '../../../support/names.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import { isKeyword, isParentheses, isSymbol, spanOf, textOf, wordsOf } from '../../models/analysis/words.js';
-import type { FunctionFacts, NativeColumn, StoredObject } from '../../models/site.js';
+import type { FunctionFacts, NativeColumn, StoredObject } from '../../model-site.js';
 import type { Attachment } from './lock.js';
 import { hasAmbiguousJoins, withSteadyJoins } from './stored-joins.js';
 
@@ -80,7 +80,7 @@ export class DuckDbCatalog {
     return names.flatMap((name): FunctionFacts[] => {
       const own = macros.filter((macro) => macro.name === name);
       if (own.length > 0) return own;
-      return [{ name, isAggregate: AGGREGATES.has(name), isVolatile: VOLATILE.has(name) }];
+      return [{ name, isAggregate: duckDbFunction(name).isAggregate, isVolatile: VOLATILE.has(name) }];
     });
   }
 

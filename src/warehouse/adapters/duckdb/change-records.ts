@@ -19,8 +19,8 @@ import {
   trackedStatement,
   untrackStatements,
 } from '../../metadata/tracked-tables.js';
-import { tableId } from '../../models/model.js';
-import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../models/site.js';
+import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../model-site.js';
+import { tableId } from '../../table-id.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { addColumnStatements } from '../statements.js';
 import { DuckDbCatalog } from './catalog.js';

@@ -9,7 +9,7 @@ import { defer } from '../../../support/scope.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';
-import type { BuildSite, QuerySite } from '../../models/site.js';
+import type { BuildSite, QuerySite } from '../../model-site.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { DuckDbCatalog, describeQuery } from './catalog.js';
 import type { ChangeRecorder } from './change-records.js';

@@ -1,7 +1,7 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
-import type { SyntaxNode } from '../../../engine/sql/parse.js';
 import { nodesOf } from '../../../engine/sql/parse.js';
 import { literal } from '../../../engine/sql/quote.js';
+import type { DuckDbNode } from '../../../sql/duckdb.js';
 
 /**
  * Once a file of an older storage version is opened again, DuckDB prints the joins of its views and macros without
@@ -22,17 +22,17 @@ export async function withSteadyJoins(connection: Connection, sql: string): Prom
   return respelled(flat);
 }
 
-const isJoin = (node: unknown): node is SyntaxNode => (node as SyntaxNode | undefined)?.type === 'JOIN';
+const isJoin = (node: unknown): node is DuckDbNode => (node as DuckDbNode | undefined)?.type === 'JOIN';
 
 /** The joins of `a JOIN b JOIN c`, last first. */
-const chainOf = (node: unknown): SyntaxNode[] => (isJoin(node) ? [node, ...chainOf(node.left)] : []);
+const chainOf = (node: unknown): DuckDbNode[] => (isJoin(node) ? [node, ...chainOf(node.left)] : []);
 
 /** Whether a join gives the same rows wherever an earlier CROSS JOIN is grouped. */
-const isPlain = ({ ref_type, join_type, condition }: SyntaxNode): boolean =>
+const isPlain = ({ ref_type, join_type, condition }: DuckDbNode): boolean =>
   ref_type === 'REGULAR' && condition !== undefined && ['INNER', 'LEFT'].includes(`${join_type}`);
 
 /** Whether joins in this tree would give other rows with other parentheses, which the text may have lost. */
-export function hasAmbiguousJoins(tree: SyntaxNode): boolean {
+export function hasAmbiguousJoins(tree: DuckDbNode): boolean {
   return nodesOf(tree).some(
     (node) =>
       isJoin(node) &&

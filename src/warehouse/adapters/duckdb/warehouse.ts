@@ -17,7 +17,7 @@ import {
 } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
-import type { BuildSite, QuerySite } from '../../models/site.js';
+import type { BuildSite, QuerySite } from '../../model-site.js';
 import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
 import { DUCKDB_DIALECT } from '../dialects.js';

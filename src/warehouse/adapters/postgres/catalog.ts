@@ -1,7 +1,7 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { FunctionFacts, NativeColumn, StoredObject } from '../../models/site.js';
+import type { FunctionFacts, NativeColumn, StoredObject } from '../../model-site.js';
 import { typeFor } from './types.js';
 
 /** What a model asks of PostgreSQL's catalog. */

@@ -17,8 +17,8 @@ import {
   trackedStatement,
   untrackStatements,
 } from '../../metadata/tracked-tables.js';
-import { tableId } from '../../models/model.js';
-import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../models/site.js';
+import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../model-site.js';
+import { tableId } from '../../table-id.js';
 import { POSTGRES_DIALECT } from '../dialects.js';
 
 /**

@@ -11,7 +11,7 @@ import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { ANY_NUMBER, mainOf, type TableName, tableSql } from '../../interface.js';
 import { changeLogOf } from '../../metadata/tracked-tables.js';
-import { tableId } from '../../models/model.js';
+import { tableId } from '../../table-id.js';
 import type {
   Capabilities,
   HistoryTables,

@@ -6,7 +6,7 @@ import type { Reader, TableRequest } from '../../interface.js';
 import { type Console, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
-import type { BuildSite, QuerySite } from '../../models/site.js';
+import type { BuildSite, QuerySite } from '../../model-site.js';
 import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
 import { POSTGRES_DIALECT } from '../dialects.js';

@@ -1,0 +1,62 @@
+import { replaceInCode } from '../engine/sql/lexer.js';
+import { literal } from '../engine/sql/quote.js';
+import { SqlSyntaxError } from '../sql/errors.js';
+import type { ParsedSql } from '../sql/syntax.js';
+import { tableReferences } from '../sql/syntax.js';
+import type { Place } from '../support/errors.js';
+import { QueryError } from '../support/errors.js';
+import { suggest } from '../support/messages.js';
+import type { Scalar } from '../support/scope.js';
+import type { Dialect } from '../warehouse/dialect.js';
+import type { TableName } from '../warehouse/interface.js';
+import type { ModelState } from '../warehouse/metadata/model-states.js';
+import type { Macro } from './macros.js';
+
+/** One SELECT over stored tables, and the table or view that is kept equal to it. */
+export interface Model {
+  table: TableName;
+  /** With its vars in place. */
+  query: ParsedSql;
+  /** Where a name without a schema is looked up. */
+  searchSchema: string;
+  materialize: 'table' | 'view';
+  refresh: 'auto' | 'full' | 'incremental';
+  description?: string;
+  /** A type here is a contract. */
+  columns: Readonly<Record<string, { description?: string; type?: string }>>;
+  indexes: readonly { columns: readonly string[]; unique?: boolean }[];
+  /** The project's macros. */
+  macros: readonly Macro[];
+  project: string;
+  /** Another model is likely to want its changed rows, so that they are recorded from its first build on. */
+  hasLiveReaders?: boolean;
+  /** Set on an environment's copy of the model that builds `production`. `key` is what a diff matches rows by. */
+  environment?: ModelState['environment'];
+  /** The statements that follow the query in a file of external SQL, which make its indexes and comments. */
+  afterBuild?: readonly string[];
+}
+
+export const tableAt = (path: readonly string[], searchSchema: string): TableName => ({
+  schema: path.at(-2) ?? searchSchema,
+  name: path.at(-1) ?? '',
+});
+
+export const tablesIn = ({ syntax }: ParsedSql, searchSchema: string): TableName[] =>
+  tableReferences(syntax).map(({ path }) => tableAt(path, searchSchema));
+
+/** A view can take no parameters, so each `$name` becomes a literal. */
+export function withVarsAsLiterals(sql: string, vars: Readonly<Record<string, Scalar>>, { lexis }: Dialect): string {
+  const literalOf = (match: string): string => {
+    const name = match.slice(1);
+    if (Object.hasOwn(vars, name)) return literal(vars[name]).replace(/^-.*/, '($&)');
+    const hint = suggest(name, Object.keys(vars)) ?? `Add it under vars, or pass --var ${name}=VALUE.`;
+    throw new SqlSyntaxError(`there is no var "${name}"`, sql.indexOf(match), hint);
+  };
+  return replaceInCode(sql, /(?<![\w$])\$[A-Za-z_]\w*/g, literalOf, lexis);
+}
+
+/** A database's error about a model, at the model's file. */
+export function placed(error: unknown, place: Place | undefined): unknown {
+  const isOwn = error instanceof QueryError && !error.place && place;
+  return isOwn ? new QueryError(error.message, { place, hint: error.hint, cause: error }) : error;
+}

@@ -1,0 +1,147 @@
+import type { Column } from '../engine/frame/relation.js';
+import { ident } from '../engine/sql/quote.js';
+import { replaceTables } from '../sql/replace-tables.js';
+import { folded } from '../support/names.js';
+import type { TableName } from '../warehouse/interface.js';
+import { tableLabel, tableSql } from '../warehouse/interface.js';
+import { tableNames } from '../warehouse/metadata/managed-tables.js';
+import type { ModelState } from '../warehouse/metadata/model-states.js';
+import { readModelStates } from '../warehouse/metadata/model-states.js';
+import type { TrackedTable } from '../warehouse/metadata/tracked-tables.js';
+import { readTracked } from '../warehouse/metadata/tracked-tables.js';
+import type { NativeColumn, QuerySite, StoredObject } from '../warehouse/model-site.js';
+import { tableId } from '../warehouse/table-id.js';
+import { describeModel } from './build.js';
+import { queryHash, stageTable, strategyFor } from './choose-refresh.js';
+import { defineMacro, macrosUsedBy } from './macros.js';
+import type { Model } from './model.js';
+import { tableAt, tablesIn } from './model.js';
+import type { Lookup, Survey } from './survey.js';
+import { surveyModel } from './survey.js';
+
+/** What a run would make of a model, worked out without reading a row. */
+
+/** A table or view as the steps before a model would leave it. */
+interface ForeseenTable {
+  columns: readonly Column[];
+  /** For a view model, its query. */
+  definition?: string;
+}
+
+export interface Prediction {
+  columns: NativeColumn[];
+  /** The columns of each table that its query names. */
+  inputs: Map<string, readonly Column[]>;
+  exists: boolean;
+  refresh: 'view' | 'full' | 'incremental';
+  /** Why it would be rebuilt in full. */
+  reason?: string;
+}
+
+export interface Foresight {
+  /** Undefined for a table that no step changes. */
+  table(table: TableName): ForeseenTable | undefined;
+  /** Called for a table that is neither there nor foreseen. It throws if a step may yet make it. */
+  onMissing(table: TableName): void;
+  stored: StoredModels;
+}
+
+export interface StoredModels {
+  states: ReadonlyMap<string, ModelState>;
+  tracked: ReadonlyMap<string, TrackedTable>;
+  /** Every table and view, as `schema.table` in lower case. */
+  present: ReadonlySet<string>;
+}
+
+export async function storedModels(site: QuerySite): Promise<StoredModels> {
+  const tracked = site.hasModelTables ? await readTracked(site) : new Map();
+  return { states: await readModelStates(site), tracked, present: await tableNames(site) };
+}
+
+export async function predictModel(site: QuerySite, model: Model, foresight: Foresight): Promise<Prediction> {
+  const { dialect } = site;
+  const foreseen = (table: TableName): StoredObject | undefined => {
+    const { columns, definition } = foresight.table(table) ?? {};
+    const typed = columns?.map((column) => ({
+      ...column,
+      nativeType: column.nativeType ?? dialect.loadedType(column),
+    }));
+    return typed && { table, columns: typed, definition, isTrackable: true };
+  };
+  const emptyLike = (table: TableName): string | undefined => {
+    const items = foreseen(table)?.columns.map(
+      ({ name, nativeType }) => `cast(null as ${nativeType}) as ${ident(name)}`,
+    );
+    return items && `(select ${items.join(', ')})`;
+  };
+  const lookup: Lookup = {
+    dialect,
+    functions: (names) => site.functions(names),
+    async objects(tables) {
+      const others = tables.filter((table) => !foreseen(table));
+      const found = await site.objects(others);
+      for (const table of others.filter((_, index) => !found[index])) foresight.onMissing(table);
+      return tables.map((table) => foreseen(table) ?? found[others.indexOf(table)]);
+    },
+  };
+
+  if (model.searchSchema !== dialect.defaultSchema) await site.searchIn(model.searchSchema);
+  for (const macro of macrosUsedBy(model.query.text, model.macros, dialect)) {
+    for (const table of macro.reads)
+      if (!foresight.stored.present.has(folded(tableLabel(table)))) foresight.onMissing(table);
+    await defineMacro(site, macro);
+  }
+  const survey = await surveyModel(lookup, model);
+  const columns = await describeModel(
+    site,
+    model,
+    replaceTables(model.query, (path) => emptyLike(tableAt(path, model.searchSchema))),
+  );
+  const inputs = new Map<string, readonly Column[]>();
+  for (const table of tablesIn(model.query, model.searchSchema)) {
+    const known = foreseen(table)?.columns ?? survey.inputs.get(tableId(table, dialect))?.columns;
+    inputs.set(tableLabel(table), known ?? (await site.describe(`select * from ${tableSql(table)}`).catch(() => [])));
+  }
+  const exists = foresight.stored.present.has(folded(tableLabel(model.table)));
+  if (model.materialize === 'view') return { columns, inputs, exists, refresh: 'view' };
+
+  const id = tableId(model.table, dialect);
+  const withoutRows = (sql: string): string =>
+    [...survey.inputs.values()].reduce(
+      (text, { table }) => text.replaceAll(tableSql(table), (name) => emptyLike(table) ?? name),
+      sql,
+    );
+  const strategy = await strategyFor(
+    model,
+    survey,
+    columns,
+    (index) => stageTable(id, 'a', index),
+    (sql) => site.tryDescribe(withoutRows(sql)),
+  );
+  const reason =
+    strategy.whyFull ??
+    whyRebuiltOnce(
+      queryHash(model, dialect),
+      survey,
+      exists ? foresight.stored.states.get(id) : undefined,
+      foresight.stored,
+    );
+  return { columns, inputs, exists, refresh: reason ? 'full' : 'incremental', reason };
+}
+
+/** What is known to call for a rebuild already. The loads of the run itself may add to that. */
+function whyRebuiltOnce(
+  query: string,
+  survey: Survey,
+  state: ModelState | undefined,
+  { tracked }: StoredModels,
+): string | undefined {
+  if (!state) return 'this is its first build; later ones are incremental';
+  if (state.query !== query) return 'its definition has changed';
+  for (const [id, { table }] of survey.inputs) {
+    const [version, record] = [state.inputs[id]?.version, tracked.get(id)];
+    if (version !== undefined && record && version < record.resetVersion)
+      return `${tableLabel(table)} ${record.resetReason}`;
+  }
+  return undefined;
+}
