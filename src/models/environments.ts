@@ -9,6 +9,7 @@ import type { TableName, Warehouse } from '../warehouse/interface.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';
 import type { ModelState } from '../warehouse/metadata/model-states.js';
 import { readOwners } from '../warehouse/metadata/owners.js';
+import type { QuerySite } from '../warehouse/model-site.js';
 import type { Macro } from './macros.js';
 import { tableAt } from './model.js';
 import { storedModels } from './predict.js';
@@ -93,6 +94,25 @@ export function macrosIn(
     return { ...macro, name: suffixed(macro.name, environment), statement, calls: callsOwn, reads };
   });
   return { macros: renamed, calling };
+}
+
+/**
+ * Throws if the transaction that builds an environment's copy has written outside that environment, as a function that
+ * its query calls can on PostgreSQL. The transaction's locks show where it has written.
+ */
+export async function refuseOutsideWrites(site: QuerySite, environment: string): Promise<void> {
+  if (site.dialect.name !== 'postgres') return;
+  const [written] = await site.rows<{ label: string }>(`
+    select nspname || '.' || relname as label
+    from pg_locks
+    join pg_class on pg_class.oid = relation
+    join pg_namespace on pg_namespace.oid = relnamespace
+    where pid = pg_backend_pid() and mode in ('RowExclusiveLock', 'AccessExclusiveLock') and relkind in ('r', 'p', 'f', 'm', 'S')
+      and nspname !~ ${literal(`^pg_|^rowsmith$|__${environment}$`)}`);
+  if (written)
+    throw new ConfigError(`the query writes to ${written.label}, which is outside the environment`, {
+      hint: 'That was undone. Call no function that writes.',
+    });
 }
 
 /** The tables of one environment, or of all. */

@@ -407,3 +407,12 @@ test('a broken view, or a table whose module is missing, does not stop the crawl
   const names = rows.map(({ qualifiedName }) => qualifiedName.split('/main/main/')[1]).filter(Boolean);
   expect(names.sort()).toEqual(['broken', 'geo', 't', 't/n', 'v', 'v/n']);
 });
+
+test('a filter that matches no schema does not pass in silence', async () => {
+  const place = folder();
+  await inDuckdb(place.path('a.duckdb'), 'create schema "pay (eu)"; create table "pay (eu)".wages (id integer)');
+  const crawling = (filter) => place.run('crawl', 'a.duckdb', '--output', 'out', '--exclude-filter', filter);
+  expect(await crawling('["pay (eu)"]')).toMatchObject({ code: 2, stderr: expect.stringContaining('name itself') });
+  expect(place.has('out/transformed/table')).toBe(false);
+  expect(await crawling('["pey"]')).toMatchObject({ code: 0, stderr: expect.stringContaining('matches no schema') });
+});

@@ -1,5 +1,6 @@
 import { exporter, loader, runPipeline, source, stepContext } from 'rowsmith';
 import { expect, test } from 'vitest';
+import { serve } from '../support/api.js';
 import { project } from '../support/folder.js';
 import { warehouseAt } from '../support/warehouses.js';
 
@@ -168,4 +169,69 @@ test('when skips a step and what needs its rows, and the run succeeds', async ()
   await expect(run({ feed, keep: { load: 's.u', from: 'feed', when: 'false' } })).rejects.toThrow(
     'passed over for good',
   );
+});
+
+test("an item's value stays one piece of a URL, and within its folder in a path", async () => {
+  const { home, values } = warehouseAt();
+  const { origin } = await serve(({ url }) => [{ asked: url.pathname + url.search }]);
+  const tags = ['C#', 'a&b=c', 'x/../y'];
+  home.write(
+    project({
+      tags: { sql: `select unnest(['${tags.join("', '")}']) as tag` },
+      posts: { http: `${origin}/t/\${vars.tag}?q=\${vars.tag}`, for_each: 'tags' },
+      keep: { load: 's.posts', from: 'posts' },
+      names: { sql: `select unnest(['ok', '../up', '${home.path('root')}']) as name` },
+      inside: { write: 'out/${vars.name}.csv', from: 'tags', for_each: 'names' },
+      beside: { write: '${vars.name}.tsv', from: 'tags', for_each: 'names' },
+    }),
+  );
+  const { steps } = await failed(runPipeline(home.path()));
+  expect((await values('select asked from s.posts')).flat()).toEqual(
+    tags.map(encodeURIComponent).map((tag) => `/t/${tag}?q=${tag}`),
+  );
+  expect(steps.inside.error.message).toMatch(/^1 of 3 items failed.*leave its folder/s);
+  expect(steps.beside.error.message).toMatch(/^2 of 3 items failed/);
+  expect(['out/ok.csv', 'up.csv', 'root.tsv'].map(home.has)).toEqual([true, false, false]);
+});
+
+test('a credential is no column, and it or an unused field may change', async () => {
+  const { home, values } = warehouseAt();
+  const { origin } = await serve(({ query }) => (query.after ? [] : [{ id: 1 }]));
+  const tickets = {
+    http: `${origin}/\${vars.tenant}`,
+    headers: { authorization: '${vars.login}' },
+    cursor: { column: 'id', param: 'after' },
+    key: 'id',
+    for_each: 'tenants',
+  };
+  home.write(project({ tenants: { read: 't.csv' }, tickets, keep: { load: 's.t', from: 'tickets' } }));
+  const counts = [];
+  for (const row of ['east,first-key,Ana', 'east,first-key,Bo', 'east,other-key,Bo']) {
+    home.write({ 't.csv': `tenant,login,contact\n${row}\n` });
+    counts.push((await runPipeline(home.path())).steps.tickets.rows);
+  }
+  expect(counts).toEqual([1, 0, 0]);
+  expect(await values('select * from s.t')).toEqual([['east', 'Ana', 1]]);
+});
+
+test('without items a step keeps its columns, and a retry reuses whole groups of items', async () => {
+  const { run, values } = warehouseAt();
+  let [calls, isBroken] = [0, true];
+  const code = loader(() => {
+    calls++;
+    if (isBroken && stepContext().vars.n === 120) throw new Error('down');
+    return [{ fine: 1 }];
+  });
+  const steps = (count) => ({
+    items: { sql: `select range as n from range(${count})` },
+    loans: { code, forEach: 'items' },
+    total: { sql: 'select coalesce(sum(fine), 0) as fines from loans' },
+    keep: { load: 's.t', from: 'total' },
+  });
+  const { id } = await failed(run(steps(130)));
+  isBroken = false;
+  await run(steps(130), { retry: id });
+  expect([calls, await values('from s.t')]).toEqual([131, [[130]]]);
+  await run(steps(0));
+  expect(await values('from s.t')).toEqual([[0]]);
 });

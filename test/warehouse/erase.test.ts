@@ -68,6 +68,41 @@ onBothWarehouses((open) => {
     await home.ok('verify');
   });
 
+  test.each([
+    ['history', 'id', "name = 'Zelda'"],
+    ['merge', 'id', "name like 'Z%'"],
+    ['replace', undefined, 'id = 1'],
+  ])('an erased record stays out of a table in mode %s until it is lifted', async (mode, key, where) => {
+    const { load, home, url, values } = await open();
+    const names = async (name) => {
+      await load(patrons(name, '1'), 'lib.patron', { mode, key, normalize: true }, { strict: true });
+      return (await values('select name from lib.patron order by 1')).flat();
+    };
+    const erase = (...args) => home.ok('erase', 'lib.patron', ...args, '--warehouse', url);
+    await names('Zelda');
+    await erase('--where', where, '--yes');
+    expect(await names('Zelda Renamed')).toEqual(['Ben']);
+    expect(await values('select phones from lib.patron__phones')).toEqual([['kept']]);
+    expect((await erase('--lift', '--where', 'id = 2')).stderr).toContain('lifted 0');
+    await erase('--lift', '--where', 'id = 1');
+    expect(await names('Zelda')).toEqual(['Ben', 'Zelda']);
+  });
+
+  test("an erase empties another project's model, which its next run fills again", async () => {
+    const { load, home, url, values } = await open();
+    await load(patrons('Zelda', '1'), 'lib.patron');
+    const list = { model: 'select name, now() as at from lib.patron', into: 'r.list' };
+    home.write({ 'other/rowsmith.yaml': project({ list }, { warehouse: url })['rowsmith.yaml'] });
+    await runPipeline(home.path('other'));
+    const { stderr } = await home.ok('erase', 'lib.patron', '--where', 'id = 1', '--yes', '--warehouse', url);
+    expect([stderr, await values('select name from r.list')]).toEqual([
+      expect.stringContaining('r.list was emptied'),
+      [],
+    ]);
+    await runPipeline(home.path('other'));
+    expect(await values('select name from r.list')).toEqual([['Ben']]);
+  });
+
   test('an erase takes the appended rows that share a key with those that match', async () => {
     const { load, home, url, values } = await open();
     for (const name of ['Zelda Old', 'Zelda New'])

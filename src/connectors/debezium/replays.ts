@@ -30,13 +30,21 @@ export type Stretches = Record<string, Stretch>;
 
 const padded = (digits: unknown): string => String(digits).padStart(20, '0');
 
-function markOf({ connector, name: server, ts_us, ts_ms, sequence, txId, lsn, file, pos }: Json): Mark | undefined {
+function markOf(source: Json): Mark | undefined {
+  const { connector, name: server, ts_us, ts_ms, sequence, txId, lsn, file, pos, commit_lsn, change_lsn } = source;
   const at = Number(ts_us ?? Number(ts_ms) * 1000);
   if (connector === 'postgresql' && typeof txId === 'number' && typeof lsn === 'number') {
     // The sequence starts with where the transaction before this one committed.
     const [, before] = /^\[(?:null|"(\d+)"),/.exec(String(sequence)) ?? [];
     return { server, order: padded(before ?? 0), transaction: txId, lsn, at };
   }
+  // Both places are hexadecimal, and of a fixed width.
+  if (
+    (connector === 'sqlserver' || connector === 'db2') &&
+    typeof commit_lsn === 'string' &&
+    typeof change_lsn === 'string'
+  )
+    return { server, order: commit_lsn + change_lsn, at };
   const isBinlog = (connector === 'mysql' || connector === 'mariadb') && typeof file === 'string' && Boolean(pos);
   return isBinlog ? { server, order: padded(/\d*$/.exec(file)) + padded(pos), at } : undefined;
 }

@@ -24,6 +24,8 @@ export interface KafkaTerms extends KafkaSettings {
   position: KafkaPosition;
   follow: boolean;
   whole: boolean;
+  /** Starts on a topic although its first messages have expired. */
+  acceptsExpired?: boolean;
 }
 
 const BATCH = { messages: 250_000, bytes: 512 * 2 ** 20 };
@@ -104,7 +106,7 @@ class Feed {
     if (this.#partitions.length === 0)
       throw new ConfigError(`${url} has no topic that matches`, { hint: 'Check topics.' });
     const found = { cluster: this.#cluster.id, topicIds: await this.#topicIds(), partitions: this.#partitions };
-    this.#position = positionIn(found, topics, this.#position);
+    this.#position = positionIn(found, topics, this.#position, this.#terms.acceptsExpired);
     this.#lookedAt = Date.now();
   }
 

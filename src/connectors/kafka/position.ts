@@ -1,6 +1,5 @@
 import picomatch from 'picomatch';
 import { DataError } from '../../support/errors.js';
-import { warn } from '../../support/scope.js';
 import type { Stretches } from '../debezium/replays.js';
 import type { Senders } from '../debezium/tombstones.js';
 import type { Partition } from './cluster.js';
@@ -40,11 +39,15 @@ export function refuseOtherTopics({ topicIds = {} }: KafkaPosition, ids: Readonl
   }
 }
 
-/** The position with an offset for every partition. It is refused if any message after it is gone. */
+/**
+ * The position with an offset for every partition. It is refused if any message after it is gone, and unless
+ * `acceptsExpired`, if a partition that is new to it has lost its first messages.
+ */
 export function positionIn(
   found: { cluster?: string; topicIds: ReadonlyMap<string, string>; partitions: readonly Partition[] },
   topics: readonly string[],
   position: KafkaPosition,
+  acceptsExpired = false,
 ): KafkaPosition {
   const { cluster = position.cluster } = found;
   if (position.cluster !== undefined && position.cluster !== cluster)
@@ -53,14 +56,18 @@ export function positionIn(
     });
   refuseOtherTopics(position, found.topicIds);
   const wasWanted = topicMatcher(position.topics ?? []);
-  const isFirst = Object.keys(position.offsets).length === 0;
   const offsets = { ...position.offsets };
   for (const { id, topic, low, high } of found.partitions) {
     // A partition that would have been read, had it been there, has been made since.
     const stored = offsets[id] ?? (wasWanted(topic) ? '0' : undefined);
     if (stored !== undefined && (BigInt(stored) < low || BigInt(stored) > high)) throw missedMessages(id);
-    if (stored === undefined && low > 0n && !isFirst)
-      warn(`${id} is read from offset ${low}, since its earlier messages have expired`);
+    if (stored === undefined && low > 0n && !acceptsExpired)
+      throw new DataError(
+        `the messages of ${id} before offset ${low} have expired, so its table would lack their rows`,
+        {
+          hint: 'Have Debezium take a new snapshot, or accept that; then run with --force.',
+        },
+      );
     offsets[id] = stored ?? String(low);
   }
   const topicIds = { ...position.topicIds, ...Object.fromEntries(found.topicIds) };

@@ -1,6 +1,7 @@
 import type { ModelOutcome } from '../../models/build.js';
 import { buildModel } from '../../models/build.js';
 import type { Unpublished } from '../../models/build-state.js';
+import { refuseOutsideWrites } from '../../models/environments.js';
 import { placed } from '../../models/model.js';
 import { counted } from '../../support/messages.js';
 import type { Scalar } from '../../support/scope.js';
@@ -26,10 +27,13 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
   const { model, place } = action;
   const { warehouse, fullRefresh } = context;
   const { name, expect } = step;
-  const checks = expect && {
-    hash: checksHash(expect, currentScope().vars),
-    run: (rows: Unpublished) =>
-      runChecks(rowsInWarehouse(name, model, rows), rows.hasPassed ? checksOfOtherThings(expect) : expect),
+  const checks = (expect || model.environment) && {
+    hash: expect ? checksHash(expect, currentScope().vars) : '',
+    async run(rows: Unpublished) {
+      if (expect)
+        await runChecks(rowsInWarehouse(name, model, rows), rows.hasPassed ? checksOfOtherThings(expect) : expect);
+      if (model.environment) await refuseOutsideWrites(rows.site, model.environment.name);
+    },
   };
   const build = (): Promise<ModelOutcome> =>
     buildModel(warehouse, model, { checks, rebuild: fullRefresh ? 'a full refresh was asked for' : undefined }).catch(

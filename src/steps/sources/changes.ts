@@ -210,6 +210,7 @@ function fromKafka(given: Settings, { name, directory }: StepSite): Action {
         whole,
         follow,
         position: start,
+        acceptsExpired: context.force || context.fullRefresh,
       })) {
         rejects.warn();
         await checkLostColumns(batch.output, remembering);

@@ -3,7 +3,6 @@ import type { Relation } from '../../engine/frame/relation.js';
 import { ident, literal } from '../../engine/sql/quote.js';
 import { isInteger, isNumeric, TEXT, typeLabel } from '../../engine/types/rules.js';
 import { DataError } from '../../support/errors.js';
-import { warn } from '../../support/scope.js';
 import { ANY_NUMBER, tableSql } from '../interface.js';
 import type { Entry, Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
@@ -56,8 +55,14 @@ export async function alignKey(
     if (!(await hasRows(`select 1 from ${table}`, transaction))) continue;
     if (!formerType) {
       const label = family.label(family.root);
-      warn(`the rows already in ${label} have no "${stored.name}", so that key matches none of them`);
-    } else if (stored.type === TEXT) {
+      throw new DataError(
+        `the rows already in ${label} have no "${stored.name}", so the key would match none of them`,
+        {
+          hint: 'Nothing was changed. Add that column to the table and fill it in, or rebuild the table with --full-refresh.',
+        },
+      );
+    }
+    if (stored.type === TEXT) {
       const given = `(select distinct ${storedValue(placement)} as text from (${rows.sql}) where ${ident(name)} is not null)`;
       if (isAnyNumber(formerType) && !isInteger(formerType))
         await dropPadding(transaction, family, index, placement, given);

@@ -15,16 +15,17 @@ import type { LoadMode } from './stage.js';
 /** A file that has changed replaces its own rows, which are found by the column that names each row's file. */
 
 /** SQL that is true for the rows of these files. A row from a zip archive has the archive's name, then its member's. */
-function isFrom(column: string, files: readonly string[]): string {
+export function isFrom(column: string, files: readonly string[]): string {
   const inside = files.map((file) => `starts_with(${column}, ${literal(`${file}/`)})`);
   return `(${[`${column} in (${literals(files)})`, ...inside].join(' or ')})`;
 }
 
-/** The replacement that a load can carry out. An append that cannot would double rows, and is refused. */
+/** The replacement that a load can carry out. One that cannot would double rows, or keep those that are gone. */
 export async function usableReplacement(
   input: Relation,
   mode: LoadMode,
   table: string,
+  force = false,
 ): Promise<FileReplacement | undefined> {
   const { replaces } = input;
   if (!replaces?.replaced.length) return undefined;
@@ -38,13 +39,13 @@ export async function usableReplacement(
           from unnest([${literals(replaces.given)}]) as given (name)
           where file = name or starts_with(file, name || '/')
         )`)));
-  if (isIntact && mode !== 'history') return replaces;
+  if (isIntact) return replaces;
   const changed = `${someOf(replaces.replaced)} has changed`;
-  if (mode === 'append')
+  if (mode === 'append' || !force)
     throw new DataError(
       `${changed}, but "${replaces.column}" does not reach ${table} as it was read, so its earlier rows cannot be found`,
       {
-        hint: 'Keep that column through the steps between, and run with --full-refresh.',
+        hint: `Keep that column through the steps between, and run with --full-refresh.${mode === 'append' ? '' : ' Or add --force, to keep any record that the file no longer has.'}`,
       },
     );
   warn(`${changed}; ${table} takes its rows by key, and keeps any that the file no longer has`);

@@ -89,7 +89,7 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
   const mode = chooseMode(given, options, tableLabel(table));
   if (given.completeAt !== undefined) return stageComplete(given, given.completeAt, table, { ...options, mode });
   const [input, deletes] = await withDeletes(given, mode, options);
-  const replaces = await usableReplacement(input, mode, tableLabel(table));
+  const replaces = await usableReplacement(input, mode, tableLabel(table), options.force);
   const shaped = await shapeRows(input, {
     key: options.key ?? (mode === 'merge' || mode === 'history' ? input.key : []),
     normalize: options.normalize,
@@ -107,7 +107,7 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
   };
   if (mode === 'history') {
     const { stageHistory } = await import('./history/load.js');
-    const addVersions = await stageHistory(rows, table, options);
+    const addVersions = await stageHistory(rows, table, { ...options, replaces });
     return { isRepeatable: true, apply: (transaction) => owned(transaction, addVersions(transaction)) };
   }
   const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;

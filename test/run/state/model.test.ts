@@ -18,6 +18,20 @@ const TAP = `
     say({ type: 'STATE', value: { id } });
   }`;
 
+const SHELVES = ['top', 'low'];
+
+/** A second project, whose source has the same relative address and fills the same table. */
+const NEIGHBOUR = {
+  sales: { extract: 'select id, branch from orders', connection: 'a.db', cursor: 'id' },
+  shared: { load: 's.shared', from: 'sales' },
+};
+
+const DAILY = {
+  day: { read: 'days/${vars.start}.csv' },
+  days: { load: 's.days', from: 'day', mode: 'append' },
+  gate: { read: 'gates/${vars.start}.csv', after: 'days' },
+};
+
 const stepsFor = ({ database, batchSize }) => ({
   orders: { extract: 'select * from orders where branch = $branch', connection: database, cursor: 'version' },
   latest: { load: 's.latest', from: 'orders', mode: 'merge', key: ['id'] },
@@ -26,6 +40,11 @@ const stepsFor = ({ database, batchSize }) => ({
   log: { load: 's.log', from: 'chosen' },
   tap: { singer_tap: [process.execPath, 'tap.mjs'], batch_size: batchSize },
   events: { load: 's', from: 'tap' },
+  landed: { read: 'in/${vars.item}/*.csv', only_new: true, file_column: 'file', settle: 0, for_each: SHELVES },
+  stock: { load: 's.stock', from: 'landed', mode: 'merge', key: ['item', 'id'] },
+  export: { read: 'export.csv' },
+  exports: { load: 's.exports', from: 'export', mode: 'append' },
+  gate: { read: 'gate.csv', after: ['exports', 'stock'] },
 });
 
 onBothWarehouses((open) => {
@@ -65,7 +84,49 @@ onBothWarehouses((open) => {
       },
     ];
 
+    const shelves = Object.fromEntries(SHELVES.map((shelf) => [shelf, []]));
+    const land = (shelf, round) => {
+      const day = below(3);
+      shelves[shelf][day] = [1, 2, 3].filter((id) => id === day + 1 || chance(0.5)).map((id) => [id, round]);
+      const text = `id,round\n${shelves[shelf][day].map((row) => `${row}\n`).join('')}`;
+      home.write({ [`${now.folder}/in/${shelf}/${day}.csv`]: text });
+    };
+    const neighbours = { north: 0, south: 0 };
+    for (const name of Object.keys(neighbours)) {
+      home.write({ [`${name}/rowsmith.yaml`]: project(NEIGHBOUR, { name: undefined })['rowsmith.yaml'] });
+      inSqlite(home.path(`${name}/a.db`), 'create table orders (id integer, branch text)');
+    }
+    home.write({ 'daily/rowsmith.yaml': project(DAILY, { name: 'daily', keep_runs: 1 })['rowsmith.yaml'] });
+    let [exported, days] = [[], 0];
+
     for (let round = 0; round < 8; round++) {
+      const name = pick(Object.keys(neighbours));
+      inSqlite(home.path(`${name}/a.db`), `insert into orders values (${++neighbours[name]}, '${name}')`);
+      await runPipeline(home.path(name), { warehouse: url });
+      expect((await table('shared', 'id', `where branch = '${name}'`)).length).toBe(neighbours[name]);
+
+      if (chance(0.25)) {
+        const day = `2024-01-0${++days}`;
+        const backfill = [
+          'backfill',
+          'daily',
+          '--from',
+          '2024-01-01',
+          '--to',
+          `2024-01-0${days + 1}`,
+          '--warehouse',
+          url,
+        ];
+        home.write({ [`daily/days/${day}.csv`]: `id\n${days}\n` });
+        expect((await home.run(...backfill)).code).toBe(1);
+        home.write({ [`daily/gates/${day}.csv`]: 'id\n1\n' });
+        await home.ok(...backfill, ...(chance(0.5) ? ['--restart'] : []));
+        expect((await table('days', 'id')).flat()).toEqual(Array.from({ length: days }, (_, index) => index + 1));
+      }
+
+      for (const shelf of SHELVES) if (round === 0 || chance(0.6)) land(shelf, round);
+      if (round === 0 || chance(0.6)) exported.push(round);
+      home.write({ [`${now.folder}/export.csv`]: `id\n${exported.at(-1)}\n`, [`${now.folder}/gate.csv`]: 'id\n1\n' });
       for (let count = below(4); count > 0; count--) change(now.database);
       for (let count = round && below(3); count > 0; count--) pick(mishaps)();
       now.events += below(4);
@@ -77,8 +138,13 @@ onBothWarehouses((open) => {
         await done;
       }
 
-      const before = await snapshot();
       const run = (options = {}) => runPipeline(at(), { warehouse: url, strict: true, ...options });
+      if (chance(0.4)) {
+        rmSync(at('gate.csv'));
+        await expect(run()).rejects.toThrow('gate.csv');
+        home.write({ [`${now.folder}/gate.csv`]: 'id\n1\n' });
+      }
+      const before = await snapshot();
       const refusal = await run().then(
         () => undefined,
         (error) => error,
@@ -89,7 +155,13 @@ onBothWarehouses((open) => {
         for (const [index, step] of ['latest', 'log'].entries())
           if (refusal.run.steps[step].status !== 'done') expect(after[index]).toEqual(before[index]);
         await run({ fullRefresh: true, force: true });
+        exported = exported.slice(-1);
       }
+      expect((await table('exports', 'id')).flat()).toEqual(exported);
+      for (const shelf of SHELVES)
+        expect(await table('stock', 'id, round', `where item = '${shelf}'`)).toEqual(
+          [...new Map(shelves[shelf].flat())].sort(),
+        );
       const rows = [...sources[now.database].values()].filter(({ branch }) => branch === now.branch);
       const own = `where branch = '${now.branch}'`;
       expect(await table('latest', 'id, version', own)).toEqual(rows.map(({ id, version }) => [id, version]));

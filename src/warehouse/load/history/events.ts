@@ -52,17 +52,17 @@ export async function warnOfMissing(transaction: Transaction, target: Target, ev
   );
 }
 
-/** Adds a delete for each open record that the snapshot lacks. */
+/** Adds a delete for each open record that the snapshot lacks. `among` is true of the `stored` ones that it covers. */
 export async function withMissing(
   transaction: Transaction,
   target: Target,
   events: string,
-  { at, lastPlace, force }: { at: string; lastPlace: number; force: boolean },
+  { at, lastPlace, force, among = 'true' }: { at: string; lastPlace: number; force: boolean; among?: string },
 ): Promise<string> {
   const key = target.key.map(({ name }, index) => `${ident('stored', name)} as k${index + 1}`);
   const missing = await transaction.temporary(`
     select ${lastPlace} + row_number() over () as place, cast(${literal(at)} as timestamptz) as moment, true as gone, ${key.join(', ')}
-    from ${missingFrom(target, events)}`);
+    from ${missingFrom(target, events)} and ${among}`);
   const total = await countRows(`select 1 from ${openIn(target)}`, transaction);
   if (missing.rows > total * MAX_MISSING && !force) {
     const share = `${counted(missing.rows, 'record')} of ${counted(total, 'open one')}`;

@@ -1,5 +1,5 @@
-import { type Column, namesOf } from '../../../engine/frame/relation.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { type Column, columnNamed, type FileReplacement, namesOf } from '../../../engine/frame/relation.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT } from '../../../engine/types/rules.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
 import { counted, someOf } from '../../../support/messages.js';
@@ -14,6 +14,7 @@ import type { Transaction } from '../../transaction.js';
 import { keyFields, refuseUnnormalized } from '../child-tables.js';
 import { alignKey } from '../key-types.js';
 import type { Rows } from '../prepare-rows.js';
+import { isFrom } from '../replace-files.js';
 import { asStored } from '../schema-evolution.js';
 import { type Batch, batchOf, withMappedText } from './batch.js';
 import { applyToChildren, childParts, type Part, partOf, sourceOf, stagedRows } from './children.js';
@@ -45,6 +46,8 @@ export interface HistoryOptions {
   startedAt?: string;
   force?: boolean;
   fullRefresh?: boolean;
+  /** The files that have changed, whose records close unless they come again. */
+  replaces?: FileReplacement;
   /** How many records the steps before this load rejected. */
   rejects?: number;
   /** Which parts of the table's name come from its source, and so are affected by data origins. */
@@ -194,6 +197,15 @@ async function stageEvents(transaction: Transaction, main: Part, batch: Pending,
   if (options.missing === 'close') {
     const closing = { at: options.startedAt, lastPlace: batch.lastPlace, force: Boolean(options.force) };
     events = await withMissing(transaction, main, events, closing);
+  } else if (options.replaces) {
+    const { name } = columnNamed({ columns: [...main.key, ...main.values] }, options.replaces.column);
+    const among = isFrom(ident('stored', name), options.replaces.replaced);
+    events = await withMissing(transaction, main, events, {
+      at: options.startedAt,
+      lastPlace: batch.lastPlace,
+      force: true,
+      among,
+    });
   } else if (options.fullRefresh && batch.extent !== 'changes') await warnOfMissing(transaction, main, events);
   return options.updatedAt === undefined ? events : withoutStale(transaction, main, events);
 }

@@ -1,0 +1,197 @@
+import { rmSync } from 'node:fs';
+import { exporter, runPipeline } from 'rowsmith';
+import { expect, test } from 'vitest';
+import { intervalsOf } from '../../../src/run/graph/intervals.js';
+import { folder, project } from '../../support/folder.js';
+import { workplace } from '../../support/pipeline.js';
+import { cases, randomFrom, SEED } from '../../support/random.js';
+import { onBothWarehouses } from '../../support/warehouses.js';
+
+onBothWarehouses((open) => {
+  const opened = async () => {
+    const warehouse = await open();
+    const { home, url } = warehouse;
+    const run = (steps, options = {}) =>
+      runPipeline({ name: 'test', steps }, { directory: home.path(), warehouse: url, ...options });
+    const column = async (sql = 'select id from s.t order by 1') => (await warehouse.values(sql)).flat();
+    return { ...warehouse, write: home.write, run, column };
+  };
+  const append = (from = 'rows') => ({ load: 's.t', from, mode: 'append' });
+
+  test('a new run after a failure appends nothing again, even with the time in its rows, and goes on', async () => {
+    const { write, run, column } = await opened();
+    write({ 'a.csv': 'id\n1\n' });
+    let calls = 0;
+    const send = exporter((_rows) => {
+      if (++calls === 1) throw new Error('down');
+    });
+    const steps = {
+      rows: { read: 'a.csv' },
+      timed: { sql: 'select *, now() as loaded_at from rows' },
+      keep: append('timed'),
+      send: { code: send, from: 'keep' },
+    };
+    await expect(run(steps)).rejects.toThrow('down');
+    expect((await run(steps, { strict: true })).steps.keep.tables[0].effect).toBe('already appended');
+    expect([calls, await column()]).toEqual([2, [1]]);
+    await run(steps, { force: true });
+    expect(await column()).toEqual([1, 1]);
+  });
+
+  test('a file is appended again where its rows differ by a var or its name, or are gone', async () => {
+    const { write, run, column, sql } = await opened();
+    write({ 'a.csv': 'id\n1\n', 'b.csv': 'id\n1\n' });
+    const dated = { rows: { read: 'a.csv' }, dated: { sql: 'select *, $day as day from rows' }, keep: append('dated') };
+    for (const day of [1, 2, 1]) await run(dated, { vars: { day } });
+    expect(await column('select day from s.t order by 1')).toEqual([1, 2]);
+    await sql('delete from s.t where day = 2');
+    await run(dated, { vars: { day: 2 } });
+    expect(await column('select day from s.t order by 1')).toEqual([1, 2]);
+
+    await sql('drop table s.t');
+    await run({ rows: { read: '*.csv' }, keep: append() });
+    await run({ rows: { read: 'b.csv' }, keep: append() });
+    expect(await column()).toEqual([1]);
+    await run({ rows: { read: '*.csv', fileColumn: 'file' }, keep: append() });
+    expect(await column()).toEqual([1, 1, 1]);
+  });
+
+  test('a file that is only looked up in, or is appended after a replace, is no repeat', async () => {
+    const { write, run, column } = await opened();
+    write({ 'kinds.csv': 'kind,name\n1,a\n2,b\n' });
+    const joined = { sql: 'select id, name from rows join kinds using (kind)' };
+    for (const id of [1, 2]) {
+      write({ 'a.csv': `id,kind\n${id},1\n` });
+      await run({ rows: { read: 'a.csv' }, kinds: { read: 'kinds.csv' }, joined, keep: append('joined') });
+    }
+    expect(await column()).toEqual([1, 2]);
+    const both = {
+      rows: { read: 'a.csv' },
+      first: { sql: 'select 9 as id' },
+      reset: { load: 's.t', from: 'first' },
+      keep: { ...append(), after: 'reset' },
+    };
+    for (const _ of [1, 2]) await run(both);
+    expect(await column()).toEqual([2, 9]);
+  });
+
+  test('a second download is left out of a landing folder until it is forced', async () => {
+    const { write, run, column } = await opened();
+    const steps = { rows: { read: 'in/*.csv', onlyNew: true, settle: 0 }, keep: { load: 's.t', from: 'rows' } };
+    write({ 'in/a.csv': 'id\n1\n' });
+    await run(steps);
+    write({ 'in/a (1).csv': 'id\n1\n' });
+    expect((await run(steps)).steps.rows.warnings.join()).toContain('is a copy of another file');
+    await run(steps, { strict: true });
+    expect(await column()).toEqual([1]);
+    await run(steps, { force: true });
+    expect(await column()).toEqual([1, 1]);
+  });
+
+  test.each(['merge', 'history'])(
+    'a landing folder in mode %s equals one load, after any corrections',
+    async (mode) => {
+      const { write, run, values } = await opened();
+      const { below, chance } = randomFrom(SEED);
+      const steps = {
+        rows: { read: 'in/*.csv', onlyNew: true, fileColumn: 'file', settle: 0 },
+        keep: { load: 's.t', from: 'rows', mode, key: 'id' },
+      };
+      const files = [];
+      for (let round = 1; round <= cases(8); round++) {
+        const day = below(4);
+        files[day] = [1, 2, 3].filter(() => round === 1 || chance(0.5)).map((id) => [id, round]);
+        write({ [`in/${day}.csv`]: `id,v\n${files[day].map((row) => `${row}\n`).join('')}` });
+        await run(steps);
+        expect(await values('select id, v from s.t order by id')).toEqual([...new Map(files.flat())].sort());
+      }
+    },
+  );
+
+  test('a correction stops where it would undo a file that has left the folder', async () => {
+    const { home, write, run, column } = await opened();
+    const steps = {
+      rows: { read: 'in/*.csv', onlyNew: true, fileColumn: 'file', settle: 0 },
+      keep: { load: 's.t', from: 'rows', key: 'id' },
+    };
+    write({ 'in/1.csv': 'id,v\n1,open\n', 'in/2.csv': 'id,v\n1,paid\n' });
+    await run(steps);
+    rmSync(home.path('in/2.csv'));
+    write({ 'in/1.csv': 'id,v\n1,opened\n' });
+    await expect(run(steps)).rejects.toThrow('would undo 2.csv');
+    expect(await column('select v from s.t')).toEqual(['paid']);
+  });
+
+  test("with updated_at, a file's rows are versions in time order, however often it is loaded", async () => {
+    const { load, column } = await opened();
+    const rows = [3, 1, 2].map((month) => ({ id: 1, month, at: `2024-0${month}-01`, tags: [month] }));
+    for (const _ of [1, 2])
+      await load(rows, 's.t', { mode: 'history', key: 'id', updatedAt: 'at', normalize: true }, { strict: true });
+    expect(await column('select month from s.t__ order by __start')).toEqual([1, 2, 3]);
+    expect(await column('select tags from s.t__tags')).toEqual([3]);
+  });
+
+  test("keep_history prunes only its load's origin, and is never given in m", async () => {
+    const { load, column } = await opened();
+    const history = { mode: 'history', key: 'id', updatedAt: 'at' };
+    const rows = [2020, 2021].map((year) => ({ id: 1, at: `${year}-01-01` }));
+    await load(rows, 's.t', { ...history, origin: 'west' });
+    await expect(load(rows, 's.t', { ...history, keepHistory: '18m' })).rejects.toThrow('months or minutes');
+    await load(rows, 's.t', { ...history, origin: 'east', keepHistory: '18mo' });
+    expect(await column('select __origin from s.t__ order by 1')).toEqual(['east', 'west', 'west']);
+  });
+
+  test('an empty file removes no rows of an interval or of a landed file without force', async () => {
+    const { write, run, column } = await opened();
+    const vars = { start: '2024-01-01', end: '2024-01-02' };
+    const steps = {
+      rows: { read: 'in/a.csv' },
+      keep: { load: 's.t', from: 'rows', mode: 'interval', timeColumn: 'day' },
+      landed: { read: 'in/*.csv', onlyNew: true, fileColumn: 'file', settle: 0 },
+      keep_landed: { load: 's.u', from: 'landed' },
+    };
+    write({ 'in/a.csv': 'id,day\n1,2024-01-01\n' });
+    await run(steps, { vars });
+    write({ 'in/a.csv': '' });
+    const both = 'select id from s.t union all select id from s.u';
+    await expect(run(steps, { vars })).rejects.toThrow(/has no rows.*\n.*is empty now/);
+    expect(await column(both)).toEqual([1, 1]);
+    await run(steps, { vars, force: true });
+    expect(await column(both)).toEqual([]);
+  });
+});
+
+test('a retry outlasts a run that wrote nothing, and keeps only the rejects that still hold', async () => {
+  const place = workplace({ 'in/a.csv': 'id,n\n1,x\n2,y\n3,z\n', 'b.csv': 'id\n1\n' });
+  const steps = {
+    rows: { read: 'in/*.csv', onlyNew: true, settle: 0, columns: { n: 'integer' }, onError: 'reject', maxRejects: 2 },
+    keep: { load: 's.t', from: 'rows' },
+    other: { read: 'b.csv' },
+  };
+  const { run } = await place.run(steps).catch((error) => error);
+  await place.run(steps, { select: ['other'] });
+  place.write({ 'in/a.csv': 'id,n\n1,1\n2,2\n3,z\n' });
+  await place.run(steps, { retry: run.id });
+  expect(place.read(`.rowsmith/runs/${run.id}/rejects/rows.jsonl`).trim().split('\n')).toHaveLength(1);
+});
+
+test('keep_runs spares the run that a stopped backfill goes on from', async () => {
+  const steps = {
+    day: { sql: 'select $start as day' },
+    keep: { load: 's.t', from: 'day', mode: 'append' },
+    notes: { read: '${vars.start}.csv', after: 'keep' },
+  };
+  const place = folder({ ...project(steps, { keep_runs: 1, vars: { start: 'today' } }), 'today.csv': 'id\n1\n' });
+  const backfill = ['backfill', '--from', '2024-01-01', '--to', '2024-01-02'];
+  expect((await place.run(...backfill)).code).toBe(1);
+  await runPipeline(place.path());
+  place.write({ '2024-01-01.csv': 'id\n1\n' });
+  await place.ok(...backfill);
+  expect(await place.query('select day from s.t order by 1')).toEqual([{ day: '2024-01-01' }, { day: 'today' }]);
+});
+
+test('a day without a midnight starts when its clocks do, and 1m is no length for whole days', () => {
+  expect(intervalsOf('2024-09-07', '2024-09-09', '1d', 'America/Santiago')[1].start).toBe('2024-09-08T01:00:00-03:00');
+  expect(intervalsOf('2011-12-29', '2012-01-01', '1d', 'Pacific/Apia')).toHaveLength(2);
+  expect(() => intervalsOf('2024-01-01', '2024-04-01', '1m')).toThrow('months or minutes');
+});
