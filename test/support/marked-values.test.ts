@@ -36,7 +36,7 @@ onBothWarehouses((open) => {
       return `no ${pathname}${search} ${decodeURIComponent(pathname)} ${JSON.stringify(query)} ${headers.authorization}`;
     });
     const failing = (sql) =>
-      `select * from (${sql}) as t where (select count(*) from s.gate) > 0 or cast($salt as int) > 0`;
+      `select * from (${sql}) as t where cast(coalesce((select '1' from s.gate), $salt) as int) > 0`;
     const sources = {
       people: { read: 'people.csv' },
       feed: { read: `${api.origin}/\${FEED}/rates.json`, file_column: 'file', only_new: true },
@@ -80,7 +80,9 @@ onBothWarehouses((open) => {
       'loader.mjs': guarded('loader', 'return [{ id: 1 }];'),
       'exporter.mjs': guarded('exporter', ''),
       'tap.mjs': program(`console.log(${JSON.stringify(tapMessages)});`),
-      'target.mjs': program('process.stdin.resume();'),
+      'target.mjs': program(
+        `console.log(JSON.stringify(JSON.parse(readFileSync(0, 'utf8').trim().split('\\n').at(-1)).value));`,
+      ),
       'template.yaml': 'columns:\n  hash: { source_query: hash }\n',
       'mapping.yaml': 'mappings:\n  Item:\n    source_files: { item: item.csv }\n    field_map: { id: id }\n',
       'derived/runlist.txt': 'ages.sql\n',
@@ -112,7 +114,7 @@ onBothWarehouses((open) => {
     expect(failed).toEqual(
       expect.arrayContaining(['feed', 'tickets', 'tenants', 'items', 'changed', 'tapped', 'coded', 'catalog']),
     );
-    expect(failed).toEqual(expect.arrayContaining(['out', 'roster', 'target', 'send', 'book', 'derived']));
+    expect(failed).toEqual(expect.arrayContaining(['salted', 'roster', 'target', 'send', 'book', 'derived']));
     expect(first.feed.error.message).toContain(`${api.origin}/\${FEED}/rates.json`);
     expect(await stored(/hush/i)).toEqual([]);
 

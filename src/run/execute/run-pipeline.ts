@@ -95,10 +95,12 @@ async function execute(
       ignoringFailure(() => folder.write(record));
     }, RECORD_DELAY_MILLISECONDS).unref();
   };
-  // A step that is run again gives its warnings anew, if they still hold. One that is reused keeps them.
-  const inherited = new Set(resume ? tasks.map((task) => task.name) : []);
+  // A task that is run again gives its warnings anew, if they still hold, unless its source has moved past their rows.
+  const isStreamed = ({ steps }: Task): boolean =>
+    steps.some((name) => stepNamed(pipeline, name).action.role === 'stream');
+  const repeatable = new Set(tasks.filter((task) => !isStreamed(task)).map((task) => task.name));
   const emit = (event: RunEvent): void => {
-    if (event.type === 'started' && inherited.delete(event.task))
+    if (event.type === 'started' && repeatable.has(event.task))
       for (const step of Object.values(record.steps)) if (step.task === event.task) step.warnings = [];
     applyEvent(record, event);
     request.onEvent?.(event, record);

@@ -37,7 +37,6 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
     return false;
   });
   if (isDone) return;
-  for (const step of streams) attempt.job.folder.rewindRejects(step.name);
   attempt.freshStart = [...positions.values()].find(({ start }) => start)?.start;
 
   // A table is rebuilt in one transaction, so that it is never seen, or left, half filled.
@@ -111,8 +110,9 @@ async function runBatch(
     await applyLoads(attempt, transaction, pending);
     for (const [{ position }, batch] of batches) await position.move(transaction, batch);
     if (isLast) await recordCommit(attempt, transaction, claim);
+    // Before the commit, since a kill between the two had better repeat a reject than lose it.
+    for (const name of seen) if (attempt.reports[name]?.rejects) attempt.job.folder.commitRejects(name);
   });
-  for (const { step } of batches.keys()) attempt.job.folder.commitRejects(step.name);
   for (const [source, batch] of batches) {
     await attempt.as(source.step, async (context) => {
       await batch.acknowledge?.();

@@ -1,5 +1,3 @@
-import { appendFileSync, mkdirSync, rmSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { materialize } from '../../engine/frame/relation.js';
 import { WHOLE_ROW_DISTINCT } from '../../sql/partial-input.js';
 import { ConfigError, DataError } from '../../support/errors.js';
@@ -248,12 +246,9 @@ export class Attempt {
   }
 
   #writeRejects(step: Step): void {
-    const path = this.job.folder.rejectsPath(step.name);
-    // An attempt reads its input again from the start, unless a stream has moved past the records that it rejected.
-    if (step.action.role !== 'stream' && this.#isFirst('rejects', step.name)) rmSync(path, { force: true });
+    const { folder } = this.job;
+    if (this.#isFirst('rejects', step.name)) folder.rewindRejects(step.name, step.action.role === 'stream');
     const lines = this.#unwrittenRejects.get(step.name)?.splice(0) ?? [];
-    if (lines.length === 0) return;
-    mkdirSync(dirname(path), { recursive: true });
-    appendFileSync(path, lines.join(''));
+    if (lines.length > 0) folder.addRejects(step.name, lines.join(''));
   }
 }

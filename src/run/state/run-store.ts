@@ -55,12 +55,15 @@ function warehouseNow({ warehouse, directory, source }: RunRecord, project: stri
     : warehouse;
 }
 
+/** A run that fails again and again writes nothing, but its checkpoints must not pile up for good. */
+const MOST_REPEATS = 10;
+
 /** An earlier release's record does not say what a step writes, so any of its steps may have written the same. */
-function wroteSame(later: StepRecord, earlier: StepRecord): boolean {
-  // One that failed or was stopped may have committed some batches, or delivered some of its rows.
-  const hasWritten = !['waiting', 'skipped'].includes(later.status) || later.tables !== undefined;
-  if (later.writes === undefined || earlier.writes === undefined) return true;
-  return hasWritten && later.writes !== '' && later.writes === earlier.writes;
+function wroteSame({ writes, status, kind, tables }: StepRecord, earlier: StepRecord): boolean {
+  if (writes === undefined || earlier.writes === undefined) return true;
+  // A sink that failed may have delivered some of its rows.
+  const isIdle = ['waiting', 'skipped'].includes(status) || (status === 'failed' && ['load', 'model'].includes(kind));
+  return writes !== '' && writes === earlier.writes && (!isIdle || tables !== undefined);
 }
 
 /** One run's folder: `run.json`, `events.jsonl`, `rejects/`, and `data/`, which holds what a retry reuses. */
@@ -117,17 +120,24 @@ export class RunFolder {
     return join(this.path, 'rejects', `${fileName(step)}.jsonl`);
   }
 
-  /** Notes that a source has moved past the records that it has rejected so far. */
+  addRejects(step: string, lines: string): void {
+    const path = this.rejectsPath(step);
+    if (!existsSync(path)) writeJsonFile(this.#committedPath(step), 0);
+    mkdirSync(dirname(path), { recursive: true });
+    appendFileSync(path, lines);
+  }
+
+  /** Notes that a source is moving past the records that a step has rejected so far. */
   commitRejects(step: string): void {
     const size = statSync(this.rejectsPath(step), { throwIfNoEntry: false })?.size;
     if (size !== undefined) writeJsonFile(this.#committedPath(step), size);
   }
 
-  /** Drops the rejects of a batch that did not commit, since the source will give its records again. */
-  rewindRejects(step: string): void {
+  /** Drops the rejects whose records will be read again. An earlier release did not note which those are. */
+  rewindRejects(step: string, isStream: boolean): void {
     const [path, size] = [this.rejectsPath(step), readJsonFile<number>(this.#committedPath(step))];
-    if (size === undefined) rmSync(path, { force: true });
-    else if (existsSync(path)) truncateSync(path, size);
+    if (size === undefined ? !isStream : size === 0) rmSync(path, { force: true });
+    else if (size && existsSync(path)) truncateSync(path, size);
   }
 
   #committedPath(step: string): string {
@@ -202,14 +212,16 @@ export class RunStore {
 
   /** A later run that wrote any of the same things. Going on with the earlier one would put older data over newer. */
   successorOf(run: RunRecord): RunRecord | undefined {
-    // A run that writes nothing, or has nothing left to write, is done with once its steps are run again.
-    const isOpen = run.status !== 'done' && Object.values(run.steps).some(({ writes }) => writes !== '');
+    const own = Object.entries(run.steps);
+    // A run that has nothing to write, or nothing left, is done with once its steps are run again.
+    const isOpen = run.status !== 'done' && own.some(([, { writes }]) => writes !== '');
+    let repeats = 0;
     for (const later of this.records()) {
       if (later.id <= run.id) break;
-      const sharesStep = Object.entries(later.steps).some(
-        ([name, step]) => Object.hasOwn(run.steps, name) && (!isOpen || wroteSame(step, run.steps[name] as StepRecord)),
-      );
-      if (later.pipeline === run.pipeline && later.warehouse === run.warehouse && sharesStep) return later;
+      if (later.pipeline !== run.pipeline || later.warehouse !== run.warehouse) continue;
+      const shared = own.flatMap(([name, step]) => (later.steps[name] ? [[later.steps[name], step] as const] : []));
+      if (shared.some(([again, step]) => !isOpen || wroteSame(again, step))) return later;
+      if (later.status === 'failed' && shared.length === own.length && ++repeats === MOST_REPEATS) return later;
     }
     return undefined;
   }
