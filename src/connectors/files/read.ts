@@ -1,5 +1,6 @@
 import { checkVersions } from '../../engine/duckdb/file-versions.js';
 import { startEngine } from '../../engine/duckdb/instance.js';
+import { noteWidth } from '../../engine/duckdb/row-groups.js';
 import { concat } from '../../engine/frame/combine.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
@@ -61,7 +62,9 @@ async function readByFormat(files: readonly SourceFile[], request: ReadRequest):
     const encoding = request.encoding ?? run[0]?.charset;
     parts.push(await (await READERS[format]())(run, { ...request, format, delimiter, encoding }));
   }
-  return concat(parts);
+  const relation = await concat(parts);
+  noteWidth(relation.columns.length);
+  return relation;
 }
 
 /** Reads a path, a glob or `-` for standard input. Several files are matched by column name. */

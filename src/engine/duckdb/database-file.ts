@@ -1,5 +1,6 @@
 import { uninterrupted } from '../../support/scope.js';
 import { literal } from '../sql/quote.js';
+import { rowGroupOption } from './row-groups.js';
 import { uniqueName } from './scratch.js';
 import type { Queryable } from './session.js';
 
@@ -11,7 +12,7 @@ export async function writeDatabaseFile<T>(
 ): Promise<T> {
   const catalog = uniqueName('rowsmith_file');
   // A query of the catalog opens a transaction on every visible database, and CHECKPOINT refuses to run beside one.
-  await session.run(`attach ${literal(path)} as ${catalog} (type duckdb, hidden true)`);
+  await session.run(`attach ${literal(path)} as ${catalog} (type duckdb, hidden true${rowGroupOption()})`);
   try {
     const result = await fill(catalog);
     // DETACH would also do this, but would not report a full disk.

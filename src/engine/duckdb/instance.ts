@@ -112,8 +112,6 @@ export function perEngine<T>(create: () => T): () => T {
 
 export const configureEngine = (settings: EngineSettings): Promise<void> => currentEngine().configure(settings);
 
-export const hasMemoryLimit = (): boolean => (currentEngine().settings.memoryLimit ?? containerShare()) !== undefined;
-
 /** How many cores work may use. */
 export const threadCount = (): number => currentEngine().settings.threads ?? availableParallelism();
 

@@ -2,7 +2,7 @@ import { DataError } from '../../support/errors.js';
 import { distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import { adjacentGroups, fileList, type ListedFile, nameOfFile } from '../duckdb/file-list.js';
-import { hasMemoryLimit } from '../duckdb/instance.js';
+import { memoryLimit, ROW_GROUP_ROWS } from '../duckdb/row-groups.js';
 import { type Column, NOTHING, type Relation } from '../frame/relation.js';
 import { ident, literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
@@ -106,15 +106,13 @@ function source(files: readonly JsonFile[], survey: JsonSurvey): string {
     compression = '${files[0]?.gzip ? 'gzip' : 'uncompressed'}', maximum_object_size = ${Math.max(objectSize(survey), survey.longestLine + 1)}`;
 }
 
-const ROW_GROUP_ROWS = 122_880;
-
 /**
  * DuckDB reads JSON in batches of half its `maximum_object_size`, and of at least 8 MiB. Batches that nearly fill a row
  * group are stored as they are. Smaller ones leave groups half empty, and the next checkpoint writes them all again.
  */
 function objectSize({ records, bytes }: JsonSurvey): number {
   const size = Math.round((2 * 0.97 * ROW_GROUP_ROWS * bytes) / records);
-  return records > 2 * ROW_GROUP_ROWS && size < 48 * 2 ** 20 && !hasMemoryLimit() ? Math.max(size, 2 ** 22) : 2 ** 22;
+  return records > 2 * ROW_GROUP_ROWS && size < 48 * 2 ** 20 && !memoryLimit() ? Math.max(size, 2 ** 22) : 2 ** 22;
 }
 
 function typedSelect(file: string, members: readonly Member[], extra: string): string {

@@ -16,3 +16,14 @@ test("a container's limit counts as that flag", async () => {
   vi.spyOn(process, 'constrainedMemory').mockReturnValue(1e9);
   expect(await withOwnEngine({}, () => engine.rows(LIMIT))).toEqual([{ memory: '607.9 MiB' }]);
 });
+
+test('under a memory limit, wide rows get short row groups, also in a file that has long ones', async () => {
+  const row = (cell) => `${Array.from({ length: 200 }, (_, index) => cell(index))}\n`;
+  const place = folder({ 'wide.csv': row((index) => `c${index}`) + row(() => 1).repeat(30_000) });
+  const load = (...flags) => place.ok('load', 'wide.csv', '--into', 's.t', '--mode', 'append', '--force', ...flags);
+  await load();
+  await load('--memory-limit', '500MB', '--threads', '2');
+  const groups = "select count(distinct row_group_id) > 2 as split from pragma_storage_info('s.t')";
+  expect(await place.query(groups)).toEqual([{ split: true }]);
+  expect(await place.query('select sum(c0) as n from s.t')).toEqual([{ n: 60_000 }]);
+});

@@ -1,3 +1,4 @@
+import { rowGroupOption } from '../../../engine/duckdb/row-groups.js';
 import { hasRows, type Queryable } from '../../../engine/duckdb/session.js';
 import { literal } from '../../../engine/sql/quote.js';
 import { environment } from '../../../support/environment.js';
@@ -9,10 +10,10 @@ import { warn } from '../../../support/scope.js';
 /** The oldest that has zstd. DuckDB's own default is one that no earlier release opens. */
 const DEFAULT_STORAGE = 'v1.2.0';
 
-/** The ATTACH option for a file that is to be written. An existing file keeps its version, unless a newer is asked for. */
+/** The ATTACH options for a file that is to be written. An existing file keeps its version, unless a newer is asked for. */
 export function storageOption(isNew: boolean): string {
   const version = environment().ROWSMITH_DUCKDB_STORAGE || (isNew && DEFAULT_STORAGE);
-  return version ? `, storage_version ${literal(version)}` : '';
+  return (version ? `, storage_version ${literal(version)}` : '') + rowGroupOption();
 }
 
 /** A file that DuckDB 1.x made has the storage of 1.0, whatever the release. */
