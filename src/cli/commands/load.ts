@@ -29,6 +29,8 @@ interface LoadFlags extends RunFlags, ProjectFlags, ReadFlags {
   normalize?: boolean;
   nested?: Record<string, string>;
   missing?: string;
+  deleteWhen?: string;
+  trimModuleNames?: boolean;
   updatedAt?: string;
   timeColumn?: string;
   keepHistory?: string;
@@ -63,11 +65,13 @@ const base = new Command('load')
   )
   .addOption(warehouseFlag())
   .option('--only-new', 'load only the files that have not been loaded into this table')
+  .option('--delete-when <condition>', 'the rows that a merge deletes, such as "deleted_at is not null"')
+  .option('--trim-module-names', "shorten the schemas of FOLIO's modules in Debezium messages")
   .option('--full-refresh', 'rebuild the table from this input alone, with its columns and types')
   .addOption(forceFlag())
   .optionsGroup('History:')
   .option('--updated-at <column>', "the column that dates a version (default: the run's start)")
-  .addOption(new Option('--missing <action>', 'for a record that the file lacks').choices(['keep', 'close']))
+  .addOption(new Option('--missing <action>', 'for a record that the file lacks').choices(['keep', 'close', 'delete']))
   .option('--keep-history <age>', 'drop the versions that were closed longer ago than this, such as 2y')
   .option('--origin <name>', 'tells apart the records of several sources in one table');
 
@@ -81,7 +85,8 @@ function sourceStep(input: string, flags: LoadFlags): object {
   if (inputFormat !== 'debezium' && inputFormat !== 'singer') return readStep(input, flags);
   const [unused] = layoutFlags(flags);
   if (unused) sayWarning(`${unused} is for files, and has no effect on ${inputFormat} messages`);
-  if (inputFormat === 'debezium') return { changes: input, key, onError, maxRejects };
+  if (inputFormat === 'debezium')
+    return { changes: input, key, onError, maxRejects, trimModuleNames: flags.trimModuleNames };
   return { singerTap: '-', input: input === '-' ? undefined : input, printState: true, onError, maxRejects };
 }
 
@@ -101,6 +106,7 @@ export const command = withRunFlags(withReadFlags(base)).action(async (input: st
     key: isFeed ? undefined : flags.key,
     normalize: flags.nested ?? flags.normalize,
     missing,
+    deleteWhen: flags.deleteWhen,
     updatedAt,
     timeColumn,
     keepHistory,

@@ -83,7 +83,8 @@ export async function readNewRows(
     return { relation: { sql: empty, columns, key: [], extent: 'delta', rows: 0 }, position: undefined };
   }
 
-  const fetched = await ordered((await materialize(read)).table, columns, name, last, holds);
+  const { table: stored, rows } = await materialize(read);
+  const fetched = await ordered(stored, columns, name, last, holds);
   const { table, order, rank, isOrdered } = fetched;
   // Format 1 compared text as text, so its position says nothing of where the rows stand in any other order.
   const wasByText = holds === 'text' && last?.value !== undefined && !last.order && !last.isMoved;
@@ -110,7 +111,11 @@ export async function readNewRows(
   const position = isMoved
     ? { ...last, ...hashes }
     : { ...(order?.by !== 'nothing' && moved), isNumber: kind === 'numbers', holds: kind, order, ...hashes };
-  return { relation: { sql: fresh, columns, key: [], extent: 'delta' }, position };
+  const relation: Relation = { sql: fresh, columns, key: [], extent: 'delta' };
+  if (last || rank) return { relation, position };
+  // Every row is new and in its place, so the rows need no second copy.
+  await engine.run(`alter table ${table} drop column ${EDGE}; alter table ${table} drop column ${REACHED}`);
+  return { relation: { ...relation, sql: `select * from ${table}`, table, rows }, position };
 }
 
 async function sourceSql(

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ConfigError } from '../../support/errors.js';
@@ -75,10 +76,10 @@ export async function readTables(
     await driver.snapshot(stored);
   }
 
-  for (const [index, plan] of plans.entries()) {
+  const readTable = async (plan: Plan, index: number): Promise<Relation | undefined> => {
     const { table, sql, next } = plan;
     request.progress(`table ${index + 1} of ${plans.length}`);
-    if (plan.cursor && !plan.state && (changed.length === 0 || (await isUnchanged(plan)))) continue;
+    if (plan.cursor && !plan.state && (changed.length === 0 || (await isUnchanged(plan)))) return undefined;
     let relation: Relation;
     if (plan.cursor) {
       const state = plan.state ?? (await inspect(plan));
@@ -94,8 +95,23 @@ export async function readTables(
     const names = distinctNames(table.columns.map(({ name }) => name));
     const source = { schema: table.schema, table: table.name, columns: namesOf(relation.columns) };
     const key = table.key.map((name) => findColumn(relation.columns, names.get(name) ?? name)?.name ?? name);
-    output.set(next.output, { ...relation, key, source });
-  }
+    return { ...relation, key, source };
+  };
+  // One table is typed and stored while the next is fetched.
+  const limit = pLimit(driver.kind === 'postgres' ? 2 : 1);
+  let hasFailed = false;
+  const reads = plans.map((plan, index) =>
+    limit(async () => {
+      if (hasFailed) return undefined;
+      return readTable(plan, index).catch((error: unknown) => {
+        hasFailed = true;
+        throw error;
+      });
+    }),
+  );
+  await Promise.allSettled(reads);
+  for (const [index, relation] of (await Promise.all(reads)).entries())
+    if (relation) output.set((plans[index] as Plan).next.output, relation);
   return { output, position };
 }
 

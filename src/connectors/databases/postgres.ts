@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { Postgres } from '../postgres/connection.js';
 import { readQuery } from '../postgres/read.js';
 import { POSTGRES } from './dialect.js';
@@ -34,11 +35,14 @@ export async function openDriver(url: string): Promise<Driver> {
     await postgres.close();
     throw error;
   }
-  const single = async (sql: string): Promise<string> => (await postgres.rows<{ value: string }>(sql))[0]?.value ?? '';
+  // A connection runs one statement at a time, and a read is several.
+  const inTurn = pLimit(1);
+  const single = async (sql: string): Promise<string> =>
+    (await inTurn(() => postgres.rows<{ value: string }>(sql)))[0]?.value ?? '';
   return {
     kind: 'postgres',
     dialect: POSTGRES,
-    read: (sql) => readQuery(postgres, sql),
+    read: (sql) => inTurn(() => readQuery(postgres, sql)),
     async snapshot(tables = []) {
       // A table that is truncated or rewritten after the snapshot would look empty in it. Row security would hide rows.
       const guards = `set local row_security = off; lock table ${tables.join(', ')} in access share mode;`;
@@ -47,10 +51,8 @@ export async function openDriver(url: string): Promise<Driver> {
       );
     },
     present: async () => Number(await single('select extract(epoch from clock_timestamp()) * 1000 as value')),
-    async openTransactions() {
-      await postgres.run('select pg_stat_clear_snapshot()');
-      return postgres.rows<OpenTransaction>(OPEN_TRANSACTIONS);
-    },
+    openTransactions: () =>
+      inTurn(() => postgres.rows<OpenTransaction>(`select pg_stat_clear_snapshot(); ${OPEN_TRANSACTIONS}`)),
     // Each version of a row has its own place and writer.
     fingerprint: (table, condition) =>
       single(`

@@ -26,7 +26,7 @@ export function afterOverlap(before: Page, page: Page): Page | undefined {
 
 /** Whether a page starts with the records of another, in the same order. With a key, their other values may differ. */
 export function startsWith(page: Page, start: Page, keyOf: MemberReader | undefined): boolean {
-  if (page.lines.equals(start.lines)) return true;
+  if (page === start || page.lines.equals(start.lines)) return true;
   const [ours, theirs] = [page, start].map((one) => recordsOf(one).map((record) => keyOf?.(record) ?? record));
   return (theirs as string[]).every((identity, index) => identity === ours?.[index]);
 }

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { isObject, listPaths, membersOf, valueAt } from '../../engine/json/path.js';
 import { type Envelope, RecordSplitter, recordsHint } from '../../engine/json/record-splitter.js';
@@ -19,6 +20,8 @@ export interface Page {
   count: number;
   /** The rest of the body. */
   envelope: unknown;
+  /** A hash of the whole body. */
+  digest?: string;
   isXml?: boolean;
   /** It is one record, and not a page of a list. */
   isLone?: boolean;
@@ -42,12 +45,15 @@ export const NO_RECORDS = { lines: Buffer.alloc(0), count: 0, envelope: undefine
 const BESIDE_A_LIST =
   /token|next|total|count|more|last|pag|cursor|link|meta|kind|etag|offset|limit|size|odata|id$|time/i;
 
-export async function readPage(response: IncomingMessage, url: URL, layout: PageLayout): Promise<Page> {
+/** If the answer is `earlier` to the byte, it is not taken apart again. */
+export async function readPage(response: IncomingMessage, url: URL, layout: PageLayout, earlier?: Page): Promise<Page> {
   const { headers, statusCode } = response;
   if (statusCode === 204) return { url, headers, ...NO_RECORDS };
   const body = await readBody(response);
+  const digest = createHash('sha1').update(body).digest('base64');
+  if (digest === earlier?.digest) return earlier;
   try {
-    return { url, headers, isPartial: statusCode === 206, ...(await contentsOf(body, headers, layout)) };
+    return { url, headers, digest, isPartial: statusCode === 206, ...(await contentsOf(body, headers, layout)) };
   } catch (error) {
     throw error instanceof DataError ? at(url, error) : error;
   }

@@ -112,14 +112,14 @@ class Pass {
     }
   }
 
-  #get(request: ApiRequest, attempts?: number): Promise<Page> {
+  #get(request: ApiRequest, attempts?: number, earlier?: Page): Promise<Page> {
     const { client, layout } = this.#pager;
-    return client.fetch(toHttp(request), (response, url) => readPage(response, url, layout), attempts);
+    return client.fetch(toHttp(request), (response, url) => readPage(response, url, layout, earlier), attempts);
   }
 
-  async #ask(request: ApiRequest): Promise<Answer> {
+  async #ask(request: ApiRequest, earlier?: Page): Promise<Answer> {
     try {
-      return { request, page: await this.#get(request) };
+      return { request, page: await this.#get(request, undefined, earlier) };
     } catch (error) {
       if (!this.#isCounted || !PAST_THE_END.includes(statusOf(error) ?? 0)) throw error;
       return { request, page: { url: request.url, headers: {}, ...NO_RECORDS }, refusal: error as DataError };
@@ -166,7 +166,7 @@ class Pass {
     const rest = keyOf || this.#paging.offset ? afterOverlap(before, page) : undefined;
     if (rest && this.#paging.offset && page.count - rest.count > 1) this.#tally.hidesRecords = true;
     if (rest) return rest;
-    return hasSameRecords(before, (await this.#ask(last.request)).page, keyOf) ? page : undefined;
+    return hasSameRecords(before, (await this.#ask(last.request, before)).page, keyOf) ? page : undefined;
   }
 
   /** Goes back to a page that holds a record just as it was read, since all that came before that one has been read. */

@@ -17,17 +17,20 @@ interface Copied {
   rows: number;
   /** Whether a value holds a line break. */
   hasLineBreaks: boolean;
+  mayHoldNaN: boolean;
 }
 
 /** Runs a `COPY … TO STDOUT` with a header into a file. */
 async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<Copied> {
   const { to } = (await import('pg-copy-streams')).default;
   const copy = to(statement);
-  let lineEnds = 0;
+  let [lineEnds, mayHoldNaN] = [0, false];
   async function* countLineEnds(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of chunks) {
       for (const end of [LF, CR])
         for (let at = chunk.indexOf(end); at >= 0; at = chunk.indexOf(end, at + 1)) lineEnds++;
+      // The word may be split between chunks.
+      mayHoldNaN ||= chunk.includes('NaN') || /Na?$/.test(chunk.toString('latin1', chunk.length - 2));
       yield chunk;
     }
   }
@@ -36,7 +39,7 @@ async function copyToFile(postgres: Postgres, statement: string, path: string): 
   );
   // The count comes after the data, and so would an error.
   await postgres.run('select 1');
-  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1 };
+  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1, mayHoldNaN };
 }
 
 /** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
@@ -87,7 +90,7 @@ export async function readQuery(
   const items = described.map((field, index) => (isNested(field) ? `to_jsonb(c${index})` : `c${index}`));
   const path = scratchPath('.csv');
   // With a header, a first value that starts with a byte order mark keeps it.
-  const { rows, hasLineBreaks } = await copyToFile(
+  const { rows, hasLineBreaks, mayHoldNaN } = await copyToFile(
     postgres,
     `copy (select ${items.join(', ')}, 0 from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
     path,
@@ -102,6 +105,6 @@ export async function readQuery(
   const fields = described.map((field) => (isNested(field) ? { ...field, oid: JSON_OID } : field));
   const read = { fields, source, count: rows };
   const text = vet ? await vet(read) : read;
-  const { columns, selectList } = await typedColumns(text.fields, text.source);
+  const { columns, selectList } = await typedColumns(text.fields, text.source, mayHoldNaN);
   return { sql: `select ${selectList} from ${text.source}`, columns, key: [], extent: 'snapshot', rows: text.count };
 }

@@ -47,16 +47,19 @@ export async function numericColumn(
   { name, modifier }: Omit<PostgresField, 'oid'>,
   text: string,
   source: string,
+  mayHoldNaN = true,
 ): Promise<Column> {
+  const [precision, scale] = [(modifier - 4) >> 16, (modifier - 4) & 0xffff];
+  const isSized = modifier >= 4 && precision <= MAX_DIGITS && scale <= precision;
+  const sized = { name, type: `DECIMAL(${precision},${scale})` };
+  if (isSized && !mayHoldNaN) return sized;
   const [size] = await engine.rows<{ digits: number | null; scale: number; special: boolean }>(`
     select
       max(length(split_part(ltrim(${text}, '-'), '.', 1)))::integer as digits,
       max(length(split_part(${text}, '.', 2)))::integer as scale,
       bool_or(${text} in ('NaN', 'Infinity', '-Infinity')) as special
     from ${source}`);
-  const [precision, scale] = [(modifier - 4) >> 16, (modifier - 4) & 0xffff];
-  const isSized = modifier >= 4 && precision <= MAX_DIGITS && scale <= precision;
-  if (isSized && !size?.special) return { name, type: `DECIMAL(${precision},${scale})` };
+  if (isSized && !size?.special) return sized;
   if (!size?.digits) return { name, type: decimalType(1, 0), untyped: true };
   if (!size.special && size.digits + size.scale <= MAX_DIGITS)
     return { name, type: decimalType(size.digits, size.scale) };
@@ -70,12 +73,13 @@ export async function numericColumn(
 export async function typedColumns(
   fields: readonly PostgresField[],
   source: string,
+  mayHoldNaN = true,
 ): Promise<{ columns: Column[]; selectList: string }> {
   const columns: Column[] = [];
   for (const [index, field] of fields.entries()) {
     const column =
       field.oid === NUMERIC_OID
-        ? await numericColumn(field, `c${index}`, source)
+        ? await numericColumn(field, `c${index}`, source, mayHoldNaN)
         : { name: field.name, type: TYPES[field.oid] ?? TEXT };
     columns.push({ ...column, origins: [] });
   }
