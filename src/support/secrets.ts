@@ -4,7 +4,7 @@ import { environment } from './environment.js';
 const SECRET_NAME =
   /pass(word|wd|phrase)?(?![a-z])|secret|token|credential|authorization|(api|access|private)[-_]?key/i;
 /** Options whose keys are the names of columns or paths, such as `token_count`, and so say nothing of their values. */
-const BY_COLUMN = new Set(['columns', 'rename', 'fieldMap', 'normalize', 'fields', 'include', 'paginate']);
+const BY_COLUMN = new Set(['columns', 'rename', 'fieldMap', 'normalize', 'fields', 'include', 'paginate', 'cursor']);
 // An unescaped password may hold spaces and slashes. Digits followed by a slash are a port, not a password.
 const URL_PASSWORD = /(\b[a-z][\w+.-]{0,40}:\/\/[^\s:/@[]*):(?!\d+(?:[\s/?]|$))[^\n]{0,500}?@(?![^\s@/?]*@)/gi;
 const QUERY_SECRET = /([?&](?:[\w-]*(?:password|secret|token|signature)|(?:api[-_]?)?key|sig)=)[^\s&"']*/gi;

@@ -53,6 +53,14 @@ function withValue(document: unknown, [step, ...rest]: readonly PathStep[], valu
   return { ...(isObject(document) && document), [String(step)]: inner };
 }
 
+/** A link to be stored, without the keys that `atLink` would put back. */
+export function withoutKeys(first: ApiRequest, link: URL): URL {
+  const keys = [...first.url.searchParams].filter(
+    ([name, key]) => isLoginName(name) && link.searchParams.get(name) === key,
+  );
+  return keys.reduce((to, [name]) => withQuery(to, name, []), link);
+}
+
 /** A next link holds its own parameters, but servers leave out a key that came in the query. */
 export function atLink(first: ApiRequest, link: URL): ApiRequest {
   const keys = [...first.url.searchParams].filter(([name]) => isLoginName(name) && !link.searchParams.has(name));

@@ -1,4 +1,6 @@
-import { parsePath } from '../../engine/json/path.js';
+import { syntaxFault } from '../../engine/json/infer.js';
+import { listPaths, parsePath } from '../../engine/json/path.js';
+import { parseJson } from '../../engine/json/text.js';
 import { counted } from '../../support/messages.js';
 import { type Paging, pagingError, valueOn } from './next-page.js';
 import type { Page } from './page.js';
@@ -40,7 +42,7 @@ export class Tally {
     this.received += fresh;
     this.largest = Math.max(this.largest, page.count);
     this.#lastCount = page.count;
-    if (page.isLone) return {};
+    if (page.isLone) return this.#records === undefined ? signsWithin(page) : {};
     const signs = signsOf(page, parsePath(this.#records ?? '$'), (count) => count === this.limit);
     const { total, more, last } = this.#paging;
     if (total === false) [signs.total, signs.pages] = [undefined, undefined];
@@ -88,6 +90,22 @@ export class Tally {
     this.#hasSeenFlag = true;
     return { place, value: (text === 'true') === Boolean(more) };
   }
+}
+
+/** An object that was taken for one record may be a page around a list. Its `total` or `done` may well be its own. */
+function signsWithin(page: Page): Signs {
+  const text = String(page.lines);
+  const envelope = /more|next/i.test(text) && !syntaxFault(text) ? parseJson(text) : undefined;
+  const [list] = listPaths(envelope);
+  if (list === undefined) return {};
+  const { flag, link, token } = signsOf({ ...page, envelope }, parsePath(list), () => false);
+  const sign = flag && /more|next/i.test(flag.place) ? flag.value && flag : (link ?? token);
+  if (!sign) return {};
+  throw pagingError(
+    page.url,
+    `the answer seems to be one page of a list, since it has ${sign.place}`,
+    `Set records to ${list}; or to $, if it is one record.`,
+  );
 }
 
 /** Records that were added along the way may be missed, so the lowest figure is the one that must be met. */

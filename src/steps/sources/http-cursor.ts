@@ -5,7 +5,7 @@ import { asParameter, rankOf } from '../../connectors/http/cursor-value.js';
 import type { FetchedRecords, Listing, Received } from '../../connectors/http/fetch-records.js';
 import { keepRecords } from '../../connectors/http/keep-records.js';
 import { placeholdersIn, withoutPlaceholder } from '../../connectors/http/placeholders.js';
-import { type ApiRequest, atLink, withParameter } from '../../connectors/http/request.js';
+import { type ApiRequest, atLink, withoutKeys, withParameter } from '../../connectors/http/request.js';
 import type { RunContext } from '../../run/graph/step-kind.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import type { HttpOptions } from './http-options.js';
@@ -72,6 +72,8 @@ export async function fetchSince(
       throw new DataError('a stored token expired during the run', { hint: 'Run again.' });
   }
   const { file, positions } = await keepRecords(fetched, Object.keys(stored).length === 0);
+  for (const position of cursor.nextUrl ? positions : [])
+    if (position?.since) position.since = withoutKeys(template, linkFrom(template.url, position.since)).href;
   const moved = requests.flatMap(({ name }, index) =>
     fetched.received[index]?.skipped ? [] : [[name, positions[index]] as const],
   );

@@ -154,6 +154,18 @@ describe('tokens', () => {
     expect(await api.ids()).toEqual([0, 1]);
   });
 
+  test("a link that is kept does not keep the API's key", async () => {
+    const api = await loading(({ query }) => ({ value: [{ id: 1 }], delta: `/?d=1&api_key=${query.api_key}` }), {
+      params: { api_key: 'hush-hush' },
+      records: '$.value',
+      cursor: { nextUrl: '$.delta' },
+    });
+    await api.run();
+    await api.run();
+    expect(api.requests[1].query).toEqual({ d: '1', api_key: 'hush-hush' });
+    expect(JSON.stringify(await api.query('select value from rowsmith.position'))).not.toContain('hush');
+  });
+
   test('a page token comes and goes in a header', async () => {
     const api = await loading(
       ({ headers }, response) => {
@@ -173,6 +185,19 @@ describe('a request for each row', () => {
     const api = await loading(({ body }) => `[${body}]`, { body: { id: '{id}', note: 'for {name}' } }, { rows });
     await api.run();
     expect(JSON.parse(api.requests[0].body)).toEqual({ id: 1, note: `for ${rows[0].name}` });
+  });
+
+  test('a page around a list is not taken for one record', async () => {
+    const rows = [{ id: 1 }];
+    const paged = await loading(() => ({ data: [{ id: 1 }], has_more: true }), { path: '/{id}' }, { rows });
+    expect(await paged.run().catch(explain)).toContain('Set records to $.data');
+    const lone = await loading(
+      () => ({ id: 1, done: false, total: 9, next: null, lines: [{ n: 1 }] }),
+      { path: '/{id}' },
+      { rows },
+    );
+    await lone.run();
+    expect(await lone.ids()).toEqual([1]);
   });
 
   test('skip passes over just the statuses that it names', async () => {
