@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { findColumn } from '../../engine/frame/match-columns.js';
-import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { type Column, namesOf, type Relation } from '../../engine/frame/relation.js';
+import { ident } from '../../engine/sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';
@@ -22,6 +23,8 @@ export interface TablePosition {
   /** Its columns, their types and its key. If they change, it is read whole again. */
   layout: string;
   cursor?: Position;
+  /** The types that its rows were last read with. */
+  types?: Pick<Column, 'name' | 'type' | 'untyped'>[];
   /** Of the rows at and above the cursor, where the source can make one. */
   fingerprint?: string;
 }
@@ -49,7 +52,6 @@ interface Plan {
   state?: CursorState;
 }
 
-/** A table with nothing new may be left out of the output. */
 export async function readTables(
   client: BaseSqlClient,
   request: MirrorRequest,
@@ -59,7 +61,9 @@ export async function readTables(
   const inspect = ({ sql, cursor, next }: Plan): Promise<CursorState> =>
     inspectCursor(client, `${sql} as source`, cursor as string, next.cursor && JSON.stringify(next.cursor));
   const isUnchanged = async (plan: Plan): Promise<boolean> =>
-    plan.next.fingerprint !== undefined && plan.next.fingerprint === (await fingerprintOf(driver, plan));
+    plan.next.types !== undefined &&
+    plan.next.fingerprint !== undefined &&
+    plan.next.fingerprint === (await fingerprintOf(driver, plan));
   const output = new Map<string, Relation>();
   const position = Object.fromEntries(plans.map(({ table, next }) => [idOf(table), next]));
 
@@ -76,12 +80,12 @@ export async function readTables(
     await driver.snapshot(stored);
   }
 
-  const readTable = async (plan: Plan, index: number): Promise<Relation | undefined> => {
+  const readTable = async (plan: Plan, index: number): Promise<Relation> => {
     const { table, sql, next } = plan;
     request.progress(`table ${index + 1} of ${plans.length}`);
-    if (plan.cursor && !plan.state && (changed.length === 0 || (await isUnchanged(plan)))) return undefined;
     let relation: Relation;
-    if (plan.cursor) {
+    if (plan.cursor && !plan.state && (changed.length === 0 || (await isUnchanged(plan)))) relation = unchanged(next);
+    else if (plan.cursor) {
       const state = plan.state ?? (await inspect(plan));
       // If it changed only while others were waited for, transactions that have ended since may be missing from it.
       const late = plan.state
@@ -90,6 +94,7 @@ export async function readTables(
       const read = await readNewRows(client, state, [...open, ...late], { hasKey: request.mayRepeat });
       relation = read.relation;
       next.cursor = read.position ?? next.cursor;
+      next.types = relation.columns.map(({ name, type, untyped }) => ({ name, type, untyped }));
       next.fingerprint = await fingerprintOf(driver, plan);
     } else relation = await driver.read(`select * from ${sql}${request.isPreview ? ' limit 10000' : ''}`);
     const names = distinctNames(table.columns.map(({ name }) => name));
@@ -113,6 +118,12 @@ export async function readTables(
   for (const [index, relation] of (await Promise.all(reads)).entries())
     if (relation) output.set((plans[index] as Plan).next.output, relation);
   return { output, position };
+}
+
+function unchanged({ types = [] }: TablePosition): Relation {
+  const sql = `select ${types.map(({ name, type }) => `cast(null as ${type}) as ${ident(name)}`).join(', ')} where false`;
+  const columns = types.map((column) => ({ ...column, origins: [] }));
+  return { sql, columns, key: [], extent: 'delta', rows: 0, isUnchanged: true };
 }
 
 function plansOf({ dialect }: Driver, { tables, cursor, position, isPreview }: MirrorRequest): Plan[] {

@@ -86,6 +86,8 @@ export interface Relation {
   /** While `sql` is this, it only reads files whose `rows` have been counted, and gives the same rows each time. */
   readonly fileScan?: string;
   readonly source?: SourceTable;
+  /** Its source has no new rows or columns since the last load, so a load has nothing to do. */
+  readonly isUnchanged?: boolean;
   /** Set on changes that upsert every row that the source table had at this instant, so any other row was deleted. */
   readonly completeAt?: string;
 }

@@ -196,9 +196,6 @@ export class Attempt {
       isAppended: loads.some((load) => load.appends || (step.action.role === 'stream' && !load.overwrites)),
       isKeyed: loads.some((load) => load.isKeyed),
       takesRepeats: !loads.some((load) => load.appends),
-      isStreamed: [...this.job.pipeline.steps.values()].some(
-        (other) => other.action.role === 'stream' && stepsFedBy(this.job.pipeline, other.name).includes(step),
-      ),
       noteFiles: (files) => {
         this.readFiles[step.name] ??= [];
         for (const file of files) this.readFiles[step.name]?.push(file);

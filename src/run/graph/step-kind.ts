@@ -270,8 +270,6 @@ export interface RunContext {
   takesRepeats?: boolean;
   /** Says which files the step's rows are from, so that no load appends one twice. */
   noteFiles(files: readonly ReadFile[]): void;
-  /** Whether the rows come from a source that keeps a position. */
-  isStreamed?: boolean;
   /** Set if the rows come from a source that has no position yet. */
   freshStart?: FreshStart;
   /** True the first time that it is asked about `subject` in an attempt, however many batches follow. */

@@ -89,6 +89,7 @@ export const load = stepKind({
         const unfit = await withoutColumnFor(given.deleteWhen, outputs, context);
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
+          if (relation.isUnchanged && relation.rows === 0) continue;
           const deleteWhen = unfit.has(relation) ? undefined : given.deleteWhen;
           const table = tableFor(target, output, relation);
           const isFirstBatch = context.isFirst(tableLabel(table));
@@ -107,14 +108,14 @@ export const load = stepKind({
 async function withoutColumnFor(
   condition: string | undefined,
   outputs: ReturnType<typeof entriesOf>,
-  { freshStart, isStreamed }: RunContext,
+  { freshStart }: RunContext,
 ): Promise<Set<Relation>> {
   const unfit = new Set<Relation>();
   for (const [, relation] of condition ? outputs : []) {
     const name = relation.columns.length > 0 && (await lackingColumn(relation, condition as string));
     if (name) unfit.add(relation);
-    // After its first, a batch of a mirror or a feed has only some of its tables.
-    const isPartial = relation.source && isStreamed && !freshStart;
+    // After its first, a batch of a feed has only some of its tables.
+    const isPartial = relation.extent === 'changes' && !freshStart;
     if (name && unfit.size === outputs.length && !isPartial)
       throw new ConfigError(`delete_when names "${name}", and the input has no such column`, {
         hint: suggest(name, namesOf(relation.columns)) ?? 'If only some records have it, declare it under columns.',

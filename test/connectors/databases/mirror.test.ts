@@ -104,6 +104,20 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
     expect(await tables()).toEqual(['Doc', 'old_Doc']);
   });
 
+  test('a table with nothing new is still an output that a query can read', async () => {
+    const { connection, change } = await SOURCES.postgres(SHOP);
+    const place = workplace();
+    const steps = {
+      app: { extract: { tables: '*' }, connection, cursor: 'updated_at' },
+      both: { sql: 'select id from app.orders union all select 10 * n from app.line' },
+      keep: { load: 's.t', from: 'both' },
+    };
+    await place.run(steps);
+    await change("insert into line values (3, 1, '2024-02-01')");
+    await place.run(steps);
+    expect((await place.query('select id from s.t order by id')).map(({ id }) => id)).toEqual([1, 2, 10, 20, 30]);
+  });
+
   test('all tables are read at one moment, beside a writer that never stops', async () => {
     const { connection } = await SOURCES.postgres(
       ['a', 'b', 'c']
