@@ -3,11 +3,11 @@ import type { z } from 'zod';
 import { parseAhead } from '../engine/sql/parse.js';
 import type { Pipeline, Step } from '../run/graph/pipeline.js';
 import type { OptionError, StepKind, StepSite } from '../run/graph/step-kind.js';
-import { mentionedVars } from '../run/state/fingerprint.js';
+import { hashOfVar, mentionedVars } from '../run/state/fingerprint.js';
 import { nearest } from '../support/messages.js';
 import { adjustScope, currentScope, type Scalar, warn } from '../support/scope.js';
 import { withReferences } from '../support/secret-origins.js';
-import { isSecretName, keepEnvironmentSecrets, keepSecret } from '../support/secrets.js';
+import { isSecretName, keepEnvironmentSecrets, keepSecret, withoutSecrets } from '../support/secrets.js';
 import { DEFAULT_WAREHOUSE, locateWarehouse } from '../warehouse/open.js';
 import { refuseIdleKeys } from './idle-keys.js';
 import { type ItemFields, isMap, Normalizer, traced, unknownKeyHint } from './interpolate.js';
@@ -156,11 +156,19 @@ async function compile(
     steps: linked,
     hooks,
     keepRuns: project?.keepRuns,
-    source: { file: draft.file, vars: withReferences({ ...overrides.vars }) },
+    source: { file: draft.file, ...storedVars(overrides.vars ?? {}) },
   };
   return overrides.env === undefined
     ? pipeline
     : (await import('./environment.js')).inEnvironment(pipeline, overrides.env);
+}
+
+/** A var that came from the environment is kept as that variable's name, with a hash by which a retry checks its value. */
+function storedVars(given: Pipeline['vars']): Pick<Pipeline['source'], 'vars' | 'varHashes'> {
+  const vars = withReferences({ ...given });
+  const named = Object.keys(vars).filter((name) => vars[name] !== withoutSecrets(given)[name]);
+  const hashes = named.map((name) => [name, hashOfVar(name, given[name])]);
+  return { vars, ...(hashes.length > 0 && { varHashes: Object.fromEntries(hashes) }) };
 }
 
 async function warnOfUnknownVars(

@@ -1,6 +1,7 @@
 import { basename, join, resolve } from 'node:path';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import type { StepKind } from '../run/graph/step-kind.js';
+import { hashOfVar } from '../run/state/fingerprint.js';
 import type { RunRecord } from '../run/state/run-record.js';
 import { environment } from '../support/environment.js';
 import { ConfigError } from '../support/errors.js';
@@ -17,7 +18,7 @@ export async function pipelineOfRun(
   kinds: readonly StepKind[],
   overrides: Overrides,
 ): Promise<Pipeline> {
-  const { file, env } = run.source;
+  const { file, env, varHashes = {} } = run.source;
   if (!file && !run.source.definition)
     throw new ConfigError(`run ${run.id} was started from code`, {
       hint: `Retry it there: runPipeline(pipeline, { retry: '${run.id}' }).`,
@@ -30,6 +31,13 @@ export async function pipelineOfRun(
   const vars = { ...withValues(Object.fromEntries(kept), unset), ...overrides.vars };
   const definition = withValues(run.source.definition, unset);
   const hidden = Object.keys(vars).find((name) => vars[name] === HIDDEN);
+  const changed = kept.find(
+    ([name]) => (varHashes[name] ?? hashOfVar(name, vars[name])) !== hashOfVar(name, vars[name]),
+  );
+  if (changed)
+    throw new ConfigError(`the var ${changed[0]} was ${changed[1]}, which has another value now`, {
+      hint: `Give the value to use with --var ${changed[0]}=VALUE.`,
+    });
   if (hidden)
     throw new ConfigError(`the var ${hidden} is a secret, so the run did not store it`, {
       hint: `Give it again with --var ${hidden}=VALUE.`,

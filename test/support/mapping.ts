@@ -9,9 +9,10 @@ export function mapped(mapping: object | string, inputs: Record<string, string |
     ...Object.fromEntries(Object.entries(inputs).map(([name, content]) => [`in/${name}`, content])),
     ...others,
   });
-  const map = async ({ strict, ...options } = {}) => {
+  const map = async ({ strict, force, ...options } = {}) => {
     const steps = { map: { mapping: 'm_mapping.yaml', input: 'in', output: 'out', ...options } };
-    const { warnings, details } = (await runPipeline({ steps }, { directory: project.path(), strict })).steps.map;
+    const { warnings, details } = (await runPipeline({ steps }, { directory: project.path(), strict, force })).steps
+      .map;
     return { warnings: warnings.join('\n'), ...details };
   };
   /** An entity's rows as lines, without the header. */

@@ -32,3 +32,15 @@ test('a secret reaches neither the terminal nor the run folder', async () => {
     stderr + place.read(`.rowsmith/runs/${id}/run.json`) + place.read(`.rowsmith/runs/${id}/events.jsonl`),
   ).not.toContain('s3cr3t');
 });
+
+test('a var that a shell took from the environment is kept by name, and a retry needs the same value', async () => {
+  const env = { PEPPER: 'first-pinch' };
+  const place = folder({ 'rowsmith.yaml': 'vars: {x: a}\nsteps: {a: {read: a.csv}, b: {sql: select $x from a}}' }, env);
+  const { stdout } = await place.run('run', '--var', 'x=first-pinch', '--json');
+  expect(JSON.parse(stdout).source.vars).toEqual({ x: '${PEPPER}' });
+  place.write({ 'a.csv': 'id\n1\n' });
+  env.PEPPER = 'other-pinch';
+  expect((await place.run('retry')).stderr).toContain('has another value now');
+  env.PEPPER = 'first-pinch';
+  await place.ok('retry');
+});

@@ -64,7 +64,13 @@ export interface Pipeline {
   /** Each step comes after all that it depends on. */
   steps: ReadonlyMap<string, Step>;
   /** How `retry` gets it again: from its file, or from a definition without secrets. Empty if it cannot. */
-  source: { file?: string; definition?: unknown; vars?: Record<string, Scalar>; env?: string };
+  source: {
+    file?: string;
+    definition?: unknown;
+    vars?: Record<string, Scalar>;
+    varHashes?: Record<string, string>;
+    env?: string;
+  };
   hooks?: readonly Hook[];
   /** A count of runs, or an age in milliseconds. */
   keepRuns?: number | { maxAge: number };

@@ -16,6 +16,9 @@ export function hashOf(value: unknown): string {
   return createHash('sha256').update(stringifyJson(value)).digest('hex').slice(0, 32);
 }
 
+/** Short, since it is kept in a secret's place and need only show that the value has changed. */
+export const hashOfVar = (name: string, value: unknown): string => hashOf([name, String(value)]).slice(0, 8);
+
 /** It does not wait for the disk in the background, which would take several times as long for thousands of files. */
 function fileStamp(path: string): unknown {
   const found = existsSync(path) ? statSync(path) : undefined;

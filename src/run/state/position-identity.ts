@@ -7,7 +7,7 @@ import { isUrl } from '../../warehouse/open.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
 import type { Stream } from '../graph/step-kind.js';
-import { definitionOf, fileStamps, hashOf, mentionedVars } from './fingerprint.js';
+import { definitionOf, fileStamps, hashOf, hashOfVar, mentionedVars } from './fingerprint.js';
 import { ProjectIdentity } from './project-identity.js';
 
 /** What a source's position would describe, as the project now stands. */
@@ -37,17 +37,17 @@ export const isSameLocation = (stored: string, wanted: string): boolean =>
   stored === wanted ||
   ((HASHED.test(stored) || HASHED.test(wanted)) && hashOfLocation(stored) === hashOfLocation(wanted));
 
-const hashOfVar = (name: string, value: string): string => HASHED.exec(value)?.[1] ?? hashOf([name, value]).slice(0, 8);
+const standInFor = (name: string, value: string): string => HASHED.exec(value)?.[1] ?? hashOfVar(name, value);
 
 const mapVars = (vars: Position['vars'], change: (name: string, value: string) => string): Position['vars'] =>
   Object.fromEntries(Object.entries(vars).map(([name, value]) => [name, change(name, value)]));
 
 /** A var from the environment is kept as that variable's name, and known by a hash. */
 const masked = (vars: Position['vars']): Position['vars'] =>
-  mapVars(vars, (name, value) => (holdsSecret(value) ? `${redact(value)}#${hashOfVar(name, value)}` : value));
+  mapVars(vars, (name, value) => (holdsSecret(value) ? `${redact(value)}#${standInFor(name, value)}` : value));
 
 const areSameVars = (stored: Position['vars'], wanted: Position['vars']): boolean =>
-  isDeepStrictEqual(mapVars(stored, hashOfVar), mapVars(wanted, hashOfVar));
+  isDeepStrictEqual(mapVars(stored, standInFor), mapVars(wanted, standInFor));
 
 export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<WantedPosition> {
   const source = await adjustScope({ directory: pipeline.directory }, () => (step.action as Stream).source?.());
@@ -59,7 +59,7 @@ export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<Wa
   const valuesOf = (names: readonly string[]): Record<string, string> => {
     const entries = [...new Set(names)].sort().map((name) => {
       const value = String(pipeline.vars[name]);
-      return [name, isSecretName(name) ? `#${hashOf([name, value]).slice(0, 8)}` : withoutSecrets(value)];
+      return [name, isSecretName(name) ? `#${hashOfVar(name, value)}` : withoutSecrets(value)];
     });
     return Object.fromEntries(entries);
   };

@@ -128,11 +128,11 @@ onBothWarehouses((open) => {
     expect(await house.values('select v from s.t__ order by __id')).toEqual([[7], [8]]);
   });
 
-  test('a merge by a column that the stored rows lack says so', async () => {
+  test('a merge by a column that the stored rows lack is refused', async () => {
     const house = await open();
     await house.load([{ v: 1 }], 's.t');
-    await loadFile(house, house.file([{ k: 1, v: 1 }]), { mode: 'merge', key: 'k' });
-    expect(house.warnings).toEqual([expect.stringContaining('have no "k"')]);
+    await expect(house.load([{ k: 1, v: 1 }], 's.t', { mode: 'merge', key: 'k' })).rejects.toThrow('have no "k"');
+    expect(await house.sql('select * from s.t')).toEqual([{ v: 1 }]);
   });
 
   test('a full refresh of a history counts the current records that its input lacks', async () => {

@@ -11,6 +11,23 @@ describe.skipIf(!hasPostgres)('a PostgreSQL warehouse', () => {
   const open = async () => warehouseAt(await server.database());
   const loginAs = (url: string, user: string) => url.replace('//postgres@', `//${user}:${user}-secret@`);
 
+  test('a rebuilt table keeps its triggers and row policies, or is not rebuilt', async () => {
+    const { load, sql, values } = await open();
+    await load([{ id: 1, branch: 'east' }], 's.t');
+    await sql(`
+      create function s.noted() returns trigger language plpgsql as 'begin return new; end';
+      create trigger noting before update on s.t for each row execute function s.noted();
+      alter table s.t enable row level security;
+      create policy eastern on s.t using (branch = 'east')`);
+    await load([{ id: 2, branch: 'west' }], 's.t', {}, { fullRefresh: true });
+    await expect(load([{ id: 3 }], 's.t', {}, { fullRefresh: true })).rejects.toThrow('create policy eastern');
+    const kept = `
+      select id, relrowsecurity, tgname, polname
+      from s.t, pg_class join pg_trigger on tgrelid = pg_class.oid join pg_policy on polrelid = pg_class.oid
+      where pg_class.oid = 's.t'::regclass`;
+    expect(await values(kept)).toEqual([[2, true, 'noting', 'eastern']]);
+  });
+
   test('holds every type exactly, and gives it back to a step', async () => {
     const { run, url, home } = await open();
     const values = [
