@@ -252,12 +252,10 @@ function stepRecords(pipeline: Pipeline, tasks: readonly Task[], earlier?: RunRe
   const entries = tasks.flatMap((task) =>
     task.steps.map((name): [string, StepRecord] => {
       const before = earlier?.steps[name];
-      const warnings = before && ['done', 'reused'].includes(before.status) ? before.warnings : [];
+      const isDone = before !== undefined && ['done', 'reused'].includes(before.status);
       const step = stepNamed(pipeline, name);
-      return [
-        name,
-        { kind: step.kind, task: task.name, writes: writesOf(pipeline, step), status: 'waiting', warnings },
-      ];
+      const past = { warnings: isDone ? before.warnings : [], ...((isDone || before?.wasDone) && { wasDone: true }) };
+      return [name, { kind: step.kind, task: task.name, writes: writesOf(pipeline, step), status: 'waiting', ...past }];
     }),
   );
   return Object.fromEntries(entries);

@@ -52,6 +52,8 @@ export interface StepRecord extends StepReport {
   task: string;
   /** A hash of what it writes to; empty if it only gives rows. */
   writes?: string;
+  /** Set if it finished in an earlier attempt of the run. */
+  wasDone?: boolean;
   status: StepStatus;
   warnings: string[];
   error?: Failure;
