@@ -51,10 +51,12 @@ export function linkHeaderOf({ headers }: Page): string | undefined {
 export function signsOf(page: Page, records: readonly PathStep[], isAsked: (count: number) => boolean): Signs {
   const signs: Signs = {};
   let count: Sign<number> | undefined;
+  let isEstimate = false;
   const note = (name: string, place: string, value: unknown, isAboutList = true): void => {
     const number = isAboutList && /^\d+$/.test(String(value)) ? Number(value) : undefined;
     const flag = /^(true|false)$/i.test(String(value)) ? /true/i.test(String(value)) : undefined;
     if (flag !== undefined) {
+      isEstimate ||= flag && /^total.*estimated$/.test(name);
       if (MORE.test(name) || NEXT.test(name) || LAST.test(name)) {
         const more = flag !== LAST.test(name);
         if (!signs.flag?.value) signs.flag = { place, value: more };
@@ -96,7 +98,7 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
   for (const [name, value] of Object.entries(page.headers)) note(plain(name), `header:${name}`, value);
   const [, size] = /^(?!bytes).*\/(\d+)$/.exec(page.headers['content-range'] ?? '') ?? [];
   if (size) signs.total = { place: 'header:content-range', value: Number(size) };
-  return { ...signs, total: signs.total ?? count };
+  return { ...signs, total: isEstimate ? undefined : (signs.total ?? count) };
 }
 
 /** Another list has paging of its own, and so has an object that holds one. */

@@ -171,6 +171,7 @@ describe('without paginate', () => {
     { invoice: { total: 900 }, count: 3 },
     { others: { nodes: [{ id: 1 }], pageInfo: { hasNextPage: true } } },
     { nextSyncToken: 'abc' },
+    { totalRecords: 1000, resultInfo: { totalRecordsEstimated: true } },
   ])('%j is no sign of more', async (envelope) => {
     expect(await idsFrom(() => ({ data: range(0, 3), ...envelope }), { records: '$.data' })).toEqual(range(0, 3));
   });
