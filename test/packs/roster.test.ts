@@ -144,7 +144,9 @@ describe("where DistrictSync's results are wrong", () => {
     const project = district({ only: ['Staff'] });
     await project.map();
     project.write({ 'in/staff.csv': DATA['staff.csv'].replace(/.*A02.*\n/, '') });
-    expect((await project.map({ diff: true })).entities).toMatchObject([{ rows: 3, diff: { oldRows: 4, removed: 1 } }]);
+    expect((await project.map({ force: true, diff: true })).entities).toMatchObject([
+      { rows: 3, diff: { oldRows: 4, removed: 1 } },
+    ]);
     expect(project.lines('Staff')).toHaveLength(3);
   });
 
