@@ -9,6 +9,7 @@ import { load } from '../steps/sinks/load.js';
 import { singerTarget } from '../steps/sinks/singer-target.js';
 import { write } from '../steps/sinks/write.js';
 import { changes } from '../steps/sources/changes.js';
+import { external } from '../steps/sources/external.js';
 import { extract } from '../steps/sources/extract.js';
 import { http } from '../steps/sources/http.js';
 import { read } from '../steps/sources/read.js';
@@ -25,6 +26,7 @@ export const kinds = [
   read,
   changes(shortModuleName),
   extract,
+  external,
   http,
   crawl(readyApp),
   sql,

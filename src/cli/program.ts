@@ -36,6 +36,7 @@ const GROUPS: Record<string, Loaders> = {
     discover: () => import('./commands/discover.js'),
     sync: async () => ({ command: (await import('./commands/resync.js')).sync }),
     endsync: async () => ({ command: (await import('./commands/resync.js')).endsync }),
+    track: () => import('./commands/track.js'),
     'drop-slot': () => import('./commands/drop-slot.js'),
     erase: () => import('./commands/erase.js'),
   },

@@ -13,17 +13,28 @@ import type { Model } from './model.js';
 const columnCalled = (columns: readonly NativeColumn[], name: string): NativeColumn =>
   columnNamed({ columns }, name) as NativeColumn;
 
-export async function checkContract(site: QuerySite, model: Model, columns: readonly NativeColumn[]): Promise<void> {
+/** The columns of its query, or of `sql` in its place. */
+export async function describeModel(site: QuerySite, model: Model, sql = model.query.text): Promise<NativeColumn[]> {
+  const columns = await site.describe(sql);
   const twice = columns.find(
     ({ name }, index) =>
       columns.findIndex((other) => site.dialect.nameKey(other.name) === site.dialect.nameKey(name)) < index,
   );
   if (twice)
     throw new DataError(`the query has two columns named "${twice.name}"`, { hint: 'Give one another name with AS.' });
-  for (const name of [...Object.keys(model.columns), ...model.indexes.flatMap((index) => index.columns)])
-    columnCalled(columns, name);
+  for (const name of model.indexes.flatMap((index) => index.columns)) columnCalled(columns, name);
+  await checkContract(site, model.columns, columns, 'query');
+  return columns;
+}
 
-  const typed = Object.entries(model.columns).flatMap(([name, { type }]) => (type ? [{ name, type }] : []));
+export async function checkContract(
+  site: QuerySite,
+  promised: Model['columns'],
+  columns: readonly NativeColumn[],
+  subject: 'query' | 'table',
+): Promise<void> {
+  for (const name of Object.keys(promised)) columnCalled(columns, name);
+  const typed = Object.entries(promised).flatMap(([name, { type }]) => (type ? [{ name, type }] : []));
   if (typed.length === 0) return;
   const wanted = await site.describe(
     `select ${typed.map(({ type }, index) => `cast(null as ${type}) as c${index}`).join(', ')}`,
@@ -38,8 +49,9 @@ export async function checkContract(site: QuerySite, model: Model, columns: read
       : `"${name}" is ${typeLabel(actual.nativeType)}, not ${type}`;
   });
   if (faults.length > 0)
-    throw new DataError(`the query breaks its contract: ${faults.join('; ')}`, {
-      hint: 'Cast the column, or change its type under columns.',
+    throw new DataError(`the ${subject} breaks its contract: ${faults.join('; ')}`, {
+      hint:
+        subject === 'query' ? 'Cast the column, or change its type under columns.' : 'Change its type under columns.',
     });
 }
 

@@ -8,12 +8,14 @@ import type { Dialect } from '../warehouse/dialect.js';
 import type { TableName, Warehouse } from '../warehouse/interface.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';
 import type { ModelState } from '../warehouse/metadata/model-states.js';
-import { readOwners } from '../warehouse/metadata/owners.js';
+import { ownerTable, readOwners } from '../warehouse/metadata/owners.js';
 import type { QuerySite } from '../warehouse/model-site.js';
+import { tableId } from '../warehouse/table-id.js';
 import type { Macro } from './macros.js';
 import { tableAt } from './model.js';
+import { forgetModel, SETUP } from './model-run.js';
 import { storedModels } from './predict.js';
-import { forgetDropped, SETUP } from './prepare.js';
+import { macroTable } from './prepare.js';
 
 /** An environment keeps its own copies of some models, in schemas named SCHEMA__NAME, and reads the rest from production. */
 
@@ -148,10 +150,10 @@ export async function dropCopies(warehouse: Warehouse, copies: readonly Environm
     const objects = await site.objects(own.map(({ table }) => table));
     for (const { table, definition } of objects.filter((object) => object !== undefined))
       await site.run(`drop ${definition === undefined ? 'table' : 'view'} if exists ${tableSql(table)} cascade`);
-    await forgetDropped(site);
+    for (const { table } of own) await forgetModel(site, tableId(table, site.dialect));
   });
   for (const schema of new Set(copies.map(({ table }) => table.schema)))
-    await unlessInUse(warehouse, `drop schema ${ident(schema)}`);
+    await unlessInUse(warehouse, () => `drop schema ${ident(schema)}`);
   await warehouse.release();
 }
 
@@ -164,15 +166,15 @@ export async function dropMacros(warehouse: Warehouse, environment: string): Pro
   for (const name of new Set(own.map((macro) => macro.name)))
     await unlessInUse(
       warehouse,
-      `drop function if exists ${ident(name)};
-       delete from rowsmith.macro where name = ${literal(name)};
-       delete from rowsmith.owner where kind = 'macro' and name = ${literal(name)}`,
+      (site) => `drop function if exists ${ident(name)};
+       delete from ${macroTable(site)} where name = ${literal(name)};
+       delete from ${ownerTable(site)} where kind = 'macro' and name = ${literal(name)}`,
     );
 }
 
-async function unlessInUse(warehouse: Warehouse, statement: string): Promise<void> {
+async function unlessInUse(warehouse: Warehouse, statement: (site: QuerySite) => string): Promise<void> {
   await warehouse
-    .build(SETUP, (site) => site.run(statement))
+    .build(SETUP, (site) => site.run(statement(site)))
     .catch((error: unknown) => {
       if (!(error instanceof QueryError)) throw error;
     });

@@ -5,9 +5,10 @@ import type { ParsedSql } from '../sql/syntax.js';
 import { tableReferences } from '../sql/syntax.js';
 import type { Place } from '../support/errors.js';
 import { QueryError } from '../support/errors.js';
-import { suggest } from '../support/messages.js';
+import { escapeRegExp, suggest } from '../support/messages.js';
 import type { Scalar } from '../support/scope.js';
 import type { Dialect } from '../warehouse/dialect.js';
+import type { Grants } from '../warehouse/grant-statements.js';
 import type { TableName } from '../warehouse/interface.js';
 import type { ModelState } from '../warehouse/metadata/model-states.js';
 import type { Macro } from './macros.js';
@@ -28,12 +29,40 @@ export interface Model {
   /** The project's macros. */
   macros: readonly Macro[];
   project: string;
-  /** Another model is likely to want its changed rows, so that they are recorded from its first build on. */
-  hasLiveReaders?: boolean;
+  /** The tables that the project's steps fill, as `schema.table` in lower case. */
+  projectTables?: ReadonlySet<string>;
+  /** The tables that the project says another program fills. */
+  externals?: readonly ExternalTables[];
+  grants?: Grants;
+  /** It may take the place of a table that has no owner on record. */
+  replacesUnowned?: boolean;
   /** Set on an environment's copy of the model that builds `production`. `key` is what a diff matches rows by. */
   environment?: ModelState['environment'];
-  /** The statements that follow the query in a file of external SQL, which make its indexes and comments. */
+  /** Statements that run when a new table is published, such as those that make its policies. */
   afterBuild?: readonly string[];
+}
+
+/** What one step declares. */
+export interface ExternalTables {
+  step: string;
+  /** A `*` in either part stands for any text. */
+  patterns: readonly TableName[];
+  isTracked: boolean;
+}
+
+const fits = (pattern: string, name: string): boolean =>
+  new RegExp(`^${pattern.split('*').map(escapeRegExp).join('.*')}$`, 'is').test(name);
+
+export const isDeclared = ({ patterns }: Pick<ExternalTables, 'patterns'>, { schema, name }: TableName): boolean =>
+  patterns.some((pattern) => fits(pattern.schema, schema) && fits(pattern.name, name));
+
+/** The declaration that covers a table. One that declines tracking comes first. */
+export function declarationOf(
+  { externals = [] }: Pick<Model, 'externals'>,
+  table: TableName,
+): ExternalTables | undefined {
+  const declaring = externals.filter((one) => isDeclared(one, table));
+  return declaring.find(({ isTracked }) => !isTracked) ?? declaring[0];
 }
 
 export const tableAt = (path: readonly string[], searchSchema: string): TableName => ({

@@ -7,16 +7,16 @@ import { tableLabel, tableSql } from '../warehouse/interface.js';
 import { tableNames } from '../warehouse/metadata/managed-tables.js';
 import type { ModelState } from '../warehouse/metadata/model-states.js';
 import { readModelStates } from '../warehouse/metadata/model-states.js';
-import type { TrackedTable } from '../warehouse/metadata/tracked-tables.js';
-import { readTracked } from '../warehouse/metadata/tracked-tables.js';
 import type { NativeColumn, QuerySite, StoredObject } from '../warehouse/model-site.js';
 import { tableId } from '../warehouse/table-id.js';
-import { describeModel } from './build.js';
-import { queryHash, stageTable, strategyFor } from './choose-refresh.js';
+import { analyse, queryHash } from './analysis.js';
+import { describeModel } from './contract.js';
+import type { ExplainedStage } from './explain.js';
+import { explain } from './explain.js';
 import { defineMacro, macrosUsedBy } from './macros.js';
 import type { Model } from './model.js';
 import { tableAt, tablesIn } from './model.js';
-import type { Lookup, Survey } from './survey.js';
+import type { Lookup } from './survey.js';
 import { surveyModel } from './survey.js';
 
 /** What a run would make of a model, worked out without reading a row. */
@@ -36,6 +36,8 @@ export interface Prediction {
   refresh: 'view' | 'full' | 'incremental';
   /** Why it would be rebuilt in full. */
   reason?: string;
+  /** How a table is kept up. */
+  stages?: ExplainedStage[];
 }
 
 export interface Foresight {
@@ -48,14 +50,12 @@ export interface Foresight {
 
 export interface StoredModels {
   states: ReadonlyMap<string, ModelState>;
-  tracked: ReadonlyMap<string, TrackedTable>;
   /** Every table and view, as `schema.table` in lower case. */
   present: ReadonlySet<string>;
 }
 
 export async function storedModels(site: QuerySite): Promise<StoredModels> {
-  const tracked = site.hasModelTables ? await readTracked(site) : new Map();
-  return { states: await readModelStates(site), tracked, present: await tableNames(site) };
+  return { states: await readModelStates(site), present: await tableNames(site) };
 }
 
 export async function predictModel(site: QuerySite, model: Model, foresight: Foresight): Promise<Prediction> {
@@ -66,7 +66,7 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
       ...column,
       nativeType: column.nativeType ?? dialect.loadedType(column),
     }));
-    return typed && { table, columns: typed, definition, isTrackable: true };
+    return typed && { table, columns: typed, definition };
   };
   const emptyLike = (table: TableName): string | undefined => {
     const items = foreseen(table)?.columns.map(
@@ -76,7 +76,7 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
   };
   const lookup: Lookup = {
     dialect,
-    functions: (names) => site.functions(names),
+    routines: (names) => site.routines(names),
     async objects(tables) {
       const others = tables.filter((table) => !foreseen(table));
       const found = await site.objects(others);
@@ -92,56 +92,36 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
     await defineMacro(site, macro);
   }
   const survey = await surveyModel(lookup, model);
-  const columns = await describeModel(
-    site,
-    model,
-    replaceTables(model.query, (path) => emptyLike(tableAt(path, model.searchSchema))),
-  );
+  const withoutRows = (query: Model['query']): string =>
+    replaceTables(query, (path) => emptyLike(tableAt(path, model.searchSchema)));
+  const columns = await describeModel(site, model, withoutRows(model.query));
   const inputs = new Map<string, readonly Column[]>();
   for (const table of tablesIn(model.query, model.searchSchema)) {
-    const known = foreseen(table)?.columns ?? survey.inputs.get(tableId(table, dialect))?.columns;
+    const stored =
+      survey.objects[survey.uses.tables.findIndex((one) => tableId(one, dialect) === tableId(table, dialect))];
+    const known = foreseen(table)?.columns ?? (stored?.definition === undefined ? stored?.columns : undefined);
     inputs.set(tableLabel(table), known ?? (await site.describe(`select * from ${tableSql(table)}`).catch(() => [])));
   }
   const exists = foresight.stored.present.has(folded(tableLabel(model.table)));
   if (model.materialize === 'view') return { columns, inputs, exists, refresh: 'view' };
 
-  const id = tableId(model.table, dialect);
-  const withoutRows = (sql: string): string =>
-    [...survey.inputs.values()].reduce(
-      (text, { table }) => text.replaceAll(tableSql(table), (name) => emptyLike(table) ?? name),
-      sql,
-    );
-  const strategy = await strategyFor(
-    model,
-    survey,
-    columns,
-    (index) => stageTable(id, 'a', index),
-    (sql) => site.tryDescribe(withoutRows(sql)),
+  const analysis = await analyse(site, model, survey, columns, async (sql) =>
+    site.tryDescribe(withoutRows(await dialect.parse(sql))),
   );
-  const reason =
-    strategy.whyFull ??
-    whyRebuiltOnce(
-      queryHash(model, dialect),
-      survey,
-      exists ? foresight.stored.states.get(id) : undefined,
-      foresight.stored,
-    );
-  return { columns, inputs, exists, refresh: reason ? 'full' : 'incremental', reason };
-}
-
-/** What is known to call for a rebuild already. The loads of the run itself may add to that. */
-function whyRebuiltOnce(
-  query: string,
-  survey: Survey,
-  state: ModelState | undefined,
-  { tracked }: StoredModels,
-): string | undefined {
-  if (!state) return 'this is its first build; later ones are incremental';
-  if (state.query !== query) return 'its definition has changed';
-  for (const [id, { table }] of survey.inputs) {
-    const [version, record] = [state.inputs[id]?.version, tracked.get(id)];
-    if (version !== undefined && record && version < record.resetVersion)
-      return `${tableLabel(table)} ${record.resetReason}`;
-  }
-  return undefined;
+  const state = exists ? foresight.stored.states.get(tableId(model.table, dialect)) : undefined;
+  // The loads of the run itself may give other reasons.
+  const once = !state
+    ? 'this is its first build; later ones are incremental'
+    : state.query !== queryHash(model, dialect)
+      ? 'its definition has changed'
+      : undefined;
+  const reason = analysis.obstacle ?? once;
+  return {
+    columns,
+    inputs,
+    exists,
+    refresh: reason ? 'full' : 'incremental',
+    reason,
+    stages: explain(analysis, model.query.text),
+  };
 }

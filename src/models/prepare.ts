@@ -1,26 +1,21 @@
 import { literal, literals } from '../engine/sql/quote.js';
 import { QueryError } from '../support/errors.js';
-import { folded } from '../support/names.js';
 import { warn } from '../support/scope.js';
-import type { TableName, Warehouse } from '../warehouse/interface.js';
-import { tableLabel, tableSql } from '../warehouse/interface.js';
-import { tableNames } from '../warehouse/metadata/managed-tables.js';
-import { forgetModelState, readModelStates } from '../warehouse/metadata/model-states.js';
-import type { BuildSite, FunctionFacts } from '../warehouse/model-site.js';
+import type { Warehouse } from '../warehouse/interface.js';
+import { tableSql } from '../warehouse/interface.js';
+import type { QuerySite, Routine } from '../warehouse/model-site.js';
 import { digest } from '../warehouse/table-id.js';
 import type { Macro } from './macros.js';
 import { claimMacros, defineMacro, inCallOrder, macrosUsedBy } from './macros.js';
 import type { Model } from './model.js';
+import { modelRunOn, SETUP } from './model-run.js';
 
 /** What is done once in a run, before its first model. */
-
-/** What is locked for work that belongs to no one model. */
-export const SETUP: TableName = { schema: 'rowsmith', name: 'macro' };
 
 /** For each run's warehouse, the macros that could not be made yet. */
 const prepared = new WeakMap<Warehouse, Map<Model['macros'], Promise<Set<Macro>>>>();
 
-/** Makes the project's macros, and forgets the models whose tables have been dropped. */
+/** Makes the project's macros. */
 export async function prepareFor(warehouse: Warehouse, model: Model): Promise<void> {
   const byMacros = prepared.get(warehouse) ?? new Map<Model['macros'], Promise<Set<Macro>>>();
   prepared.set(warehouse, byMacros);
@@ -39,11 +34,12 @@ export async function prepareFor(warehouse: Warehouse, model: Model): Promise<vo
 }
 
 async function prepare(warehouse: Warehouse, macros: readonly Macro[]): Promise<Set<Macro>> {
+  if (macros.length === 0) return new Set();
   const outdated = await warehouse.build(SETUP, async (site) => {
-    await forgetDropped(site);
-    if (macros.length === 0) return [];
-    const stored = await site.rows<{ name: string; definition: string }>('select name, definition from rowsmith.macro');
-    const present = await site.functions(macros.map(({ name }) => name));
+    const stored = await site.rows<{ name: string; definition: string }>(
+      `select name, definition from ${macroTable(site)}`,
+    );
+    const present = await site.routines(macros.map(({ name }) => name));
     await claimMacros(site, macros, present);
     const isMade = ({ name }: Macro): boolean =>
       stored.some((row) => row.name === name && row.definition === definitionOf(name, macros, present));
@@ -64,29 +60,24 @@ async function prepare(warehouse: Warehouse, macros: readonly Macro[]): Promise<
 }
 
 /** Changes when the project's text does, and when someone replaces the function in the warehouse. */
-function definitionOf(name: string, macros: readonly Macro[], present: readonly FunctionFacts[]): string {
+function definitionOf(name: string, macros: readonly Macro[], present: readonly Routine[]): string {
   const statements = macros.filter((macro) => macro.name === name).map(({ statement }) => statement);
-  return digest([statements, present.filter((facts) => facts.name === name).map(({ definition }) => definition)]);
+  return digest([
+    statements,
+    present.filter((facts) => facts.name === name && facts.definition).map(({ definition }) => definition),
+  ]);
 }
 
-function make(warehouse: Warehouse, macro: Macro, macros: readonly Macro[]): Promise<void> {
-  return warehouse.build(SETUP, async (site) => {
+export const macroTable = ({ recordSchemas: [schema = 'rowsmith'] }: QuerySite): string =>
+  tableSql({ schema, name: 'macro' });
+
+async function make(warehouse: Warehouse, macro: Macro, macros: readonly Macro[]): Promise<void> {
+  modelRunOn(warehouse).forget();
+  await warehouse.build(SETUP, async (site) => {
     await defineMacro(site, macro);
-    const definition = definitionOf(macro.name, macros, await site.functions([macro.name]));
+    const definition = definitionOf(macro.name, macros, await site.routines([macro.name]));
     await site.run(`
-      delete from rowsmith.macro where name = ${literal(macro.name)};
-      insert into rowsmith.macro values (${literals([macro.name, definition])})`);
+      delete from ${macroTable(site)} where name = ${literal(macro.name)};
+      insert into ${macroTable(site)} values (${literals([macro.name, definition])})`);
   });
-}
-
-export async function forgetDropped(site: BuildSite): Promise<void> {
-  const states = await readModelStates(site);
-  if (states.size === 0) return;
-  const present = await tableNames(site);
-  for (const [id, { table, stages, inputs }] of states) {
-    if (present.has(folded(tableLabel(table)))) continue;
-    for (const stage of stages) await site.run(`drop table if exists ${tableSql(stage)}`);
-    await forgetModelState(site, id);
-    await site.changes.tidy([id, ...Object.keys(inputs)]);
-  }
 }

@@ -1,88 +1,131 @@
+import { randomBytes } from 'node:crypto';
 import { namesOf } from '../engine/frame/relation.js';
 import { idents } from '../engine/sql/quote.js';
+import { printQuery } from '../sql/print.js';
+import { ConnectionError, QueryError } from '../support/errors.js';
 import type { TableName } from '../warehouse/interface.js';
-import { tableSql } from '../warehouse/interface.js';
-import type { ModelState } from '../warehouse/metadata/model-states.js';
+import { tableLabel, tableSql } from '../warehouse/interface.js';
+import type { Costs, StoredStage } from '../warehouse/metadata/model-states.js';
+import { readModelStates } from '../warehouse/metadata/model-states.js';
+import type { Draft } from '../warehouse/model-site.js';
 import type { Build } from './build-state.js';
-import { inputVersions, saveState } from './build-state.js';
-import { columnSignatures, definitionHash, planHash, queryHash, stageTable } from './choose-refresh.js';
-import { commentStatements, commentsHash, indexStatements } from './contract.js';
-import { chooseLocator, indexStages } from './incremental/indexes.js';
+import { conclude } from './build-state.js';
+import { indexStatements } from './contract.js';
+import { afterRebuild, NO_COSTS } from './costs.js';
+import { withLookupColumn } from './lookup-columns.js';
+import { stagePrefix } from './model-run.js';
+import type { RefreshPlan } from './plan/plan.js';
+import { stageIndexOf } from './plan/plan.js';
+import { NeedsRebuild } from './refresh/workbench.js';
 
 /** Builds a model from nothing. */
 
+/** A stage may fail on a row that the whole query never meets. If the query itself fails, running it as it is says so. */
+export class StagesFailed extends NeedsRebuild {}
+
+export interface Rebuilding {
+  /** Unset to run the query as it is, without the stages that a refresh would need. */
+  plan?: RefreshPlan;
+  /** It was chosen over a refresh for its cost. */
+  isByCost?: boolean;
+  costs?: Costs;
+}
+
 /** Returns how many rows it has. */
-export async function rebuild(build: Build): Promise<number> {
-  const { site, model, id, columns, stored, request } = build;
-  const generation = stored?.generation === 'a' ? 'b' : 'a';
-  const stageAt = (index: number): TableName => stageTable(id, generation, index);
-  const plan = build.strategy.planAt?.(stageAt);
-  const stages = plan?.stages ?? [];
-  const hidden = stages.slice(0, -1);
-  const locators: ModelState['locators'] = {};
-
-  for (const [index, stage] of hidden.entries()) {
-    await site.run(`drop table if exists ${tableSql(stage.table)}`);
-    const { rows } = await site.createDraft(stage.table, stage.table, stage.sql);
-    await chooseLocator(site, { stage, index, table: stage.table, rows }, locators);
-  }
-  const last = stages.at(-1);
-  const fromStages = `select * from (${last?.sql}) as model(${idents(namesOf(columns))})`;
-  const draft = await site.createDraft(model.table, stageAt(0), hidden.length > 0 ? fromStages : model.query.text);
-  await request.checks?.run({ site, source: tableSql(draft.table), columns, rows: draft.rows, hasPassed: false });
-  for (const statement of indexStatements(model, draft.table, columns, `rowsmith_${id}_${generation}`))
-    await site.run(statement);
-  if (last) await chooseLocator(site, { stage: last, index: hidden.length, ...draft }, locators);
-  if (plan && hidden.length > 0) await indexStages(site, plan);
-
-  await site.beginPublishing();
-  await site.publish(model.table, { draft: draft.table }, { keepsIndexes: !model.afterBuild });
-  const version = await site.changes.noteRebuilt(model.table, {
-    isLive: plan !== undefined,
-    rows: draft.rows,
-    keepsRows: model.hasLiveReaders ?? false,
+export async function rebuild(build: Build, { plan, isByCost = false, costs = NO_COSTS }: Rebuilding): Promise<number> {
+  const { site, model, id, analysis, request } = build;
+  const { columns } = analysis;
+  const began = performance.now();
+  // The old tables stay until the new ones are published.
+  const generation = randomBytes(3).toString('hex');
+  const tableOf = (name: number | string): TableName => ({
+    schema: site.recordSchemas[0] as string,
+    name: `${stagePrefix(id)}${generation}_${name}`,
   });
-  const tables = hidden.map(({ table }) => table);
+  const sqlOf = (index: number, names: readonly string[]): string => {
+    const query = printQuery(plan?.stages[index]?.query as RefreshPlan['stages'][number]['query'], {
+      ...site.dialect,
+      sourceOf: (scan) =>
+        stageIndexOf(scan) === undefined ? scan.source : tableSql(tableOf(stageIndexOf(scan) as number)),
+    });
+    return names.length > 0 ? `select * from (${query}) as stage(${idents(names)})` : query;
+  };
+
+  const stages: StoredStage[] = [];
+  const failed = (error: unknown): Promise<never> =>
+    Promise.reject(
+      error instanceof QueryError
+        ? new StagesFailed(`its stages could not be built: ${error.message.split('\n')[0]}`)
+        : error,
+    );
+  for (const [index, stage] of plan?.stages.slice(0, -1).entries() ?? []) {
+    const [table, names] = [tableOf(index), stage.columns.map(({ name }) => name)];
+    stages.push(
+      await withLookupColumn(
+        site,
+        plan as RefreshPlan,
+        index,
+        { table, rows: await site.createStage(table, sqlOf(index, names)).catch(failed) },
+        names,
+      ),
+    );
+  }
+  const isOwnSql = stages.length === 0 && !plan?.breaksTies;
+  const draft = await site
+    .createDraft(model.table, tableOf('draft'), isOwnSql ? model.query.text : sqlOf(stages.length, namesOf(columns)))
+    .catch((error: unknown) => (isOwnSql ? Promise.reject(error) : failed(error)));
+  const queryTime = performance.now() - began;
+  await request.checks?.run({ site, source: tableSql(draft.table), columns, rows: draft.rows, hasPassed: false });
+  const checked = performance.now();
+  for (const statement of indexStatements(model, draft.table, columns, `rowsmith_${id}_${generation}_`))
+    await site.run(statement);
+  const own = plan ? await withLookupColumn(site, plan, stages.length, draft, namesOf(columns)) : draft;
+
+  const made = await publish(build, { draft }, stages);
+  const isTracked = !model.environment;
+  const position = isTracked
+    ? await site.changes.ownPosition(model.table, { rows: draft.rows, isChecked: model.refresh !== 'full' })
+    : undefined;
   await conclude(build, {
-    generation,
-    plan: planHash(plan),
     rows: draft.rows,
-    version,
-    stages: tables,
-    locators,
-    inputs: inputVersions(build),
+    stages: [...stages, { ...own, table: model.table }],
+    plan: plan && analysis.planHash,
+    costs: afterRebuild(costs, queryTime + performance.now() - checked, { hasStages: !isOwnSql, isByCost }),
+    ...{ made, position, isWritten: true, isRebuilt: true },
   });
   return draft.rows;
 }
 
 export async function publishView(build: Build): Promise<void> {
-  const { site, model, columns, request, stored } = build;
-  await request.checks?.run({ site, source: `(\n${model.query.text}\n)`, columns, hasPassed: false });
-  await site.beginPublishing();
-  await site.publish(model.table, { view: model.query.text }, { keepsIndexes: false });
-  await conclude(build, { generation: stored?.generation ?? 'a', stages: [], locators: {}, inputs: {} });
+  const { site, model, analysis, request } = build;
+  await request.checks?.run({ site, source: `(\n${model.query.text}\n)`, columns: analysis.columns, hasPassed: false });
+  const made = await publish(build, { view: model.query.text }, []);
+  await conclude(build, { stages: [], made, costs: NO_COSTS, isWritten: true, isRebuilt: true });
 }
 
-type Built = Pick<ModelState, 'generation' | 'plan' | 'rows' | 'version' | 'stages' | 'locators' | 'inputs'>;
-
-async function conclude(build: Build, built: Built): Promise<void> {
-  const { site, model, survey, columns, stored, request } = build;
-  const statements = [
-    ...commentStatements(model, columns, false),
-    ...(stored?.stages ?? []).map((table) => `drop table if exists ${tableSql(table)}`),
-  ];
-  if (statements.length > 0) await site.run(statements.join(';\n'));
-  for (const statement of model.afterBuild ?? []) await site.runOwn(statement);
-  const state: ModelState = {
-    ...built,
-    table: model.table,
-    project: model.project,
-    environment: model.environment,
-    definition: definitionHash(model, survey),
-    query: queryHash(model, site.dialect),
-    comments: commentsHash(model),
-    checks: request.checks?.hash ?? '',
-    columns: columnSignatures(columns),
+async function publish(
+  build: Build,
+  source: { draft: Draft } | { view: string },
+  stages: readonly StoredStage[],
+): Promise<string[]> {
+  const { site, model, id, stored, built } = build;
+  const earlier = JSON.stringify(stored);
+  await site.beginPublishing();
+  if (JSON.stringify((await readModelStates(site, id)).get(id)) !== earlier)
+    throw new ConnectionError(`another run has published ${tableLabel(model.table)} meanwhile`);
+  const { afterBuild = [] } = model;
+  const finish = async (): Promise<void> => {
+    for (const statement of afterBuild) await site.runOwn(statement);
   };
-  await saveState(build, state, true);
+  const made = await site.publish(model.table, source, {
+    made: built?.made ?? [],
+    finish: afterBuild.length > 0 ? finish : undefined,
+    isTracked: !model.environment,
+  });
+  if (stored)
+    await site.dropStages(
+      stagePrefix(id),
+      stages.map(({ table }) => table),
+    );
+  return made;
 }

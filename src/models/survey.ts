@@ -1,215 +1,279 @@
-import { namesOf } from '../engine/frame/relation.js';
-import { tokensOf, withoutComments } from '../engine/sql/lexer.js';
-import type { ParsedSql } from '../sql/syntax.js';
-import { partsOfKind } from '../sql/syntax.js';
+import type { Catalog } from '../sql/bind/scope.js';
+import type { FunctionFacts } from '../sql/functions.js';
+import { BARE_FUNCTIONS } from '../sql/functions.js';
+import type { Part, Query } from '../sql/syntax.js';
+import { namesUsedBy, partsOfKind, tableReferences } from '../sql/syntax.js';
 import { folded } from '../support/names.js';
-import type { Dialect } from '../warehouse/dialect.js';
-import { tableLabel } from '../warehouse/interface.js';
-import type { FunctionFacts, QuerySite, StoredObject } from '../warehouse/model-site.js';
+import type { TableName } from '../warehouse/interface.js';
+import { tableLabel, tableSql } from '../warehouse/interface.js';
+import type { QuerySite, Routine, StoredObject } from '../warehouse/model-site.js';
 import { digest, tableId } from '../warehouse/table-id.js';
-import type { Call } from './analysis/expressions.js';
-import { callsIn } from './analysis/expressions.js';
-import type { Catalog } from './analysis/flatten.js';
-import { isRowGenerator } from './analysis/plan-refresh.js';
-import type { Words } from './analysis/words.js';
-import { isKeyword, isName, isParentheses, isQuery, isSymbol, listItems, wordsOf } from './analysis/words.js';
 import type { Model } from './model.js';
-import { tableAt, tablesIn } from './model.js';
+import { declarationOf, tableAt, tablesIn } from './model.js';
 
-/** Finds all that a model's rows depend on, through views and functions. */
-
-export interface Survey {
-  /** The tables at the bottom of it, by id. */
-  inputs: Map<string, StoredObject>;
-  /** Why its rows may differ although no input that Rowsmith tracks does. */
-  alwaysStale?: string;
-  /** Whether that reason is a function or a word such as `now()`. */
-  isVolatile: boolean;
-  /** A hash of its query, and of the views and functions that it uses. */
-  definition: string;
-  /** Every name that those hold, in lower case. */
-  names: Set<string>;
-  catalog: Catalog;
-}
+/** Finds all that a model's rows depend on, through views, functions and types. */
 
 /** Where a survey looks things up. A plan puts the tables that it foresees in front of the stored ones. */
-export type Lookup = Pick<QuerySite, 'dialect' | 'objects' | 'functions'>;
+export type Lookup = Pick<QuerySite, 'dialect' | 'objects' | 'routines'>;
 
-const CLOCK_WORDS = new Set(
-  'current_date current_time current_timestamp localtime localtimestamp current_user current_role session_user'.split(
-    ' ',
-  ),
-);
-/** PostgreSQL has these in its grammar, and not among its functions. */
-const JSON_AGGREGATES = ['json_arrayagg', 'json_objectagg'];
-const CLOCK_TEXT = /^'\s*(now|today|tomorrow|yesterday)\s*'$/i;
+export interface Uses {
+  tables: TableName[];
+  routines: string[];
+}
+
+export interface Survey {
+  catalog: Catalog;
+  uses: Uses;
+  /** What the warehouse has for `uses`, in their order. */
+  objects: (StoredObject | undefined)[];
+  routines: Routine[];
+  /** Why the changes of a table, by its SQL, or of what a function reads, as `name()`, cannot be known. */
+  untracked: Map<string, string>;
+  /** Why no part of it can be understood. */
+  obstacle?: string;
+  /** Whether some of its text may be equal to other text. */
+  isCollated: boolean;
+}
+
+/** Changes when anything does that a model uses in the warehouse. */
+export const catalogHash = (objects: readonly (StoredObject | undefined)[], routines: readonly Routine[]): string =>
+  digest([
+    objects.map((object) => object && { ...object, table: undefined, isCollated: object.isCollated || undefined }),
+    routines.flatMap(({ name, definition }) => (definition ? [name, definition] : [])),
+  ]);
 
 export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey> {
   const { dialect } = lookup;
-  const objects = new Map<string, StoredObject | undefined>();
-  // Tracking would put triggers and records on production's tables.
-  const reasons = model.environment ? ['an environment tracks no changes'] : [];
-  const texts = [model.query.text];
-  const tableFunctions: string[] = [];
-
-  const follow = async (query: ParsedSql): Promise<void> => {
-    tableFunctions.push(...partsOfKind(query.syntax, 'function').flatMap(({ names }) => names));
-    const unseen = new Map(tablesIn(query, model.searchSchema).map((table) => [tableId(table, dialect), table]));
-    for (const id of objects.keys()) unseen.delete(id);
-    const found = await lookup.objects([...unseen.values()]);
-    for (const [index, id] of [...unseen.keys()].entries()) objects.set(id, found[index]);
-    for (const [index, table] of [...unseen.values()].entries()) {
-      const { definition, isTrackable, isAmbiguous } = found[index] ?? {};
-      if (isAmbiguous) reasons.push(`the warehouse does not show how the view ${tableLabel(table)} groups its joins`);
-      if (definition !== undefined) {
-        texts.push(definition);
-        await dialect
-          .parse(definition)
-          .then(follow, () => reasons.push(`the view ${tableLabel(table)} cannot be analysed`));
-      } else if (!isTrackable) reasons.push(`Rowsmith cannot track changes to ${tableLabel(table)}`);
+  const found = new Map<string, { table: TableName; object?: StoredObject; view?: Query }>();
+  const untracked = new Map<string, string>();
+  const queries = [model.query.syntax];
+  let obstacle: string | undefined;
+  for (const query of queries) {
+    const references = tableReferences(query);
+    const unseen = new Map(
+      references.map(({ path }) => tableAt(path, model.searchSchema)).map((table) => [tableId(table, dialect), table]),
+    );
+    for (const id of found.keys()) unseen.delete(id);
+    const objects = await lookup.objects([...unseen.values()]);
+    for (const [index, [id, table]] of [...unseen].entries()) {
+      const object = objects[index];
+      const view =
+        object?.definition === undefined
+          ? undefined
+          : (await dialect.parse(object.definition).catch(() => undefined))?.syntax;
+      found.set(id, { table, object, view });
+      if (view) queries.push(view);
+      else if (object?.definition !== undefined) obstacle ??= `the view ${tableLabel(table)} cannot be analysed`;
+      if (object?.isAmbiguous)
+        obstacle ??= `the warehouse does not show how the view ${tableLabel(table)} groups its joins`;
+      const why = view ? undefined : whyUntracked(model, table, object);
+      if (why) untracked.set(tableSql(object?.table ?? table), why);
+      if (!object) obstacle ??= why;
     }
-  };
-  await follow(model.query);
+    for (const { path, isOnly } of references) {
+      const { table, object } = found.get(tableId(tableAt(path, model.searchSchema), dialect)) ?? {};
+      if (table && path.length > 2 && dialect.name === 'duckdb')
+        obstacle ??= `Rowsmith cannot track changes to ${path.join('.')}`;
+      if (table && isOnly && object?.hasChildren)
+        obstacle ??= `it reads ONLY ${tableLabel(table)}, whose changes are recorded with its children's`;
+    }
+  }
 
-  const levels = texts.flatMap((text) => allLevels(text, dialect));
-  const { functions, volatile } = await followFunctions(lookup, levels, reasons, tableFunctions);
-  const isUsers = (name: string): boolean =>
-    functions.some((facts) => facts.name === name && facts.definition !== undefined);
-  const outside = tableFunctions.find((name) => !isRowGenerator(name) && !isUsers(name));
-  if (outside) reasons.push(`Rowsmith cannot track what ${outside}() reads`);
-
-  const aggregates = withWrappers(functions, dialect, ({ name }) =>
-    functions.some((facts) => facts.name === name && facts.isAggregate),
-  );
-  const windowed = withWrappers(functions, dialect, ({ window }) => window !== undefined);
-  const tables = [...objects].flatMap(([id, object]) =>
-    object?.isTrackable && object.definition === undefined ? [[id, object] as const] : [],
-  );
-  const definitions = functions.flatMap(({ name, definition }) => (definition ? [`${name} ${definition}`] : [])).sort();
-  // DuckDB's catalog does not show a parameter's default.
-  for (const { name, statement } of model.macros)
-    if (isUsers(name)) definitions.push(withoutLayout(statement, dialect));
-  return {
-    inputs: new Map(tables),
-    alwaysStale: volatile[0] ? `${volatile[0]} may differ from run to run` : reasons[0],
-    isVolatile: volatile.length > 0,
-    definition: digest([texts.map((text) => withoutLayout(text, dialect)), model.searchSchema, definitions]),
-    names: new Set(
-      levels
-        .flat()
-        .filter(isName)
-        .map(({ text }) => folded(text)),
-    ),
-    catalog: {
-      lexis: dialect.lexis,
-      nameKey: dialect.nameKey,
-      isAggregate: (name) =>
-        aggregates.has(name) ||
-        JSON_AGGREGATES.includes(name) ||
-        functions.some((facts) => facts.name === name && facts.isAggregate),
-      hidesWindow: (name) => windowed.has(name),
-      relation(path) {
-        const object = objects.get(tableId(tableAt(path, model.searchSchema), dialect));
-        return object && { ...object, columns: namesOf(object.columns) };
-      },
+  const entries = [...found.values()];
+  const names = [
+    ...queries.flatMap(namesUsedBy),
+    ...entries.flatMap(({ object }) => object?.columns.flatMap(({ uses = [] }) => uses) ?? []),
+  ];
+  const functions = await followRoutines(lookup, names, untracked);
+  const catalog: Catalog = {
+    dialect,
+    function: functions.factsOf,
+    table(path) {
+      const { table, object, view } = found.get(tableId(tableAt(path, model.searchSchema), dialect)) ?? {
+        table: tableAt(path, model.searchSchema),
+      };
+      const columns = object?.columns.map(({ name, nativeType }) => ({ name, type: nativeType }));
+      return {
+        source: tableSql(object?.table ?? table),
+        table: object?.table ?? table,
+        columns,
+        primaryKey: object?.primaryKey,
+        view,
+      };
     },
   };
+  const isCollated =
+    entries.some(({ object }) => object?.isCollated) ||
+    [...queries, ...functions.bodies].some((query) =>
+      partsOfKind(query, 'call').some(({ name }) => name === 'collate'),
+    );
+  const uses = { tables: entries.map(({ table }) => table), routines: functions.names };
+  return {
+    catalog,
+    uses,
+    objects: entries.map(({ object }) => object),
+    routines: functions.routines,
+    untracked,
+    obstacle,
+    isCollated,
+  };
 }
 
-/** The same text for two spellings that differ only in comments and white space. */
-export function withoutLayout(sql: string, { lexis }: Dialect): string {
-  const tokens = tokensOf(withoutComments(sql, lexis), lexis);
-  return tokens
-    .map(({ kind, text }) => (kind === 'code' ? text.replace(/\s+/g, ' ') : text))
-    .join('')
-    .trim();
+/** For each of these that is a view, all that it reads at any depth. */
+export async function tablesBehind(
+  { dialect, objects }: Lookup,
+  tables: readonly TableName[],
+): Promise<(view: TableName) => TableName[]> {
+  const reads = new Map<string, TableName[]>();
+  for (let next = tables; next.length > 0; ) {
+    const asked = new Map(next.map((table) => [tableId(table, dialect), table]));
+    for (const id of reads.keys()) asked.delete(id);
+    const found = await objects([...asked.values()]);
+    for (const [index, id] of [...asked.keys()].entries()) {
+      const definition = found[index]?.definition;
+      const query = definition === undefined ? undefined : await dialect.parse(definition).catch(() => undefined);
+      reads.set(id, query ? tablesIn(query, dialect.defaultSchema) : []);
+    }
+    next = [...asked.keys()].flatMap((id) => reads.get(id) ?? []);
+  }
+  return (view) => {
+    const found = new Map([[tableId(view, dialect), view]]);
+    for (const id of found.keys()) for (const table of reads.get(id) ?? []) found.set(tableId(table, dialect), table);
+    return [...found.values()].slice(1);
+  };
 }
 
-/** The facts of every function that is called, and of those that they call. Adds to `reasons` and `tableFunctions`. */
-async function followFunctions(
-  lookup: Lookup,
-  first: readonly Words[],
-  reasons: string[],
-  tableFunctions: string[],
-): Promise<{ functions: FunctionFacts[]; volatile: string[] }> {
-  const volatile: string[] = [];
-  const all: FunctionFacts[] = [];
-  const asked = new Set<string>();
-  for (let levels = first; levels.length > 0; ) {
-    const clock = levels
-      .flat()
-      .find(({ kind, text }) =>
-        kind === 'bare' ? CLOCK_WORDS.has(text) : kind === 'literal' && CLOCK_TEXT.test(text),
+function whyUntracked(model: Model, table: TableName, object: StoredObject | undefined): string | undefined {
+  const cannot = `Rowsmith cannot track changes to ${tableLabel(table)}`;
+  const declared = declarationOf(model, table);
+  // Tracking would put triggers and records on production's tables.
+  if (model.environment) return 'an environment tracks no changes';
+  if (!object || object.obstacle) return object ? `${cannot}, which ${object.obstacle}` : cannot;
+  if (declared?.isTracked === false) return `${cannot}, for which the step "${declared.step}" has track: false`;
+  return object.needsConsent && !declared
+    ? `${cannot} until a step declares it with external: ${tableLabel(table)}`
+    : undefined;
+}
+
+interface Followed {
+  names: string[];
+  routines: Routine[];
+  bodies: Query[];
+  factsOf: Catalog['function'];
+}
+
+/** The facts of everything that is named, and of what that names in turn. Adds to `untracked`. */
+async function followRoutines(
+  { routines: find, dialect }: Lookup,
+  first: readonly string[],
+  untracked: Map<string, string>,
+): Promise<Followed> {
+  const [names, routines, bodies] = [new Set<string>(), [] as Routine[], new Map<Routine, Query | undefined>()];
+  for (let next = first; next.length > 0; ) {
+    const asked = [...new Set(next)].filter((name) => !names.has(name));
+    for (const name of asked) names.add(name);
+    const found = asked.length > 0 ? await find(asked) : [];
+    routines.push(...found);
+    for (const routine of found.filter(({ body }) => body !== undefined)) {
+      const parsed = await dialect
+        .parse(`${routine.body}`)
+        .catch(() => dialect.parse(`select ${routine.body}`).catch(() => undefined));
+      bodies.set(routine, parsed?.syntax);
+    }
+    next = found.flatMap((routine) => [
+      ...(routine.uses ?? []),
+      ...(bodies.get(routine) ? namesUsedBy(bodies.get(routine) as Query) : []),
+    ]);
+  }
+
+  const known = new Map<string, FunctionFacts>();
+  const factsOf = (name: string, inFrom: boolean): FunctionFacts => {
+    const key = `${inFrom} ${name}`;
+    if (known.has(key)) return known.get(key) as FunctionFacts;
+    // One that calls itself adds nothing by that.
+    known.set(key, {});
+    const own = routines.filter(
+      (routine) =>
+        routine.name === name &&
+        (routine.place ?? (inFrom ? 'from' : 'expression')) === (inFrom ? 'from' : 'expression'),
+    );
+    known.set(
+      key,
+      agreedFacts(
+        name,
+        own.map((routine) => (bodies.has(routine) ? judged(routine, bodies.get(routine)) : routine)),
+      ),
+    );
+    return known.get(key) as FunctionFacts;
+  };
+  /** A macro is pasted into its query, so an aggregate or a window in it is that query's. */
+  const judged = (routine: Routine, body: Query | undefined): FunctionFacts => {
+    const inFrom = body
+      ? partsOfKind(body, 'function').flatMap((source) =>
+          source.names.map((name) => ({ name, ...factsOf(name, true) })),
+        )
+      : [];
+    const reader = inFrom.find(({ volatility }) => volatility === 'volatile')?.name;
+    if (!body || tableReferences(body).length > 0 || reader) {
+      untracked.set(
+        `${routine.name}()`,
+        untracked.get(`${reader}()`) ?? `Rowsmith cannot track what ${reader ?? routine.name}() reads`,
       );
-    if (clock) volatile.push(clock.text);
-    // The age between two given times is always the same.
-    if (levels.flatMap(callsIn).some(({ name, args }) => name === 'age' && listItems(args).length < 2))
-      volatile.push('age()');
-    const names = calledNames(levels).filter((name) => !asked.has(name) && asked.add(name));
-    const found = names.length > 0 ? await lookup.functions(names) : [];
-    all.push(...found);
-    levels = found.flatMap((facts) => {
-      if (facts.isVolatile) volatile.push(`${facts.name}()`);
-      const body = facts.body === undefined ? [] : allLevels(facts.body, lookup.dialect);
-      const sources = body.flatMap((words) => sourcesIn(words));
-      if (sources.some(({ isCall }) => !isCall)) reasons.push(`Rowsmith cannot track what ${facts.name}() reads`);
-      tableFunctions.push(...sources.filter(({ isCall }) => isCall).map(({ name }) => name));
-      return body;
-    });
-  }
-  return { functions: all, volatile };
+      return { ...routine, volatility: 'volatile' };
+    }
+    const all = [
+      ...partsOfKind(body, 'call').map(({ name, args }) =>
+        name === 'age' && args.length === 1 ? STATEMENT : factsOf(name, false),
+      ),
+      ...inFrom,
+    ];
+    const usesClock = partsOfKind(body, 'name').some(({ path }) => BARE_FUNCTIONS.has(folded(path.join('.'))));
+    const inner = partsOfKind(body, 'call')
+      .map(({ name }) => untracked.get(`${name}()`))
+      .find(Boolean);
+    if (inner) untracked.set(`${routine.name}()`, inner);
+    const facts = {
+      ...routine,
+      volatility: agreedFacts(routine.name, usesClock ? [...all, STATEMENT] : all).volatility,
+    };
+    if (routine.place !== 'expression') return facts;
+    const pasted = outerCalls(body).map((call) => ({ ...factsOf(call.name, false), isWindow: call.isWindow }));
+    const oddity = pasted.some(({ isWindow }) => isWindow)
+      ? `a window inside the macro ${routine.name}()`
+      : pasted.find((one) => one.oddity)?.oddity;
+    return {
+      ...facts,
+      oddity,
+      isAggregate: pasted.some((one) => one.isAggregate && !one.isWindow),
+      isSetReturning: pasted.some((one) => one.isSetReturning),
+    };
+  };
+  return { names: [...names], routines, bodies: [...bodies.values()].filter((body) => body !== undefined), factsOf };
 }
 
-/** The macros whose expression has such a call, itself or through other macros. */
-function withWrappers(
-  functions: readonly FunctionFacts[],
-  { lexis }: Dialect,
-  isSuch: (call: Call) => boolean,
-): Set<string> {
-  const macros = functions.flatMap(({ name, body = '' }) => {
-    const words = wordsOf(body, lexis);
-    return isQuery(words) ? [] : [{ name, calls: callsIn(words) }];
-  });
-  const found = new Set<string>();
-  for (let known = -1; known < found.size; ) {
-    known = found.size;
-    for (const { name, calls } of macros)
-      if (calls.some((call) => isSuch(call) || found.has(call.name))) found.add(name);
-  }
-  return found;
+const STATEMENT: FunctionFacts = { volatility: 'statement' };
+
+/** The calls of a query's items that are not in a subquery. */
+function outerCalls({ body }: Query): { name: string; isWindow?: boolean }[] {
+  const within = (part: Part): { name: string; isWindow?: boolean }[] =>
+    'kind' in part && part.kind === 'call' ? [part, ...part.args.flatMap(within)] : [];
+  return body.kind === 'select' ? body.items.flatMap(({ value }) => within(value)) : [];
 }
 
-const ENDS_FROM = ['select', 'where', 'group', 'having', 'window', 'qualify', 'order', 'limit'];
-
-/** The tables and calls in each FROM at this level of a function's body. `isFrom` is for a join in parentheses. */
-function sourcesIn(words: Words, isFrom = false): { name: string; isCall: boolean }[] {
-  if (!isFrom && !words.some((word) => isKeyword(word, 'select')) && !isQuery(words)) return [];
-  let isInFrom = isFrom;
-  const starts = isFrom ? [0] : [];
-  for (const [index, word] of words.entries()) {
-    if (isSymbol(words[index - 1], '.')) continue;
-    const opens = isKeyword(word, 'from', 'table', 'pivot', 'unpivot') && !isKeyword(words[index - 1], 'distinct');
-    isInFrom = opens || (isInFrom && !isKeyword(word, ...ENDS_FROM));
-    if (opens || isKeyword(word, 'join') || (isInFrom && isSymbol(word, ','))) starts.push(index + 1);
-  }
-  return starts.flatMap((start) => {
-    let at = start + Number(isKeyword(words[start], 'lateral'));
-    while (isSymbol(words[at + 1], '.')) at += 2;
-    const word = words[at];
-    if (isParentheses(word)) return isQuery(word.inner) ? [] : sourcesIn(word.inner, true);
-    return word ? [{ name: folded(word.text), isCall: isParentheses(words[at + 1]) }] : [];
-  });
-}
-
-const deepLevels = (words: Words): Words[] => [
-  words,
-  ...words.flatMap(({ inner }) => (inner.length > 0 ? deepLevels(inner) : [])),
-];
-const allLevels = (sql: string, { lexis }: Dialect): Words[] => deepLevels(wordsOf(sql, lexis));
-
-function calledNames(levels: readonly Words[]): string[] {
-  const names = levels.flatMap((words) =>
-    words.filter((word, index) => isName(word) && isParentheses(words[index + 1])),
-  );
-  return [...new Set(names.map(({ text }) => folded(text)))];
+/** Which of several functions of one name is meant depends on types, so the worst of them is assumed. */
+function agreedFacts(name: string, all: readonly FunctionFacts[]): FunctionFacts {
+  const volatilities = all.map(({ volatility }) => volatility);
+  // An ordered-set aggregate is told from the window function of its name by how it is written.
+  const isMixed =
+    all.some(({ isAggregate }) => isAggregate) && all.some(({ isAggregate, isBuiltIn }) => !isAggregate && !isBuiltIn);
+  return {
+    isBuiltIn: all.every(({ isBuiltIn }) => isBuiltIn),
+    isAggregate: all.some(({ isAggregate }) => isAggregate),
+    isSetReturning: all.some(({ isSetReturning }) => isSetReturning),
+    volatility: volatilities.includes('volatile') ? 'volatile' : volatilities.find(Boolean),
+    columns:
+      all.find(({ columns }) => columns?.length === 0)?.columns ??
+      (new Set(all.map(({ columns }) => `${columns}`)).size === 1 ? all[0]?.columns : undefined),
+    oddity: isMixed ? `${name}(), which may or may not be an aggregate` : all.find(({ oddity }) => oddity)?.oddity,
+  };
 }

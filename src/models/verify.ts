@@ -1,10 +1,18 @@
-import { countRows } from '../engine/duckdb/session.js';
+import { countRows, hasRows } from '../engine/duckdb/session.js';
 import { namesOf } from '../engine/frame/relation.js';
-import { ident, idents } from '../engine/sql/quote.js';
+import { ident } from '../engine/sql/quote.js';
+import { bind } from '../sql/bind/query.js';
+import { idsAfter } from '../sql/build.js';
+import { columnName, printQuery, withTemplates } from '../sql/print.js';
+import { columnsOf } from '../sql/tree.js';
 import type { Warehouse } from '../warehouse/interface.js';
 import { tableSql } from '../warehouse/interface.js';
-import { netSql } from './incremental/changes.js';
+import type { NativeColumn, QuerySite } from '../warehouse/model-site.js';
+import { whyVolatile } from './analysis.js';
 import type { Model } from './model.js';
+import { openChoices, tiedGroups } from './open-choices.js';
+import { dropSorts } from './plan/rules/drop-sorts.js';
+import { pruneColumns } from './plan/rules/prune-columns.js';
 import { surveyModel } from './survey.js';
 
 /** Compares a model's table with its query, from one state of the warehouse. */
@@ -14,35 +22,96 @@ export interface Verification {
   fault?: string;
   /** Why the query may give other rows each time, in which case a difference says little. */
   caveat?: string;
+  /** Set if the query has several right results. Only what is the same in all of them was then compared. */
+  choice?: string;
   /** Rows that the query gives and the table lacks, and the other way round. */
   missing: { count: number; examples: string[] };
   extra: { count: number; examples: string[] };
 }
 
+const NONE = { count: 0, examples: [] };
+
 export function verifyModel(warehouse: Warehouse, model: Model, examples: number): Promise<Verification> {
   return warehouse.rehearse(async (site) => {
-    const none = { count: 0, examples: [] };
     await site.searchIn(model.searchSchema);
     const [stored] = await site.objects([model.table]);
-    if (!stored) return { fault: 'it has not been built', missing: none, extra: none };
+    if (!stored) return { fault: 'it has not been built', missing: NONE, extra: NONE };
     const columns = await site.describe(model.query.text);
     const names = namesOf(columns);
     const storedNames = namesOf(await site.describe(`select * from ${tableSql(model.table)}`));
     if (names.join() !== storedNames.join())
       return {
         fault: `its columns are ${storedNames.join(', ')}, and its query's are ${names.join(', ')}`,
-        missing: none,
-        extra: none,
+        missing: NONE,
+        extra: NONE,
       };
 
-    const signed = `select *, 1 from (\n${model.query.text}\n) as wanted union all select *, -1 from ${tableSql(model.table)}`;
-    const compared = columns.map((column) => site.settled(ident(column.name), column));
-    const { table } = await site.temporary(netSql(site, signed, names, ['__sign'], compared));
-    const side = async (sign: number): Promise<Verification['missing']> => {
-      const rows = `select ${idents(names)} from ${table} where __sign = ${sign}`;
-      return { count: await countRows(rows, site), examples: await site.lines(`${rows} limit ${examples}`) };
-    };
-    const { alwaysStale, isVolatile } = await surveyModel(site, model);
-    return { caveat: isVolatile ? alwaysStale : undefined, missing: await side(1), extra: await side(-1) };
+    const wanted = await site.temporary(model.query.text);
+    const compare = (some: readonly NativeColumn[]): Promise<Verification> =>
+      difference(site, wanted.table, tableSql(model.table), some, examples);
+    const whole = await compare(columns);
+    if (whole.missing.count + whole.extra.count === 0) return whole;
+
+    const survey = await surveyModel(site, model);
+    const bound = bind(model.query.syntax, survey.catalog);
+    // An untracked table is only read again at each run, and is no reason for a difference now.
+    const caveat = whyVolatile(bound.operator, {
+      untracked: new Map([...survey.untracked].filter(([key]) => key.endsWith('()'))),
+    });
+    if (caveat && !caveat.startsWith('Rowsmith cannot track')) return { ...whole, caveat };
+    const root =
+      bound.open || survey.obstacle
+        ? undefined
+        : await withTemplates(pruneColumns(dropSorts(bound.operator)), site.dialect.printForms);
+    const newId = idsAfter(bound.lastId);
+    const choices =
+      root &&
+      (await openChoices(root, (rows, keys, others) => {
+        const identity = site.dialect.identity(others.map((id) => ({ sql: columnName(id), isExact: false })));
+        return hasRows(printQuery(tiedGroups(rows, keys, identity, newId), site.dialect), site);
+      }));
+    if (!root || !choices) return whole;
+    if (!choices.settled) return { ...whole, caveat: `it has ${choices.cause}, and so several right results` };
+    for (const ids of choices.settled) {
+      const part = await compare(columns.filter((_, index) => ids.includes(columnsOf(root)[index] ?? 0)));
+      if (part.missing.count + part.extra.count > 0) return { ...part, choice: choices.cause };
+    }
+    return { missing: NONE, extra: NONE, choice: choices.cause };
   });
+}
+
+async function difference(
+  site: QuerySite,
+  wanted: string,
+  stored: string,
+  columns: readonly NativeColumn[],
+  examples: number,
+): Promise<Verification> {
+  const names = columns.map(({ name }) => ident(name));
+  const aliases = columns.map((_, index) => `c${index}`);
+  const signed = (values: readonly string[]): string =>
+    [`1 as __sign from ${wanted}`, `-1 from ${stored}`]
+      .map((rest) => `select ${[...values.map((value, index) => `${value} as c${index}`), rest].join(', ')}`)
+      .join(' union all ');
+  const netOf = (values: readonly string[]): string =>
+    site.dialect.net(
+      signed(values),
+      aliases.map((sql) => ({ sql, isExact: false })),
+      '__sign',
+    );
+  const { table } = await site.temporary(netOf(names));
+  // Of the rows that differ, those that do so only in the last digits of a float are as good as the same.
+  const settled = site.dialect.identity(
+    columns.map((one, index) => ({ sql: site.settled(`c${index}`, one), isExact: false })),
+  );
+  const differing = `
+    select * from (
+      select *, sum(__sign) over (partition by __identity) as __net, row_number() over (partition by __identity, __sign) as __nth
+      from (select *, ${settled} as __identity from ${table}) as identified
+    ) as counted where __nth <= __net * __sign`;
+  const side = async (sign: number): Promise<Verification['missing']> => {
+    const rows = `select ${names.map((name, index) => `c${index} as ${name}`).join(', ') || '1 as "row"'} from (${differing}) as differing where __sign = ${sign}`;
+    return { count: await countRows(rows, site), examples: await site.lines(`${rows} limit ${examples}`) };
+  };
+  return { missing: await side(1), extra: await side(-1) };
 }

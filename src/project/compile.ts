@@ -152,6 +152,7 @@ async function compile(
     directory,
     warehouse,
     vars,
+    timeZone: project?.timezone,
     warnings: [],
     steps: linked,
     hooks,

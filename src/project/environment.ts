@@ -1,4 +1,4 @@
-import { queryHash } from '../models/choose-refresh.js';
+import { queryHash } from '../models/analysis.js';
 import { checkEnvironmentName, macrosIn, readingCopies, tableIn } from '../models/environments.js';
 import type { Model } from '../models/model.js';
 import { withVarsAsLiterals } from '../models/model.js';
@@ -32,7 +32,7 @@ async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Pro
     const isSame =
       state?.query === queryHash(model, dialect) &&
       state.checks === (expect ? checksHash(expect, vars) : '') &&
-      (state.version === undefined) === (model.materialize === 'view');
+      (state.rows === undefined) === (model.materialize === 'view');
     if (!isSame || reads.some((table) => copied.has(labelOf(table)))) copied.add(labelOf(model.table));
   }
   return copied;
@@ -84,7 +84,8 @@ export async function inEnvironment(pipeline: Pipeline, name: string): Promise<P
       table: moved(table),
       query: await dialect.parse(await rewritten(query.text, searchSchema)),
       refresh: 'auto',
-      hasLiveReaders: false,
+      projectTables: undefined,
+      grants: undefined,
       macros: own.macros,
       project,
       environment: { name, production: table, key: [step.expect?.unique?.[0] ?? []].flat() },

@@ -19,6 +19,12 @@ export function refuseIdleKeys(steps: Pipeline['steps'], problems: Problems): vo
         'the step has no rows of its own to check',
         'Put it on a step that reads the result.',
       );
+    if (step.expect && action.role === 'external' && !action.writes)
+      refuse(
+        ['warn', 'fresh'].find((key) => Object.keys(step.expect ?? {}).join() === key) ?? 'expect',
+        'the step stands for several tables',
+        'Give the table a step of its own.',
+      );
     if (step.checkpoint && streamed.has(step))
       refuse('checkpoint', "an incremental source's rows commit with its position, from which a retry goes on");
     else if (step.checkpoint && action.role !== 'compute') refuse('checkpoint', 'the step gives no rows to keep');

@@ -2,7 +2,7 @@ import type { Model } from '../models/model.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
 import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
-import { NO_INPUTS, storesTable } from '../run/graph/step-kind.js';
+import { NO_INPUTS, runsInWarehouse, storesTable, writesTo } from '../run/graph/step-kind.js';
 import { counted, nearest, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
@@ -40,6 +40,14 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
     if (!after.includes(writer.name)) after.push(writer.name);
   };
 
+  const projectTables = new Set(
+    loose.flatMap(({ details }) => (storesTable(details?.action) ? (targetOf(details.action) ?? []) : [])),
+  );
+  const externals = loose.flatMap(({ details }) =>
+    details?.action.role === 'external' ? details.action.declares : [],
+  );
+  for (const step of loose.filter(isModel)) Object.assign(modelOf(step), { projectTables, externals });
+
   const reads = loose.flatMap((reader) =>
     (reader.details?.action.reads ?? []).flatMap((table) =>
       writersOf(table).map((writer) => ({ reader, writer, table })),
@@ -47,11 +55,7 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
   );
   const areModels = ({ reader, writer }: (typeof reads)[number]): boolean => isModel(reader) && isModel(writer);
   // Models always wait for each other. After them come tables that are named, so that a guess gives way to those.
-  for (const { reader, writer } of reads.filter(areModels)) {
-    wait(reader, writer);
-    const { materialize, refresh } = modelOf(reader);
-    if (materialize === 'table' && refresh !== 'full') modelOf(writer).hasLiveReaders = true;
-  }
+  for (const { reader, writer } of reads.filter(areModels)) wait(reader, writer);
   const others = reads
     .filter((read) => !areModels(read))
     .sort((a, b) => Number(a.table.name === '*') - Number(b.table.name === '*'));
@@ -101,11 +105,13 @@ const modelOf = ({ details }: LooseStep): Model => (details as { action: ModelAc
 /** Finds the steps that write a table. Most name theirs exactly, and are looked up rather than searched. */
 function writerFinder(steps: readonly LooseStep[]): (table: TableName) => LooseStep[] {
   const models = new Map(steps.filter(isModel).map((step) => [targetOf(step.details?.action), step]));
-  const others = steps.filter((step) => !isModel(step) && step.details?.action.writes);
+  const others = steps.filter(
+    (step) => !isModel(step) && (step.details?.action.writes || step.details?.action.role === 'external'),
+  );
   return (table) => {
-    if (table.name === '*') return steps.filter((step) => writes(step.details?.action, table));
+    if (table.name === '*') return steps.filter((step) => writesTo(step.details?.action, table));
     const model = models.get(folded(tableLabel(table)));
-    return model ? [model] : others.filter((step) => writes(step.details?.action, table));
+    return model ? [model] : others.filter((step) => writesTo(step.details?.action, table));
   };
 }
 
@@ -136,7 +142,7 @@ function deferChecks(step: Required<LooseStep>): LooseStep {
     await checkPublished(warehouse, step.name, model, later);
     return {};
   };
-  const action: Sink = { role: 'sink', inputs: NO_INPUTS, deliver };
+  const action: Sink = { role: 'sink', inputs: NO_INPUTS, isZoned: true, deliver };
   return {
     name: `${step.name}/checks`,
     from: [],
@@ -199,15 +205,6 @@ function targetOf(action: Action | undefined): string | undefined {
     : undefined;
 }
 
-function writes(action: Action | undefined, table: TableName): boolean {
-  const { schema, name } = action?.writes ?? {};
-  if (schema === undefined) return false;
-  if (![schema, table.schema].includes('*') && folded(schema) !== folded(table.schema)) return false;
-  // A step that cannot name the tables that it reads waits for every load.
-  if (table.name === '*') return storesTable(action);
-  return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);
-}
-
 function linksOf(
   step: LooseStep,
   all: ReadonlyMap<string, LooseStep>,
@@ -241,7 +238,9 @@ function linksOf(
         if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
         if (action?.role === 'load' && action.writes?.schema !== '*' && !action.writes?.name && !input.output)
           fail(`"${input.step}" loads several tables`, `Name one, as ${input.step}.TABLE.`);
-        if (action?.role === 'model' && input.output !== undefined)
+        if (action?.role === 'external' && !action.writes)
+          fail(`"${input.step}" stands for several tables`, 'Read one in a sql step, as schema.table.');
+        else if (runsInWarehouse(action) && input.output !== undefined)
           fail(`"${input.step}" has just one table`, `Read it as ${input.step}.`);
         if (action?.role === 'load' && action.writes?.schema === '*')
           fail(`"${input.step}" loads into several schemas`, 'Read its table in a sql step, as schema.table.');

@@ -7,7 +7,7 @@ import type { Expectations } from '../run/execute/checks.js';
 import { namesOwnRows, parseColumnPath } from '../run/execute/checks.js';
 import type { Hook, Step } from '../run/graph/pipeline.js';
 import type { Action, Expansion, Member, StepKind, StepSite } from '../run/graph/step-kind.js';
-import { OptionError } from '../run/graph/step-kind.js';
+import { OptionError, runsInWarehouse } from '../run/graph/step-kind.js';
 import { definitionOf, hashOf } from '../run/state/fingerprint.js';
 import { SqlSyntaxError } from '../sql/errors.js';
 import type { ParsedSql } from '../sql/syntax.js';
@@ -254,7 +254,7 @@ async function tablesChecked(
     parameterEdits(await parsing, vars);
     return parsing;
   };
-  const isModel = action.role === 'model';
+  const isModel = runsInWarehouse(action);
   for (const [index, sql] of conditions.entries())
     await (isModel ? inWarehouse(`select (${sql}\n)`) : inScratch(parseExpression(sql))).catch((error) =>
       onError(error, ['conditions', index]),

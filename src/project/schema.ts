@@ -88,6 +88,9 @@ export const commonOptions = z.object({
 export const projectOptions = z.object({
   name: text.optional().describe("The project's name; the folder's name unless set."),
   warehouse: text.optional().describe('A DuckDB file or a postgres:// URL.'),
+  timezone: checkedBy(checkTimeZone)
+    .optional()
+    .describe('The time zone of models, checks and sql steps; UTC unless set.'),
   vars: z.record(z.string(), scalar).optional().describe('Values for $name in SQL; --var overrides them.'),
   plugins: listOf(plugin).optional().describe('Files or packages that export step kinds.'),
   keepRuns: z

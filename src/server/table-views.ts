@@ -12,6 +12,7 @@ import type { TableName, Warehouse } from '../warehouse/interface.js';
 import { ANY_NUMBER, mainOf, tableLabel, tableSql } from '../warehouse/interface.js';
 import type { Entry } from '../warehouse/metadata/managed-tables.js';
 import { recordsOf } from '../warehouse/metadata/managed-tables.js';
+import { MODELS_FORMAT } from '../warehouse/metadata/migrations.js';
 
 /** Rows and facts of tables, for the page. Cells travel as text, since a browser would round a long number. */
 
@@ -72,11 +73,12 @@ export function profileOf(warehouse: Warehouse, table: TableName): Promise<Grid>
         from ${tableSql(table)}`);
       rows.push([name, typeLabel(nativeType), ...cellsOf(line, ['nulls', 'kinds', 'low', 'high'])]);
     }
-    const [update] = site.hasModelTables
-      ? await site.rows<{ time: string }>(
-          `select cast(last_update as text) as "time" from rowsmith.table_update where ${recordsOf(table)}`,
-        )
-      : [];
+    const [update] =
+      site.format >= MODELS_FORMAT
+        ? await site.rows<{ time: string }>(
+            `select cast(last_update as text) as "time" from rowsmith.table_update where ${recordsOf(table)}`,
+          )
+        : [];
     const count = counted(await countRows(`select 1 from ${tableSql(table)}`, site), 'row');
     return {
       columns: ['Column', 'Type', 'Nulls', 'Distinct', 'Least', 'Greatest'],

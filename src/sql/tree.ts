@@ -96,7 +96,7 @@ export interface Written {
   at?: number;
 }
 
-/** Its keys keep their ids. The arguments of its calls are columns or constants. */
+/** Its keys keep their ids. As it is bound, the arguments of its calls are columns or constants. */
 export interface Aggregate extends Written {
   kind: 'aggregate';
   input: Operator;
@@ -104,6 +104,8 @@ export interface Aggregate extends Written {
   /** Unset unless it has grouping sets. */
   sets?: ColumnId[][];
   calls: Computed<Call>[];
+  /** Its calls are only `count`, exact `sum`, `min`, `max` and `grouping`, and equal keys are the same. */
+  isDecomposed?: boolean;
 }
 
 /** Adds a column for each call, whose arguments are columns or constants. */

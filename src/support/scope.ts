@@ -14,6 +14,8 @@ export interface Scope {
   readonly inform?: (message: string) => void;
   /** Values for `$name` in SQL. */
   readonly vars: Readonly<Record<string, Scalar>>;
+  /** The zone that SQL runs in; UTC if unset. Only models, checks and `sql` steps set it. */
+  readonly timeZone?: string;
   /** Where relative paths start; the working directory if unset. */
   readonly directory?: string;
   /** The project and step that the work is done for, which what it stores then belongs to. */

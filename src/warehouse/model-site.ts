@@ -1,44 +1,65 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation } from '../engine/frame/relation.js';
+import type { FunctionFacts } from '../sql/functions.js';
+import type { ChangeTracking } from './change-tracking.js';
 import type { Dialect } from './dialect.js';
 import type { TableName } from './interface.js';
-import type { TrackedTable } from './metadata/tracked-tables.js';
 
 /** What a model needs of a warehouse. Each adapter provides it; all that decides how to refresh is shared. */
 
 export type NativeColumn = Column & { nativeType: string };
 
+export interface StoredColumn extends NativeColumn {
+  /** As it follows COLLATE, if it is not its type's own. */
+  collation?: string;
+  /** The names of its type and collation, if users defined them. */
+  uses?: string[];
+  /** It is worked out when it is read, so no change record has it. */
+  isVirtual?: boolean;
+}
+
 export interface StoredObject {
   /** As it is spelled in the warehouse. */
   table: TableName;
-  columns: NativeColumn[];
+  columns: StoredColumn[];
   /** The query of a view. */
   definition?: string;
   /** Whether that query, as the warehouse prints it, may not be the one that the view runs. */
   isAmbiguous?: boolean;
-  /** Whether Rowsmith can learn of every change to its rows. */
-  isTrackable: boolean;
+  primaryKey?: string[];
+  /** Some of its text may be equal to other text, as under a case-blind collation. */
+  isCollated?: boolean;
+  /** Other tables inherit from it. */
+  hasChildren?: boolean;
+  /** Tracking it would add something to a table that is not Rowsmith's. */
+  needsConsent?: boolean;
+  /** Why its changes cannot be known, as words that follow "since it". */
+  obstacle?: string;
 }
 
-/** A function that is not built in, or one that is and may give another result for the same arguments. */
-export interface FunctionFacts {
+/** A function, operator, type or collation. One name may have several. */
+export interface Routine extends FunctionFacts {
   name: string;
-  isAggregate?: boolean;
-  isVolatile?: boolean;
-  /** For a user's function, text that changes when it does. */
+  /** It can be called only in FROM, only in an expression, or not at all. */
+  place?: 'from' | 'expression' | 'elsewhere';
+  /** For one that users defined, text that changes when it does. */
   definition?: string;
-  /** Its SQL, if it must be read to tell what the function depends on. */
+  /** Its SQL, as a query or an expression. What it reads and calls then decides what it is. */
   body?: string;
+  /** The names of others that it needs. */
+  uses?: string[];
 }
 
 export interface QuerySite extends Queryable {
   readonly dialect: Dialect;
-  /** Whether Rowsmith's tables for models are there. */
-  readonly hasModelTables: boolean;
+  /** The format of Rowsmith's own tables; 0 if there are none. */
+  readonly format: number;
+  /** The schemas that hold models' records. A role that may not write to `rowsmith` has one of its own, which is first. */
+  readonly recordSchemas: readonly string[];
   /** For answers that hold from one model to the next. Only a warehouse that nobody else can write to meanwhile has it. */
   readonly memo?: Map<string, unknown>;
   objects(tables: readonly TableName[]): Promise<(StoredObject | undefined)[]>;
-  functions(names: readonly string[]): Promise<FunctionFacts[]>;
+  routines(names: readonly string[]): Promise<Routine[]>;
   /** A query's columns, without running it. */
   describe(sql: string): Promise<NativeColumn[]>;
   /** The same for a query that may be refused, which must not end the transaction. */
@@ -47,70 +68,58 @@ export interface QuerySite extends Queryable {
   lines(sql: string): Promise<string[]>;
   /** A query's rows, in the scratch database. */
   fetch(sql: string): Promise<Relation>;
-  /** SQL for a value without what the order of a sum's terms can change: a float's last digits, a decimal's zeros. */
+  /** SQL for a value without what the order of a sum's terms can change: a float's last digits. */
   settled(value: string, column: Column): string;
   /** Sets where a name without a schema is looked up. */
   searchIn(schema: string): Promise<void>;
   /** Runs a statement that creates a function. In a rehearsal the function does not outlast it. */
   defineMacro(statement: string): Promise<void>;
-  /** SQL for a value that is equal for two rows, nulls included, only if they hold the same. */
-  rowIdentity(values: readonly string[]): string;
   /** Stores the rows of a query until the transaction ends. */
   temporary(sql: string): Promise<{ table: string; rows: number }>;
 }
 
-/** What a table's change records must be good for. */
-export interface TrackingNeed {
-  object: StoredObject;
-  /** The changed rows themselves, rather than just the fact of a change. */
-  keepsRows: boolean;
-}
-
-export interface Rebuilt {
-  isLive: boolean;
+export interface Draft {
+  table: TableName;
   rows: number;
-  /** Whether to record its changed rows, if it has no record yet to say so. */
-  keepsRows: boolean;
 }
 
-export interface ChangeTracking {
-  /** The tables' records as they stand. One that has been changed behind them is given a new version, or left out. */
-  current(needs: readonly TrackingNeed[]): Promise<(TrackedTable | undefined)[]>;
-  /** Starts or mends a table's records, and keeps them for `reader` from now on. It may commit. */
-  start(need: TrackingNeed, reader: string): Promise<TrackedTable | undefined>;
-  /** Says that the model's own table is new. Returns its version. */
-  noteRebuilt(table: TableName, facts: Rebuilt): Promise<number>;
-  /** Says that these rows, whose last column is `__sign`, were added to the model and taken from it. Returns its version. */
-  noteChanged(table: TableName, changes: string): Promise<number>;
-  /** After the commit: drops the records that no reader needs, and all tracking of a table that none reads. */
-  tidy(ids: readonly string[]): Promise<void>;
+export interface Publication {
+  /** What the last publication's `finish` made, which is not carried over. */
+  made: readonly string[];
+  /** Runs once the new table is in place, before it is given what its users had put on the old one. */
+  finish?(): Promise<void>;
+  /** Whether a write to it by anything else must be noticed. */
+  isTracked: boolean;
 }
 
 export interface BuildSite extends QuerySite {
   readonly changes: ChangeTracking;
-  /** Differs once the snapshot has been left, as by a commit. */
-  readonly snapshotNumber: number;
   /** From here on, reads see one state of the warehouse, in which these tables keep their columns. */
   beginSnapshot(tables: readonly TableName[]): Promise<void>;
+  /** Prepares for many short statements that search large tables for few rows. */
+  beginRefresh(): Promise<void>;
   /** From here on, reads see what others have committed. Readers still see the old table until the end. */
   beginPublishing(): Promise<void>;
 
-  /** Creates a table with a query's rows, where no reader sees it before `publish`. `draft` is a name that is free. */
-  createDraft(table: TableName, draft: TableName, sql: string): Promise<{ table: TableName; rows: number }>;
-  /** Puts a draft, or a view of a query, in the table's place. Views on it, and its grants and indexes, stay. */
-  publish(
-    table: TableName,
-    source: { draft: TableName } | { view: string },
-    options: { keepsIndexes: boolean },
-  ): Promise<void>;
+  /** Creates one of Rowsmith's own tables with a query's rows, and returns their number. */
+  createStage(table: TableName, sql: string): Promise<number>;
+  /** Creates a table with a model's rows, where no reader sees it before `publish`. `spare` is a name that is free. */
+  createDraft(table: TableName, spare: TableName, sql: string): Promise<Draft>;
+  /**
+   * Puts a draft, or a view of a query, in the table's place. It keeps all that users have put on or over the old one,
+   * or throws. Those who read the table's changes are given the rows that differ. Returns what `finish` made.
+   */
+  publish(table: TableName, source: { draft: Draft } | { view: string }, publication: Publication): Promise<string[]>;
+  /** Drops the tables of Rowsmith's own whose names start with `prefix`, other than those in `kept`. */
+  dropStages(prefix: string, kept: readonly TableName[]): Promise<void>;
   /** Runs a statement of a user's about the model's table. */
   runOwn(statement: string): Promise<void>;
-  /** About how many rows each table has. */
-  sizes(tables: readonly TableName[]): Promise<number[]>;
-  /** Makes a column quick to search, where an index does that. It may commit, unless the table is the model's own. */
+  /** Makes a column of a stage or of the model quick to search, where an index does that. */
   makeSearchable(table: TableName, column: string): Promise<void>;
-  /** SQL for where the row of the table with this alias is stored. */
-  rowAddress(alias: string): string;
+  /** The same for the models' inputs, without holding up their writers. It commits, and leaves out what would have to wait. */
+  indexInputs(columns: readonly { table: TableName; column: string }[]): Promise<void>;
   /** Deletes the rows at the addresses that a query gives. */
   deleteAt(table: TableName, addresses: string): Promise<number>;
+  /** Deletes all rows. Those who read the table's changes are given only what differs at the commit. */
+  clear(table: TableName): Promise<void>;
 }

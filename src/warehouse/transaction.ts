@@ -80,6 +80,11 @@ export interface TableChanges {
   makeRoom(table: TableName, rows: Relation): Promise<void>;
   /** Runs `work`, which drops a table and makes it again, and keeps users' views, grants and indexes. */
   rebuilding(table: TableName, work: () => Promise<void>, keepsIndexes?: boolean): Promise<void>;
+  /**
+   * Runs a user's statements about a table, once what they `made` the last time is gone. Returns what they have made
+   * now: policies, indexes, triggers, rules and constraints.
+   */
+  setUp(table: TableName, statements: readonly string[], made: readonly string[]): Promise<string[]>;
   /** Runs a user's statement, in which a name without a schema is in `schema`. */
   runIn(schema: string, statement: string): Promise<void>;
 }

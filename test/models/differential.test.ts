@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { loggedRows } from '../support/models.js';
 import { cases, randomFrom, SEED } from '../support/random.js';
 import { queryMaker } from '../support/random-queries.js';
 import { onBothWarehouses } from '../support/warehouses.js';
@@ -97,7 +98,7 @@ onBothWarehouses((open, isPostgres) => {
           expect(['incremental', 'unchanged']).toContain(refresh.kind);
         }
       }
-      expect(await values('select cast(sum(logged_rows) as integer) from rowsmith.tracked_table')).toEqual([[0]]);
+      expect(await values(loggedRows(isPostgres))).toEqual([[0]]);
     },
   );
 });

@@ -171,7 +171,7 @@ onBothWarehouses((open, isPostgres) => {
         'r/b':
           'with x as (select * from r.a) select o.day, sum(x.twice) as total from x join shop.orders o using (id) group by 1',
         'r/c': 'select totl from r.b',
-        'r/d': 'select * from r.c order by 1 limit 1',
+        'r/d': 'select total, rank() over (order by total) from r.c',
       },
       steps,
     );
@@ -191,7 +191,10 @@ onBothWarehouses((open, isPostgres) => {
     ]);
     await build();
     const { 'r.b': b, 'r.d': d } = await byName();
-    expect([b.refresh, d.refresh]).toEqual([{ kind: 'incremental' }, { kind: 'full', reason: 'it has LIMIT' }]);
+    expect([b.refresh, d.refresh]).toEqual([
+      { kind: 'incremental' },
+      { kind: 'full', reason: 'it has a window without PARTITION BY' },
+    ]);
     rmSync(home.path('models/r/d.sql'));
     await build();
     expect((await plan()).orphans).toEqual(['r.d']);

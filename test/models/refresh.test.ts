@@ -3,7 +3,7 @@ import pg from 'pg';
 import { describe, expect, test } from 'vitest';
 import { inDuckdb } from '../support/database-files.js';
 import { project, until } from '../support/folder.js';
-import { header, shop } from '../support/models.js';
+import { header, loggedRows, shop } from '../support/models.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { onBothWarehouses, warehouseAt } from '../support/warehouses.js';
 
@@ -36,13 +36,11 @@ onBothWarehouses((open, isPostgres) => {
 
   test('it says why it rebuilds, and refresh: incremental names what it cannot keep', async () => {
     const whys = {
-      'select id, now() as seen from shop.orders': 'now() may differ',
-      'select id from shop.orders where current_date is not null': 'current_date may differ',
-      'select id from shop.orders order by id limit 2': 'it has LIMIT',
+      'select id, random() as luck from shop.orders': 'random() may differ',
       'with recursive n(i) as (select id from shop.orders union all select i + 5 from n where i < 3) select * from n':
-        'it has recursion',
+        'it has a recursive query',
       'select rank() over (order by id) as n from shop.orders': 'PARTITION BY',
-      'select sum(cast(total as double precision)) as n from shop.orders': 'not a count or an exact sum',
+      'select percentile_cont(0.5) within group (order by total) as n from shop.orders': 'over all rows',
       'select relname from pg_catalog.pg_class, shop.orders': 'cannot track',
     };
     const { run, merge } = await shop(await open());
@@ -56,7 +54,7 @@ onBothWarehouses((open, isPostgres) => {
       Object.values(whys).map((why) => expect.stringContaining(why)),
     );
     await expect(run({ m: { ...steps.m2, refresh: 'incremental' } })).rejects.toThrow(
-      'cannot be refreshed incrementally, since it has LIMIT',
+      'cannot be refreshed incrementally, since it has a window without PARTITION BY',
     );
   });
 
@@ -84,18 +82,17 @@ onBothWarehouses((open, isPostgres) => {
       'r/a': DAILY,
       'r/b': 'select id from shop.orders',
     });
-    const logged = async () =>
-      (await values("select logged_rows from rowsmith.tracked_table where table_name = 'orders'")).flat();
+    const logged = async () => (await values(loggedRows(isPostgres))).flat();
     await build();
     await merge([{ id: 4, day: 'wed', total: 1 }]);
     await build({ select: ['r.a'] });
     expect(await logged()).toEqual([1]);
-    expect((await build())['r.b'].refresh).toEqual({ kind: 'incremental', added: 1, removed: 0 });
+    expect((await build())['r.b'].refresh).toMatchObject({ kind: 'incremental', added: 1, removed: 0 });
     expect(await logged()).toEqual([0]);
     await sql('drop table r.a');
     write(project({ b: { model: 'select 1 as id', into: 'r.b' } }, { warehouse: url }));
     await build();
-    expect(await logged()).toEqual([]);
+    expect(await values("select 1 from rowsmith.tracked_table where table_name = 'orders'")).toEqual([]);
   });
 
   test('odd values, sums of decimals and aggregates that depend on order stay right', async () => {
@@ -164,7 +161,9 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
     const url = await server.database('create schema app; create table app.t as select 1 as n');
     const { refresh } = await shop(warehouseAt(url), { 'r/t': 'select n from app.t' });
     await refresh('r.t');
-    expect(await refresh('r.t')).toBe('full: Rowsmith cannot track changes to app.t');
+    expect(await refresh('r.t')).toBe(
+      'full: Rowsmith cannot track changes to app.t until a step declares it with external: app.t',
+    );
     expect(await psql(url, "select tgname from pg_trigger where tgrelid = 'app.t'::regclass")).toEqual([]);
   });
 

@@ -89,17 +89,12 @@ const MACROS = {
 
 /** Part of the reason of each that is rebuilt. The others must be incremental. */
 const REBUILT = {
-  sorted_list: "relies on a subquery's ORDER BY",
-  same_names: 'two columns of one name',
-  row_column: 'a row as a column',
-  alias_in_where: 'a part that cannot be worked out by itself',
-  builtin_macro: 'an aggregate over all rows',
+  builtin_macro: 'the aggregate geomean() over all rows',
   macro_window: 'a window inside the macro share()',
-  macro_nested: 'an aggregate over all rows',
+  macro_nested: 'the aggregate twice_biggest() over all rows',
   macro_table: 'cannot track what query_table() reads',
   macro_union: 'cannot track what all_ids() reads',
   macro_join: 'cannot track what pair_count() reads',
-  split_key: 'an aggregate over all rows',
   function_join: 'cannot track what pair_count() reads',
   function_union: 'cannot track what all_ids() reads',
 };

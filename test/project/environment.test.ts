@@ -4,7 +4,7 @@ import { project } from '../support/folder.js';
 import { header, shop } from '../support/models.js';
 import { onBothWarehouses } from '../support/warehouses.js';
 
-const STATE = ['model', 'model_input', 'tracked_table', 'table_update'];
+const STATE = ['model', 'model_analysis', 'tracked_table', 'table_update'];
 
 onBothWarehouses((open, isPostgres) => {
   test('an edit is tested, built in dev and compared before production sees it', async () => {

@@ -37,3 +37,9 @@ export async function shop(warehouse, files = {}, steps = {}) {
 }
 
 export const header = (yaml, sql) => `/* ---\n${yaml}\n--- */\n${sql}`;
+
+/** A query for how many changed rows are on record. */
+export const loggedRows = (isPostgres) =>
+  isPostgres
+    ? 'select cast(count(*) as integer) from rowsmith.change where sign <> 0'
+    : "select cast(sum(cast(record ->> 'loggedRows' as integer)) as integer) from rowsmith.tracked_table";

@@ -3,6 +3,7 @@ import { typeLabel } from '../../engine/types/rules.js';
 import { loadProject } from '../../project/load.js';
 import type { Selection } from '../../run/graph/selectors.js';
 import { type Forecast, type PlannedStep, planPipeline } from '../../run/inspect/plan.js';
+import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import {
@@ -21,6 +22,7 @@ import { paint, print, printable, printJson, say, sayWarning } from '../output/t
 
 interface PlanFlags extends ProjectFlags, Selection {
   sql?: boolean;
+  explain?: string;
   json?: boolean;
   strict?: boolean;
 }
@@ -104,6 +106,23 @@ function planLines({ pipeline, tasks, steps, orphans, hooks }: Forecast): string
   ];
 }
 
+function explanationLines({ name, refresh, stages = [], note }: PlannedStep): string[] {
+  const at = (line: number | undefined): string => (line === undefined ? '' : `, line ${line}`);
+  const lines = stages.flatMap(({ clause, line, how, reads, costs }, index) => [
+    `${index === stages.length - 1 ? 'table' : `stage ${index + 1}`}: ${clause}${at(line)}`,
+    ...indented([
+      `reads ${reads.join(', ') || 'no table'}`,
+      how,
+      ...costs.flatMap((cost) => [
+        `dear${at(cost.line)}: ${cost.reason}`,
+        ...indented(cost.sql ? [`| ${cost.sql}`] : []),
+      ]),
+    ]),
+  ]);
+  const verdict = refresh ? refreshNote(refresh) : note;
+  return verdict ? [`${name}: ${verdict}`, ...indented(lines)] : [];
+}
+
 export const command = withEngineFlags(projectCommand('plan'))
   .description('check a project and show what a run would do, without writing anything')
   .addOption(selectFlag())
@@ -112,13 +131,19 @@ export const command = withEngineFlags(projectCommand('plan'))
   .addOption(warehouseFlag())
   .addOption(envFlag())
   .option('--sql', 'show the statement of each step that compiles to one')
+  .option('--explain <model>', 'show how a model is kept up, stage by stage')
   .option('--strict', 'fail on any warning')
   .option('--json', 'print the plan as JSON')
   .action(async (project: string | undefined, flags: PlanFlags) => {
     const pipeline = await loadProject(project, kinds, overridesOf(flags));
-    const forecast = await planPipeline(pipeline, { select: flags.select, exclude: flags.exclude });
+    const { explain, exclude } = flags;
+    const forecast = await planPipeline(pipeline, { select: explain ? [explain] : flags.select, exclude });
+    if (explain && !forecast.steps.some(({ role }) => role === 'model'))
+      throw new ConfigError(`"${explain}" is not a model`);
     for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
-    await (flags.json ? printJson(forecast) : print(`${printable(planLines(forecast).join('\n'))}\n`));
+    for (const step of explain ? [] : forecast.steps) step.stages = undefined;
+    const lines = explain ? forecast.steps.flatMap(explanationLines) : planLines(forecast);
+    await (flags.json ? printJson(forecast) : print(`${printable(lines.join('\n'))}\n`));
     if (flags.strict && pipeline.warnings.length > 0) process.exitCode = 1;
     for (const { name, warnings, error } of forecast.steps) {
       for (const warning of warnings) sayWarning(`${name}: ${warning}`);

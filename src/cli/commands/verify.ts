@@ -6,6 +6,7 @@ import { loadProject } from '../../project/load.js';
 import { type Selection, selectSteps } from '../../run/graph/selectors.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
+import { adjustScope } from '../../support/scope.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
@@ -24,9 +25,12 @@ import { print, printable, printJson } from '../output/terminal.js';
 
 type VerifyFlags = ProjectFlags & Selection & { project?: string; limit: number; json?: boolean };
 
-function linesOf(table: string, { fault, caveat, missing, extra }: Verification): string[] {
+function linesOf(table: string, { fault, caveat, choice, missing, extra }: Verification): string[] {
   if (fault) return [`${table}: ${fault}`];
-  if (missing.count + extra.count === 0) return [`${table}: equal to its query`];
+  if (missing.count + extra.count === 0)
+    return [
+      `${table}: ${choice ? `one of the right results of its query, which has ${choice}` : 'equal to its query'}`,
+    ];
   return [
     `${table}: lacks ${counted(missing.count, 'row')} of its query, and has ${extra.count} more${caveat ? `, but ${caveat}` : ''}`,
     ...missing.examples.map((row) => `  + ${row}`),
@@ -63,7 +67,10 @@ export const command = withEngineFlags(new Command('verify'))
     const results = [];
     try {
       for (const model of models) {
-        const [table, result] = [tableLabel(model.table), await verifyModel(warehouse, model, flags.limit)];
+        const table = tableLabel(model.table);
+        const result = await adjustScope({ timeZone: pipeline.timeZone }, () =>
+          verifyModel(warehouse, model, flags.limit),
+        );
         const isEqual = !result.fault && result.missing.count + result.extra.count === 0;
         if (!isEqual && !result.caveat) process.exitCode = 1;
         results.push({ table, isEqual, ...result });

@@ -31,6 +31,7 @@ function noteOn(name: string, step: StepRecord): string {
     step.skipped,
     step.note,
     table && others.length === 0 && `${table.table} ${table.effect}`,
+    step.refresh?.rebuildSeconds !== undefined && `last rebuilt in ${formatSeconds(step.refresh.rebuildSeconds)}`,
     step.rejects && counted(step.rejects, 'reject'),
   ];
   if (step.task !== name && step.rows === undefined && step.status === 'done') notes.push(`ran within ${step.task}`);

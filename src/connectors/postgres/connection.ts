@@ -16,14 +16,14 @@ import { checkSession, logIn } from './demands.js';
 import { connectionSettings } from './settings.js';
 
 /** Makes the text form of every value the same on any server. */
-const SESSION_SETTINGS = `
-  set timezone = 'UTC';
-  set datestyle = 'ISO, YMD';
-  set intervalstyle = 'postgres';
-  set extra_float_digits = 3;
-  set bytea_output = 'hex';
-  set standard_conforming_strings = on;
-  set client_encoding = 'UTF8'`;
+export const sessionSettings = (set: 'set' | 'set local'): string => `
+  ${set} timezone = 'UTC';
+  ${set} datestyle = 'ISO, YMD';
+  ${set} intervalstyle = 'postgres';
+  ${set} extra_float_digits = 3;
+  ${set} bytea_output = 'hex';
+  ${set} standard_conforming_strings = on;
+  ${set} client_encoding = 'UTF8'`;
 
 const BOOLEAN = 16;
 const SMALL_INTEGERS = [21, 23];
@@ -83,7 +83,11 @@ export class Postgres implements Queryable {
     this.label = `PostgreSQL at ${config.host}:${config.port}/${config.database ?? config.user}`;
   }
 
-  static async connect(url: string, extra: ClientConfig & { replication?: string } = {}): Promise<Postgres> {
+  /** With `keepsSettings`, the session's settings are left alone, since a pooler would lend them to others. */
+  static async connect(
+    url: string,
+    { keepsSettings, ...extra }: ClientConfig & { replication?: string; keepsSettings?: boolean } = {},
+  ): Promise<Postgres> {
     const { default: pg } = await import('pg');
     const { configs, demands } = connectionSettings(url);
     for (const [index, config] of configs.entries()) {
@@ -92,7 +96,7 @@ export class Postgres implements Queryable {
       postgres.client.on('error', () => {});
       try {
         await postgres.guarded(() => logIn(postgres.client, demands, postgres.label));
-        await postgres.run(SESSION_SETTINGS);
+        if (!keepsSettings) await postgres.run(sessionSettings('set'));
         await checkSession(postgres, demands, postgres.label);
         return postgres;
       } catch (error) {
@@ -158,8 +162,12 @@ export class Postgres implements Queryable {
   }
 }
 
-export async function withPostgres<T>(url: string, work: (postgres: Postgres) => Promise<T>): Promise<T> {
-  const postgres = await Postgres.connect(url);
+export async function withPostgres<T>(
+  url: string,
+  work: (postgres: Postgres) => Promise<T>,
+  options?: { keepsSettings: boolean },
+): Promise<T> {
+  const postgres = await Postgres.connect(url, options);
   try {
     return await work(postgres);
   } finally {

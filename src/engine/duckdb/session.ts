@@ -79,7 +79,8 @@ export class Connection implements Queryable {
     const owner = currentEngine();
     owner.connections++;
     const native = await (await owner.instance()).connect();
-    const { directory } = currentScope();
+    const { directory, timeZone } = currentScope();
+    if (timeZone) await native.run(`set TimeZone = ${literal(timeZone)}`);
     if (directory && directory !== process.cwd()) await native.run(`set file_search_path = ${literal(directory)}`);
     return new Connection(native, () => owner.connections--);
   }

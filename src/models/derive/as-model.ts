@@ -56,6 +56,8 @@ export async function modelFormOf(
     macros: NO_MACROS,
     project,
     afterBuild,
+    // Its file drops the table itself.
+    replacesUnowned: true,
   };
   return { model, line: statement.line };
 }

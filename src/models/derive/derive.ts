@@ -16,9 +16,10 @@ import { restoreAccess } from '../../warehouse/metadata/grants.js';
 import { Family } from '../../warehouse/metadata/managed-tables.js';
 import { log, noteUpdates } from '../../warehouse/metadata/update-log.js';
 import type { Transaction } from '../../warehouse/transaction.js';
-import type { ModelOutcome } from '../build.js';
 import { buildModel } from '../build.js';
+import type { ModelOutcome } from '../build-state.js';
 import { placed } from '../model.js';
+import { modelRunOn } from '../model-run.js';
 import type { ModelForm } from './as-model.js';
 import { modelFormOf } from './as-model.js';
 import type { RepositoryLayout } from './repository.js';
@@ -143,13 +144,14 @@ export async function derive(
           ? buildModel(warehouse, form.model, { rebuild }).catch((error) =>
               Promise.reject(placed(error, { file: name, line: form.line })),
             )
-          : runScriptFile(warehouse, file, content);
+          : runScriptFile(warehouse, file, content).finally(() => modelRunOn(warehouse).forget());
       await runListed(warehouse, file, work).catch((error: unknown) => {
         if (error instanceof ConnectionError || currentScope().signal.aborted) throw error;
         failures.push(failureText(name, error));
       });
     }
   }
+  await modelRunOn(warehouse).finish();
   await warehouse.release();
   if (failures.length > 0) throw failedFiles(failures, count);
   return count;
@@ -158,6 +160,7 @@ export async function derive(
 /** Loads take turns with each other, so theirs is taken only if a column is really missing. */
 async function meetRequirements(warehouse: Warehouse, requirements: SqlFile['requirements']): Promise<void> {
   if (requirements.length === 0) return;
+  modelRunOn(warehouse).forget();
   const areMet = await warehouse.read(async (reader) => {
     for (const { table, column } of requirements)
       if (!(await reader.columns(table))?.some(({ name }) => folded(name) === column.name)) return false;

@@ -11,7 +11,7 @@ import { findTarget } from '../../run/graph/selectors.js';
 import type { Output } from '../../run/graph/step-kind.js';
 import { entriesOf, mapOutput, single } from '../../run/graph/step-kind.js';
 import type { RoleHandlers, Walk } from '../../run/graph/walk.js';
-import { inputsOf, readTable, takeStep } from '../../run/graph/walk.js';
+import { inputsOf, inZoneOf, readTable, takeStep } from '../../run/graph/walk.js';
 import { dryAttempt } from '../../run/inspect/dry-attempt.js';
 import type { BoundPipeline } from '../../run/inspect/infer-schemas.js';
 import { replaceTables } from '../../sql/replace-tables.js';
@@ -19,6 +19,7 @@ import type { Place } from '../../support/errors.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
+import { adjustScope } from '../../support/scope.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { ANY_NUMBER, tableLabel, tableSql } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
@@ -84,7 +85,8 @@ export class Trial {
     if (!step)
       throw new ConfigError(`there is no step "${target.step}"`, { hint: suggest(target.step, pipeline.steps.keys()) });
     const { action } = step;
-    if (action.role === 'sink') throw new ConfigError(`step "${step.name}" gives no rows to test`);
+    if (action.role === 'sink' || action.role === 'external')
+      throw new ConfigError(`step "${step.name}" gives no rows to test`);
     const rows =
       action.role === 'model'
         ? await this.#run(action.model, action.place)
@@ -138,8 +140,10 @@ export class Trial {
     compute: async (action, { step, inputs, context }) => {
       if (step.from.length === 0 && !action.from) throw this.#lacking(step.name);
       const [given, { now }] = [await inputs(), this.#test];
-      const output = await inherit(given, await codeAt(now, () => action.run(given, context)));
-      return mapOutput(output, (relation) => ({ ...relation, sql: sqlAt(now, relation.sql) }));
+      return inZoneOf(this.#bench.pipeline, action, given, async (stored) => {
+        const output = await inherit(given, await codeAt(now, () => action.run(stored, context)));
+        return mapOutput(output, (relation) => ({ ...relation, sql: sqlAt(now, relation.sql) }));
+      });
     },
     load: async (action, { inputs, context }) => {
       const loads = await action.stage(await inputs(), { ...context, warehouse: this.#scratch });
@@ -151,6 +155,7 @@ export class Trial {
     stream: (_, { step }) => Promise.reject(this.#lacking(step.name)),
     sink: (_, { step }) => Promise.reject(this.#lacking(step.name)),
     model: (_, { step }) => Promise.reject(this.#lacking(step.name)),
+    external: (_, { step }) => Promise.reject(this.#lacking(step.name)),
   };
 
   #writerOf(table: TableName): Step | undefined {
@@ -222,12 +227,12 @@ export class Trial {
     const reader = macros.find(({ reads }) => reads.length > 0);
     if (reader)
       throw new ConfigError(`the macro ${reader.name} reads a stored table, which a test cannot stand in for`);
-    return warehouse
-      .rehearse(async (site) => {
+    return adjustScope({ timeZone: this.#bench.pipeline.timeZone }, () =>
+      warehouse.rehearse(async (site) => {
         await site.searchIn(model.searchSchema);
         for (const macro of macros) await defineMacro(site, { ...macro, statement: atNow(macro.statement) });
         return site.fetch(atNow(sql));
-      })
-      .catch((error: unknown) => Promise.reject(placed(error, place)));
+      }),
+    ).catch((error: unknown) => Promise.reject(placed(error, place)));
   }
 }

@@ -71,7 +71,7 @@ export function rowsInScratch(step: string, relation: StoredRelation, warehouse:
 
 export function rowsInWarehouse(
   step: string,
-  model: Model,
+  model: Pick<Model, 'table' | 'searchSchema'> & { query: Pick<Model['query'], 'text'> },
   { site, source, columns, rows }: Unpublished,
 ): CheckSubject {
   const { dialect } = site;

@@ -1,8 +1,8 @@
-import { literals } from '../../engine/sql/quote.js';
+import { ModelRun } from '../../models/model-run.js';
 import { messageOf } from '../../support/errors.js';
 import { currentScope, pause, warn, withScope } from '../../support/scope.js';
-import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
+import { tableId } from '../../warehouse/table-id.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { parentsOf, reach, stepNamed } from '../graph/pipeline.js';
 import type { ModelAction } from '../graph/step-kind.js';
@@ -22,18 +22,9 @@ export async function followModels(
   const warehouse = openWarehouse(pipeline.warehouse);
   const actionOf = (step: Step): ModelAction => step.action as ModelAction;
   const names = new Set(models.map(({ name }) => name));
-  const isInput = `schema_name || '.' || table_name not in (${literals(models.map((step) => tableLabel(actionOf(step).writes)))})`;
-  // The latest time alone would miss a load that commits after a later one. A version also counts writes that no load made.
-  const loaded = `
-    select md5(string_agg(mark, ',' order by mark)) as stamp
-    from (
-      select cast(last_update as text) as mark from rowsmith.table_update where ${isInput}
-      union all
-      select table_id || version from rowsmith.tracked_table where ${isInput}
-    ) as marks`;
   // Half of a lag is for waiting, and half for the refresh.
   const poll = Math.max(MIN_POLL, Math.min(...models.map((step) => actionOf(step).lag)) / 4);
-  const last = new Map<Step, { stamp?: string; time: number }>();
+  const last = new Map<Step, number>();
   const complaints = new Map<string, string | undefined>();
   const complain = (subject: string, message: string | undefined): void => {
     if (message && complaints.get(subject) !== message && !signal.aborted) warn(`${subject}: ${message}`);
@@ -41,11 +32,13 @@ export async function followModels(
   };
 
   const round = async (): Promise<void> => {
-    const [{ stamp } = {}] = await warehouse.read((reader) => reader.rows<{ stamp?: string }>(loaded));
-    const isDue = (step: Step): boolean =>
-      last.get(step)?.stamp !== stamp && Date.now() - (last.get(step)?.time ?? 0) >= actionOf(step).lag / 2;
+    const { settled } = await new ModelRun(warehouse).overview(pipeline.name).finally(() => warehouse.release());
     const parents = (name: string): string[] =>
       parentsOf(stepNamed(pipeline, name)).filter((parent) => names.has(parent));
+    const isBehind = (name: string): boolean =>
+      !settled.has(tableId(actionOf(stepNamed(pipeline, name)).writes, warehouse.dialect));
+    const isDue = (step: Step): boolean =>
+      Date.now() - (last.get(step) ?? 0) >= actionOf(step).lag / 2 && [...reach([step.name], parents)].some(isBehind);
     const due = [
       ...reach(
         models.filter(isDue).map(({ name }) => name),
@@ -54,9 +47,8 @@ export async function followModels(
     ];
     if (due.length === 0) return;
     const time = Date.now();
-    for (const [name, { status, error, warnings }] of Object.entries((await refresh(due)).steps)) {
-      // A model that has failed is tried again at its own pace, even if nothing more is loaded.
-      last.set(stepNamed(pipeline, name), { stamp: status === 'done' ? stamp : 'failed', time });
+    for (const [name, { error, warnings }] of Object.entries((await refresh(due)).steps)) {
+      last.set(stepNamed(pipeline, name), time);
       complain(name, error ? `its table stays as it was: ${error.message}` : warnings[0]);
     }
   };

@@ -1,3 +1,6 @@
+import { modelRunOn } from '../../models/model-run.js';
+import { messageOf } from '../../support/errors.js';
+import { currentScope, warn } from '../../support/scope.js';
 import type { Warehouse } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { Pipeline } from '../graph/pipeline.js';
@@ -44,3 +47,14 @@ export function createJob(terms: JobTerms, warehouse = openWarehouse(terms.pipel
 
 /** Runs a job's tasks, here or elsewhere, and reports each outcome through `emit`. */
 export type Executor = (job: Job) => Promise<void>;
+
+/** What is left untidy now, as after Ctrl-C, is tidied by a later run. */
+export async function endJob({ warehouse }: Job): Promise<void> {
+  await modelRunOn(warehouse)
+    .finish()
+    .catch(
+      (error: unknown) =>
+        currentScope().signal.aborted || warn(`the change records were not tidied: ${messageOf(error)}`),
+    );
+  await warehouse.release();
+}

@@ -1,6 +1,5 @@
-import type { ModelOutcome } from '../../models/build.js';
 import { buildModel } from '../../models/build.js';
-import type { Unpublished } from '../../models/build-state.js';
+import type { ModelOutcome, Unpublished } from '../../models/build-state.js';
 import { refuseOutsideWrites } from '../../models/environments.js';
 import { placed } from '../../models/model.js';
 import { counted } from '../../support/messages.js';
@@ -29,6 +28,7 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
   const { name, expect } = step;
   const checks = (expect || model.environment) && {
     hash: expect ? checksHash(expect, currentScope().vars) : '',
+    onlyOfRows: isEmpty(checksOfOtherThings(expect ?? {})),
     async run(rows: Unpublished) {
       if (expect)
         await runChecks(rowsInWarehouse(name, model, rows), rows.hasPassed ? checksOfOtherThings(expect) : expect);
@@ -42,11 +42,15 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
       },
     );
   const { refresh: kind, rows, columns = [], ...how } = await (action.around?.(warehouse, build) ?? build());
+  const changes = `${counted(how.added ?? 0, 'row')} added and ${how.removed} removed`;
   const effect = {
     unchanged: 'unchanged',
     view: 'made as a view',
-    full: `rebuilt in full, since ${how.reason}`,
-    incremental: `refreshed incrementally, ${counted(how.added ?? 0, 'row')} added and ${how.removed} removed`,
+    full:
+      how.added === undefined
+        ? `rebuilt in full, since ${how.reason}`
+        : `partly rebuilt, since ${how.reason}; ${changes}`,
+    incremental: `refreshed incrementally, ${changes}`,
   }[kind];
   return {
     rows,
@@ -55,6 +59,9 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
     tables: [{ table: tableLabel(model.table), rows: rows ?? 0, effect }],
   };
 }
+
+const isEmpty = (checks: object): boolean =>
+  Object.values(checks).every((some) => some === undefined || (typeof some === 'object' && isEmpty(some)));
 
 /** Rows that have passed need checking again only against other tables and the clock. Warnings are given on each run. */
 function checksOfOtherThings({ relationships, empty, fresh, conditions, warn }: Expectations): Expectations {

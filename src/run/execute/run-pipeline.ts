@@ -23,7 +23,8 @@ import {
   strictError,
 } from '../state/run-record.js';
 import { RunStore } from '../state/run-store.js';
-import { createJob, type Executor, type Job } from './run-environment.js';
+import { orderedThroughViews } from './order-through-views.js';
+import { createJob, type Executor, endJob, type Job } from './run-environment.js';
 
 const RECORD_DELAY_MILLISECONDS = 50;
 
@@ -48,7 +49,8 @@ export interface RunRequest {
 }
 
 /** Plans and runs a pipeline. A step that fails shows in the record; only a mistake in the request throws. */
-export async function executePipeline(pipeline: Pipeline, request: RunRequest = {}): Promise<RunRecord> {
+export async function executePipeline(written: Pipeline, request: RunRequest = {}): Promise<RunRecord> {
+  const pipeline = await orderedThroughViews(written);
   const { store = new RunStore(pipeline.directory), takeOver = false } = request;
   const settings = request.resume?.settings ?? request.settings ?? {};
   const tasks = splitIntoTasks(pipeline, settings);
@@ -139,7 +141,7 @@ async function execute(
     await withScope({ signal }, () =>
       dropOutdatedCopies(job)
         .then(() => executor(job))
-        .finally(() => job.warehouse.release()),
+        .finally(() => endJob(job)),
     );
   } finally {
     release();

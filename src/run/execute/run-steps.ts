@@ -10,7 +10,7 @@ import type { Step } from '../graph/pipeline.js';
 import { stepsFedBy } from '../graph/pipeline.js';
 import { entriesOf, mapOutput, type Output } from '../graph/step-kind.js';
 import type { RoleHandlers, Visit } from '../graph/walk.js';
-import { takeStep } from '../graph/walk.js';
+import { inZoneOf, takeStep } from '../graph/walk.js';
 import { applyOnce } from './appended-files.js';
 import { inherit } from './inherit.js';
 import type { Attempt } from './task-attempt.js';
@@ -43,7 +43,8 @@ export async function evaluate(
   const handlers: RoleHandlers<void> = {
     async compute(action, { step, context, inputs }) {
       const given = await inputs();
-      const output = await attempt.checked(step, await inherit(given, await action.run(given, context)));
+      const computed = await inZoneOf(attempt.job.pipeline, action, given, (stored) => action.run(stored, context));
+      const output = await attempt.checked(step, await inherit(given, computed));
       const isShared = steps.flatMap((other) => other.from).filter((input) => input.step === step.name).length > 1;
       outputs.set(step.name, isShared ? await mapOutput(output, materialize) : output);
       countInto(attempt, step, knownRows(outputs.get(step.name) as Output));
@@ -58,6 +59,10 @@ export async function evaluate(
     async model(action, visit) {
       const { runModel } = await import('./run-model.js');
       Object.assign(attempt.report(visit.step), await runModel(action, visit));
+    },
+    async external(action, visit) {
+      const { checkExternal } = await import('./check-external.js');
+      Object.assign(attempt.report(visit.step), await checkExternal(action, visit));
     },
     async load(action, visit) {
       const loads = await action.stage(await checkedInputs(visit), visit.context);

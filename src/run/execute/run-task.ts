@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { hasRows } from '../../engine/duckdb/session.js';
+import { modelRunOn } from '../../models/model-run.js';
 import { asRowsmithError, type RowsmithError, TimeoutError } from '../../support/errors.js';
 import { currentScope, uninterrupted, withScope } from '../../support/scope.js';
 import { type Step, stepNamed } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
 import type { Output } from '../graph/step-kind.js';
-import { single } from '../graph/step-kind.js';
+import { runsInWarehouse, single } from '../graph/step-kind.js';
 import type { TaskResult } from '../state/checkpoint.js';
 import { hashOf } from '../state/fingerprint.js';
 import type { Failure, StepReport } from '../state/run-record.js';
@@ -40,7 +41,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
   const stepFingerprints = await Promise.all(task.steps.map((name) => job.fingerprints.of(name)));
   const fingerprint = hashOf([stepFingerprints, [...upstream.values()].map((result) => result.id)]);
   const steps = task.steps.map((name) => stepNamed(job.pipeline, name));
-  const isModel = steps.some(({ action }) => action.role === 'model');
+  const isModel = steps.some(({ action }) => runsInWarehouse(action));
   // Code or a program of the user's may open the warehouse itself.
   if (!isModel) await job.warehouse.release();
   const stamp = isModel ? undefined : await tableStamp(job, steps);
@@ -95,6 +96,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
     throw error;
   } finally {
     clearTimeout(timer);
+    if (!isModel) modelRunOn(job.warehouse).forget();
   }
 }
 

@@ -128,7 +128,9 @@ export class Attempt {
       const stored = await materialize(relation);
       const subject = rowsInScratch(step.name, stored, this.job.warehouse);
       const { expect } = step;
-      await adjustScope({ onWholeInput: undefined }, () => runChecks(subject, expect));
+      await adjustScope({ onWholeInput: undefined, timeZone: this.job.pipeline.timeZone }, () =>
+        runChecks(subject, expect),
+      );
       return stored;
     });
   }

@@ -2,7 +2,7 @@ import { folded } from '../../support/names.js';
 import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Expectations } from '../execute/checks.js';
-import type { Action } from './step-kind.js';
+import { type Action, storesTable } from './step-kind.js';
 
 /** One entry of `from`: a step, or one of its named outputs. */
 export interface InputName {
@@ -59,6 +59,8 @@ export interface Pipeline {
   /** A file's absolute path, or a URL. */
   warehouse: string;
   vars: Record<string, Scalar>;
+  /** That of models, checks and `sql` steps; UTC if unset. */
+  timeZone?: string;
   /** What was said while the project was checked. Under `strict`, any of them stops the run. */
   warnings: string[];
   /** Each step comes after all that it depends on. */
@@ -131,7 +133,7 @@ export function stepsFedBy(pipeline: Pick<Pipeline, 'steps'>, name: string): Ste
 export function stepsBehind(pipeline: Pipeline, name: string): Step[] {
   const inputsOf = (other: string): string[] => {
     const { action, from } = stepNamed(pipeline, other);
-    return other !== name && ['load', 'model'].includes(action.role) ? [] : from.map(({ step }) => step);
+    return other !== name && storesTable(action) ? [] : from.map(({ step }) => step);
   };
   return [...reach([name], inputsOf)].slice(1).map((other) => stepNamed(pipeline, other));
 }

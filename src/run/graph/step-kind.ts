@@ -1,12 +1,13 @@
 import type { z } from 'zod';
 import type { Relation } from '../../engine/frame/relation.js';
-import type { ModelOutcome } from '../../models/build.js';
-import type { Model } from '../../models/model.js';
+import type { ModelOutcome } from '../../models/build-state.js';
+import { type ExternalTables, isDeclared, type Model } from '../../models/model.js';
 import type { TableNeed } from '../../sql/table-needs.js';
 import type { VarUses } from '../../sql/var-uses.js';
 import type { Place } from '../../support/errors.js';
 import { ConfigError, DataError, type ErrorDetails } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
 import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Dialect } from '../../warehouse/dialect.js';
@@ -93,6 +94,8 @@ interface ActionBase {
   writes?: { schema: string; name?: string };
   /** The files that its result depends on. A change to one makes `retry` run it again. */
   files?(): readonly string[] | Promise<readonly string[]>;
+  /** Its SQL runs in the project's time zone, as a model's always does. */
+  isZoned?: boolean;
   /** Its SQL as its user wrote it, for people to read. */
   text?: string;
   /** The source text of a plugin's functions. A change to it makes `retry` run the step again. */
@@ -133,6 +136,8 @@ export interface Stream extends ActionBase {
   positionAt?(value: string, stored: string | undefined): string;
   /** The files that a position has loaded, as a file column names them. */
   filesIn?(position: string): string[];
+  /** What a batch would be like, for a plan. It reads only local files, and gives undefined if they do not say. */
+  forecast?(context: RunContext): Promise<Output | undefined>;
   /** Scratch tables and files made for a batch are dropped once the next one is asked for. */
   batches(request: BatchRequest, context: RunContext): AsyncIterable<Batch>;
 }
@@ -216,11 +221,37 @@ export interface ModelAction extends ActionBase {
   changesInputs?: boolean;
 }
 
-export type Action = Compute | Stream | Sink | Load | ModelAction;
+/** Stands for tables that another program fills. */
+export interface External extends ActionBase {
+  role: 'external';
+  declares: ExternalTables;
+  /** Set if it is just one table. */
+  writes?: TableName;
+  columns: Model['columns'];
+}
+
+export type Action = Compute | Stream | Sink | Load | ModelAction | External;
+
+/** Its work, and that of its checks, is all done inside the warehouse and in the warehouse's own SQL. */
+export const runsInWarehouse = (action: Action | undefined): action is ModelAction | External =>
+  action?.role === 'model' || action?.role === 'external';
 
 /** Whether `from:` the step means its table in the warehouse, as that stands, rather than rows that it hands on. */
-export const storesTable = (action: Action | undefined): action is Load | ModelAction =>
-  action?.role === 'load' || action?.role === 'model';
+export const storesTable = (
+  action: Action | undefined,
+): action is Load | ModelAction | (External & { writes: TableName }) =>
+  action?.role === 'load' || (runsInWarehouse(action) && action.writes !== undefined);
+
+/** Whether a step fills a table, or says who does. */
+export function writesTo(action: Action | undefined, table: TableName): boolean {
+  if (action?.role === 'external') return isDeclared(action.declares, table);
+  const { schema, name } = action?.writes ?? {};
+  if (schema === undefined) return false;
+  if (![schema, table.schema].includes('*') && folded(schema) !== folded(table.schema)) return false;
+  // A step that cannot name the tables that it reads waits for every load.
+  if (table.name === '*') return storesTable(action);
+  return name === undefined || `${folded(table.name)}__`.startsWith(`${folded(name)}__`);
+}
 
 export interface Logger {
   info(message: string): void;

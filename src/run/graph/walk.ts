@@ -1,7 +1,8 @@
 import type { Relation } from '../../engine/frame/relation.js';
-import { rootedAt } from '../../engine/frame/relation.js';
+import { materialize, rootedAt } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
+import { adjustScope } from '../../support/scope.js';
 import type { TableName, TableRequest, Warehouse } from '../../warehouse/interface.js';
 import type { InputName, Pipeline, Step } from './pipeline.js';
 import { inputLabel, stepNamed } from './pipeline.js';
@@ -45,8 +46,9 @@ export interface Walk {
 
 export function takeStep<Result>(walk: Walk, step: Step, handlers: RoleHandlers<Result>): Promise<Result> {
   return walk.as(step, (context) => {
-    const { action } = step;
-    const needOf = action.role === 'compute' ? action.needOf : undefined;
+    const [{ action }, { timeZone }] = [step, walk.pipeline];
+    // A stored input is narrowed in UTC, where a condition of the step's could mean other rows.
+    const needOf = action.role === 'compute' && !(timeZone && action.isZoned) ? action.needOf : undefined;
     const visit = { step, context, inputs: () => inputsOf(walk, step.from, needOf) };
     switch (action.role) {
       case 'compute':
@@ -54,15 +56,29 @@ export function takeStep<Result>(walk: Walk, step: Step, handlers: RoleHandlers<
       case 'stream':
         return handlers.stream(action, visit);
       case 'sink':
-        return handlers.sink(action, visit);
+        return adjustScope(action.isZoned ? { timeZone } : {}, () => handlers.sink(action, visit));
       case 'load':
         return handlers.load(action, visit);
       case 'model':
-        return handlers.model(action, visit);
+        return adjustScope({ timeZone }, () => handlers.model(action, visit));
+      case 'external':
+        return adjustScope({ timeZone }, () => handlers.external(action, visit));
       default:
         return action satisfies never;
     }
   });
+}
+
+/** Runs `compute` in the project's zone if the step asks for that. Its inputs and its readers stay in UTC. */
+export async function inZoneOf(
+  { timeZone }: Pipeline,
+  action: Compute,
+  inputs: Output[],
+  compute: (inputs: Output[]) => Promise<Output>,
+): Promise<Output> {
+  if (!timeZone || !action.isZoned) return compute(inputs);
+  const stored = await Promise.all(inputs.map((input) => mapOutput(input, materialize)));
+  return adjustScope({ timeZone }, async () => mapOutput(await compute(stored), materialize));
 }
 
 /** The table that an input stands for, if its step stores one. */

@@ -2,6 +2,7 @@ import { traced } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnNamed, rootedAt } from '../../engine/frame/relation.js';
 import { ident } from '../../engine/sql/quote.js';
+import type { ExplainedStage } from '../../models/explain.js';
 import { placed, tableAt } from '../../models/model.js';
 import { asRowsmithError, CodeError, DataError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
@@ -14,8 +15,17 @@ import { openWarehouse } from '../../warehouse/open.js';
 import { checkedColumns } from '../execute/checks.js';
 import type { Attempt } from '../execute/task-attempt.js';
 import { type InputName, type Pipeline, reach, type Step, stepNamed } from '../graph/pipeline.js';
-import type { ModelAction } from '../graph/step-kind.js';
-import { type Compute, entriesOf, type Load, type Output, type RunContext, storesTable } from '../graph/step-kind.js';
+import {
+  type Compute,
+  type External,
+  entriesOf,
+  type Load,
+  type ModelAction,
+  type Output,
+  type RunContext,
+  runsInWarehouse,
+  storesTable,
+} from '../graph/step-kind.js';
 import type { InputSource, Visit, Walk } from '../graph/walk.js';
 import { inputsOf, readTable, takeStep } from '../graph/walk.js';
 import type { Failure } from '../state/run-record.js';
@@ -40,6 +50,7 @@ export interface BoundStep {
   error?: Failure;
   /** How a model would be brought up to date once its inputs change, and why in full if so. */
   refresh?: { kind: 'view' | 'full' | 'incremental'; reason?: string };
+  stages?: ExplainedStage[];
 }
 
 export interface BoundPipeline {
@@ -98,24 +109,29 @@ class Binder {
     try {
       await takeStep(this.#walk, step, {
         compute: (action, visit) => this.#compute(action, visit, bound),
-        stream: () => Promise.reject(notRun()),
+        stream: async (action, { context }) => {
+          const hasRun = this.#store.recall(this.#pipeline.name, outlineName(step)) !== undefined;
+          bound.output = hasRun ? undefined : await action.forecast?.(context);
+          if (!bound.output) throw notRun();
+        },
         sink: async (_, { inputs }) => {
           [bound.output] = await inputs();
         },
         load: (action, visit) => this.#load(action, visit, bound),
         model: (action) => this.#model(action, step, bound),
+        external: (action) => this.#external(action, step, bound),
       });
     } catch (thrown) {
       currentScope().signal.throwIfAborted();
       const { code, message, hint, exitCode } = asRowsmithError(thrown);
       // A file may be missing only because a step that this one waits for has yet to make it.
       const isAwaited =
-        step.action.role !== 'model' && step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
+        !runsInWarehouse(step.action) && step.from.length === 0 && step.after.length > 0 && !step.action.reads?.length;
       if (thrown instanceof NotKnownAtPlanTime || isAwaited) await this.#recall(step, bound, message);
       else bound.error = { code, message, hint, exitCode };
     }
     const { writes } = step.action;
-    if (writes && bound.tables.length === 0 && step.action.role !== 'model')
+    if (writes && bound.tables.length === 0 && !runsInWarehouse(step.action))
       this.#tables.openSchemas.add(folded(writes.schema));
   }
 
@@ -144,11 +160,13 @@ class Binder {
   }
 
   async #model({ model, place, changesInputs }: ModelAction, step: Step, bound: BoundStep): Promise<void> {
-    const { columns, inputs, exists, refresh, reason } = await this.#tables.model(model).catch((error: unknown) => {
-      throw changesInputs && error instanceof QueryError
-        ? new NotKnownAtPlanTime('it may need a column that its run adds')
-        : placed(error, place);
-    });
+    const { columns, inputs, exists, refresh, reason, stages } = await this.#tables
+      .model(model)
+      .catch((error: unknown) => {
+        throw changesInputs && error instanceof QueryError
+          ? new NotKnownAtPlanTime('it may need a column that its run adds')
+          : placed(error, place);
+      });
     const shape = { sql: '', key: [], extent: 'snapshot' } as const;
     const relation = traced(
       { ...shape, columns },
@@ -163,6 +181,7 @@ class Binder {
     bound.output = new Map([[table, relation]]);
     bound.sql = redact(model.query.text);
     bound.refresh = { kind: refresh, reason };
+    bound.stages = stages;
     bound.tables.push({
       table,
       effect: exists ? 'refresh' : 'create',
@@ -170,6 +189,14 @@ class Binder {
       widened: [],
       hasUnseenChildren: false,
     });
+    for (const name of checkedColumns(step.expect ?? {})) columnNamed(relation, name);
+  }
+
+  async #external(action: External, step: Step, bound: BoundStep): Promise<void> {
+    const columns = await this.#tables.external(action);
+    if (!action.writes || !columns) return;
+    const relation = withoutRows({ columns, key: [], extent: 'snapshot' });
+    bound.output = new Map([[tableLabel(action.writes), relation]]);
     for (const name of checkedColumns(step.expect ?? {})) columnNamed(relation, name);
   }
 

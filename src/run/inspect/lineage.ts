@@ -47,7 +47,7 @@ export class Lineage {
     this.#steps = steps;
     for (const owner of steps) {
       for (const { id: source, columns } of owner.outputs) {
-        if (owner.role === 'load' || owner.role === 'model')
+        if (['load', 'model', 'external'].includes(owner.role))
           this.#tables.set(folded(source), source).set(folded(`${source}__`), source);
         for (const { name: column, origins } of columns)
           this.#add({ source, column, step: owner.name, owner, origins });

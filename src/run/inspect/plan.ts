@@ -5,7 +5,7 @@ import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import type { Hook } from '../graph/pipeline.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
-import { entriesOf, storesTable } from '../graph/step-kind.js';
+import { entriesOf, runsInWarehouse, storesTable } from '../graph/step-kind.js';
 import type { Failure, RunSettings } from '../state/run-record.js';
 import type { BoundStep } from './infer-schemas.js';
 import { bindPipeline } from './infer-schemas.js';
@@ -44,6 +44,8 @@ export interface PlannedStep {
   note?: string;
   sql?: string;
   refresh?: BoundStep['refresh'];
+  /** How a model's table is kept up. */
+  stages?: BoundStep['stages'];
   description?: string;
   when?: string;
   /** How many items it runs for, or the step that gives them. */
@@ -82,7 +84,7 @@ export async function planPipeline(pipeline: Pipeline, selection: RunSettings = 
       const { output, ...found } = bound.get(name) ?? { tables: [], warnings: [] };
       const outputs = entriesOf(output).map(([part, { key, columns }]) => ({
         id: storesTable(action) ? `${part}` : inputLabel({ step: name, output: part }),
-        name: action.role === 'model' ? undefined : action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
+        name: runsInWarehouse(action) ? undefined : action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
         key,
         columns: columns.flatMap(plannedColumns),
       }));

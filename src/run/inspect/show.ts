@@ -13,7 +13,7 @@ import type { Job } from '../execute/run-environment.js';
 import { type InputName, inputLabel, type Pipeline, type Step } from '../graph/pipeline.js';
 import type { Output } from '../graph/step-kind.js';
 import type { RoleHandlers, Walk } from '../graph/walk.js';
-import { inputsOf, takeStep } from '../graph/walk.js';
+import { inputsOf, inZoneOf, takeStep } from '../graph/walk.js';
 import { Checkpoints } from '../state/checkpoint.js';
 import { RunData } from '../state/run-files.js';
 import { RunStore } from '../state/run-store.js';
@@ -33,7 +33,8 @@ export async function previewStep(pipeline: Pipeline, target: InputName, limit: 
     });
   }
   const from = step.action.role === 'sink' ? step.from.slice(0, 1) : [target];
-  if (from.length === 0) throw new ConfigError(`step "${step.name}" has no rows to show`);
+  if (from.length === 0 || (step.action.role === 'external' && !step.action.writes))
+    throw new ConfigError(`step "${step.name}" has no rows to show`);
 
   const store = new RunStore(pipeline.directory);
   const { warn } = currentScope();
@@ -41,7 +42,8 @@ export async function previewStep(pipeline: Pipeline, target: InputName, limit: 
   const outputs = new Map<string, Output | undefined>();
   const noRows = async (): Promise<undefined> => undefined;
   const handlers: RoleHandlers<Output | undefined> = {
-    compute: async (action, { inputs, context }) => action.run(await inputs(), context),
+    compute: async (action, { inputs, context }) =>
+      inZoneOf(pipeline, action, await inputs(), (stored) => action.run(stored, context)),
     async stream(action, { inputs, context }) {
       const request = { position: undefined, whole: false, isPreview: true, inputs: await inputs() };
       const batches = action.batches(request, context)[Symbol.asyncIterator]();
@@ -50,6 +52,7 @@ export async function previewStep(pipeline: Pipeline, target: InputName, limit: 
     },
     sink: noRows,
     load: noRows,
+    external: noRows,
     model: ({ model }, { context }) => previewModel(pipeline, context.warehouse, model, limit),
   };
   const base = attempt.walk(new Map());

@@ -1,4 +1,5 @@
 import { type Column, type Relation, rootedAt, type StoredRelation } from '../../engine/frame/relation.js';
+import { declaredColumns, describeExternal, matchesOf } from '../../models/external-tables.js';
 import type { Model } from '../../models/model.js';
 import type { Foresight, Prediction, StoredModels } from '../../models/predict.js';
 import { predictModel, storedModels } from '../../models/predict.js';
@@ -13,6 +14,7 @@ import {
   type TableChange,
   type TableForecast,
 } from '../../warehouse/load/predict-changes.js';
+import type { External } from '../graph/step-kind.js';
 import { withoutRows } from './saved-schema.js';
 
 /** Something that a plan cannot know without running or contacting what it must not. It is no mistake. */
@@ -79,6 +81,24 @@ export class PlannedTables implements Warehouse {
       this.#planned.set(key, undefined);
       throw error;
     }
+  }
+
+  /** Returns the columns of its one table. A table that is not there yet has those that the step gives it. */
+  async external({ declares, writes, columns }: External): Promise<Columns> {
+    const { present } = await this.storedModels();
+    if (!writes) {
+      const lacking = declares.patterns.filter((pattern) => matchesOf(pattern, present).length === 0);
+      for (const { schema } of lacking) this.openSchemas.add(schema.includes('*') ? '*' : folded(schema));
+      return undefined;
+    }
+    const key = folded(tableLabel(writes));
+    if (present.has(key))
+      return this.#real.rehearse(async (site) => (await describeExternal(site, writes, columns)).columns);
+    const declared = await this.#real.rehearse((site) => declaredColumns(site, columns));
+    this.#planned.set(key, declared);
+    if (!declared)
+      throw new NotKnownAtPlanTime(`the table ${key} is not there yet, and not all its columns have a type`);
+    return declared;
   }
 
   #isOpen(table: TableName): boolean {

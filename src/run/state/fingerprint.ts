@@ -73,13 +73,13 @@ export class Fingerprints {
   async #compute(name: string): Promise<string> {
     const step = stepNamed(this.#pipeline, name);
     const { kind, options, expect, action, from, forEach } = step;
-    const { vars } = this.#pipeline;
+    const { vars, timeZone } = this.#pipeline;
     const inputs = await Promise.all(from.map((input) => this.of(input.step)));
     // A definition leaves out every var that is named like a secret, but one that the step uses decides its rows.
     const secrets = Object.fromEntries(Object.entries(vars).filter(([name]) => isSecretName(name)));
     const used = (await mentionedVars(step, secrets)).map((name) => String(vars[name]));
     return hashOf([
-      definitionOf({ kind, options, expect, from, vars, code: action.code, ...(forEach && { forEach }) }),
+      definitionOf({ kind, options, expect, from, vars, code: action.code, timeZone, ...(forEach && { forEach }) }),
       await fileStamps(action),
       inputs,
       ...used,

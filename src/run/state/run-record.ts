@@ -34,7 +34,13 @@ export interface StepReport {
   details?: object;
   tables?: TableReport[];
   /** How a model was brought up to date. */
-  refresh?: { kind: 'unchanged' | 'incremental' | 'full' | 'view'; reason?: string; added?: number; removed?: number };
+  refresh?: {
+    kind: 'unchanged' | 'incremental' | 'full' | 'view';
+    reason?: string;
+    added?: number;
+    removed?: number;
+    rebuildSeconds?: number;
+  };
 }
 
 export interface Failure {

@@ -20,6 +20,9 @@ export function bindExpression(syntax: Syntax, scope: Scope, binding: Binding): 
     case 'position':
       return scope.from.fields[syntax.index - 1]?.value ?? unknownValue(binding, `the column #${syntax.index}`);
     case 'star': {
+      // DuckDB reads ARRAY(query) as an aggregate of COLUMNS(*).
+      const [only, other] = scope.from.fields;
+      if (only && !other && syntax.isColumns && !syntax.pattern && syntax.replaced.length === 0) return only.value;
       const row = isDuckDb(binding)
         ? undefined
         : scope.from.ranges.find(({ alias }) => isNamed(binding, alias, syntax.qualifier))?.row;

@@ -14,6 +14,7 @@ import { SqlSyntaxError } from '../../sql/errors.js';
 import { ConfigError, messageOf, type Place } from '../../support/errors.js';
 import { readSourceText } from '../../support/source-text.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
+import { accessKeys, statementsFor } from '../shared/access.js';
 import { inFile } from '../transforms/sql.js';
 
 /** From a model's keys and text to its step. */
@@ -25,6 +26,17 @@ const MODEL_RETRY = { attempts: 3, delay: 200 };
 
 const columnList = listOf(columnName);
 
+export const columnsKey = z
+  .record(
+    z.string(),
+    z.union([
+      text.transform((description) => ({ description })),
+      z.object({ description: z.string().optional(), type: checkedBy(checkTypeName).optional() }),
+    ]),
+  )
+  .optional()
+  .describe('For each column, its description, or { description, type }. The step fails if a column has another type.');
+
 export const modelKeys = z.object({
   materialize: z.enum(['table', 'view']).optional().describe('A table unless set.'),
   refresh: z
@@ -32,19 +44,12 @@ export const modelKeys = z.object({
     .optional()
     .describe('With auto, the default, a table is refreshed incrementally where that is possible and cheaper.'),
   lag: duration.optional().describe('Under --follow, how far it may be behind its inputs; 10s unless set.'),
-  columns: z
-    .record(
-      z.string(),
-      z.union([text, z.object({ description: z.string().optional(), type: checkedBy(checkTypeName).optional() })]),
-    )
-    .optional()
-    .describe(
-      'For each column, its description, or { description, type }. A build fails if a column has another type.',
-    ),
+  columns: columnsKey,
   indexes: z
     .array(z.union([columnList, z.object({ columns: columnList, unique: z.boolean().optional() })]))
     .optional()
     .describe('Each is a column, a list of columns, or { columns, unique }.'),
+  ...accessKeys,
 });
 
 export const intoKey = checkedBy(parseTableName).optional().describe('The schema.table that it builds.');
@@ -145,7 +150,17 @@ async function parseModel(source: ModelText, site: StepSite, place?: Place): Pro
 }
 
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
-  const { into, materialize = 'table', refresh, lag = DEFAULT_LAG, columns = {}, indexes = [], ...keys } = source.keys;
+  const {
+    into,
+    materialize = 'table',
+    refresh,
+    lag = DEFAULT_LAG,
+    columns = {},
+    indexes = [],
+    grants,
+    afterBuild,
+    ...keys
+  } = source.keys;
   const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
   if (!into)
     throw new ConfigError('a model needs a table to build', { place, hint: 'Name it with into: schema.table.' });
@@ -162,13 +177,10 @@ export async function modelMember(name: string | undefined, source: ModelText, s
     searchSchema: site.dialect.defaultSchema,
     materialize,
     refresh: refresh ?? 'auto',
-    columns: Object.fromEntries(
-      Object.entries(columns).map(([column, said]) => [
-        column,
-        typeof said === 'string' ? { description: said } : said,
-      ]),
-    ),
+    columns,
     indexes: indexes.map((index) => (Array.isArray(index) ? { columns: index } : index)),
+    grants,
+    afterBuild: afterBuild && statementsFor(table, afterBuild, site),
     macros: macrosOf(site),
     project: site.project,
   };
@@ -176,7 +188,7 @@ export async function modelMember(name: string | undefined, source: ModelText, s
   return {
     name: name ?? tableLabel(table),
     kind: 'model',
-    options: { model: source.sql, into, materialize, refresh, columns, indexes },
+    options: { model: source.sql, into, materialize, refresh, columns, indexes, grants, afterBuild },
     keys,
     action,
   };

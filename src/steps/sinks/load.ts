@@ -8,7 +8,9 @@ import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';
 import { parseTarget, type TableName, tableLabel } from '../../warehouse/interface.js';
 import { lackingColumn } from '../../warehouse/load/merge-deletes.js';
 import { LOAD_MODES, type LoadOptions, type StagedLoad, stageLoad } from '../../warehouse/load/stage.js';
+import { type TableSetup, withSetup } from '../../warehouse/load/table-setup.js';
 import { checkIdentifier, checkOrigin, checkPath } from '../../warehouse/metadata/json-mappings.js';
+import { accessKeys, statementsFor } from '../shared/access.js';
 
 /** As a target, it sends each table of a feed to the schema that it has at its source. */
 export const OWN_SCHEMA = '*';
@@ -49,9 +51,14 @@ export const load = stepKind({
       .record(z.string(), z.record(checkedBy(checkPath), checkedBy(checkIdentifier)))
       .optional()
       .describe('Which parts of a JSON column become tables: for each column, a map from JSON path to a short name.'),
+    ...accessKeys,
   }),
-  prepare({ load: written, normalize, mappings, ...given }) {
+  prepare({ load: written, normalize, mappings, grants, afterBuild, ...given }, site) {
     const target = parseTarget(written);
+    const setupOf = (table: TableName): TableSetup => ({
+      grants,
+      afterBuild: afterBuild && statementsFor(table, afterBuild, site),
+    });
     const options: LoadOptions = {
       ...given,
       normalize: normalize === true ? {} : normalize || undefined,
@@ -96,7 +103,8 @@ export const load = stepKind({
           const fullRefresh = context.fullRefresh && isFirstBatch;
           const freshStart = isFirstBatch ? context.freshStart : undefined;
           const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
-          loads.push(await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine, deleteWhen }));
+          const staged = await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine, deleteWhen });
+          loads.push(withSetup(staged, table, setupOf(table)));
         }
         return loads;
       },

@@ -42,6 +42,13 @@ export function newFilesStream(
     retry: folder.isLocal ? undefined : NETWORK_RETRY,
     source: async () => ({ location: folder.address || './', definition: { records, sheet, members } }),
     filesIn: taggedFiles,
+    async forecast(context) {
+      const files = folder.isLocal ? (await folder.list()).filter(({ size }) => size !== 0) : [];
+      const sources = (await folder.open(files)).map(({ source }) => source);
+      if (sources.length === 0) return undefined;
+      const rows = await readAsBefore(context, options, options, (request) => readSources(sources, request));
+      return { ...rows, extent: 'delta' };
+    },
     async *batches({ position, follow, whole }, runContext) {
       const context = withOwnMemory(runContext);
       const loaded = parseLoadedFiles(position);

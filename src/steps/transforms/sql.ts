@@ -83,6 +83,7 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     text,
     needOf,
     lazy: true,
+    isZoned: true,
     inputs: ANY_INPUTS,
     from: [...steps.values()],
     reads: [...tables.values()],

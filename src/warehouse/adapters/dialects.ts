@@ -1,10 +1,14 @@
+import { engine } from '../../engine/duckdb/session.js';
 import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../engine/sql/lexer.js';
 import { parseAhead, parseQuery } from '../../engine/sql/parse.js';
 import { DUCKDB_NAMES } from '../../sql/catalog.js';
-import { parsePostgresQuery, postgresQueryForm } from '../../sql/postgres.js';
+import { printDuckDbForms } from '../../sql/duckdb.js';
+import { parsePostgresQuery, postgresQueryForm, printPostgresForms } from '../../sql/postgres.js';
 import type { Dialect } from '../dialect.js';
 import { ANY_NUMBER } from '../interface.js';
+import * as duckDbMultisets from './duckdb/multisets.js';
 import { withOrdinality } from './duckdb/postgres-functions.js';
+import * as postgresMultisets from './postgres/multisets.js';
 import { storedType, typeSql } from './postgres/types.js';
 
 export const DUCKDB_DIALECT: Dialect = {
@@ -14,6 +18,12 @@ export const DUCKDB_DIALECT: Dialect = {
   parse: (sql) => parseQuery(withOrdinality(sql)),
   parseAhead,
   loadedType: ({ type }) => type,
+  printForms: (forms) =>
+    printDuckDbForms(forms, async (sql) => (await engine.rows<{ sql: string }>(sql)).map((row) => row.sql)),
+  hasSemiJoins: true,
+  usesIndexes: false,
+  rowAddress: { name: 'rowid', type: 'bigint' },
+  ...duckDbMultisets,
 };
 
 export const POSTGRES_DIALECT: Dialect = {
@@ -24,4 +34,9 @@ export const POSTGRES_DIALECT: Dialect = {
   nameKey: (name) => name,
   queryForm: postgresQueryForm,
   loadedType: (column) => (column.type === ANY_NUMBER ? 'numeric' : typeSql(storedType(column))),
+  printForms: printPostgresForms,
+  hasSemiJoins: false,
+  usesIndexes: true,
+  rowAddress: { name: 'ctid', type: 'tid' },
+  ...postgresMultisets,
 };

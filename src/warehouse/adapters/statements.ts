@@ -24,5 +24,5 @@ export function deleteStatement(table: TableName, { from, where }: RowChoice = {
   return `delete from ${tableSql(table)} as stored${from ? ` using ${from}` : ''}${where ? ` where ${where}` : ''}`;
 }
 
-export const addColumnStatements = (table: TableName, definitions: readonly string[]): string =>
-  definitions.map((definition) => `alter table ${tableSql(table)} add column ${definition}`).join(';\n');
+export const addColumnStatements = (table: string, definitions: readonly string[]): string =>
+  definitions.map((definition) => `alter table ${table} add column ${definition}`).join(';\n');

@@ -1,32 +1,22 @@
-import { literal, literals } from '../../engine/sql/quote.js';
 import type { TableName, Warehouse } from '../interface.js';
 import { tableSql } from '../interface.js';
 import { readModelStates } from '../metadata/model-states.js';
-import { changeLogOf, RESET_REASONS, readTracked } from '../metadata/tracked-tables.js';
 import { tableId } from '../table-id.js';
 
 /** What an erasure must do about models: their tables, their stored stages and the change records of their inputs. */
 
 /** The models that read these tables are then rebuilt, which drops their own records too. */
 export function dropChangeRecords(warehouse: Warehouse, tables: readonly TableName[]): Promise<void> {
-  const ids = tables.map((table) => tableId(table, warehouse.dialect));
-  return warehouse.transaction(async (transaction) => {
-    for (const id of (await readTracked(transaction, ids)).keys())
-      if (await transaction.columns(changeLogOf(id))) await transaction.run(`delete from ${tableSql(changeLogOf(id))}`);
-    await transaction.run(`
-      update rowsmith.tracked_table
-      set version = version + 1, reset_version = version + 1, reset_reason = ${literal(RESET_REASONS.erased)}, logged_rows = 0
-      where table_id in (${literals(ids)})`);
-  });
+  return warehouse
+    .build({ schema: 'rowsmith', name: 'change' }, (site) => site.changes.erase(tables))
+    .finally(() => warehouse.release());
 }
 
 /** The stored models that are built from these tables, however indirectly. */
 export async function modelsBuiltFrom(warehouse: Warehouse, tables: readonly TableName[]): Promise<TableName[]> {
   const states = await warehouse.rehearse((site) => readModelStates(site)).finally(() => warehouse.release());
   const readersOf = (id: string): string[] =>
-    [...states]
-      .filter(([, { inputs, reads = [] }]) => Object.hasOwn(inputs, id) || reads.includes(id))
-      .map(([reader]) => reader);
+    [...states].filter(([, { reads }]) => reads.includes(id)).map(([reader]) => reader);
   const found = new Set(tables.map((table) => tableId(table, warehouse.dialect)));
   for (const id of found) for (const reader of readersOf(id)) found.add(reader);
   return [...found].flatMap((id) => (states.get(id)?.rows === undefined ? [] : (states.get(id)?.table ?? [])));
@@ -39,7 +29,7 @@ export async function emptyModels(warehouse: Warehouse, tables: readonly TableNa
   await warehouse.transaction(async (transaction) => {
     for (const table of tables) {
       if (await transaction.columns(table)) await transaction.delete(table);
-      for (const stage of states.get(tableId(table, warehouse.dialect))?.stages ?? [])
+      for (const { table: stage } of states.get(tableId(table, warehouse.dialect))?.stages.slice(0, -1) ?? [])
         if (await transaction.columns(stage)) await transaction.run(`delete from ${tableSql(stage)}`);
     }
   });

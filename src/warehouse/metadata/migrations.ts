@@ -1,9 +1,10 @@
 import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { ConfigError } from '../../support/errors.js';
+import { migrateLiveModels } from './change-tables.js';
 import { OWNERSHIP_TABLES } from './ownership-tables.js';
 
 /** Entry N turns format N into format N + 1. A released entry is never edited; a change is a new entry. */
-const MIGRATIONS: readonly string[] = [
+const MIGRATIONS: readonly (string | ((database: Queryable) => Promise<void>))[] = [
   `create schema if not exists rowsmith;
    create table rowsmith.format (version integer not null);
    insert into rowsmith.format values (0);
@@ -117,7 +118,10 @@ const MIGRATIONS: readonly string[] = [
   create table rowsmith.file_seal (epoch bigint not null, modified_at bigint not null);
   insert into rowsmith.file_seal values (0, 0);`,
 
-  [OWNERSHIP_TABLES].join('\n'),
+  async (database) => {
+    await database.run(OWNERSHIP_TABLES);
+    await migrateLiveModels(database);
+  },
 ];
 
 export const WAREHOUSE_FORMAT = MIGRATIONS.length;
@@ -143,9 +147,23 @@ export async function checkFormat(database: Queryable, label: string): Promise<n
   );
 }
 
-/** Call inside a transaction, before anything else. `functions` creates or replaces the dialect's own. */
-export async function migrate(database: Queryable, label: string, functions: string): Promise<void> {
+/**
+ * Call inside a transaction, before anything else. `functions` creates or replaces the dialect's own, and `prepare`
+ * runs before and after each step.
+ */
+export async function migrate(
+  database: Queryable,
+  label: string,
+  functions: string,
+  prepare?: () => Promise<void>,
+): Promise<void> {
   const pending = MIGRATIONS.slice(await checkFormat(database, label));
-  for (const migration of pending) await database.run(migration);
-  if (pending.length > 0) await database.run(`${functions}; update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);
+  if (pending.length === 0) return;
+  for (const migration of pending) {
+    await prepare?.();
+    await (typeof migration === 'string' ? database.run(migration) : migration(database));
+  }
+  await database.run(functions);
+  await prepare?.();
+  await database.run(`update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);
 }

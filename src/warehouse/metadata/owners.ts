@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { Claimant, Home, Owner } from '../../support/owner.js';
@@ -33,42 +33,49 @@ export const withHome = <Row extends OwnerRow>(row: Row): Omit<Row, 'home'> & Ow
   home: row.home ? (JSON.parse(row.home) as Home) : undefined,
 });
 
+/** A role that may not write to `rowsmith` keeps its records in a schema of its own. */
+type Records = Queryable & { recordSchemas?: readonly string[] };
+
+export const ownerTable = ({ recordSchemas }: Records): string => ident(recordSchemas?.[0] ?? 'rowsmith', 'owner');
+
 const kindsBeside = (kind: OwnedKind): string => `kind ${kind === 'macro' ? '=' : '<>'} 'macro'`;
 
 /** The owners of one table or macro, or of all of them. */
-export async function readOwners(database: Queryable, kind: OwnedKind, name?: string): Promise<Ownership[]> {
+export async function readOwners(database: Records, kind: OwnedKind, name?: string): Promise<Ownership[]> {
   const rows = await database.rows<OwnerRow & Omit<Ownership, 'home'>>(`
-    select * from rowsmith.owner
+    select * from ${ownerTable(database)}
     where ${kindsBeside(kind)}${name === undefined ? '' : ` and name = ${literal(folded(name))}`}
     order by name, project, step`);
   return rows.map(withHome);
 }
 
 /** Makes `owner` the only owner of a table or a macro. */
-export async function handOver(database: Queryable, owner: Ownership): Promise<void> {
-  await database.run(`delete from rowsmith.owner where ${kindsBeside(owner.kind)} and name = ${literal(owner.name)}`);
+export async function handOver(database: Records, owner: Ownership): Promise<void> {
+  await database.run(
+    `delete from ${ownerTable(database)} where ${kindsBeside(owner.kind)} and name = ${literal(owner.name)}`,
+  );
   await record(database, owner, []);
 }
 
-export async function forgetOwners(database: Queryable, owners: readonly Ownership[]): Promise<void> {
+export async function forgetOwners(database: Records, owners: readonly Ownership[]): Promise<void> {
   for (const { kind, name, project, step } of owners)
     await database.run(
-      `delete from rowsmith.owner where (kind, name, project, step) = (${literals([kind, name, project, step])})`,
+      `delete from ${ownerTable(database)} where (kind, name, project, step) = (${literals([kind, name, project, step])})`,
     );
 }
 
 /** Writes nothing if `earlier` says the same already, as it does on most runs. */
-async function record(database: Queryable, owner: Ownership, earlier: readonly Ownership[]): Promise<void> {
+async function record(database: Records, owner: Ownership, earlier: readonly Ownership[]): Promise<void> {
   const valuesOf = (one: Ownership): string => literals([one.kind, one.name, ...ownerValues(one), one.definition]);
   if (earlier.map(valuesOf).join() === valuesOf(owner)) return;
   await forgetOwners(database, earlier);
   await database.run(`
-    insert into rowsmith.owner values (${valuesOf(owner)})
+    insert into ${ownerTable(database)} values (${valuesOf(owner)})
     on conflict (kind, name, project, step) do update set home = excluded.home, definition = excluded.definition`);
 }
 
 /** Records that the running step fills a table, and by which key. */
-export async function noteLoad(database: Queryable, table: string, key: readonly string[]): Promise<void> {
+export async function noteLoad(database: Records, table: string, key: readonly string[]): Promise<void> {
   const { owner } = currentScope();
   if (!owner) return;
   const earlier = (await readOwners(database, 'load', table)).filter(
@@ -86,16 +93,16 @@ interface Claim {
 }
 
 /** Throws unless the running step may build this table, and records that it does. */
-export function claimModelTable(database: Queryable, table: TableName, claim: Claim): Promise<void> {
+export function claimModelTable(database: Records, table: TableName, claim: Claim): Promise<void> {
   return claimFor(database, 'model', tableLabel(table), claim);
 }
 
 /** Throws unless the running project may define this macro, and records that it does. */
-export function claimMacro(database: Queryable, name: string, claim: Claim): Promise<void> {
+export function claimMacro(database: Records, name: string, claim: Claim): Promise<void> {
   return claimFor(database, 'macro', name, claim);
 }
 
-async function claimFor(database: Queryable, kind: OwnedKind, label: string, claim: Claim): Promise<void> {
+async function claimFor(database: Records, kind: OwnedKind, label: string, claim: Claim): Promise<void> {
   const { owner: claimant } = currentScope();
   if (!claimant) return;
   const { definition, exists, replacesUnowned } = claim;

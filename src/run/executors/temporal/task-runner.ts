@@ -3,7 +3,7 @@ import { copyFile, cp } from 'node:fs/promises';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { asRowsmithError, ConfigError } from '../../../support/errors.js';
 import { currentScope } from '../../../support/scope.js';
-import { createJob } from '../../execute/run-environment.js';
+import { createJob, endJob } from '../../execute/run-environment.js';
 import { describeFailure, runTask } from '../../execute/run-task.js';
 import { type Pipeline, stepNamed } from '../../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../../graph/split-into-tasks.js';
@@ -67,14 +67,16 @@ export class TaskRunner {
     const recall = (step: string): unknown => (Object.hasOwn(terms.memories, step) ? terms.memories[step] : undefined);
     const { isRetry } = terms;
     const job = createJob({ pipeline, tasks, settings, startedAt, isRetry, folder, data, recall, emit, keepRejects });
-    const failure = await runTask(job, task).then(
-      (outcome) => emit({ type: 'finished', task: name, ...outcome }),
-      (thrown: unknown) => {
-        const error = asRowsmithError(thrown);
-        emit({ type: 'failed', task: name, ...describeFailure(error, task) });
-        return { isFinal: !error.retryable || attempt >= task.retry.attempts };
-      },
-    );
+    const failure = await runTask(job, task)
+      .finally(() => endJob(job))
+      .then(
+        (outcome) => emit({ type: 'finished', task: name, ...outcome }),
+        (thrown: unknown) => {
+          const error = asRowsmithError(thrown);
+          emit({ type: 'failed', task: name, ...describeFailure(error, task) });
+          return { isFinal: !error.retryable || attempt >= task.retry.attempts };
+        },
+      );
     // An attempt that was given up must not speak over the one that replaced it.
     currentScope().signal.throwIfAborted();
     await leaveAccount();

@@ -1,13 +1,13 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { DUCKDB_LEXIS } from '../../../engine/sql/lexer.js';
+import { codeOnly } from '../../../engine/sql/lexer.js';
 import { parseQuery } from '../../../engine/sql/parse.js';
-import { isKeyword, isParentheses, isSymbol, spanOf, textOf, wordsOf } from '../../../models/analysis/words.js';
+import { literal } from '../../../engine/sql/quote.js';
 import { duckDbFunction } from '../../../sql/functions.js';
 import { replaceTables } from '../../../sql/replace-tables.js';
 import { folded } from '../../../support/names.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { FunctionFacts, NativeColumn, StoredObject } from '../../model-site.js';
+import type { NativeColumn, Routine, StoredObject } from '../../model-site.js';
 import type { Attachment } from './lock.js';
 import { hasAmbiguousJoins, withSteadyJoins } from './stored-joins.js';
 
@@ -17,16 +17,11 @@ interface Listed {
   table: TableName;
   /** For a view, its CREATE statement or its query. */
   view?: string;
-  hasIndexes?: boolean;
+  /** It may have indexes, constraints, defaults or a comment. */
+  hasBelongings?: boolean;
+  isCollated?: boolean;
   object?: StoredObject;
 }
-
-const VOLATILE = new Set(
-  `current_connection_id current_database current_date current_localtime current_localtimestamp current_query
-  current_query_id current_schema current_schemas current_setting current_transaction_id currval gen_random_uuid
-  get_current_time get_current_timestamp getenv getvariable in_search_path nextval now random setseed setval sleep_ms
-  stats today transaction_timestamp txid_current uuid uuidv4 uuidv7 vector_type write_log ago`.split(/\s+/),
-);
 
 const keyOf = (table: TableName): string => folded(tableSql(table));
 
@@ -52,9 +47,18 @@ export class DuckDbCatalog {
     return (await this.#listing()).get(keyOf(table));
   }
 
-  async hasTablesIn(schema: string): Promise<boolean> {
-    for (const { table } of (await this.#listing()).values()) if (table.schema === schema) return true;
-    return false;
+  async tablesIn(schema: string): Promise<TableName[]> {
+    return [...(await this.#listing()).values()].map(({ table }) => table).filter((table) => table.schema === schema);
+  }
+
+  async hasCollations(): Promise<boolean> {
+    return [...(await this.#listing()).values()].some(
+      ({ isCollated, view = '' }) => isCollated || /\bcollate\b/i.test(view),
+    );
+  }
+
+  async forget(table: TableName): Promise<void> {
+    (await this.#listing()).delete(keyOf(table));
   }
 
   /** Keeps the listing true to a table or view that a model has made. */
@@ -62,60 +66,98 @@ export class DuckDbCatalog {
     (await this.#listing()).set(keyOf(listed.table), listed);
   }
 
-  async object(table: TableName): Promise<StoredObject | undefined> {
-    const listed = await this.find(table);
-    if (!listed) return undefined;
-    if (listed.view === undefined) {
-      const columns =
-        listed.object?.columns ?? (await describeQuery(this.#connection, `select * from ${tableSql(table)}`));
-      listed.object = { table: listed.table, columns, isTrackable: true };
-      return listed.object;
-    }
-    // A view is bound anew each time, and one that no longer binds can still be replaced.
-    return { table: listed.table, columns: [], isTrackable: false, ...(await this.#view(listed.table, listed.view)) };
+  forgetTables(): void {
+    this.#memo.delete('listing');
   }
 
-  async functions(names: readonly string[]): Promise<FunctionFacts[]> {
-    const macros = await this.#remembered('macros', () => this.#macros());
-    return names.flatMap((name): FunctionFacts[] => {
+  /** With `isFresh`, for a table that this transaction may have changed. */
+  async object(table: TableName, { isFresh = false } = {}): Promise<StoredObject | undefined> {
+    const listed = await this.find(table);
+    if (listed && isFresh) listed.object = undefined;
+    return (await this.objects([table]))[0];
+  }
+
+  async objects(tables: readonly TableName[]): Promise<(StoredObject | undefined)[]> {
+    const listing = await this.#listing();
+    const found = tables.map((table) => listing.get(keyOf(table)));
+    const lacking = [...new Set(found)].filter(
+      (listed) => listed && !listed.object && listed.view === undefined,
+    ) as Listed[];
+    const parts = lacking.map(
+      ({ table }, index) =>
+        `select ${index} as place, cid, name, type from pragma_table_info(${literal(tableSql(table))})`,
+    );
+    const rows =
+      parts.length > 0
+        ? await this.#connection.rows<{ place: number; name: string; type: string }>(
+            `${parts.join(' union all ')} order by place, cid`,
+          )
+        : [];
+    for (const listed of lacking) listed.object = { table: listed.table, columns: [], isCollated: listed.isCollated };
+    for (const { place, name, type } of rows) lacking[place]?.object?.columns.push({ name, type, nativeType: type });
+
+    const objects = [];
+    for (const listed of found) {
+      // A view is bound anew each time, and one that no longer binds can still be replaced.
+      objects.push(
+        listed?.view === undefined
+          ? listed?.object
+          : { table: listed.table, columns: [], ...(await this.#view(listed.table, listed.view)) },
+      );
+    }
+    return objects;
+  }
+
+  async routines(names: readonly string[]): Promise<Routine[]> {
+    const macros = names.length > 0 ? await this.#remembered('macros', () => this.#macros()) : [];
+    const routines: Routine[] = [];
+    for (const name of names) {
       const own = macros.filter((macro) => macro.name === name);
-      if (own.length > 0) return own;
-      return [{ name, isAggregate: duckDbFunction(name).isAggregate, isVolatile: VOLATILE.has(name) }];
-    });
+      for (const place of ['expression', 'from'] as const) {
+        const builtIn = duckDbFunction(name, place === 'from');
+        const macrosHere = own.filter((macro) => macro.place === place);
+        if (macrosHere.length === 0) routines.push({ ...builtIn, name, place });
+        for (const { parameters, body } of macrosHere) {
+          const spelled = await this.#remembered(`macro ${body}`, () =>
+            withSteadyJoins(this.#connection, `SELECT (${body})`),
+          );
+          routines.push({ name, place, body, definition: parameters + spelled, columns: builtIn.columns });
+        }
+      }
+    }
+    return routines;
   }
 
   forgetFunctions(): void {
     this.#memo.delete('macros');
   }
 
-  async #macros(): Promise<FunctionFacts[]> {
-    const rows = await this.#connection.rows<{ name: string; parameters: string; body: string | null }>(`
-      select lower(function_name) as name, cast(parameters as text) as parameters, macro_definition as body
+  #macros(): Promise<{ name: string; place: string; parameters: string; body: string }[]> {
+    return this.#connection.rows(`
+      select lower(function_name) as name, case function_type when 'table_macro' then 'from' else 'expression' end as place,
+        cast(parameters as text) as parameters, macro_definition as body
       from duckdb_functions()
       where not internal
       order by all`);
-    const macros: FunctionFacts[] = [];
-    for (const { name, parameters, body } of rows) {
-      const spelled = await withSteadyJoins(this.#connection, `SELECT (${body})`);
-      macros.push({ name, body: body ?? undefined, definition: parameters + spelled });
-    }
-    return macros;
   }
 
   #listing(): Promise<Map<string, Listed>> {
     return this.#remembered('listing', async () => {
-      const rows = await this.#connection.rows<TableName & { view: string | null; indexed: boolean }>(`
-        select schema_name as schema, table_name as name, null as view, index_count > 0 as indexed
+      const rows = await this.#connection.rows<
+        TableName & { view: string | null; belongings: boolean; collated: boolean }
+      >(`
+        select schema_name as schema, table_name as name, null as view, contains(sql, ' COLLATE ') as collated,
+          index_count > 0 or comment is not null or regexp_matches(sql, 'NOT NULL|PRIMARY KEY|UNIQUE|CHECK|DEFAULT|FOREIGN KEY') as belongings
         from duckdb_tables()
         where database_name = current_database()
         union all
-        select schema_name, view_name, sql, false
+        select schema_name, view_name, sql, false, false
         from duckdb_views()
         where database_name = current_database() and not internal`);
       return new Map(
-        rows.map(({ view, indexed, ...table }) => [
+        rows.map(({ view, belongings, collated, ...table }) => [
           keyOf(table),
-          { table, view: view ?? undefined, hasIndexes: indexed },
+          { table, view: view ?? undefined, hasBelongings: belongings, isCollated: collated },
         ]),
       );
     });
@@ -123,11 +165,12 @@ export class DuckDbCatalog {
 
   /** A view's query, with its own names for its columns, and a schema for each table: its own, if that has the table. */
   async #view({ schema }: TableName, statement: string): Promise<Pick<StoredObject, 'definition' | 'isAmbiguous'>> {
-    const words = wordsOf(statement, DUCKDB_LEXIS);
-    const as = isKeyword(words[0], 'create') ? words.findIndex((word) => isKeyword(word, 'as')) : -1;
-    const body = textOf(statement, spanOf(words.slice(as + 1).filter((word) => !isSymbol(word, ';'))));
-    const names = words[as - 1];
-    const sql = isParentheses(names) ? `select * from (${body}) as renamed${textOf(statement, names)}` : body;
+    const code = codeOnly(statement);
+    const [opening = '', names] = /^CREATE .*?(\([^)]*\))? AS /s.exec(code) ?? [];
+    const body = statement.slice(opening.length, code.trimEnd().replace(/;$/, '').length);
+    const sql = names
+      ? `select * from (${body}) as renamed${statement.slice(opening.length - 4 - names.length, opening.length - 4)}`
+      : body;
     const listing = await this.#listing();
     return this.#remembered(`view ${schema} ${sql}`, async () => {
       const steady = await withSteadyJoins(this.#connection, sql);

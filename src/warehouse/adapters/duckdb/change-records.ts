@@ -1,298 +1,335 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Connection } from '../../../engine/duckdb/session.js';
-import type { Column } from '../../../engine/frame/relation.js';
+import { countRows, hasRows } from '../../../engine/duckdb/session.js';
 import { namesOf } from '../../../engine/frame/relation.js';
-import { idents, literal } from '../../../engine/sql/quote.js';
+import { idents } from '../../../engine/sql/quote.js';
+import type { ChangeTracking, Hold, Position, Removal, Standing, TrackingNeed } from '../../change-tracking.js';
+import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { TrackedTable } from '../../metadata/tracked-tables.js';
-import {
-  afterReset,
-  changeLogOf,
-  createChangeLog,
-  dropChangeLog,
-  prune,
-  RESET_REASONS,
-  readersOf,
-  readTracked,
-  rowLimitFor,
-  trackedStatement,
-  untrackStatements,
-} from '../../metadata/tracked-tables.js';
-import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../model-site.js';
+import { recordsOf } from '../../metadata/managed-tables.js';
+import { columnsWanted, readTracked, trackedStatement, untrackStatement } from '../../metadata/tracked-tables.js';
+import type { StoredObject } from '../../model-site.js';
 import { tableId } from '../../table-id.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { addColumnStatements } from '../statements.js';
 import { DuckDbCatalog } from './catalog.js';
+import type { LogRecord } from './change-log.js';
+import { ChangeLog, signatureOf } from './change-log.js';
+import { FileEpoch } from './file-epoch.js';
 import type { Attachment } from './lock.js';
 
 /**
- * Change records on DuckDB, which has no triggers: each write records its own rows.
- *
- * Another program's write leaves no record. It shows in the file's time of change, which Rowsmith sets to a value that
- * it has stored. When the two differ a new epoch begins, and each table must prove by its checksum that it is the same.
+ * Change records on DuckDB, which has no triggers: each write records its own rows. After another program's write, a
+ * table shows by its checksum whether it is the same, and by its copy which rows are not.
  */
 
-interface Seal {
-  epoch: number;
-  /** The sum of the rows' hashes. Null where no live model would gain by it. */
-  checksum: string | null;
-}
+/** A loaded table of more rows than this gets a copy only once another program has written to it. */
+const MAX_COPIED_ROWS = 100_000;
 
 /** A tracked table that this transaction writes to. */
 interface Written {
-  table: TableName;
-  record: TrackedTable;
-  /** Unset once its rows are no longer recorded. */
-  columns?: string[];
+  log: ChangeLog;
+  /** Set while its changed rows are being logged. */
+  object?: StoredObject;
+  /** Set if all its rows are being replaced: those that it had, and a hash of their columns. */
+  before?: { rows: string; columns: string };
+  /** Why its changed rows are not being logged. */
+  reason?: string;
   hasChanged: boolean;
 }
 
-const sealOf = ({ seal }: TrackedTable): Seal => JSON.parse(seal ?? '{"epoch":-1,"checksum":null}') as Seal;
-const hashOf = (columns: readonly string[]): string => `(cast(hash(row(${idents(columns)})) as hugeint) + 1)`;
 const idOf = (table: TableName): string => tableId(table, DUCKDB_DIALECT);
+const positionOf = ({ version }: LogRecord): Position => ({ epoch: '', at: String(version) });
 
 export class ChangeRecorder implements ChangeTracking {
   /** Whether the transaction has changed the file. */
   hasWritten = false;
   readonly #connection: Connection;
   readonly #attachment: Attachment;
-
+  readonly #catalog: DuckDbCatalog;
+  readonly #epoch: FileEpoch;
   readonly #written = new Map<string, Written>();
-  #file: { epoch: number; isStored: boolean; tracksAny: boolean } | undefined;
+  /** For each record that may have changed, its text as it is stored. */
+  readonly #stored = new Map<string, string | undefined>();
 
   constructor(connection: Connection, attachment: Attachment) {
     this.#connection = connection;
     this.#attachment = attachment;
+    this.#catalog = new DuckDbCatalog(connection, attachment);
+    this.#epoch = new FileEpoch(connection, attachment);
   }
 
   /** Call last, before the commit. Returns the seal that the file should get once that has succeeded. */
   async finish(): Promise<number | undefined> {
     for (const id of [...this.#written.keys()]) await this.#flush(id);
-    if (!this.hasWritten && (this.#file?.isStored ?? true)) return this.#attachment.seal;
-    const file = await this.#fileState();
-    if (!file.tracksAny || (file.isStored && this.#attachment.seal)) return this.#attachment.seal;
-    // It lies in the past, where no later write can land.
-    const seal = this.#attachment.seal ?? Date.now() - 50;
-    await this.#connection.run(`update rowsmith.file_seal set epoch = ${file.epoch}, modified_at = ${seal}`);
-    this.#attachment.memo.delete('seal');
-    return seal;
+    const all = await this.#all();
+    for (const [id, text] of this.#stored) {
+      const record = all.get(id);
+      if (JSON.stringify(record) === text) continue;
+      await this.#connection.run(record ? trackedStatement(id, record, text === undefined) : untrackStatement(id));
+      this.hasWritten = true;
+    }
+    return all.size > 0 && (this.hasWritten || this.#epoch.isNew) ? this.#epoch.store() : this.#attachment.seal;
   }
 
-  async beginEpoch(): Promise<void> {
-    const file = await this.#fileState();
-    this.#file = { ...file, epoch: file.epoch + 1, isStored: false };
+  beginEpoch(): Promise<void> {
+    return this.#epoch.begin();
   }
 
   /**
-   * Records the rows that a write is about to change. `signed` gives a query of `__sign` and then the table's columns.
+   * Records the rows that a write is about to change. `signed` gives a query of the sign and then the table's columns.
    * Returns false if they are not wanted, or too many.
    */
   async record(table: TableName, signed: (columns: readonly string[]) => string): Promise<boolean> {
     const written = await this.#writing(table);
-    if (!written?.columns) return false;
-    const { record } = written;
-    const room = record.rowLimit - record.loggedRows;
-    const rows = await this.#connection.run(`
-      insert into ${tableSql(changeLogOf(record.id))}
-      select ${record.version + 1}, * from (${signed(written.columns)}) limit ${Math.max(0, room) + 1}`);
-    record.loggedRows += rows;
+    if (!written?.object) return false;
+    const { room } = written.log;
+    const rows = await written.log.add(signed(namesOf(written.object.columns)));
     written.hasChanged ||= rows > 0;
-    if (rows > room) await this.reset(table, RESET_REASONS.large);
+    if (rows > room) await this.reset(table, GAPS.large);
     return rows <= room;
   }
 
   /** How many more rows of the table would be recorded. */
   async roomIn(table: TableName): Promise<number | undefined> {
     const written = await this.#writing(table);
-    return written?.columns && written.record.rowLimit - written.record.loggedRows;
+    return written?.object && written.log.room;
   }
 
   /** Notes a write whose rows were not recorded. */
   async noteWrite(table: TableName): Promise<void> {
     const written = await this.#writing(table);
-    if (written && !written.columns) written.hasChanged = true;
+    if (written && !written.object) written.hasChanged = true;
   }
 
   async reset(table: TableName, reason: string): Promise<void> {
-    const record = await this.#recordOf(table);
-    if (!record) return;
-    this.#written.set(record.id, { table, record: await this.#afterReset(table, record, reason), hasChanged: false });
+    const log = await this.#logOf(table);
+    if (!log) return;
+    await log.reset(reason);
+    log.record.epoch = await this.#epoch.current();
+    this.#written.set(log.id, { log, reason, hasChanged: false });
   }
 
-  async addColumns(table: TableName, definitions: readonly string[]): Promise<void> {
-    const written = await this.#writing(table);
-    if (!written) return;
-    const { record, columns } = written;
-    record.seal = JSON.stringify({ ...sealOf(record), checksum: null });
-    await this.#save(table, record);
-    if (!columns) return;
-    await this.#connection.run(addColumnStatements(changeLogOf(record.id), definitions));
-    written.columns = namesOf(await this.#columnsOf(changeLogOf(record.id))).slice(2);
-  }
-
-  async current(needs: readonly TrackingNeed[]): Promise<(TrackedTable | undefined)[]> {
-    if (needs.length === 0) return [];
-    const { epoch } = await this.#fileState();
-
-    for (const { object, keepsRows } of needs) {
-      let record = await this.#recordOf(object.table);
-      if (!record) continue;
-      const seal = sealOf(record);
-      if (seal.epoch === epoch && (seal.checksum !== null || !keepsRows)) continue;
-      const checksum =
-        keepsRows || seal.checksum !== null ? (await this.#measure(object.table, object.columns)).checksum : null;
-      const isSame = seal.epoch === epoch || (checksum !== null && checksum === seal.checksum);
-      if (!isSame) record = await this.#afterReset(object.table, record, RESET_REASONS.unrecorded);
-      await this.#save(object.table, { ...record, seal: JSON.stringify({ epoch, checksum }) });
-    }
-    return Promise.all(needs.map(({ object }) => this.#recordOf(object.table)));
-  }
-
-  async start({ object: { table, columns }, keepsRows }: TrackingNeed): Promise<TrackedTable> {
-    const earlier = await this.#recordOf(table);
-    const record = earlier ?? afterReset(idOf(table), undefined, RESET_REASONS.started);
-    const isMeasured = !keepsRows || sealOf(record).checksum !== null;
-    const measured = earlier && isMeasured ? undefined : await this.#measure(table, isMeasured ? undefined : columns);
-    const checksum = measured?.checksum ?? sealOf(record).checksum;
-    const started = {
-      ...record,
-      resetVersion: record.keepsRows ? record.resetVersion : record.version,
-      keepsRows: record.keepsRows || keepsRows,
-      rowLimit: measured ? rowLimitFor(measured.rows) : record.rowLimit,
-      seal: JSON.stringify({ epoch: (await this.#fileState()).epoch, checksum }),
-    };
-    await this.#save(table, started);
-    return started;
-  }
-
-  async noteRebuilt(table: TableName, { isLive, rows, keepsRows }: Rebuilt): Promise<number> {
-    const earlier = await this.#recordOf(table);
-    const record = earlier
-      ? await this.#afterReset(table, earlier, RESET_REASONS.rebuilt, false)
-      : { ...afterReset(idOf(table), undefined, RESET_REASONS.rebuilt), keepsRows };
-    const object = isLive ? await new DuckDbCatalog(this.#connection, this.#attachment).object(table) : undefined;
-    const checksum = object ? (await this.#measure(table, object.columns)).checksum : null;
-    const seal = JSON.stringify({ epoch: (await this.#fileState()).epoch, checksum });
-    await this.#save(table, { ...record, rowLimit: rowLimitFor(rows), seal });
-    return record.version;
-  }
-
-  async noteChanged(table: TableName, changes: string): Promise<number> {
-    if (!(await this.record(table, (columns) => `select __sign, ${idents(columns)} from (${changes})`)))
-      await this.noteWrite(table);
+  /** Says that all the table's rows are about to go. What is there at the commit is compared with them. */
+  async beginReplacing(table: TableName): Promise<void> {
+    if (this.#written.get(idOf(table))?.before) return;
     await this.#flush(idOf(table));
-    return (await this.#recordOf(table))?.version ?? 0;
+    const log = await this.#logOf(table);
+    const object = log && (await this.#catalog.object(table, { isFresh: true }));
+    if (!log) return;
+    if (!object || object.definition !== undefined || !log.record.columns) return this.reset(table, GAPS.changed);
+    await this.#catchUp(log, object);
+    if (!log.record.columns.every((name) => namesOf(object.columns).includes(name)))
+      return this.reset(table, GAPS.retyped);
+    this.#attachment.spare = undefined;
+    this.#written.set(log.id, {
+      log,
+      before: { rows: await log.snapshot(), columns: signatureOf(object) },
+      hasChanged: true,
+    });
   }
 
-  async tidy(ids: readonly string[]): Promise<void> {
-    const all = await this.#all();
-    for (const record of [...new Set(ids)].flatMap((id) => all.get(id) ?? [])) {
-      const readers = await readersOf(this.#connection, record);
-      this.hasWritten = true;
-      if (!readers.isNeeded) {
-        await this.#connection.run(untrackStatements(record.id));
-        all.delete(record.id);
-      } else {
-        const pruned = { ...(await prune(this.#connection, record, readers)), keepsRows: readers.needsRows };
-        await this.#connection.run(trackedStatement(changeLogOf(record.id), pruned, false));
-        all.set(record.id, pruned);
+  /** Call once the table has the columns. */
+  async noteColumns(table: TableName, definitions: readonly string[]): Promise<void> {
+    const log = await this.#logOf(table);
+    if (!log) return;
+    const written = this.#written.get(log.id);
+    const object = (await this.#catalog.object(table, { isFresh: true })) as StoredObject;
+    if (log.record.loggedRows > 0 || written?.object)
+      await this.#connection.run(addColumnStatements(log.log, definitions));
+    // Without its checksum, a table that has not been looked at since another program's write counts as changed.
+    log.record.checksum = undefined;
+    if (written?.object) written.object = object;
+    if (written?.before) written.before.columns = signatureOf(object);
+  }
+
+  async look(needs: readonly TrackingNeed[]): Promise<Standing[]> {
+    const standings: Standing[] = [];
+    for (const { object, columns, since } of needs) {
+      const log = (await this.#logOf(object.table)) ?? (await this.#begin(object.table));
+      const { record } = log;
+      await this.#catchUp(log, object);
+      if (columns?.some((name) => !record.columns?.includes(name)) || (columns && !record.columns)) {
+        if (!record.columns) await log.prune(record.version);
+        await log.dropCopy();
+        record.columns = columnsWanted([record, { columns }]);
       }
+      const version = Number(since?.at);
+      const standing = { position: positionOf(record), rows: record.rows, changed: 0 };
+      if (version === record.version) standings.push(standing);
+      else if (!(version >= record.resetVersion && version < record.version && columns))
+        standings.push({ ...standing, gap: !since ? GAPS.started : columns ? record.resetReason : GAPS.changed });
+      else if (version === record.resetVersion || record.loggedRows === 0)
+        standings.push({ ...standing, changed: record.loggedRows });
+      else
+        standings.push({
+          ...standing,
+          changed: await countRows(`from ${log.log} where __version > ${version}`, this.#connection),
+        });
+    }
+    return standings;
+  }
+
+  /** `look` has done all there is to do. */
+  async start(needs: readonly TrackingNeed[]): Promise<undefined[]> {
+    return needs.map(() => undefined);
+  }
+
+  async release(): Promise<boolean> {
+    return true;
+  }
+
+  async areQuiet(holds: readonly Hold[]): Promise<boolean[]> {
+    const [all, epoch] = [await this.#all(), await this.#epoch.current()];
+    return holds.map(({ table, position }) => {
+      const record = all.get(idOf(table));
+      return record?.epoch === epoch && positionOf(record).at === position.at;
+    });
+  }
+
+  changes({ object, since }: TrackingNeed, columns: readonly string[]): string {
+    const log = tableSql({ schema: 'rowsmith', name: `changes_${idOf(object.table)}` });
+    return `select ${idents([...columns, '__sign'])} from ${log} where __version > ${Number(since?.at)}`;
+  }
+
+  async noteChanged(table: TableName, changes: string): Promise<void> {
+    const log = await this.#logOf(table);
+    if (log?.record.columns) return void (await this.record(table, () => changes));
+    const object = await this.#catalog.object(table);
+    if (!log || !object) return;
+    await log.account(object, changes);
+    log.record.resetVersion = ++log.record.version;
+  }
+
+  async ownPosition(table: TableName, { rows, isChecked }: { rows: number; isChecked: boolean }): Promise<Position> {
+    await this.#flush(idOf(table));
+    const { record } = (await this.#logOf(table)) ?? (await this.#begin(table, rows));
+    return positionOf(Object.assign(record, { rows, isChecked }));
+  }
+
+  async tidy(ids: readonly string[], readHolds: () => Promise<Map<string, Hold[]>>): Promise<void> {
+    const [all, byTable, epoch] = [await this.#all(), await readHolds(), await this.#epoch.current()];
+    for (const [id, { table }] of [...all].filter(([one]) => ids.includes(one) || !byTable.has(one))) {
+      const log = (await this.#logOf(table)) as ChangeLog;
+      const { record } = log;
+      const holds = byTable.get(id) ?? [];
+      const wanted = columnsWanted(holds);
+      if (holds.length === 0) {
+        await log.dropTables();
+        all.delete(id);
+        continue;
+      }
+      // A reader from before the last reset must rebuild anyway, and so holds nothing back.
+      const versions = holds.filter(({ columns }) => columns).map(({ position }) => Number(position.at));
+      await log.prune(Math.min(record.version, ...versions.filter((version) => version >= record.resetVersion)));
+      if (wanted?.length !== record.columns?.length) await log.dropCopy();
+      record.columns = record.columns?.filter((name) => wanted?.includes(name));
+      if (!wanted) record.columns = undefined;
+      if (record.epoch === epoch) await this.#protect(log);
     }
   }
 
-  async #fileState(): Promise<{ epoch: number; isStored: boolean; tracksAny: boolean }> {
-    if (this.#file) return this.#file;
-    const { memo } = this.#attachment;
-    if (!memo.has('seal'))
-      memo.set(
-        'seal',
-        await this.#connection.rows(
-          'select epoch, modified_at, exists (from rowsmith.tracked_table) as tracks_any from rowsmith.file_seal',
-        ),
-      );
-    const [stored] = memo.get('seal') as { epoch: string; modified_at: string; tracks_any: boolean }[];
-    const { seal, modifiedAt } = this.#attachment;
-    const isStored = Number(stored?.modified_at) === (seal ?? modifiedAt);
-    this.#file = { epoch: Number(stored?.epoch) + Number(!isStored), isStored, tracksAny: stored?.tracks_any ?? false };
-    return this.#file;
+  async ownersSql(): Promise<string[]> {
+    return [];
+  }
+
+  async removeAll(): Promise<Removal> {
+    const tables = (await this.#all()).size;
+    await this.tidy([], async () => new Map());
+    return { tables, indexes: 0, ownersSql: [] };
+  }
+
+  async erase(tables: readonly TableName[]): Promise<void> {
+    for (const table of tables) await this.reset(table, GAPS.erased);
+  }
+
+  /** Gives a table what shows another program's write: a checksum, and a copy if it is cheap or likely to be needed. */
+  async #protect(log: ChangeLog): Promise<void> {
+    const { record } = log;
+    const wantsCopy =
+      record.columns &&
+      record.isChecked === undefined &&
+      (!record.copy || record.copy.addedRows > record.rows / 2 + 1000);
+    const wantsChecksum = !record.checksum && (record.columns || record.isChecked);
+    const object = wantsCopy || wantsChecksum ? await this.#catalog.object(record.table) : undefined;
+    if (!object || object.definition !== undefined) return;
+    if (wantsChecksum) await log.measure(object);
+    if (!wantsCopy || !record.columns?.every((name) => namesOf(object.columns).includes(name))) return;
+    const current = { ...record.table, name: record.table.name.replace(/__$/, '') };
+    const isLoaded = (): Promise<boolean> =>
+      hasRows(`from rowsmith.table_update where ${recordsOf(current)}`, this.#connection);
+    if (record.isWrittenByOthers || record.rows <= MAX_COPIED_ROWS || !(await isLoaded())) await log.makeCopy();
+  }
+
+  /** Finds out what another program has done to a table since its epoch. */
+  async #catchUp(log: ChangeLog, object: StoredObject): Promise<void> {
+    const { record } = log;
+    const [epoch, { checksum }, { known }] = [await this.#epoch.current(), record, log];
+    if (record.epoch === epoch) return;
+    record.epoch = epoch;
+    if (checksum && (await log.measure(object))) return;
+    record.isWrittenByOthers ||= checksum !== undefined;
+    this.#attachment.spare = undefined;
+    if (known && checksum?.columns === signatureOf(object)) await log.addDifference(object, known);
+    else await log.reset(checksum && checksum.columns !== signatureOf(object) ? GAPS.retyped : GAPS.unrecorded);
   }
 
   /** Nothing else can write while the file is attached, so the records are read once for all its transactions. */
-  async #all(): Promise<Map<string, TrackedTable>> {
+  async #all(): Promise<Map<string, LogRecord>> {
     const { memo } = this.#attachment;
-    if (!memo.has('tracked'))
-      memo.set('tracked', (await this.#fileState()).tracksAny ? await readTracked(this.#connection) : new Map());
-    return memo.get('tracked') as Map<string, TrackedTable>;
+    if (!memo.has('tracked')) memo.set('tracked', await readTracked(this.#connection));
+    return memo.get('tracked') as Map<string, LogRecord>;
   }
 
-  async #recordOf(table: TableName): Promise<TrackedTable | undefined> {
-    const record = (await this.#all()).get(idOf(table));
-    return record && { ...record };
+  async #logOf(table: TableName): Promise<ChangeLog | undefined> {
+    const id = idOf(table);
+    const record = (await this.#all()).get(id);
+    if (record && !this.#stored.has(id)) this.#stored.set(id, JSON.stringify(record));
+    return record && new ChangeLog(this.#connection, id, record);
   }
 
-  async #save(table: TableName, record: TrackedTable): Promise<void> {
-    const all = await this.#all();
-    await this.#connection.run(trackedStatement(table, record, !all.has(record.id)));
-    all.set(record.id, { ...record });
-    this.hasWritten = true;
-    (await this.#fileState()).tracksAny = true;
-  }
-
-  async #afterReset(table: TableName, earlier: TrackedTable, reason: string, saves = true): Promise<TrackedTable> {
-    const seal = JSON.stringify({ epoch: (await this.#fileState()).epoch, checksum: null });
-    const record = { ...afterReset(earlier.id, earlier, reason), seal };
-    await this.#connection.run(dropChangeLog(earlier.id));
-    if (saves) await this.#save(table, record);
-    return record;
-  }
-
-  async #columnsOf(table: TableName): Promise<Column[]> {
-    return this.#connection.rows<Column>(`select name, type from pragma_table_info(${literal(tableSql(table))})`);
-  }
-
-  /** Without `columns` it only counts, which reads nothing. */
-  async #measure(table: TableName, columns?: readonly Column[]): Promise<{ rows: number; checksum?: string }> {
-    const [found] = await this.#connection.rows<{ rows: string; checksum?: string }>(`
-      select count(*) as rows${columns ? `, coalesce(sum(${hashOf(namesOf(columns))}), 0) as checksum` : ''}
-      from ${tableSql(table)}`);
-    return { rows: Number(found?.rows), checksum: found?.checksum };
+  /** Versions never repeat, even after a table's record has gone. */
+  async #begin(table: TableName, knownRows?: number): Promise<ChangeLog> {
+    const [id, version] = [idOf(table), Date.now() * 1000];
+    const rows = knownRows ?? (await countRows(`from ${tableSql(table)}`, this.#connection));
+    const record = {
+      table,
+      version,
+      resetVersion: version,
+      resetReason: GAPS.started,
+      rows,
+      loggedRows: 0,
+      epoch: await this.#epoch.current(),
+    };
+    (await this.#all()).set(id, record);
+    this.#stored.set(id, undefined);
+    return new ChangeLog(this.#connection, id, record);
   }
 
   /** Undefined for a table that is not tracked. */
   async #writing(table: TableName): Promise<Written | undefined> {
-    const record = await this.#recordOf(table);
-    if (!record || this.#written.has(record.id)) return record && this.#written.get(record.id);
-    const written: Written = { table, record, hasChanged: false };
-    this.#written.set(record.id, written);
-    // A checksum is kept up from the changed rows, even where no model reads them.
-    if (!record.keepsRows && sealOf(record).checksum === null) return written;
-    if (record.loggedRows === 0)
-      await this.#connection.run(`${dropChangeLog(record.id)}; ${createChangeLog(record.id, table)}`);
-    const columns = await this.#columnsOf(table);
-    if (record.loggedRows === 0 || isDeepStrictEqual((await this.#columnsOf(changeLogOf(record.id))).slice(2), columns))
-      written.columns = namesOf(columns);
-    else await this.reset(table, RESET_REASONS.retyped);
-    return this.#written.get(record.id);
+    const log = await this.#logOf(table);
+    if (!log || this.#written.has(log.id)) return log && this.#written.get(log.id);
+    const written: Written = { log, hasChanged: false };
+    this.#written.set(log.id, written);
+    if (!log.record.columns) return written;
+    const object = await this.#catalog.object(table, { isFresh: true });
+    if (object && (await log.open(object))) written.object = object;
+    else await this.reset(table, GAPS.retyped);
+    return this.#written.get(log.id);
   }
 
   async #flush(id: string): Promise<void> {
-    const { table, record, columns, hasChanged } = this.#written.get(id) ?? {};
+    const { log, object, before, reason = GAPS.changed, hasChanged } = this.#written.get(id) ?? {};
     this.#written.delete(id);
-    if (!table || !record || !hasChanged) return;
-    const next = { ...record, version: record.version + 1 };
-    const seal = sealOf(record);
-    if (columns && seal.checksum !== null) {
-      const [sum] = await this.#connection.rows<{ change: string }>(`
-        select sum(__sign * ${hashOf(columns)}) as change
-        from ${tableSql(changeLogOf(id))}
-        where __version = ${next.version}`);
-      next.seal = JSON.stringify({ ...seal, checksum: String(BigInt(seal.checksum) + BigInt(sum?.change ?? 0)) });
-    }
-    if (!columns || !record.keepsRows) {
-      Object.assign(next, { resetVersion: next.version, loggedRows: 0 });
-      await this.#connection.run(dropChangeLog(id));
-    }
-    await this.#save(table, next);
+    if (!log || !hasChanged) return;
+    const { record } = log;
+    if (before) {
+      const now = await this.#catalog.object(record.table, { isFresh: true });
+      if (!now || now.definition !== undefined || signatureOf(now) !== before.columns) return log.reset(GAPS.rebuilt);
+      if (!(await log.measure(now))) await log.addDifference(now, before.rows);
+    } else if (!object) await log.reset(reason);
+    else
+      await log.account(object, `select * exclude (__version) from ${log.log} where __version = ${++record.version}`);
   }
 }

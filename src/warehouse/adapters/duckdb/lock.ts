@@ -37,6 +37,8 @@ export interface Attachment {
   memo: Map<string, unknown>;
   /** A connection that the next model may have, since nothing has been set or left on it. */
   spare?: Connection;
+  /** The time zone that it was opened in. */
+  spareZone?: string;
 }
 
 interface Held {

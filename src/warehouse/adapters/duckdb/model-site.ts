@@ -5,12 +5,15 @@ import { describe } from '../../../engine/frame/relation.js';
 import { jsonLinesSql } from '../../../engine/json/output.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
 import { isFloat } from '../../../engine/types/rules.js';
+import { QueryError } from '../../../support/errors.js';
 import { defer } from '../../../support/scope.js';
 import type { TableName } from '../../interface.js';
-import { tableSql } from '../../interface.js';
-import { recordsOf } from '../../metadata/managed-tables.js';
+import { tableLabel, tableSql } from '../../interface.js';
+import { WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../model-site.js';
+import { carryOver, LOST_HINT } from '../carry-over.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
+import { belongingsOf } from './belongings.js';
 import { DuckDbCatalog, describeQuery } from './catalog.js';
 import type { ChangeRecorder } from './change-records.js';
 import type { Attachment } from './lock.js';
@@ -19,23 +22,23 @@ import { searchIn, UNNAMED_INDEX } from './transaction.js';
 
 /** Models on DuckDB. The file has one user at a time, so one transaction is both the snapshot and the publishing. */
 
-export function querySiteOn(connection: Connection, attachment: Attachment, hasModelTables: boolean): QuerySite {
+export function querySiteOn(connection: Connection, attachment: Attachment, format: number): QuerySite {
   const catalog = new DuckDbCatalog(connection, attachment);
+  let isLenient = false;
   return {
     dialect: DUCKDB_DIALECT,
-    hasModelTables,
+    format,
+    recordSchemas: ['rowsmith'],
     memo: attachment.memo,
     run: (sql) => connection.run(sql),
     rows: (sql) => connection.rows(sql),
-    async objects(tables) {
-      const objects = [];
-      for (const table of tables) objects.push(await catalog.object(table));
-      return objects;
-    },
-    functions: (names) => catalog.functions(names),
+    objects: (tables) => catalog.objects(tables),
+    routines: (names) => catalog.routines(names),
     describe: (sql) => explainingDialect(sql, (text) => describeQuery(connection, text)),
     async tryDescribe(sql) {
-      await connection.run("set current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'");
+      if (!isLenient)
+        await connection.run("set current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'");
+      isLenient = true;
       return describeQuery(connection, sql);
     },
     lines: async (sql) =>
@@ -61,7 +64,6 @@ export function querySiteOn(connection: Connection, attachment: Attachment, hasM
       catalog.forgetFunctions();
       await explainingDialect(statement, (sql) => connection.run(sql.replace(/^create or replace /, '$&temp ')));
     },
-    rowIdentity: (values) => `row(${values.join(', ')})`,
     async temporary(sql) {
       attachment.spare = undefined;
       const table = `temp.main.${uniqueName('rowsmith_work')}`;
@@ -77,66 +79,95 @@ export function buildSiteOn(connection: Connection, attachment: Attachment, reco
     recorder.hasWritten = true;
     return connection.run(sql);
   };
-  /** The user's own indexes on the table that is being replaced. */
-  let indexes: string[] = [];
+  const create = async (table: TableName, sql: string): Promise<number> => {
+    recorder.hasWritten = true;
+    const [created] = await connection.rows<{ Count: string }>(`create table ${tableSql(table)} as\n${sql}\n`);
+    return Number(created?.Count);
+  };
+  /** What users had put on the table that is being replaced. */
+  let old: Awaited<ReturnType<typeof belongingsOf>> = [];
 
   const makeWay = async (table: TableName): Promise<void> => {
-    const old = await catalog.find(table);
-    if (old?.hasIndexes) {
-      const own = await connection.rows<{ sql: string }>(`
-        select sql from duckdb_indexes()
-        where database_name = current_database() and ${recordsOf(table)} and not starts_with(index_name, 'rowsmith_')`);
-      indexes = own.map(({ sql }) => sql);
-    }
-    if (old) await run(`drop ${old.view === undefined ? 'table' : 'view'} ${tableSql(table)}`);
-    else if (!(await catalog.hasTablesIn(table.schema)))
+    const listed = await catalog.find(table);
+    if (listed?.hasBelongings) old = await belongingsOf(connection, table);
+    await recorder.beginReplacing(table);
+    if (listed) await run(`drop ${listed.view === undefined ? 'table' : 'view'} ${tableSql(table)}`);
+    else if ((await catalog.tablesIn(table.schema)).length === 0)
       await run(`create schema if not exists ${ident(table.schema)}`);
   };
 
+  const restore = async (table: TableName, { statement, column }: (typeof old)[number]): Promise<void> => {
+    if (column && !(await catalog.object(table))?.columns.some(({ name }) => name === column)) return;
+    await run(statement).catch((error: unknown) => {
+      if (!(error instanceof QueryError)) throw error;
+      throw new QueryError(
+        `${tableLabel(table)} would be rebuilt without this, because ${error.message}: ${statement}`,
+        { hint: LOST_HINT },
+      );
+    });
+  };
+
   return {
-    ...querySiteOn(connection, attachment, true),
+    ...querySiteOn(connection, attachment, WAREHOUSE_FORMAT),
     run,
     changes: recorder,
-    snapshotNumber: 0,
     beginSnapshot: async () => {},
+    beginRefresh: async () => {},
     beginPublishing: async () => {},
     async defineMacro(statement) {
       catalog.forgetFunctions();
       await explainingDialect(statement, run);
     },
-    async createDraft(table, draft, sql) {
-      if (table !== draft) await makeWay(table);
-      recorder.hasWritten = true;
-      const [created] = await connection.rows<{ Count: string }>(`create table ${tableSql(table)} as\n${sql}\n`);
-      if (table !== draft) await catalog.note({ table, hasIndexes: indexes.length > 0 });
-      return { table, rows: Number(created?.Count) };
+    async createStage(table, sql) {
+      const rows = await create(table, sql);
+      await catalog.note({ table });
+      return rows;
     },
-    async publish(table, source, { keepsIndexes }) {
-      if ('draft' in source) {
-        for (const statement of keepsIndexes ? indexes : []) await run(statement);
-        return;
-      }
+    async createDraft(table, _, sql) {
       await makeWay(table);
-      await run(`create view ${tableSql(table)} as\n${source.view}\n`);
-      // Later runs find the query as DuckDB spells it, so this one must too.
-      const [spelled] = await connection.rows<{ sql: string }>(
-        `select json_deserialize_sql(json_serialize_sql(${literal(source.view)})) as sql`,
-      );
-      await catalog.note({ table, view: spelled?.sql });
+      const rows = await create(table, sql);
+      // Only the catalog can say whether a collation has come through to the table.
+      if (/\bcollate\b/i.test(sql) || (await catalog.hasCollations())) catalog.forgetTables();
+      else await catalog.note({ table, hasBelongings: true });
+      return { table, rows };
+    },
+    async publish(table, source, { made, finish }) {
+      if ('view' in source) {
+        await makeWay(table);
+        await run(`create view ${tableSql(table)} as\n${source.view}\n`);
+        // Later runs find the query as DuckDB spells it, so this one must too.
+        const [spelled] = await connection.rows<{ sql: string }>(
+          `select json_deserialize_sql(json_serialize_sql(${literal(source.view)})) as sql`,
+        );
+        await catalog.note({ table, view: spelled?.sql });
+      }
+      const isTable = 'draft' in source;
+      return carryOver({
+        old: isTable ? old : [],
+        made,
+        finish,
+        list: async () => (isTable ? belongingsOf(connection, table) : []),
+        restore: (belonging) => restore(table, belonging),
+      });
+    },
+    async dropStages(prefix, kept) {
+      for (const table of await catalog.tablesIn('rowsmith')) {
+        if (!table.name.startsWith(prefix) || kept.some(({ name }) => name === table.name)) continue;
+        await run(`drop table if exists ${tableSql(table)}`);
+        await catalog.forget(table);
+      }
     },
     async runOwn(statement) {
       attachment.spare = undefined;
       if (!UNNAMED_INDEX.test(statement)) await explainingDialect(statement, run);
     },
-    async sizes(tables) {
-      const [counts = {}] = await connection.rows<Record<string, string>>(
-        `select ${tables.map((table, index) => `(select count(*) from ${tableSql(table)}) as c${index}`).join(', ')}`,
-      );
-      return tables.map((_, index) => Number(counts[`c${index}`]));
-    },
     // A scan of one column is quick here, and an index would slow every load.
     makeSearchable: async () => {},
-    rowAddress: (alias) => `${alias}.rowid`,
+    indexInputs: async () => {},
     deleteAt: (table, addresses) => run(`delete from ${tableSql(table)} where rowid in (${addresses})`),
+    async clear(table) {
+      await recorder.beginReplacing(table);
+      await run(`delete from ${tableSql(table)}`);
+    },
   };
 }

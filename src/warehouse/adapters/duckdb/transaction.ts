@@ -5,10 +5,12 @@ import { markNumbers } from '../../../engine/json/long-numbers.js';
 import { withoutComments } from '../../../engine/sql/lexer.js';
 import { ident, literal } from '../../../engine/sql/quote.js';
 import { changesValue, convert, TEXT } from '../../../engine/types/rules.js';
+import { GAPS } from '../../change-tracking.js';
 import { mainOf, type TableName, tableSql } from '../../interface.js';
-import { RESET_REASONS } from '../../metadata/tracked-tables.js';
 import type { Capabilities, HistoryTables, Staging, TableChanges, Transaction, TypeRules } from '../../transaction.js';
+import { madeBy } from '../carry-over.js';
 import { addColumnStatements } from '../statements.js';
+import { belongingsOf } from './belongings.js';
 import type { ChangeRecorder } from './change-records.js';
 import { explainingDialect } from './postgres-functions.js';
 import { hasZstd } from './storage.js';
@@ -114,12 +116,12 @@ function tableChangesOn(connection: Connection, recorder: ChangeRecorder): Table
   return {
     columns: (table) => columnsOf(connection, table),
     async addColumns(table, definitions) {
-      await recorder.addColumns(table, definitions);
-      await connection.run(addColumnStatements(table, definitions));
+      await connection.run(addColumnStatements(tableSql(table), definitions));
+      await recorder.noteColumns(table, definitions);
     },
     changeType: async (table, column, type, trimsZeros) => {
       const name = ident(column.name);
-      await recorder.reset(table, RESET_REASONS.retyped);
+      await recorder.reset(table, GAPS.retyped);
       const converted = convert(name, column.type, type);
       const isPadded = trimsZeros && type === TEXT && /^DECIMAL.*,[1-9]/.test(column.type);
       const value = isPadded ? `regexp_replace(${converted}, '\\.?0*$', '')` : converted;
@@ -130,8 +132,19 @@ function tableChangesOn(connection: Connection, recorder: ChangeRecorder): Table
     // Here a size is part of the type, which schema evolution has seen to.
     makeRoom: async () => {},
     // A view here is bound anew each time that it is read, and there are no grants.
-    rebuilding: (table, work) => recorder.reset(table, RESET_REASONS.rebuilt).then(work),
+    rebuilding: (table, work) => recorder.beginReplacing(table).then(work),
 
+    async setUp(table, statements, made) {
+      for (const key of made.filter((one) => one.startsWith('index ')))
+        await connection.run(`drop index if exists ${ident(table.schema, key.slice('index '.length))}`);
+      return madeBy(
+        () => belongingsOf(connection, table),
+        async () => {
+          for (const statement of statements) await explainingDialect(statement, (sql) => connection.run(sql));
+          await recorder.beginEpoch();
+        },
+      );
+    },
     runIn: async (schema, statement) => {
       if (UNNAMED_INDEX.test(statement) || (await dropsNothingOwn(connection, schema, statement))) return;
       await recorder.beginEpoch();

@@ -16,7 +16,7 @@ import {
   type Warehouse,
 } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
-import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
+import { checkFormat, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../model-site.js';
 import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
@@ -58,7 +58,7 @@ export class DuckDbWarehouse implements Warehouse {
       const isInMemory = modifiedAt === undefined && !existsSync(this.label);
       if (!memo.has('format')) memo.set('format', isInMemory ? 0 : await checkFormat(connection, this.label));
       if (isInMemory && !memo.has('functions')) memo.set('functions', await connection.run(JSON_FUNCTIONS));
-      return work(querySiteOn(connection, attachment, (memo.get('format') as number) >= MODELS_FORMAT));
+      return work(querySiteOn(connection, attachment, memo.get('format') as number));
     });
   }
 
@@ -147,8 +147,11 @@ export class DuckDbWarehouse implements Warehouse {
     work: (connection: Connection, attachment: Attachment) => Promise<T>,
   ): Promise<T> {
     return this.#file.use(use, async (attachment) => {
-      const { spare, catalog } = attachment;
+      const { catalog } = attachment;
+      const { timeZone } = currentScope();
+      const spare = attachment.spareZone === timeZone ? attachment.spare : void attachment.spare?.close();
       const connection = spare ?? (await Connection.open());
+      attachment.spareZone = timeZone;
       // Whatever changes the connection's own state takes it off the attachment, so that it is closed.
       attachment.spare = use.lingers ? connection : undefined;
       try {

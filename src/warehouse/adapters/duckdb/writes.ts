@@ -3,9 +3,9 @@ import type { Connection } from '../../../engine/duckdb/session.js';
 import { hasRows } from '../../../engine/duckdb/session.js';
 import { namesOf } from '../../../engine/frame/relation.js';
 import { ident, idents, literal, literals } from '../../../engine/sql/quote.js';
+import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import { RESET_REASONS } from '../../metadata/tracked-tables.js';
 import type { RowChoice, RowWrites } from '../../transaction.js';
 import { deleteStatement, insertStatement, updateStatement } from '../statements.js';
 import type { ChangeRecorder } from './change-records.js';
@@ -31,7 +31,7 @@ export function writesOn(connection: Connection, recorder: ChangeRecorder): RowW
       `from pragma_table_info(${literal(tableSql(table))}) where dflt_value is not null and name not in (${literals(names)})`,
       connection,
     );
-    if (hasDefaults) await recorder.reset(table, RESET_REASONS.unrecorded);
+    if (hasDefaults) await recorder.reset(table, GAPS.unrecorded);
     const isRecorded = await recorder.record(table, () => `select 1, * from ${added}`);
     return write(table, insertStatement(table, names, isRecorded ? `select ${idents(names)} from ${added}` : sql));
   };
@@ -57,8 +57,9 @@ export function writesOn(connection: Connection, recorder: ChangeRecorder): RowW
       });
       return write(table, updateStatement(table, values, choice));
     },
-    async delete(table, choice = {}) {
-      await recorder.record(table, () => `select -1, stored.* ${chosen(table, choice)}`);
+    async delete(table, choice) {
+      if (choice) await recorder.record(table, () => `select -1, stored.* ${chosen(table, choice)}`);
+      else await recorder.beginReplacing(table);
       return write(table, deleteStatement(table, choice));
     },
     noteUnrecordedWrites: () => recorder.beginEpoch(),

@@ -1,19 +1,18 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
+import { namesIn, POSTGRES_LEXIS } from '../../../engine/sql/lexer.js';
+import { BARE_FUNCTIONS, DIFFERS_BETWEEN_RUNS } from '../../../sql/functions.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { FunctionFacts, NativeColumn, StoredObject } from '../../model-site.js';
+import type { NativeColumn, Routine, StoredColumn, StoredObject } from '../../model-site.js';
+import { membersSql } from './standings.js';
 import { typeFor } from './types.js';
 
 /** What a model asks of PostgreSQL's catalog. */
 
-/** Built-in functions that are the same within one statement, but not from run to run. */
-const CHANGES_BETWEEN_RUNS =
-  /^(now|(statement|transaction)_timestamp|version|(current|pg|txid|has|inet_client|inet_server)_.*|.*_to_xml.*)$/;
-
 /** Answers that no run can change. */
 export interface CatalogMemo {
   types: Map<string, { type: string; sized: string }>;
-  builtIns: Map<string, FunctionFacts[]>;
+  builtIns: Map<string, Routine[]>;
 }
 
 export async function describeQuery(postgres: Postgres, { types }: CatalogMemo, sql: string): Promise<NativeColumn[]> {
@@ -34,88 +33,187 @@ export async function describeQuery(postgres: Postgres, { types }: CatalogMemo, 
   });
 }
 
-/**
- * Only a table that Rowsmith fills is given triggers. The current table of a history is a partition, and is read as a
- * view of its main table, whose triggers record the changes.
- */
+const IS_USERS = '>= 16384';
+
+const OBJECTS = (isFilled: string): string => `
+  select case when class.oid is not null then json_strip_nulls(json_build_object(
+    'columns', array(
+      select json_build_object('name', attname, 'type', format_type(atttypid, null), 'nativeType', format_type(atttypid, atttypmod),
+        'collation', case when attcollation <> typcollation then attcollation::regcollation::text end,
+        'isVirtual', nullif(attgenerated = 'v', false),
+        'uses', nullif(array_remove(array[
+          case when atttypid ${IS_USERS} then typname end,
+          case when attcollation ${IS_USERS} then (select collname from pg_collation where oid = attcollation) end], null), '{}'))
+      from pg_attribute join pg_type as type on type.oid = atttypid
+      where attrelid = class.oid and attnum > 0 and not attisdropped order by attnum),
+    'definition', case
+      when relkind = 'v' and class.oid ${IS_USERS} then rtrim(pg_get_viewdef(class.oid), ';')
+      when relispartition and pg_partition_root(class.oid) = to_regclass(quote_ident(nspname) || '.' || quote_ident(relname || '__'))
+        then format('select * from %I.%I where __current', nspname, relname || '__')
+    end,
+    'primaryKey', (select array(select attname from pg_attribute where attrelid = conrelid and attnum = any(conkey) order by attnum)
+      from pg_constraint where conrelid = class.oid and contype = 'p'),
+    'isCollated', nullif(exists (
+      select from pg_attribute join pg_collation on pg_collation.oid = attcollation
+      where attrelid = class.oid and attcollation ${IS_USERS} and not collisdeterministic), false),
+    'hasChildren', nullif(relhassubclass and exists (select from pg_inherits where inhparent = class.oid), false),
+    'needsConsent', nullif(not ${isFilled}, false),
+    'obstacle', case
+      when not class.oid ${IS_USERS} then 'is part of the catalog'
+      when relkind = 'm' then 'is a materialized view'
+      when relkind not in ('r', 'p', 'v') then 'is not stored here'
+      when relrowsecurity and row_security_active(class.oid) then 'hides rows from this role by a policy'
+      when relhassubclass and exists (${membersSql('class.oid')} select from members join pg_class using (oid) where relkind = 'f') then 'has a foreign partition'
+    end)) end as object
+  from unnest($1::text[]) with ordinality as wanted(name, place)
+  left join pg_class as class on class.oid = to_regclass(name)
+  left join pg_namespace as space on space.oid = relnamespace
+  order by place`;
+
+/** The current table of a history is a partition, and is read as a view of its main table, whose triggers are cheaper. */
 export async function objectsOf(
   postgres: Postgres,
   tables: readonly TableName[],
   hasRecords: boolean,
 ): Promise<(StoredObject | undefined)[]> {
   if (tables.length === 0) return [];
-  const isFilled = `exists (
-    select from rowsmith.table_update where schema_name = nspname and relname in (table_name, table_name || '__'))`;
-  const rows = await postgres.rows<{ columns: string | null; definition: string | null; is_trackable: boolean }>(
-    `select
-      case when class.oid is not null then to_json(array(
-        select json_build_array(attname, format_type(atttypid, null), format_type(atttypid, atttypmod))
-        from pg_attribute where attrelid = class.oid and attnum > 0 and not attisdropped order by attnum)) end as columns,
-      case
-        when relkind = 'v' then rtrim(pg_get_viewdef(class.oid), ';')
-        when relispartition and pg_partition_root(class.oid) = to_regclass(quote_ident(nspname) || '.' || quote_ident(relname || '__'))
-          then format('select * from %I.%I where __current', nspname, relname || '__')
-      end as definition,
-      relkind in ('r', 'p') and not relrowsecurity and pg_has_role(relowner, 'usage') and ${hasRecords ? isFilled : 'false'} as is_trackable
-    from unnest($1::text[]) with ordinality as wanted(name, place)
-    left join pg_class as class on class.oid = to_regclass(name)
-    left join pg_namespace as space on space.oid = relnamespace
-    order by place`,
-    [tables.map(tableSql)],
-  );
-  return rows.map(({ columns, definition, is_trackable: isTrackable }, index) => {
-    if (columns === null) return undefined;
-    const typed = (JSON.parse(columns) as [string, string, string][]).map(([name, type, sized]) => ({
-      name,
-      type: typeFor(type, sized),
-      nativeType: sized,
-    }));
-    return { table: tables[index] as TableName, columns: typed, definition: definition ?? undefined, isTrackable };
+  const isFilled =
+    "exists (select from rowsmith.table_update where schema_name = nspname and relname in (table_name, table_name || '__'))";
+  const rows = await postgres.rows<{ object: string | null }>(OBJECTS(hasRecords ? isFilled : 'false'), [
+    tables.map(tableSql),
+  ]);
+  return rows.map(({ object }, index) => {
+    if (object === null) return undefined;
+    const { columns, ...rest } = JSON.parse(object) as StoredObject;
+    const typed = columns.map((column): StoredColumn => ({ ...column, type: typeFor(column.type, column.nativeType) }));
+    return { ...rest, table: tables[index] as TableName, columns: typed };
   });
 }
 
-interface FunctionRow {
+interface RoutineRow {
   name: string;
-  kind: string;
-  volatility: string;
+  /** As `pg_proc` has it, for a function. */
+  kind: string | null;
+  volatility: string | null;
+  returns_set: boolean | null;
   is_built_in: boolean;
+  language: string | null;
+  source: string | null;
   definition: string | null;
-  body: string | null;
+  columns: string | null;
+  uses: string | null;
 }
 
-export async function functionsOf(
+const nameOf = (catalog: string, column: string, oid: string): string =>
+  `(select ${column} from ${catalog} where oid = ${oid} and oid ${IS_USERS})`;
+const functionName = (oid: string): string => nameOf('pg_proc', 'proname', oid);
+const typeName = (oid: string): string => nameOf('pg_type', 'typname', oid);
+
+/** An extension's functions count as built in, since only its upgrade changes them. */
+const ROUTINES = `
+  select proname as name, prokind as kind, provolatile as volatility, proretset as returns_set, is_built_in, lanname as language,
+    case when not is_built_in then coalesce(case when prosrc = '' then pg_get_functiondef(routine.oid) end, prosrc) end as source,
+    case when is_built_in then null when prokind = 'a' then (select to_jsonb(own) - 'aggfnoid' from pg_aggregate as own where aggfnoid = routine.oid)::text
+      else pg_get_functiondef(routine.oid) end as definition,
+    case
+      when proallargtypes is not null and proargmodes && '{o,b,t}' then to_json(array(
+        select name from unnest(proargnames, proargmodes) as argument(name, mode) where mode in ('o', 'b', 't')))
+      when typtype = 'c' then to_json(array(select attname from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped order by attnum))
+      when typname <> 'record' then '[]'
+    end as columns,
+    case when not is_built_in then to_json(array[${typeName('prorettype')}] || array(
+      select ${functionName('support')} from pg_aggregate, unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]) as support
+      where aggfnoid = routine.oid)) end as uses
+  from pg_proc as routine
+  join pg_language on pg_language.oid = prolang
+  join pg_type on pg_type.oid = prorettype,
+    lateral (select not routine.oid ${IS_USERS} or exists (
+      select from pg_depend where classid = 'pg_proc'::regclass and objid = routine.oid and deptype = 'e') as is_built_in) as origin
+  where proname = any($1::name[])
+  union all
+  select oprname, null, null, null, false, null, null, concat(oprleft::regtype, ' ', oprright::regtype, ' ', oprcode), null, to_json(array[${functionName('oprcode')}])
+  from pg_operator as operator
+  where oprname = any($1::name[]) and oid ${IS_USERS}
+    and not exists (select from pg_depend where classid = 'pg_operator'::regclass and objid = operator.oid and deptype = 'e')
+  union all
+  select typname, null, null, null, false, null, null,
+    concat(array(select enumlabel from pg_enum where enumtypid = type.oid order by enumsortorder), format_type(typbasetype, typtypmod),
+      array(select concat(attname, ' ', format_type(atttypid, atttypmod)) from pg_attribute where attrelid = typrelid and attnum > 0 and not attisdropped order by attnum),
+      array(select castfunc::regprocedure::text from pg_cast where type.oid in (castsource, casttarget) order by 1)),
+    null, to_json(array[${typeName('type.typelem')}, ${typeName('type.typbasetype')}]
+      || array(select ${typeName('atttypid')} from pg_attribute where attrelid = type.typrelid and attnum > 0)
+      || array(select ${functionName('castfunc')} from pg_cast where type.oid in (castsource, casttarget)))
+  from pg_type as type
+  where typname = any($1::name[]) and oid ${IS_USERS} and not exists (select from pg_class where oid = typrelid and relkind <> 'c')
+  union all
+  select collname, null, null, null, false, null, null, (to_jsonb(own) - 'oid' - 'collowner' - 'collnamespace')::text, null, null
+  from pg_collation as own where collname = any($1::name[]) and oid ${IS_USERS}
+  order by 1, 8`;
+
+function routineOf({
+  name,
+  kind,
+  volatility,
+  returns_set,
+  is_built_in,
+  language,
+  source,
+  definition,
+  columns,
+  uses,
+}: RoutineRow): Routine {
+  const own = {
+    name,
+    definition: definition ?? undefined,
+    uses: (JSON.parse(uses ?? '[]') as (string | null)[]).filter((used) => used !== null),
+  };
+  if (kind === null) return { ...own, place: 'elsewhere' };
+  const facts = {
+    ...own,
+    isBuiltIn: is_built_in,
+    isAggregate: kind === 'a',
+    isSetReturning: returns_set === true,
+    columns: columns === null ? undefined : (JSON.parse(columns) as string[]),
+  };
+  if (is_built_in)
+    return {
+      ...facts,
+      volatility:
+        volatility === 'v'
+          ? 'volatile'
+          : volatility === 's' && DIFFERS_BETWEEN_RUNS.test(name)
+            ? 'statement'
+            : undefined,
+    };
+  // A function in SQL is judged by its body, since few are declared immutable that are.
+  if (language === 'sql')
+    return {
+      ...facts,
+      body: source?.replace(/^CREATE OR REPLACE .*?\n(RETURN|BEGIN ATOMIC)\s(.*?)(\nEND)?\s*$/s, '$2'),
+    };
+  const called = namesIn(source ?? '', POSTGRES_LEXIS).flatMap(({ path, isCalled }) =>
+    isCalled ? path.slice(-1) : [],
+  );
+  return {
+    ...facts,
+    uses: [...facts.uses, ...called],
+    volatility: volatility === 'i' || kind === 'a' ? undefined : 'volatile',
+  };
+}
+
+export async function routinesOf(
   postgres: Postgres,
   { builtIns }: CatalogMemo,
   names: readonly string[],
-): Promise<FunctionFacts[]> {
+): Promise<Routine[]> {
   const unknown = names.filter((name) => !builtIns.has(name));
-  const rows =
-    unknown.length === 0
-      ? []
-      : await postgres.rows<FunctionRow>(
-          `select proname as name, prokind as kind, provolatile as volatility, is_built_in,
-      case when not is_built_in and prokind = 'f' then pg_get_functiondef(routine.oid) end as definition,
-      case when not is_built_in and lanname = 'sql' then coalesce(pg_get_function_sqlbody(routine.oid), prosrc) end as body
-    from pg_proc as routine
-    join pg_language on pg_language.oid = prolang,
-      lateral (select pronamespace = 'pg_catalog'::regnamespace as is_built_in) as origin
-    where proname = any($1::name[])
-    order by routine.oid`,
-          [unknown],
-        );
-  const factsOf = ({ name, kind, volatility, is_built_in, definition, body }: FunctionRow): FunctionFacts => ({
-    name,
-    isAggregate: kind === 'a',
-    // A function in SQL is judged by its body, since few are declared immutable that are.
-    isVolatile: is_built_in
-      ? volatility === 'v' || (volatility === 's' && CHANGES_BETWEEN_RUNS.test(name))
-      : body === null && volatility !== 'i',
-    definition: definition ?? undefined,
-    body: body?.replace(/^RETURN\s/, '') ?? undefined,
-  });
+  const rows = unknown.length > 0 ? await postgres.rows<RoutineRow>(ROUTINES, [unknown]) : [];
   return names.flatMap((name) => {
-    const own = rows.filter((row) => row.name === name);
-    if (own.length > 0 && own.every((row) => row.is_built_in)) builtIns.set(name, own.map(factsOf));
-    return builtIns.get(name) ?? own.map(factsOf);
+    const own = rows.filter((row) => row.name === name).map(routineOf);
+    // These are words of the grammar, and not in the catalog.
+    if (BARE_FUNCTIONS.has(name)) own.push({ name, isBuiltIn: true, volatility: 'statement' });
+    if (unknown.includes(name) && own.every(({ isBuiltIn }) => isBuiltIn) && (own.length > 0 || /^\W+$/.test(name)))
+      builtIns.set(name, own);
+    return builtIns.get(name) ?? own;
   });
 }

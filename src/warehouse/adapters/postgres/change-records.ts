@@ -1,253 +1,255 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { literal, literals } from '../../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../../engine/sql/quote.js';
+import { AccessError, ConnectionError } from '../../../support/errors.js';
+import type { ChangeTracking, Hold, Position, Removal, Standing, TrackingNeed } from '../../change-tracking.js';
+import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
-import { tableSql } from '../../interface.js';
-import type { TrackedTable } from '../../metadata/tracked-tables.js';
+import { tableLabel } from '../../interface.js';
 import {
-  afterReset,
-  changeLogOf,
-  createChangeLog,
-  dropChangeLog,
+  columnsWanted,
   holdStatements,
-  prune,
-  RESET_REASONS,
-  readersOf,
   readTracked,
-  rowLimitFor,
+  releaseStatement,
   trackedStatement,
-  untrackStatements,
+  untrackStatement,
 } from '../../metadata/tracked-tables.js';
-import type { ChangeTracking, Rebuilt, TrackingNeed } from '../../model-site.js';
-import { tableId } from '../../table-id.js';
-import { POSTGRES_DIALECT } from '../dialects.js';
+import type { StoredObject } from '../../model-site.js';
+import { dropIndexes } from './indexes.js';
+import { emptyFullLog, install, newToken, saveSealed, trackingLock, uninstall } from './installation.js';
+import type { Found } from './standings.js';
+import { idOf, isSound, partsOf, readStandings, unseenSql } from './standings.js';
+import type { TriggerRecord } from './triggers.js';
+import { dropStatement, EVERY_TABLE, functionStatement } from './triggers.js';
+import { isLocked, takeTurn, tryLockSql, whenFree } from './waiting.js';
 
-/**
- * Change records on PostgreSQL. Triggers make them, so they cover every writer. What fires no trigger, such as TRUNCATE
- * or ALTER TABLE, changes the table's seal: where its rows are stored, and which triggers it has.
- */
+/** Change records on PostgreSQL. Triggers make them, so they cover every writer; what fires none breaks a table's seal. */
 
-/** The update of the version also makes a table's writers take turns, so that versions commit in order. */
-export const RECORD_CHANGES = `
-  create or replace function rowsmith.record_changes() returns trigger
-  language plpgsql security definer set search_path = pg_catalog as $$
-  declare
-    tracked rowsmith.tracked_table;
-    has_rows boolean := tg_argv[1] = 'rows';
-    log text := format('rowsmith.%I', 'changes_' || tg_argv[0]);
-    changed bigint := 0;
-    reason text := ${literal(RESET_REASONS.unrecorded)};
-  begin
-    if has_rows then
-      if tg_op = 'DELETE' then select count(*) into changed from old_rows;
-      else select count(*) * case tg_op when 'UPDATE' then 2 else 1 end into changed from new_rows;
-      end if;
-      if changed = 0 then return null; end if;
-    end if;
-    update rowsmith.tracked_table set version = version + 1, logged_rows = logged_rows + changed
-    where table_id = tg_argv[0] returning * into tracked;
-    if not found then return null; end if;
-
-    if has_rows and tracked.logged_rows > tracked.row_limit then
-      reason := ${literal(RESET_REASONS.large)};
-    elsif has_rows then
-      begin
-        if tg_op <> 'INSERT' then execute format('insert into %s select $1, -1, * from old_rows', log) using tracked.version; end if;
-        if tg_op <> 'DELETE' then execute format('insert into %s select $1, 1, * from new_rows', log) using tracked.version; end if;
-        return null;
-      exception when others then
-        -- The table's columns are no longer those of its log. That must not fail the write.
-        reason := ${literal(RESET_REASONS.retyped)};
-      end;
-    end if;
-    update rowsmith.tracked_table set reset_version = version, reset_reason = reason, logged_rows = 0 where table_id = tg_argv[0];
-    if tracked.logged_rows > changed and to_regclass(log) is not null then execute format('delete from %s', log); end if;
-    return null;
-  end $$`;
-
-const TRIGGERS = ['insert', 'update', 'delete', 'write'].map((event) => `rowsmith_on_${event}`);
-
-const idOf = (table: TableName): string => tableId(table, POSTGRES_DIALECT);
-
-const typedNames = (oid: string, after: number): string => `array(
-  select attname || ' ' || format_type(atttypid, atttypmod)
-  from pg_attribute where attrelid = ${oid} and attnum > ${after} and not attisdropped order by attnum)`;
-
-interface Physical {
-  seal: string | null;
-  logFits: boolean;
-  partitions: string;
-}
-
-async function physicalOf(postgres: Postgres, tables: readonly TableName[]): Promise<Physical[]> {
-  return postgres.rows<Physical>(
-    `select
-      (select md5(string_agg(concat_ws(' ', class.oid, relfilenode,
-          (select count(*) from pg_attribute where attrelid = class.oid and attisdropped),
-          array(select concat(oid, '.', xmin) from pg_trigger where tgrelid = class.oid and starts_with(tgname, 'rowsmith_on_') order by 1)
-        ), ',' order by class.oid))
-        from pg_class as class
-        where class.oid = any(array[own::oid] || array(select inhrelid from pg_inherits where inhparent = own))
-      ) as seal,
-      ${typedNames('own', 0)} = ${typedNames('log', 2)} as "logFits",
-      to_json(array(select inhrelid::regclass::text from pg_inherits where inhparent = own)) as partitions
-    from unnest($1::text[], $2::text[]) with ordinality as wanted(own_name, log_name, place),
-      to_regclass(own_name) as own, to_regclass(log_name) as log
-    order by place`,
-    [tables.map(tableSql), tables.map((table) => tableSql(changeLogOf(idOf(table))))],
-  );
-}
-
-const dropTriggers = (tables: readonly string[]): string[] =>
-  tables.flatMap((table) => TRIGGERS.map((name) => `drop trigger if exists ${name} on ${table}`));
-
-/** A write straight to a partition fires only that partition's triggers, and has no rows on record. */
-function triggerStatements(table: TableName, partitions: readonly string[], keepsRows: boolean): string[] {
-  const trigger = (on: string, event: string, events: string, rows = ''): string => `
-    create trigger rowsmith_on_${event} after ${events} on ${on} ${rows && `referencing ${rows}`}
-    for each statement execute function rowsmith.record_changes(${literals([idOf(table), rows ? 'rows' : 'fact'])});
-    alter table only ${on} enable always trigger rowsmith_on_${event}`;
-  const own = tableSql(table);
-  const facts = [...partitions, ...(keepsRows ? [] : [own])].map((on) =>
-    trigger(on, 'write', 'insert or update or delete'),
-  );
-  if (!keepsRows) return facts;
-  const [before, after] = ['old table as old_rows', 'new table as new_rows'];
-  return [
-    ...facts,
-    trigger(own, 'insert', 'insert', after),
-    trigger(own, 'update', 'update', `${before} ${after}`),
-    trigger(own, 'delete', 'delete', before),
-  ];
-}
+/** How long records are kept for a first build that never ends, as after a kill. */
+const BUILD_HOLD_MILLISECONDS = 24 * 3600 * 1000;
 
 export interface Transactions {
   postgres: Postgres;
-  /** Commits what is open, runs `work` in a short transaction of its own, and begins another. */
-  aside<T>(work: () => Promise<T>): Promise<T>;
-  sizes(tables: readonly TableName[]): Promise<number[]>;
+  /** Commits what is open, and begins a transaction at read committed. */
+  beginAnother(): Promise<void>;
 }
+
+const unseenBy = (position: Position): string => {
+  const { snapshot, own } = partsOf(position);
+  return unseenSql(`${literal(snapshot)}::pg_snapshot`, `${literal(own)}::xid8`);
+};
 
 export class TriggerTracking implements ChangeTracking {
   readonly #of: Transactions;
-  readonly #untidy = new Set<string>();
+  /** As `look` found them, by table id. */
+  readonly #records = new Map<string, TriggerRecord>();
+  /** The epoch in which `start` has kept each table's records for the reader. */
+  readonly #held = new Map<string, string>();
 
   constructor(transactions: Transactions) {
     this.#of = transactions;
   }
 
-  async current(needs: readonly TrackingNeed[]): Promise<(TrackedTable | undefined)[]> {
-    if (needs.length === 0) return [];
-    const { postgres } = this.#of;
-    const tables = needs.map(({ object }) => object.table);
-    const records = await readTracked(postgres, tables.map(idOf));
-    const physical = records.size > 0 ? await physicalOf(postgres, tables) : [];
-    return tables.map((table, index) => {
-      const record = records.get(idOf(table));
-      return record && holds(record, physical[index]) ? record : undefined;
+  async look(needs: readonly TrackingNeed[]): Promise<(Standing | undefined)[]> {
+    const all = await readStandings(
+      this.#of.postgres,
+      needs.map(({ object, since }) => ({ table: object.table, since })),
+    );
+    return needs.map(({ object, columns, since }, index) => {
+      const found = all[index] as Found;
+      if (!isSound(found)) return undefined;
+      const { record, rows, changed, width, gap, isTouched } = found;
+      const id = idOf(object.table);
+      const places = columns?.map((name) => record.slots?.indexOf(name) ?? -1);
+      const isKept = since?.epoch === record.epoch;
+      if ((columns && (!record.slots || places?.includes(-1))) || (!isKept && this.#held.get(id) !== record.epoch))
+        return undefined;
+      this.#records.set(id, record);
+      const standing = {
+        position: { epoch: record.epoch, at: found.snapshot },
+        rows,
+        changed,
+        isQuiet: isKept && !isTouched,
+      };
+      if (!isKept) return { ...standing, gap: since ? record.reason : GAPS.started };
+      if (!places) return { ...standing, changed: 0, gap: isTouched ? GAPS.changed : undefined };
+      // A transaction that was open when a column was added to the records goes on without it.
+      return {
+        ...standing,
+        gap: gap ?? (width !== null && places.some((place) => place >= width) ? GAPS.started : undefined),
+      };
     });
   }
 
-  start({ object: { table }, keepsRows }: TrackingNeed, reader: string): Promise<TrackedTable> {
-    const { postgres, aside, sizes } = this.#of;
-    const id = idOf(table);
-    return aside(async () => {
-      // It waits for the table's writers, so that none is under way without the triggers.
-      await postgres.run(`lock table ${tableSql(table)} in share row exclusive mode`);
-      await postgres.run(`select 1 from rowsmith.tracked_table where table_id = ${literal(id)} for update`);
-      const earlier = (await readTracked(postgres, [id])).get(id);
-      const [physical] = await physicalOf(postgres, [table]);
-      const isSound = earlier !== undefined && holds(earlier, physical);
-      let record = isSound
-        ? earlier
-        : afterReset(
-            id,
-            earlier,
-            earlier ? `${RESET_REASONS.unrecorded}, or ${RESET_REASONS.retyped}` : RESET_REASONS.started,
-          );
-      if (!isSound || (keepsRows && !record.keepsRows))
-        record = await this.#install(table, { ...record, keepsRows: keepsRows || record.keepsRows }, physical);
-      record.rowLimit = rowLimitFor((await sizes([table]))[0] ?? 0);
-      await postgres.run(
-        `${holdStatements(reader, [{ ...record, keepsRows }])}${trackedStatement(table, record, !earlier)}`,
-      );
-      return record;
-    });
-  }
-
-  async noteRebuilt(table: TableName, { rows, keepsRows }: Rebuilt): Promise<number> {
-    const { postgres } = this.#of;
-    const id = idOf(table);
-    const earlier = (await readTracked(postgres, [id])).get(id);
-    const record = await this.#install(table, {
-      ...afterReset(id, earlier, RESET_REASONS.rebuilt),
-      rowLimit: rowLimitFor(rows),
-      keepsRows: earlier?.keepsRows ?? keepsRows,
-    });
-    await postgres.run(trackedStatement(table, record, !earlier));
-    return record.version;
-  }
-
-  async noteChanged(table: TableName): Promise<number> {
-    return (await readTracked(this.#of.postgres, [idOf(table)])).get(idOf(table))?.version ?? 0;
-  }
-
-  async tidy(ids: readonly string[]): Promise<void> {
-    for (const id of ids) this.#untidy.add(id);
-  }
-
-  /** What cannot be tidied now, as while a long load holds the table, is tidied by a later refresh. */
-  async afterCommit(): Promise<void> {
-    const { postgres } = this.#of;
-    for (const id of this.#untidy) {
+  async start(needs: readonly TrackingNeed[], reader: string): Promise<(string | undefined)[]> {
+    const { postgres, beginAnother } = this.#of;
+    const holds: Record<string, Hold> = {};
+    const obstacles: (string | undefined)[] = [];
+    for (const { object, columns } of needs) {
+      const { table } = object;
+      await beginAnother();
       try {
-        await postgres.run("begin; set local lock_timeout = '500ms'; set local synchronous_commit = off");
-        await this.#tidyOne(id);
-        await postgres.run('commit');
-      } catch {
-        await postgres.run('rollback');
+        await emptyFullLog(postgres);
+        const { position } = await install(postgres, object, columns);
+        if (position) {
+          holds[idOf(table)] = { table, position, columns };
+          await postgres.run(holdStatements(reader, holds, new Date(Date.now() + BUILD_HOLD_MILLISECONDS)));
+          this.#held.set(idOf(table), position.epoch);
+        }
+        obstacles.push(
+          position
+            ? undefined
+            : `${tableLabel(table)} belongs to another role, which has yet to run what rowsmith track --sql prints`,
+        );
+      } catch (error) {
+        if (
+          !(error instanceof AccessError || (error instanceof ConnectionError && error.message.startsWith('gave up')))
+        )
+          throw error;
+        await postgres.run('rollback; begin');
+        obstacles.push(`${tableLabel(table)} could not be given its triggers (${error.message})`);
       }
     }
+    return obstacles;
   }
 
-  async #tidyOne(id: string): Promise<void> {
-    const { postgres, sizes } = this.#of;
-    const [table] = await postgres.rows<TableName>(
-      `select schema_name as schema, table_name as name from rowsmith.tracked_table where table_id = ${literal(id)} for update`,
+  async release(reader: string): Promise<boolean> {
+    return this.#held.size === 0 || (await this.#of.postgres.run(releaseStatement(reader))) > 0;
+  }
+
+  async areQuiet(holds: readonly Hold[]): Promise<boolean[]> {
+    const all = await readStandings(
+      this.#of.postgres,
+      holds.map(({ table, position }) => ({ table, since: position })),
     );
-    const record = (await readTracked(postgres, [id])).get(id);
-    if (!table || !record) return;
-    const readers = await readersOf(postgres, record);
-    const isLighter = !readers.isNeeded || (record.keepsRows && !readers.needsRows);
-    const [physical] = isLighter ? await physicalOf(postgres, [table]) : [];
-    if (!readers.isNeeded) {
-      const triggered = physical?.seal ? [tableSql(table), ...(JSON.parse(physical.partitions) as string[])] : [];
-      await postgres.run([...dropTriggers(triggered), untrackStatements(id)].join(';\n'));
-      return;
-    }
-    const next =
-      isLighter && holds(record, physical)
-        ? await this.#install(table, { ...record, keepsRows: false }, physical)
-        : await prune(postgres, record, readers);
-    await postgres.run(
-      trackedStatement(table, { ...next, rowLimit: rowLimitFor((await sizes([table]))[0] ?? 0) }, false),
+    return all.map(
+      (found, index) => isSound(found) && found.record.epoch === holds[index]?.position.epoch && !found.isTouched,
     );
   }
 
-  /** Gives a table its triggers and an empty log. `physical` is unset for a table that has just been made. */
-  async #install(table: TableName, record: TrackedTable, physical?: Physical): Promise<TrackedTable> {
+  changes({ object, since }: TrackingNeed, columns: readonly string[]): string {
+    const { key = '', slots = [] } = this.#records.get(idOf(object.table)) ?? {};
+    const values = object.columns
+      .filter(({ name }) => columns.includes(name))
+      .map(({ name, nativeType, collation }) => {
+        const value = `cast(vals[${slots.indexOf(name) + 1}] collate "default" as ${nativeType})`;
+        return `${value}${collation ? ` collate ${collation}` : ''} as ${ident(name)}`;
+      });
+    // The casts must not be tried on other tables' rows, and `offset 0` makes a collation a column's rather than a command.
+    return `
+      select ${[...values, 'cast(sign as integer) as __sign'].join(', ')} from rowsmith.change
+      where key = ${literal(key)} and sign <> 0 and ${unseenBy(since as Position)}
+      offset 0`;
+  }
+
+  /** The triggers have. */
+  async noteChanged(): Promise<void> {}
+
+  /** Says that a table has a new record in this transaction. */
+  notePublished(record: TriggerRecord): void {
+    this.#records.set(idOf(record.table), record);
+  }
+
+  async ownPosition(table: TableName): Promise<Position> {
+    const [row] = await this.#of.postgres.rows<{ at: string }>(
+      "select concat(pg_current_snapshot(), ' ', pg_current_xact_id()) as at",
+    );
+    return { epoch: this.#records.get(idOf(table))?.epoch ?? '', at: row?.at ?? '' };
+  }
+
+  async tidy(ids: readonly string[], readHolds: () => Promise<Map<string, Hold[]>>): Promise<void> {
     const { postgres } = this.#of;
-    const partitions = JSON.parse(physical?.partitions ?? '[]') as string[];
-    const statements = [
-      ...(physical ? dropTriggers([tableSql(table), ...partitions]) : []),
-      dropChangeLog(record.id),
-      ...(record.keepsRows ? [createChangeLog(record.id, table)] : []),
-      ...triggerStatements(table, partitions, record.keepsRows),
-    ];
+    const functions = await postgres.rows<{ key: string }>(`
+      select substr(proname, 8) as key from pg_proc
+      where pronamespace = 'rowsmith'::regnamespace and starts_with(proname, 'record_') and pg_has_role(proowner, 'usage')`);
+    const records = await readTracked<TriggerRecord>(postgres);
+    const byTable = await readHolds();
+    const keys = new Set([...records.values()].map(({ key }) => key));
+    for (const { key } of functions.filter((one) => !keys.has(one.key))) await uninstall(postgres, key);
+
+    const chosen = [...records].filter(([id]) => ids.includes(id) || !byTable.has(id));
+    const found = await readStandings(
+      postgres,
+      chosen.map(([, { table }]) => ({ table })),
+    );
+    const statements = [pruning(EVERY_TABLE, [...byTable.values()].flat())];
+    for (const [index, [id, record]] of chosen.entries()) {
+      const { rows } = found[index] as Found;
+      const holds = byTable.get(id) ?? [];
+      const wanted = columnsWanted(holds);
+      const limit = rowLimitFor(rows);
+      const isStale =
+        record.slots?.some((name) => !wanted || (name !== null && !wanted.includes(name))) ||
+        (record.slots && (!wanted || limit > record.rowLimit * 1.5));
+      if (isStale || (holds.length === 0 && !record.isForeign)) await this.#narrow(record.table, readHolds);
+      statements.push(
+        pruning(
+          record.key,
+          holds.filter(({ position }) => position.epoch === record.epoch),
+        ),
+      );
+    }
     await postgres.run(statements.join(';\n'));
-    const [{ seal = null } = {}] = await physicalOf(postgres, [table]);
-    return { ...record, seal, resetVersion: record.version, loggedRows: 0 };
+  }
+
+  /** Records no more than the readers want. They are looked up again, now that none can be starting. */
+  async #narrow(table: TableName, readHolds: () => Promise<Map<string, Hold[]>>): Promise<void> {
+    const { postgres, beginAnother } = this.#of;
+    if (!(await isLocked(postgres, tryLockSql(trackingLock(table))))) return;
+    const holds = (await readHolds()).get(idOf(table)) ?? [];
+    const [found] = (await readStandings(postgres, [{ table }])) as [Found];
+    const wanted = columnsWanted(holds);
+    if (found.record && holds.length === 0 && !found.record.isForeign) {
+      await uninstall(postgres, found.record.key);
+      await postgres.run(untrackStatement(idOf(table)));
+    } else if (isSound(found)) {
+      const slots = wanted && found.record.slots?.map((name) => (name !== null && wanted.includes(name) ? name : null));
+      const record = { ...found.record, slots, rowLimit: rowLimitFor(found.rows) };
+      await postgres.run(functionStatement(record));
+      await saveSealed(postgres, record, false);
+    }
+    // A table's lock must not be held while the next is waited for.
+    await beginAnother();
+  }
+
+  async ownersSql(objects: readonly StoredObject[]): Promise<string[]> {
+    const statements: string[] = [];
+    for (const object of objects) {
+      await this.#of.beginAnother();
+      statements.push((await install(this.#of.postgres, object, undefined, true)).ownersSql ?? '');
+    }
+    return statements.filter(Boolean);
+  }
+
+  async removeAll(): Promise<Removal> {
+    const { postgres, beginAnother } = this.#of;
+    const records = await readTracked<TriggerRecord>(postgres);
+    for (const [id, { table, key }] of records) {
+      await takeTurn(postgres, trackingLock(table), `another run that is tracking ${tableLabel(table)}`);
+      await whenFree(postgres, dropStatement(key), tableLabel(table));
+      await postgres.run(`${untrackStatement(id)}; delete from rowsmith.change where key = ${literal(key)}`);
+      await beginAnother();
+    }
+    await this.tidy([], async () => new Map());
+    await postgres.run('commit');
+    return { tables: records.size, ...(await dropIndexes(postgres).finally(() => postgres.run('begin'))) };
+  }
+
+  async erase(tables: readonly TableName[]): Promise<void> {
+    const { postgres } = this.#of;
+    for (const table of tables)
+      await takeTurn(postgres, trackingLock(table), `another run that is tracking ${tableLabel(table)}`);
+    const records = await readTracked<TriggerRecord>(postgres, tables.map(idOf));
+    for (const [id, record] of records)
+      await postgres.run(trackedStatement(id, { ...record, epoch: newToken(), reason: GAPS.erased }, false));
+    await postgres.run(
+      `delete from rowsmith.change where key in (${literals(['', ...[...records.values()].map(({ key }) => key)])})`,
+    );
   }
 }
 
-const holds = (record: TrackedTable, physical: Physical | undefined): boolean =>
-  physical !== undefined && physical.seal === record.seal && (physical.logFits || !record.keepsRows);
+/** A reader that starts later has a later snapshot than this statement, whose rows it therefore does not need. */
+function pruning(key: string, holds: readonly Hold[]): string {
+  const positions = new Map(holds.map(({ position }) => [position.at, position]));
+  const seen = [...positions.values()].map((position) => ` and not ${unseenBy(position)}`);
+  return `delete from rowsmith.change where key = ${literal(key)} and pg_visible_in_snapshot(xid, pg_current_snapshot())${seen.join('')}`;
+}

@@ -5,7 +5,7 @@ import { pause, uninterrupted, withDeadline } from '../../../support/scope.js';
 const ASKING_MILLISECONDS = 10_000;
 
 /** A crash resets this. After one, an id that never reached the disk may have gone to another transaction. */
-const ERA = '(select stats_reset from pg_catalog.pg_stat_bgwriter)';
+export const ERA = '(select stats_reset from pg_catalog.pg_stat_bgwriter)';
 
 interface Ticket {
   id: string;

@@ -2,56 +2,18 @@ import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { codeOf, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
 import { type TableName, tableLabel, tableSql } from '../../interface.js';
+import type { Publication } from '../../model-site.js';
+import type { Belonging } from '../carry-over.js';
+import { carryOver, LOST_HINT } from '../carry-over.js';
+import { belongingsOf, described, dropReferences, GRANTS, indexes, RULES, TRIGGERS } from './belongings.js';
+import type { Replacements } from './differences.js';
 
 /**
  * PostgreSQL will not drop a table or change a type under a view, and CASCADE would destroy the view. So what depends on
  * a table is written down as statements, dropped by name, and made again in the same transaction.
  */
 
-/** SQL for an array of the statements that give the relation `class` its grants. */
-const GRANTS = `array(
-  select format('grant %s %s on %s to %s %s', privilege_type, columns, class.oid::regclass,
-    case grantee when 0 then 'public' else grantee::regrole::text end,
-    case when is_grantable then 'with grant option' end)
-  from (
-    select class.relacl, null
-    union all
-    select attacl, format('(%I)', attname) from pg_attribute where attrelid = class.oid and not attisdropped
-  ) as lists(list, columns), aclexplode(list)
-  where grantee <> class.relowner
-)`;
-
-const indexes = (filter = ''): string => `array(
-  select coalesce(
-    'alter table ' || class.oid::regclass || ' add constraint ' || quote_ident(conname) || ' ' || pg_get_constraintdef(rule.oid),
-    pg_get_indexdef(indexrelid))
-  from pg_index left join pg_constraint as rule on conindid = indexrelid and conrelid = indrelid and contype <> 'f'
-  where indrelid = class.oid ${filter}
-)`;
-
-/** Rowsmith makes its own anew. */
-const TRIGGERS = `array(
-  select pg_get_triggerdef(oid) || case tgenabled when 'O' then '' else format('; alter table %s %s trigger %I',
-    class.oid::regclass, case tgenabled when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, tgname) end
-  from pg_trigger where tgrelid = class.oid and not tgisinternal and not starts_with(tgname, 'rowsmith_')
-)`;
-
-/** Without these, the grants would show every row. */
-const POLICIES = `array(
-  select format('alter table %s %s row level security', class.oid::regclass, verb)
-  from (values ('enable', class.relrowsecurity), ('force', class.relforcerowsecurity)) as settings(verb, is_set)
-  where is_set
-) || array(
-  select format('create policy %I on %s as %s for %s to %s %s %s', policyname, class.oid::regclass, permissive, cmd,
-    (select string_agg(case role when 'public' then 'public' else quote_ident(role) end, ', ') from unnest(roles) as role),
-    'using (' || qual || ')', 'with check (' || with_check || ')')
-  from pg_policies where quote_ident(schemaname) = class.relnamespace::regnamespace::text and tablename = class.relname
-)`;
-
 const UNDEFINED_COLUMN = '42703';
-
-/** A model makes its own indexes anew. */
-const USERS_OWN = `and not starts_with((select relname from pg_class where oid = indexrelid), 'rowsmith_')`;
 
 const VIEWS = `
   with recursive edges as (
@@ -78,8 +40,7 @@ const VIEWS = `
     || array(
       select format('comment on column %s.%I is %L', class.oid::regclass, attname, col_description(class.oid, attnum))
       from pg_attribute where attrelid = class.oid and col_description(class.oid, attnum) is not null)
-    || array(select pg_get_ruledef(oid) from pg_rewrite where ev_class = class.oid and rulename <> '_RETURN')
-    || ${TRIGGERS} || ${indexes()} || ${GRANTS}
+    || ${RULES} || ${TRIGGERS} || ${indexes()} || ${GRANTS}
   ) as statements
   from (select reader, max(depth) as depth from readers group by reader) as found
   join pg_class as class on class.oid = reader,
@@ -100,15 +61,8 @@ interface View {
 export interface Session {
   postgres: Postgres;
   emptied: Set<string>;
-}
-
-/** With no search path, the catalog's functions write every name in full. */
-async function described<Row>(postgres: Postgres, sql: string, values: unknown[]): Promise<Row[]> {
-  const [setting] = await postgres.rows<{ search_path: string }>('show search_path');
-  await postgres.run("set local search_path = ''");
-  const rows = await postgres.rows<Row>(sql, values);
-  await postgres.rows("select set_config('search_path', $1, true)", [setting?.search_path]);
-  return rows;
+  replacements: Replacements;
+  hasPublications: boolean;
 }
 
 async function exists(postgres: Postgres, name: string): Promise<boolean> {
@@ -152,31 +106,35 @@ export async function keepingTable(
   session: Session,
   table: TableName,
   work: () => Promise<void>,
-  { keepsIndexes, isModel = false }: { keepsIndexes: boolean; isModel?: boolean },
-): Promise<void> {
+  { keepsIndexes, model }: { keepsIndexes: boolean; model?: Pick<Publication, 'made' | 'finish'> & { isNew: boolean } },
+): Promise<string[]> {
   const { postgres } = session;
-  const lists = [GRANTS, ...(keepsIndexes ? [indexes(isModel ? USERS_OWN : '')] : []), TRIGGERS, POLICIES];
-  const [kept] = await described<{ statements: string }>(
-    postgres,
-    `select to_json(${lists.join(' || ')}) as statements from pg_class as class where oid = to_regclass($1)`,
-    [tableSql(table)],
-  );
-  await keepingViews(session, table, null, work, isModel);
-  for (const statement of JSON.parse(kept?.statements ?? '[]') as string[]) {
+  const list = (): Promise<Belonging[]> =>
+    belongingsOf(postgres, table, { keepsIndexes, isModel: model !== undefined });
+  const old = model?.isNew ? [] : await list();
+  if (model && !model.isNew) await dropReferences(postgres, table);
+  await keepingViews(session, table, null, work, model !== undefined);
+  // Default privileges must not give back what was revoked from the old table.
+  const defaults =
+    model && !model.isNew ? (await list()).filter(({ statement }) => statement.startsWith('grant ')) : [];
+  for (const { statement } of defaults)
+    await postgres.run(statement.replace(/^grant (.*) to (.*?)( with grant option)?\s*$/s, 'revoke $1 from $2'));
+
+  const restore = async ({ statement }: Belonging): Promise<void> => {
     try {
       await postgres.run(`savepoint restoring; ${statement}; release restoring`);
     } catch (error) {
       if (!(error instanceof QueryError)) throw error;
       await postgres.run('rollback to restoring');
-      const isIdle = codeOf(error.cause) === UNDEFINED_COLUMN && /^(grant|create index) /i.test(statement);
-      if (!isIdle)
-        throw new QueryError(
-          `${tableLabel(table)} would be rebuilt without this, because ${error.message}: ${statement}`,
-          {
-            hint: 'Nothing was changed. Mend or drop it, and run again.',
-          },
-        );
-      warn(`${tableLabel(table)} was rebuilt without this, because ${error.message}: ${statement}`);
+      const finding = `without this, because ${error.message}: ${statement}`;
+      if (/^comment on /.test(statement)) return;
+      if (
+        codeOf(error.cause) !== UNDEFINED_COLUMN ||
+        !/^(grant|create index|alter table \S+ alter column) /i.test(statement)
+      )
+        throw new QueryError(`${tableLabel(table)} would be rebuilt ${finding}`, { hint: LOST_HINT });
+      warn(`${tableLabel(table)} was rebuilt ${finding}`);
     }
-  }
+  };
+  return carryOver({ old, made: model?.made ?? [], finish: model?.finish, list, restore });
 }

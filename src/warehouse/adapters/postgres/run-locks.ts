@@ -16,7 +16,7 @@ const keyOf = (name: string): string => String(createHash('sha256').update(`run 
 
 /** Returns the function that gives the locks up, or undefined if another run has one of them. It never waits. */
 export async function tryRunLocks(url: string, names: readonly string[]): Promise<(() => Promise<void>) | undefined> {
-  const postgres = await Postgres.connect(url);
+  const postgres = await Postgres.connect(url, { keepsSettings: true });
   const release = (): Promise<void> => postgres.close();
   try {
     const [locks] = await postgres.rows<{ taken: boolean }>(`${BEGIN};

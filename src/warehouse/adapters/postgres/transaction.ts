@@ -4,14 +4,12 @@ import { readQuery } from '../../../connectors/postgres/read.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { engine, hasRows, scratchTable } from '../../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../../engine/frame/relation.js';
-import { ident, idents } from '../../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../../engine/sql/quote.js';
 import { TEXT } from '../../../engine/types/rules.js';
 import { QueryError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import { ANY_NUMBER, mainOf, type TableName, tableSql } from '../../interface.js';
-import { changeLogOf } from '../../metadata/tracked-tables.js';
-import { tableId } from '../../table-id.js';
 import type {
   Capabilities,
   HistoryTables,
@@ -21,11 +19,13 @@ import type {
   Transaction,
   TypeRules,
 } from '../../transaction.js';
-import { POSTGRES_DIALECT } from '../dialects.js';
+import { type Belonging, madeBy } from '../carry-over.js';
 import { addColumnStatements, deleteStatement, insertStatement, updateStatement } from '../statements.js';
+import { belongingsOf, dropBelongings } from './belongings.js';
 import { copyInto, NUL_SYMBOL } from './copy.js';
 import { keepingTable, keepingViews, type Session } from './dependent-views.js';
 import { makeRoom } from './narrow.js';
+import { allowWrites } from './replica-identity.js';
 import { columnsOf, storedType, typeSql } from './types.js';
 
 /** Every table has these already. */
@@ -93,7 +93,7 @@ export function transactionOn(session: Session): Transaction {
     rows: (sql) => postgres.rows(sql),
     ...TYPE_RULES,
     ...stagingOn(postgres),
-    ...writesOn(postgres),
+    ...writesOn(session),
     ...tableChangesOn(session),
     makeRoom: (table, rows) => makeRoom(postgres, transaction, table, rows),
     ...historyTablesOn(postgres),
@@ -109,17 +109,22 @@ async function copy(postgres: Postgres, table: string, relation: Relation): Prom
 }
 
 /** Triggers record the changes to a table that a live model reads, whoever makes them. */
-function writesOn(postgres: Postgres): RowWrites {
+function writesOn({ postgres, replacements, hasPublications }: Session): RowWrites {
+  const write = (table: TableName, statement: string): Promise<number> =>
+    postgres.run(hasPublications ? `${allowWrites(literal(tableSql(table)))}; ${statement}` : statement);
   return {
     insert: (table, relation) => copy(postgres, tableSql(table), relation),
     insertQuery: (table, columns, sql) => postgres.run(insertStatement(table, columns, sql)),
-    update: (table, values, choice) => postgres.run(updateStatement(table, values, choice)),
-    delete: (table, choice) => postgres.run(deleteStatement(table, choice)),
+    update: (table, values, choice) => write(table, updateStatement(table, values, choice)),
+    async delete(table, choice) {
+      if (!choice) await replacements.begin(table);
+      return write(table, deleteStatement(table, choice));
+    },
     noteUnrecordedWrites: async () => {},
   };
 }
 
-export function stagingOn(postgres: Postgres): Staging {
+function stagingOn(postgres: Postgres): Staging {
   const temporaryName = (): string => `pg_temp.${uniqueName('rowsmith_work')}`;
   return {
     scratch: { ...engine, keep: async (sql) => (await scratchTable(sql)).table },
@@ -147,12 +152,14 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
   const { postgres } = session;
   return {
     columns: (table) => columnsOf(postgres, table),
-    async addColumns(table, definitions) {
-      await postgres.run(addColumnStatements(table, definitions));
-      const log = changeLogOf(tableId(table, POSTGRES_DIALECT));
-      // The log may still have a column that someone has dropped from the table.
-      const lacking = definitions.map((definition) => `if not exists ${definition}`);
-      if (await columnsOf(postgres, log)) await postgres.run(addColumnStatements(log, lacking));
+    addColumns: async (table, definitions) =>
+      void (await postgres.run(addColumnStatements(tableSql(table), definitions))),
+    async setUp(table, statements, made) {
+      await dropBelongings(postgres, table, made);
+      const list = (): Promise<Belonging[]> => belongingsOf(postgres, table, { keepsIndexes: true, isModel: true });
+      return madeBy(list, async () => {
+        for (const statement of statements) await postgres.run(statement);
+      });
     },
     async runIn(schema, statement) {
       await postgres.run(`set local search_path = ${ident(schema)}`);
@@ -166,7 +173,8 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
       return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
-    rebuilding: (table, work, keepsIndexes = true) => keepingTable(session, table, work, { keepsIndexes }),
+    rebuilding: (table, work, keepsIndexes = true) =>
+      keepingTable(session, table, work, { keepsIndexes }).then(() => {}),
   };
 }
 

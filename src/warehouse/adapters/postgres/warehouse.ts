@@ -5,26 +5,25 @@ import { warn, withScope } from '../../../support/scope.js';
 import type { Reader, TableRequest } from '../../interface.js';
 import { type Console, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
-import { checkFormat, MODELS_FORMAT, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
+import { checkFormat, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../model-site.js';
 import { readNeededPart } from '../../needed-part.js';
 import type { Transaction } from '../../transaction.js';
 import { POSTGRES_DIALECT } from '../dialects.js';
 import type { CatalogMemo } from './catalog.js';
 import { describeQuery } from './catalog.js';
-import { RECORD_CHANGES } from './change-records.js';
 import { commit } from './commit.js';
 import { execute } from './console.js';
-import { lockKey, PostgresBuild, querySiteOn, WRITERS_LOCK } from './model-site.js';
+import type { Session } from './dependent-views.js';
+import { Replacements } from './differences.js';
+import { PostgresBuild, querySiteOn } from './model-site.js';
+import { giveReplicaIdentity, HAS_PUBLICATIONS } from './replica-identity.js';
+import type { Surroundings } from './surroundings.js';
+import { beginStatement, ownSchemaStatements, surroundingsOf } from './surroundings.js';
 import { transactionOn } from './transaction.js';
+import { CHANGE_LOG } from './triggers.js';
 import { columnsOf } from './types.js';
-
-/** Compiling pays for long statements, and these are many and short. */
-const BEGIN = `
-  begin isolation level read committed;
-  select pg_advisory_xact_lock(${WRITERS_LOCK});
-  set local jit = off;
-  set local work_mem = '64MB'`;
+import { takeTurn, tryLockSql, WRITERS_LOCK, whenFree } from './waiting.js';
 
 const MDBLOG = `mdblog(span interval default interval '24 hours') returns setof metadb.log language sql stable
   as 'select * from metadb.log where log_time >= now() - span order by log_time'`;
@@ -36,7 +35,7 @@ const FUNCTIONS = `
     create or replace function public.${MDBLOG};
   exception when insufficient_privilege or invalid_schema_name then null;
   end $$;
-  ${RECORD_CHANGES}`;
+  ${CHANGE_LOG}`;
 
 /** How long a connection waits for the next model. */
 const IDLE_MILLISECONDS = 1000;
@@ -47,7 +46,7 @@ export class PostgresWarehouse implements Warehouse {
   readonly #url: string;
   readonly #idle = new Map<Postgres, NodeJS.Timeout>();
   readonly #memo: CatalogMemo = { types: new Map(), builtIns: new Map() };
-  #format: number | undefined;
+  #surroundings: Surroundings | undefined;
 
   constructor(url: string, label: string) {
     this.#url = url;
@@ -55,45 +54,61 @@ export class PostgresWarehouse implements Warehouse {
   }
 
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T> {
-    return withPostgres(this.#url, async (postgres) => {
-      await postgres.run(BEGIN);
-      await migrate(postgres, this.label, FUNCTIONS);
-      const emptied = new Set<string>();
-      const result = await withScope({}, () => work(transactionOn({ postgres, emptied })));
-      for (const view of emptied) await postgres.run(`refresh materialized view ${view}`);
-      await commit(postgres, this.#url);
+    return this.#connected(async (postgres) => {
+      const [{ is_locked, has_publications = false } = {}] = await postgres.rows<Record<string, boolean>>(
+        `${beginStatement('read committed', 'UTC')}; ${tryLockSql(WRITERS_LOCK)}, ${HAS_PUBLICATIONS} as has_publications`,
+      );
+      if (!is_locked) await takeTurn(postgres, WRITERS_LOCK, 'another load');
+      await migrate(postgres, this.label, FUNCTIONS, () => prepareMigration(postgres));
+      const session = {
+        postgres,
+        emptied: new Set<string>(),
+        replacements: new Replacements(postgres),
+        hasPublications: has_publications,
+      };
+      const result = await withScope({}, () => work(transactionOn(session)));
+      await this.#commit(session);
       return result;
     });
   }
 
   build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T> {
     return this.#pooled(async (postgres) => {
-      if (this.#format !== WAREHOUSE_FORMAT && (await checkFormat(postgres, this.label)) < WAREHOUSE_FORMAT)
-        await this.transaction(async () => {});
-      this.#format = WAREHOUSE_FORMAT;
-      const lock = lockKey(tableSql(table));
-      await postgres.run(`select pg_advisory_lock(${lock}); begin`);
-      const build = new PostgresBuild(postgres, this.#memo, table);
+      const build = new PostgresBuild(postgres, this.#url, this.#memo, await this.#readyToBuild(postgres), table);
+      await build.begin(true);
       const result = await withScope({}, () => work(build.site));
-      for (const view of build.emptied) await postgres.run(`refresh materialized view ${view}`);
-      await commit(postgres, this.#url);
-      // The model is published, and a connection that fails now lets go of the lock by closing.
-      await build.tracking
-        .afterCommit()
-        .then(() => postgres.run(`select pg_advisory_unlock(${lock})`))
-        .catch(() => postgres.close());
+      await this.#commit(build);
       return result;
     });
   }
 
   rehearse<T>(work: (site: QuerySite) => Promise<T>): Promise<T> {
     return this.#pooled(async (postgres) => {
-      await postgres.run('begin isolation level repeatable read');
-      this.#format ??= await checkFormat(postgres, this.label);
-      const result = await work(querySiteOn(postgres, this.#memo, this.#format >= MODELS_FORMAT));
+      await postgres.run(beginStatement('repeatable read'));
+      this.#surroundings ??= await surroundingsOf(postgres, this.label);
+      const result = await work(querySiteOn(postgres, this.#memo, this.#surroundings));
       await postgres.run('rollback');
       return result;
     });
+  }
+
+  async #readyToBuild(postgres: Postgres): Promise<Surroundings> {
+    this.#surroundings ??= await surroundingsOf(postgres, this.label);
+    const { format, ownSchema, recordSchemas } = this.#surroundings;
+    if (format === WAREHOUSE_FORMAT && (ownSchema ?? 'rowsmith') === recordSchemas[0]) return this.#surroundings;
+    await this.transaction(async (transaction) => ownSchema && transaction.run(ownSchemaStatements(ownSchema)));
+    this.#surroundings = await surroundingsOf(postgres, this.label);
+    return this.#surroundings;
+  }
+
+  async #commit({ postgres, emptied, replacements }: Session): Promise<void> {
+    await replacements.finish();
+    for (const view of emptied) await postgres.run(`refresh materialized view ${view}`);
+    await commit(postgres, this.#url);
+  }
+
+  #connected<T>(work: (postgres: Postgres) => Promise<T>): Promise<T> {
+    return withPostgres(this.#url, work, { keepsSettings: true });
   }
 
   async release(): Promise<void> {
@@ -103,7 +118,7 @@ export class PostgresWarehouse implements Warehouse {
   /** Connecting costs more than a small model does. A connection on which anything failed is closed, which ends its locks. */
   async #pooled<T>(work: (postgres: Postgres) => Promise<T>): Promise<T> {
     const [idle] = this.#idle.keys();
-    const postgres = idle ? this.#take(idle) : await Postgres.connect(this.#url);
+    const postgres = idle ? this.#take(idle) : await Postgres.connect(this.#url, { keepsSettings: true });
     const result = await work(postgres).catch(async (error: unknown) => {
       await postgres.close();
       throw error;
@@ -123,8 +138,8 @@ export class PostgresWarehouse implements Warehouse {
   }
 
   read<T>(work: (reader: Reader) => Promise<T>): Promise<T> {
-    return withPostgres(this.#url, async (postgres) => {
-      await postgres.run('begin isolation level repeatable read, read only');
+    return this.#connected(async (postgres) => {
+      await postgres.run(beginStatement('repeatable read, read only', 'UTC'));
       return work({
         format: await checkFormat(postgres, this.label),
         run: (sql) => postgres.run(sql),
@@ -139,8 +154,8 @@ export class PostgresWarehouse implements Warehouse {
     build: (tables: Relation[]) => Promise<Relation>,
     needsRows = true,
   ): Promise<StoredRelation> {
-    return withPostgres(this.#url, async (postgres) => {
-      await postgres.run('begin isolation level repeatable read, read only');
+    return this.#connected(async (postgres) => {
+      await postgres.run(beginStatement('repeatable read, read only'));
       await checkFormat(postgres, this.label);
       const relations: Relation[] = [];
       for (const table of tables) {
@@ -163,6 +178,12 @@ export class PostgresWarehouse implements Warehouse {
       return result;
     });
   }
+}
+
+/** Rowsmith's own tables are updated under any publication. The triggers of format 2 go without holding up a writer. */
+async function prepareMigration(postgres: Postgres): Promise<void> {
+  await whenFree(postgres, 'drop function if exists rowsmith.record_changes() cascade', 'the tables that models read');
+  await postgres.run(giveReplicaIdentity("relnamespace = to_regnamespace('rowsmith')"));
 }
 
 /** A step's SQL is DuckDB's, in which the case of a name does not matter. */

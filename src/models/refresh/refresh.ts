@@ -1,0 +1,96 @@
+import { column, only, passed, project } from '../../sql/build.js';
+import type { ColumnId, Operator, Scan } from '../../sql/tree.js';
+import { columnsOf, idsOf } from '../../sql/tree.js';
+import type { TableName } from '../../warehouse/interface.js';
+import { tableSql } from '../../warehouse/interface.js';
+import type { BuildSite } from '../../warehouse/model-site.js';
+import type { RefreshPlan, Stage } from '../plan/plan.js';
+import { readsWholeInput, stageIndexOf } from '../plan/plan.js';
+import { Deltas } from './delta.js';
+import { ReachesEveryRow } from './lookup-delta.js';
+import { isDue, refreshStage } from './refresh-stage.js';
+import type { Applied } from './target.js';
+import { Target } from './target.js';
+import { isStored, SIGN, Workbench } from './workbench.js';
+
+/** Carries out a refresh plan: from the inputs' change records to the change of each stage, and of the model last. */
+
+export interface StageTable {
+  table: TableName;
+  names: readonly string[];
+  /** The column that best tells its rows apart. */
+  lookupColumn?: string;
+  rows: number;
+}
+
+export interface RefreshInput {
+  rows: number;
+  /** Unset if it has not changed. It gives a query of these columns of the changed rows, and `__sign`. */
+  changes?(columns: readonly string[]): string;
+}
+
+export interface Refreshed {
+  /** For each stage, the rows that it gained and lost. */
+  counts: { added: number; removed: number }[];
+  /** The first stage that read an input whole for something that is not understood. */
+  whole?: Stage;
+}
+
+/** `inputs` are by the `source` of their scans. */
+export async function refresh(
+  site: BuildSite,
+  plan: RefreshPlan,
+  tables: readonly StageTable[],
+  inputs: ReadonlyMap<string, RefreshInput>,
+): Promise<Refreshed> {
+  const tableOf = (scan: Scan): StageTable | undefined => tables[stageIndexOf(scan) ?? -1];
+  const bench = new Workbench(site, plan, (scan) =>
+    tableOf(scan) ? tableSql((tableOf(scan) as StageTable).table) : scan.source,
+  );
+  const applied: (Applied | undefined)[] = [];
+  const deltaOf = (scan: Scan): Operator | undefined => {
+    const index = stageIndexOf(scan);
+    if (index !== undefined)
+      return applied[index] && renamedLike(scan, plan.stages[index] as Stage, applied[index].delta);
+    const changes = inputs.get(scan.source)?.changes?.([...new Set(scan.columns.map(({ name }) => name))]);
+    return changes === undefined
+      ? undefined
+      : { kind: 'scan', source: `(${changes})`, columns: [...scan.columns, { id: SIGN, name: '__sign' }] };
+  };
+  const deltas = new Deltas(bench, {
+    of: deltaOf,
+    sizeOf: (scan) => (tableOf(scan) ?? inputs.get(scan.source))?.rows ?? 0,
+  });
+
+  const refreshed: Refreshed = { counts: [] };
+  for (const [index, stage] of plan.stages.entries()) {
+    const { table, names, lookupColumn, rows } = tables[index] as StageTable;
+    const target = new Target(bench, stage, table, names, lookupColumn);
+    const isModel = index === plan.stages.length - 1;
+    if (!refreshed.whole && readsWholeInput(stage) && (await isDue(target, deltas))) refreshed.whole = stage;
+    let rewritten: number | undefined;
+    applied[index] = await refreshStage(target, deltas).catch(async (error: unknown) => {
+      if (!(error instanceof ReachesEveryRow)) throw error;
+      if (!isModel || !error.changesValues) return target.replace(target.stored, stage.query);
+      // Comparing would find every row changed. Only the columns that others read are compared, when it commits.
+      await site.clear(table);
+      rewritten = await site.run(`insert into ${tableSql(table)} ${bench.print(stage.query)}`);
+      return undefined;
+    });
+    const { added = 0, removed = 0, delta } = applied[index] ?? {};
+    refreshed.counts.push(rewritten === undefined ? { added, removed } : { added: rewritten, removed: rows });
+    if (isModel && delta) await site.changes.noteChanged(table, bench.print(only(delta, [SIGN, ...target.ids])));
+  }
+  return refreshed;
+}
+
+/** A stage's delta as one of its scans sees it. */
+function renamedLike(scan: Scan, stage: Stage, delta: Operator): Operator {
+  const own = scan.columns.map(({ name }) => stage.columns.find((one) => one.name === name)?.id as ColumnId);
+  if (isStored(delta) && own.join() === idsOf(scan.columns).join() && own.length === columnsOf(delta).length - 1)
+    return delta;
+  return project(delta, [
+    ...scan.columns.map(({ id }, index) => ({ id, value: column(own[index] as ColumnId) })),
+    ...passed([SIGN]),
+  ]);
+}

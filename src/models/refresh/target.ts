@@ -1,0 +1,101 @@
+import { cast, column, extend, NULL, only, unionAll } from '../../sql/build.js';
+import { columnName } from '../../sql/print.js';
+import type { ColumnId, Operator, Scan } from '../../sql/tree.js';
+import { idsOf } from '../../sql/tree.js';
+import type { TableName } from '../../warehouse/interface.js';
+import { tableSql } from '../../warehouse/interface.js';
+import type { Stage } from '../plan/plan.js';
+import { groupKeys, restrict } from './restrict.js';
+import type { Stored, Workbench } from './workbench.js';
+import { NeedsRebuild, rowsWith, SIGN, signed } from './workbench.js';
+
+/** A stage's table, and the ways to change its rows. */
+
+export interface Applied {
+  /** The stage's own delta, for the stages after it. */
+  delta: Operator;
+  added: number;
+  removed: number;
+}
+
+export class Target {
+  readonly bench: Workbench;
+  readonly stage: Stage;
+  readonly ids: ColumnId[];
+  /** Where a row is stored. */
+  readonly address: ColumnId;
+  /** The table's rows, with `address`. */
+  readonly stored: Scan;
+  readonly #table: TableName;
+  readonly #lookupColumn: ColumnId | undefined;
+
+  /** `names` are those of the table's columns, and `lookupColumn` is the one of them that best tells its rows apart. */
+  constructor(
+    bench: Workbench,
+    stage: Stage,
+    table: TableName,
+    names: readonly string[],
+    lookupColumn: string | undefined,
+  ) {
+    this.bench = bench;
+    this.stage = stage;
+    this.ids = idsOf(stage.columns);
+    this.address = bench.newId();
+    this.#table = table;
+    this.#lookupColumn = this.ids[names.indexOf(lookupColumn ?? '')];
+    const columns = [
+      ...this.ids.map((id, index) => ({ id, name: names[index] as string })),
+      { id: this.address, name: bench.site.dialect.rowAddress.name },
+    ];
+    this.stored = { kind: 'scan', source: tableSql(table), columns };
+  }
+
+  /** Deletes one stored copy of each removed row, and inserts the added ones. */
+  async apply(delta: Stored): Promise<Applied> {
+    const { bench, address, ids } = this;
+    const gone = rowsWith(delta, -1);
+    const lookup = this.#lookupColumn === undefined ? [] : [this.#lookupColumn];
+    const candidates =
+      lookup.length > 0 ? restrict(this.stored, lookup.map(column), await groupKeys(bench, gone, lookup)) : this.stored;
+    const identity = bench.newId();
+    const identified = (rows: Operator, kept: ColumnId[]): string =>
+      bench.print(only(extend(rows, [{ id: identity, value: bench.identity(ids) }]), [identity, ...kept]));
+    const [same, place] = [columnName(identity), columnName(address)];
+    const applied = await this.#write(
+      delta,
+      `select ${place}
+      from (
+        select ${place}, copies, row_number() over (partition by ${same}) as nth
+        from (${identified(candidates, [address])}) as stored
+        join (select ${same}, count(*) as copies from (${identified(gone, [])}) as gone group by ${same}) as gone using (${same})
+      ) as numbered
+      where nth <= copies`,
+    );
+    if (applied.added + applied.removed !== delta.rows)
+      throw new NeedsRebuild('its query does not give the same values each time');
+    return applied;
+  }
+
+  /** Puts `fresh` in place of some `stored` rows, and leaves alone those that are the same. */
+  async replace(stored: Operator, fresh: Operator): Promise<Applied | undefined> {
+    const { bench, address, ids } = this;
+    const unplaced = extend(fresh, [{ id: address, value: cast(NULL, bench.site.dialect.rowAddress.type) }]);
+    const net = await bench.net(unionAll([signed(stored, -1), signed(unplaced, 1)], [...ids, address, SIGN]), address);
+    const delta = net && { ...net, columns: net.columns.filter(({ id }) => id !== address) };
+    return net && delta && this.#write(delta, bench.print(only(rowsWith(net, -1), [address])));
+  }
+
+  /** Deletes the rows at some addresses, and inserts the added rows of `delta`, which has those as its removed ones. */
+  async write(delta: Operator, addresses: Operator): Promise<Applied> {
+    return this.#write(delta, this.bench.print(addresses));
+  }
+
+  async #write(delta: Operator, addresses: string): Promise<Applied> {
+    const { site } = this.bench;
+    const removed = await site.deleteAt(this.#table, addresses);
+    const added = await site.run(
+      `insert into ${tableSql(this.#table)} ${this.bench.print(only(rowsWith(delta, 1), this.ids))}`,
+    );
+    return { delta, added, removed };
+  }
+}

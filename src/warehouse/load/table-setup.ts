@@ -1,0 +1,71 @@
+import { literals } from '../../engine/sql/quote.js';
+import type { Grants } from '../grant-statements.js';
+import { grantStatements } from '../grant-statements.js';
+import type { TableName, TableReport } from '../interface.js';
+import { mainOf, tableLabel } from '../interface.js';
+import { recordsOf } from '../metadata/managed-tables.js';
+import type { Transaction } from '../transaction.js';
+import type { StagedLoad } from './stage.js';
+
+/** A load's grants and `after_build`. They take effect in its own transaction, so no reader sees the table without them. */
+
+export interface TableSetup {
+  grants?: Grants;
+  afterBuild?: readonly string[];
+}
+
+/** What was last applied, and what its statements made. */
+type Applied = TableSetup & { made: string[] };
+
+export function withSetup(load: StagedLoad, table: TableName, setup: TableSetup): StagedLoad {
+  return {
+    ...load,
+    async apply(transaction) {
+      const isNew = setup.afterBuild !== undefined && !(await transaction.columns(table));
+      const reports = await load.apply(transaction);
+      await applySetup(transaction, table, setup, { reports, isNew });
+      return reports;
+    },
+  };
+}
+
+async function applySetup(
+  transaction: Transaction,
+  table: TableName,
+  { grants, afterBuild }: TableSetup,
+  { reports, isNew }: { reports: readonly TableReport[]; isNew: boolean },
+): Promise<void> {
+  const [stored] = await transaction.rows<{ record: string }>(
+    `select record from rowsmith.table_setup where ${recordsOf(table)}`,
+  );
+  if ((!stored && !grants && !afterBuild) || !(await transaction.columns(table))) return;
+  const earlier = JSON.parse(stored?.record ?? '{"made": []}') as Applied;
+  const isApplied = !isNew && String(afterBuild) === String(earlier.afterBuild);
+  const made = isApplied ? earlier.made : await transaction.setUp(table, afterBuild ?? [], earlier.made);
+
+  if (transaction.capabilities.hasUsersAndGrants) {
+    // A policy covers only its own table, so those beside it, with its older versions or its nested values, stay closed.
+    const beside = afterBuild ? [] : await tablesBeside(transaction, table, reports);
+    for (const one of [table, ...beside])
+      for (const statement of grantStatements(one, grants, earlier.grants, true)) await transaction.run(statement);
+  }
+  const record = JSON.stringify({ grants, afterBuild, made } satisfies Applied);
+  if (record !== stored?.record)
+    await transaction.run(`
+      delete from rowsmith.table_setup where ${recordsOf(table)};
+      insert into rowsmith.table_setup values (${literals([table.schema, table.name, record])})`);
+}
+
+async function tablesBeside(
+  transaction: Transaction,
+  table: TableName,
+  reports: readonly TableReport[],
+): Promise<TableName[]> {
+  const children = reports
+    .filter((report) => report.table !== tableLabel(table))
+    .map((report) => ({ ...table, name: report.table.slice(table.schema.length + 1) }));
+  const found: TableName[] = [];
+  for (const one of [...children, ...[table, ...children].map(mainOf)])
+    if (await transaction.columns(one)) found.push(one);
+  return found;
+}
