@@ -51,7 +51,7 @@ onBothWarehouses((open) => {
       ];
     };
     expect(await holders()).toEqual(
-      expect.arrayContaining(['report.book', 'run.json', expect.stringContaining('rowsmith.changes_')]),
+      expect.arrayContaining(['report.book', 'run.json', expect.stringContaining('rowsmith.change')]),
     );
 
     const command = [

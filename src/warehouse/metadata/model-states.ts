@@ -1,4 +1,5 @@
 import { literal, literals } from '../../engine/sql/quote.js';
+import { holdsSecret } from '../../support/secrets.js';
 import type { Hold } from '../change-tracking.js';
 import type { Grants } from '../grant-statements.js';
 import type { TableName } from '../interface.js';
@@ -111,8 +112,11 @@ export async function readAnalysis<Analysis>(site: QuerySite, id: string): Promi
 
 export function analysisStatement(site: QuerySite, id: string, analysis: object, isNew: boolean): string {
   const table = tableIn(site.recordSchemas[0], 'model_analysis');
-  return `${isNew ? '' : `delete from ${table} where model_id = ${literal(id)};`}
-    insert into ${table} values (${literals([id, JSON.stringify(analysis)])})`;
+  const [text, forget] = [JSON.stringify(analysis), `delete from ${table} where model_id = ${literal(id)}`];
+  // It has the values of the model's vars, so one with a secret is worked out anew on each run.
+  if (holdsSecret(text)) return forget;
+  return `${isNew ? '' : `${forget};`}
+    insert into ${table} values (${literals([id, text])})`;
 }
 
 export async function forgetModelState(site: QuerySite, id: string): Promise<void> {
