@@ -1,4 +1,4 @@
-// npm run bench -- [JOB...] [--rows N] [--rounds N] [--memory-limit SIZE] [--warehouse duckdb|postgres]
+// npm run bench -- [JOB...] [--rows N] [--scale N] [--rounds N] [--memory-limit SIZE] [--warehouse duckdb|postgres]
 // Runs each job's contenders as whole processes, turn about, and prints the medians.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
@@ -8,7 +8,7 @@ import { parseArgs } from 'node:util';
 import { benchPath, rowsmith } from './support.mjs';
 
 /**
- * A job is a file in jobs/. Its default export takes `{ rows, memoryLimit, warehouse, defer }`. The first three are
+ * A job is a file in jobs/. Its default export takes `{ rows, scale, rounds, memoryLimit, warehouse, defer }`. Most are
  * undefined unless their flags are given, and `defer` takes a function to call at the end. It returns
  * `{ title, contenders }`, or yields several.
  *
@@ -22,6 +22,7 @@ import { benchPath, rowsmith } from './support.mjs';
  * @property {{ ratio?: number, megabytes?: number }} [limits] The most time, against the first, and peak memory.
  */
 
+const DEFAULT_ROUNDS = 5;
 const GNU_TIME = process.platform === 'darwin' ? 'gtime' : 'time';
 
 function stop(message) {
@@ -90,11 +91,12 @@ async function compare(name, { title, contenders }, rounds, memoryLimit) {
   if (lines.length > 0) console.table(Object.fromEntries(lines));
 }
 
-async function runJob(name, rows, rounds, memoryLimit, warehouse) {
+async function runJob(name, options) {
+  const { rounds = DEFAULT_ROUNDS, memoryLimit } = options;
   const cleanups = [];
   try {
     const { default: job } = await import(`./jobs/${name}.mjs`);
-    const made = await job({ rows, memoryLimit, warehouse, defer: (cleanup) => cleanups.unshift(cleanup) });
+    const made = await job({ ...options, defer: (cleanup) => cleanups.unshift(cleanup) });
     for await (const comparison of made.contenders ? [made] : made)
       await compare(name, comparison, rounds, memoryLimit);
   } catch (error) {
@@ -109,7 +111,8 @@ const { values, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     rows: { type: 'string' },
-    rounds: { type: 'string', default: '5' },
+    scale: { type: 'string' },
+    rounds: { type: 'string' },
     'memory-limit': { type: 'string' },
     warehouse: { type: 'string' },
   },
@@ -117,16 +120,12 @@ const { values, positionals } = parseArgs({
 const jobs = readdirSync(benchPath('jobs')).flatMap((file) => /^(.*)\.mjs$/.exec(file)?.[1] ?? []);
 const unknown = positionals.find((name) => !jobs.includes(name));
 if (unknown) stop(`There is no job "${unknown}". Choose from ${jobs.join(', ')}.`);
-if ([values.rows ?? '1', values.rounds].some((value) => !/^[1-9]\d*$/.test(value)))
+if ([values.rows ?? '1', values.rounds ?? '1'].some((value) => !/^[1-9]\d*$/.test(value)))
   stop('--rows and --rounds take whole numbers.');
 
-console.log(`${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}, median of ${values.rounds}`);
-for (const name of positionals.length > 0 ? positionals : jobs) {
-  await runJob(
-    name,
-    values.rows && Number(values.rows),
-    Number(values.rounds),
-    values['memory-limit'],
-    values.warehouse,
-  );
-}
+console.log(
+  `${cpus().length} x ${cpus()[0]?.model}, Node ${process.version}, median of ${values.rounds ?? DEFAULT_ROUNDS}`,
+);
+const [rows, scale, rounds] = [values.rows, values.scale, values.rounds].map((text) => text && Number(text));
+for (const name of positionals.length > 0 ? positionals : jobs)
+  await runJob(name, { rows, scale, rounds, memoryLimit: values['memory-limit'], warehouse: values.warehouse });

@@ -20,16 +20,25 @@ export const floor = (job, input) => ({
 
 /** Runs a command off the clock, and returns what it printed. */
 export function run([program, ...args], cwd) {
-  return execFileSync(program, args.map(String), { cwd, encoding: 'utf8', stdio: 'pipe' });
+  return execFileSync(program, args.map(String), { cwd, encoding: 'utf8', stdio: 'pipe', maxBuffer: 2 ** 28 });
+}
+
+/** Prints a figure beside its target, which is a most unless `isLeast`. */
+export function judge(label, figure, target, isLeast = false) {
+  const isMissed = target !== undefined && !(isLeast ? figure >= target : figure <= target);
+  if (isMissed) process.exitCode = 1;
+  const verdict =
+    target === undefined ? '' : ` (at ${isLeast ? 'least' : 'most'} ${target}: ${isMissed ? 'MISSED' : 'met'})`;
+  console.log(`${label}: ${Number(figure.toFixed(2))}${verdict}`);
 }
 
 /** The path of an input that a script in inputs/ makes, once. `argsFor` gives its arguments for a path. */
-export function generated(name, script, argsFor) {
+export function generated(name, script, argsFor, interpreter = () => process.execPath) {
   const folder = join(tmpdir(), 'rowsmith-bench-data');
   const [path, draft] = [join(folder, name), join(folder, `${process.pid}-${name}`)];
   if (!existsSync(path)) {
     mkdirSync(folder, { recursive: true });
-    run([process.execPath, benchPath(`inputs/${script}`), ...argsFor(draft)]);
+    run([interpreter(), benchPath(`inputs/${script}`), ...argsFor(draft)]);
     renameSync(draft, path);
   }
   return path;

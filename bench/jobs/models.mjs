@@ -77,7 +77,7 @@ export default async function* models({ rows = 2_000_000, ...options }) {
           name: 'refresh',
           before: from('changed'),
           command: rowsmith('run', live),
-          limits: { ratio: warehouse.name === 'DuckDB' ? 0.2 : 0.1 },
+          limits: { ratio: warehouse.name === 'DuckDB' ? 0.15 : 0.06 },
         },
       ],
     };

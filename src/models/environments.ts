@@ -110,7 +110,7 @@ export async function refuseOutsideWrites(site: QuerySite, environment: string):
     join pg_class on pg_class.oid = relation
     join pg_namespace on pg_namespace.oid = relnamespace
     where pid = pg_backend_pid() and mode in ('RowExclusiveLock', 'AccessExclusiveLock') and relkind in ('r', 'p', 'f', 'm', 'S')
-      and nspname !~ ${literal(`^pg_|^rowsmith$|__${environment}$`)}`);
+      and nspname !~ ${literal(`^pg_|^rowsmith$|^${site.recordSchemas[0]}$|__${environment}$`)}`);
   if (written)
     throw new ConfigError(`the query writes to ${written.label}, which is outside the environment`, {
       hint: 'That was undone. Call no function that writes.',

@@ -70,6 +70,8 @@ export interface ChangeTracking {
    * that cannot be tracked now, it gives the reason.
    */
   start(needs: readonly TrackingNeed[], reader: string): Promise<(string | undefined)[]>;
+  /** Finds what other programs have written to these tables, where that has left no record. */
+  catchUp(isWanted: (table: TableName) => boolean): Promise<void>;
   /** For each, whether its table is known not to have changed. It writes nothing. */
   areQuiet(holds: readonly Hold[]): Promise<boolean[]>;
   /** After `look`: a query of these columns of the changed rows, and `__sign`, which is 1 or -1. */

@@ -1,4 +1,6 @@
 import { describeExternal, matchesOf } from '../../models/external-tables.js';
+import { isDeclared } from '../../models/model.js';
+import { SETUP } from '../../models/model-run.js';
 import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import { tableLabel, tableSql } from '../../warehouse/interface.js';
@@ -11,11 +13,15 @@ import { rowsInWarehouse } from './check-subjects.js';
 import { runChecks } from './checks.js';
 
 /** Sees that declared tables are there, and runs the step's checks on its one table. */
-export function checkExternal(
+export async function checkExternal(
   { declares, writes, columns: promised }: External,
   { step, context }: Visit,
 ): Promise<StepReport> {
-  return context.warehouse.rehearse(async (site) => {
+  const { warehouse } = context;
+  // The first model to read them would do this otherwise, and seem slow for it.
+  if (warehouse.sharesEngine && declares.isTracked)
+    await warehouse.build(SETUP, (site) => site.changes.catchUp((table) => isDeclared(declares, table)));
+  return warehouse.rehearse(async (site) => {
     if (!writes) {
       const present = await tableNames(site);
       for (const pattern of declares.patterns.filter((one) => matchesOf(one, present).length === 0)) {

@@ -7,6 +7,7 @@ import type { Job } from '../execute/run-environment.js';
 import { describeFailure, runTask } from '../execute/run-task.js';
 import { stepNamed } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
+import { runsInWarehouse } from '../graph/step-kind.js';
 import { runInOrder } from './dependency-order.js';
 
 /** DuckDB already spreads one task over the cores; running more at once only overlaps their waits. */
@@ -14,12 +15,13 @@ const MAX_AT_ONCE = Math.max(8, availableParallelism());
 
 /** The executor that runs every task in this process. */
 export async function runLocally(job: Job): Promise<void> {
-  const limit = pLimit(MAX_AT_ONCE);
+  const [limit, oneByOne] = [pLimit(MAX_AT_ONCE), pLimit(1)];
   const inTurn = async <T>(task: Task, work: () => Promise<T>): Promise<T> => {
     // A sensor may be waiting for what a queued task will do.
     const { action } = stepNamed(job.pipeline, task.name);
     if (action.role === 'sink' && action.isSensor) return work();
-    return limit(work);
+    // They would only queue for the file, and the wait would count in their times.
+    return job.warehouse.sharesEngine && runsInWarehouse(action) ? oneByOne(work) : limit(work);
   };
 
   await runInOrder(job.tasks, async (task) => {

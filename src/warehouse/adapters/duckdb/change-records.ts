@@ -179,6 +179,17 @@ export class ChangeRecorder implements ChangeTracking {
     return true;
   }
 
+  async catchUp(isWanted: (table: TableName) => boolean): Promise<void> {
+    const epoch = await this.#epoch.current();
+    for (const { table } of [...(await this.#all()).values()].filter(
+      (one) => one.epoch !== epoch && isWanted(one.table),
+    )) {
+      const object = await this.#catalog.object(table);
+      if (object && object.definition === undefined)
+        await this.#catchUp((await this.#logOf(table)) as ChangeLog, object);
+    }
+  }
+
   async areQuiet(holds: readonly Hold[]): Promise<boolean[]> {
     const [all, epoch] = [await this.#all(), await this.#epoch.current()];
     return holds.map(({ table, position }) => {

@@ -20,7 +20,7 @@ const STILL_OURS = /already attached by database "rowsmith_warehouse_/;
 
 /** How long a file stays attached for the next model, and for how long in all before other processes get a turn. */
 const LINGER_MILLISECONDS = 100;
-const MAX_HELD_MILLISECONDS = 2000;
+const MAX_HELD_MILLISECONDS = 5000;
 
 /** A process may attach a file only once, so its own users of one file take turns. */
 const turns = new KeyedQueue();

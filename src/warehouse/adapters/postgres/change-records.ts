@@ -141,6 +141,9 @@ export class TriggerTracking implements ChangeTracking {
       offset 0`;
   }
 
+  /** The triggers see every writer. */
+  async catchUp(): Promise<void> {}
+
   /** The triggers have. */
   async noteChanged(): Promise<void> {}
 

@@ -8,18 +8,19 @@ const ASKING_MILLISECONDS = 10_000;
 export const ERA = '(select stats_reset from pg_catalog.pg_stat_bgwriter)';
 
 interface Ticket {
-  id: string;
+  /** Null for a transaction that has written nothing. */
+  id: string | null;
   era: string | null;
 }
 
 /** Commits. If the answer is lost, as to Ctrl-C or a cut connection, the server is asked what became of it. */
 export async function commit(postgres: Postgres, url: string): Promise<void> {
   // COMMIT after a failed statement would succeed and roll back; this fails instead.
-  const [ticket] = await postgres.rows<Ticket>(`select pg_current_xact_id() as id, ${ERA} as era`);
+  const [ticket] = await postgres.rows<Ticket>(`select pg_current_xact_id_if_assigned() as id, ${ERA} as era`);
   try {
     await postgres.run('commit');
   } catch (error) {
-    if (error instanceof QueryError) throw error;
+    if (error instanceof QueryError || !ticket?.id) throw error;
     await postgres.close();
     const asking = (): Promise<string | undefined> => outcomeOf(ticket as Ticket, url);
     const outcome = await uninterrupted(() => withDeadline(ASKING_MILLISECONDS, asking)).catch(() => undefined);

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Postgres } from '../../../connectors/postgres/connection.js';
 import { literals } from '../../../engine/sql/quote.js';
+import { uninterrupted } from '../../../support/scope.js';
 
 /**
  * Locks that last for a run. They belong to an open transaction, so that they hold through a pooler and end with the
@@ -17,7 +18,11 @@ const keyOf = (name: string): string => String(createHash('sha256').update(`run 
 /** Returns the function that gives the locks up, or undefined if another run has one of them. It never waits. */
 export async function tryRunLocks(url: string, names: readonly string[]): Promise<(() => Promise<void>) | undefined> {
   const postgres = await Postgres.connect(url, { keepsSettings: true });
-  const release = (): Promise<void> => postgres.close();
+  // Not every pooler ends the transaction of a client that has gone.
+  const release = (): Promise<void> =>
+    uninterrupted(() => postgres.run('rollback'))
+      .catch(() => {})
+      .then(() => postgres.close());
   try {
     const [locks] = await postgres.rows<{ taken: boolean }>(`${BEGIN};
       select bool_and(pg_try_advisory_xact_lock(key)) as taken
