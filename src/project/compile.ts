@@ -114,7 +114,7 @@ async function compile(
     normalizer.usedVars.clear();
     normalizer.credentialVars.clear();
     const fansOut = isMap(definition) && definition[draft.spell('forEach')] !== undefined;
-    normalizer.vars = fansOut ? (await import('./for-each.js')).withStandIns(vars) : vars;
+    normalizer.vars = fansOut ? (await import('../run/for-each/for-each.js')).withStandIns(vars) : vars;
     const options = kind && parse(definition, stepSchema(kind), path);
     const preparation = {
       site: { ...shared, name },

@@ -55,7 +55,7 @@ async function prepareKind(
     if (concurrency === undefined || 'concurrency' in options) return kind.prepare(options, site);
     throw new OptionError(['concurrency'], 'concurrency would have no effect: the step has no for_each');
   }
-  const { forEach, withStandIns } = await import('./for-each.js');
+  const { forEach, withStandIns } = await import('../run/for-each/for-each.js');
   const actionWith = async (vars: StepSite['vars'], own: Record<string, unknown>): Promise<Action> => {
     const prepared = await adjustScope({ vars, directory: site.directory }, () => kind.prepare(own, { ...site, vars }));
     if (!('members' in prepared)) return prepared;

@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import type { UnitTestResult } from '../../project/unit-tests/run.js';
-import { runUnitTests } from '../../project/unit-tests/run.js';
 import type { Selection } from '../../run/graph/selectors.js';
 import { writeAtomically } from '../../support/atomic-file.js';
 import { counted } from '../../support/messages.js';
+import type { UnitTestResult } from '../../unit-tests/run.js';
+import { runUnitTests } from '../../unit-tests/run.js';
 import type { ProjectFlags } from '../flags/common.js';
 import { excludeFlag, projectCommand, selectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
 import { rowText } from '../output/difference.js';

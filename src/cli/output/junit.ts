@@ -1,4 +1,4 @@
-import type { UnitTestResult } from '../../project/unit-tests/run.js';
+import type { UnitTestResult } from '../../unit-tests/run.js';
 
 /** XML has no way to write most control characters. */
 const escaped = (text: string): string =>

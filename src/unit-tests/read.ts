@@ -1,11 +1,11 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { z } from 'zod';
-import { shownPath } from '../../connectors/files/source.js';
-import { readSourceText } from '../../support/source-text.js';
-import { scalar, text } from '../option-types.js';
-import { checkedKeys } from '../site.js';
-import { yamlDraft } from '../yaml.js';
+import { shownPath } from '../connectors/files/source.js';
+import { scalar, text } from '../project/option-types.js';
+import { checkedKeys } from '../project/site.js';
+import { yamlDraft } from '../project/yaml.js';
+import { readSourceText } from '../support/source-text.js';
 
 /** The unit tests in a project's `tests` folder. */
 

@@ -1,20 +1,20 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import pLimit from 'p-limit';
-import { stack } from '../engine/frame/combine.js';
-import { Frame } from '../engine/frame/frame.js';
-import type { Relation } from '../engine/frame/relation.js';
-import { materialize, NOTHING, selectAs } from '../engine/frame/relation.js';
-import { inherit } from '../run/execute/inherit.js';
-import type { Action, Batch, BatchRequest, Compute, Output, RunContext, Sink, Stream } from '../run/graph/step-kind.js';
-import { entriesOf, mapOutput, OptionError, single } from '../run/graph/step-kind.js';
-import { fileStamps, hashOf } from '../run/state/fingerprint.js';
-import { asRowsmithError, DataError, type RowsmithError } from '../support/errors.js';
-import { counted } from '../support/messages.js';
-import type { Scalar } from '../support/scope.js';
-import { adjustScope, currentScope, withScope } from '../support/scope.js';
-import { redact } from '../support/secrets.js';
-import type { FanOut, Item } from './for-each-items.js';
-import { ItemIdentities, ItemPositions, itemsOf, labelOf, rowsOf, withFields } from './for-each-items.js';
+import { stack } from '../../engine/frame/combine.js';
+import { Frame } from '../../engine/frame/frame.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { materialize, NOTHING, selectAs } from '../../engine/frame/relation.js';
+import { asRowsmithError, DataError, type RowsmithError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import type { Scalar } from '../../support/scope.js';
+import { adjustScope, currentScope, withScope } from '../../support/scope.js';
+import { redact } from '../../support/secrets.js';
+import { inherit } from '../execute/inherit.js';
+import type { Action, Batch, BatchRequest, Compute, Output, RunContext, Sink, Stream } from '../graph/step-kind.js';
+import { entriesOf, mapOutput, OptionError, single } from '../graph/step-kind.js';
+import { fileStamps, hashOf } from '../state/fingerprint.js';
+import type { FanOut, Item } from './items.js';
+import { ItemIdentities, ItemPositions, itemsOf, labelOf, rowsOf, withFields } from './items.js';
 
 /** `for_each`: one step that does its work once for each item, with the item's fields as vars. */
 

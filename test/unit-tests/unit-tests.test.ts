@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { kinds } from '../../src/api/step-kinds.js';
 import { loadProject } from '../../src/project/load.js';
-import { runUnitTests } from '../../src/project/unit-tests/run.js';
 import { withScope } from '../../src/support/scope.js';
+import { runUnitTests } from '../../src/unit-tests/run.js';
 import { project } from '../support/folder.js';
 import { onBothWarehouses } from '../support/warehouses.js';
 

@@ -1,17 +1,17 @@
-import type { Column, Relation } from '../engine/frame/relation.js';
-import { refuseChanges } from '../engine/frame/relation.js';
-import { readRows, writeRows } from '../engine/frame/rows.js';
-import { ExactNumber, stringifyJson } from '../engine/json/text.js';
-import { ident, literal } from '../engine/sql/quote.js';
-import { TEXT } from '../engine/types/rules.js';
-import type { Action, Output, Stream } from '../run/graph/step-kind.js';
-import { single } from '../run/graph/step-kind.js';
-import { hashOf } from '../run/state/fingerprint.js';
-import { DataError } from '../support/errors.js';
-import { counted } from '../support/messages.js';
-import { folded } from '../support/names.js';
-import type { Scalar } from '../support/scope.js';
-import { isSecretName, redact } from '../support/secrets.js';
+import type { Column, Relation } from '../../engine/frame/relation.js';
+import { refuseChanges } from '../../engine/frame/relation.js';
+import { readRows, writeRows } from '../../engine/frame/rows.js';
+import { ExactNumber, stringifyJson } from '../../engine/json/text.js';
+import { ident, literal } from '../../engine/sql/quote.js';
+import { TEXT } from '../../engine/types/rules.js';
+import { DataError } from '../../support/errors.js';
+import { counted } from '../../support/messages.js';
+import { folded } from '../../support/names.js';
+import type { Scalar } from '../../support/scope.js';
+import { isSecretName, redact } from '../../support/secrets.js';
+import type { Action, Output, Stream } from '../graph/step-kind.js';
+import { single } from '../graph/step-kind.js';
+import { hashOf } from '../state/fingerprint.js';
 
 /** The items of `for_each`: what they are, how they show in rows, and what tells one from another. */
 

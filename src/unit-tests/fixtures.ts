@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { readFiles } from '../../connectors/files/read.js';
-import { scratchPath } from '../../engine/duckdb/scratch.js';
-import { engine } from '../../engine/duckdb/session.js';
-import type { Column, Relation } from '../../engine/frame/relation.js';
-import { columnNamed } from '../../engine/frame/relation.js';
-import { syntaxFault } from '../../engine/json/infer.js';
-import { ExactNumber, stringifyJson } from '../../engine/json/text.js';
-import { ident, idents, literal } from '../../engine/sql/quote.js';
-import { capacityOf, TEXT, typeLabel } from '../../engine/types/rules.js';
-import { ConfigError, DataError } from '../../support/errors.js';
+import { readFiles } from '../connectors/files/read.js';
+import { scratchPath } from '../engine/duckdb/scratch.js';
+import { engine } from '../engine/duckdb/session.js';
+import type { Column, Relation } from '../engine/frame/relation.js';
+import { columnNamed } from '../engine/frame/relation.js';
+import { syntaxFault } from '../engine/json/infer.js';
+import { ExactNumber, stringifyJson } from '../engine/json/text.js';
+import { ident, idents, literal } from '../engine/sql/quote.js';
+import { capacityOf, TEXT, typeLabel } from '../engine/types/rules.js';
+import { ConfigError, DataError } from '../support/errors.js';
 import type { WrittenRows } from './read.js';
 
 /** The rows of a unit test. Their values are kept as text, which either database can cast to a column's real type. */

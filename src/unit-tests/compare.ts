@@ -1,10 +1,10 @@
-import { engine } from '../../engine/duckdb/session.js';
-import type { Column, Relation } from '../../engine/frame/relation.js';
-import { columnNamed } from '../../engine/frame/relation.js';
-import { syntaxFault } from '../../engine/json/infer.js';
-import { parseJson, stringifyJson } from '../../engine/json/text.js';
-import { ident } from '../../engine/sql/quote.js';
-import { capacityOf, isFloat, isNested, TEXT } from '../../engine/types/rules.js';
+import { engine } from '../engine/duckdb/session.js';
+import type { Column, Relation } from '../engine/frame/relation.js';
+import { columnNamed } from '../engine/frame/relation.js';
+import { syntaxFault } from '../engine/json/infer.js';
+import { parseJson, stringifyJson } from '../engine/json/text.js';
+import { ident } from '../engine/sql/quote.js';
+import { capacityOf, isFloat, isNested, TEXT } from '../engine/types/rules.js';
 import type { Cell, Fixture } from './fixtures.js';
 import { fixtureOf, fixtureSql } from './fixtures.js';
 
