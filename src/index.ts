@@ -26,6 +26,7 @@ export const Frame = Object.assign(EngineFrame, {
     new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });
 
+export type { Changes } from './api/live-watch.js';
 export { z } from './api/option-builders.js';
 export {
   definePipeline,
@@ -35,11 +36,13 @@ export {
   runPipeline,
   type StepDefinition,
 } from './api/pipeline.js';
+export { type LivePipeline, type StartOptions, startPipeline } from './api/start-pipeline.js';
 export type { JoinOptions } from './engine/frame/combine.js';
 export type { Schema } from './engine/frame/frame.js';
 export { ExactNumber, parseJson } from './engine/json/text.js';
 export * from './packs/kit.js';
 export type { Plugin } from './project/option-types.js';
+export type { FollowEvent } from './run/follow/events.js';
 export type { HookMessage } from './run/report/hooks.js';
 export type { RunEvent, RunRecord } from './run/state/run-record.js';
 export {

@@ -6,8 +6,8 @@ import { compileProject, draftOf, type Overrides } from '../project/compile.js';
 import { loadProject } from '../project/load.js';
 import type { Plugin } from '../project/option-types.js';
 import type { commonOptions, projectOptions } from '../project/schema.js';
-import { followPipeline } from '../run/execute/follow.js';
-import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
+import { checkRetryable, executePipeline, type RunRequest } from '../run/execute/run-pipeline.js';
+import { followPipeline } from '../run/follow/follow.js';
 import type { Interval } from '../run/graph/intervals.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from '../run/state/run-record.js';
@@ -36,7 +36,7 @@ export type PipelineDefinition<Plugins extends Plugin | string = never> = Omit<
 };
 
 /** Infers the list as a whole, so that it may hold plugins with different options. */
-type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?: Given } & PipelineDefinition<
+export type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?: Given } & PipelineDefinition<
   NoInfer<Given[number]>
 >;
 
@@ -106,22 +106,30 @@ export async function runPipeline<const Given extends readonly (Plugin | string)
   );
 }
 
-async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
-  const { directory = '.', retry, takeOver, follow, signal, onEvent, vars, warehouse, env, ...settings } = options;
-  const compile = (interval?: Interval): Promise<Pipeline> => {
-    const overrides = { vars: { ...vars, ...interval }, warehouse, env };
+/** Gives what checks the project, with an interval's vars if it is given one. */
+export function compilerOf(
+  project: unknown,
+  { directory = '.', ...given }: Overrides & Pick<RunOptions, 'directory'>,
+): (interval?: Interval) => Promise<Pipeline> {
+  return (interval) => {
+    const overrides = { ...given, vars: { ...given.vars, ...interval } };
     return typeof project === 'string'
       ? loadProject(project, kinds, overrides)
       : compileProject(draftOf(project, resolve(directory)), kinds, overrides);
   };
+}
+
+async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
+  const { directory, retry, takeOver, follow, signal, onEvent, vars, warehouse, env, ...settings } = options;
+  const compile = compilerOf(project, { directory, vars, warehouse, env });
   const pipeline = await compile();
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
   if (resume) checkRetryable(store, resume, takeOver);
-  const once = async (chosen: RunSettings, interval?: Interval): Promise<RunRecord> =>
-    executePipeline(interval ? await compile(interval) : pipeline, { settings: chosen, resume, takeOver, onEvent });
+  const once = async (request: RunRequest, interval?: Interval): Promise<RunRecord> =>
+    executePipeline(interval ? await compile(interval) : pipeline, { ...request, resume, takeOver });
   const run = await adjustScope(signal ? { signal } : {}, () =>
-    follow ? followPipeline(pipeline, settings, once) : once(settings),
+    follow ? followPipeline(pipeline, { settings, run: once, onEvent }) : once({ settings, onEvent }),
   );
   if (run.status === 'done') return run;
   throw run.status === 'interrupted' ? new InterruptedError() : new RunFailedError(run);

@@ -6,6 +6,7 @@ import { models } from '../steps/models/folder.js';
 import { model } from '../steps/models/model.js';
 import { derive } from '../steps/sinks/derive.js';
 import { load } from '../steps/sinks/load.js';
+import { post } from '../steps/sinks/post.js';
 import { singerTarget } from '../steps/sinks/singer-target.js';
 import { write } from '../steps/sinks/write.js';
 import { changes } from '../steps/sources/changes.js';
@@ -14,6 +15,7 @@ import { extract } from '../steps/sources/extract.js';
 import { http } from '../steps/sources/http.js';
 import { read } from '../steps/sources/read.js';
 import { singerTap } from '../steps/sources/singer-tap.js';
+import { watch } from '../steps/sources/watch.js';
 import { fieldMap } from '../steps/transforms/field-map.js';
 import { mapping } from '../steps/transforms/mapping.js';
 import { rename } from '../steps/transforms/rename.js';
@@ -27,6 +29,7 @@ export const kinds = [
   changes(shortModuleName),
   extract,
   external,
+  watch,
   http,
   crawl(readyApp),
   sql,
@@ -37,6 +40,7 @@ export const kinds = [
   mapping(packs),
   load,
   write,
+  post,
   model,
   models,
   derive(libraryLayout),

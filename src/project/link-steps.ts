@@ -1,4 +1,4 @@
-import type { Model } from '../models/model.js';
+import { declarationOf, type Model } from '../models/model.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
 import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
@@ -47,6 +47,10 @@ export function linkSteps(loose: readonly LooseStep[], problems: Problems): Map<
     details?.action.role === 'external' ? details.action.declares : [],
   );
   for (const step of loose.filter(isModel)) Object.assign(modelOf(step), { projectTables, externals });
+  for (const { details } of loose) {
+    const watches = details?.action.role === 'stream' ? details.action.watches : undefined;
+    if (watches) watches.mayTrack = declarationOf({ externals }, watches.table)?.isTracked;
+  }
 
   const reads = loose.flatMap((reader) =>
     (reader.details?.action.reads ?? []).flatMap((table) =>

@@ -211,6 +211,8 @@ async function stepOf(
     retry,
     timeout,
     schedule,
+    lag: keys.lag,
+    atStart: keys.atStart ?? (typeof keys.schedule === 'object' ? keys.schedule.atStart : undefined),
     group,
     description,
     forEach,

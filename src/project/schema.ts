@@ -62,9 +62,21 @@ export const commonOptions = z.object({
     .optional()
     .describe("Allow an aggregate or a check that sees only one batch of an incremental source's new rows at a time."),
   schedule: z
-    .union([text, z.object({ cron: text, timezone: checkedBy(checkTimeZone).default('UTC') })])
+    .union([
+      text,
+      z.object({ cron: text, timezone: checkedBy(checkTimeZone).default('UTC'), atStart: z.boolean().optional() }),
+    ])
     .optional()
     .describe('When the step and those after it run under --follow: a cron pattern in UTC, or { cron, timezone }.'),
+  lag: duration
+    .optional()
+    .describe(
+      'Under --follow, how far it may be behind the tables that it reads; 10s, or 100ms after a watch, unless set.',
+    ),
+  atStart: z
+    .boolean()
+    .optional()
+    .describe('With false, a follower does not run it, or the steps after it, when it starts.'),
   when: z
     .union([sqlText, z.boolean().transform(String)])
     .optional()

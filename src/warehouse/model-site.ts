@@ -101,6 +101,9 @@ export interface BuildSite extends QuerySite {
   /** From here on, reads see what others have committed. Readers still see the old table until the end. */
   beginPublishing(): Promise<void>;
 
+  /** As `fetch`, for a build that writes. The rows can be read once it has committed. */
+  fetchOnCommit(sql: string): Promise<Relation>;
+
   /** Creates one of Rowsmith's own tables with a query's rows, and returns their number. */
   createStage(table: TableName, sql: string): Promise<number>;
   /** Creates a table with a model's rows, where no reader sees it before `publish`. `spare` is a name that is free. */

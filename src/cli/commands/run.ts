@@ -1,10 +1,11 @@
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { followPipeline } from '../../run/execute/follow.js';
+import type { RunRequest } from '../../run/execute/run-pipeline.js';
+import { followPipeline } from '../../run/follow/follow.js';
 import type { Interval } from '../../run/graph/intervals.js';
 import type { Pipeline } from '../../run/graph/pipeline.js';
 import type { Selection } from '../../run/graph/selectors.js';
-import { exitCodeOf, type RunRecord, type RunSettings } from '../../run/state/run-record.js';
+import { exitCodeOf, type RunRecord } from '../../run/state/run-record.js';
 import { runAndReport } from '../execute.js';
 import {
   envFlag,
@@ -31,7 +32,7 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
   .addOption(warehouseFlag())
   .addOption(envFlag())
   .option('--full-refresh', 'read sources from the start and rebuild tables; history is kept')
-  .option('--follow', 'keep running: load new changes as they come, and run steps on their schedules')
+  .option('--follow', 'keep running: run each step again when what it reads changes, or on its schedule')
   .option('--metrics-port <n>', 'serve /health and /metrics while it runs', wholeNumber)
   .option('--metrics-host <address>', 'the address to serve them on', '127.0.0.1')
   .addOption(forceFlag())
@@ -46,7 +47,14 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
       const pipeline = await loadProject(project, kinds, overridesOf(flags));
       if (pipeline.environment?.steps.size === 0) say("no model differs from production's");
       const { select, exclude, fullRefresh } = flags;
-      const settings = { select, exclude, fullRefresh, storage: storageOf(flags) };
+      const settings = {
+        select,
+        exclude,
+        fullRefresh,
+        strict: flags.strict,
+        force: flags.force,
+        storage: storageOf(flags),
+      };
       const executor = await executorOf(flags);
       const onEvent =
         flags.metricsPort === undefined
@@ -54,10 +62,10 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
           : await (await import('../../run/report/metrics.js')).serveMetrics(flags.metricsPort, flags.metricsHost);
       const during = (interval: Interval): Promise<Pipeline> =>
         loadProject(project, kinds, overridesOf({ ...flags, var: { ...flags.var, ...interval } }));
-      const run = async (chosen: RunSettings, interval?: Interval): Promise<RunRecord> =>
-        runAndReport(interval ? await during(interval) : pipeline, flags, { settings: chosen, executor, onEvent });
+      const run = async (request: RunRequest, interval?: Interval): Promise<RunRecord> =>
+        runAndReport(interval ? await during(interval) : pipeline, flags, { ...request, executor });
       process.exitCode = exitCodeOf(
-        await (flags.follow ? followPipeline(pipeline, settings, run, onEvent) : run(settings)),
+        await (flags.follow ? followPipeline(pipeline, { settings, run, onEvent }) : run({ settings, onEvent })),
       );
     },
   );

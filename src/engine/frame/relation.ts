@@ -77,6 +77,8 @@ export interface Relation {
   readonly extent: Extent;
   /** In a merge, a row whose key is already stored is left out instead of replacing the stored one. */
   readonly ignoresConflicts?: boolean;
+  /** The rows come from a `watch`, whose column `__op` says which of them stand for a delete. */
+  readonly marksDeletes?: boolean;
   /** Set if the rows come from a landing folder. The stored rows of its changed files must go first. */
   readonly replaces?: FileReplacement;
   /** The number of rows, where it is known without running the query. */

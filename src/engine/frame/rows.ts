@@ -66,17 +66,19 @@ async function* spooledLines(sql: string): AsyncGenerator<string[]> {
 }
 
 async function* parsedRows(batches: AsyncIterable<string[]>, { columns }: Relation): AsyncGenerator<Row[]> {
-  const revived = columns.filter(({ type }) => isFloat(type) || type === 'BLOB');
-  for await (const lines of batches) {
-    const rows = parseJsonLines(lines) as Row[];
-    for (const { name, type } of revived) {
-      for (const row of rows) {
-        if (row[name] !== null)
-          row[name] = type === 'BLOB' ? Buffer.from(row[name] as string, 'base64') : Number(row[name]);
-      }
+  for await (const lines of batches) yield rowsFromLines(lines, columns);
+}
+
+/** The rows that lines of `jsonLinesSql` stand for. */
+export function rowsFromLines(lines: readonly string[], columns: readonly Column[]): Row[] {
+  const rows = parseJsonLines(lines) as Row[];
+  for (const { name, type } of columns.filter(({ type }) => isFloat(type) || type === 'BLOB')) {
+    for (const row of rows) {
+      if (row[name] !== null)
+        row[name] = type === 'BLOB' ? Buffer.from(row[name] as string, 'base64') : Number(row[name]);
     }
-    yield rows;
   }
+  return rows;
 }
 
 /** The column type of a JavaScript value whose JSON would not show it. */

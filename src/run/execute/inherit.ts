@@ -8,10 +8,16 @@ import { entriesOf, mapOutput } from '../graph/step-kind.js';
 export function inherit(inputs: readonly Output[], output: Output): Promise<Output> {
   const relations = inputs.flatMap(entriesOf).map(([, relation]) => relation);
   const ignoresConflicts = relations.some((relation) => relation.ignoresConflicts);
+  const marksDeletes = relations.some((relation) => relation.marksDeletes);
   const absent = relations.flatMap(({ columns }) => columns.filter((column) => column.absent));
   return mapOutput(output, async (relation) => {
     const marked = absent.length > 0 ? await withAbsentMarked(relation, absent) : relation;
-    return { ...marked, ...(ignoresConflicts && { ignoresConflicts }), ...replacementIn(relations, relation) };
+    return {
+      ...marked,
+      ...(marksDeletes && { marksDeletes }),
+      ...(ignoresConflicts && { ignoresConflicts }),
+      ...replacementIn(relations, relation),
+    };
   });
 }
 

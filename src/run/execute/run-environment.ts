@@ -23,6 +23,8 @@ export interface JobTerms {
   /** What the last run that succeeded left in the project's folder. */
   recall(step: string): unknown;
   emit(event: RunEvent): void;
+  /** Called once the tasks that one needs are done, and before it starts. */
+  beforeTask?(task: Task): Promise<void>;
   /** Called when a step has added to its rejects, and so before a source moves past them. */
   keepRejects?(step: string): Promise<void>;
 }

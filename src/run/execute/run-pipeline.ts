@@ -39,8 +39,11 @@ export interface RunRequest {
   executor?: Executor;
   /** Goes on although another run seems to be doing the same. */
   takeOver?: boolean;
-  /** Calls no hooks and sends no lineage, as for the many small refreshes of a follower. */
+  /** Calls no hooks and sends no lineage. */
   isSilent?: boolean;
+  /** Leaves the hooks to a follower, which calls them only when a step begins to fail or recovers. */
+  skipsHooks?: boolean;
+  beforeTask?: Job['beforeTask'];
   signal?: AbortSignal;
   /** Called once the run has its record, before any step. */
   onStart?(record: RunRecord): void;
@@ -124,6 +127,7 @@ async function execute(
     data: new RunData(folder, settings.storage),
     recall: (step) => store.recall(pipeline.name, step),
     emit,
+    beforeTask: request.beforeTask,
   });
   const isReported = !request.isSilent && !pipeline.environment;
   const lineage = isReported && environment().OPENLINEAGE_URL ? await import('../report/open-lineage.js') : undefined;
@@ -149,7 +153,7 @@ async function execute(
     ignoringFailure(() => folder.writeGraph([...graph.values()]));
     await tidying(record, emit, finish);
     const hasHooks = [pipeline, ...pipeline.steps.values()].some(({ hooks }) => hooks?.length);
-    if (isReported && hasHooks) {
+    if (isReported && hasHooks && !request.skipsHooks) {
       const { callHooks } = await import('../report/hooks.js');
       record.hooks = await uninterrupted(() => callHooks(pipeline, record));
       await tidying(record, emit, finish);

@@ -6,6 +6,7 @@ import { needsOneBatch } from '../graph/partial-input.js';
 import { inputLabel, type Step } from '../graph/pipeline.js';
 import { type Batch, isSeveral, mapOutput, type Output, type Stream } from '../graph/step-kind.js';
 import { inputsOf } from '../graph/walk.js';
+import { hashOf } from '../state/fingerprint.js';
 import { wantedPosition } from '../state/position-identity.js';
 import { PositionTracker } from './position-tracker.js';
 import { applyLoads, type Claim, countInto, evaluate, knownRows, recordCommit, wasCommitted } from './run-steps.js';
@@ -95,6 +96,12 @@ async function runBatch(
     });
   }
   if (batches.size === 0) return false;
+  attempt.deliveryId = [...batches]
+    .map(
+      ([{ position }, batch]) =>
+        batch.id ?? (batch.position && position.value ? hashOf([position.value, batch.position]) : attempt.batch),
+    )
+    .join();
   const isLast = [...batches.values()].every((batch) => batch.isLast);
   attempt.isOneOfSeveralBatches ||= !isLast;
 

@@ -43,6 +43,7 @@ export class Attempt {
   currentStep: string | undefined;
   /** Names the batch under way, so that a `task` call in one is not mistaken for the same call in the next. */
   batch = '';
+  deliveryId: string | undefined;
   readonly #upstream: ReadonlyMap<string, TaskResult>;
   readonly #abort: (reason: Error) => void;
   readonly #seen = new Set<string>();
@@ -182,6 +183,7 @@ export class Attempt {
     const loads = stepsFedBy(pipeline, step.name).flatMap(({ action }) => (action.role === 'load' ? [action] : []));
     return {
       runId: folder.id,
+      deliveryId: this.deliveryId,
       startedAt: this.job.startedAt,
       isRetry: this.job.isRetry,
       fullRefresh: settings.fullRefresh ?? false,

@@ -27,6 +27,7 @@ export async function runLocally(job: Job): Promise<void> {
   await runInOrder(job.tasks, async (task) => {
     if (currentScope().signal.aborted) return false;
     try {
+      await job.beforeTask?.(task);
       const outcome = await withRetries(
         task.retry,
         () => inTurn(task, () => runTask(job, task)),

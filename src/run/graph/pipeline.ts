@@ -41,6 +41,10 @@ export interface Step {
   retry?: Partial<RetryPolicy>;
   /** Kept under `--follow`. One that has a time zone gives its runs the vars `start` and `end`. */
   schedule?: { cron: string; timezone?: string };
+  /** Under `--follow`, the milliseconds within which it follows what it reads. */
+  lag?: number;
+  /** False if a follower's first run leaves it out. */
+  atStart?: boolean;
   /** Its condition, and the step that works that out. */
   when?: { step: string; condition: string };
   /** Its items, or the step that gives them. */

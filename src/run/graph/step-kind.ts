@@ -125,6 +125,8 @@ export interface Stream extends ActionBase {
   role: 'stream';
   /** Whether it can wait for more, under `--follow`. */
   isLive?: boolean;
+  /** The warehouse table whose changes it gives. `mayTrack` is what the project declares of it. */
+  watches?: { table: TableName; mayTrack?: boolean };
   /** None of its outputs is ever a whole table. */
   givesOnlyNewRows?: boolean;
   /**
@@ -163,6 +165,8 @@ export interface Batch {
   output: Output;
   /** Undefined leaves the position as it is. */
   position?: string;
+  /** The same only for a repeat of the batch, if its source knows better than its positions do. */
+  id?: string;
   /** Seconds from the newest change at the source until it was read. */
   lag?: number;
   /** Set on the last batch, if the source can tell. */
@@ -211,8 +215,6 @@ export interface ModelAction extends ActionBase {
   role: 'model';
   writes: TableName;
   model: Model;
-  /** Under `--follow`, the milliseconds within which it follows its inputs. */
-  lag: number;
   /** Where its SQL is, for errors. */
   place?: Place;
   /** Does what must be done before and after `build`. */
@@ -270,6 +272,8 @@ export interface ReadFile {
 /** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */
 export interface RunContext {
   runId: string;
+  /** Set for the batch of a source: text that is the same only if that batch is being delivered again. */
+  deliveryId?: string;
   /** When the run first began, in ISO 8601. A retry keeps it. */
   startedAt: string;
   isRetry: boolean;

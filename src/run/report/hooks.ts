@@ -18,6 +18,8 @@ export interface HookMessage {
   steps: { name: string; status: StepRecord['status']; rows?: number; seconds?: number; warnings: number }[];
 }
 
+type Outcome = Pick<RunRecord, 'pipeline' | 'id' | 'status' | 'steps'>;
+
 const CODE_DEADLINE_MILLISECONDS = 60_000;
 
 const CONCERNS: Record<HookEvent, (step: StepRecord) => boolean> = {
@@ -27,7 +29,12 @@ const CONCERNS: Record<HookEvent, (step: StepRecord) => boolean> = {
 };
 
 /** Undefined if the event has not happened to the step, or with no step named, to the run. */
-function messageFor(record: RunRecord, event: HookEvent, only?: string): HookMessage | undefined {
+function messageFor(
+  record: Outcome,
+  event: HookEvent,
+  only: string | undefined,
+  isFollowing: boolean,
+): HookMessage | undefined {
   const { pipeline: project, id: run, status } = record;
   const steps = Object.entries(record.steps)
     .filter(([name, step]) => (only ?? name) === name && CONCERNS[event](step))
@@ -40,13 +47,13 @@ function messageFor(record: RunRecord, event: HookEvent, only?: string): HookMes
     }));
   const isOfRun = only === undefined && event !== 'warning';
   if (isOfRun ? status !== (event === 'failure' ? 'failed' : 'done') : steps.length === 0) return undefined;
-  const names = someOf(steps.map(({ name }) => name)) || 'the run';
+  const names = someOf(steps.map(({ name }) => name)) || (isFollowing ? 'the follower' : 'the run');
   const what = {
     failure: `${names} failed`,
-    success: `${only ?? counted(steps.length, 'step')} done`,
+    success: isFollowing ? `${names} recovered` : `${only ?? counted(steps.length, 'step')} done`,
     warning: `warnings from ${names}`,
   }[event];
-  const text = `${project}: ${what}. For more: rowsmith runs ${run}`;
+  const text = `${project}: ${what}. ${isFollowing ? "For more, see the follower's log" : `For more: rowsmith runs ${run}`}`;
   return {
     text: text.replace(/[&<>]/g, (mark) => `&${{ '&': 'amp', '<': 'lt', '>': 'gt' }[mark]};`),
     event,
@@ -64,12 +71,16 @@ async function call(hook: Hook, message: HookMessage): Promise<void> {
   await withDeadline(CODE_DEADLINE_MILLISECONDS, async () => work(message));
 }
 
-/** Calls the hooks that a finished run calls for. One that fails is only noted. */
-export async function callHooks(pipeline: Pipeline, record: RunRecord): Promise<RunRecord['hooks']> {
+/** Calls the hooks that a finished run, or a step of a follower, calls for. One that fails is only noted. */
+export async function callHooks(
+  pipeline: Pipeline,
+  record: Outcome,
+  { isFollowing = false } = {},
+): Promise<RunRecord['hooks']> {
   const called = [];
   for (const { name: step, hooks = [] } of [...pipeline.steps.values(), { name: undefined, hooks: pipeline.hooks }]) {
     for (const hook of hooks) {
-      const message = messageFor(record, hook.on, step);
+      const message = messageFor(record, hook.on, step, isFollowing);
       if (!message) continue;
       const error = await call(hook, message).then(
         () => undefined,

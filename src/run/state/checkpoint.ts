@@ -62,9 +62,15 @@ export class Checkpoints {
   readonly #data: RunData;
   /** The results of committed loads that could not be written, as on a full disk. */
   readonly #unsaved = new Map<string, TaskResult>();
+  #isInMemory = false;
 
   constructor(data: RunData) {
     this.#data = data;
+  }
+
+  /** For a run that nothing will go on with. */
+  keepResultsInMemory(): void {
+    this.#isInMemory = true;
   }
 
   async result(task: string): Promise<TaskResult | undefined> {
@@ -73,6 +79,7 @@ export class Checkpoints {
 
   /** If two attempts ran at once, the first to finish stands, since later tasks may already be built on it. */
   async saveResult(task: string, result: TaskResult): Promise<void> {
+    if (this.#isInMemory) return void this.#unsaved.set(task, result);
     const first = await this.result(task);
     if (first?.fingerprint === result.fingerprint && first.tableStamp === result.tableStamp) return;
     await this.#data.writeJson(`${fileName(task)}.json`, result).catch((error: unknown) => {

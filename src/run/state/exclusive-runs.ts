@@ -72,12 +72,14 @@ async function claimByFile(folder: string, prefix: string, work: string[], takes
   };
 }
 
+export function claimBesideFile(location: string, work: string[], takesOver = false): ReturnType<TryClaim> {
+  const file = realPath(location);
+  return claimByFile(dirname(file), `.${basename(file)}.run-`, work, takesOver);
+}
+
 async function claimAtWarehouse(location: string, work: string[], takesOver: boolean): ReturnType<TryClaim> {
   try {
-    if (!isUrl(location)) {
-      const file = realPath(location);
-      return await claimByFile(dirname(file), `.${basename(file)}.run-`, work, takesOver);
-    }
+    if (!isUrl(location)) return await claimBesideFile(location, work, takesOver);
     const { tryRunLocks } = await import('../../warehouse/adapters/postgres/run-locks.js');
     return (await tryRunLocks(location, work)) ?? (takesOver ? () => {} : { rival: 'on the same warehouse' });
   } catch {

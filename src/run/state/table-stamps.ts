@@ -25,7 +25,11 @@ export async function tableStamp({ pipeline, warehouse }: Job, steps: readonly S
   const tables = steps.flatMap((step) => {
     // A step that feeds the table's own load, as in "rows newer than those stored", would outdate itself.
     const own = targetsFedBy(pipeline, step.name);
-    const read = step.action.role === 'sink' && step.action.writes ? [] : tablesReadBy(pipeline, step);
+    const { action } = step;
+    const read =
+      (action.role === 'sink' && action.writes) || (action.role === 'stream' && action.watches)
+        ? []
+        : tablesReadBy(pipeline, step);
     return read.filter((table) => !own.includes(folded(tableLabel(table))) && !own.includes(folded(table.schema)));
   });
   return tables.length > 0 ? hashOf(await warehouse.read((reader) => lastWrites(reader, tables))) : undefined;

@@ -6,7 +6,7 @@ import type { Macro } from '../../models/macros.js';
 import { macrosUsedBy, parseMacros } from '../../models/macros.js';
 import type { Model } from '../../models/model.js';
 import { tablesIn, withVarsAsLiterals } from '../../models/model.js';
-import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
+import { checkedBy, columnName, listOf, text } from '../../project/option-types.js';
 import { commonOptions } from '../../project/schema.js';
 import type { Member, ModelAction, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS } from '../../run/graph/step-kind.js';
@@ -18,8 +18,6 @@ import { accessKeys, statementsFor } from '../shared/access.js';
 import { inFile } from '../transforms/sql.js';
 
 /** From a model's keys and text to its step. */
-
-const DEFAULT_LAG = 10_000;
 
 /** A snapshot can be overtaken by another run, which a second try gets past. */
 const MODEL_RETRY = { attempts: 3, delay: 200 };
@@ -43,7 +41,6 @@ export const modelKeys = z.object({
     .enum(['auto', 'full', 'incremental'])
     .optional()
     .describe('With auto, the default, a table is refreshed incrementally where that is possible and cheaper.'),
-  lag: duration.optional().describe('Under --follow, how far it may be behind its inputs; 10s unless set.'),
   columns: columnsKey,
   indexes: z
     .array(z.union([columnList, z.object({ columns: columnList, unique: z.boolean().optional() })]))
@@ -150,17 +147,7 @@ async function parseModel(source: ModelText, site: StepSite, place?: Place): Pro
 }
 
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
-  const {
-    into,
-    materialize = 'table',
-    refresh,
-    lag = DEFAULT_LAG,
-    columns = {},
-    indexes = [],
-    grants,
-    afterBuild,
-    ...keys
-  } = source.keys;
+  const { into, materialize = 'table', refresh, columns = {}, indexes = [], grants, afterBuild, ...keys } = source.keys;
   const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
   if (!into)
     throw new ConfigError('a model needs a table to build', { place, hint: 'Name it with into: schema.table.' });
@@ -184,7 +171,7 @@ export async function modelMember(name: string | undefined, source: ModelText, s
     macros: macrosOf(site),
     project: site.project,
   };
-  const action = { ...modelAction(model, site), text: source.sql, lag, place, files: () => source.files };
+  const action = { ...modelAction(model, site), text: source.sql, place, files: () => source.files };
   return {
     name: name ?? tableLabel(table),
     kind: 'model',
@@ -204,7 +191,6 @@ export function modelAction(model: Model, { dialect }: Pick<StepSite, 'dialect'>
     reads,
     writes: model.table,
     model,
-    lag: DEFAULT_LAG,
     retry: MODEL_RETRY,
   };
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ageText, checkedBy, columnName, listOf, sqlText, text } from '../../project/option-types.js';
-import { entriesOf, ONE_INPUT, type RunContext, stepKind } from '../../run/graph/step-kind.js';
+import { entriesOf, mapOutput, ONE_INPUT, type Output, type RunContext, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';
@@ -11,6 +11,7 @@ import { LOAD_MODES, type LoadOptions, type StagedLoad, stageLoad } from '../../
 import { type TableSetup, withSetup } from '../../warehouse/load/table-setup.js';
 import { checkIdentifier, checkOrigin, checkPath } from '../../warehouse/metadata/json-mappings.js';
 import { accessKeys, statementsFor } from '../shared/access.js';
+import { loadable, modeFor } from '../shared/marked-deletes.js';
 
 /** As a target, it sends each table of a feed to the schema that it has at its source. */
 export const OWN_SCHEMA = '*';
@@ -81,11 +82,18 @@ export const load = stepKind({
         const whole = options.normalize && (await withRows());
         const tables = [];
         for (const [output, relation] of entriesOf(whole || input))
-          tables.push(...(await forecastLoad(relation, tableFor(target, output, relation), options, Boolean(whole))));
+          tables.push(
+            ...(await forecastLoad(
+              loadable(relation, given.mode),
+              tableFor(target, output, relation),
+              { ...options, ...modeFor(relation, given.mode) },
+              Boolean(whole),
+            )),
+          );
         return tables;
       },
       async stage([input], context) {
-        const outputs = entriesOf(input);
+        const outputs = entriesOf(await mapOutput(input as Output, (relation) => loadable(relation, given.mode)));
         if (target.name && outputs.length > 1) {
           throw new ConfigError('its input has several outputs, which need a table each', {
             hint: `Load into the schema ${target.schema}, or name one as step.output.`,
@@ -103,7 +111,13 @@ export const load = stepKind({
           const fullRefresh = context.fullRefresh && isFirstBatch;
           const freshStart = isFirstBatch ? context.freshStart : undefined;
           const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
-          const staged = await stageLoad(relation, table, { ...options, ...circumstances, sharesEngine, deleteWhen });
+          const staged = await stageLoad(relation, table, {
+            ...options,
+            ...modeFor(relation, given.mode),
+            ...circumstances,
+            sharesEngine,
+            deleteWhen,
+          });
           loads.push(withSetup(staged, table, setupOf(table)));
         }
         return loads;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { feedTarget } from '../../connectors/singer/target.js';
 import { text } from '../../project/option-types.js';
 import { entriesOf, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
+import { withDeletedAt } from '../shared/marked-deletes.js';
 import { command, config, configIn } from '../sources/singer-tap.js';
 
 export const singerTarget = stepKind({
@@ -16,7 +17,7 @@ export const singerTarget = stepKind({
     inputs: ONE_INPUT,
     async deliver([input]) {
       const streams = new Map(
-        entriesOf(input).map(([name = options.stream ?? site.name, relation]) => [name, relation]),
+        entriesOf(input).map(([name = options.stream ?? site.name, relation]) => [name, withDeletedAt(relation)]),
       );
       return { rows: await feedTarget(options.singerTarget, configIn(site.directory, options.config), streams) };
     },

@@ -73,7 +73,12 @@ export function querySiteOn(connection: Connection, attachment: Attachment, form
   };
 }
 
-export function buildSiteOn(connection: Connection, attachment: Attachment, recorder: ChangeRecorder): BuildSite {
+export function buildSiteOn(
+  connection: Connection,
+  attachment: Attachment,
+  recorder: ChangeRecorder,
+  afterCommit: string[],
+): BuildSite {
   const catalog = new DuckDbCatalog(connection, attachment);
   const run = (sql: string): Promise<number> => {
     recorder.hasWritten = true;
@@ -111,6 +116,18 @@ export function buildSiteOn(connection: Connection, attachment: Attachment, reco
     ...querySiteOn(connection, attachment, WAREHOUSE_FORMAT),
     run,
     changes: recorder,
+    // A transaction may write to only one database, apart from its temporary tables.
+    async fetchOnCommit(sql) {
+      const name = uniqueName('scratch');
+      attachment.spare = undefined;
+      await connection.run(`create temp table ${name} as ${sql}`);
+      afterCommit.push(`create table memory.main.${name} as from temp.main.${name}`);
+      defer(() => engine.run(`drop table if exists memory.main.${name}`));
+      const columns = (await describeQuery(connection, `from temp.main.${name}`)).map(
+        ({ nativeType, ...column }) => column,
+      );
+      return { sql: `select * from memory.main.${name}`, columns, key: [], extent: 'snapshot' };
+    },
     beginSnapshot: async () => {},
     beginRefresh: async () => {},
     beginPublishing: async () => {},

@@ -68,14 +68,20 @@ export class DuckDbWarehouse implements Warehouse {
 
   #writing<T>(
     lingers: boolean,
-    work: (connection: Connection, attachment: Attachment, recorder: ChangeRecorder) => Promise<T>,
+    work: (
+      connection: Connection,
+      attachment: Attachment,
+      recorder: ChangeRecorder,
+      afterCommit: string[],
+    ) => Promise<T>,
   ): Promise<T> {
     return this.#connected({ readOnly: false, lingers }, async (connection, attachment) => {
       const recorder = new ChangeRecorder(connection, attachment);
       try {
         await connection.run('begin');
         if (attachment.memo.get('format') !== WAREHOUSE_FORMAT) await migrate(connection, this.label, FUNCTIONS);
-        const result = await work(connection, attachment, recorder);
+        const afterCommit: string[] = [];
+        const result = await work(connection, attachment, recorder, afterCommit);
         const seal = await recorder.finish();
         // COMMIT after a failed statement would succeed and roll back; this fails instead.
         currentScope().signal.throwIfAborted();
@@ -84,6 +90,7 @@ export class DuckDbWarehouse implements Warehouse {
         );
         attachment.seal = seal;
         attachment.memo.set('format', WAREHOUSE_FORMAT);
+        for (const statement of afterCommit) await connection.run(statement);
         return result;
       } catch (error) {
         attachment.memo.clear();

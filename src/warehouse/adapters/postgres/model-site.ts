@@ -98,6 +98,7 @@ export class PostgresBuild implements Transactions, Session {
     this.site = {
       ...base,
       changes: this.#tracking,
+      fetchOnCommit: base.fetch,
       searchIn: async (schema) => {
         this.#searchSchema = schema;
         await base.searchIn(schema);

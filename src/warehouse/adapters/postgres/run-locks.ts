@@ -16,7 +16,11 @@ const BEGIN = `
 const keyOf = (name: string): string => String(createHash('sha256').update(`run ${name}`).digest().readBigInt64BE());
 
 /** Returns the function that gives the locks up, or undefined if another run has one of them. It never waits. */
-export async function tryRunLocks(url: string, names: readonly string[]): Promise<(() => Promise<void>) | undefined> {
+export async function tryRunLocks(
+  url: string,
+  names: readonly string[],
+  onLost?: () => void,
+): Promise<(() => Promise<void>) | undefined> {
   const postgres = await Postgres.connect(url, { keepsSettings: true });
   // Not every pooler ends the transaction of a client that has gone.
   const release = (): Promise<void> =>
@@ -27,6 +31,7 @@ export async function tryRunLocks(url: string, names: readonly string[]): Promis
     const [locks] = await postgres.rows<{ taken: boolean }>(`${BEGIN};
       select bool_and(pg_try_advisory_xact_lock(key)) as taken
       from unnest(cast(array[${literals(names.map(keyOf))}] as bigint[])) as key`);
+    if (locks?.taken && onLost) postgres.client.once('end', onLost);
     if (locks?.taken) return release;
   } catch (error) {
     await release();
