@@ -11,7 +11,7 @@ const EXPORTS = {
     DeliveryError ExactNumber Frame InterruptedError ProjectError QueryBasedTransformer QueryError
     RowsmithError RunFailedError TimeoutError TransformContext TransformerRegistry definePipeline
     exporter getYamlQueryTemplatePathMappings loader parseJson source quoteName quoteValue runPipeline sensor
-    stepContext transformer cells fieldOptions sourceColumn wording stepKind z`,
+    startPipeline stepContext transformer cells fieldOptions sourceColumn wording stepKind z`,
   'rowsmith/catalog': `
     BaseSqlClient Column Database DatabaseConfig DuckDbApp ExtractionInput ExtractionOutput
     ExtractionTaskInput Handler MaterialisedView MySqlApp PostgresApp Procedure RelatedColumn

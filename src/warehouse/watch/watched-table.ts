@@ -124,12 +124,7 @@ async function begin(
       : found;
     first ??= { held: await holdOf(site, reader) };
     const { held } = first;
-    if (
-      object.definition !== undefined ||
-      object.obstacle ||
-      !(mayTrack ?? !object.needsConsent) ||
-      round === MAX_SNAPSHOTS
-    )
+    if (isView || object.obstacle || !(mayTrack ?? !object.needsConsent) || round === MAX_SNAPSHOTS)
       return { object, held, isResumed: false };
     // Records from before a hold's position may have been dropped.
     const isResumed =
