@@ -9,8 +9,9 @@ import { changedRows, conclude } from './build-state.js';
 import { afterRefresh } from './costs.js';
 import { withLookupColumn } from './lookup-columns.js';
 import type { RefreshPlan } from './plan/plan.js';
-import type { Refreshed, RefreshInput, StageTable } from './refresh/refresh.js';
+import type { Refreshed, RefreshInput } from './refresh/refresh.js';
 import { refresh } from './refresh/refresh.js';
+import type { StageTable } from './refresh/target.js';
 import { NeedsRebuild } from './refresh/workbench.js';
 
 /** Brings a model's table up to date in place, or finds that it is. */

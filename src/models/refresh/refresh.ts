@@ -1,7 +1,6 @@
 import { column, only, passed, project } from '../../sql/build.js';
 import type { ColumnId, Operator, Scan } from '../../sql/tree.js';
 import { columnsOf, idsOf } from '../../sql/tree.js';
-import type { TableName } from '../../warehouse/interface.js';
 import { tableSql } from '../../warehouse/interface.js';
 import type { BuildSite } from '../../warehouse/model-site.js';
 import type { RefreshPlan, Stage } from '../plan/plan.js';
@@ -9,19 +8,11 @@ import { readsWholeInput, stageIndexOf } from '../plan/plan.js';
 import { Deltas } from './delta.js';
 import { ReachesEveryRow } from './lookup-delta.js';
 import { isDue, refreshStage } from './refresh-stage.js';
-import type { Applied } from './target.js';
+import type { Applied, StageTable } from './target.js';
 import { Target } from './target.js';
 import { isStored, SIGN, Workbench } from './workbench.js';
 
 /** Carries out a refresh plan: from the inputs' change records to the change of each stage, and of the model last. */
-
-export interface StageTable {
-  table: TableName;
-  names: readonly string[];
-  /** The column that best tells its rows apart. */
-  lookupColumn?: string;
-  rows: number;
-}
 
 export interface RefreshInput {
   rows: number;
@@ -64,8 +55,8 @@ export async function refresh(
 
   const refreshed: Refreshed = { counts: [] };
   for (const [index, stage] of plan.stages.entries()) {
-    const { table, names, lookupColumn, rows } = tables[index] as StageTable;
-    const target = new Target(bench, stage, table, names, lookupColumn);
+    const { table, rows } = tables[index] as StageTable;
+    const target = new Target(bench, stage, tables[index] as StageTable);
     const isModel = index === plan.stages.length - 1;
     if (!refreshed.whole && readsWholeInput(stage) && (await isDue(target, deltas))) refreshed.whole = stage;
     let rewritten: number | undefined;

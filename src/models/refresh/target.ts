@@ -11,6 +11,17 @@ import { NeedsRebuild, rowsWith, SIGN, signed } from './workbench.js';
 
 /** A stage's table, and the ways to change its rows. */
 
+export interface StageTable {
+  table: TableName;
+  names: readonly string[];
+  /** The column that best tells its rows apart. */
+  lookupColumn?: string;
+  rows: number;
+}
+
+/** Reading fewer rows than this costs less than asking which of them are wanted. */
+const MIN_NARROWED_ROWS = 1000;
+
 export interface Applied {
   /** The stage's own delta, for the stages after it. */
   delta: Operator;
@@ -28,15 +39,10 @@ export class Target {
   readonly stored: Scan;
   readonly #table: TableName;
   readonly #lookupColumn: ColumnId | undefined;
+  readonly #isSmall: boolean;
 
-  /** `names` are those of the table's columns, and `lookupColumn` is the one of them that best tells its rows apart. */
-  constructor(
-    bench: Workbench,
-    stage: Stage,
-    table: TableName,
-    names: readonly string[],
-    lookupColumn: string | undefined,
-  ) {
+  constructor(bench: Workbench, stage: Stage, { table, names, lookupColumn, rows }: StageTable) {
+    this.#isSmall = rows < MIN_NARROWED_ROWS;
     this.bench = bench;
     this.stage = stage;
     this.ids = idsOf(stage.columns);
@@ -50,13 +56,17 @@ export class Target {
     this.stored = { kind: 'scan', source: tableSql(table), columns };
   }
 
+  /** The stored rows that agree with some of `rows` in these columns, and perhaps more. */
+  async near(rows: Operator, ids: readonly ColumnId[]): Promise<Operator> {
+    if (ids.length === 0 || this.#isSmall) return this.stored;
+    return restrict(this.stored, ids.map(column), await groupKeys(this.bench, rows, ids));
+  }
+
   /** Deletes one stored copy of each removed row, and inserts the added ones. */
   async apply(delta: Stored): Promise<Applied> {
     const { bench, address, ids } = this;
     const gone = rowsWith(delta, -1);
-    const lookup = this.#lookupColumn === undefined ? [] : [this.#lookupColumn];
-    const candidates =
-      lookup.length > 0 ? restrict(this.stored, lookup.map(column), await groupKeys(bench, gone, lookup)) : this.stored;
+    const candidates = await this.near(gone, this.#lookupColumn === undefined ? [] : [this.#lookupColumn]);
     const identity = bench.newId();
     const identified = (rows: Operator, kept: ColumnId[]): string =>
       bench.print(only(extend(rows, [{ id: identity, value: bench.identity(ids) }]), [identity, ...kept]));

@@ -19,8 +19,7 @@ export async function applyTotals(target: Target, node: Aggregate, inputDelta: O
     sets: node.sets?.map((set) => [...set, SIGN]),
   });
   if (!partial) return undefined;
-  const stored =
-    keys.length > 0 ? restrict(target.stored, keys.map(column), await groupKeys(bench, partial, keys)) : target.stored;
+  const stored = await target.near(partial, keys);
 
   const sign = columnName(SIGN);
   const totals = node.calls
@@ -28,7 +27,7 @@ export async function applyTotals(target: Target, node: Aggregate, inputDelta: O
     .map(({ id, value }) => {
       const [name, type] = [columnName(id), stage.columns.find((one) => one.id === id)?.type];
       const combine = value.name === 'count' ? 'sum' : value.name;
-      const of = (rows: string): string => `${combine}(${name}) filter (where ${sign} ${rows})`;
+      const of = (rows: string): string => `${combine}(case when ${sign} ${rows} then ${name} end)`;
       const fresh = combine === 'sum' ? `sum(case when ${sign} < 0 then -${name} else ${name} end)` : of('>= 0');
       // Nothing can be subtracted from NaN or infinity.
       const unending =

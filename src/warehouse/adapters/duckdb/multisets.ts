@@ -14,9 +14,9 @@ export const identity = (values: readonly Compared[]): string => `row(${identity
 
 export function net(signed: string, values: readonly Compared[], sign: string, address?: string): string {
   const items = values.map(({ sql, isExact: exact }) => (exact ? sql : `first(${sql}) as ${sql}`));
-  const addresses = address ? `, list(${address}) filter (where ${sign} < 0) as addresses` : '';
+  const addresses = address ? `, list(${address}) as addresses` : '';
   const copies = address
-    ? `unnest(case when net > 0 then list_resize(cast([] as bigint[]), net) else addresses[1:-net] end)`
+    ? `unnest(case when net > 0 then list_resize(cast([] as bigint[]), net) else list_sort(addresses, 'asc', 'nulls last')[1:-net] end)`
     : 'unnest(range(abs(net)))';
   const kept = [...values.map(({ sql }) => sql), `cast(sign(net) as integer) as ${sign}`];
   return `
