@@ -62,12 +62,14 @@ export async function refreshInPlace(
     }),
   );
   await site.beginRefresh();
-  const refreshed = await within(deadline, () => refresh(site, plan, tables, inputs)).catch((error: unknown) => {
-    // An expression may fail on a row that the whole query never meets. If the query itself fails, the rebuild says so.
-    throw error instanceof QueryError
-      ? new NeedsRebuild(`the incremental refresh failed: ${error.message.split('\n')[0]}`)
-      : error;
-  });
+  const refreshed = await within(site.isJoint ? undefined : deadline, () => refresh(site, plan, tables, inputs)).catch(
+    (error: unknown) => {
+      // An expression may fail on a row that the whole query never meets. If the query itself fails, the rebuild says so.
+      throw error instanceof QueryError
+        ? new NeedsRebuild(`the incremental refresh failed: ${error.message.split('\n')[0]}`)
+        : error;
+    },
+  );
   const time = performance.now() - began;
   const costs =
     changedRows(build) > 0 || time > 100 ? afterRefresh(built.costs, changedRows(build), time) : built.costs;

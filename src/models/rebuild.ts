@@ -121,6 +121,7 @@ async function publish(
     made: built?.made ?? [],
     finish: afterBuild.length > 0 ? finish : undefined,
     isTracked: !model.environment,
+    isAsBefore: built?.definition === build.analysis.definition,
   });
   if (stored)
     await site.dropStages(

@@ -77,6 +77,15 @@ export interface Warehouse {
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Runs `work` as the only builder of `table`, and commits. Loads and other models need not wait for it. */
   build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T>;
+  /**
+   * Runs `work`, in which the builds of `tables` all see one state of `inputs`. If that cannot be, as when one of them
+   * must change a table's columns, none of them is kept and it says why: they are `busy` for now, or must go `apart`.
+   */
+  jointly(
+    tables: readonly TableName[],
+    inputs: readonly TableName[],
+    work: () => Promise<void>,
+  ): Promise<'done' | 'busy' | 'apart'>;
   /** Runs `work` on one consistent state of the warehouse, and keeps nothing that it does. */
   rehearse<T>(work: (site: QuerySite) => Promise<T>): Promise<T>;
   /** Lets go of what is kept open for the next model. */

@@ -88,12 +88,16 @@ export interface Publication {
   made: readonly string[];
   /** Runs once the new table is in place, before it is given what its users had put on the old one. */
   finish?(): Promise<void>;
+  /** The old table was built from the same definition, so only its rows can differ. */
+  isAsBefore?: boolean;
   /** Whether a write to it by anything else must be noticed. */
   isTracked: boolean;
 }
 
 export interface BuildSite extends QuerySite {
   readonly changes: ChangeTracking;
+  /** Other models share its transaction, so a statement cannot be cut short. */
+  readonly isJoint?: boolean;
   /** From here on, reads see one state of the warehouse, in which these tables keep their columns. */
   beginSnapshot(tables: readonly TableName[]): Promise<void>;
   /** Prepares for many short statements that search large tables for few rows. */

@@ -55,6 +55,7 @@ export function openWarehouse(location: string): Warehouse {
     label,
     dialect: POSTGRES_DIALECT,
     build: async (...request) => (await opened()).build(...request),
+    jointly: async (...request) => (await opened()).jointly(...request),
     rehearse: async (work) => (await opened()).rehearse(work),
     release: async () => (await loaded)?.release(),
     transaction: async (work) => (await opened()).transaction(work),

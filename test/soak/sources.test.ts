@@ -5,11 +5,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { serve } from '../support/api.js';
 import { folder, project } from '../support/folder.js';
+import { applyTo, byId } from '../support/live.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { queryLines } from '../support/query.js';
 
 /**
- * An API, a landing folder and a followed database feed live models, while the follower is killed, its disk fills and
+ * An API, a landing folder and a followed database feed live models and a watcher, while the follower is killed, its disk fills and
  * the databases restart.
  */
 
@@ -40,6 +41,13 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
     const { origin } = await serve(({ query }) =>
       [...tickets.values()].filter(({ version }) => version >= Number(query.since ?? 0)),
     );
+    const copy = new Map();
+    let isFlaky = true;
+    const receiver = await serve(({ body }, response) => {
+      const fails = isFlaky && below(4) === 0;
+      if (!fails || below(2) === 0) applyTo(copy, JSON.parse(body).rows);
+      response.writeHead(fails ? [400, 500][below(2)] : 200).end();
+    });
     const source = await server.database(
       'create table account (id integer primary key, name text); insert into account values (0, null)',
     );
@@ -53,6 +61,8 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       accounts: { changes: source, tables: ['public.account'] },
       keep_accounts: { load: '*', from: 'accounts' },
       reports: { models: 'models', defaults: { lag: '1s' } },
+      changed: { watch: 'report.newest', key: ['id'] },
+      push: { post: receiver.origin, from: 'changed', batch: 20 },
     };
     let round = 0;
     const change = async () => {
@@ -96,6 +106,7 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
     }
 
     await sleep(500);
+    isFlaky = false;
     await place.ok('run');
     const stored = async (sql) => (await queryLines(warehouse, `${sql} order by id`)).map((line) => JSON.parse(line));
     expect(await stored('select id, account, version from shop.ticket')).toEqual(
@@ -105,6 +116,7 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
     expect(await stored('select id, name from public.account')).toEqual(
       await psql(source, 'select * from account order by id'),
     );
+    expect(byId(copy.values())).toEqual(await stored('select * from report.newest'));
     await place.ok('verify');
     const [early, late] = [sizes.slice(0, sizes.length / 2), sizes.slice(sizes.length / 2)].map((half) =>
       Math.round(Math.max(...half) / 1024),

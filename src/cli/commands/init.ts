@@ -51,5 +51,7 @@ export const command = new Command('init')
       if (!existsSync(join(directory, name))) writeFileSync(join(directory, name), text);
     say(`made ${names.map((name) => join(directory, name)).join(', ')}`);
     if (notes.length > 0) say(`not carried over as it was:\n${notes.map((note) => `  ${printable(note)}`).join('\n')}`);
-    say(`next: rowsmith run${directory === '.' ? '' : ` ${directory}`}`);
+    if (files.has('server.mjs'))
+      say(`next: install rowsmith there with npm, and run: node ${join(directory, 'server.mjs')}`);
+    else say(`next: rowsmith run${directory === '.' ? '' : ` ${directory}`}`);
   });

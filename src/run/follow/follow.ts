@@ -14,7 +14,7 @@ import { RunStore } from '../state/run-store.js';
 import { type Duties, dutiesOf } from './duties.js';
 import type { FollowEvent } from './events.js';
 import type { Follower } from './follower.js';
-import { keepModels } from './keep-models.js';
+import { keepModels, lanesOf } from './keep-models.js';
 import { keepReader, Readings } from './keep-readers.js';
 import { keepSchedule } from './keep-schedule.js';
 import { Monitor, type Observed } from './monitor.js';
@@ -69,8 +69,6 @@ export async function followPipeline(written: Pipeline, request: FollowRequest):
   };
 
   const beganAt = Date.now();
-  for (const reader of readers.filter(({ select }) => select.some((name) => notAtStart.includes(name))))
-    await readings.takeAsRead(reader);
   first = [...duties.planned].every((name) => notAtStart.includes(name))
     ? emptyRun(pipeline, settings)
     : await run(
@@ -83,6 +81,8 @@ export async function followPipeline(written: Pipeline, request: FollowRequest):
   const { steps, id: runId } = first;
   if (first.status === 'interrupted' || !live.every((name) => steps[name]?.status === 'done' || steps[name]?.skipped))
     return first;
+  for (const reader of readers.filter(({ select }) => select.some((name) => notAtStart.includes(name))))
+    await readings.takeAsRead(reader);
   await request.onCaughtUp?.(first);
   monitor.emit({ type: 'following', at: new Date().toISOString() });
 
@@ -93,6 +93,7 @@ export async function followPipeline(written: Pipeline, request: FollowRequest):
     monitor,
     turns: new KeyedQueue(),
     observe,
+    isFailing: (name) => steps[name] !== undefined && !hasRun([name]),
     run: (chosen, ...rest) => run({ ...later, ...chosen }, ...rest),
     rounds: () => new Rounds({ pipeline, settings: later, store, runId }, openWarehouse(pipeline.warehouse)),
   };
@@ -101,7 +102,7 @@ export async function followPipeline(written: Pipeline, request: FollowRequest):
   const ended = await untilOneEnds(duties, follower, [
     ...(request.activity ? [] : [() => activity.run()]),
     ...schedules.map((one) => () => keepSchedule(follower, one, hasRun(one.select) ? beganAt : undefined)),
-    ...(inWarehouse.length > 0 ? [() => keepModels(follower, inWarehouse)] : []),
+    ...lanesOf(inWarehouse).map((lane) => () => keepModels(follower, lane)),
     ...readers.map((reader) => () => keepReader(follower, readings, reader)),
   ]).finally(() => monitor.drain());
   return ended ?? { ...first, status: 'interrupted' };

@@ -17,6 +17,8 @@ export interface Follower {
   run(settings: RunSettings, observed: Observed, interval?: Interval): Promise<RunRecord>;
   /** A series of runs that are not, with connections of its own. */
   rounds(): Rounds;
+  /** Whether the step was in the first run, and did not succeed. */
+  isFailing(step: string): boolean;
   observe(event: RunEvent, observed: Observed): void;
 }
 

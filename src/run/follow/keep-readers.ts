@@ -103,7 +103,7 @@ export async function keepReader(follower: Follower, readings: Readings, reader:
       activity.poke();
     }
     if (rounds.isTidyDue) await monitor.outlive('tidying', () => withScope({}, () => rounds.tidy()));
-    if (rounds.warehouse.sharesEngine) await rounds.end().catch(() => {});
+    await rounds.rest();
     await listener.next();
   }
   listener.close();

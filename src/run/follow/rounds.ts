@@ -1,10 +1,10 @@
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { modelRunOn } from '../../models/model-run.js';
-import { currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
-import type { Warehouse } from '../../warehouse/interface.js';
+import { adjustScope, currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
+import type { TableName, Warehouse } from '../../warehouse/interface.js';
 import { createJob } from '../execute/run-environment.js';
 import { runLocally } from '../executors/local.js';
-import type { Pipeline } from '../graph/pipeline.js';
+import type { Pipeline, Step } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
 import { claimSteps } from '../state/exclusive-runs.js';
 import { Fingerprints } from '../state/fingerprint.js';
@@ -40,28 +40,64 @@ export class Rounds {
 
   /** Returns the steps that succeeded. */
   async run(select: readonly string[], onEvent: (event: RunEvent) => void): Promise<Set<string>> {
+    const report = this.#reporter(onEvent);
+    await this.#execute(select, report.emit);
+    return report.end();
+  }
+
+  /** The same for models that must all see one state of `inputs`. Undefined if they have to wait for another run. */
+  async runJointly(
+    models: readonly Step[],
+    inputs: readonly TableName[],
+    onEvent: (event: RunEvent) => void,
+  ): Promise<Set<string> | undefined> {
+    const select = models.map(({ name }) => name);
+    const tables = models.flatMap(({ action }) => (action.role === 'model' ? action.writes : []));
+    // Nothing has happened until it is committed.
+    const events: RunEvent[] = [];
+    const outcome = await adjustScope({ timeZone: this.#terms.pipeline.timeZone }, () =>
+      this.warehouse.jointly(tables, inputs, () =>
+        adjustScope({ timeZone: undefined }, () => this.#execute(select, (event) => events.push(event))),
+      ),
+    );
+    if (outcome !== 'done') return outcome === 'busy' ? undefined : this.run(select, onEvent);
+    const report = this.#reporter(onEvent);
+    for (const event of events) report.emit(event);
+    return report.end();
+  }
+
+  #reporter(onEvent: (event: RunEvent) => void): { emit(event: RunEvent): void; end(): Set<string> } {
+    const done = new Set<string>();
+    const said = new Map<string, Set<string>>();
+    const complain = (step: string, message: string): void => {
+      said.set(step, (said.get(step) ?? new Set<string>()).add(message));
+      if (!this.#complaints.get(step)?.has(message) && !currentScope().signal.aborted) warn(`${step}: ${message}`);
+    };
+    return {
+      emit: (event) => {
+        if (event.type === 'warning') complain(event.step, event.message);
+        if (event.type === 'failed') {
+          const isModel = this.#terms.pipeline.steps.get(event.step)?.action.role === 'model';
+          complain(
+            event.step,
+            `${isModel ? 'its table stays as it was' : 'it will be tried again'}: ${event.error.message}`,
+          );
+        }
+        if (event.type === 'finished') for (const name of [event.task, ...Object.keys(event.reports)]) done.add(name);
+        onEvent(event);
+      },
+      end: () => {
+        for (const step of done) this.#complaints.delete(step);
+        for (const [step, messages] of said) this.#complaints.set(step, messages);
+        return done;
+      },
+    };
+  }
+
+  async #execute(select: readonly string[], emit: (event: RunEvent) => void): Promise<void> {
     const { pipeline, store, runId } = this.#terms;
     const settings = { ...this.#terms.settings, select };
     const tasks = splitIntoTasks(pipeline, settings);
-    const done = new Set<string>();
-    const said = new Map(tasks.flatMap(({ steps }) => steps.map((name) => [name, new Set<string>()] as const)));
-    const complain = (step: string, message: string): void => {
-      said.get(step)?.add(message);
-      if (!this.#complaints.get(step)?.has(message) && !currentScope().signal.aborted) warn(`${step}: ${message}`);
-    };
-    const emit = (event: RunEvent): void => {
-      if (event.type === 'warning') complain(event.step, event.message);
-      if (event.type === 'failed') {
-        const isModel = pipeline.steps.get(event.step)?.action.role === 'model';
-        complain(
-          event.step,
-          `${isModel ? 'its table stays as it was' : 'it will be tried again'}: ${event.error.message}`,
-        );
-      }
-      if (event.type === 'finished')
-        for (const name of tasks.find((task) => task.name === event.task)?.steps ?? []) done.add(name);
-      onEvent(event);
-    };
     const release = await claimSteps({ store, fingerprints: this.#fingerprints, takeOver: false }, pipeline, tasks);
     await withScope({}, () => {
       const folder = new RunFolder(scratchPath(), runId);
@@ -72,9 +108,7 @@ export class Rounds {
       job.checkpoints.keepResultsInMemory();
       return runLocally(job);
     }).finally(release);
-    for (const [step, messages] of said) this.#complaints.set(step, messages);
     this.#untidySince ??= Date.now();
-    return done;
   }
 
   get isTidyDue(): boolean {
@@ -85,6 +119,11 @@ export class Rounds {
   async tidy(): Promise<void> {
     this.#untidySince = undefined;
     await modelRunOn(this.warehouse).finish();
+  }
+
+  /** A DuckDB file is free for others between rounds. */
+  async rest(): Promise<void> {
+    if (this.warehouse.sharesEngine) await this.end().catch(() => {});
   }
 
   end(): Promise<void> {

@@ -134,6 +134,10 @@ export class PlannedTables implements Warehouse {
     return this.transaction();
   }
 
+  jointly(): never {
+    return this.transaction();
+  }
+
   rehearse(): never {
     return this.transaction();
   }

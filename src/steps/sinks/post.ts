@@ -10,6 +10,7 @@ import { checkedBy, text } from '../../project/option-types.js';
 import { ONE_INPUT, OptionError, type RunContext, single, stepKind } from '../../run/graph/step-kind.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
+import { keepSecret } from '../../support/secrets.js';
 import { callUserCode } from '../code/call.js';
 import { accessOptions, accessTo } from '../shared/http-access.js';
 
@@ -33,6 +34,9 @@ export const post = stepKind({
   }),
   async prepare({ post: written, batch = DEFAULT_BATCH, body, ...options }, site) {
     const location = parseHttpUrl(written);
+    // A webhook's secret is a long part of its path that is no word.
+    for (const part of location.url.pathname.split('/'))
+      if (/^(?=.*\d)(?=.*[a-z]).{10,}$/i.test(part)) keepSecret(part);
     const access = accessTo(location, options);
     const module = typeof body === 'string' ? await site.importModule(body) : undefined;
     const build = (module ? module.exports.default : body) as BodyBuilder | undefined;
@@ -48,8 +52,7 @@ export const post = stepKind({
         const { withHttpClient, readBody } = await import('../../connectors/http/client.js');
         const rows = sendable(single(input));
         let [sent, requests] = [0, 0];
-        // The path of a webhook is its secret.
-        await withHttpClient({ ...(await access()), hidesPaths: location.url.pathname !== '/' }, async (client) => {
+        await withHttpClient(await access(), async (client) => {
           for await (const { count, content } of bodiesOf(rows, batch, build, context)) {
             const key = idempotencyKey(
               [site.project, site.name, context.deliveryId ?? context.runId, requests++],

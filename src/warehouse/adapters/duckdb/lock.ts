@@ -54,6 +54,7 @@ export class WarehouseFile {
   #held: Held | undefined;
   #timer: NodeJS.Timeout | undefined;
   #releasing: Promise<void> | undefined;
+  #isPinned = false;
 
   constructor(path: string) {
     this.#path = path;
@@ -67,15 +68,25 @@ export class WarehouseFile {
     return this.#uses.run([this.#path], async () => {
       const held = this.#held;
       const isUsable = held && lingers && (readOnly || !held.attachment.readOnly);
-      if (!isUsable || Date.now() - held.since > MAX_HELD_MILLISECONDS) await this.#detach(Boolean(isUsable));
+      if (!isUsable || (!this.#isPinned && Date.now() - held.since > MAX_HELD_MILLISECONDS))
+        await this.#detach(Boolean(isUsable));
       clearTimeout(this.#timer);
       this.#held ??= await this.#attach(readOnly);
       try {
         return await work(this.#held.attachment);
       } finally {
         if (!lingers) await this.#detach();
-        else this.#timer = setTimeout(() => this.release().catch(() => {}), LINGER_MILLISECONDS);
+        else this.#timer = setTimeout(() => this.#isPinned || this.release().catch(() => {}), LINGER_MILLISECONDS);
       }
+    });
+  }
+
+  /** Keeps the file attached from one model of `work` to the next, however long they take. */
+  held(work: () => Promise<void>): Promise<void> {
+    this.#isPinned = true;
+    return work().finally(() => {
+      this.#isPinned = false;
+      return this.release();
     });
   }
 

@@ -51,6 +51,11 @@ export class DuckDbWarehouse implements Warehouse {
     return this.#writing(true, (...parts) => work(buildSiteOn(...parts)));
   }
 
+  /** Nobody else can write while the file is held. */
+  jointly(_tables: unknown, _inputs: unknown, work: () => Promise<void>): Promise<'done'> {
+    return this.#file.held(work).then(() => 'done');
+  }
+
   rehearse<T>(work: (site: QuerySite) => Promise<T>): Promise<T> {
     return this.#connected({ readOnly: true, lingers: true }, async (connection, attachment) => {
       const { memo, modifiedAt } = attachment;

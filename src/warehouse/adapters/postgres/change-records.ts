@@ -29,6 +29,8 @@ const BUILD_HOLD_MILLISECONDS = 24 * 3600 * 1000;
 
 export interface Transactions {
   postgres: Postgres;
+  /** The id of the transaction, if other models write in it too. */
+  jointId?: string;
   /** Commits what is open, and begins a transaction at read committed. */
   beginAnother(): Promise<void>;
 }
@@ -65,7 +67,7 @@ export class TriggerTracking implements ChangeTracking {
         return undefined;
       this.#records.set(id, record);
       const standing = {
-        position: { epoch: record.epoch, at: found.snapshot },
+        position: { epoch: record.epoch, at: [found.snapshot, this.#of.jointId ?? []].flat().join(' ') },
         rows,
         changed,
         isQuiet: isKept && !isTouched,

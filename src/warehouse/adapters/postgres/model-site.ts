@@ -16,6 +16,7 @@ import { TriggerTracking } from './change-records.js';
 import type { Session } from './dependent-views.js';
 import { Replacements } from './differences.js';
 import { indexConcurrently, indexOwn } from './indexes.js';
+import { refuseJointly } from './joint-build.js';
 import { publish } from './publish.js';
 import { allowWrites } from './replica-identity.js';
 import type { Surroundings } from './surroundings.js';
@@ -81,6 +82,7 @@ export class PostgresBuild implements Transactions, Session {
   readonly emptied = new Set<string>();
   readonly replacements: Replacements;
   readonly hasPublications: boolean;
+  jointId: string | undefined;
   readonly #tracking = new TriggerTracking(this);
   readonly #table: TableName;
   #searchSchema: string | undefined;
@@ -135,6 +137,7 @@ export class PostgresBuild implements Transactions, Session {
 
   /** Whatever is open is only a step on the way, so the last commit is the one that waits for the disk. */
   readonly beginAnother = async (): Promise<void> => {
+    if (this.jointId) await refuseJointly();
     await this.postgres.run(`set local synchronous_commit = off; commit; ${beginStatement('read committed')}`);
   };
 

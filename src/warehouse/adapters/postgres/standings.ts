@@ -12,7 +12,7 @@ import { EVERY_TABLE, IS_LOG_FULL } from './triggers.js';
 
 export const idOf = (table: TableName): string => tableId(table, POSTGRES_DIALECT);
 
-/** A position is a snapshot, and for a model's own table the transaction that took it, whose writes it has seen too. */
+/** A position is a snapshot, and for a model's own table or in a joint build the transaction that took it, whose writes it has seen too. */
 export function partsOf({ at }: Position): { snapshot: string; own: string } {
   const [snapshot = '', own = '0'] = at.split(' ');
   return { snapshot, own };
@@ -75,7 +75,7 @@ const STANDINGS = `
       max(vals[1]) filter (where sign = 0) as gap, count(*) > 0 as "isTouched"
     from rowsmith.change
     where key = any(array[record ->> 'key', '${EVERY_TABLE}']) and ${unseenSql('asked.snapshot', 'asked.own')}
-      and (sign <> 0 or pg_visible_in_snapshot(xid, pg_current_snapshot()))
+      and (sign <> 0 or pg_visible_in_snapshot(xid, pg_current_snapshot()) or xid = pg_current_xact_id_if_assigned())
   ) as logged
   order by place`;
 

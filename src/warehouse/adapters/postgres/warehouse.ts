@@ -16,6 +16,7 @@ import { commit } from './commit.js';
 import { execute } from './console.js';
 import type { Session } from './dependent-views.js';
 import { Replacements } from './differences.js';
+import { JointBuild } from './joint-build.js';
 import { PostgresBuild, querySiteOn } from './model-site.js';
 import { giveReplicaIdentity, HAS_PUBLICATIONS } from './replica-identity.js';
 import type { Surroundings } from './surroundings.js';
@@ -47,6 +48,7 @@ export class PostgresWarehouse implements Warehouse {
   readonly #idle = new Map<Postgres, NodeJS.Timeout>();
   readonly #memo: CatalogMemo = { types: new Map(), builtIns: new Map() };
   #surroundings: Surroundings | undefined;
+  #joint: JointBuild | undefined;
 
   constructor(url: string, label: string) {
     this.#url = url;
@@ -73,12 +75,30 @@ export class PostgresWarehouse implements Warehouse {
   }
 
   build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T> {
+    const joint = this.#joint;
+    if (joint?.has(table)) {
+      const build = new PostgresBuild(joint.postgres, this.#url, this.#memo, this.#surroundings as Surroundings, table);
+      build.jointId = joint.id;
+      return joint.run(build, work);
+    }
     return this.#pooled(async (postgres) => {
       const build = new PostgresBuild(postgres, this.#url, this.#memo, await this.#readyToBuild(postgres), table);
       await build.begin(true);
       const result = await withScope({}, () => work(build.site));
       await this.#commit(build);
       return result;
+    });
+  }
+
+  jointly(...[tables, inputs, work]: Parameters<Warehouse['jointly']>): ReturnType<Warehouse['jointly']> {
+    return this.#pooled(async (postgres) => {
+      await this.#readyToBuild(postgres);
+      const joint = new JointBuild(postgres, tables);
+      if (!(await joint.begin(inputs))) return postgres.run('rollback').then(() => 'busy');
+      this.#joint = joint;
+      await work().finally(() => (this.#joint = undefined));
+      await (joint.isSpoilt ? postgres.run('rollback') : commit(postgres, this.#url));
+      return joint.isSpoilt ? 'apart' : 'done';
     });
   }
 
