@@ -2,6 +2,7 @@ import { crawl } from '../packs/catalog/app/step.js';
 import { shortModuleName } from '../packs/library/module-names.js';
 import { libraryLayout } from '../packs/library/repository-layout.js';
 import { code } from '../steps/code/code.js';
+import { dbt } from '../steps/dbt/step.js';
 import { models } from '../steps/models/folder.js';
 import { model } from '../steps/models/model.js';
 import { derive } from '../steps/sinks/derive.js';
@@ -43,6 +44,7 @@ export const kinds = [
   post,
   model,
   models,
+  dbt,
   derive(libraryLayout),
   singerTap,
   singerTarget,

@@ -15,6 +15,7 @@ import { inputRows } from './build-state.js';
 import { chooseRefresh } from './choose-refresh.js';
 import { commentsHash, describeModel } from './contract.js';
 import { neverPays, rebuildCost, wantsTiming } from './costs.js';
+import { refuseLostRows } from './inherited-rows.js';
 import { hasNetChanges, refreshInPlace, settle, TooDear, within } from './keep-up.js';
 import type { Model } from './model.js';
 import { tablesIn } from './model.js';
@@ -127,6 +128,8 @@ async function begin(
         exists: existing !== undefined,
         replacesUnowned: model.replacesUnowned,
       });
+
+    if (round === 1 && existing && !stored && model.inherits) await refuseLostRows(site, model, model.inherits);
 
     const built =
       existing &&

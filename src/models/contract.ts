@@ -2,6 +2,9 @@ import { columnNamed } from '../engine/frame/relation.js';
 import { ident, idents, literal } from '../engine/sql/quote.js';
 import { typeLabel } from '../engine/types/rules.js';
 import { DataError } from '../support/errors.js';
+import { someOf } from '../support/messages.js';
+import { folded } from '../support/names.js';
+import { warn } from '../support/scope.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableSql } from '../warehouse/interface.js';
 import type { NativeColumn, QuerySite } from '../warehouse/model-site.js';
@@ -12,6 +15,9 @@ import type { Model } from './model.js';
 
 const columnCalled = (columns: readonly NativeColumn[], name: string): NativeColumn =>
   columnNamed({ columns }, name) as NativeColumn;
+
+const hasColumn = (columns: readonly NativeColumn[], name: string): boolean =>
+  columns.some((column) => folded(column.name) === folded(name));
 
 /** The columns of its query, or of `sql` in its place. */
 export async function describeModel(site: QuerySite, model: Model, sql = model.query.text): Promise<NativeColumn[]> {
@@ -24,6 +30,8 @@ export async function describeModel(site: QuerySite, model: Model, sql = model.q
     throw new DataError(`the query has two columns named "${twice.name}"`, { hint: 'Give one another name with AS.' });
   for (const name of model.indexes.flatMap((index) => index.columns)) columnCalled(columns, name);
   await checkContract(site, model.columns, columns, 'query');
+  const gone = Object.keys(model.columns).filter((name) => !hasColumn(columns, name));
+  if (gone.length > 0) warn(`the query does not give ${someOf(gone)}, for which there is a description`);
   return columns;
 }
 
@@ -33,8 +41,8 @@ export async function checkContract(
   columns: readonly NativeColumn[],
   subject: 'query' | 'table',
 ): Promise<void> {
-  for (const name of Object.keys(promised)) columnCalled(columns, name);
   const typed = Object.entries(promised).flatMap(([name, { type }]) => (type ? [{ name, type }] : []));
+  for (const { name } of typed) columnCalled(columns, name);
   if (typed.length === 0) return;
   const wanted = await site.describe(
     `select ${typed.map(({ type }, index) => `cast(null as ${type}) as c${index}`).join(', ')}`,
@@ -61,7 +69,9 @@ export const commentsHash = ({ description, columns }: Model): string =>
 /** With `clears`, a column or table that has no description loses the comment that it had. */
 export function commentStatements(model: Model, columns: readonly NativeColumn[], clears: boolean): string[] {
   const descriptions = new Map(
-    Object.entries(model.columns).map(([name, { description }]) => [columnCalled(columns, name).name, description]),
+    Object.entries(model.columns)
+      .filter(([name]) => hasColumn(columns, name))
+      .map(([name, { description }]) => [columnCalled(columns, name).name, description]),
   );
   const subjects: [string, string | undefined][] = [
     [`${model.materialize} ${tableSql(model.table)}`, model.description],

@@ -36,6 +36,8 @@ export interface Model {
   grants?: Grants;
   /** It may take the place of a table that has no owner on record. */
   replacesUnowned?: boolean;
+  /** It takes a table's place only if it gives each of its rows: by these columns, or whole if there are none. */
+  inherits?: readonly string[];
   /** Set on an environment's copy of the model that builds `production`. `key` is what a diff matches rows by. */
   environment?: ModelState['environment'];
   /** Statements that run when a new table is published, such as those that make its policies. */

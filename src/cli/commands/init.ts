@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { dirname, join, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
-import type { Conversion } from '../../project/dbt/convert.js';
+import type { Conversion } from '../../steps/dbt/import/convert.js';
 import { ConfigError } from '../../support/errors.js';
 import { TSCONFIG, writeEditorFiles } from '../editor-files.js';
 import { printable, say } from '../output/terminal.js';
@@ -30,10 +30,10 @@ export const command = new Command('init')
   .addOption(
     new Option('--example <name>', 'the example to start from').choices(readdirSync(EXAMPLES)).default('library'),
   )
-  .addOption(new Option('--from-dbt <project>', 'the folder of a compiled dbt project').conflicts('example'))
+  .addOption(new Option('--from-dbt <project>', 'the folder of a dbt project that has been built').conflicts('example'))
   .action(async (directory: string, { example, fromDbt }: { example: string; fromDbt?: string }) => {
     const { files, notes } = fromDbt
-      ? (await import('../../project/dbt/convert.js')).convertDbtProject(fromDbt)
+      ? await (await import('../../steps/dbt/import/convert.js')).convertDbtProject(fromDbt)
       : copyOf(example);
     const names = [...new Set([...files.keys()].map(topOf))];
     const taken = names.filter((name) => existsSync(join(directory, name)));
@@ -54,4 +54,5 @@ export const command = new Command('init')
     if (files.has('server.mjs'))
       say(`next: install rowsmith there with npm, and run: node ${join(directory, 'server.mjs')}`);
     else say(`next: rowsmith run${directory === '.' ? '' : ` ${directory}`}`);
+    if (fromDbt) say('to build in place of the tables that dbt made, first run rowsmith state take --all there');
   });

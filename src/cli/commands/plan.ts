@@ -48,6 +48,7 @@ function stepLines({
   role,
   outputs,
   note,
+  remark,
   sql,
   error,
   refresh,
@@ -61,7 +62,7 @@ function stepLines({
     const listed = all.flatMap(({ name: column, type }) => (type ? `${column} ${type}` : []));
     return `${id === name ? '' : `${id}: `}${listed.join(', ') || 'no columns'}`;
   });
-  const remark = error ? 'cannot run' : note && (outputs.length > 0 ? note : `columns unknown: ${note}`);
+  const state = error ? 'cannot run' : note && (outputs.length > 0 ? note : `columns unknown: ${note}`);
   const statement = sql?.split('\n').flatMap((line) => (line.trim() ? `| ${line}` : [])) ?? [];
   return [
     `${name} (${kind})`,
@@ -72,7 +73,7 @@ function stepLines({
         : [`for each ${typeof forEach === 'string' ? `row of ${forEach}` : `of ${counted(forEach, 'item')}`}`]),
       ...hookLines(hooks),
       ...columns,
-      ...[remark, refresh && refreshNote(refresh)].flatMap((text) => (text ? `(${text})` : [])),
+      ...[state, remark, refresh && refreshNote(refresh)].flatMap((text) => (text ? `(${text})` : [])),
       ...statement,
     ]),
   ];

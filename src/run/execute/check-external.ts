@@ -14,7 +14,7 @@ import { runChecks } from './checks.js';
 
 /** Sees that declared tables are there, and runs the step's checks on its one table. */
 export async function checkExternal(
-  { declares, writes, columns: promised }: External,
+  { declares, writes, columns: promised, isOptional, remark }: External,
   { step, context }: Visit,
 ): Promise<StepReport> {
   const { warehouse } = context;
@@ -28,13 +28,16 @@ export async function checkExternal(
         if (!tableLabel(pattern).includes('*')) throw await missingTable(site, pattern);
         warn(`no table matches ${tableLabel(pattern)}`);
       }
-      return { note: counted(new Set(declares.patterns.flatMap((one) => matchesOf(one, present))).size, 'table') };
+      return {
+        note: remark ?? counted(new Set(declares.patterns.flatMap((one) => matchesOf(one, present))).size, 'table'),
+      };
     }
+    if (isOptional && !(await site.objects([writes]))[0]) return { note: remark ?? 'there is no such table' };
     const { table, columns } = await describeExternal(site, writes, promised);
     const source = tableSql(table);
     const subject = { table, searchSchema: site.dialect.defaultSchema, query: { text: `select * from ${source}` } };
     if (step.expect)
       await runChecks(rowsInWarehouse(step.name, subject, { site, source, columns, hasPassed: false }), step.expect);
-    return { outputs: [shapeOf(columns)], note: tableLabel(table) };
+    return { outputs: [shapeOf(columns)], note: remark ?? tableLabel(table) };
   });
 }

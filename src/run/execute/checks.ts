@@ -215,7 +215,8 @@ async function checksFor(subject: CheckSubject, expect: Expectations): Promise<C
   }
   for (const [index, sql] of (expect.empty ?? []).entries())
     checks.push({
-      label: `empty ${index + 1}`,
+      // A comment that opens the query is its name.
+      label: `empty ${index + 1}${/^\s*--\s*(.+)/.exec(sql)?.[1]?.replace(/^/, ', ') ?? ''}`,
       noun: 'row',
       offenders: `\n${await subject.query(sql)}\n`,
       written: sql,

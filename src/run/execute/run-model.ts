@@ -54,6 +54,7 @@ export async function runModel(action: ModelAction, { step, context }: Visit): P
   }[kind];
   return {
     rows,
+    note: action.remark,
     outputs: [shapeOf(columns)],
     refresh: { kind, ...how },
     tables: [{ table: tableLabel(model.table), rows: rows ?? 0, effect }],

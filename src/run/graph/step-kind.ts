@@ -98,6 +98,8 @@ interface ActionBase {
   isZoned?: boolean;
   /** Its SQL as its user wrote it, for people to read. */
   text?: string;
+  /** What a plan and each run say of it, such as how old its rows are. */
+  remark?: string;
   /** The source text of a plugin's functions. A change to it makes `retry` run the step again. */
   code?: string;
   /** The vars that decide its rows. Unless it says, they are those that its options and files mention. */
@@ -230,6 +232,8 @@ export interface External extends ActionBase {
   /** Set if it is just one table. */
   writes?: TableName;
   columns: Model['columns'];
+  /** Its one table need not be there. */
+  isOptional?: boolean;
 }
 
 export type Action = Compute | Stream | Sink | Load | ModelAction | External;

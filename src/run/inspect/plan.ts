@@ -42,6 +42,8 @@ export interface PlannedStep {
   isSource: boolean;
   outputs: PlannedOutput[];
   note?: string;
+  /** What each run says of it too, such as why a table is left to another program. */
+  remark?: string;
   sql?: string;
   refresh?: BoundStep['refresh'];
   /** How a model's table is kept up. */
@@ -98,6 +100,7 @@ export async function planPipeline(pipeline: Pipeline, selection: RunSettings = 
         parents: parentsOf(step),
         isSource,
         description,
+        remark: action.remark,
         outputs,
         ...control,
         ...found,

@@ -46,6 +46,15 @@ export const modelKeys = z.object({
     .array(z.union([columnList, z.object({ columns: columnList, unique: z.boolean().optional() })]))
     .optional()
     .describe('Each is a column, a list of columns, or { columns, unique }.'),
+  asOf: text
+    .optional()
+    .describe('For SQL that holds values which go out of date: when they were worked out. Each run says so.'),
+  inherits: z
+    .union([z.literal(true).transform((): string[] => []), columnList])
+    .optional()
+    .describe(
+      'Its first build refuses to lose rows of the table that it replaces: by these columns, or whole if true.',
+    ),
   ...accessKeys,
 });
 
@@ -147,7 +156,18 @@ async function parseModel(source: ModelText, site: StepSite, place?: Place): Pro
 }
 
 export async function modelMember(name: string | undefined, source: ModelText, site: StepSite): Promise<Member> {
-  const { into, materialize = 'table', refresh, columns = {}, indexes = [], grants, afterBuild, ...keys } = source.keys;
+  const {
+    into,
+    materialize = 'table',
+    refresh,
+    columns = {},
+    indexes = [],
+    grants,
+    afterBuild,
+    asOf,
+    inherits,
+    ...keys
+  } = source.keys;
   const place = source.files[0] === undefined ? undefined : { file: shownPath(source.files[0]) };
   if (!into)
     throw new ConfigError('a model needs a table to build', { place, hint: 'Name it with into: schema.table.' });
@@ -167,11 +187,13 @@ export async function modelMember(name: string | undefined, source: ModelText, s
     columns,
     indexes: indexes.map((index) => (Array.isArray(index) ? { columns: index } : index)),
     grants,
+    inherits,
     afterBuild: afterBuild && statementsFor(table, afterBuild, site),
     macros: macrosOf(site),
     project: site.project,
   };
-  const action = { ...modelAction(model, site), text: source.sql, place, files: () => source.files };
+  const remark = asOf && `holds values as of ${asOf}`;
+  const action = { ...modelAction(model, site), text: source.sql, place, remark, files: () => source.files };
   return {
     name: name ?? tableLabel(table),
     kind: 'model',

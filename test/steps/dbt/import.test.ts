@@ -1,11 +1,11 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { fullQuery } from '../../src/project/dbt/full-query.js';
-import { folder } from '../support/folder.js';
-import { PROGRAMS } from '../support/programs.js';
-import { findProgram } from '../support/servers.js';
-import { onBothWarehouses } from '../support/warehouses.js';
+import { fullQuery } from '../../../src/steps/dbt/full-query.js';
+import { folder } from '../../support/folder.js';
+import { PROGRAMS } from '../../support/programs.js';
+import { findProgram } from '../../support/servers.js';
+import { onBothWarehouses } from '../../support/warehouses.js';
 
 const dbt = findProgram(PROGRAMS.dbt);
 
@@ -76,7 +76,7 @@ onBothWarehouses((open, isPostgres) => {
 
     const { ok, run, write } = ours.home;
     const { stderr } = await ok('init', '--from-dbt', theirs.home.path());
-    expect(stderr).toMatch(/recent: now its full query/);
+    expect(stderr).toMatch(/recent: .* now its full query/);
     expect(stderr).toMatch(/a hook is not carried over/);
     expect((await ok('run', '--warehouse', ours.url)).stderr).toMatch(/not_null name/);
     for (const table of ['lib.raw_patrons', 'lib.raw_loans', 'lib_staging.patrons', 'lib.totals', 'lib._recent'])
@@ -106,5 +106,5 @@ test('an incremental block is taken out only where that is certain', () => {
 
 test('a project that was not compiled is named, with the command that mends it', async () => {
   const { code, stderr } = await folder().run('init', 'new', '--from-dbt', '.');
-  expect([code, stderr]).toEqual([2, expect.stringContaining('dbt compile --full-refresh')]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining('Run dbt build')]);
 });
