@@ -126,10 +126,12 @@ async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof E
   const store = new RunStore(pipeline.directory);
   const resume = retry === undefined ? undefined : store.find(retry);
   if (resume) checkRetryable(store, resume, takeOver);
-  const once = async (request: RunRequest, interval?: Interval): Promise<RunRecord> =>
-    executePipeline(interval ? await compile(interval) : pipeline, { ...request, resume, takeOver });
+  const once = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
+    executePipeline(current, { ...request, resume, takeOver });
   const run = await adjustScope(signal ? { signal } : {}, () =>
-    follow ? followPipeline(pipeline, { settings, run: once, onEvent }) : once({ settings, onEvent }),
+    follow
+      ? followPipeline(pipeline, { settings, load: compile, run: once, onEvent })
+      : once(pipeline, { settings, onEvent }),
   );
   if (run.status === 'done') return run;
   throw run.status === 'interrupted' ? new InterruptedError() : new RunFailedError(run);

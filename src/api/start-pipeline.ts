@@ -10,7 +10,6 @@ import { type FollowRequest, followPipeline } from '../run/follow/follow.js';
 import { backoffAfter } from '../run/follow/follower.js';
 import { type Claim, tryToLead, waitToStart } from '../run/follow/leadership.js';
 import { failureOf } from '../run/follow/monitor.js';
-import type { Interval } from '../run/graph/intervals.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import { storesTable } from '../run/graph/step-kind.js';
 import type { RunRecord } from '../run/state/run-record.js';
@@ -152,7 +151,8 @@ async function serve(
   const store = new RunStore(scratchPath());
   const request: FollowRequest = {
     ...{ settings, store, activity, onEvent, onFollowEvent },
-    run: async (run, interval?: Interval) => executePipeline(interval ? await compile(interval) : pipeline, run),
+    load: compile,
+    run: executePipeline,
   };
   const polling = activity.run();
   try {

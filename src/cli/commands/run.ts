@@ -60,12 +60,14 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
         flags.metricsPort === undefined
           ? undefined
           : await (await import('../../run/report/metrics.js')).serveMetrics(flags.metricsPort, flags.metricsHost);
-      const during = (interval: Interval): Promise<Pipeline> =>
+      const load = (interval?: Interval): Promise<Pipeline> =>
         loadProject(project, kinds, overridesOf({ ...flags, var: { ...flags.var, ...interval } }));
-      const run = async (request: RunRequest, interval?: Interval): Promise<RunRecord> =>
-        runAndReport(interval ? await during(interval) : pipeline, flags, { ...request, executor });
+      const run = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
+        runAndReport(current, flags, { ...request, executor });
       process.exitCode = exitCodeOf(
-        await (flags.follow ? followPipeline(pipeline, { settings, run, onEvent }) : run({ settings, onEvent })),
+        await (flags.follow
+          ? followPipeline(pipeline, { settings, load, run, onEvent })
+          : run(pipeline, { settings, onEvent })),
       );
     },
   );

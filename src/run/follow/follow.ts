@@ -18,12 +18,15 @@ import { keepModels, lanesOf } from './keep-models.js';
 import { keepReader, Readings } from './keep-readers.js';
 import { keepSchedule } from './keep-schedule.js';
 import { Monitor, type Observed } from './monitor.js';
+import { followAsRedefined } from './redefinition.js';
 import { Rounds } from './rounds.js';
 
 export interface FollowRequest {
   settings: RunSettings;
-  /** Makes one recorded run, with an interval's vars if it is given one. */
-  run(request: RunRequest, interval?: Interval): Promise<RunRecord>;
+  /** Reads the project again, with an interval's vars if it is given one. */
+  load(interval?: Interval): Promise<Pipeline>;
+  /** Makes one recorded run. */
+  run(pipeline: Pipeline, request: RunRequest): Promise<RunRecord>;
   /** The project's own `.rowsmith` folder unless set. */
   store?: RunStore;
   /** One that is running already, for others to share. With it, a project with nothing to follow is no mistake. */
@@ -39,7 +42,12 @@ export interface FollowRequest {
  * Runs once to catch up, and then keeps every step current until the scope is cancelled or a live source fails for good.
  * The record that is returned is the one that ended it all.
  */
-export async function followPipeline(written: Pipeline, request: FollowRequest): Promise<RunRecord> {
+export function followPipeline(first: Pipeline, request: FollowRequest): Promise<RunRecord> {
+  const later = { ...request, settings: { ...request.settings, fullRefresh: false } };
+  return followAsRedefined(first, request.load, (pipeline) => follow(pipeline, pipeline === first ? request : later));
+}
+
+async function follow(written: Pipeline, request: FollowRequest): Promise<RunRecord> {
   const pipeline = await orderedThroughViews(written);
   const { settings, store = new RunStore(pipeline.directory), activity = new Activity(pipeline.warehouse) } = request;
   const duties = await dutiesOf(pipeline, settings);
@@ -60,10 +68,13 @@ export async function followPipeline(written: Pipeline, request: FollowRequest):
     const { beforeTask, end } = readings.during(pipeline);
     const onEvent = (event: RunEvent): void => observe(event, observed);
     const skipsHooks = !observed.callsHooks;
-    const record = await request.run(
-      { settings: chosen, store: request.store, skipsHooks, beforeTask, onEvent },
-      interval,
-    );
+    const record = await request.run(interval ? await request.load(interval) : written, {
+      settings: chosen,
+      store: request.store,
+      skipsHooks,
+      beforeTask,
+      onEvent,
+    });
     end(record);
     return record;
   };

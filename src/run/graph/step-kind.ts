@@ -100,6 +100,8 @@ interface ActionBase {
   text?: string;
   /** What a plan and each run say of it, such as how old its rows are. */
   remark?: string;
+  /** The files of another program that it was made from, with their stamps. A follower starts anew when one changes. */
+  definedBy?: ReadonlyMap<string, string>;
   /** The source text of a plugin's functions. A change to it makes `retry` run the step again. */
   code?: string;
   /** The vars that decide its rows. Unless it says, they are those that its options and files mention. */

@@ -5,6 +5,7 @@ import { parse } from 'yaml';
 import { shownPath } from '../../connectors/files/source.js';
 import { isMap } from '../../project/interpolate.js';
 import { ConfigError } from '../../support/errors.js';
+import { stampOf } from '../../support/file-stamp.js';
 import { someOf } from '../../support/messages.js';
 import type { DbtNode, Invocation, Manifest } from './manifest.js';
 import { manifestSchema, resultsSchema } from './manifest.js';
@@ -19,6 +20,8 @@ export interface Artifacts {
   manifest: Manifest;
   /** Unset if `run_results.json` is missing, or is another command's. */
   invocation?: Invocation;
+  /** Those of the two files, from before they were read. */
+  stamps: ReadonlyMap<string, string>;
 }
 
 export const BUILD_HINT = 'Run dbt build in that project, and try again once it has ended.';
@@ -41,7 +44,12 @@ function settingsOf(folder: string): Artifacts['settings'] {
   return isMap(settings) ? settings : {};
 }
 
-export const manifestFile = (target: string): string => join(target, 'manifest.json');
+const manifestFile = (target: string): string => join(target, 'manifest.json');
+
+const resultsFile = (target: string): string => join(target, 'run_results.json');
+
+/** What `--empty` puts in place of each table. */
+const EMPTIED = /where false limit 0\)/;
 
 export const targetOf = (folder: string, targetPath?: string): string =>
   resolve(folder, targetPath ?? `${settingsOf(folder)['target-path'] ?? 'target'}`);
@@ -51,7 +59,9 @@ export function readArtifacts(folder: string, target: string): Artifacts {
   const refuse = (fault: string, cause?: unknown): never => {
     throw new ConfigError(`${shownPath(file)} ${fault}`, { hint: BUILD_HINT, cause });
   };
-  const text = textOf(file) ?? refuse('does not exist');
+  const stamps = new Map([file, resultsFile(target)].map((path) => [path, stampOf(path)]));
+  const text = textOf(file);
+  if (text === undefined) throw new ConfigError(`there is no file ${shownPath(file)}`, { hint: BUILD_HINT });
   let manifest: Manifest;
   try {
     manifest = manifestSchema.parse(JSON.parse(text));
@@ -59,13 +69,14 @@ export function readArtifacts(folder: string, target: string): Artifacts {
     return refuse('is not a whole manifest of dbt 1.3 or later', error);
   }
   const invocation = invocationOf(target, manifest);
-  const artifacts = { folder, target, settings: settingsOf(folder), manifest, invocation };
+  const artifacts = { folder, target, settings: settingsOf(folder), manifest, invocation, stamps };
 
   const changed = changedFiles(artifacts, text).map((path) => relative(folder, path));
   if (changed.length > 0) refuse(`is older than the changes to ${someOf(changed)}`);
-  if (invocation?.empty || invocation?.sample)
-    refuse(`was made with ${invocation.empty ? '--empty' : '--sample'}, so its SQL leaves out rows`);
   const nodes = Object.values(manifest.nodes);
+  const isEmptied = invocation?.empty ?? nodes.some(({ compiled_code: sql }) => EMPTIED.test(sql ?? ''));
+  if (isEmptied || invocation?.sample)
+    refuse(`was made with ${isEmptied ? '--empty' : '--sample'}, so its SQL leaves out rows`);
   const hasModels = nodes.some(({ resource_type }) => resource_type === 'model');
   if (hasModels && !invocation && !nodes.some(({ compiled_code }) => compiled_code))
     refuse('holds no SQL: dbt has only parsed the project, or is still building it');
@@ -74,7 +85,7 @@ export function readArtifacts(folder: string, target: string): Artifacts {
 
 function invocationOf(target: string, { metadata }: Manifest): Invocation | undefined {
   try {
-    const results = resultsSchema.parse(JSON.parse(readFileSync(join(target, 'run_results.json'), 'utf8')));
+    const results = resultsSchema.parse(JSON.parse(readFileSync(resultsFile(target), 'utf8')));
     return results.metadata.invocation_id === metadata.invocation_id ? results.args : undefined;
   } catch {
     return undefined;
@@ -169,7 +180,12 @@ export function builtAt(artifacts: Artifacts, node: DbtNode): string | undefined
 export function compiledSql(artifacts: Artifacts, node: DbtNode): string | undefined {
   if (node.compiled_code) return node.compiled_code;
   const [sql, statement] = [textOf(writtenFile(artifacts, node, 'compiled'))?.trim(), lastStatement(artifacts, node)];
-  if (!sql || !statement?.includes(sql) || /where false limit 0\)/.test(sql)) return undefined;
+  if (!sql || !statement || EMPTIED.test(sql)) return undefined;
+  const timeOf = (stage: 'compiled' | 'run'): number => statSync(writtenFile(artifacts, node, stage)).mtimeMs;
+  // An incremental run's last statement only moves the query's rows into place.
+  const hasRun =
+    node.config.materialized === 'incremental' ? timeOf('run') >= timeOf('compiled') : statement.includes(sql);
+  if (!hasRun) return undefined;
   const { nodes, sources } = artifacts.manifest;
   const isSameTarget =
     node.resource_type === 'test'

@@ -64,7 +64,7 @@ export async function dbtMembers(folder: string, options: Options, site: StepSit
     return {
       ...member,
       keys: { ...member.keys, after },
-      action: { ...member.action, remark: remarks.get(table) },
+      action: { ...member.action, remark: remarks.get(table), definedBy: artifacts.stamps },
     };
   });
 }

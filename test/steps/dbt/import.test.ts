@@ -1,24 +1,26 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { fullQuery } from '../../../src/steps/dbt/full-query.js';
 import { folder } from '../../support/folder.js';
-import { PROGRAMS } from '../../support/programs.js';
-import { findProgram } from '../../support/servers.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
-
-const dbt = findProgram(PROGRAMS.dbt);
+import { dbt, dbtProject, SLOW } from './support.js';
 
 const PROJECT = {
   'dbt_project.yml': JSON.stringify({
     name: 'loans',
-    profile: 'loans',
+    profile: 'test',
     'on-run-end': ['select 1'],
     models: { loans: { '+materialized': 'table', staging: { '+materialized': 'view', '+schema': 'staging' } } },
-    seeds: { loans: { raw_patrons: { '+column_types': { barcode: 'varchar(10)' } } } },
+    seeds: {
+      loans: {
+        raw_patrons: { '+column_types': { barcode: 'varchar(10)' } },
+        odd: { '+column_types': { synced: 'timestamp' } },
+      },
+    },
   }),
   'seeds/raw_patrons.csv': 'id,name,barcode\n1,Ada,007\n2,"O\'Neil, Ben",12\n3,,13\n',
   'seeds/raw_loans.csv': 'id,patron_id,kind,due\n1,1,book,2026-01-02\n2,1,film,2026-01-03\n3,2,book,2026-01-03\n',
+  'seeds/more/odd.csv':
+    'id,nothing,price,at,synced,flag,word,code\n1,,1.50,2026-01-02T03:04:05,2026-01-02T03:04:05.678Z,True,null,007\n2,,2,2026-01-03T00:00:00,,false,Total,12\n',
+  'models/stamped.sql': "select 1 as id, '{{ run_started_at.year }}' as year",
   'macros/count_of.sql':
     "{% macro count_of(kind) %}count(*) filter (where kind = '{{ kind }}') as {{ kind }}s{% endmacro %}",
   'models/staging/patrons.sql': "select * from {{ ref('raw_patrons') }}",
@@ -37,6 +39,7 @@ const PROJECT = {
         name: 'totals',
         description: `Loans by patron: /* all */ of them, in \${ANY} year`,
         columns: [
+          { name: 'nickname', description: 'Gone since' },
           { name: 'id', description: 'The patron', data_tests: ['unique', 'not_null'] },
           { name: 'name', data_tests: [{ not_null: { config: { severity: 'warn' } } }] },
           { name: 'books', data_tests: [{ not_null: { config: { where: 'id < 3' } } }] },
@@ -50,39 +53,49 @@ const PROJECT = {
         ],
       },
     ],
+    unit_tests: [
+      {
+        name: 'patrons_pass',
+        model: 'patrons',
+        given: [{ input: "ref('raw_patrons')", format: 'csv', rows: 'id,name\n7,Eve' }],
+        expect: { rows: [{ id: 7, name: 'Eve' }] },
+      },
+    ],
   }),
 };
 
 onBothWarehouses((open, isPostgres) => {
-  test.skipIf(!dbt)('a project gives the same tables under dbt and once it is imported', async () => {
+  test.skipIf(!dbt)('a project gives the same tables under dbt and once it is imported', SLOW, async () => {
     const [theirs, ours] = [await open(), await open()];
-    const url = isPostgres && new URL(theirs.url);
-    const output = url
-      ? {
-          type: 'postgres',
-          host: url.hostname,
-          port: Number(url.port),
-          user: url.username,
-          password: url.password,
-          dbname: url.pathname.slice(1),
-        }
-      : { type: 'duckdb', path: theirs.url };
-    const profiles = { loans: { target: 'test', outputs: { test: { ...output, schema: 'lib' } } } };
-    theirs.home.write({ ...PROJECT, 'profiles.yml': JSON.stringify(profiles) });
-    const env = { ...process.env, DBT_SEND_ANONYMOUS_USAGE_STATS: 'false', DO_NOT_TRACK: '1' };
-    // The second command compiles the incremental model for a later run.
-    for (const command of ['build', 'compile'])
-      await promisify(execFile)(dbt, [command], { cwd: theirs.home.path(), env });
+    const underDbt = dbtProject(theirs.home, theirs.url, PROJECT);
+    // The second build runs the incremental model's later SQL.
+    await underDbt('build');
+    await underDbt('build');
 
     const { ok, run, write } = ours.home;
     const { stderr } = await ok('init', '--from-dbt', theirs.home.path());
     expect(stderr).toMatch(/recent: .* now its full query/);
     expect(stderr).toMatch(/a hook is not carried over/);
-    expect((await ok('run', '--warehouse', ours.url)).stderr).toMatch(/not_null name/);
-    for (const table of ['lib.raw_patrons', 'lib.raw_loans', 'lib_staging.patrons', 'lib.totals', 'lib._recent'])
+    expect(stderr).toMatch(/stamped: its SQL depends on the run's time/);
+    expect(['models/lib_staging/staging/patrons.sql', 'seeds/more/odd.csv'].map(ours.home.has)).toEqual([true, true]);
+    const first = await ok('run', '--warehouse', ours.url);
+    expect(first.stderr).toMatch(/not_null name/);
+    expect(first.stderr).toMatch(/lib.stamped .* holds values as of 2\d{3}-/);
+    for (const table of [
+      'lib.raw_patrons',
+      'lib.raw_loans',
+      'lib.odd',
+      'lib_staging.patrons',
+      'lib.totals',
+      'lib._recent',
+    ])
       expect(await ours.sql(`select * from ${table} order by id`)).toEqual(
         await theirs.sql(`select * from ${table} order by id`),
       );
+    const types = "select column_name, data_type from information_schema.columns where table_name = 'odd' order by 1";
+    expect(await ours.sql(types)).toEqual(await theirs.sql(types));
+    const tested = await ok('test', '--warehouse', ours.url);
+    expect(tested.stdout + tested.stderr).toMatch(/1 of 1 test passed/);
     const comment = isPostgres
       ? "select obj_description('lib.totals'::regclass)"
       : "select comment from duckdb_tables() where table_name = 'totals'";
@@ -92,16 +105,14 @@ onBothWarehouses((open, isPostgres) => {
     const failed = await run('run', '--warehouse', ours.url);
     for (const check of ['empty', 'relationships patron_id', 'accepted_values kind'])
       expect(failed.stderr).toContain(check);
-  });
-});
 
-test('an incremental block is taken out only where that is certain', () => {
-  const raw = (block) => `select * from t {% if is_incremental() %}${block}{% endif %}`;
-  expect(
-    fullQuery(raw("where a > {{ var('a') }} + 1{% else %}where a > 0"), 'select * from t where a > 5 + 1', 's.m'),
-  ).toBe('select * from t where a > 0');
-  expect(fullQuery(raw('where a > 1'), 'select * from t ', 's.m')).toBe('select * from t ');
-  expect(fullQuery(raw('{{ newer() }}'), 'select * from t where a > 1', 's.m')).toBeUndefined();
+    // In dbt's own warehouse, the incremental table has a row that its input has lost.
+    write({ 'seeds/raw_loans.csv': PROJECT['seeds/raw_loans.csv'].replace(/1,1,book.*\n/, '') });
+    await ok('state', 'take', '--all', '--warehouse', theirs.url);
+    const refused = await run('run', '--warehouse', theirs.url);
+    expect(refused.stderr).toContain('lib._recent holds 1 row that its query does not give');
+    expect(await theirs.values('select id from lib._recent order by id')).toEqual([[1], [2], [3]]);
+  });
 });
 
 test('a project that was not compiled is named, with the command that mends it', async () => {

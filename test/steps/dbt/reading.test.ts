@@ -1,0 +1,122 @@
+import { expect, test } from 'vitest';
+import { readArtifacts } from '../../../src/steps/dbt/artifacts.js';
+import { fullQuery } from '../../../src/steps/dbt/full-query.js';
+import { readTables } from '../../../src/steps/dbt/tables.js';
+import { folder } from '../../support/folder.js';
+import { warehouseAt } from '../../support/warehouses.js';
+
+/** A model as dbt build leaves it in the manifest. */
+const model = (name, more = {}) => ({
+  ...{ resource_type: 'model', name, alias: name, database: 'db', schema: 'mart', package_name: 'shop' },
+  ...{ relation_name: `"db"."mart"."${name}"`, build_path: 'target/run', compiled_code: 'select 1 as id' },
+  ...more,
+  config: { materialized: 'table', ...more.config },
+});
+
+function filesOf(nodes, { macros = {}, sources = {}, args = { which: 'build' } } = {}) {
+  const metadata = { project_name: 'shop', adapter_type: 'duckdb', invocation_id: 'one' };
+  return {
+    'target/manifest.json': JSON.stringify({
+      metadata,
+      nodes: Object.fromEntries(nodes.map((node) => [node.name, node])),
+      macros: Object.fromEntries(Object.entries(macros).map(([id, sql]) => [`macro.${id}`, { macro_sql: sql }])),
+      sources,
+    }),
+    'target/run_results.json': JSON.stringify({ metadata, args }),
+  };
+}
+
+function read(files) {
+  const home = folder(files);
+  return readTables(readArtifacts(home.path(), home.path('target'))).tables;
+}
+const reasonsOf = ({ impurities }) => impurities.map(({ reason }) => reason).join();
+
+test.each([
+  ['{{ utils.spine() }}', "a query's result"],
+  ['{{ modules.datetime.date.today() }}', "the run's time"],
+  ["{{ var('salt') }}", 'an environment variable'],
+  ["{{ config(schema=env_var('S')) }} {# {{ run_query('') }} #} -- env_var('A')", ''],
+  ['{{ get_columns_in_relation(this) }} {{ other.spine() }}', ''],
+])('the Jinja %s depends on "%s"', (raw, value) => {
+  const macros = {
+    'utils.spine': "{% macro spine() %}{{ adapter.dispatch('spine', 'utils')() }}{% endmacro %}",
+    'utils.default__spine': "{% macro default__spine() %}{% call statement('n') %}{% endcall %}{% endmacro %}",
+    'dbt.get_columns_in_relation': "{% macro get_columns_in_relation(r) %}{{ run_query('') }}{% endmacro %}",
+  };
+  const nodes = [
+    model('pasted', { package_name: 'other', raw_code: raw, config: { materialized: 'ephemeral' } }),
+    model('reader', { package_name: 'other', depends_on: { nodes: ['pasted'] } }),
+  ];
+  const settings = `{ name: shop, vars: { shop: { salt: "{{ env_var('SALT') }}" } } }`;
+  const [reader] = read({ ...filesOf(nodes, { macros }), 'dbt_project.yml': settings });
+  expect(reasonsOf(reader)).toBe(value && `its SQL depends on ${value}`);
+});
+
+test("a table loses its database's name, but text that spells it does not", () => {
+  const [table] = read(
+    filesOf([model('m', { compiled_code: `select '"db"."mart"."a"', db.x.y from "db"."mart"."a", db.mart.b as db` })]),
+  );
+  expect(table.sql).toBe(`select '"db"."mart"."a"', db.x.y from "mart"."a", mart.b as db`);
+});
+
+test('what reads a file stays with dbt, through views but not through tables', () => {
+  const sources = { file: { schema: 'raw', identifier: 'file', database: 'db', relation_name: "'rows.csv'" } };
+  const over = (name, parent, materialized) =>
+    model(name, { depends_on: { nodes: [parent] }, config: { materialized } });
+  const tables = read(
+    filesOf([over('a', 'file', 'view'), over('b', 'a', 'table'), over('c', 'b', 'table')], { sources }),
+  );
+  expect(tables.map(reasonsOf)).toEqual([
+    'it is in a file',
+    'it reads raw.file, which only dbt can reach',
+    'it reads mart.a, which only dbt can reach',
+    '',
+  ]);
+});
+
+test('a manifest without the SQL of a build is refused', () => {
+  const parsed = { ...filesOf([model('m', { compiled_code: null })]), 'target/run_results.json': '{}' };
+  expect(() => read(parsed)).toThrow(/only parsed the project/);
+  expect(() => read(filesOf([model('m')], { args: { which: 'build', empty: true } }))).toThrow(/--empty/);
+  expect(() => read({ 'target/manifest.json': '{"metadata": {' })).toThrow(/not a whole manifest/);
+});
+
+test('a test with thresholds warns past one and fails past the other', async () => {
+  const { home, run, warnings } = warehouseAt();
+  const runWith = (rows) => {
+    const nodes = [
+      model('m', { compiled_code: `select * from range(${rows}) as t(id)` }),
+      model('few', {
+        ...{ resource_type: 'test', compiled_code: 'select * from "db"."mart"."m"', depends_on: { nodes: ['m'] } },
+        config: { warn_if: '>1', error_if: '>3' },
+      }),
+    ];
+    home.write(filesOf(nodes));
+    return run({ shop: { dbt: '.' } }, { warehouse: home.path(`${rows}.duckdb`) });
+  };
+  await runWith(1);
+  expect(warnings).toEqual([]);
+  await runWith(2);
+  expect(warnings).toEqual([expect.stringContaining('few')]);
+  await expect(runWith(4)).rejects.toThrow(/empty 1, few: 1 row, such as {"failures":4}/);
+});
+
+test('only an incremental model that may be rebuilt can be taken over', async () => {
+  const { home, run } = warehouseAt();
+  home.write(filesOf([model('log', { config: { materialized: 'incremental', full_refresh: false } })]));
+  await expect(run({ shop: { dbt: '.', takeOver: 'log' } })).rejects.toThrow(/full_refresh: false/);
+  await expect(run({ shop: { dbt: '.', takeOver: 'lgo' } })).rejects.toThrow(/no incremental model "lgo"/);
+});
+
+test('an incremental block is taken out only where that is certain', () => {
+  const raw = (block, rest = '') => `select * from t {% if is_incremental() %}${block}{% endif %}${rest}`;
+  expect(
+    fullQuery(raw("where a > {{ var('a') }} + 1{% else %}where a > 0"), 'select * from t where a > 5 + 1', 's.m'),
+  ).toBe('select * from t where a > 0');
+  expect(fullQuery(raw('where a > 1'), 'select * from t ', 's.m')).toBe('select * from t ');
+  expect(fullQuery(raw('where a > {{ last() }}', ' limit 9'), 'select * from t where a > (5) limit 9', 's.m')).toBe(
+    'select * from t  limit 9',
+  );
+  expect(fullQuery(raw('{{ newer() }}'), 'select * from t where a > 1', 's.m')).toBeUndefined();
+});
