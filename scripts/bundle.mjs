@@ -53,6 +53,9 @@ await build({
 await build({
   input: 'web/main.tsx',
   platform: 'browser',
+  // The page shares a few pure functions with the command, and none that use these.
+  external: [/^node:/],
+  treeshake: { moduleSideEffects: false },
   tsconfig: 'web/tsconfig.json',
   output: { file: 'dist/web/app.js', format: 'iife', minify: true },
 });

@@ -26,6 +26,8 @@ export const Frame = Object.assign(EngineFrame, {
     new EngineFrame<R>(() => currentScope().onRowsWanted?.() ?? readFiles(path, options)),
 });
 
+export type { ProjectOptions } from './api/call.js';
+export { type DiffOptions, diffTables } from './api/diff.js';
 export type { Changes } from './api/live-watch.js';
 export { z } from './api/option-builders.js';
 export {
@@ -33,16 +35,23 @@ export {
   type PipelineDefinition,
   RunFailedError,
   type RunOptions,
+  retryRun,
   runPipeline,
   type StepDefinition,
 } from './api/pipeline.js';
+export { type LineageOptions, type PlanOptions, planPipeline, traceLineage } from './api/plan.js';
+export type { RetryOptions } from './api/retry.js';
 export { type LivePipeline, type StartOptions, startPipeline } from './api/start-pipeline.js';
+export { type TestOptions, testPipeline } from './api/unit-tests.js';
+export { type VerifiedModel, type VerifyOptions, verifyModels } from './api/verify.js';
 export type { JoinOptions } from './engine/frame/combine.js';
 export type { Schema } from './engine/frame/frame.js';
 export { ExactNumber, parseJson } from './engine/json/text.js';
 export * from './packs/kit.js';
 export type { Plugin } from './project/option-types.js';
 export type { FollowEvent } from './run/follow/events.js';
+export type { LineageNode } from './run/inspect/column-graph.js';
+export type { Plan, PlannedStep } from './run/inspect/plan.js';
 export type { HookMessage } from './run/report/hooks.js';
 export type { RunEvent, RunRecord } from './run/state/run-record.js';
 export {
@@ -71,4 +80,6 @@ export {
 } from './support/errors.js';
 export { getYamlQueryTemplatePathMappings } from './transform/template/folders.js';
 export { QueryBasedTransformer } from './transform/template/transformer.js';
+export type { UnitTestResult } from './unit-tests/run.js';
+export type { Difference } from './warehouse/diff.js';
 export type { ReadOptions, Row };

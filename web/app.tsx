@@ -1,21 +1,20 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import type { Pulse } from '../src/server/api.js';
-import type { ProjectView } from '../src/server/project-view.js';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import type { ProjectOutline, ProjectView } from '../src/server/project-view.js';
+import type { Pulse } from '../src/server/pulse.js';
 import type { RunView } from '../src/server/run-view.js';
+import { freshnessByStep } from './freshness.js';
 import { Graph } from './graph.js';
-import { trailsOf } from './lineage.js';
+import { Header, useControls } from './header.js';
 import { Quiet } from './parts.js';
-import { addressOf, go, usePlace } from './place.js';
-import { call, useFetched } from './server.js';
-import { outcomeOf, RunList, StepList } from './sidebar.js';
+import { type Place, usePlace } from './place.js';
+import { useEvents, useFetched } from './server.js';
+import { Finder, outcomeOf, RunList } from './sidebar.js';
 import { StepPanel } from './step-panel.js';
-import { ofProject, ofRun } from './subject.js';
+import { ofOutline, ofProject, ofRun, type ShownOutput, type ShownStep, type Subject } from './subject.js';
+import { TablePanel } from './table-tabs.js';
 import { EnvironmentDiff, Timeline } from './views.js';
-import { listed, moment } from './words.js';
-
-/** A second press this soon after the first is a double click, even if the first run has already ended. */
-const DOUBLE_CLICK_MILLISECONDS = 1000;
+import { clock, listed, moment } from './words.js';
 
 function TokenForm({ onToken }: { onToken(): void }): VNode {
   const submit = (event: SubmitEvent): void => {
@@ -37,127 +36,130 @@ function TokenForm({ onToken }: { onToken(): void }): VNode {
   );
 }
 
+/** The time by the server's clock. While `isTicking`, the page is drawn again each second. */
+function useServerTime(sentAt: number | undefined, isTicking: boolean): number {
+  const ahead = useMemo(() => (sentAt ?? Date.now()) - Date.now(), [sentAt]);
+  const [, tick] = useState(0);
+  useEffect(() => {
+    const timer = isTicking ? setInterval(() => tick(Date.now()), 1000) : undefined;
+    return () => clearInterval(timer);
+  }, [isTicking]);
+  return Date.now() + ahead;
+}
+
+/** What the address names. Where that is gone, something else is shown, and `gone` says so. */
+function chosenIn(
+  { steps }: Subject,
+  place: Place,
+): { step?: ShownStep; output?: ShownOutput; column?: string; gone?: string } {
+  const named = steps.find(({ name }) => name === place.step);
+  const step = named ?? steps.find(({ error }) => error) ?? steps[0];
+  const namedOutput = named?.outputs.find(({ id, name }) => (id ?? name) === place.output);
+  const shown = { step, output: namedOutput ?? step?.outputs[0] };
+  const lacks = (what: string): typeof shown & { gone: string } => ({
+    ...shown,
+    gone: `${place.run ? 'This run' : 'The project'} has no ${what}.`,
+  });
+  if (place.step && !named) return lacks(`step ${place.step}`);
+  if (!named || named.isPending) return shown;
+  if (place.output && !namedOutput) return lacks(`output ${place.output}`);
+  const column = shown.output?.columns.find(({ name }) => name === place.column)?.name;
+  return place.column && !column ? lacks(`column ${place.step}.${place.column}`) : { ...shown, column };
+}
+
 /** `written` is the project of a static site, which has no server. */
 export function App({ written }: { written?: ProjectView }): VNode {
   const place = usePlace();
-  const [nudges, nudge] = useState(0);
-  const pulse = useFetched<Pulse>(written ? undefined : 'runs', nudges, 1000);
-  const { runs = [], edition, going, fault } = pulse.answer ?? {};
+  const [tokens, setTokens] = useState(0);
+  const [pulse, setPulse] = useState<Pulse & { sentAt: number }>();
+  const lost = useEvents(written ? undefined : 'events', setPulse, tokens);
+  const { runs = [], edition, going, fault } = pulse ?? {};
   const lastEnded = runs.find(({ status }) => status !== 'running');
-  const version = listed(edition, lastEnded?.id, lastEnded?.seconds);
-  const now = useFetched<ProjectView>(pulse.answer && 'project', version);
-  const status = runs.find(({ id }) => id === place.run)?.status;
+  const version = listed(edition, lastEnded?.id, lastEnded?.seconds, lost?.message);
+  const now = useFetched<ProjectView>(pulse && 'project', version);
+  const isSettled = (now.answer ?? now.error) !== undefined;
+  const outline = useFetched<ProjectOutline>(pulse && !isSettled ? 'outline' : undefined).answer;
+  const tables = useFetched<string[]>(isSettled ? 'tables' : undefined, version).answer;
   const then = useFetched<RunView>(
-    pulse.answer && place.run && `runs/${encodeURIComponent(place.run)}`,
-    listed(version, status, nudges),
-    status === 'running' ? 400 : undefined,
+    pulse && place.run && `runs/${encodeURIComponent(place.run)}`,
+    listed(version, runs.find(({ id }) => id === place.run)?.version, runs[0]?.id),
   );
   const [project, run] = [written ?? now.answer, then.answer];
-
   const subject = useMemo(
-    () => (place.run ? run && ofRun(run) : project && ofProject(project)),
-    [place.run, run, project],
+    () => (place.run ? run && ofRun(run) : project ? ofProject(project) : outline && ofOutline(outline)),
+    [place.run, run, project, outline],
   );
-  const steps = subject?.steps ?? [];
-  const step = steps.find(({ name }) => name === place.step) ?? steps.find(({ error }) => error) ?? steps[0];
-  const output = step?.outputs.find(({ id, name }) => (id ?? name) === place.output) ?? step?.outputs[0];
-  const trails =
-    subject && place.column && output?.id
-      ? trailsOf(subject.links, { source: output.id, column: place.column, step: step?.name })
-      : undefined;
-  const name = project?.name ?? run?.pipeline ?? 'Rowsmith';
+  const { step, output, column, gone } = subject && !place.table ? chosenIn(subject, place) : {};
+  const trails = useMemo(() => {
+    const [graph, start] = [subject?.columns, { source: output?.id ?? '', column, step: step?.name }];
+    return graph && column ? { up: graph.trace(start, 'upstream'), down: graph.trace(start, 'downstream') } : undefined;
+  }, [subject, output, column]);
+
+  const known = project ?? outline;
+  const followers = (lost ? [] : (pulse?.followers ?? [])).filter(
+    ({ pipeline, warehouse }) => pipeline === project?.name && warehouse === project.warehouse,
+  );
+  const freshness = freshnessByStep(place.run ? [] : followers, useServerTime(pulse?.sentAt, followers.length > 0));
+  const controls = useControls(listed(edition, going, place.run, runs[0]?.id, runs[0]?.status));
+  const name = known?.name ?? run?.pipeline ?? 'Rowsmith';
   useEffect(() => {
-    document.title = listed(step?.name, name);
-  }, [step?.name, name]);
+    document.title = listed(place.table ?? step?.name, name);
+  }, [place.table, step?.name, name]);
 
-  const [refusal, setRefusal] = useState<string>();
-  const busyUntil = useRef(0);
-  const launch = async (path: string, body: object): Promise<void> => {
-    if (Date.now() < busyUntil.current) return;
-    const earliest = Date.now() + DOUBLE_CLICK_MILLISECONDS;
-    busyUntil.current = Number.POSITIVE_INFINITY;
-    setRefusal(undefined);
-    await call<{ id: string }>(path, { body }).then(
-      ({ id }) => go({ run: id }),
-      ({ message }: Error) => setRefusal(message),
-    );
-    busyUntil.current = earliest;
-    nudge((count) => count + 1);
-  };
-  const stop = (): Promise<void> =>
-    call(`runs/${going}/stop`, { body: {} }).then(
-      () => nudge((count) => count + 1),
-      ({ message }: Error) => setRefusal(message),
-    );
-
-  if (pulse.error?.needsToken) return <TokenForm onToken={() => nudge(nudges + 1)} />;
+  if (lost?.needsToken) return <TokenForm onToken={() => setTokens(tokens + 1)} />;
   const broken = project?.steps.find(({ error }) => error);
   const alerts = [
-    refusal,
-    (pulse.error ?? then.error ?? now.error)?.message,
+    controls.refusal,
+    (lost ?? then.error ?? now.error)?.message,
+    gone,
     broken && `As the project is now, ${broken.name} cannot run: ${broken.error?.message}`,
-    fault && fault.id === place.run && fault.message,
+    fault && fault.id === (place.run ?? 'follower') && fault.message,
+    ...(run?.hooks ?? []).map(({ text, hasFailed }) => hasFailed && text),
   ].filter(Boolean);
-  const vars = Object.entries(run?.vars ?? {}).map(([key, value]) => `${key}=${value}`);
-  const other = place.run ? 'timeline' : project?.env && 'diff';
-  const view = place.view === other ? other : undefined;
+  const since = followers[0]?.followingSince;
+  const status = run
+    ? listed(
+        `Run of ${moment(run.startedAt)}`,
+        outcomeOf(run),
+        ...Object.entries(run.vars).map(([key, value]) => `${key}=${value}`),
+        run.warehouse,
+      )
+    : listed(
+        followers.length > 0 && (since ? `Following since ${clock(since)}` : 'Catching up'),
+        known?.warehouse && `Runs write to ${known.warehouse}`,
+      );
+  const otherView = place.run ? 'timeline' : project?.env ? 'diff' : undefined;
+  const view = place.view === otherView ? otherView : undefined;
   return (
     <>
-      <header>
-        <img src="icon.svg" alt="" width="22" height="22" />
-        <h1>{name}</h1>
-        <p role="status">
-          {run
-            ? listed(`Run of ${moment(run.startedAt)}`, outcomeOf(run), ...vars, run.warehouse)
-            : project?.warehouse && `Runs write to ${project.warehouse}`}
-        </p>
-        {other && (
-          <a href={addressOf({ ...place, view: view ? undefined : other })}>
-            {view ? 'Graph' : other === 'diff' ? 'Differences' : 'Timeline'}
-          </a>
-        )}
-        {run?.canRetry && !going && (
-          <button type="button" onClick={() => launch(`runs/${run.id}/retry`, {})}>
-            Retry
-          </button>
-        )}
-        {going && (
-          <button type="button" onClick={stop}>
-            Stop
-          </button>
-        )}
-        {!written && (
-          <button
-            type="button"
-            class="primary"
-            aria-disabled={going !== undefined}
-            onClick={() => going || launch('runs', {})}
-          >
-            Run
-          </button>
-        )}
-      </header>
+      <Header
+        {...{ name, status, place, otherView, run, going }}
+        isFollowed={followers.length > 0}
+        controls={written ? undefined : controls}
+      />
       <div id="alert" role="alert">
         {alerts.map((text) => (
           <p key={text}>{text}</p>
         ))}
       </div>
       <aside>
-        <StepList steps={steps} place={place} chosen={step?.name} />
-        {!written && <RunList runs={runs} place={place} project={project?.name} />}
+        <Finder steps={subject?.steps ?? []} tables={tables} freshness={freshness} place={place} chosen={step?.name} />
+        {!written && <RunList runs={runs} place={place} project={known?.name} />}
       </aside>
       <main>
         {view === 'timeline' && run && <Timeline run={run} />}
         {view === 'diff' && <EnvironmentDiff version={version} />}
-        {!view && subject && <Graph subject={subject} place={place} chosen={step?.name} trails={trails} />}
+        {!view && subject && (
+          <Graph subject={subject} place={place} chosen={step?.name} trails={trails} freshness={freshness} />
+        )}
+        {!subject && <p class="quiet waiting">{alerts.length > 0 ? '' : 'Loading…'}</p>}
+        {place.table && <TablePanel table={place.table} place={place} version={version} />}
         {step && (
           <StepPanel
-            step={step}
-            output={output}
-            place={place}
-            trails={trails}
-            version={listed(version, step.record?.status)}
-            onRun={written ? undefined : (select) => launch('runs', { select })}
+            {...{ step, output, place, trails }}
+            freshness={freshness.get(step.name)}
+            version={listed(version, step.record?.status, step.record?.rejects)}
+            onRun={written ? undefined : (select) => controls.launch('runs', { select })}
           />
         )}
       </main>

@@ -1,8 +1,10 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import type { LineageNode } from '../src/run/inspect/column-graph.js';
 import type { Layout } from '../src/server/graph-layout.js';
-import type { Trail, Trails } from './lineage.js';
-import { Dot, moveFocus } from './parts.js';
+import { type Freshness, freshnessText } from './freshness.js';
+import type { Trails } from './lineage.js';
+import { Dot } from './parts.js';
 import type { Place } from './place.js';
 import { addressOf } from './place.js';
 import type { Subject } from './subject.js';
@@ -17,8 +19,8 @@ function litBy({ up, down }: Trails): {
   links: Set<string>;
 } {
   const [columns, links] = [new Map<string | undefined, Set<string | undefined>>(), new Set<string>()];
-  const visit = (trail: Trail): void => {
-    columns.set(trail.step, (columns.get(trail.step) ?? new Set<string | undefined>()).add(trail.column));
+  const visit = (trail: LineageNode): void => {
+    columns.set(trail.step, (columns.get(trail.step) ?? new Set<string | undefined>()).add(trail.column ?? 'unknown'));
     for (const next of trail.next) {
       links.add(`${trail.step} ${next.step}`).add(`${next.step} ${trail.step}`);
       visit(next);
@@ -41,16 +43,50 @@ function curve(from: Point, to: Point, points: readonly Point[], { width }: Layo
   return `${path}m-5 -4l5 4l-5 4`;
 }
 
+const DIRECTIONS: Record<string, Point> = {
+  ArrowLeft: { x: -1, y: 0 },
+  ArrowRight: { x: 1, y: 0 },
+  ArrowUp: { x: 0, y: -1 },
+  ArrowDown: { x: 0, y: 1 },
+};
+
+/** The nearest of the boxes that lie in a direction. Distance to the side counts for more. */
+function nearest(nodes: readonly Point[], from: Point, { x, y }: Point): number {
+  const distances = nodes.map((to) => {
+    const [dx, dy] = [to.x - from.x, to.y - from.y];
+    const ahead = dx * x + dy * y;
+    return ahead > 0 ? ahead + 3 * Math.abs(dx * y + dy * x) : Number.POSITIVE_INFINITY;
+  });
+  const least = Math.min(...distances);
+  return Number.isFinite(least) ? distances.indexOf(least) : -1;
+}
+
+/** The steps that rows are passing through. What a live source feeds has no count of its own. */
+function flowingSteps({ steps }: Subject, freshness: ReadonlyMap<string, Freshness>): Set<string> {
+  const flowing = new Set<string>();
+  for (const { name, parents, role } of steps) {
+    const own = freshness.get(name);
+    const isCarried = own && own.lag === undefined && parents.some((parent) => flowing.has(parent));
+    const isRead =
+      role === 'external' &&
+      steps.some((other) => other.parents.includes(name) && freshness.get(other.name)?.isFlowing);
+    if (own?.isFlowing || isCarried || isRead) flowing.add(name);
+  }
+  return flowing;
+}
+
 export function Graph({
   subject,
   place,
   chosen,
   trails,
+  freshness,
 }: {
   subject: Subject;
   place: Place;
   chosen?: string;
   trails?: Trails;
+  freshness: ReadonlyMap<string, Freshness>;
 }): VNode {
   const { width, height, box, nodes, edges } = subject.layout;
   const [zoom, setZoom] = useState(1);
@@ -71,6 +107,14 @@ export function Graph({
   const shade = (isLit: unknown): string => (lit ? (isLit ? 'lit' : 'dim') : '');
   const centres = new Map(subject.steps.map(({ name }, index) => [name, nodes[index] as Point]));
   const centreOf = (name: string): Point => centres.get(name) as Point;
+  const flowing = flowingSteps(subject, freshness);
+  const stop = chosen ?? subject.steps[0]?.name;
+  const moveFocus = (event: KeyboardEvent, from: Point): void => {
+    const direction = DIRECTIONS[event.key];
+    if (!direction || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    pane.current?.querySelectorAll('a')[nearest(nodes, from, direction)]?.focus();
+  };
   const fit = (): void =>
     setZoom(Math.min(1, (pane.current?.clientWidth ?? width) / width, (pane.current?.clientHeight ?? height) / height));
   return (
@@ -93,7 +137,9 @@ export function Graph({
               <path
                 key={`${from} ${to}`}
                 d={curve(centreOf(from), centreOf(to), points, box)}
-                class={shade(lit?.links.has(`${from} ${to}`))}
+                class={
+                  shade(lit?.links.has(`${from} ${to}`)) || (flowing.has(from) && flowing.has(to) ? 'flowing' : '')
+                }
               />
             ))}
           </svg>
@@ -103,16 +149,18 @@ export function Graph({
             const outcome =
               record?.rows === undefined ? (record?.status ?? (error && 'cannot run')) : counted(record.rows, 'row');
             const lag = record?.status === 'running' && record.lag !== undefined && `lag ${record.lag.toFixed(1)} s`;
+            const live = freshness.get(name);
+            const caption = live ? freshnessText(name, live) : listed(kind, outcome, lag, record?.refresh?.kind);
             return (
               <a
                 key={name}
                 class={`node ${shade(columns)}`}
                 href={addressOf({ run: place.run, tab: place.tab, step: name })}
                 aria-current={name === chosen}
-                tabIndex={name === chosen ? 0 : -1}
-                onKeyDown={moveFocus}
+                tabIndex={name === stop ? 0 : -1}
+                onKeyDown={(event) => moveFocus(event, { x, y })}
                 data-key={name}
-                data-status={record?.status}
+                data-status={live?.state ?? record?.status}
                 style={{
                   left: `${x - box.width / 2}px`,
                   top: `${y - box.height / 2}px`,
@@ -121,11 +169,16 @@ export function Graph({
                 }}
               >
                 <strong>
-                  <Dot status={statusOf(step)} />
+                  <Dot status={live?.state ?? statusOf(step)} />
                   <span>{name}</span>
                   {warnings.length > 0 && <em title={counted(warnings.length, 'warning')}>!</em>}
                 </strong>
-                <small>{columns ? [...columns].join(', ') : listed(kind, outcome, lag, record?.refresh?.kind)}</small>
+                <small>{columns ? [...columns].join(', ') : caption}</small>
+                {live?.lag !== undefined && (
+                  <span class={`meter ${live.state}`} aria-hidden="true">
+                    <span style={{ width: `${Math.min(1, (live.behind ?? 0) / live.lag) * 100}%` }} />
+                  </span>
+                )}
               </a>
             );
           })}

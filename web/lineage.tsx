@@ -1,19 +1,12 @@
 import type { VNode } from 'preact';
-import type { ColumnLink } from '../src/run/inspect/lineage.js';
+import type { LineageNode } from '../src/run/inspect/column-graph.js';
 import { Quiet } from './parts.js';
 import { addressOf } from './place.js';
 import { listed } from './words.js';
 
-type Spot = ColumnLink['from'][number];
-
-export interface Trail extends Spot {
-  end?: string;
-  next: Trail[];
-}
-
 export interface Trails {
-  up: Trail;
-  down: Trail;
+  up: LineageNode;
+  down: LineageNode;
 }
 
 const ENDS: Record<string, string> = {
@@ -23,41 +16,31 @@ const ENDS: Record<string, string> = {
   repeated: 'see above',
 };
 
-const keyOf = ({ source, column }: Spot): string => JSON.stringify([source, column]);
+const nameOf = ({ source, column }: LineageNode): string => (column === undefined ? source : `${source}.${column}`);
 
-export function trailsOf(links: readonly ColumnLink[], start: Spot): Trails {
-  const known = new Map(links.map((link) => [keyOf(link), link]));
-  const readers = new Map<string, Spot[]>();
-  for (const link of links)
-    for (const origin of link.from) readers.set(keyOf(origin), [...(readers.get(keyOf(origin)) ?? []), link]);
-  const follow = ({ source, column, step, path }: Spot, isUp: boolean, seen: Set<string>): Trail => {
-    const spot = { source, column, step, path };
-    const link = known.get(keyOf(spot));
-    const next = (isUp ? link?.from : readers.get(keyOf(spot))) ?? [];
-    if (next.length > 0 && seen.size === seen.add(keyOf(spot)).size) return { ...spot, end: 'repeated', next: [] };
-    return {
-      ...spot,
-      end: isUp ? (link ? link.end : 'source') : undefined,
-      next: next.map((other) => follow(other, isUp, seen)),
-    };
-  };
-  return { up: follow(start, true, new Set()), down: follow(start, false, new Set()) };
-}
+/** Downstream, a step whose columns are unknown may use any that it is given. */
+const endOf = ({ end, column }: LineageNode): string | undefined =>
+  end === 'unknown' && column === undefined ? 'unknown: it may use it' : end && ENDS[end];
 
-function TrailList({ trails }: { trails: Trail[] }): VNode {
+function TrailList({ trails }: { trails: LineageNode[] }): VNode {
   return (
     <ul class="trail">
-      {trails.map(({ source, column, step, path, end, next }) => (
-        <li key={`${source}.${column}`}>
-          {step ? (
-            <a class="link" href={addressOf({ step, output: source, column })}>{`${source}.${column}`}</a>
-          ) : (
-            <code>{`${source}.${column}`}</code>
-          )}
-          <small>{listed(path && ['$', ...path].join('.'), end && ENDS[end])}</small>
-          {next.length > 0 && <TrailList trails={next} />}
-        </li>
-      ))}
+      {[...trails.entries()].map(([at, node]) => {
+        const { source, column, step, path, next } = node;
+        return (
+          <li key={at}>
+            {step ? (
+              <a class="link" href={addressOf({ step, output: column && source, column })}>
+                {nameOf(node)}
+              </a>
+            ) : (
+              <code>{nameOf(node)}</code>
+            )}
+            <small>{listed(path && ['$', ...path].join('.'), endOf(node))}</small>
+            {next.length > 0 && <TrailList trails={next} />}
+          </li>
+        );
+      })}
     </ul>
   );
 }

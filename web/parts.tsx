@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { Grid } from '../src/server/table-views.js';
+import type { Grid } from '../src/server/grid.js';
 import type { Place } from './place.js';
 import { addressOf } from './place.js';
 import type { Fetched } from './server.js';
@@ -34,7 +34,7 @@ export function Table({
         {[...rows.entries()].map(([at, row]) => (
           <tr key={at}>
             {[...row.entries()].map(([column, value]) => {
-              const shown = value === null ? <span class="quiet">null</span> : value;
+              const shown = value === null ? <i class="quiet">null</i> : value;
               return <td key={column}>{marks?.(at, column) ? <mark>{shown}</mark> : shown}</td>;
             })}
           </tr>
@@ -44,9 +44,21 @@ export function Table({
   );
 }
 
-export function Bar({ from = 0, share, status }: { from?: number; share: number; status?: string }): VNode {
+/** `whole` is a paler bar behind it, to compare with. */
+export function Bar({
+  from = 0,
+  share,
+  whole,
+  status,
+}: {
+  from?: number;
+  share: number;
+  whole?: number;
+  status?: string;
+}): VNode {
   return (
     <span class="track" aria-hidden="true">
+      {whole ? <span class="bar whole" style={{ width: `${whole * 100}%` }} /> : null}
       <span class={`bar ${status ?? ''}`} style={{ marginLeft: `${from * 100}%`, width: `${share * 100}%` }} />
     </span>
   );
@@ -110,7 +122,7 @@ export function GridView({
 /** A list is one stop for Tab, and the arrow keys move within it. */
 export function moveFocus(event: KeyboardEvent): void {
   const by = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
-  const links = [...((event.currentTarget as HTMLElement).parentElement?.querySelectorAll('a') ?? [])];
+  const links = [...((event.currentTarget as HTMLElement).closest('.list, table')?.querySelectorAll('a') ?? [])];
   if (!by || event.altKey || event.metaKey) return;
   event.preventDefault();
   links[links.indexOf(event.currentTarget as HTMLAnchorElement) + by]?.focus();

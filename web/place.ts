@@ -5,11 +5,13 @@ export interface Place {
   /** Unset for the project as it is now. */
   run?: string;
   step?: string;
+  /** A table of the warehouse, which is shown in place of a step. */
+  table?: string;
   output?: string;
   column?: string;
   tab?: string;
   offset?: string;
-  /** The key of the record whose versions are shown. */
+  /** The key of the record whose versions are shown, as a query with a `key` for each part. */
   record?: string;
   view?: string;
 }

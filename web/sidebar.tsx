@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { RunSummary } from '../src/server/run-view.js';
+import type { Freshness } from './freshness.js';
 import { Dot, moveFocus, Quiet } from './parts.js';
 import type { Place } from './place.js';
 import { addressOf, go } from './place.js';
@@ -8,38 +9,75 @@ import type { ShownStep } from './subject.js';
 import { statusOf } from './subject.js';
 import { counted, duration, listed, moment } from './words.js';
 
-export const outcomeOf = ({ status, seconds, warnings }: RunSummary): string =>
-  listed(status, duration(seconds), warnings > 0 && counted(warnings, 'warning'));
+export const outcomeOf = ({ status, seconds, warnings, failedHooks }: RunSummary): string =>
+  listed(
+    status,
+    duration(seconds),
+    warnings > 0 && counted(warnings, 'warning'),
+    failedHooks > 0 && counted(failedHooks, 'failed hook'),
+  );
 
-export function StepList({ steps, place, chosen }: { steps: ShownStep[]; place: Place; chosen?: string }): VNode {
+/** A warehouse may have thousands, which a search narrows. */
+const MAX_TABLES = 200;
+
+interface FinderProps {
+  steps: ShownStep[];
+  tables?: string[];
+  freshness: ReadonlyMap<string, Freshness>;
+  place: Place;
+  chosen?: string;
+}
+
+export function Finder({ steps, tables = [], freshness, place, chosen }: FinderProps): VNode {
   const [search, setSearch] = useState('');
   const words = search.toLowerCase().split(/\s+/);
-  const found = steps.filter(({ name }) => words.every((word) => name.toLowerCase().includes(word)));
-  const stop = found.find(({ name }) => name === chosen) ?? found[0];
-  const placeOf = ({ name }: ShownStep): Place => ({ run: place.run, tab: place.tab, view: place.view, step: name });
+  const matches = (name = ''): boolean => words.every((word) => name.toLowerCase().includes(word));
+  const stepLinks = steps
+    .filter(({ name, outputs }) => matches(name) || outputs.some(({ id }) => matches(id)))
+    .map((step) => ({
+      name: step.name,
+      to: { run: place.run, tab: place.tab, view: place.view, step: step.name } as Place,
+      isChosen: step.name === chosen,
+      status: freshness.get(step.name)?.state ?? statusOf(step) ?? '',
+    }));
+  const foundTables = tables.filter(matches);
+  const tableLinks = foundTables.slice(0, MAX_TABLES).map((table) => ({
+    name: table,
+    to: { table, tab: place.table && place.tab } as Place,
+    isChosen: table === place.table,
+    status: 'table',
+  }));
+  const links = [...stepLinks, ...tableLinks];
+  const stop = links.find(({ isChosen }) => isChosen) ?? links[0];
+  const linkTo = (link: (typeof links)[number]): VNode => (
+    <a
+      key={addressOf({ step: link.to.step, table: link.to.table })}
+      href={addressOf(link.to)}
+      aria-current={link.isChosen}
+      tabIndex={link === stop ? 0 : -1}
+      onKeyDown={moveFocus}
+    >
+      <Dot status={link.status} />
+      {link.name}
+    </a>
+  );
   return (
-    <nav aria-label="Steps" class="steps">
+    <nav aria-label="Steps and tables" class="steps">
       <input
         type="search"
-        aria-label="Find a step"
-        placeholder={`Find among ${counted(steps.length, 'step')}`}
+        aria-label="Find a step or table"
+        placeholder={`Find in ${counted(steps.length, 'step')}${tables.length > 0 ? `, ${counted(tables.length, 'table')}` : ''}`}
         onInput={({ currentTarget }) => setSearch(currentTarget.value)}
-        onKeyDown={({ key }) => key === 'Enter' && found[0] && go(placeOf(found[0]))}
+        onKeyDown={({ key }) => key === 'Enter' && links[0] && go(links[0].to)}
       />
       <div class="list">
-        {found.map((step) => (
-          <a
-            key={step.name}
-            href={addressOf(placeOf(step))}
-            aria-current={step.name === chosen}
-            tabIndex={step === stop ? 0 : -1}
-            onKeyDown={moveFocus}
-          >
-            <Dot status={statusOf(step)} />
-            {step.name}
-          </a>
-        ))}
-        {steps.length > 0 && found.length === 0 && <Quiet>No step has that in its name.</Quiet>}
+        {stepLinks.map(linkTo)}
+        {tableLinks.length > 0 && <h2>Tables</h2>}
+        {tableLinks.map(linkTo)}
+        {foundTables.length > MAX_TABLES && (
+          <Quiet>{`${foundTables.length - MAX_TABLES} more: search to find them.`}</Quiet>
+        )}
+        {search && links.length === 0 && <Quiet>Nothing has that in its name.</Quiet>}
       </div>
     </nav>
   );

@@ -1,23 +1,23 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { PastStep, Reject } from '../src/server/api.js';
-import type { Grid } from '../src/server/table-views.js';
+import type { Grid } from '../src/server/grid.js';
+import type { Freshness } from './freshness.js';
 import type { Trails } from './lineage.js';
 import { LineagePane } from './lineage.js';
-import { Awaiting, Bar, GridView, Pager, Quiet, Table } from './parts.js';
-import type { Place } from './place.js';
-import { addressOf, go } from './place.js';
+import { longestOf, RefreshTime, savingText } from './model-tabs.js';
+import { Awaiting, Bar, GridView, moveFocus, Pager, Quiet, Table } from './parts.js';
+import { addressOf } from './place.js';
 import { route, useFetched } from './server.js';
 import type { ShownStep } from './subject.js';
-import { duration, listed, moment } from './words.js';
+import { StoredRows, type TableProps } from './table-tabs.js';
+import { listed, moment } from './words.js';
 
-export interface TabProps {
+export interface TabProps extends TableProps {
   step: ShownStep;
   output: ShownStep['outputs'][number] | undefined;
-  place: Place;
   trails?: Trails;
-  /** Changes when what the server would answer may have. */
-  version: unknown;
+  freshness?: Freshness;
 }
 
 export function Columns({ step, output, place, trails }: TabProps): VNode {
@@ -26,22 +26,49 @@ export function Columns({ step, output, place, trails }: TabProps): VNode {
   useEffect(() => {
     if (document.activeElement === document.body) chosen.current?.focus();
   }, [step.name, place.column]);
+  if (step.isPending)
+    return <Quiet>Working out its columns. This waits for whatever is writing to a DuckDB file.</Quiet>;
   if (!output)
     return <Quiet>{step.note ? `Its columns are unknown: ${step.note}.` : 'It has no columns to show.'}</Quiet>;
-  const rows = output.columns.map(({ name, type }) => {
+  const stop = output.columns.find(({ name }) => name === place.column) ?? output.columns[0];
+  const isDescribed = output.columns.some(({ description }) => description);
+  const rows = output.columns.map(({ name, type, description = '' }) => {
     const isChosen = name === place.column;
-    const href = addressOf({ step: step.name, output: output.id, column: isChosen ? undefined : name });
+    const href = addressOf({
+      view: place.view,
+      step: step.name,
+      tab: 'Columns',
+      output: output.id,
+      column: isChosen ? undefined : name,
+    });
     const link = (
-      <a class="link" href={href} aria-current={isChosen} ref={isChosen ? chosen : null}>
+      <a
+        class="link"
+        href={href}
+        aria-current={isChosen}
+        ref={isChosen ? chosen : null}
+        tabIndex={name === stop?.name ? 0 : -1}
+        onKeyDown={moveFocus}
+      >
         {name}
       </a>
     );
-    return [place.run ? name : link, listed(type, output.key?.includes(name) && 'key')];
+    return [
+      place.run ? name : link,
+      listed(type, output.key?.includes(name) && 'key'),
+      ...(isDescribed
+        ? [
+            <span key="description" class="prose">
+              {description}
+            </span>,
+          ]
+        : []),
+    ];
   });
   return (
     <div class="split">
       <div>
-        <Table headings={['Column', 'Type']} rows={rows} />
+        <Table headings={['Column', 'Type', ...(isDescribed ? ['Description'] : [])]} rows={rows} />
         {step.note && <Quiet>Shown {step.note}.</Quiet>}
       </div>
       <div id="lineage">
@@ -59,42 +86,20 @@ export function Columns({ step, output, place, trails }: TabProps): VNode {
   );
 }
 
-export function Rows({ step, output, place, version }: TabProps): VNode {
+export function Rows(props: TabProps): VNode {
+  return props.table && props.step.role !== 'model' ? <StoredRows {...props} /> : <GivenRows {...props} />;
+}
+
+function GivenRows({ step, output, place, version }: TabProps): VNode {
   const { run, offset } = place;
-  const isStored = !run && step.role === 'load' && output?.id !== undefined;
-  const path = isStored
-    ? route('table', { table: output.id, offset })
-    : route(run ? `runs/${run}/rows` : 'rows', { step: step.name, output: output?.name, offset });
-  return (
-    <Awaiting fetched={useFetched<Grid>(path, version)}>{(grid) => <GridView grid={grid} place={place} />}</Awaiting>
-  );
-}
-
-export function Profile({ output, version }: TabProps): VNode {
-  return (
-    <Awaiting fetched={useFetched<Grid>(route('profile', { table: output?.id }), version)}>
-      {(grid) => <GridView grid={grid} />}
-    </Awaiting>
-  );
-}
-
-export function Versions({ output, place, version }: TabProps): VNode {
-  const fetched = useFetched<Grid>(route('versions', { table: output?.id, key: place.record }), version);
-  const find = (event: SubmitEvent): void => {
-    event.preventDefault();
-    go({ ...place, record: String(new FormData(event.target as HTMLFormElement).get('key')) });
-  };
-  const changed =
-    ({ columns, rows }: Grid) =>
-    (row: number, column: number) =>
-      row > 0 && !columns[column]?.startsWith('__') && rows[row]?.[column] !== rows[row - 1]?.[column];
+  const path = route(run ? `runs/${run}/rows` : 'rows', { step: step.name, output: output?.name, offset });
+  const fetched = useFetched<Grid>(path, version);
   return (
     <>
-      <form onSubmit={find}>
-        <input name="key" aria-label="The record's key" placeholder="The record's key" defaultValue={place.record} />
-        <button type="submit">Show versions</button>
-      </form>
-      <Awaiting fetched={fetched}>{(grid) => <GridView grid={grid} marks={changed(grid)} />}</Awaiting>
+      <Awaiting fetched={fetched}>{(grid) => <GridView grid={grid} place={place} />}</Awaiting>
+      {run && fetched.error && (
+        <a href={addressOf({ step: step.name, tab: 'Rows' })}>Show the rows that it gives now</a>
+      )}
     </>
   );
 }
@@ -118,7 +123,7 @@ export function Rejects({ step, place, version }: TabProps): VNode {
           <summary>
             <code>{listed([file, line].filter(Boolean).join(':'), column)}</code> {cause}
           </summary>
-          <pre>{typeof record === 'string' ? record : JSON.stringify(record)}</pre>
+          <pre>{record}</pre>
         </details>
       ))}
     </>
@@ -136,9 +141,10 @@ export const Checks = ({ step }: TabProps): VNode => <pre>{step.checks.join('\n'
 
 export function History({ step, version }: TabProps): VNode {
   const table = (past: PastStep[]): VNode => {
-    const [mostRows = 1, mostSeconds = 1] = (['rows', 'seconds'] as const).map((key) =>
-      Math.max(1e-9, ...past.map((one) => one[key] ?? 0)),
-    );
+    const mostRows = Math.max(1, ...past.map(({ rows = 0 }) => rows));
+    const times = past.map(({ seconds, refresh }) => ({ seconds, rebuildSeconds: refresh?.rebuildSeconds }));
+    const inPlace = times.filter(({ rebuildSeconds }) => rebuildSeconds !== undefined);
+    const total = (key: keyof (typeof times)[number]): number => inPlace.reduce((sum, one) => sum + (one[key] ?? 0), 0);
     const rows = past.map(({ id, startedAt, status, rows: count, seconds, refresh }) => [
       <a key="run" href={addressOf({ run: id, step: step.name })}>
         {moment(startedAt)}
@@ -147,11 +153,20 @@ export function History({ step, version }: TabProps): VNode {
       <span key="rows">
         <Bar share={(count ?? 0) / mostRows} /> {count?.toLocaleString('en')}
       </span>,
-      <span key="time">
-        <Bar share={(seconds ?? 0) / mostSeconds} /> {duration(seconds)}
-      </span>,
+      seconds === undefined ? (
+        ''
+      ) : (
+        <RefreshTime key="time" seconds={seconds} rebuildSeconds={refresh?.rebuildSeconds} most={longestOf(times)} />
+      ),
     ]);
-    return <Table headings={['Run', 'Outcome', 'Rows', 'Time']} rows={rows} />;
+    return (
+      <>
+        {inPlace.length > 0 && (
+          <Quiet>{`${savingText(total('seconds'), total('rebuildSeconds'))} by the refreshes in place, against as many rebuilds.`}</Quiet>
+        )}
+        <Table headings={['Run', 'Outcome', 'Rows', 'Time']} rows={rows} />
+      </>
+    );
   };
   const fetched = useFetched<PastStep[]>(route('history', { step: step.name }), version);
   return (

@@ -39,19 +39,22 @@ export function Timeline({ run }: { run: RunView }): VNode {
   );
 }
 
-function TableDifference({ before, after, isEqual, columns, rows, samples }: Omit<Difference, 'key'>): VNode {
-  const cells = (row: object): string => listed(...Object.entries(row).map(([name, value]) => `${name}: ${value}`));
+/** `facts` are the lines that `rowsmith diff` prints. */
+type ShownDifference = Difference & { facts: string[] };
+
+function TableDifference({ before, after, isEqual, facts, samples }: Omit<ShownDifference, 'key'>): VNode {
+  // In quotes, so that null is not the text null, and a space at the end shows.
+  const cells = (row: object): string =>
+    listed(...Object.entries(row).map(([name, value]) => `${name}: ${JSON.stringify(value)}`));
   const lines = [
-    ...columns.added.map((name) => ['column added', name, '', '']),
-    ...columns.removed.map((name) => ['column removed', name, '', '']),
-    ...columns.retyped.map(({ name, from, to }) => ['type changed', name, from, to]),
     ...samples.removed.map((row) => ['removed', '', cells(row), '']),
     ...samples.added.map((row) => ['added', '', '', cells(row)]),
     ...samples.changed.map((row) => ['changed', cells(row.key), cells(row.before), cells(row.after)]),
   ];
   return (
     <div>
-      <h3>{`${before} and ${after}: ${isEqual ? 'equal' : `${rows.added} rows added, ${rows.removed} removed, ${rows.changed} changed`}`}</h3>
+      <h3>{`${before} and ${after} ${isEqual ? 'are equal' : 'differ'}`}</h3>
+      {!isEqual && facts.map((fact) => <p key={fact}>{fact}</p>)}
       {lines.length > 0 && <Table headings={['Sample', 'Of', 'In production', 'Here']} rows={lines} />}
     </div>
   );
@@ -59,8 +62,9 @@ function TableDifference({ before, after, isEqual, columns, rows, samples }: Omi
 
 export function EnvironmentDiff({ version }: { version: unknown }): VNode {
   return (
-    <section class="sheet" aria-label="Differences from production">
-      <Awaiting fetched={useFetched<Difference[]>('diff', version)}>
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: a pane that scrolls must be within the keyboard's reach
+    <section class="sheet" aria-label="Differences from production" tabIndex={0}>
+      <Awaiting fetched={useFetched<ShownDifference[]>('diff', version)}>
         {(differences) =>
           differences.map(({ key, ...difference }) => <TableDifference key={difference.after} {...difference} />)
         }

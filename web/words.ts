@@ -11,3 +11,5 @@ export function duration(seconds: number | undefined): string {
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
   return seconds < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(seconds / 60)} min ${Math.floor(seconds % 60)} s`;
 }
+
+export const clock = (time: string | number): string => new Date(time).toLocaleTimeString([], { hourCycle: 'h23' });

@@ -1,21 +1,15 @@
-import { resolve } from 'node:path';
 import type { z } from 'zod';
-import type { EngineSettings } from '../engine/duckdb/instance.js';
-import { withOwnEngine } from '../engine/duckdb/instance.js';
-import { compileProject, draftOf, type Overrides } from '../project/compile.js';
-import { loadProject } from '../project/load.js';
 import type { Plugin } from '../project/option-types.js';
 import type { commonOptions, projectOptions } from '../project/schema.js';
-import { checkRetryable, executePipeline, type RunRequest } from '../run/execute/run-pipeline.js';
+import { executePipeline, type RunRequest } from '../run/execute/run-pipeline.js';
 import { followPipeline } from '../run/follow/follow.js';
 import type { Interval } from '../run/graph/intervals.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import { exitCodeOf, type RunEvent, type RunRecord, type RunSettings } from '../run/state/run-record.js';
-import { RunStore } from '../run/state/run-store.js';
-import { asSeparateCall } from '../support/call-state.js';
 import { InterruptedError, RowsmithError } from '../support/errors.js';
-import { adjustScope, withScope } from '../support/scope.js';
-import { kinds } from './step-kinds.js';
+import { inOwnCall, type ProjectOptions, pipelineOf } from './call.js';
+import { prepareRetry, type RetryOptions } from './retry.js';
+import type { kinds } from './step-kinds.js';
 
 /** Pipelines from TypeScript. */
 
@@ -35,10 +29,10 @@ export type PipelineDefinition<Plugins extends Plugin | string = never> = Omit<
   steps: Record<string, StepDefinition<NoInfer<Plugins>>>;
 };
 
+export type PluginList = readonly (Plugin | string)[];
+
 /** Infers the list as a whole, so that it may hold plugins with different options. */
-export type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?: Given } & PipelineDefinition<
-  NoInfer<Given[number]>
->;
+export type WithPlugins<Given extends PluginList> = { plugins?: Given } & PipelineDefinition<NoInfer<Given[number]>>;
 
 /**
  * The same as `rowsmith.yaml`, with camelCase keys. Export it by default from `rowsmith.ts`, or pass it to `runPipeline`.
@@ -51,16 +45,14 @@ export type WithPlugins<Given extends readonly (Plugin | string)[]> = { plugins?
  *   },
  * });
  */
-export function definePipeline<const Given extends readonly (Plugin | string)[] = []>(
+export function definePipeline<const Given extends PluginList = []>(
   definition: WithPlugins<Given>,
 ): PipelineDefinition<Given[number]> {
   return definition;
 }
 
 /** How `runPipeline` runs. Most are flags of `rowsmith run`, in camelCase. */
-export interface RunOptions extends RunSettings, Overrides, EngineSettings {
-  /** Where a definition's relative paths start, and where its runs are recorded; the working directory unless set. */
-  directory?: string;
+export interface RunOptions extends RunSettings, ProjectOptions {
   /** The id of an unfinished run to resume. */
   retry?: string;
   /** Resumes the run although it is recorded as running, for when its process is known to be gone. */
@@ -96,43 +88,45 @@ export class RunFailedError extends RowsmithError {
  * const run = await runPipeline({ steps });
  * console.log(run.steps.keep?.rows);
  */
-export async function runPipeline<const Given extends readonly (Plugin | string)[] = []>(
+export async function runPipeline<const Given extends PluginList = []>(
   project: WithPlugins<Given> | string,
   options: RunOptions = {},
 ): Promise<RunRecord> {
-  const { memoryLimit, threads, ...others } = options;
-  return asSeparateCall(() =>
-    withOwnEngine({ memoryLimit, threads }, () => withScope({}, () => compileAndRun(project, others))),
-  );
+  const { retry, follow, onEvent, select, exclude, fullRefresh, strict, force, storage } = options;
+  if (retry !== undefined) return retryRun(project, { ...options, run: retry });
+  const settings = { select, exclude, fullRefresh, strict, force, storage };
+  return inOwnCall(options, async () => {
+    const load = (interval?: Interval): Promise<Pipeline> => pipelineOf(project, options, interval);
+    const run = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
+      executePipeline(current, { ...request, takeOver: options.takeOver });
+    const pipeline = await load();
+    return succeeded(
+      await (follow
+        ? followPipeline(pipeline, { settings, load, run, onEvent })
+        : run(pipeline, { settings, onEvent })),
+    );
+  });
 }
 
-/** Gives what checks the project, with an interval's vars if it is given one. */
-export function compilerOf(
-  project: unknown,
-  { directory = '.', ...given }: Overrides & Pick<RunOptions, 'directory'>,
-): (interval?: Interval) => Promise<Pipeline> {
-  return (interval) => {
-    const overrides = { ...given, vars: { ...given.vars, ...interval } };
-    return typeof project === 'string'
-      ? loadProject(project, kinds, overrides)
-      : compileProject(draftOf(project, resolve(directory)), kinds, overrides);
-  };
+/**
+ * Goes on with a run that did not finish, reusing the steps that did. The run keeps its environment, vars and warehouse,
+ * and others are refused. It resolves and rejects as `runPipeline` does.
+ *
+ * @example
+ * const run = await retryRun('.');
+ * console.log(run.id, run.status);
+ */
+export function retryRun<const Given extends PluginList = []>(
+  project: WithPlugins<Given> | string,
+  options: RetryOptions = {},
+): Promise<RunRecord> {
+  return inOwnCall(options, async () => {
+    const { pipeline, request } = await prepareRetry(project, options);
+    return succeeded(await executePipeline(pipeline, { ...request, onEvent: options.onEvent }));
+  });
 }
 
-async function compileAndRun(project: unknown, options: Omit<RunOptions, keyof EngineSettings>): Promise<RunRecord> {
-  const { directory, retry, takeOver, follow, signal, onEvent, vars, warehouse, env, ...settings } = options;
-  const compile = compilerOf(project, { directory, vars, warehouse, env });
-  const pipeline = await compile();
-  const store = new RunStore(pipeline.directory);
-  const resume = retry === undefined ? undefined : store.find(retry);
-  if (resume) checkRetryable(store, resume, takeOver);
-  const once = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
-    executePipeline(current, { ...request, resume, takeOver });
-  const run = await adjustScope(signal ? { signal } : {}, () =>
-    follow
-      ? followPipeline(pipeline, { settings, load: compile, run: once, onEvent })
-      : once(pipeline, { settings, onEvent }),
-  );
+function succeeded(run: RunRecord): RunRecord {
   if (run.status === 'done') return run;
   throw run.status === 'interrupted' ? new InterruptedError() : new RunFailedError(run);
 }

@@ -22,8 +22,9 @@ import { Activity } from '../warehouse/activity.js';
 import { parseTableName } from '../warehouse/interface.js';
 import { openWarehouse } from '../warehouse/open.js';
 import { openQueries, type QueryValue } from '../warehouse/read-only-queries.js';
+import { pipelineOf } from './call.js';
 import { type Changes, LiveWatch } from './live-watch.js';
-import { compilerOf, RunFailedError, type RunOptions, type WithPlugins } from './pipeline.js';
+import { RunFailedError, type RunOptions, type WithPlugins } from './pipeline.js';
 
 /** A pipeline that is kept current inside a service. */
 
@@ -92,13 +93,14 @@ export function startPipeline<const Given extends readonly (Plugin | string)[] =
 }
 
 async function serve(
-  project: unknown,
+  project: string | object,
   options: Omit<StartOptions, keyof EngineSettings | 'signal'>,
   stop: () => Promise<void>,
   onReady: (live: LivePipeline) => void,
 ): Promise<void> {
   const { directory, vars, warehouse, env, onEvent, onFollowEvent, ...settings } = options;
-  const compile = compilerOf(project, { directory, vars, warehouse, env });
+  const compile = (interval?: Interval): Promise<Pipeline> =>
+    pipelineOf(project, { directory, vars, warehouse, env }, interval);
   const pipeline = await compile();
   const { signal } = currentScope();
   const activity = new Activity(pipeline.warehouse);

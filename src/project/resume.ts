@@ -18,18 +18,37 @@ export async function pipelineOfRun(
   kinds: readonly StepKind[],
   overrides: Overrides,
 ): Promise<Pipeline> {
-  const { file, env, varHashes = {} } = run.source;
+  const { file } = run.source;
   if (!file && !run.source.definition)
     throw new ConfigError(`run ${run.id} was started from code`, {
-      hint: `Retry it there: runPipeline(pipeline, { retry: '${run.id}' }).`,
+      hint: `Retry it there: retryRun(pipeline, { run: '${run.id}' }).`,
     });
   loadDotEnv(directory);
-  const unset = (name: string): never => {
-    throw new ConfigError(`run ${run.id} used the environment variable ${name}, which is not set`);
+  if (file) {
+    const project = join(directory, basename(file));
+    return loadProject(project, kinds, await overridesOfRun(run, overrides, () => projectWarehouse(project)));
+  }
+  const draft = draftOf(withValues(run.source.definition, unsetIn(run)), directory);
+  return { ...(await compileProject(draft, kinds, await overridesOfRun(run, overrides))), source: run.source };
+}
+
+const unsetIn =
+  ({ id }: RunRecord) =>
+  (name: string): never => {
+    throw new ConfigError(`run ${id} used the environment variable ${name}, which is not set`);
   };
+
+/** The run's own environment, vars and warehouse. `ownWarehouse` gives the one that the project names. */
+export async function overridesOfRun(
+  run: RunRecord,
+  overrides: Overrides,
+  ownWarehouse?: () => Promise<string>,
+): Promise<Overrides> {
+  const { env, varHashes = {} } = run.source;
+  if (overrides.env !== undefined && overrides.env !== env)
+    throw new ConfigError(`run ${run.id} began in ${env ?? 'production'}, and cannot end in ${overrides.env}`);
   const kept = Object.entries(run.source.vars ?? {}).filter(([name]) => !Object.hasOwn(overrides.vars ?? {}, name));
-  const vars = { ...withValues(Object.fromEntries(kept), unset), ...overrides.vars };
-  const definition = withValues(run.source.definition, unset);
+  const vars = { ...withValues(Object.fromEntries(kept), unsetIn(run)), ...overrides.vars };
   const hidden = Object.keys(vars).find((name) => vars[name] === HIDDEN);
   const changed = kept.find(
     ([name]) => (varHashes[name] ?? hashOfVar(name, vars[name])) !== hashOfVar(name, vars[name]),
@@ -49,14 +68,8 @@ export async function pipelineOfRun(
     throw new ConfigError(`run ${run.id} began on ${run.warehouse}, and must end there`);
   }
 
-  const project = file && join(directory, basename(file));
   // The record has the warehouse's address; whichever of these matches it also has the password.
-  const known = [
-    overrides.warehouse,
-    environment().ROWSMITH_WAREHOUSE,
-    project && (await projectWarehouse(project).catch(() => undefined)),
-  ];
+  const known = [overrides.warehouse, environment().ROWSMITH_WAREHOUSE, await ownWarehouse?.().catch(() => undefined)];
   const warehouse = known.find((location) => location && withoutSecrets(location) === run.warehouse) || run.warehouse;
-  if (project) return loadProject(project, kinds, { vars, warehouse, env });
-  return { ...(await compileProject(draftOf(definition, directory), kinds, { vars, warehouse })), source: run.source };
+  return { vars, warehouse, env };
 }

@@ -27,7 +27,7 @@ process.on('uncaughtException', (error) => {
 
 const [{ job, input, limits, ...project }] = (await once(process, 'message')) as [ChildRequest];
 await configureEngine(limits);
-const served: Served = { ...project, onStart: ({ id }) => void tell({ started: id }) };
+const served: Served = { ...project, tell: (news) => void tell({ news }) };
 await withScope<unknown>({ signal: controller.signal, warn: () => {} }, () => JOBS[job](served, input as never)).then(
   (result) => tell({ result }),
   fail,

@@ -12,8 +12,8 @@ export type JobName = keyof typeof JOBS;
 export type JobInput<Name extends JobName> = Parameters<(typeof JOBS)[Name]>[1];
 export type JobResult<Name extends JobName> = Awaited<ReturnType<(typeof JOBS)[Name]>>;
 
-export type ChildRequest = Omit<Served, 'onStart'> & { job: JobName; input: unknown; limits: EngineSettings };
-export type ChildMessage = { started?: string; result?: unknown; failure?: Failure };
+export type ChildRequest = Omit<Served, 'tell'> & { job: JobName; input: unknown; limits: EngineSettings };
+export type ChildMessage = { news?: unknown; result?: unknown; failure?: Failure };
 
 const ENTRY = fileURLToPath(new URL('../../dist/server/child.js', import.meta.url));
 /** Code that never yields cannot hear a signal. */
@@ -29,7 +29,7 @@ export function inChild(
   request: ChildRequest,
   env: NodeJS.ProcessEnv,
   signal: AbortSignal,
-  onStart?: (id: string) => void,
+  onNews?: (news: unknown) => void,
 ): Promise<unknown> {
   signal.throwIfAborted();
   const child = fork(ENTRY, {
@@ -42,7 +42,7 @@ export function inChild(
   signal.addEventListener('abort', stop, { once: true });
   let last: ChildMessage = {};
   child.on('message', (message: ChildMessage) => {
-    if (message.started) onStart?.(message.started);
+    if ('news' in message) onNews?.(message.news);
     else last = message;
   });
   child.send(request);

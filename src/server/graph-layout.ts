@@ -20,7 +20,7 @@ const LONGEST_LINE = 32;
 
 /** A box that holds the longest name whole, on as many lines as it takes. */
 function boxFor(names: readonly string[]): Layout['box'] {
-  const longest = Math.max(16, ...names.map(({ length }) => length));
+  const longest = Math.max(19, ...names.map(({ length }) => length));
   return {
     width: Math.round(52 + LETTER_WIDTH * Math.min(longest, LONGEST_LINE)),
     height: 39 + LINE_HEIGHT * Math.ceil(longest / LONGEST_LINE),
@@ -32,7 +32,7 @@ export function layOut(steps: readonly { name: string; parents: readonly string[
   const graph = new dagre.graphlib.Graph().setGraph({
     rankdir: 'LR',
     nodesep: 18,
-    ranksep: 48,
+    ranksep: 40,
     marginx: 24,
     marginy: 24,
   });

@@ -25,7 +25,10 @@ export function sameSiteOnly(hasToken: boolean): MiddlewareHandler {
 
 export function needsToken(token: string): MiddlewareHandler {
   return async (c, next) => {
-    if (timingSafeEqual(digest(c.req.header('authorization') ?? ''), digest(`Bearer ${token}`))) return next();
+    const given = digest(c.req.header('authorization') ?? '');
+    // The page encodes it, since a header cannot hold every character.
+    if ([token, encodeURIComponent(token)].some((form) => timingSafeEqual(given, digest(`Bearer ${form}`))))
+      return next();
     return c.json({ detail: 'the token is missing or wrong', hint: 'It is the value of ROWSMITH_TOKEN.' }, 401);
   };
 }

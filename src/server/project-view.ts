@@ -1,40 +1,38 @@
 import type { Pipeline } from '../run/graph/pipeline.js';
-import type { ColumnLink } from '../run/inspect/lineage.js';
-import { Lineage } from '../run/inspect/lineage.js';
 import type { PlannedStep } from '../run/inspect/plan.js';
-import { planPipeline } from '../run/inspect/plan.js';
+import { planOfAll } from '../run/inspect/plan.js';
 import type { GraphStep } from '../run/state/run-graph.js';
 import { graphOf } from '../run/state/run-graph.js';
-import { openWarehouse } from '../warehouse/open.js';
+import { withoutSecrets } from '../support/secrets.js';
 import type { Layout } from './graph-layout.js';
 import { layOut } from './graph-layout.js';
 
 /** The project as its files stand, for the page and for `rowsmith docs`. */
 
-export type ProjectStep = Omit<GraphStep, 'outputs'> & PlannedStep;
-
-export interface ProjectView {
+/** What the files alone say. It is known at once, whereas a plan reads inputs and may wait for the warehouse. */
+export interface ProjectOutline {
   name: string;
   /** Without its password. */
   warehouse?: string;
+  steps: GraphStep[];
+  layout: Layout;
+}
+
+export type ProjectStep = Omit<GraphStep, 'outputs'> & PlannedStep;
+
+export interface ProjectView extends Omit<ProjectOutline, 'steps'> {
   env?: string;
   steps: ProjectStep[];
-  layout: Layout;
-  links: ColumnLink[];
+}
+
+export function outlineOf(pipeline: Pipeline): ProjectOutline {
+  const steps = graphOf(pipeline);
+  return { name: pipeline.name, warehouse: withoutSecrets(pipeline.warehouse), steps, layout: layOut(steps) };
 }
 
 export async function viewProject(pipeline: Pipeline): Promise<ProjectView> {
-  const { environment, ...whole } = pipeline;
-  const forecast = await planPipeline(whole);
-  const written = new Map(graphOf(pipeline).map((step) => [step.name, step]));
-  const steps = forecast.steps.map((step) => ({ ...(written.get(step.name) as GraphStep), ...step }));
-  const warehouse = openWarehouse(pipeline.warehouse).label;
-  return {
-    name: pipeline.name,
-    warehouse,
-    env: environment?.name,
-    steps,
-    layout: layOut(steps),
-    links: new Lineage(forecast).links(),
-  };
+  const outline = outlineOf(pipeline);
+  const planned = new Map((await planOfAll(pipeline)).steps.map((step) => [step.name, step]));
+  const steps = outline.steps.map((step) => ({ ...step, ...(planned.get(step.name) as PlannedStep) }));
+  return { ...outline, env: pipeline.environment?.name, steps };
 }

@@ -96,7 +96,7 @@ export async function startServer(options: ServerOptions): Promise<{ url: string
     throw new ConfigError(`there is no rowsmith.yaml or rowsmith.ts in ${resolve(project ?? '.')}`, {
       hint: 'Start one with rowsmith init.',
     });
-  const workspace = new Workspace(project, overrides);
+  const workspace = new Workspace(project ?? '.', overrides);
 
   const app = createApp(workspace, token);
   const server = createAdaptorServer({

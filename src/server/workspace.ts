@@ -1,22 +1,18 @@
-import { relative } from 'node:path';
-import { watch } from 'chokidar';
 import { HTTPException } from 'hono/http-exception';
-import { kinds } from '../api/step-kinds.js';
+import { pipelineOf } from '../api/call.js';
 import { currentEngine } from '../engine/duckdb/instance.js';
 import type { Overrides } from '../project/compile.js';
-import { loadProject } from '../project/load.js';
 import { projectDirectory } from '../project/locate.js';
-import { checkRetryable, executePipeline } from '../run/execute/run-pipeline.js';
+import { executePipeline } from '../run/execute/run-pipeline.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import type { RunRecord, RunSettings } from '../run/state/run-record.js';
 import { RunStore } from '../run/state/run-store.js';
+import { environment } from '../support/environment.js';
 import { explain } from '../support/errors.js';
 import { currentScope, withScope } from '../support/scope.js';
 import type { JobInput, JobName, JobResult } from './children.js';
 import { inChild } from './children.js';
-
-/** What changes without changing the project. */
-const UNWATCHED = /(^|[\\/])(\.rowsmith|\.git|\.tmp|node_modules)([\\/]|$)|\.duckdb(\.|$)|(^|[\\/])\.rowsmith-/;
+import { PulseSource } from './pulse.js';
 
 /** The run that this server has started. */
 interface Going {
@@ -28,30 +24,20 @@ interface Going {
 /** The project that is served, and its runs. It is read afresh each time, so an edit needs no restart. */
 export class Workspace {
   readonly store: RunStore;
-  /** Rises whenever a file of the project changes. */
-  edition = 0;
-  /** Why the process of a run ended without recording it. */
-  fault: { id: string; message: string } | undefined;
-  readonly #project: string | undefined;
+  readonly pulse: PulseSource;
+  readonly #project: string;
   readonly #overrides: Overrides;
   /** As it was before any `.env` was read, so that each child reads the file as it is then. */
-  readonly #environment = { ...process.env };
+  readonly #environment = environment();
   readonly #closing = new AbortController();
-  readonly #warn = currentScope().warn;
-  readonly #watcher;
+  readonly #children = new Set<Promise<unknown>>();
   #going: Going | undefined;
 
-  constructor(project: string | undefined, overrides: Overrides) {
+  constructor(project: string, overrides: Overrides) {
     this.#project = project;
     this.#overrides = overrides;
     this.store = new RunStore(projectDirectory(project));
-    const { directory } = this.store;
-    this.#watcher = watch(directory, {
-      ignoreInitial: true,
-      ignored: (path) => UNWATCHED.test(relative(directory, path)),
-    })
-      .on('all', () => this.edition++)
-      .on('error', (error) => this.#warn(`edits may go unnoticed: ${explain(error)}`));
+    this.pulse = new PulseSource(this.store);
   }
 
   get goingId(): string | undefined {
@@ -60,7 +46,7 @@ export class Workspace {
 
   /** For SqlApp's routes, whose credentials stay in this process. */
   pipeline(): Promise<Pipeline> {
-    return loadProject(this.#project, kinds, this.#overrides);
+    return pipelineOf(this.#project, this.#overrides);
   }
 
   /** Only a run that the store lists, so that an id never names another path. */
@@ -74,7 +60,7 @@ export class Workspace {
     job: Name,
     input: JobInput<Name>,
     signal = currentScope().signal,
-    onStart?: (id: string) => void,
+    onNews?: (news: never) => void,
   ): Promise<JobResult<Name>> {
     const request = {
       job,
@@ -83,9 +69,10 @@ export class Workspace {
       overrides: this.#overrides,
       limits: currentEngine().settings,
     };
-    return inChild(request, this.#environment, AbortSignal.any([signal, this.#closing.signal]), onStart) as Promise<
-      JobResult<Name>
-    >;
+    const stopping = AbortSignal.any([signal, this.#closing.signal]);
+    const child = inChild(request, this.#environment, stopping, onNews as (news: unknown) => void);
+    this.#children.add(child);
+    return child.finally(() => this.#children.delete(child)) as Promise<JobResult<Name>>;
   }
 
   async start(pipeline: Pipeline, settings: RunSettings): Promise<RunRecord> {
@@ -99,11 +86,14 @@ export class Workspace {
   }
 
   retry(id: string): Promise<string> {
-    const resume = this.run(id);
-    checkRetryable(this.store, resume);
-    if (resume.settings.storage)
+    const run = this.run(id);
+    if (run.settings.storage)
       throw new HTTPException(409, { message: 'this run needs its workers: use rowsmith retry' });
-    return this.#launch((...control) => this.ask('retry', { resume }, ...control));
+    return this.#launch((...control) => this.ask('retry', { run }, ...control));
+  }
+
+  follow(): Promise<string> {
+    return this.#launch((...control) => this.ask('follow', undefined, ...control));
   }
 
   /** Interrupts the run that is going, and waits until it has ended. */
@@ -113,8 +103,9 @@ export class Workspace {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.stop(), this.#watcher.close()]);
+    await Promise.all([this.stop(), this.pulse.close()]);
     this.#closing.abort();
+    await Promise.allSettled(this.#children);
   }
 
   /** Resolves to the run's id once it has started. The run continues after the request has ended. */
@@ -123,17 +114,19 @@ export class Workspace {
     return new Promise((resolve, reject) => {
       const going: Going = { stopping: new AbortController(), ended: Promise.resolve() };
       const onStart = (id: string): void => {
-        [going.id, this.fault] = [id, undefined];
+        going.id = id;
+        this.pulse.update({ going: id, fault: undefined });
         resolve(id);
       };
       this.#going = going;
       going.ended = work(going.stopping.signal, onStart)
         .catch((error: unknown) => {
-          if (going.id) this.fault = { id: going.id, message: explain(error) };
+          if (going.id) this.pulse.update({ fault: { id: going.id, message: explain(error) } });
           reject(error);
         })
         .finally(() => {
           this.#going = undefined;
+          this.pulse.update({ going: undefined });
         });
     });
   }

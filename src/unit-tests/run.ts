@@ -14,6 +14,7 @@ import { readUnitTests } from './read.js';
 import type { Bench } from './trial.js';
 import { Trial } from './trial.js';
 
+/** How one unit test went. */
 export interface UnitTestResult extends Partial<RowDiff> {
   name: string;
   file: string;

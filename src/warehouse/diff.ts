@@ -22,6 +22,7 @@ export type Database = Queryable & Pick<QuerySite, 'temporary'>;
 
 type Texts = Record<string, string | null>;
 
+/** How two tables or files differ. Values are given as text. */
 export interface Difference {
   before: string;
   after: string;

@@ -11,7 +11,8 @@ const EXPORTS = {
     DeliveryError ExactNumber Frame InterruptedError ProjectError QueryBasedTransformer QueryError
     RowsmithError RunFailedError TimeoutError TransformContext TransformerRegistry definePipeline
     exporter getYamlQueryTemplatePathMappings loader parseJson source quoteName quoteValue runPipeline sensor
-    startPipeline stepContext transformer cells fieldOptions sourceColumn wording stepKind z`,
+    startPipeline stepContext transformer cells fieldOptions sourceColumn wording stepKind z
+    diffTables planPipeline retryRun testPipeline traceLineage verifyModels`,
   'rowsmith/catalog': `
     BaseSqlClient Column Database DatabaseConfig DuckDbApp ExtractionInput ExtractionOutput
     ExtractionTaskInput Handler MaterialisedView MySqlApp PostgresApp Procedure RelatedColumn

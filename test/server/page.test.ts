@@ -212,7 +212,7 @@ describe.skipIf(!hasBrowser)('in a browser', () => {
       await sees('51 to 60 of 60');
       await follow('Profile');
       await sees('60 rows, last updated');
-      await page.goto(`${site.url}/#step=keep&tab=Versions&record=7`);
+      await page.goto(`${site.url}/#step=keep&tab=Versions&record=key%3D7`);
       expect(await page.locator('mark').textContent()).toBe('after');
       await follow('History');
       await page.locator('#step tbody tr').nth(1).waitFor();

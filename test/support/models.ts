@@ -1,7 +1,7 @@
 import { runPipeline } from 'rowsmith';
 import { kinds } from '../../src/api/step-kinds.js';
 import { loadProject } from '../../src/project/load.js';
-import { planPipeline } from '../../src/run/inspect/plan.js';
+import { planOf } from '../../src/run/inspect/plan.js';
 import { withScope } from '../../src/support/scope.js';
 import { project } from './folder.js';
 
@@ -32,7 +32,7 @@ export async function shop(warehouse, files = {}, steps = {}) {
     const { kind, reason } = (await build(options))[name].refresh;
     return reason ? `${kind}: ${reason}` : kind;
   };
-  const plan = () => withScope({}, async () => planPipeline(await loadProject(home.path(), kinds)));
+  const plan = () => withScope({}, async () => planOf(await loadProject(home.path(), kinds)));
   return { ...warehouse, write, merge, attempt, build, refresh, plan };
 }
 

@@ -1,6 +1,6 @@
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
-import { checkRetryable } from '../../run/execute/run-pipeline.js';
+import { checkRetryable } from '../../run/execute/retry-checks.js';
 import type { Interval } from '../../run/graph/intervals.js';
 import { intervalsOf } from '../../run/graph/intervals.js';
 import type { Pipeline } from '../../run/graph/pipeline.js';

@@ -1,10 +1,10 @@
 import { Command } from 'commander';
 import { libraryLayout } from '../../packs/library/repository-layout.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import { derive } from '../../steps/sinks/derive.js';
 import { ConfigError } from '../../support/errors.js';
 import { runOneShot } from '../execute.js';
 import { type RunFlags, warehouseFlag, withRunFlags } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 
 interface DeriveFlags extends RunFlags {
   schema?: string;

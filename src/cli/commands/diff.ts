@@ -1,10 +1,6 @@
 import { Command, Option } from 'commander';
-import { findProjectFile } from '../../project/locate.js';
-import { diff, diffEnvironment } from '../../run/inspect/diff.js';
+import { diffTables } from '../../api/diff.js';
 import { asRowsmithError, ConfigError } from '../../support/errors.js';
-import { someOf } from '../../support/messages.js';
-import type { Difference } from '../../warehouse/diff.js';
-import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
 import {
   commaList,
@@ -16,7 +12,6 @@ import {
   wholeNumber,
   withEngineFlags,
 } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { asMarkdown, asText } from '../output/difference.js';
 import { print, printJson } from '../output/terminal.js';
 
@@ -27,44 +22,10 @@ type DiffFlags = ProjectFlags & {
   format: 'text' | 'markdown' | 'json';
 };
 
-/** Equal copies say nothing of a changed model that failed to build, or that has been edited since. */
-async function refuseUnbuilt(flags: DiffFlags): Promise<void> {
-  const { project, env } = flags;
-  if (!findProjectFile(project)) return;
-  const [{ kinds }, { loadProject }, { unbuiltModels }] = await Promise.all([
-    import('../../api/step-kinds.js'),
-    import('../../project/load.js'),
-    import('../../project/environment.js'),
-  ]);
-  const unbuilt = await unbuiltModels(await loadProject(project, kinds, overridesOf(flags)));
-  if (unbuilt.length > 0)
-    throw new ConfigError(`the copies in ${env} equal production, but it has no current copy of ${someOf(unbuilt)}`, {
-      hint: `Build them with rowsmith run --env ${env}.`,
-    });
-}
-
-async function differencesOf(
-  before: string | undefined,
-  after: string | undefined,
-  flags: DiffFlags,
-): Promise<Difference[]> {
-  const warehouse = openWarehouse(await chooseWarehouse(flags));
-  try {
-    if (flags.env !== undefined && before === undefined) {
-      const differences = await diffEnvironment(warehouse, flags.env, flags);
-      await warehouse.release();
-      if (differences.every(({ isEqual }) => isEqual)) await refuseUnbuilt(flags);
-      return differences;
-    }
-    if (flags.env === undefined && before && after) return [await diff(warehouse, [before, after], flags)];
-    throw new ConfigError('name two tables or files, or an environment with --env');
-  } catch (thrown) {
-    // Exit code 1 says that the two differ, so no error may have it.
-    const error = asRowsmithError(thrown);
-    throw error.exitCode === 1 ? new ConfigError(error.message, { hint: error.hint, cause: error }) : error;
-  } finally {
-    await warehouse.release();
-  }
+/** Exit code 1 says that the two differ, so no error may have it. */
+function withOtherExitCode(thrown: unknown): never {
+  const error = asRowsmithError(thrown);
+  throw error.exitCode === 1 ? new ConfigError(error.message, { hint: error.hint, cause: error }) : error;
 }
 
 export const command = withEngineFlags(new Command('diff'))
@@ -80,7 +41,9 @@ export const command = withEngineFlags(new Command('diff'))
   .addOption(warehouseFlag())
   .addOption(projectFlag())
   .action(async (before: string | undefined, after: string | undefined, flags: DiffFlags) => {
-    const differences = await differencesOf(before, after, flags);
+    const { project = '.', key, limit } = flags;
+    const options = { ...overridesOf(flags), before, after, key, limit };
+    const differences = await diffTables(project, options).catch(withOtherExitCode);
     if (flags.format === 'json') await printJson(differences);
     else await print(`${differences.map(flags.format === 'text' ? asText : asMarkdown).join('\n\n')}\n`);
     process.exitCode = differences.every(({ isEqual }) => isEqual) ? 0 : 1;

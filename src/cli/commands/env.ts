@@ -1,12 +1,12 @@
 import { Command } from 'commander';
 import { dropCopies, dropMacros, environmentTables, existingTables } from '../../models/environments.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import { counted } from '../../support/messages.js';
 import type { Warehouse } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { WarehouseFlags } from '../flags/common.js';
 import { projectFlag, warehouseFlag } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { alignRows } from '../output/table.js';
 import { print, printable, printJson, say } from '../output/terminal.js';
 

@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline/promises';
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { dropCopies, environmentTables } from '../../models/environments.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import { loadProject } from '../../project/load.js';
 import { findProjectFile, projectDirectory } from '../../project/locate.js';
 import type { Pipeline, Step } from '../../run/graph/pipeline.js';
@@ -21,7 +22,6 @@ import { openWarehouse } from '../../warehouse/open.js';
 import { runAndReport } from '../execute.js';
 import type { ProjectFlags } from '../flags/common.js';
 import { overridesOf, projectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { printable, say } from '../output/terminal.js';
 
 type EraseFlags = ProjectFlags & { project?: string; where?: string; lift?: boolean; yes?: boolean };

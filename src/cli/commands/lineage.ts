@@ -1,9 +1,8 @@
 import { Command, Option } from 'commander';
-import { kinds } from '../../api/step-kinds.js';
-import { loadProject } from '../../project/load.js';
-import { type Direction, Lineage, type LineageNode } from '../../run/inspect/lineage.js';
-import { planPipeline } from '../../run/inspect/plan.js';
+import { traceLineage } from '../../api/plan.js';
+import type { Direction, LineageNode } from '../../run/inspect/column-graph.js';
 import {
+  envFlag,
   overridesOf,
   type ProjectFlags,
   projectFlag,
@@ -11,7 +10,7 @@ import {
   warehouseFlag,
   withEngineFlags,
 } from '../flags/common.js';
-import { print, printable, printJson, sayWarning } from '../output/terminal.js';
+import { print, printable, printJson } from '../output/terminal.js';
 
 interface LineageFlags extends ProjectFlags {
   project?: string;
@@ -69,15 +68,11 @@ export const command = withEngineFlags(new Command('lineage'))
   .addOption(projectFlag())
   .addOption(varFlag())
   .addOption(warehouseFlag())
+  .addOption(envFlag())
   .action(async (target: string, flags: LineageFlags) => {
-    const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
-    const forecast = await planPipeline(pipeline);
-    for (const { name, error, note, outputs } of forecast.steps) {
-      const reason = error?.message ?? (outputs.length === 0 && note);
-      if (reason) sayWarning(`${name} cannot be traced: ${reason}`);
-    }
-    const direction = flags.downstream ? 'downstream' : 'upstream';
-    const roots = new Lineage(forecast).trace(target, direction);
+    const { project = '.', downstream } = flags;
+    const roots = await traceLineage(project, target, { ...overridesOf(flags), downstream });
+    const direction = downstream ? 'downstream' : 'upstream';
     if (flags.format === 'json') return printJson(roots);
     const lines = flags.format === 'tree' ? roots.flatMap((root) => treeLines(root)) : mermaidLines(roots, direction);
     await print(`${printable(lines.join('\n'))}\n`);

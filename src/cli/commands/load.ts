@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { FILE_FORMATS } from '../../connectors/files/options.js';
 import { shortModuleName } from '../../packs/library/module-names.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import type { StepKind } from '../../run/graph/step-kind.js';
 import { load, OWN_SCHEMA } from '../../steps/sinks/load.js';
 import { read } from '../../steps/sources/read.js';
@@ -19,7 +20,6 @@ import {
   withRunFlags,
 } from '../flags/common.js';
 import { layoutFlags, type ReadFlags, readStep, withReadFlags } from '../flags/read.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { sayWarning } from '../output/terminal.js';
 
 interface LoadFlags extends RunFlags, ProjectFlags, ReadFlags {

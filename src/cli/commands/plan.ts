@@ -1,9 +1,7 @@
-import { kinds } from '../../api/step-kinds.js';
+import { planPipeline } from '../../api/plan.js';
 import { typeLabel } from '../../engine/types/rules.js';
-import { loadProject } from '../../project/load.js';
 import type { Selection } from '../../run/graph/selectors.js';
-import { type Forecast, type PlannedStep, planPipeline } from '../../run/inspect/plan.js';
-import { ConfigError } from '../../support/errors.js';
+import type { Plan, PlannedStep } from '../../run/inspect/plan.js';
 import { counted } from '../../support/messages.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import {
@@ -40,7 +38,7 @@ const EFFECTS: Record<TableChange['effect'], string> = {
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
-const hookLines = (hooks: Forecast['hooks']): string[] => hooks.map(({ on, label }) => `on ${on}, calls ${label}`);
+const hookLines = (hooks: Plan['hooks']): string[] => hooks.map(({ on, label }) => `on ${on}, calls ${label}`);
 
 function stepLines({
   name,
@@ -91,7 +89,7 @@ function tableLines({ table, effect, added, widened, hasUnseenChildren }: TableC
   ];
 }
 
-function planLines({ pipeline, tasks, steps, orphans, hooks }: Forecast): string[] {
+function planLines({ pipeline, tasks, steps, orphans, hooks }: Plan): string[] {
   const byName = new Map(steps.map((step) => [step.name, step]));
   const tables = steps.flatMap((step) => step.tables.flatMap(tableLines));
   return [
@@ -136,17 +134,12 @@ export const command = withEngineFlags(projectCommand('plan'))
   .option('--strict', 'fail on any warning')
   .option('--json', 'print the plan as JSON')
   .action(async (project: string | undefined, flags: PlanFlags) => {
-    const pipeline = await loadProject(project, kinds, overridesOf(flags));
-    const { explain, exclude } = flags;
-    const forecast = await planPipeline(pipeline, { select: explain ? [explain] : flags.select, exclude });
-    if (explain && !forecast.steps.some(({ role }) => role === 'model'))
-      throw new ConfigError(`"${explain}" is not a model`);
-    for (const step of flags.sql ? [] : forecast.steps) step.sql = undefined;
-    for (const step of explain ? [] : forecast.steps) step.stages = undefined;
-    const lines = explain ? forecast.steps.flatMap(explanationLines) : planLines(forecast);
-    await (flags.json ? printJson(forecast) : print(`${printable(lines.join('\n'))}\n`));
-    if (flags.strict && pipeline.warnings.length > 0) process.exitCode = 1;
-    for (const { name, warnings, error } of forecast.steps) {
+    const { select, exclude, sql, explain } = flags;
+    const plan = await planPipeline(project ?? '.', { ...overridesOf(flags), select, exclude, sql, explain });
+    const lines = explain ? plan.steps.flatMap(explanationLines) : planLines(plan);
+    await (flags.json ? printJson(plan) : print(`${printable(lines.join('\n'))}\n`));
+    if (flags.strict && plan.warnings.length > 0) process.exitCode = 1;
+    for (const { name, warnings, error } of plan.steps) {
       for (const warning of warnings) sayWarning(`${name}: ${warning}`);
       if (error) say(`${paint('red', 'error:')} step "${name}": ${formatFailure(error)}`);
       if (error || (flags.strict && warnings.length > 0))

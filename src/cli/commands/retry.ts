@@ -1,9 +1,5 @@
 import { Command } from 'commander';
-import { kinds } from '../../api/step-kinds.js';
-import { projectDirectory } from '../../project/locate.js';
-import { pipelineOfRun } from '../../project/resume.js';
-import { checkRetryable } from '../../run/execute/run-pipeline.js';
-import { RunStore } from '../../run/state/run-store.js';
+import { prepareRetry } from '../../api/retry.js';
 import { runAndReport } from '../execute.js';
 import {
   forceFlag,
@@ -28,20 +24,8 @@ export const command = withTemporalFlags(withRunFlags(new Command('retry')))
   .addOption(forceFlag())
   .option('--take-over', 'retry a run that is still recorded as running, when you know that its process is gone')
   .action(async (id: string | undefined, flags: RetryFlags) => {
-    const directory = projectDirectory(flags.project);
-    const store = new RunStore(directory);
-    const run = store.find(id);
-    checkRetryable(store, run, flags.takeOver);
-    const pipeline = await pipelineOfRun(run, directory, kinds, overridesOf(flags));
-    const settings = {
-      ...run.settings,
-      storage: run.settings.storage && (storageOf(flags) ?? run.settings.storage),
-      strict: flags.strict ?? run.settings.strict,
-      force: flags.force ?? run.settings.force,
-    };
-    await runAndReport(pipeline, flags, {
-      resume: { ...run, settings },
-      takeOver: flags.takeOver,
-      executor: await executorOf(flags),
-    });
+    const { project = '.', takeOver, strict, force } = flags;
+    const options = { ...overridesOf(flags), run: id, takeOver, strict, force, storage: storageOf(flags) };
+    const { pipeline, request } = await prepareRetry(project, options);
+    await runAndReport(pipeline, flags, { ...request, executor: await executorOf(flags) });
   });

@@ -1,9 +1,10 @@
 import { Command } from 'commander';
 import { projectDirectory } from '../../project/locate.js';
+import { formatSeconds } from '../../run/report/wording.js';
 import type { RunRecord } from '../../run/state/run-record.js';
 import { RunStore } from '../../run/state/run-store.js';
 import { projectFlag, wholeNumber } from '../flags/common.js';
-import { formatFailure, formatSeconds, summarize } from '../output/summary.js';
+import { formatFailure, summarize } from '../output/summary.js';
 import { alignRows } from '../output/table.js';
 import { print, printable, printJson, say } from '../output/terminal.js';
 

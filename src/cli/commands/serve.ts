@@ -1,6 +1,9 @@
 import { once } from 'node:events';
 import { InvalidArgumentError } from 'commander';
+import { loadDotEnv, projectDirectory } from '../../project/locate.js';
 import { startServer } from '../../server/server.js';
+import { asSeparateCall } from '../../support/call-state.js';
+import { environment } from '../../support/environment.js';
 import { currentScope } from '../../support/scope.js';
 import {
   envFlag,
@@ -17,6 +20,13 @@ function portNumber(text: string): number {
   return Number(text);
 }
 
+/** The project's `.env` is read in a call apart, since each of the server's processes must read it afresh. */
+const tokenOf = (project: string | undefined): string | undefined =>
+  asSeparateCall(() => {
+    loadDotEnv(projectDirectory(project));
+    return environment().ROWSMITH_TOKEN || undefined;
+  });
+
 export const command = withEngineFlags(projectCommand('serve'))
   .description('open a project in the browser: its graph, runs, rows and lineage')
   .option('--port <n>', 'the port, or 0 for any free one', portNumber, 8000)
@@ -26,7 +36,7 @@ export const command = withEngineFlags(projectCommand('serve'))
   .addOption(envFlag())
   .action(async (project: string | undefined, flags: ProjectFlags & { port: number; host: string }) => {
     const { port, host, var: vars, warehouse, env } = flags;
-    const token = process.env.ROWSMITH_TOKEN || undefined;
+    const token = tokenOf(project);
     const server = await startServer({ project, port, host, token, vars, warehouse, env });
     say(`serving ${server.url} (${token ? 'it asks for ROWSMITH_TOKEN; ' : ''}stop with Ctrl-C)`);
     const { signal } = currentScope();

@@ -1,6 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
 import { splitStatements } from '../../engine/sql/split.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { readSourceText } from '../../support/source-text.js';
@@ -9,7 +10,6 @@ import type { StatementResult, Warehouse } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { envFlag, projectFlag, type WarehouseFlags, warehouseFlag, withEngineFlags } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { printRows, ROW_FORMATS, type RowFormat } from '../output/rows.js';
 import { paint, say } from '../output/terminal.js';
 import { prompt } from '../prompt.js';

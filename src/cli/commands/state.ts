@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
+import { chooseWarehouse } from '../../project/choose-warehouse.js';
 import { loadProject } from '../../project/load.js';
 import type { Pipeline } from '../../run/graph/pipeline.js';
 import { takeOwnership } from '../../run/state/hand-over.js';
@@ -13,7 +14,6 @@ import { tablesFilledBy } from '../../warehouse/metadata/positions.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import type { ProjectFlags } from '../flags/common.js';
 import { overridesOf, projectFlag, varFlag, warehouseFlag } from '../flags/common.js';
-import { chooseWarehouse } from '../flags/warehouse.js';
 import { alignRows } from '../output/table.js';
 import { print, printable, printJson, say } from '../output/terminal.js';
 

@@ -1,13 +1,19 @@
 import { writeFile } from 'node:fs/promises';
-import { kinds } from '../../api/step-kinds.js';
-import { loadProject } from '../../project/load.js';
+import { testPipeline } from '../../api/unit-tests.js';
 import type { Selection } from '../../run/graph/selectors.js';
 import { writeAtomically } from '../../support/atomic-file.js';
 import { counted } from '../../support/messages.js';
 import type { UnitTestResult } from '../../unit-tests/run.js';
-import { runUnitTests } from '../../unit-tests/run.js';
 import type { ProjectFlags } from '../flags/common.js';
-import { excludeFlag, projectCommand, selectFlag, varFlag, warehouseFlag, withEngineFlags } from '../flags/common.js';
+import {
+  excludeFlag,
+  overridesOf,
+  projectCommand,
+  selectFlag,
+  varFlag,
+  warehouseFlag,
+  withEngineFlags,
+} from '../flags/common.js';
 import { rowText } from '../output/difference.js';
 import { junitReport } from '../output/junit.js';
 import { print, printable, printJson, reserveStdout } from '../output/terminal.js';
@@ -31,11 +37,8 @@ export const command = withEngineFlags(projectCommand('test'))
   .addOption(warehouseFlag())
   .action(async (project: string | undefined, flags: ProjectFlags & Selection & { junit?: string; json?: boolean }) => {
     if (flags.json) reserveStdout();
-    const { warehouse } = flags;
-    const results = await runUnitTests(
-      (vars) => loadProject(project, kinds, { vars: { ...flags.var, ...vars }, warehouse }),
-      flags,
-    );
+    const { select, exclude } = flags;
+    const results = await testPipeline(project ?? '.', { ...overridesOf(flags), select, exclude });
     const passed = results.filter(({ status }) => status === 'passed').length;
     const lines = results.flatMap((result) => [
       `${result.status.padEnd(6)} ${result.name}${result.status === 'passed' ? '' : ` (${result.step}, in ${result.file})`}`,

@@ -1,4 +1,4 @@
-import { counted } from '../../support/messages.js';
+import { factsOf } from '../../run/report/wording.js';
 import type { Difference } from '../../warehouse/diff.js';
 import { printable } from './terminal.js';
 
@@ -10,21 +10,6 @@ export const rowText = (row: Readonly<Record<string, string | null>>): string =>
   Object.entries(row)
     .map(([name, value]) => `${name}: ${shown(value)}`)
     .join(', ');
-
-function factsOf({ columns, rows, changedColumns, key }: Difference): string[] {
-  const counts = [
-    `${rows.added} added`,
-    `${rows.removed} removed`,
-    ...(key.length > 0 ? [`${rows.changed} changed, matched by ${key.join(', ')}`] : []),
-  ];
-  return [
-    ...columns.added.map((name) => `column ${name} is added`),
-    ...columns.removed.map((name) => `column ${name} is removed`),
-    ...columns.retyped.map(({ name, from, to }) => `column ${name} goes from ${from} to ${to}`),
-    `${counted(rows.before, 'row')} before and ${rows.after} after: ${counts.join(', ')}`,
-    ...Object.entries(changedColumns).map(([name, times]) => `${name} differs in ${counted(times, 'row')}`),
-  ];
-}
 
 function samplesOf({ samples }: Difference): string[] {
   return [

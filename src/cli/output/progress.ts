@@ -1,6 +1,7 @@
+import { formatSeconds } from '../../run/report/wording.js';
 import type { RunEvent } from '../../run/state/run-record.js';
 import { counted } from '../../support/messages.js';
-import { formatFailure, formatSeconds } from './summary.js';
+import { formatFailure } from './summary.js';
 import { isLive, paint, printable, say } from './terminal.js';
 
 const SPINNER = [...'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'];

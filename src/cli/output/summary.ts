@@ -1,5 +1,6 @@
 import { shownPath } from '../../connectors/files/source.js';
-import type { RunRecord, StepRecord, StepStatus } from '../../run/state/run-record.js';
+import { formatSeconds, hookNote, noteOn } from '../../run/report/wording.js';
+import type { RunRecord, StepStatus } from '../../run/state/run-record.js';
 import type { RunFolder } from '../../run/state/run-store.js';
 import { counted } from '../../support/messages.js';
 import type { TableReport } from '../../warehouse/interface.js';
@@ -16,27 +17,7 @@ const STATUS_COLORS: Record<StepStatus, Color> = {
   interrupted: 'yellow',
 };
 
-export function formatSeconds(seconds: number | undefined): string {
-  if (seconds === undefined) return '';
-  return seconds < 60
-    ? `${seconds.toFixed(seconds < 10 ? 2 : 1)}s`
-    : `${Math.floor(seconds / 60)}m${Math.floor(seconds % 60)}s`;
-}
-
 const formatCount = (count: number | undefined): string => (count === undefined ? '' : counted(count, '', '').trim());
-
-function noteOn(name: string, step: StepRecord): string {
-  const [table, ...others] = step.tables ?? [];
-  const notes = [
-    step.skipped,
-    step.note,
-    table && others.length === 0 && `${table.table} ${table.effect}`,
-    step.refresh?.rebuildSeconds !== undefined && `last rebuilt in ${formatSeconds(step.refresh.rebuildSeconds)}`,
-    step.rejects && counted(step.rejects, 'reject'),
-  ];
-  if (step.task !== name && step.rows === undefined && step.status === 'done') notes.push(`ran within ${step.task}`);
-  return printable(notes.filter(Boolean).join(', '));
-}
 
 /** Tables, with those split from nested values drawn under the table that they came from. */
 function tableTree(tables: readonly TableReport[], parent?: string, indent = '  '): string[][] {
@@ -62,7 +43,7 @@ export async function summarize(record: RunRecord, folder: RunFolder): Promise<s
       paint(STATUS_COLORS[step.status], step.status),
       formatCount(step.rows),
       formatSeconds(step.seconds),
-      noteOn(name, step),
+      printable(noteOn(name, step)),
     ],
     ...(step.tables && step.tables.length > 1 ? tableTree(step.tables) : []),
   ]);
@@ -70,10 +51,7 @@ export async function summarize(record: RunRecord, folder: RunFolder): Promise<s
   const lines = await alignRows([header, ...rows], (column) => column === 2 || column === 3);
   for (const [name] of steps.filter(([, step]) => step.rejects))
     lines.push(`rejects of ${name}: ${shownPath(folder.rejectsPath(name))}`);
-  for (const { on, step, target, error } of record.hooks ?? [])
-    lines.push(
-      printable(`on_${on}${step ? ` of ${step}` : ''}: ${error ? `${target} failed: ${error}` : `called ${target}`}`),
-    );
+  for (const hook of record.hooks ?? []) lines.push(printable(hookNote(hook)));
   const warnings = steps.reduce((sum, [, step]) => sum + step.warnings.length, 0);
   const time =
     record.seconds === undefined

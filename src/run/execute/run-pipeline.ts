@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import { environment } from '../../support/environment.js';
-import { ConfigError, InterruptedError, messageOf } from '../../support/errors.js';
+import { InterruptedError, messageOf } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
@@ -24,6 +24,7 @@ import {
 } from '../state/run-record.js';
 import { RunStore } from '../state/run-store.js';
 import { orderedThroughViews } from './order-through-views.js';
+import { varHashesOf } from './retry-checks.js';
 import { createJob, type Executor, endJob, type Job } from './run-environment.js';
 
 const RECORD_DELAY_MILLISECONDS = 50;
@@ -78,12 +79,14 @@ async function execute(
     pipeline: pipeline.name,
     status: 'running',
     startedAt: resume?.startedAt ?? new Date().toISOString(),
+    retriedAt: resume && new Date().toISOString(),
     process: { host: hostname(), pid: process.pid },
     source: pipeline.source,
     directory: store.directory,
     warehouse: withoutSecrets(pipeline.warehouse),
     settings: withoutSecrets(settings),
     fingerprint,
+    varHashes: varHashesOf(pipeline),
     steps: stepRecords(pipeline, tasks, resume),
   };
   folder.write(record);
@@ -108,6 +111,11 @@ async function execute(
     if (event.type === 'started' && repeatable.has(event.task))
       for (const step of Object.values(record.steps)) if (step.task === event.task) step.warnings = [];
     applyEvent(record, event);
+    // A task that fails gives no report, though its rejects may be why.
+    if (event.type === 'failed')
+      for (const [name, step] of Object.entries(record.steps))
+        if (step.task === event.task)
+          ignoringFailure(() => Object.assign(step, { rejects: folder.countRejects(name) || undefined }));
     request.onEvent?.(event, record);
     if (event.type === 'progress' && event.stream) writeSoon();
     if (event.type === 'progress') return;
@@ -201,22 +209,6 @@ async function tidying(record: RunRecord, emit: Job['emit'], work: () => unknown
     const step = Object.keys(record.steps).at(-1);
     if (record.status !== 'done' || step === undefined) throw error;
     emit({ type: 'warning', step, message: `the run is done, but its records were not all kept: ${messageOf(error)}` });
-  }
-}
-
-/** Refuses a run that `retry` must not go on with. Only its user can say that a process elsewhere is gone. */
-export function checkRetryable(store: RunStore, run: RunRecord, takeOver = false): void {
-  if (run.status === 'done') throw new ConfigError(`run ${run.id} finished, so there is nothing to retry`);
-  if (run.status === 'running' && !takeOver) {
-    throw new ConfigError(`run ${run.id} is recorded as going, as process ${run.process.pid} on ${run.process.host}`, {
-      hint: 'If that process is gone, as when its container was replaced, retry with --take-over.',
-    });
-  }
-  const later = store.successorOf(run);
-  if (later) {
-    throw new ConfigError(`run ${run.id} was superseded by run ${later.id}`, {
-      hint: 'Retrying it could put older data over newer. Retry the later run, or start a new one.',
-    });
   }
 }
 

@@ -1,5 +1,4 @@
 import { materialize } from '../../engine/frame/relation.js';
-import { DataError } from '../../support/errors.js';
 import { redact } from '../../support/secrets.js';
 import type { TableReport } from '../../warehouse/interface.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
@@ -13,6 +12,7 @@ import type { RoleHandlers, Visit } from '../graph/walk.js';
 import { inZoneOf, takeStep } from '../graph/walk.js';
 import { applyOnce } from './appended-files.js';
 import { inherit } from './inherit.js';
+import { repeatedAppendError } from './retry-checks.js';
 import type { Attempt } from './task-attempt.js';
 
 export interface PendingLoad {
@@ -129,9 +129,7 @@ export async function wasCommitted(
     return true;
   }
   if (!receipt || isRepeatable) return false;
-  throw new DataError('this run has already appended these rows, and what they are made from has changed since', {
-    hint: 'Appending again would double them. Undo the change and retry, or remove the rows and start a new run.',
-  });
+  throw repeatedAppendError();
 }
 
 export function recordCommit(attempt: Attempt, transaction: Transaction, { task, fingerprint }: Claim): Promise<void> {

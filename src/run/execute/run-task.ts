@@ -83,6 +83,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       emptyFiles,
       readFiles,
       tableStamp: stamp,
+      hasAppended: attempt.hasAppended,
       skipped,
       output,
     };
@@ -126,6 +127,7 @@ async function runPlainTask(attempt: Attempt, steps: readonly Step[], claim: Cla
       await applyLoads(attempt, transaction, pending);
       await recordCommit(attempt, transaction, claim);
     });
+    attempt.hasAppended = !isRepeatable;
   }
   const output = outputs.get(last.name);
   if (!output) return undefined;

@@ -38,6 +38,8 @@ export class Attempt {
   readonly partialResults = new Map<string, string>();
   /** Whether more batches follow this one, or came before it. */
   isOneOfSeveralBatches = false;
+  /** Whether it has stored rows that a second attempt would double. */
+  hasAppended = false;
   freshStart: FreshStart | undefined;
   /** The step to blame if the attempt fails now. */
   currentStep: string | undefined;

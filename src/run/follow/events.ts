@@ -22,6 +22,8 @@ export interface Refreshed {
   added?: number;
   removed?: number;
   seconds?: number;
+  /** For a model that was refreshed in place, how long its last rebuild took. */
+  rebuildSeconds?: number;
   /** The seconds from when the change was noticed until the step had dealt with it. */
   lag?: number;
 }

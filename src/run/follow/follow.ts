@@ -20,6 +20,7 @@ import { keepSchedule } from './keep-schedule.js';
 import { Monitor, type Observed } from './monitor.js';
 import { followAsRedefined } from './redefinition.js';
 import { Rounds } from './rounds.js';
+import { StatusFile } from './status.js';
 
 export interface FollowRequest {
   settings: RunSettings;
@@ -49,14 +50,34 @@ export function followPipeline(first: Pipeline, request: FollowRequest): Promise
 
 async function follow(written: Pipeline, request: FollowRequest): Promise<RunRecord> {
   const pipeline = await orderedThroughViews(written);
-  const { settings, store = new RunStore(pipeline.directory), activity = new Activity(pipeline.warehouse) } = request;
+  const { settings, store = new RunStore(pipeline.directory) } = request;
   const duties = await dutiesOf(pipeline, settings);
-  const { live, schedules, inWarehouse, readers, notAtStart } = duties;
+  const { live, schedules, inWarehouse, readers } = duties;
   if (live.length + schedules.length + inWarehouse.length + readers.length === 0 && !request.activity)
     throw new ConfigError('there is nothing to follow', {
       hint: '--follow needs a live source, a model or another step that reads a table, or a step with a schedule.',
     });
 
+  const status = new StatusFile(pipeline, duties, store);
+  const onEvent = (event: RunEvent): void => {
+    status.noteRunEvent(event);
+    request.onEvent?.(event);
+  };
+  const onFollowEvent = (event: FollowEvent): void => {
+    status.note(event);
+    request.onFollowEvent?.(event);
+  };
+  return carryOut(pipeline, duties, store, { ...request, onEvent, onFollowEvent }).finally(() => status.remove());
+}
+
+async function carryOut(
+  pipeline: Pipeline,
+  duties: Duties,
+  store: RunStore,
+  request: FollowRequest,
+): Promise<RunRecord> {
+  const { settings, activity = new Activity(pipeline.warehouse) } = request;
+  const { live, schedules, inWarehouse, readers, notAtStart } = duties;
   let first: RunRecord | undefined;
   const monitor = new Monitor(pipeline, () => first, request.onFollowEvent);
   const readings = new Readings(readers, openWarehouse(pipeline.warehouse));

@@ -61,8 +61,8 @@ export class Monitor {
     const lag = noticedAt === undefined ? undefined : (Date.now() - noticedAt) / 1000;
     for (const [step, { refresh, rows, seconds, skipped }] of Object.entries(event.reports)) {
       if (skipped || refresh?.kind === 'unchanged' || (rows === undefined && this.#isStream(step))) continue;
-      const { kind, added, removed } = refresh ?? {};
-      this.emit({ type: 'refreshed', at, step, refresh: kind, rows, added, removed, seconds, lag });
+      const { kind, added, removed, rebuildSeconds } = refresh ?? {};
+      this.emit({ type: 'refreshed', at, step, refresh: kind, rows, added, removed, seconds, rebuildSeconds, lag });
     }
   }
 

@@ -1,11 +1,12 @@
 import type { Column } from '../../engine/frame/relation.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import type { Origin } from '../../sql/lineage.js';
+import { folded } from '../../support/names.js';
 import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import type { Hook } from '../graph/pipeline.js';
 import { inputLabel, type Pipeline, parentsOf } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
-import { entriesOf, runsInWarehouse, storesTable } from '../graph/step-kind.js';
+import { type Action, entriesOf, runsInWarehouse, storesTable } from '../graph/step-kind.js';
 import type { Failure, RunSettings } from '../state/run-record.js';
 import type { BoundStep } from './infer-schemas.js';
 import { bindPipeline } from './infer-schemas.js';
@@ -16,6 +17,7 @@ interface PlannedColumn {
   name: string;
   /** Unset for a field inside a struct. */
   type?: string;
+  description?: string;
   /** Null when unknown. */
   origins: readonly Origin[] | null;
 }
@@ -33,6 +35,7 @@ type PlannedHook = Pick<Hook, 'on' | 'label'>;
 
 const plannedHooks = (hooks: readonly Hook[] = []): PlannedHook[] => hooks.map(({ on, label }) => ({ on, label }));
 
+/** What a run would do in one step. */
 export interface PlannedStep {
   name: string;
   kind: string;
@@ -58,12 +61,15 @@ export interface PlannedStep {
   error?: Failure;
 }
 
-export interface Forecast {
+/** What a run would do. */
+export interface Plan {
   pipeline: string;
   tasks: { name: string; steps: string[]; needs: string[] }[];
   steps: PlannedStep[];
   /** The tables of models that are no longer in the project. */
   orphans: string[];
+  /** What was said while the project was checked. */
+  warnings: string[];
   hooks: PlannedHook[];
 }
 
@@ -75,7 +81,15 @@ function plannedColumns({ name, nativeType, type, origins, fields = [] }: Column
   ];
 }
 
-export async function planPipeline(pipeline: Pipeline, selection: RunSettings = {}): Promise<Forecast> {
+function descriptionOf(action: Action, column: string): string | undefined {
+  const declared = action.role === 'model' ? action.model.columns : action.role === 'external' ? action.columns : {};
+  return Object.entries(declared).find(([name]) => folded(name) === folded(column))?.[1].description;
+}
+
+/** Of every step, though in an environment only some would run. */
+export const planOfAll = ({ environment, ...whole }: Pipeline): Promise<Plan> => planOf(whole);
+
+export async function planOf(pipeline: Pipeline, selection: RunSettings = {}): Promise<Plan> {
   const tasks = splitIntoTasks(pipeline, selection).map(({ name, steps, needs }) => ({ name, steps, needs }));
   const chosen = new Set(tasks.flatMap(({ steps }) => steps));
   const { steps: bound, orphans } = await bindPipeline(pipeline);
@@ -88,7 +102,9 @@ export async function planPipeline(pipeline: Pipeline, selection: RunSettings = 
         id: storesTable(action) ? `${part}` : inputLabel({ step: name, output: part }),
         name: runsInWarehouse(action) ? undefined : action.role === 'load' ? part?.slice(part.indexOf('.') + 1) : part,
         key,
-        columns: columns.flatMap(plannedColumns),
+        columns: columns
+          .flatMap(plannedColumns)
+          .map((column) => ({ ...column, description: descriptionOf(action, column.name) })),
       }));
       const isSource = action.role !== 'model' && from.length === 0 && !action.reads?.length;
       const forEach = typeof step.forEach === 'string' ? step.forEach : step.forEach?.length;
@@ -106,5 +122,12 @@ export async function planPipeline(pipeline: Pipeline, selection: RunSettings = 
         ...found,
       };
     });
-  return { pipeline: pipeline.name, tasks, steps, orphans, hooks: plannedHooks(pipeline.hooks) };
+  return {
+    pipeline: pipeline.name,
+    tasks,
+    steps,
+    orphans,
+    warnings: pipeline.warnings,
+    hooks: plannedHooks(pipeline.hooks),
+  };
 }

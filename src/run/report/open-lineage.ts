@@ -7,10 +7,10 @@ import { isUrl, openWarehouse } from '../../warehouse/open.js';
 import type { Pipeline } from '../graph/pipeline.js';
 import { stepsBehind, targetOf } from '../graph/pipeline.js';
 import { storesTable } from '../graph/step-kind.js';
-import type { LineageNode } from '../inspect/lineage.js';
-import { Lineage } from '../inspect/lineage.js';
+import type { LineageNode } from '../inspect/column-graph.js';
+import { ColumnGraph } from '../inspect/column-graph.js';
 import type { PlannedOutput, PlannedStep } from '../inspect/plan.js';
-import { planPipeline } from '../inspect/plan.js';
+import { planOf } from '../inspect/plan.js';
 import { hashOf } from '../state/fingerprint.js';
 import type { RunRecord } from '../state/run-record.js';
 
@@ -60,8 +60,8 @@ export const sendStart = (record: RunRecord): Promise<void> =>
   send([event('START', record.startedAt, record.pipeline, { runId: runIdOf(record.id) })]);
 
 export async function sendEnd(pipeline: Pipeline, record: RunRecord): Promise<void> {
-  const forecast = await planPipeline(pipeline, record.settings);
-  const lineage = new Lineage(forecast);
+  const forecast = await planOf(pipeline, record.settings);
+  const lineage = new ColumnGraph(forecast.steps);
   const stores = ({ role }: PlannedStep): boolean => role === 'load' || role === 'model';
   const tables = new Set(forecast.steps.filter(stores).flatMap(({ outputs }) => outputs.map(({ id }) => id)));
   for (const { action } of pipeline.steps.values())
@@ -78,8 +78,9 @@ export async function sendEnd(pipeline: Pipeline, record: RunRecord): Promise<vo
     next.flatMap((node) => (known.has(folded(node.source)) || node.end === 'source' ? [node] : rootsOf(node)));
 
   const described = ({ id, columns }: PlannedOutput): { output: object; inputs: Dataset[] } => {
-    const fields = lineage
-      .trace(id, 'upstream')
+    const fields = lineage.columns
+      .filter(({ source }) => source === id)
+      .map((column) => lineage.trace(column, 'upstream'))
       .map(
         (node) =>
           [node.column, rootsOf(node).map((root) => ({ ...datasetOf(root), field: root.column ?? '' }))] as const,

@@ -44,6 +44,8 @@ export interface TaskResult {
   readFiles?: Record<string, ReadFile[]>;
   /** The state of the warehouse tables that it read. */
   tableStamp?: string;
+  /** It has stored rows that a second attempt would double. */
+  hasAppended?: boolean;
   /** Why its steps did not run. */
   skipped?: string;
   output?: SavedOutput;

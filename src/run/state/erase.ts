@@ -3,6 +3,7 @@ import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
+import { removeEndedFollowers } from '../follow/status.js';
 import type { Pipeline } from '../graph/pipeline.js';
 import { parentsOf, targetOf } from '../graph/pipeline.js';
 import { RunData } from './run-files.js';
@@ -12,6 +13,7 @@ import type { RunStore } from './run-store.js';
 
 /** Removes all that its runs have kept of rows. */
 export async function scrubRuns(store: RunStore): Promise<void> {
+  removeEndedFollowers(store);
   for (const folder of store.ids().map((id) => store.folder(id))) {
     const record = folder.read();
     if (record?.status === 'running') {

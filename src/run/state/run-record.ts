@@ -75,6 +75,8 @@ export interface RunRecord {
   /** `killed` is never stored: it is how a run reads once its process is gone. */
   status: 'running' | 'done' | 'failed' | 'interrupted' | 'killed';
   startedAt: string;
+  /** When its latest attempt began, if that is not the first. */
+  retriedAt?: string;
   endedAt?: string;
   /** For the latest attempt. */
   seconds?: number;
@@ -87,6 +89,8 @@ export interface RunRecord {
   settings: RunSettings;
   /** Identifies the steps and their input files, for a command that picks up after a kill. */
   fingerprint?: string;
+  /** Of the values of its vars, given or not, by which a retry tells that they are the same. */
+  varHashes?: Record<string, string>;
   steps: Record<string, StepRecord>;
   /** The hooks that were called. `step` is unset for the project's own. */
   hooks?: { on: HookEvent; step?: string; target: string; error?: string }[];

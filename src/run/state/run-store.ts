@@ -1,10 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import {
   appendFileSync,
+  closeSync,
   existsSync,
   mkdirSync,
+  openSync,
   readdirSync,
   readFileSync,
+  readSync,
   rmSync,
   statSync,
   truncateSync,
@@ -22,6 +25,8 @@ import { RUN_FORMAT, type RunEvent, type RunRecord, type StepRecord } from './ru
 
 /** What the name of a backfill's memory starts with. */
 export const BACKFILL = 'backfill ';
+
+const LINE_FEED = 10;
 
 const damaged = new Set<string>();
 
@@ -118,6 +123,21 @@ export class RunFolder {
 
   rejectsPath(step: string): string {
     return join(this.path, 'rejects', `${fileName(step)}.jsonl`);
+  }
+
+  /** It reads in pieces, since there may be millions. */
+  countRejects(step: string): number {
+    const path = this.rejectsPath(step);
+    if (!existsSync(path)) return 0;
+    const [file, piece] = [openSync(path, 'r'), Buffer.alloc(2 ** 16)];
+    let count = 0;
+    try {
+      for (let size = readSync(file, piece); size > 0; size = readSync(file, piece))
+        for (const byte of piece.subarray(0, size)) if (byte === LINE_FEED) count++;
+    } finally {
+      closeSync(file);
+    }
+    return count;
   }
 
   addRejects(step: string, lines: string): void {

@@ -88,7 +88,9 @@ export async function applyPlain(
       .filter(({ incoming }) => incoming.absent && !rows.nested)
       .map(({ stored }) => stored.name);
     const merged = { ...values, ignoresConflicts: rows.ignoresConflicts && !rows.nested };
-    effect = `merged, ${await merge(transaction, table, merged, namesOf(key), { lacking, keeps, isWhole: deletes.missing })} new`;
+    const terms = { lacking, keeps, isWhole: deletes.missing };
+    const { added, updated } = await merge(transaction, table, merged, namesOf(key), terms);
+    effect = `merged, ${added} new${updated > 0 ? `, ${updated} updated` : ''}`;
   } else if (placements.length > 0) {
     checkRowCount(live, await transaction.insert(table, values));
     effect = EFFECTS[options.mode];
@@ -147,14 +149,13 @@ interface MergeTerms {
   isWhole?: boolean;
 }
 
-/** Returns how many rows were new. */
 async function merge(
   transaction: Transaction,
   table: TableName,
   rows: Relation,
   key: readonly string[],
   { lacking, keeps, isWhole }: MergeTerms,
-): Promise<number> {
+): Promise<{ added: number; updated: number }> {
   const marks = [...keeps.values()];
   const [target, names] = [tableSql(table), namesOf(rows.columns).filter((name) => !marks.includes(name))];
   const source = `${await transaction.stage(rows)} as incoming`;
@@ -172,8 +173,10 @@ async function merge(
     ([name, value]) => `cast(${ident('stored', name)} as text) is distinct from cast(${value} as text)`,
   );
   const where = isWhole ? `${sameKey} and (${differs.join(' or ')})` : sameKey;
-  if (values.length > 0 && !rows.ignoresConflicts)
-    await transaction.update(table, new Map(values), { from: source, where });
+  const updated =
+    values.length > 0 && !rows.ignoresConflicts
+      ? await transaction.update(table, new Map(values), { from: source, where })
+      : 0;
   const isNew = `from ${source} where not exists (select 1 from ${target} as stored where ${sameKey})`;
   const unknown = marks.length > 0 ? await countRows(`select 1 ${isNew} and (${marks.join(' or ')})`, transaction) : 0;
   if (unknown > 0)
@@ -183,7 +186,7 @@ async function merge(
         hint: 'Load a new snapshot of the source, with --full-refresh.',
       },
     );
-  return transaction.insertQuery(table, names, `select ${idents(names)} ${isNew}`);
+  return { added: await transaction.insertQuery(table, names, `select ${idents(names)} ${isNew}`), updated };
 }
 
 /** Child rows need a parent reference: the key, or else a unique `id`, or else a row number. */

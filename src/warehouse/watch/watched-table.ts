@@ -78,8 +78,8 @@ export async function lookAt<T>(
     const isKnown = isResumed && standing !== undefined && !standing.gap;
     const kept = isKnown ? (since as WatchPosition) : position;
     if (standing && (held?.serial !== kept.serial || held.isAging)) await hold(site, watcher, object, kept);
-    if (!isKnown && standing && standing.rows >= MIN_SEARCHED_ROWS)
-      unindexed = { table: object.table, column: key[0]?.name ?? '' };
+    if (!isKnown && key[0] && standing && standing.rows >= MIN_SEARCHED_ROWS)
+      unindexed = { table: object.table, column: key[0].name };
     const isOverrun = isResumed && [GAPS.large, GAPS.unread].includes(standing?.gap ?? '');
     const hasLapsed = since?.records !== undefined && standing !== undefined && !held;
     return work({

@@ -1,12 +1,9 @@
 import { readdirSync } from 'node:fs';
-import { runPipeline } from 'rowsmith';
+import { planPipeline, runPipeline, traceLineage } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { kinds } from '../../../src/api/step-kinds.js';
-import { loadProject } from '../../../src/project/load.js';
-import { Lineage } from '../../../src/run/inspect/lineage.js';
-import { planPipeline } from '../../../src/run/inspect/plan.js';
-import { withScope } from '../../../src/support/scope.js';
+import { traceTarget } from '../../../src/run/inspect/lineage.js';
 import { folder } from '../../support/folder.js';
 import { hasPostgres, psql, useSharedPostgres } from '../../support/postgres.js';
 
@@ -19,7 +16,7 @@ const SOURCES = { a: { read: 'a.csv' }, b: { read: 'b.csv' }, d: { read: 'd.json
 
 const projectOf = (steps, files = {}) =>
   folder({ ...FILES, ...files, 'rowsmith.yaml': stringify({ name: 'p', steps: { ...SOURCES, ...steps } }) });
-const planOf = (project) => withScope({}, async () => planPipeline(await loadProject(project.path(), kinds)));
+const planOf = (project) => planPipeline(project.path(), { sql: true });
 const code = (body, role = 'transformer') => `import { ${role} } from 'rowsmith';\nexport default ${role}(${body});`;
 
 /** Each column of a step or output, with the columns at the ends of its trail; `?` is unknown. */
@@ -28,7 +25,7 @@ async function endsOf(project, target = 's') {
   expect(plan.steps.flatMap(({ error }) => error ?? [])).toEqual([]);
   const ends = ({ source, column, path = [], end, next }) =>
     end === 'unknown' ? '?' : end === 'source' ? [source, column, ...path].join('.') : next.flatMap(ends);
-  const roots = new Lineage(plan).trace(target, 'upstream');
+  const roots = traceTarget(plan.steps, target, 'upstream');
   return roots.map((root) => `${root.column ?? '*'}=${[...new Set([ends(root)].flat())].sort().join('+')}`).join(' ');
 }
 
@@ -195,8 +192,7 @@ describe('the commands', () => {
     expect(stdout.match(/".*"|n\d --> n\d/g).sort()).toEqual(
       ['"b.z"', '"j.w"', '"m.t.w"', '"out.w"', 'n0 --> n1', 'n1 --> n2', 'n1 --> n3'].sort(),
     );
-    const lineage = new Lineage(await planOf(project));
-    expect(() => lineage.trace('j.ww', 'upstream')).toThrow(expect.objectContaining({ hint: 'Did you mean "j.w"?' }));
+    await expect(traceLineage(project.path(), 'j.ww')).rejects.toMatchObject({ hint: 'Did you mean "j.w"?' });
   });
 });
 
@@ -212,9 +208,7 @@ describe.skipIf(!hasPostgres)('on a PostgreSQL warehouse', () => {
       l: { load: 'm.old', from: 'b' },
       n: { load: 'm.new', from: 's' },
     });
-    const { steps } = await withScope({}, async () =>
-      planPipeline(await loadProject(project.path(), kinds, { warehouse })),
-    );
+    const { steps } = await planPipeline(project.path(), { warehouse });
     expect(steps.flatMap(({ tables, error }) => error ?? tables)).toMatchObject([
       { table: 'm.old', effect: 'replace', added: ['z'] },
       { table: 'm.new', effect: 'create' },

@@ -97,15 +97,16 @@ onBothWarehouses((open) => {
   });
 });
 
-test('a retry sees a changed var whatever it is called', async () => {
+test('a retry keeps the vars of its run, whatever they are called', async () => {
   const { run, ids } = withSource(warehouseAt());
   const steps = (rowCount) => ({
     passed: { sql: 'from range(5) as t(id) where id >= $pass_mark', checkpoint: true },
     keep: { load: 's.t', from: 'passed', expect: { rowCount } },
   });
   const failed = await run(steps(0), { vars: { pass_mark: 1 } }).catch((error) => error.run);
-  await run(steps(1), { vars: { pass_mark: 4 }, retry: failed.id });
-  expect(await ids('s.t')).toEqual([4]);
+  await expect(run(steps(1), { vars: { pass_mark: 4 }, retry: failed.id })).rejects.toThrow('had another value');
+  await run(steps(4), { retry: failed.id });
+  expect(await ids('s.t')).toEqual([1, 2, 3, 4]);
 });
 
 test('a loader with nothing new has the columns of its last run', async () => {

@@ -14,7 +14,7 @@ onBothWarehouses((open) => {
     const gone = { deleted_at: '2024-01-01' };
     await load(orders(3), 's.t', step);
     const record = await load([order(1, gone), order(2, gone), order(2), order(9, gone)], 's.t', step);
-    expect(record.steps.keep.tables[0].effect).toBe('merged, 0 new, 1 deleted');
+    expect(record.steps.keep.tables[0].effect).toBe('merged, 0 new, 1 updated, 1 deleted');
     expect(await values('select id from s.t order by id')).toEqual([[2], [3]]);
     expect(await values(IDS)).toEqual([[2, 2]]);
   });
