@@ -10,6 +10,7 @@ import { type FollowRequest, followPipeline } from '../run/follow/follow.js';
 import { backoffAfter } from '../run/follow/follower.js';
 import { type Claim, tryToLead, waitToStart } from '../run/follow/leadership.js';
 import { failureOf } from '../run/follow/monitor.js';
+import type { Interval } from '../run/graph/intervals.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import { storesTable } from '../run/graph/step-kind.js';
 import type { RunRecord } from '../run/state/run-record.js';

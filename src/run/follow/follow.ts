@@ -67,10 +67,13 @@ async function follow(written: Pipeline, request: FollowRequest): Promise<RunRec
     status.note(event);
     request.onFollowEvent?.(event);
   };
-  return carryOut(pipeline, duties, store, { ...request, onEvent, onFollowEvent }).finally(() => status.remove());
+  return carryOut(written, pipeline, duties, store, { ...request, onEvent, onFollowEvent }).finally(() =>
+    status.remove(),
+  );
 }
 
 async function carryOut(
+  written: Pipeline,
   pipeline: Pipeline,
   duties: Duties,
   store: RunStore,
