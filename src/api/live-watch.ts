@@ -1,4 +1,6 @@
+import { AsyncResource } from 'node:async_hooks';
 import { createHash, randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
 import { namesOf } from '../engine/frame/relation.js';
 import { type Row, readRows } from '../engine/frame/rows.js';
 import { stringifyJson } from '../engine/json/text.js';
@@ -35,32 +37,67 @@ const PATIENCE = 10 * 60_000;
 const LAG = 100;
 const TIDY_MILLISECONDS = 5000;
 
+/** However many watches there are, they have this many connections. */
+const MAX_AT_ONCE = 4;
+
+/** What the watches of one pipeline share. */
+export class Watches {
+  readonly warehouse: Warehouse;
+  readonly activity: Activity;
+  readonly #limit = pLimit(MAX_AT_ONCE);
+  #untidySince: number | undefined;
+
+  constructor(warehouse: Warehouse, activity: Activity) {
+    this.warehouse = warehouse;
+    this.activity = activity;
+  }
+
+  /** Runs work that moves a hold on the table's change records. */
+  inTurn<T>(id: string, work: () => Promise<T>): Promise<T> {
+    return this.#limit(AsyncResource.bind(work)).finally(() => {
+      modelRunOn(this.warehouse).leaveForLater([id]);
+      this.#untidySince ??= Date.now();
+      return this.warehouse.sharesEngine && this.#limit.pendingCount === 0 && this.warehouse.release();
+    });
+  }
+
+  /** Drops the change records that have been read, if some are older than `age`. What is left is a later run's to drop. */
+  async tidy(age = TIDY_MILLISECONDS): Promise<void> {
+    if (Date.now() - (this.#untidySince ?? Number.POSITIVE_INFINITY) < age) return;
+    this.#untidySince = undefined;
+    await withScope({}, () => modelRunOn(this.warehouse).finish()).catch(() => {});
+  }
+
+  end(): Promise<void> {
+    return uninterrupted(() => this.tidy(0).then(() => this.warehouse.release()));
+  }
+}
+
 /** One consumer's watch. It reads only when asked for the next batch, so a slow one gets fewer and larger batches. */
 export class LiveWatch {
-  readonly #warehouse: Warehouse;
+  readonly #shared: Watches;
   readonly #watcher: Watcher;
   readonly #listener: Listener;
-  readonly #ids: string[];
+  readonly #id: string;
   /** For each key that the consumer has, a hash of its row. */
   readonly #sent = new Map<string, { key: Row; hash: string }>();
   #position: WatchPosition | undefined;
   #lookedAt = 0;
-  #tidiedAt = Date.now();
 
-  constructor(warehouse: Warehouse, activity: Activity, watched: Omit<Watcher, 'reader' | 'patience'>) {
-    this.#warehouse = warehouse;
+  constructor(shared: Watches, watched: Omit<Watcher, 'reader' | 'patience'>) {
+    this.#shared = shared;
     this.#watcher = { ...watched, reader: `live_${randomUUID()}`, patience: PATIENCE };
-    this.#listener = activity.listen(LAG);
-    this.#ids = [tableId(watched.table, warehouse.dialect)];
+    this.#listener = shared.activity.listen(LAG);
+    this.#id = tableId(watched.table, shared.warehouse.dialect);
   }
 
   /** Waits for the next changes. Undefined once the scope is cancelled. */
   async next(): Promise<Changes | undefined> {
     const { signal } = currentScope();
     for (let faults = 0; !signal.aborted; ) {
-      const isTouched = this.#position?.records ? this.#listener.isTouched(this.#ids) : this.#listener.hasMoved();
+      await this.#shared.tidy();
+      const isTouched = this.#position?.records ? this.#listener.isTouched([this.#id]) : this.#listener.hasMoved();
       if (!isTouched && faults === 0 && this.#position && Date.now() - this.#lookedAt < PATIENCE / 5) {
-        await this.#tidyIfDue();
         await this.#listener.next();
         continue;
       }
@@ -82,35 +119,22 @@ export class LiveWatch {
   }
 
   /** What is not let go of now lapses by itself. */
-  end(): Promise<void> {
+  async end(): Promise<void> {
     this.#listener.close();
-    return uninterrupted(async () => {
-      if (this.#lookedAt > 0)
-        await endWatching(this.#warehouse, this.#watcher).then(
-          () => this.#tidy(),
-          () => {},
-        );
-      await this.#warehouse.release();
-    });
-  }
-
-  async #tidyIfDue(): Promise<void> {
-    if (this.#lookedAt > this.#tidiedAt && Date.now() - this.#tidiedAt > TIDY_MILLISECONDS) await this.#tidy();
-  }
-
-  async #tidy(): Promise<void> {
-    this.#tidiedAt = Date.now();
-    modelRunOn(this.#warehouse).leaveForLater(this.#ids);
-    await withScope({}, () => modelRunOn(this.#warehouse).finish()).catch(() => {});
+    const { warehouse } = this.#shared;
+    await uninterrupted(() => this.#shared.inTurn(this.#id, () => endWatching(warehouse, this.#watcher))).catch(
+      () => {},
+    );
   }
 
   async #read(): Promise<Changes | undefined> {
-    await this.#tidyIfDue();
     const since = this.#position;
     this.#lookedAt = Date.now();
-    const found = await lookAt(this.#warehouse, this.#watcher, since, async (look) =>
-      look.isQuiet ? undefined : { look, rows: await look.fetch(rowsSql(look)) },
-    ).finally(() => this.#warehouse.sharesEngine && this.#warehouse.release());
+    const found = await this.#shared.inTurn(this.#id, () =>
+      lookAt(this.#shared.warehouse, this.#watcher, since, async (look) =>
+        look.isQuiet ? undefined : { look, rows: await look.fetch(rowsSql(look)) },
+      ),
+    );
     if (!found) return undefined;
 
     const { key, touched, fellBehind, position } = found.look;

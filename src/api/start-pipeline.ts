@@ -5,6 +5,7 @@ import type { Row } from '../engine/frame/rows.js';
 import { declarationOf } from '../models/model.js';
 import type { Plugin } from '../project/option-types.js';
 import { executePipeline } from '../run/execute/run-pipeline.js';
+import { mayReject } from '../run/follow/duties.js';
 import type { FollowEvent } from '../run/follow/events.js';
 import { type FollowRequest, followPipeline } from '../run/follow/follow.js';
 import { backoffAfter } from '../run/follow/follower.js';
@@ -24,7 +25,7 @@ import { parseTableName } from '../warehouse/interface.js';
 import { openWarehouse } from '../warehouse/open.js';
 import { openQueries, type QueryValue } from '../warehouse/read-only-queries.js';
 import { pipelineOf } from './call.js';
-import { type Changes, LiveWatch } from './live-watch.js';
+import { type Changes, LiveWatch, Watches } from './live-watch.js';
 import { RunFailedError, type RunOptions, type WithPlugins } from './pipeline.js';
 
 /** A pipeline that is kept current inside a service. */
@@ -63,7 +64,7 @@ const TAKE_OVER_POLL = 1000;
 
 /**
  * Starts following a definition, or the project at a path, and resolves once its tables have caught up. It prints
- * nothing, handles no signals, and writes nothing to the project's folder.
+ * nothing, handles no signals, and needs no writable folder but the system's temporary one.
  *
  * @example
  * const live = await startPipeline('rowsmith.yaml');
@@ -115,11 +116,30 @@ async function serve(
     promise.then(forget, forget);
     return promise;
   };
+  const shared = new Watches(openWarehouse(pipeline.warehouse), activity);
   const watches = new Set<LiveWatch>();
   const externals = [...pipeline.steps.values()].flatMap(({ action }) =>
     action.role === 'external' ? action.declares : [],
   );
   const stopped = (): ConfigError => new ConfigError('the pipeline has been stopped');
+
+  async function* watching(written: string, key: string[], ended: AbortSignal): AsyncGenerator<Changes, void> {
+    if (signal.aborted) throw stopped();
+    if (key.length === 0)
+      throw new ConfigError('watch needs the columns that identify a row', { hint: "Give them as { key: ['id'] }." });
+    const table = parseTableName(written);
+    const watch = new LiveWatch(shared, { table, key, mayTrack: declarationOf({ externals }, table)?.isTracked });
+    watches.add(watch);
+    try {
+      while (!ended.aborted) {
+        const changes = await tracked(() => adjustScope({ signal: ended }, () => watch.next()));
+        if (changes) yield changes;
+      }
+    } finally {
+      if (watches.delete(watch))
+        await tracked(() => watch.end().then(() => shared.tidy(watches.size > 0 ? undefined : 0)));
+    }
+  }
 
   const live = {
     isLeader: false,
@@ -128,30 +148,21 @@ async function serve(
       signal.aborted
         ? Promise.reject(stopped())
         : (tracked(() => queries.rows(sql, { ...pipeline.vars, ...given })) as Promise<R[]>),
-    async *watch(
-      table: string,
-      { key = [], signal: own }: { key?: string | readonly string[]; signal?: AbortSignal } = {},
-    ) {
-      if (signal.aborted) throw stopped();
-      if (key.length === 0)
-        throw new ConfigError('watch needs the columns that identify a row', { hint: "Give them as { key: ['id'] }." });
-      const name = parseTableName(table);
-      const watched = { table: name, key: [key].flat(), mayTrack: declarationOf({ externals }, name)?.isTracked };
-      const watch = new LiveWatch(openWarehouse(pipeline.warehouse), activity, watched);
-      const either = own ? AbortSignal.any([signal, own]) : signal;
-      watches.add(watch);
-      try {
-        while (!either.aborted) {
-          const changes = await tracked(() => adjustScope({ signal: either }, () => watch.next()));
-          if (changes) yield changes;
-        }
-      } finally {
-        if (watches.delete(watch)) await tracked(() => watch.end());
-      }
+    watch(table: string, { key = [], signal: own }: { key?: string | readonly string[]; signal?: AbortSignal } = {}) {
+      const left = new AbortController();
+      const batches = watching(table, [key].flat(), AbortSignal.any([signal, left.signal, own ?? signal]));
+      // A generator would hear that its consumer has left only after the next change.
+      const leave = batches.return.bind(batches);
+      batches.return = (value) => {
+        left.abort();
+        return leave(value);
+      };
+      return batches;
     },
   };
 
-  const store = new RunStore(scratchPath());
+  // Rejects may be the only copy of their records, so they must outlast the process.
+  const store = new RunStore([...pipeline.steps.values()].some(mayReject) ? pipeline.directory : scratchPath());
   const request: FollowRequest = {
     ...{ settings, store, activity, onEvent, onFollowEvent },
     load: compile,
@@ -165,10 +176,11 @@ async function serve(
     });
   } finally {
     void stop();
-    await Promise.allSettled([polling, ...work]);
     const left = [...watches];
     watches.clear();
-    for (const watch of left) await watch.end();
+    await Promise.allSettled([polling, ...work]);
+    await Promise.all(left.map((watch) => watch.end()));
+    await shared.end();
     await queries.close();
   }
 }
@@ -190,7 +202,7 @@ async function takeTurns(
       onChange(lead !== undefined, true);
     };
     try {
-      starting = await waitToStart(pipeline);
+      starting = isReady ? undefined : await waitToStart(pipeline);
       lead = await tryToLead(pipeline);
       if (lead) {
         const settings = { ...request.settings, fullRefresh: request.settings.fullRefresh && !isReady };

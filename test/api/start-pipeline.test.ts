@@ -72,6 +72,19 @@ onBothWarehouses((open, isPostgres) => {
     const waiting = view.next();
     leaving.abort();
     expect((await waiting).done).toBe(true);
+    const [pending] = [table.next(), await table.return()];
+    expect((await pending).done).toBe(true);
+  });
+
+  test('many watches take few connections', async () => {
+    const { live, sql } = await started();
+    const watches = Array.from({ length: 20 }, () => live.watch('dash.revenue', { key: 'country' }));
+    await Promise.all(watches.map((watch) => watch.next()));
+    await sql("delete from app.sale where country = 'NZ'");
+    for (const { value } of await Promise.all(watches.map((watch) => watch.next())))
+      expect(value.deletes).toEqual([{ country: 'NZ' }]);
+    if (isPostgres)
+      expect((await sql('select 1 from pg_stat_activity where datname = current_database()')).length).toBeLessThan(12);
   });
 
   test('query binds its vars, keeps values exact, and changes nothing', async () => {

@@ -63,7 +63,7 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('run')))
       const load = (interval?: Interval): Promise<Pipeline> =>
         loadProject(project, kinds, overridesOf({ ...flags, var: { ...flags.var, ...interval } }));
       const run = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
-        runAndReport(current, flags, { ...request, executor });
+        runAndReport(current, flags, { ...request, executor: executor ?? request.executor });
       process.exitCode = exitCodeOf(
         await (flags.follow
           ? followPipeline(pipeline, { settings, load, run, onEvent })

@@ -56,6 +56,7 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
         position: position.value,
         committed: position.stored?.value,
         variant: position.id.split('#')[1],
+        receivers: downstream.filter(({ action }) => action.role === 'sink').map(receiverOf),
         whole,
         follow: settings.follow,
       };
@@ -72,6 +73,11 @@ export async function runStreamTask(attempt: Attempt, steps: readonly Step[], cl
   } finally {
     for (const { batches } of sources) await batches.return?.();
   }
+}
+
+function receiverOf({ name, kind, options }: Step): string {
+  const target = (options as Record<string, unknown>)[kind];
+  return hashOf([name, typeof target === 'string' ? target : '']).slice(0, 8);
 }
 
 /** Returns false once the sources have no more. `seen` gains the steps that had something to do. */

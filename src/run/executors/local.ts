@@ -13,8 +13,8 @@ import { runInOrder } from './dependency-order.js';
 /** DuckDB already spreads one task over the cores; running more at once only overlaps their waits. */
 const MAX_AT_ONCE = Math.max(8, availableParallelism());
 
-/** The executor that runs every task in this process. */
-export async function runLocally(job: Job): Promise<void> {
+/** The executor that runs every task in this process, or some of them once those in `done` have succeeded. */
+export async function runLocally(job: Job, tasks = job.tasks, done: ReadonlySet<string> = new Set()): Promise<void> {
   const [limit, oneByOne] = [pLimit(MAX_AT_ONCE), pLimit(1)];
   const inTurn = async <T>(task: Task, work: () => Promise<T>): Promise<T> => {
     // A sensor may be waiting for what a queued task will do.
@@ -24,7 +24,10 @@ export async function runLocally(job: Job): Promise<void> {
     return job.warehouse.sharesEngine && runsInWarehouse(action) ? oneByOne(work) : limit(work);
   };
 
-  await runInOrder(job.tasks, async (task) => {
+  const byName = new Map(tasks.map((task) => [task.name, task]));
+  const waiting = tasks.map((task) => ({ ...task, needs: task.needs.filter((name) => !done.has(name)) }));
+  await runInOrder(waiting, async ({ name }) => {
+    const task = byName.get(name) as Task;
     if (currentScope().signal.aborted) return false;
     try {
       await job.beforeTask?.(task);

@@ -3,7 +3,7 @@ import { type TableName, tableLabel } from '../../warehouse/interface.js';
 import { needsOneBatch } from '../graph/partial-input.js';
 import { type Pipeline, parentsOf, reach, type Step, stepNamed } from '../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
-import { runsInWarehouse, storesTable, writesTo } from '../graph/step-kind.js';
+import { runsInWarehouse, type Stream, storesTable, writesTo } from '../graph/step-kind.js';
 import { storedTable } from '../graph/walk.js';
 import type { RunSettings } from '../state/run-record.js';
 
@@ -31,6 +31,9 @@ export interface Reader {
   readsClock: boolean;
   /** It is a `watch`, which finds out for itself whether there is anything to do. */
   isWatch: boolean;
+  watched: NonNullable<Stream['watches']>[];
+  /** The declared tables that it reads and that have checks, which must pass first. */
+  checks: string[];
   /** Its runs are too many and too small to keep records of, and can leave nothing that a record would be needed for. */
   isUnrecorded: boolean;
 }
@@ -47,6 +50,8 @@ export interface Duties {
   /** The steps that the first run leaves out. */
   notAtStart: string[];
 }
+
+export const mayReject = ({ options }: Step): boolean => (options as { onError?: string }).onError !== undefined;
 
 export const readsClock = ({ expect }: Step): boolean => Boolean(expect?.fresh ?? expect?.warn?.fresh);
 
@@ -128,7 +133,7 @@ async function readerOf(
       ...matesOf(name),
     ]),
   ].map(named);
-  const watched = steps.flatMap(({ action }) => (action.role === 'stream' ? (action.watches?.table ?? []) : []));
+  const watched = steps.flatMap(({ action }) => (action.role === 'stream' ? (action.watches ?? []) : []));
   const isWatch = watched.length > 0 && select.length === steps.length;
   const namedBy = (step: Step): TableName[] => [
     ...step.from.flatMap((input) => storedTable(pipeline, input) ?? []),
@@ -142,20 +147,24 @@ async function readerOf(
   const isOthers = (table: TableName): boolean => !steps.some(({ action }) => writesTo(action, table));
   const tablesOf = new Map(steps.map((step) => [step.name, namedBy(step).filter(isOthers)]));
   const lags = steps.flatMap(({ lag }) => lag ?? []);
-  const mayReject = steps.some(({ options }) => (options as { onError?: string }).onError !== undefined);
   const isWhole = isWatch && (await needsOneBatch(pipeline, steps));
   return {
     select,
     steps: steps.map(({ name }) => name),
     tables: [
       ...new Map(
-        (isWatch ? watched : [...tablesOf.values()].flat()).map((table) => [tableLabel(table), table]),
+        (isWatch ? watched.map(({ table }) => table) : [...tablesOf.values()].flat()).map((table) => [
+          tableLabel(table),
+          table,
+        ]),
       ).values(),
     ],
     tablesOf,
     lag: lags.length > 0 ? Math.min(...lags) : isWatch && !isWhole ? WATCH_LAG : DEFAULT_LAG,
     readsClock: end.action.role === 'compute' && readsClock(end),
     isWatch,
-    isUnrecorded: isWatch && !isWhole && !mayReject,
+    watched,
+    checks: steps.flatMap(parentsOf).filter((name) => named(name).action.role === 'external' && named(name).expect),
+    isUnrecorded: isWatch && !isWhole && !steps.some(mayReject),
   };
 }

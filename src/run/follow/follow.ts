@@ -20,6 +20,7 @@ import { keepSchedule } from './keep-schedule.js';
 import { Monitor, type Observed } from './monitor.js';
 import { followAsRedefined } from './redefinition.js';
 import { Rounds } from './rounds.js';
+import { runJointly } from './run-jointly.js';
 import { StatusFile } from './status.js';
 
 export interface FollowRequest {
@@ -97,6 +98,7 @@ async function carryOut(
       store: request.store,
       skipsHooks,
       beforeTask,
+      executor: runJointly,
       onEvent,
     });
     end(record);
@@ -117,7 +119,7 @@ async function carryOut(
   if (first.status === 'interrupted' || !live.every((name) => steps[name]?.status === 'done' || steps[name]?.skipped))
     return first;
   for (const reader of readers.filter(({ select }) => select.some((name) => notAtStart.includes(name))))
-    await readings.takeAsRead(reader);
+    await monitor.outlive(reader.select[0] as string, () => readings.takeAsRead(reader));
   await request.onCaughtUp?.(first);
   monitor.emit({ type: 'following', at: new Date().toISOString() });
 

@@ -1,8 +1,7 @@
-import { modelRunOn, type Overview } from '../../models/model-run.js';
+import { modelRunOn } from '../../models/model-run.js';
 import { currentScope, pause, withScope } from '../../support/scope.js';
 import { tableId } from '../../warehouse/table-id.js';
 import { parentsOf, reach, type Step } from '../graph/pipeline.js';
-import type { RunEvent } from '../state/run-record.js';
 import { lagOf, readsClock } from './duties.js';
 import { backoffAfter, type Follower } from './follower.js';
 import type { Rounds } from './rounds.js';
@@ -116,7 +115,7 @@ class Lane {
     );
   }
 
-  async #look(): Promise<Overview> {
+  async #look(): Promise<void> {
     const run = modelRunOn(this.#rounds.warehouse);
     this.#lookedAt = Date.now();
     run.forget();
@@ -128,50 +127,27 @@ class Lane {
       else if (!checksOtherTables(step)) kept.noticedAt = undefined;
     }
     this.#touchedAt = undefined;
-    return overview;
   }
 
   async #round(): Promise<void> {
-    const overview = await this.#look();
+    await this.#look();
     const now = Date.now();
     const due = this.#dueAt(now);
     const isWanted = (kept: Kept): boolean => kept.id !== undefined || kept.failures > 0 || due.includes(kept);
     const chosen = [...new Set(due.flatMap(({ upstream }) => [...upstream]))].filter(isWanted);
     if (chosen.length === 0) return;
     const noticedAt = Math.min(now, ...chosen.flatMap((kept) => kept.noticedAt ?? []));
-    const done = await this.#refresh(chosen, overview, (event) => {
-      this.#follower.observe(event, { noticedAt });
-      if (event.type === 'finished') this.#follower.activity.poke();
-    });
-    if (!done) return pause(backoffAfter(1));
+    const done = await this.#rounds.run(
+      chosen.map(({ step }) => step.name),
+      (event) => {
+        this.#follower.observe(event, { noticedAt });
+        if (event.type === 'finished') this.#follower.activity.poke();
+      },
+    );
     for (const kept of chosen) {
       kept.failures = done.has(kept.step.name) ? 0 : kept.failures + 1;
       [kept.lastRun, kept.noticedAt] = [now, undefined];
     }
-  }
-
-  /** A model that joins another model to anything could otherwise get one side from before a write, and one from after. */
-  #refresh(
-    chosen: Kept[],
-    { states, settled }: Overview,
-    onEvent: (event: RunEvent) => void,
-  ): Promise<Set<string> | undefined> {
-    const steps = chosen.map(({ step }) => step);
-    const ids = new Set(chosen.flatMap(({ id }) => id ?? []));
-    const joinsModels = [...ids].some((id) => {
-      const tables =
-        states.get(id)?.reads.filter((read) => !states.has(read) || states.get(read)?.rows !== undefined) ?? [];
-      return tables.length > 1 && tables.some((read) => ids.has(read));
-    });
-    if (!joinsModels)
-      return this.#rounds.run(
-        steps.map(({ name }) => name),
-        onEvent,
-      );
-    // What was settled a moment ago may not be in the state that they will share.
-    if (!this.#rounds.warehouse.sharesEngine) settled.clear();
-    const inputs = [...ids].flatMap((id) => states.get(id)?.built?.uses.tables ?? []);
-    return this.#rounds.runJointly(steps, inputs, onEvent);
   }
 }
 

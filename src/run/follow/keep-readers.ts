@@ -1,6 +1,7 @@
 import { currentScope, withScope } from '../../support/scope.js';
 import { tableLabel, type Warehouse } from '../../warehouse/interface.js';
 import { tableId } from '../../warehouse/table-id.js';
+import { areRecorded } from '../../warehouse/watch/watched-table.js';
 import { type Pipeline, stepNamed } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
 import { BusyError } from '../state/exclusive-runs.js';
@@ -54,7 +55,7 @@ export class Readings {
 
   /** For a reader that is to wait for the next change. */
   async takeAsRead(reader: Reader): Promise<void> {
-    if (!reader.isWatch) this.#seen.set(reader, await this.#contents.checksums(reader.tables));
+    this.#seen.set(reader, await this.#contents.checksums(reader.tables));
   }
 
   async hasChanged(reader: Reader, touched: Reader['tables']): Promise<boolean> {
@@ -73,15 +74,20 @@ export async function keepReader(follower: Follower, readings: Readings, reader:
   const listener = activity.listen(lag);
   let [noticedAt, notBefore, failures, lastRun] = [undefined as number | undefined, 0, 0, Date.now()];
 
+  /** Set for a watch of a table that has change records, which cost less to look at than a checksum does. */
+  let hasRecords = false;
+
   const runIfChanged = async (): Promise<void> => {
+    hasRecords ||= isWatch && (await areRecorded(rounds.warehouse, reader.watched));
     const [began, observed] = [Date.now(), { noticedAt }];
-    const touched = isWatch ? [] : tables.filter((_, index) => listener.isRecorded(ids[index] as string));
-    const isDue = isWatch || reader.readsClock || failures > 0 || (await readings.hasChanged(reader, touched));
+    const touched = hasRecords ? [] : tables.filter((_, index) => listener.isRecorded(ids[index] as string));
+    const isDue = hasRecords || reader.readsClock || failures > 0 || (await readings.hasChanged(reader, touched));
     notBefore = began + Math.max(lag / 2, (Date.now() - began) / LOOKING_SHARE);
     if (isDue) {
+      if (isWatch && !hasRecords) await readings.takeAsRead(reader);
       const isDone = reader.isUnrecorded
         ? (await rounds.run(select, (event) => follower.observe(event, observed))).has(select[0] as string)
-        : succeeded(await follower.run({ select }, observed), reader);
+        : succeeded(await follower.run({ select: [...select, ...reader.checks] }, observed), reader);
       [failures, lastRun] = [isDone ? 0 : failures + 1, began];
       if (!isDone) notBefore = Date.now() + Math.max(lag / 2, backoffAfter(failures));
     }
@@ -90,7 +96,7 @@ export async function keepReader(follower: Follower, readings: Readings, reader:
 
   while (!signal.aborted) {
     const now = Date.now();
-    if (isWatch ? listener.isTouched(ids) || now - lastRun > RENEW_MILLISECONDS : listener.hasMoved())
+    if (hasRecords ? listener.isTouched(ids) || now - lastRun > RENEW_MILLISECONDS : listener.hasMoved())
       noticedAt ??= now;
     if ((noticedAt !== undefined || failures > 0 || reader.readsClock) && now >= notBefore) {
       const work = (): Promise<void> =>

@@ -1,16 +1,16 @@
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { modelRunOn } from '../../models/model-run.js';
-import { adjustScope, currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
-import type { TableName, Warehouse } from '../../warehouse/interface.js';
+import { currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
+import type { Warehouse } from '../../warehouse/interface.js';
 import { createJob } from '../execute/run-environment.js';
-import { runLocally } from '../executors/local.js';
-import type { Pipeline, Step } from '../graph/pipeline.js';
+import type { Pipeline } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
 import { claimSteps } from '../state/exclusive-runs.js';
 import { Fingerprints } from '../state/fingerprint.js';
 import { RunData } from '../state/run-files.js';
 import type { RunEvent, RunSettings } from '../state/run-record.js';
 import { RunFolder, type RunStore } from '../state/run-store.js';
+import { runJointly } from './run-jointly.js';
 
 /** A follower's many small runs. They leave no record, and share their connections and their tidying. */
 
@@ -40,58 +40,28 @@ export class Rounds {
 
   /** Returns the steps that succeeded. */
   async run(select: readonly string[], onEvent: (event: RunEvent) => void): Promise<Set<string>> {
-    const report = this.#reporter(onEvent);
-    await this.#execute(select, report.emit);
-    return report.end();
-  }
-
-  /** The same for models that must all see one state of `inputs`. Undefined if they have to wait for another run. */
-  async runJointly(
-    models: readonly Step[],
-    inputs: readonly TableName[],
-    onEvent: (event: RunEvent) => void,
-  ): Promise<Set<string> | undefined> {
-    const select = models.map(({ name }) => name);
-    const tables = models.flatMap(({ action }) => (action.role === 'model' ? action.writes : []));
-    // Nothing has happened until it is committed.
-    const events: RunEvent[] = [];
-    const outcome = await adjustScope({ timeZone: this.#terms.pipeline.timeZone }, () =>
-      this.warehouse.jointly(tables, inputs, () =>
-        adjustScope({ timeZone: undefined }, () => this.#execute(select, (event) => events.push(event))),
-      ),
-    );
-    if (outcome !== 'done') return outcome === 'busy' ? undefined : this.run(select, onEvent);
-    const report = this.#reporter(onEvent);
-    for (const event of events) report.emit(event);
-    return report.end();
-  }
-
-  #reporter(onEvent: (event: RunEvent) => void): { emit(event: RunEvent): void; end(): Set<string> } {
     const done = new Set<string>();
     const said = new Map<string, Set<string>>();
     const complain = (step: string, message: string): void => {
       said.set(step, (said.get(step) ?? new Set<string>()).add(message));
       if (!this.#complaints.get(step)?.has(message) && !currentScope().signal.aborted) warn(`${step}: ${message}`);
     };
-    return {
-      emit: (event) => {
-        if (event.type === 'warning') complain(event.step, event.message);
-        if (event.type === 'failed') {
-          const isModel = this.#terms.pipeline.steps.get(event.step)?.action.role === 'model';
-          complain(
-            event.step,
-            `${isModel ? 'its table stays as it was' : 'it will be tried again'}: ${event.error.message}`,
-          );
-        }
-        if (event.type === 'finished') for (const name of [event.task, ...Object.keys(event.reports)]) done.add(name);
-        onEvent(event);
-      },
-      end: () => {
-        for (const step of done) this.#complaints.delete(step);
-        for (const [step, messages] of said) this.#complaints.set(step, messages);
-        return done;
-      },
+    const emit = (event: RunEvent): void => {
+      if (event.type === 'warning') complain(event.step, event.message);
+      if (event.type === 'failed') {
+        const isModel = this.#terms.pipeline.steps.get(event.step)?.action.role === 'model';
+        complain(
+          event.step,
+          `${isModel ? 'its table stays as it was' : 'it will be tried again'}: ${event.error.message}`,
+        );
+      }
+      if (event.type === 'finished') for (const name of [event.task, ...Object.keys(event.reports)]) done.add(name);
+      onEvent(event);
     };
+    await this.#execute(select, emit);
+    for (const step of done) this.#complaints.delete(step);
+    for (const [step, messages] of said) this.#complaints.set(step, messages);
+    return done;
   }
 
   async #execute(select: readonly string[], emit: (event: RunEvent) => void): Promise<void> {
@@ -106,7 +76,7 @@ export class Rounds {
       const job = createJob({ ...terms, startedAt: new Date().toISOString(), recall }, this.warehouse);
       job.fingerprints = this.#fingerprints;
       job.checkpoints.keepResultsInMemory();
-      return runLocally(job);
+      return runJointly(job);
     }).finally(release);
     this.#untidySince ??= Date.now();
   }

@@ -288,6 +288,10 @@ export function forEach(template: Action, fanOut: FanOut): Action {
       file: undefined,
       deliver: (inputs, context) => deliverEach(fanOut, inputs, context),
     };
+  if (template.role === 'stream' && template.watches)
+    throw new OptionError(['forEach'], 'a watch cannot run for each item', {
+      hint: 'Give each table a step of its own.',
+    });
   if (template.role !== 'stream')
     throw new OptionError(['forEach'], 'this kind of step cannot run for each item', {
       hint: 'Put for_each on the step that gives it its rows.',

@@ -155,6 +155,8 @@ export interface BatchRequest {
   committed?: string;
   /** Tells apart the positions of one step, as for each value of a var. Unset for a step that has only one. */
   variant?: string;
+  /** A hash for each sink that the source feeds, of its name and where it delivers. */
+  receivers?: readonly string[];
   /** One for each entry of `from`. */
   inputs?: Output[];
   /** A live source does not end once it has caught up. */

@@ -7,9 +7,10 @@ import type { Position } from '../../warehouse/metadata/positions.js';
 import { deletePosition, readPositions, writePosition } from '../../warehouse/metadata/positions.js';
 import { deleteSourceSchemas } from '../../warehouse/metadata/source-schemas.js';
 import { openWarehouse } from '../../warehouse/open.js';
+import { forgetSent } from '../../warehouse/watch/sent-rows.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { targetsFedBy } from '../graph/pipeline.js';
-import { idFor, matchPosition, wantedPosition } from './position-identity.js';
+import { belongsTo, idFor, matchPosition, wantedPosition } from './position-identity.js';
 import { RunStore } from './run-store.js';
 
 /** Listing, resetting and moving what a warehouse remembers of its sources. */
@@ -51,6 +52,7 @@ export function resetState(pipeline: Pipeline, name: string, { schemaOnly = fals
     const forgotten = (await deleteSourceSchemas(transaction, name, targets)) > 0 || hadLocalSchema ? [schema] : [];
     if (!position || schemaOnly) return forgotten;
     await deletePosition(transaction, position.id);
+    if (!belongsTo(pipeline, position)) await forgetSent(transaction, position.value);
     return [`the position ${position.id}`, ...forgotten];
   });
 }

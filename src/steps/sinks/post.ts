@@ -55,7 +55,7 @@ export const post = stepKind({
         await withHttpClient(await access(), async (client) => {
           for await (const { count, content } of bodiesOf(rows, batch, build, context)) {
             const key = idempotencyKey(
-              [site.project, site.name, context.deliveryId ?? context.runId, requests++],
+              [site.project, site.name, location.url.href, context.deliveryId ?? context.runId, requests++],
               content,
             );
             const headers = { 'content-type': 'application/json', 'idempotency-key': key };

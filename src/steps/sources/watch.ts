@@ -14,8 +14,10 @@ const PATIENCE = 7 * 24 * 3600 * 1000;
 
 const asChanges = (rows: Relation): Relation => ({ ...rows, extent: 'delta', marksDeletes: true });
 
-const parsed = (position: string | undefined): WatchPosition | undefined =>
-  position === undefined ? undefined : (JSON.parse(position) as WatchPosition);
+type Stored = WatchPosition & { receivers: readonly string[] };
+
+const parsed = (position: string | undefined): Stored | undefined =>
+  position === undefined ? undefined : (JSON.parse(position) as Stored);
 
 export const watch = stepKind({
   name: 'watch',
@@ -53,19 +55,25 @@ export const watch = stepKind({
       retry: { attempts: 3, delay: 200 },
       source: async () => ({ location: folded(tableLabel(table)), definition: key.map(folded) }),
       forecast: ({ warehouse }) => preview(warehouse, false).catch(() => undefined),
-      async *batches({ position, committed, variant, whole, isPreview }, { warehouse }) {
+      async *batches({ position, committed, variant, receivers = [], whole, isPreview }, { warehouse, log }) {
         if (isPreview) return yield { output: await preview(warehouse, true) };
         // A step that is renamed keeps its position, and with it what it has sent.
         const reader = parsed(committed)?.reader ?? SENT_PREFIX + digest([site.project, site.name, variant]);
         const watcher = { ...watches, reader, key, patience: PATIENCE };
-        const unsent = await readUnsent(warehouse, watcher, parsed(position), parsed(committed)).finally(() =>
-          warehouse.release(),
-        );
+        const last = parsed(position);
+        const hasNewReceiver = last && receivers.some((receiver) => !last.receivers.includes(receiver));
+        if (hasNewReceiver) log.info('a step that it feeds is new or has another target, so all rows are sent again');
+        const unsent = await readUnsent(
+          warehouse,
+          watcher,
+          hasNewReceiver ? undefined : last,
+          parsed(committed),
+        ).finally(() => warehouse.release());
         if (!unsent.position) return;
         modelRunOn(warehouse).leaveForLater([tableId(table, warehouse.dialect)]);
         yield {
           output: unsent.rows ? asChanges(unsent.rows) : new Map(),
-          position: JSON.stringify(unsent.position),
+          position: JSON.stringify({ ...unsent.position, receivers }),
           id: `${reader} ${unsent.position.serial}`,
           isLast: whole,
           acknowledge: unsent.acknowledge,

@@ -1,9 +1,10 @@
-import { hasRows } from '../../engine/duckdb/session.js';
+import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents } from '../../engine/sql/quote.js';
 import { isNumeric, TEXT } from '../../engine/types/rules.js';
 import { warn } from '../../support/scope.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';
+import { releaseStatement } from '../metadata/tracked-tables.js';
 import type { StoredColumn, StoredObject } from '../model-site.js';
 import type { Look, Watcher, WatchPosition } from './watched-table.js';
 import { deletedRow, hold, lockOf, lookAt, OPERATION, repeatedKeyError, rowsWithKeys } from './watched-table.js';
@@ -68,6 +69,7 @@ export function readUnsent(
       select ${deletedRow(look)}, __key, null from ${sent} as sent
       where ${keys ? `__key in (select ${hashOf(key)} from ${keys}) and` : ''} (__hash is not null or __serial > ${delivered})
         and not exists (select 1 from ${current} as present where present.__key = sent.__key)`);
+    await site.run(forgetDeleted(delivered));
     if (batch.rows === 0 && since) return { position: position.records && position, acknowledge };
 
     // A batch that was handed out just like this keeps its serial, by which a receiver can tell that it is a repeat.
@@ -77,7 +79,6 @@ export function readUnsent(
       limit 2`);
     if (!other && Number(offered?.serial) > (committed?.serial ?? 0)) position.serial = Number(offered?.serial);
     await site.run(`
-      ${forgetDeleted(delivered)};
       delete from ${sent} where __key in (select __key from ${batch.table});
       insert into ${sent} select ${idents(namesOf(key))}, __key, __hash, ${position.serial} from ${batch.table}`);
     if (!keys && site.dialect.usesIndexes) await site.run(`analyze ${sent}`);
@@ -87,6 +88,13 @@ export function readUnsent(
       order by ${OPERATION}, ${idents(namesOf(key))}`);
     return { rows: { ...rows, key: namesOf(key) }, position, acknowledge };
   });
+}
+
+/** For the position of a step that has left its project. It leaves any other source's alone. */
+export async function forgetSent(transaction: Queryable, position: string): Promise<void> {
+  const reader = new RegExp(`^\\{"reader":"(${SENT_PREFIX}[\\da-f]+)"`).exec(position)?.[1];
+  if (reader)
+    await transaction.run(`drop table if exists ${tableSql(lockOf({ reader }))}; ${releaseStatement(reader)}`);
 }
 
 /** Sees to it that the table of sent keys is there, with the key's types. Returns whether it had to be made or changed. */

@@ -50,8 +50,6 @@ export interface Look {
   fetch(sql: string): Promise<Relation>;
 }
 
-type WatchHold = Hold & Pick<WatchPosition, 'serial'>;
-
 /** A table that changes while its triggers are added is compared whole this time. */
 const MAX_SNAPSHOTS = 4;
 
@@ -77,7 +75,8 @@ export async function lookAt<T>(
     const position = { reader: watcher.reader, serial, columns: columnsHash(object), records: standing?.position };
     const isKnown = isResumed && standing !== undefined && !standing.gap;
     const kept = isKnown ? (since as WatchPosition) : position;
-    if (standing && (held?.serial !== kept.serial || held.isAging)) await hold(site, watcher, object, kept);
+    if (standing && (held?.serial !== kept.serial || Date.now() > (held.renewAt ?? 0)))
+      await hold(site, watcher, object, kept);
     if (!isKnown && key[0] && standing && standing.rows >= MIN_SEARCHED_ROWS)
       unindexed = { table: object.table, column: key[0].name };
     const isOverrun = isResumed && [GAPS.large, GAPS.unread].includes(standing?.gap ?? '');
@@ -103,17 +102,32 @@ const columnsHash = ({ columns }: StoredObject): string =>
 
 const recordedColumns = ({ columns }: StoredObject): string[] => namesOf(columns.filter(({ isVirtual }) => !isVirtual));
 
+/** What the warehouse keeps for a watcher. A hold without a serial is that of a look that never ended. */
+interface Held {
+  serial?: number;
+  renewAt?: number;
+}
+
+const isRecorded = (object: StoredObject | undefined, mayTrack: boolean | undefined): boolean =>
+  object !== undefined && object.definition === undefined && !object.obstacle && (mayTrack ?? !object.needsConsent);
+
+/** Whether watchers of these tables can have change records, rather than read them whole. */
+export async function areRecorded(
+  warehouse: Warehouse,
+  watched: readonly Pick<Watcher, 'table' | 'mayTrack'>[],
+): Promise<boolean> {
+  const objects = await warehouse
+    .rehearse((site) => site.objects(watched.map(({ table }) => table)))
+    .finally(() => warehouse.release());
+  return watched.every(({ mayTrack }, index) => isRecorded(objects[index], mayTrack));
+}
+
 async function begin(
   site: BuildSite,
   { reader, table, mayTrack }: Watcher,
   since: WatchPosition | undefined,
-): Promise<{
-  object: StoredObject;
-  held: Awaited<ReturnType<typeof holdOf>>;
-  standing?: Standing;
-  isResumed: boolean;
-}> {
-  let first: { held: Awaited<ReturnType<typeof holdOf>> } | undefined;
+): Promise<{ object: StoredObject; held?: Held; standing?: Standing; isResumed: boolean }> {
+  let [held, isRefused] = [undefined as Held | undefined, false];
   for (let round = 1; ; round++) {
     await site.beginSnapshot([table]);
     const [found] = await site.objects([table]);
@@ -122,33 +136,27 @@ async function begin(
     const object = isView
       ? { ...found, columns: await site.describe(`select * from ${tableSql(found.table)}`) }
       : found;
-    first ??= { held: await holdOf(site, reader) };
-    const { held } = first;
-    if (isView || object.obstacle || !(mayTrack ?? !object.needsConsent) || round === MAX_SNAPSHOTS)
+    if (round === 1) held = await holdOf(site, reader);
+    if (!isRecorded(object, mayTrack) || isRefused || round === MAX_SNAPSHOTS)
       return { object, held, isResumed: false };
     // Records from before a hold's position may have been dropped.
     const isResumed =
-      round === 1 && since?.columns === columnsHash(object) && held !== undefined && held.serial <= since.serial;
+      round === 1 &&
+      since?.columns === columnsHash(object) &&
+      held?.serial !== undefined &&
+      held.serial <= since.serial;
     const need = { object, columns: recordedColumns(object), since: isResumed ? since.records : undefined };
     const [standing] = await site.changes.look([need]);
     if (standing) return { object, held, standing, isResumed };
-    const [obstacle] = await site.changes.start([need], reader);
-    if (obstacle) round = MAX_SNAPSHOTS - 1;
+    isRefused = (await site.changes.start([need], reader))[0] !== undefined;
   }
 }
 
-/** `isAging` says that it is time to renew it. */
-async function holdOf(site: BuildSite, reader: string): Promise<{ serial: number; isAging: boolean } | undefined> {
+async function holdOf(site: BuildSite, reader: string): Promise<Held | undefined> {
   const [row] = await site.rows<{ holds: string }>(
     `select holds from rowsmith.change_reader where reader = ${literal(reader)}`,
   );
-  if (!row) return undefined;
-  const [{ serial = Number.POSITIVE_INFINITY, renewAt = 0 } = {}] = Object.values<{
-    serial?: number;
-    renewAt?: number;
-  }>(JSON.parse(row.holds));
-  // A hold without a serial is that of a look that never ended.
-  return { serial: Number.isFinite(serial) ? serial : Date.now(), isAging: Date.now() > renewAt };
+  return row && Object.values<Held>(JSON.parse(row.holds))[0];
 }
 
 /** Keeps the table's change records from a position on. */
@@ -160,7 +168,7 @@ export async function hold(
 ): Promise<void> {
   if (!records) return;
   const { table } = object;
-  const kept: WatchHold & { renewAt: number } = {
+  const kept: Hold & Held = {
     table,
     position: records,
     columns: recordedColumns(object),

@@ -44,6 +44,23 @@ onBothWarehouses((open, isPostgres) => {
     expect([direct, queried, later].map(({ runs }) => runs.map(([{ n }]) => n))).toEqual([[2, 3], [4, 6], [3]]);
   });
 
+  test('a watch step follows a view', async () => {
+    const place = await withItems();
+    const { runs, step } = collector('changed');
+    const { events } = await startOn(place, {
+      items,
+      large: { model: 'select id from app.item where amount > 15', into: 'dash.large', materialize: 'view' },
+      changed: { watch: 'dash.large', key: 'id' },
+      step,
+    });
+    await place.sql('update app.item set amount = 30 - amount');
+    await until(() => events.filter((event) => event.step === 'step').length === 2);
+    expect(runs[1]).toEqual([
+      { id: 2, __op: 'delete' },
+      { id: 1, __op: 'upsert' },
+    ]);
+  });
+
   test('a model follows the clock and an untracked table', async () => {
     const place = await withItems();
     const { live } = await startOn(place, {
@@ -89,7 +106,7 @@ onBothWarehouses((open, isPostgres) => {
   test('a model never sees half of a change that reaches it by several paths', async () => {
     const place = await withItems();
     const model = (name, sql, keys = {}) => ({ [name]: { model: sql, into: `dash.${name}`, lag: '20ms', ...keys } });
-    const { live, events } = await startOn(place, {
+    const steps = {
       items,
       ...model('odd', 'select sum(amount) as n from app.item where id % 2 = 1', { refresh: 'incremental' }),
       ...model('even', 'select sum(amount) as n from app.item where id % 2 = 0', { refresh: 'full' }),
@@ -99,12 +116,20 @@ onBothWarehouses((open, isPostgres) => {
         'select odd.n + copied.n as parts, direct.n from dash.odd, dash.copied, (select sum(amount) as n from app.item) as direct',
         { expect: { conditions: ['parts = n'] } },
       ),
-    });
+    };
+    await (await startOn(place, steps)).live.stop();
+    let [total, isWriting] = [30, true];
+    const writing = (async () => {
+      for (; isWriting; total += isPostgres ? 40 : 2)
+        await place.sql('update app.item set amount = amount + 1;'.repeat(isPostgres ? 20 : 1));
+    })();
+    // The run at its start meets the writes too.
+    const { live, events } = await startOn(place, steps);
     const refreshes = () =>
       events.filter(({ type, step, lag }) => type === 'refreshed' && step === 'whole' && lag >= 0);
-    let total = 30;
-    for (; refreshes().length < 6 && !events.some(({ type }) => type === 'failing'); total += isPostgres ? 40 : 2)
-      await place.sql('update app.item set amount = amount + 1;'.repeat(isPostgres ? 20 : 1));
+    await until(() => refreshes().length >= 6 || events.some(({ type }) => type === 'failing'));
+    isWriting = false;
+    await writing;
     expect(events.filter(({ type }) => type === 'failing')).toEqual([]);
     await until(async () => (await live.query('select * from dash.whole'))[0].parts === total);
   });

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { exporter, runPipeline } from '../../../src/index.js';
 import { serve } from '../../support/api.js';
+import { jsonLines, project } from '../../support/folder.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
 
 const upsert = (id, name) => ({ id, name, __op: 'upsert' });
@@ -80,6 +81,35 @@ onBothWarehouses((open) => {
     await next({ select: ['search'] });
     expect(await next()).toEqual([gone(2), upsert(1, 'a')]);
     expect(warnings.join()).toContain('fallen too far behind');
+  });
+
+  test('a receiver that is added later gets all rows', async () => {
+    const { next } = await receiving();
+    const { origin, requests } = await serve(() => '');
+    await next();
+    await next({}, { push: { post: origin, from: 'changed' } });
+    await next({}, { push: { post: origin, from: 'changed' } });
+    expect(requests.map(({ body }) => JSON.parse(body).rows)).toEqual([[upsert(1, 'a'), upsert(2, 'b')]]);
+  });
+
+  test('a Singer target is told of deletes, and state reset drops what a removed watch has left', async () => {
+    const { run, sql, home, url } = await watching({});
+    const target = { singerTarget: ['sh', '-c', 'tee "$0" | tail -n 1', home.path('got.jsonl')], from: 'changed' };
+    await run({}, { target });
+    await sql('delete from app.item where id = 2');
+    await run({}, { target });
+    expect(jsonLines(home.read('got.jsonl')).slice(0, 2)).toMatchObject([
+      { type: 'SCHEMA', key_properties: ['id'] },
+      { record: { id: 2, _sdc_deleted_at: expect.stringMatching(/^2.*Z$/) } },
+    ]);
+    const kept = () =>
+      sql(
+        "select 1 from information_schema.tables where table_name like 'watch%' union all select 1 from rowsmith.change_reader",
+      );
+    expect(await kept()).toHaveLength(2);
+    home.write(project({ one: { sql: 'select 1' } }, { warehouse: url }));
+    await home.ok('state', 'reset', 'test/changed');
+    expect(await kept()).toEqual([]);
   });
 
   test('a key that repeats sends nothing', async () => {

@@ -24,6 +24,9 @@ const MAX_HELD_MILLISECONDS = 5000;
 
 /** A process may attach a file only once, so its own users of one file take turns. */
 const turns = new KeyedQueue();
+/** By path, how many of them are waiting. A service's queries must not keep its follower out, nor the other way round. */
+const waiting = new Map<string, number>();
+const FAIR_SHARE_MILLISECONDS = 100;
 
 /** A warehouse file while this process holds its lock. */
 export interface Attachment {
@@ -68,8 +71,9 @@ export class WarehouseFile {
     return this.#uses.run([this.#path], async () => {
       const held = this.#held;
       const isUsable = held && lingers && (readOnly || !held.attachment.readOnly);
-      if (!isUsable || (!this.#isPinned && Date.now() - held.since > MAX_HELD_MILLISECONDS))
-        await this.#detach(Boolean(isUsable));
+      const longest = waiting.get(this.#path) ? FAIR_SHARE_MILLISECONDS : MAX_HELD_MILLISECONDS;
+      if (!isUsable || (!this.#isPinned && Date.now() - held.since > longest))
+        await this.#detach(Boolean(isUsable) && longest === MAX_HELD_MILLISECONDS);
       clearTimeout(this.#timer);
       this.#held ??= await this.#attach(readOnly);
       try {
@@ -102,9 +106,10 @@ export class WarehouseFile {
   async #attach(readOnly: boolean): Promise<Held> {
     const path = this.#path;
     // The turn lasts until the file is detached, which may be after several uses.
+    waiting.set(path, (waiting.get(path) ?? 0) + 1);
     const endTurn = await new Promise<() => void>((start, fail) => {
       turns.run([path], () => new Promise<void>((end) => start(end))).catch(fail);
-    });
+    }).finally(() => waiting.set(path, (waiting.get(path) ?? 1) - 1));
     try {
       const catalog = await attach(path, readOnly);
       const [file, log] = [path, `${path}.wal`].map((name) => statSync(name, { throwIfNoEntry: false }));
