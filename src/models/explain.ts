@@ -62,7 +62,9 @@ export function explain({ plan, obstacle, at, inputs }: Analysis, sql: string): 
       method: stage.method,
       how: METHODS[stage.method],
       reads: [...new Set(reads)],
-      costs: costs.map(({ reason, at: offset }) => ({ reason, ...placeOf(offset) })),
+      costs: [...new Map(costs.map((cost) => [`${cost.reason} ${cost.at}`, cost])).values()].map(
+        ({ reason, at: offset }) => ({ reason, ...placeOf(offset) }),
+      ),
     };
   });
 }

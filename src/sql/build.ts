@@ -98,11 +98,12 @@ export function unionAll(inputs: readonly Operator[], columns: ColumnId[]): Oper
     : { kind: 'set', operator: 'union', isAll: true, inputs: branches, columns };
 }
 
-export const subquery = (mode: 'scalar' | 'exists', query: Operator): Subquery => ({
+export const subquery = (mode: 'scalar' | 'exists', query: Operator, at?: number): Subquery => ({
   kind: 'subquery',
   mode,
   args: [],
   query,
+  at,
 });
 
 const subqueryKeys = new WeakMap<object, number>();

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { loggedRows } from '../support/models.js';
 import { cases, randomFrom, SEED } from '../support/random.js';
-import { queryMaker } from '../support/random-queries.js';
+import { CLOCK, queryMaker, TYPED } from '../support/random-queries.js';
 import { onBothWarehouses } from '../support/warehouses.js';
 
 /** Random models over random loads in every mode. After each refresh, each model is its query, and was not rebuilt. */
@@ -52,15 +52,44 @@ function loadMaker({ below, chance, pick }, { file }) {
   };
 }
 
+/** Statements of another program's, on a table whose values may be equal and yet not the same. */
+function typedWriter({ below, pick }, isPostgres) {
+  const values = {
+    span: ["interval '30 days'", "interval '1 month'"],
+    ratio: ["cast('0' as double precision)", "cast('-0' as double precision)", "cast('NaN' as double precision)"],
+    amount: ['1.0', '1.00'],
+    word: ["'a'", "'A'"],
+  };
+  const insert = () => `insert into s.typed values (${below(6)}, ${TYPED.map((column) => pick(values[column]))})`;
+  const update = (column) => `update s.typed set ${column} = ${pick(values[column])} where k % 2 = ${below(2)}`;
+  const create = `${isPostgres ? 'create extension citext;' : ''}
+    create table s.typed (k bigint, span interval, ratio double precision, amount numeric, word ${isPostgres ? 'citext' : 'text collate nocase'})`;
+  return (round) =>
+    (round === 0
+      ? [create, insert(), insert(), insert(), insert()]
+      : [pick([insert(), `delete from s.typed where k = ${below(6)}`]), update(pick(TYPED)), update(pick(TYPED))]
+    ).join(';\n');
+}
+
 onBothWarehouses((open, isPostgres) => {
   test.each(Array.from({ length: cases(2) }, (_, index) => SEED * 10_000 + index))(
     'random models and loads, seed %i',
     async (seed) => {
       const random = randomFrom(seed);
       const warehouse = await open();
-      const { run, values, sql } = warehouse;
+      const { values, sql } = warehouse;
+      const run = (steps, options = {}) =>
+        warehouse.run(steps, options).catch((error) => {
+          const failed = Object.keys(steps).filter((name) => error.run?.steps[name].error);
+          throw Object.assign(error, {
+            message: [error.message, ...failed.map((name) => steps[name].model)].join('\n'),
+          });
+        });
       const loads = loadMaker(random, warehouse);
+      const writeTyped = typedWriter(random, isPostgres);
       await run(loads(0));
+      await sql(writeTyped(0));
+      const typed = { external: 's.typed' };
 
       const tables = ['s.merged', 's.appended', 's.replaced', 's.nested__items', 's.hist', 's.hist__'];
       const makeQuery = queryMaker(random, { tables, isPostgres });
@@ -69,24 +98,26 @@ onBothWarehouses((open, isPostgres) => {
         const [name, model] = [`m${Object.keys(models).length}`, makeQuery()];
         const [[rows]] = await values(`select count(*) from (${model}) as q`);
         if (rows > MAX_ROWS / 10) continue;
-        const isView = random.chance(0.15);
+        const isView = random.chance(0.15) && !model.includes(CLOCK);
         models[name] = { model, into: `m.${name}`, ...(isView ? { materialize: 'view' } : { refresh: 'incremental' }) };
-        if (!random.chance(0.4)) continue;
+        if (!random.chance(0.4) || model.includes(CLOCK)) continue;
         // Later models read this one.
-        await run(models);
+        await run({ typed, ...models });
         tables.push(`m.${name}`);
       }
-      await run(models);
+      await run({ typed, ...models });
 
       for (let round = 1; round <= ROUNDS; round++) {
-        const steps = { ...loads(round), ...models };
+        const steps = { ...loads(round), typed, ...models };
+        if (random.chance(0.5)) await sql(writeTyped(round));
         if (random.chance(0.2)) {
           const signal = AbortSignal.timeout(random.below(600));
           await run(steps, { force: true, signal }).catch((error) => expect(error.name).toBe('InterruptedError'));
         }
         const record = await run(steps, { force: true });
         const differences = Object.entries(models).map(([name, { model }]) => {
-          const [stored, wanted] = [`select * from m.${name}`, `select * from (${model}) as q`];
+          const asOfThen = model.replaceAll(CLOCK, `(select min(v) from m.${name} where k = -99)`);
+          const [stored, wanted] = [`select * from m.${name}`, `select * from (${asOfThen}) as q`];
           return `select '${name}' as name, (select count(*) from (${stored} except all ${wanted}) as d) + (select count(*) from (${wanted} except all ${stored}) as d) as wrong`;
         });
         for (const { name, wrong } of await sql(differences.join('\nunion all\n'))) {

@@ -1,3 +1,24 @@
+/** A number below 6 that follows the clock, and so differs from run to run. */
+export const CLOCK = '(cast(floor(extract(milliseconds from now())) as bigint) % 6)';
+
+/** Names that a planner or a printer could trip over. */
+const AWKWARD = [
+  '"from"',
+  '"a b"',
+  '"_1"',
+  '"__sign"',
+  '"net"',
+  '"K""v"',
+  '"copy"',
+  '"count"',
+  '"t1"',
+  '"identity"',
+  '"é.x"',
+];
+
+/** Columns of `s.typed`, each of which has values that are equal but not the same. */
+export const TYPED = ['span', 'ratio', 'amount', 'word'];
+
 /**
  * Random queries in the SQL that both warehouses share. Every relation has the integer columns `k` and `v`, so that any
  * construct can be nested in any other. None depends on the order of rows.
@@ -18,10 +39,24 @@ export function queryMaker({ below, chance, pick }, { tables, isPostgres }) {
     ]);
   const int = (sql) => `cast(${sql} as bigint)`;
 
+  /** The same rows, by way of other names that are written bare. */
+  const renamed = (sql) => {
+    const k = pick(AWKWARD);
+    const v = pick(AWKWARD.filter((other) => other !== k));
+    const inner = pick([
+      `(${sql}) as ${pick(AWKWARD)}(${k}, ${v})`,
+      `(select k as ${k}, v as ${v} from (${sql}) as k) as v`,
+    ]);
+    return pick([
+      `select ${k} as k, ${v} as v from ${inner}`,
+      `select ${k} as k, max(${v}) as v from ${inner} group by ${k}`,
+    ]);
+  };
+
   /** Something to put after FROM, without its alias. */
   const source = (depth, ctes) => {
     if (depth <= 0 || chance(0.45)) return pick([...tables, ...ctes.map((cte) => cte.name)]);
-    const sql = query(depth - 1, ctes);
+    const sql = chance(0.15) ? renamed(query(depth - 1, ctes)) : query(depth - 1, ctes);
     if (chance(0.6)) return `(${sql})`;
     ctes.push({ name: name('w'), sql });
     return ctes.at(-1).name;
@@ -40,6 +75,9 @@ export function queryMaker({ below, chance, pick }, { tables, isPostgres }) {
       `${outer}.k in (select ${alias}.k ${from} group by ${alias}.k having count(*) > 1)`,
       `(${outer}.v = 1 or ${outer}.k in (select ${alias}.v ${from}))`,
       `${outer}.v < (select max(${alias}.v) ${from} where ${alias}.k = ${outer}.k)`,
+      `${outer}.v >= (select avg(${alias}.v) ${from})`,
+      `${outer}.v > ${pick(['any', 'all'])} (select ${alias}.v ${from} where ${test(alias)})`,
+      `${outer}.v = (select ${alias}.v ${from} where ${alias}.k = ${outer}.k order by 1 desc nulls last limit 1)`,
     ]);
   };
 
@@ -51,38 +89,73 @@ export function queryMaker({ below, chance, pick }, { tables, isPostgres }) {
       const [alias, other] = [name('t'), pick(aliases)];
       const type = pick(['join', 'join', 'left join', 'left outer join', 'right join', 'full join']);
       const on = `on ${key(other)} = ${key(alias)}${chance(0.3) ? ` and ${test(pick([alias, other]))}` : ''}`;
-      const unequal = `on ${other}.v < ${alias}.k`;
+      const unequal = pick([
+        `on ${other}.v < ${alias}.k`,
+        `on ${other}.v between ${alias}.k and ${alias}.k + 1`,
+        `on (${other}.k, ${other}.v) = (${alias}.k, ${alias}.v)`,
+        `on ${other}.k is not distinct from ${alias}.k`,
+        `on ${other}.k = ${alias}.k or ${other}.v = ${alias}.v`,
+      ]);
       const using = aliases.length === 1 && chance(0.2) && 'using (k)';
-      from += ` ${type} ${source(depth, ctes)} ${alias} ${using || (type !== 'full join' && chance(0.08) ? unequal : on)}`;
+      from += ` ${type} ${source(depth, ctes)} ${alias} ${using || (type !== 'full join' && chance(0.2) ? unequal : on)}`;
       aliases.push(alias);
     }
     const conditions = [
       chance(0.35) && test(pick(aliases)),
+      chance(0.06) && `${value(pick(aliases))} ${pick(['<', '>=', '=', '<>'])} ${CLOCK}`,
       chance(0.3) && subqueryTest(pick(aliases), depth, ctes),
     ].filter(Boolean);
     return { aliases, sql: `from ${from}${conditions.length > 0 ? ` where ${conditions.join(' and ')}` : ''}` };
   };
+
+  /** An aggregate that is kept up even over all rows. */
+  const foldable = (v) =>
+    pick([
+      `sum(${v})`,
+      'count(*)',
+      `count(${v}) + sum(${v})`,
+      `max(${v})`,
+      `max(${v}) - min(${v})`,
+      `count(distinct ${v})`,
+      `sum(distinct ${v}) + count(*)`,
+      `floor(avg(${v}) * 100)`,
+      `sum(${v}) filter (where ${v} > 1)`,
+    ]);
 
   const forms = {
     plain: ({ aliases, sql }) => `select ${key(pick(aliases))} as k, ${value(pick(aliases))} as v ${sql}`,
     distinct: (from) => forms.plain(from).replace('select', 'select distinct'),
     grouped({ aliases, sql }) {
       const [by, v] = [key(pick(aliases)), value(pick(aliases))];
-      const total = pick([
-        `sum(${v})`,
-        'count(*)',
-        `count(${v}) + sum(${v})`,
-        `max(${v})`,
-        `count(distinct ${v})`,
-        `floor(avg(${v}))`,
-        `sum(${v}) filter (where ${v} > 1)`,
-        `length(string_agg(cast(${v} as text), ',' order by ${v}))`,
-      ]);
+      const total = pick([foldable(v), foldable(v), `length(string_agg(cast(${v} as text), ',' order by ${v}))`]);
       const also = chance(0.25) ? `, ${value(pick(aliases))}` : '';
       const having = chance(0.3) ? ` having ${pick(['count(*) > 1', `min(${v}) < 3`, `sum(${v}) > 2`])}` : '';
       return `select ${by} as k, ${int(total)} as v ${sql} group by ${pick([by, '1'])}${also}${having}`;
     },
-    total: ({ aliases, sql }) => `select count(*) as k, ${int(`sum(${value(pick(aliases))})`)} as v ${sql}`,
+    total: ({ aliases, sql }) => `select count(*) as k, ${int(foldable(value(pick(aliases))))} as v ${sql}`,
+    rolledUp({ aliases, sql }) {
+      const [a, b] = [`${pick(aliases)}.k`, `${pick(aliases)}.v`];
+      const sets = pick([
+        `rollup (${a}, ${b})`,
+        `cube (${a}, ${b})`,
+        `grouping sets ((${a}), (${b}))`,
+        `${a}, rollup (${b})`,
+      ]);
+      const k = pick([a, `coalesce(${b}, 7)`, int(`grouping(${a}, ${b})`)]);
+      return `select ${k} as k, ${int(foldable(value(pick(aliases))))} as v ${sql} group by ${sets}`;
+    },
+    top(from) {
+      const order = `order by 2 ${pick(['asc', 'desc', 'desc nulls first'])}, 1`;
+      const limit = `limit ${1 + below(5)}${chance(0.3) ? ` offset ${below(3)}` : ''}`;
+      return `select * from (${pick([forms.plain, forms.grouped])(from)} ${order} ${limit}) as ${name('t')}`;
+    },
+    stamped: ({ aliases, sql }) => `select ${key(pick(aliases))} as k, ${value(pick(aliases))} + ${CLOCK} as v ${sql}`,
+    typed(_, depth, ctes) {
+      const [alias, column] = [name('t'), pick(TYPED)];
+      const typed = pick(['s.typed', `(select k, ${column}, count(*) over (partition by k) as n from s.typed)`]);
+      const spelling = `length(cast(y.${column} as text)) * 200 + ascii(cast(y.${column} as text))`;
+      return `select ${alias}.v as k, ${int(spelling)} as v from ${source(depth, ctes)} ${alias} ${pick(['join', 'left join'])} ${typed} y on y.k = ${alias}.k`;
+    },
     windowed({ aliases, sql }) {
       const [by, v] = [key(pick(aliases)), value(pick(aliases))];
       const over = pick([
@@ -126,15 +199,29 @@ export function queryMaker({ below, chance, pick }, { tables, isPostgres }) {
       'elements',
       'union',
       'total',
+      'rolledUp',
+      'top',
+      'typed',
+      'sets',
+      chance(0.3) ? 'stamped' : 'plain',
     ]);
     if (form === 'union' && depth > 0)
       return `${query(depth - 1, ctes)} union ${pick(['all', 'all', ''])} ${query(depth - 1, ctes)}`;
-    return (forms[form] ?? forms.plain)(form === 'elements' ? undefined : rows(depth, ctes), depth, ctes);
+    if (form === 'sets' && depth > 0)
+      return `select * from ((${query(depth - 1, ctes)}) ${pick(['intersect', 'except'])} ${pick(['all', ''])} (${query(depth - 1, ctes)})) as ${name('t')}`;
+    return (forms[form] ?? forms.plain)(
+      ['elements', 'typed'].includes(form) ? undefined : rows(depth, ctes),
+      depth,
+      ctes,
+    );
   };
 
   return () => {
     const ctes = [];
-    const sql = query(pick([0, 1, 1, 2]), ctes);
+    const own = query(pick([0, 1, 1, 2]), ctes);
+    // One row says what the clock read, so that the query can be run again as of then.
+    const isTimed = [own, ...ctes.map((cte) => cte.sql)].some((text) => text.includes(CLOCK));
+    const sql = isTimed ? `select k, v from (${own}) as timed union all select -99, ${CLOCK}` : own;
     return `${ctes.length > 0 ? `with ${ctes.map((cte) => `${cte.name} as (${cte.sql})`).join(',\n')}\n` : ''}${sql}`;
   };
 }

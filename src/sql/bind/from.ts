@@ -161,7 +161,7 @@ function rowOf(fields: readonly Field[], { table }: Partial<CatalogTable> = {}, 
     return { kind: 'call', name: 'struct_pack', form: [...form, ')'], args };
   }
   if (table) return sql`cast(row(${args}) as ${ident(table.schema, table.name)})`;
-  return sql`select rowsmith_row from (select ${args}) as rowsmith_row(${idents(names)})`;
+  return sql`(select rowsmith_row from (select ${args}) as rowsmith_row(${idents(names)}))`;
 }
 
 /** DuckDB numbers the later columns of one name. */

@@ -37,7 +37,11 @@ export function extractClock(root: Operator, { newId }: Planning): Operator {
     const item = items.get(keyOf(value)) ?? { id: newId(), value };
     if (!items.has(keyOf(value))) row.items.push(item);
     items.set(keyOf(value), item);
-    return subquery('scalar', project(clock, passed([item.id])));
+    return subquery(
+      'scalar',
+      project(clock, passed([item.id])),
+      termsOf(value).find((term) => term.kind === 'call')?.at,
+    );
   };
   // What reads no table is worked out again as a whole, clock and all.
   const readsTable = (node: Operator): boolean =>

@@ -32,9 +32,16 @@ function split({ query, args: [tested], at }: Subquery, { newId }: Planning): Ex
     { id: rows, value: named('count', sql`count(*)`) },
     { id: values, value: named('count', sql`count(${own})`) },
   ];
-  const counts: Aggregate = { kind: 'aggregate', input: members, keys: [], calls, clause: 'NOT IN', at };
+  const counts: Aggregate = {
+    kind: 'aggregate',
+    input: members,
+    keys: [],
+    calls,
+    clause: 'the nulls of a subquery after IN',
+    at,
+  };
   const facts: Operator = { kind: 'shared', input: counts };
-  const fact = (value: Expression): Expression => subquery('scalar', project(facts, [{ id: newId(), value }]));
+  const fact = (value: Expression): Expression => subquery('scalar', project(facts, [{ id: newId(), value }]), at);
   const isFound = subquery(
     'exists',
     filter(project(members, [{ id: member, value: column(own) }]), [compared(tested as Expression, '=', member)]),

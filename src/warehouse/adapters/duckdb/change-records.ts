@@ -129,17 +129,19 @@ export class ChangeRecorder implements ChangeTracking {
     });
   }
 
-  /** Call once the table has the columns. */
-  async noteColumns(table: TableName, definitions: readonly string[]): Promise<void> {
+  async addColumns(table: TableName, definitions: readonly string[]): Promise<void> {
+    // Its checksum is of the old columns, and so has to be compared now.
+    if (!this.#written.get(idOf(table))?.before) {
+      await this.#flush(idOf(table));
+      await this.catchUp((other) => idOf(other) === idOf(table));
+    }
+    await this.#connection.run(addColumnStatements(tableSql(table), definitions));
     const log = await this.#logOf(table);
     if (!log) return;
     const written = this.#written.get(log.id);
     const object = (await this.#catalog.object(table, { isFresh: true })) as StoredObject;
-    if (log.record.loggedRows > 0 || written?.object)
-      await this.#connection.run(addColumnStatements(log.log, definitions));
-    // Without its checksum, a table that has not been looked at since another program's write counts as changed.
+    if (log.record.loggedRows > 0) await this.#connection.run(addColumnStatements(log.log, definitions));
     log.record.checksum = undefined;
-    if (written?.object) written.object = object;
     if (written?.before) written.before.columns = signatureOf(object);
   }
 
@@ -184,7 +186,7 @@ export class ChangeRecorder implements ChangeTracking {
     for (const { table } of [...(await this.#all()).values()].filter(
       (one) => one.epoch !== epoch && isWanted(one.table),
     )) {
-      const object = await this.#catalog.object(table);
+      const object = await this.#catalog.object(table, { isFresh: true });
       if (object && object.definition === undefined)
         await this.#catchUp((await this.#logOf(table)) as ChangeLog, object);
     }

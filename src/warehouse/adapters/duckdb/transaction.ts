@@ -9,7 +9,6 @@ import { GAPS } from '../../change-tracking.js';
 import { mainOf, type TableName, tableSql } from '../../interface.js';
 import type { Capabilities, HistoryTables, Staging, TableChanges, Transaction, TypeRules } from '../../transaction.js';
 import { madeBy } from '../carry-over.js';
-import { addColumnStatements } from '../statements.js';
 import { belongingsOf } from './belongings.js';
 import type { ChangeRecorder } from './change-records.js';
 import { explainingDialect } from './postgres-functions.js';
@@ -115,10 +114,7 @@ function stagingOn(connection: Connection): Staging {
 function tableChangesOn(connection: Connection, recorder: ChangeRecorder): TableChanges {
   return {
     columns: (table) => columnsOf(connection, table),
-    async addColumns(table, definitions) {
-      await connection.run(addColumnStatements(tableSql(table), definitions));
-      await recorder.noteColumns(table, definitions);
-    },
+    addColumns: (table, definitions) => recorder.addColumns(table, definitions),
     changeType: async (table, column, type, trimsZeros) => {
       const name = ident(column.name);
       await recorder.reset(table, GAPS.retyped);
