@@ -17,7 +17,7 @@ const SLOW = [
   'test/run/execute/backfill.test.ts',
   'test/run/inspect/row-types.test.ts',
   'test/warehouse/erase.test.ts',
-  'test/models/differential.test.ts',
+  'test/models/{aggregates,differential,writers}.test.ts',
   'test/engine/inference/parallel-scan.test.ts',
   'test/connectors/{singer,remote}/**',
   'test/connectors/databases/cursor.test.ts',

@@ -49,7 +49,6 @@ export function chooseRefresh(build: Build): Choice {
   });
   if (obstacle) return full(obstacle);
   if (analysis.isVolatile && !analysis.plan) return full(`${analysis.obstacle}`);
-  if (own?.standing?.gap) return full('its table was changed by something other than its model');
   const broken = inputs.find(({ standing }) => standing?.gap);
   if (broken)
     return full(
@@ -57,6 +56,7 @@ export function chooseRefresh(build: Build): Choice {
         ? `${tableLabel(broken.object.table)} ${broken.standing?.gap}`
         : analysis.obstacle,
     );
+  if (own?.standing?.gap) return full('its table was changed by something other than its model');
   const changed = changedRows(build);
   if (built.plan !== undefined && built.plan !== analysis.planHash)
     return anew('the way that it is kept up has changed');

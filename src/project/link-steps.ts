@@ -2,7 +2,7 @@ import { declarationOf, type Model } from '../models/model.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
 import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
-import { NO_INPUTS, runsInWarehouse, storesTable, writesTo } from '../run/graph/step-kind.js';
+import { NO_INPUTS, storesTable, writesTo } from '../run/graph/step-kind.js';
 import { counted, nearest, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
@@ -242,9 +242,9 @@ function linksOf(
         if (action?.role === 'sink') fail(`"${input.step}" gives no rows`, 'Use after to wait for it.');
         if (action?.role === 'load' && action.writes?.schema !== '*' && !action.writes?.name && !input.output)
           fail(`"${input.step}" loads several tables`, `Name one, as ${input.step}.TABLE.`);
-        if (action?.role === 'external' && !action.writes)
+        if (action?.role === 'external' && !action.writes && input.output === undefined)
           fail(`"${input.step}" stands for several tables`, 'Read one in a sql step, as schema.table.');
-        else if (runsInWarehouse(action) && input.output !== undefined)
+        if (action?.role === 'model' && input.output !== undefined)
           fail(`"${input.step}" has just one table`, `Read it as ${input.step}.`);
         if (action?.role === 'load' && action.writes?.schema === '*')
           fail(`"${input.step}" loads into several schemas`, 'Read its table in a sql step, as schema.table.');

@@ -9,7 +9,7 @@ import { findProgram } from './servers.js';
 export const initdb = findProgram(PROGRAMS.postgres);
 
 // PostgreSQL refuses to run as root.
-const owner = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
+export const owner = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
 
 function call(folder: string, program: string, ...args: string[]) {
   execFileSync(join(dirname(initdb), program), ['-D', 'data', ...args], {

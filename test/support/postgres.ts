@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
 import { afterAll, beforeAll, vi } from 'vitest';
-import { createCluster, initdb, sharedFolder, startCluster, stopCluster } from './postgres-server.js';
-import { freePort, serverFolder } from './servers.js';
+import { createCluster, initdb, owner, sharedFolder, startCluster, stopCluster } from './postgres-server.js';
+import { PROGRAMS } from './programs.js';
+import { findProgram, freePort, serverFolder, startServer } from './servers.js';
 
 /** For `describe.skipIf(!hasPostgres)`. */
 export const hasPostgres = initdb !== undefined;
@@ -49,6 +50,29 @@ async function sharedPort() {
     writeFileSync(portFile, `${port}`);
   }
   return vi.waitUntil(() => existsSync(portFile) && Number(readFileSync(portFile, 'utf8')), { timeout: 120_000 });
+}
+
+const pgbouncer = findProgram(PROGRAMS.pgbouncer);
+export const hasPooler = hasPostgres && pgbouncer !== undefined;
+
+/** PgBouncer in transaction mode, which lends each transaction another session. `through` gives a database's URL there. */
+export function usePooler(server: { port: number }) {
+  const pooler = { port: 0, through: (url: string) => url.replace(`:${server.port}/`, `:${pooler.port}/`) };
+  beforeAll(async () => {
+    if (!hasPooler) return undefined;
+    const folder = serverFolder();
+    pooler.port = await freePort();
+    chmodSync(folder, 0o755);
+    writeFileSync(join(folder, 'users'), '"postgres" ""\n');
+    writeFileSync(
+      join(folder, 'pgbouncer.ini'),
+      `[databases]\n* = host=127.0.0.1 port=${server.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = ${pooler.port}
+unix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = transaction\nserver_round_robin = 1\nserver_idle_timeout = 1\n`,
+    );
+    const { stop } = await startServer(pgbouncer, ['pgbouncer.ini'], pooler.port, { cwd: folder, ...owner });
+    return () => stop().then(() => rmSync(folder, { recursive: true }));
+  });
+  return pooler;
 }
 
 /** The server that test files share, for a suite that keeps within databases of its own. */

@@ -8,6 +8,7 @@ export const PROGRAMS = {
     apt: ['postgresql'],
     conda: 'postgresql=15.18',
   },
+  pgbouncer: { name: 'pgbouncer', apt: ['pgbouncer'] },
   mariadb: { name: 'mariadbd', apt: ['mariadb-server-core', 'mariadb-client-core'] },
   temporal: { name: 'temporal', conda: 'temporalio-cli=1.7.0' },
   seaweed: { name: 'weed', conda: 'seaweedfs=4.18' },

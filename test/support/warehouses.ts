@@ -1,7 +1,7 @@
 import { describe } from 'vitest';
 import { runPipeline } from '../../src/index.js';
 import { folder } from './folder.js';
-import { hasPostgres, useSharedPostgres } from './postgres.js';
+import { hasPostgres, usePooler, useSharedPostgres } from './postgres.js';
 import { queryLines } from './query.js';
 
 const linesOf = (records) =>
@@ -53,14 +53,15 @@ export function warehouseAt(location?: string) {
   };
 }
 
-/** Defines one suite twice. Each call of `open` gives an empty warehouse. */
+/** Defines one suite twice. Each call of `open` gives an empty warehouse. ROWSMITH_TEST_POOLER puts PgBouncer before it. */
 export function onBothWarehouses(
   define: (open: () => Promise<ReturnType<typeof warehouseAt>>, isPostgres: boolean) => void,
 ) {
   describe('on DuckDB', () => define(async () => warehouseAt(), false));
   describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
     const server = useSharedPostgres();
-    define(async () => warehouseAt(await server.database()), true);
+    const { through } = process.env.ROWSMITH_TEST_POOLER ? usePooler(server) : { through: (url) => url };
+    define(async () => warehouseAt(through(await server.database())), true);
   });
 }
 

@@ -84,6 +84,8 @@ export async function inZoneOf(
 /** The table that an input stands for, if its step stores one. */
 export function storedTable(pipeline: Pipeline, { step, output }: InputName): TableName | undefined {
   const { action } = stepNamed(pipeline, step);
+  // An external step often has its schema's name, and does not hide that.
+  if (action.role === 'external' && output !== undefined) return { schema: step, name: output };
   return storesTable(action) ? { schema: action.writes.schema, name: output ?? action.writes.name ?? '' } : undefined;
 }
 

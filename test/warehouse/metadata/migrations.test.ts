@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { inSqlite } from '../../support/database-files.js';
 import { folder, ROOT } from '../../support/folder.js';
-import { hasPostgres, useSharedPostgres } from '../../support/postgres.js';
+import { hasPostgres, psql, useSharedPostgres } from '../../support/postgres.js';
 
 /** What format 1 stored: a project whose run failed at its last step, and the same tables on PostgreSQL. */
 const FIXTURES = join(ROOT, 'test/fixtures/format-1');
@@ -74,5 +74,34 @@ describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 1', () => {
       '--warehouse',
       await server.database(readFileSync(join(FIXTURES, 'postgres.sql'), 'utf8')),
     );
+  });
+});
+
+/** What format 2 stored: three live models, and a load whose changes they have yet to take in. */
+async function expectModelsToGoOn(...flags) {
+  const place = folder();
+  execFileSync('tar', ['-xzf', join(FIXTURES, '../format-2/project.tar.gz'), '-C', place.path()]);
+  const refreshes = async () => {
+    const { steps } = JSON.parse((await place.ok('run', '--json', '--strict', ...flags)).stdout);
+    return ['daily', 'shares'].map((name) => steps[`report.${name}`].refresh.kind);
+  };
+  const shares = async () =>
+    (await place.query('select * from report.shares order by id', ...flags)).map(({ total }) => total);
+  await place.ok('run', '--select', 'report', ...flags);
+  expect(await shares()).toEqual([5, 3, 3, 9]);
+  place.write({ 'orders.csv': 'id,day,total\n5,mon,1\n' });
+  expect(await refreshes()).toEqual(['incremental', 'incremental']);
+  expect(await shares()).toEqual([6, 3, 3, 9, 6]);
+  expect(await place.query('select * from report.counted', ...flags)).toEqual([{ n: 5 }]);
+}
+
+test('live models of format 2 go on, with the changes that were pending', () => expectModelsToGoOn());
+
+describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 2', () => {
+  const server = useSharedPostgres();
+  test('goes on, and its old triggers are gone', async () => {
+    const url = await server.database(readFileSync(join(FIXTURES, '../format-2/postgres.sql'), 'utf8'));
+    await expectModelsToGoOn('--warehouse', url);
+    expect(await psql(url, "select tgname from pg_trigger where tgname like 'rowsmith_on_%'")).toEqual([]);
   });
 });

@@ -1,0 +1,60 @@
+import { expect, test } from 'vitest';
+import { shop } from '../support/models.js';
+import { onBothWarehouses } from '../support/warehouses.js';
+
+/** Every aggregate in the warehouse's catalog that takes numbers or truths, by group and over all rows. */
+
+const NAMES = {
+  duckdb: "select distinct function_name from duckdb_functions() where function_type = 'aggregate' order by 1",
+  postgres: "select distinct proname from pg_proc where prokind = 'a' order by 1",
+};
+/** These sample, choose among several right values, or give a type that an older DuckDB could not read. */
+const LEFT_OUT =
+  /^(variant_|reservoir_quantile|approx_|sum_no_overflow|any_value|.*_nulls_last|arg_?m..(_null)?$|m.._by$)/;
+
+const callsOf = (name) =>
+  [
+    'total order by total',
+    'id, total order by id',
+    'total > 3',
+    "cast(total as text), ',' order by total",
+    'total, 0.5',
+  ]
+    .map((args) => `${name}(${args})`)
+    .concat(['0.5', '', '3'].map((args) => `${name}(${args}) within group (order by total)`));
+
+onBothWarehouses((open, isPostgres) => {
+  test('each model is its query after rows are added, changed and moved', async () => {
+    const { values, write, build, merge, home } = await shop(await open());
+    const calls = [];
+    for (const [name] of await values(NAMES[isPostgres ? 'postgres' : 'duckdb'])) {
+      for (const call of LEFT_OUT.test(name) ? [] : callsOf(name))
+        if (
+          await values(`select cast(${call} as text) from shop.orders`).then(
+            () => calls.push([name, call]),
+            () => false,
+          )
+        )
+          break;
+    }
+    expect(calls.length).toBeGreaterThan(30);
+    for (const [name, call] of calls)
+      write({
+        [`grouped/${name}`]: `select day, ${call} as value from shop.orders group by day`,
+        [`whole/${name}`]: `select ${call} as value from shop.orders`,
+      });
+    await build();
+    await merge([
+      { id: 2, day: 'tue', total: 4 },
+      { id: 3, day: 'tue', total: null },
+      { id: 4, day: 'mon', total: 5 },
+      { id: 5, day: null, total: 2 },
+    ]);
+    const rebuilt = Object.entries(await build()).filter(
+      ([name, { refresh }]) => name.startsWith('grouped.') && refresh.kind !== 'incremental',
+    );
+    expect(rebuilt).toEqual([]);
+    const { stdout } = await home.ok('verify');
+    expect(stdout.split('\n').filter((line) => line.includes('lacks'))).toEqual([]);
+  });
+});

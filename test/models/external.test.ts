@@ -1,0 +1,214 @@
+import pg from 'pg';
+import { describe, expect, test } from 'vitest';
+import { runPipeline } from '../../src/index.js';
+import { folder, project } from '../support/folder.js';
+import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
+import { onBothWarehouses, warehouseAt } from '../support/warehouses.js';
+
+const APP = `create schema app; create table app.sale (id integer, "at" timestamptz, total integer);
+  insert into app.sale values (1, '2024-01-01 23:30:00+00', 5), (2, '2024-01-02 10:00:00+00', 7)`;
+const TOTAL = { model: 'select sum(total) as total from app.sale', into: 'r.total' };
+
+onBothWarehouses((open) => {
+  test('a declared table is followed, unless the step declines', async () => {
+    const { run, sql, values } = await open();
+    await sql(APP);
+    const after = async (app) => {
+      await run({ app, total: TOTAL });
+      await sql('insert into app.sale (total) values (1)');
+      const { kind, reason = kind } = (await run({ app, total: TOTAL })).steps.total.refresh;
+      return [reason, ...(await values('select total from r.total')).flat()];
+    };
+    expect(await after({ external: 'app.*' })).toEqual(['incremental', 13]);
+    expect(await after({ external: 'app.sale', track: false })).toEqual([expect.stringContaining('track: false'), 14]);
+  });
+
+  test("a table's checks and contract hold back the models that read it", async () => {
+    const { run, sql } = await open();
+    await sql(APP);
+    for (const [app, message] of [
+      [{ external: 'app.sale', expect: { conditions: ['total < 6'] } }, 'condition total < 6: 1 row'],
+      [{ external: 'app.sale', fresh: { column: 'at', within: '1d' } }, 'fresh at'],
+      [{ external: 'app.sale', columns: { total: { type: 'text' } } }, 'the table breaks its contract'],
+      [{ external: ['app.*', 'app.sail'] }, 'app.sail'],
+    ]) {
+      const { steps } = await run({ app, total: TOTAL }).catch((error) => error.run);
+      expect([steps.app.error.message, steps.total.status]).toEqual([expect.stringContaining(message), 'skipped']);
+    }
+    await expect(run({ app: { external: 'app.*', expect: { notNull: 'id' } } })).rejects.toThrow('several tables');
+  });
+
+  test('with its columns declared, plan and unit tests need no table', async () => {
+    const { home, url } = await open();
+    const app = { external: 'app.sale', columns: { id: { type: 'integer' }, total: { type: 'decimal(9, 2)' } } };
+    home.write({
+      ...project({ app, total: TOTAL }, { warehouse: url }),
+      'tests/total.yaml': JSON.stringify({
+        sums: {
+          step: 'total',
+          given: { 'app.sale': [{ total: 1.5 }, { total: 2 }] },
+          want: [{ total: 3.5 }],
+        },
+      }),
+    });
+    await home.ok('test');
+    expect((await home.ok('plan', '--explain', 'total')).stdout).toMatch(/stage 1: .*\n +reads app.sale\n/);
+    home.write(project({ app, total: { ...TOTAL, model: 'select totl from app.sale' } }, { warehouse: url }));
+    expect((await home.run('plan')).stderr).toContain('totl');
+  });
+
+  test("the project's time zone is that of models, checks and sql steps, and not of what a file says", async () => {
+    const { home, url, sql, values } = await open();
+    await sql(APP);
+    const days = "select cast(cast(s.at as date) as text) as day from app.sale s where s.at >= '2024-01-02'";
+    const steps = {
+      app: { external: 'app.sale' },
+      model: { model: days, into: 'r.model' },
+      query: { sql: days },
+      keep: { load: 'r.query', from: 'query' },
+      file: { read: 'a.csv', columns: { at: 'timestamptz' }, expect: { conditions: ['hour("at") = 1'] } },
+      hours: { sql: 'select hour("at") as hour from file' },
+      keep_hours: { load: 'r.hours', from: 'hours' },
+    };
+    home.write({
+      'a.csv': 'at\n2024-01-01 00:00:00\n',
+      ...project(steps, { warehouse: url, timezone: 'Europe/Berlin' }),
+    });
+    await runPipeline(home.path());
+    await sql("insert into app.sale values (3, '2024-01-02 23:30:00+00', 1)");
+    expect((await runPipeline(home.path())).steps.model.refresh.kind).toBe('incremental');
+    for (const table of ['model', 'query'])
+      expect((await values(`select day from r.${table} order by 1`)).flat()).toEqual([
+        '2024-01-02',
+        '2024-01-02',
+        '2024-01-03',
+      ]);
+    expect(await values('select * from r.hours')).toEqual([[1]]);
+    await home.ok('verify');
+
+    home.write(project({ app: steps.app, model: steps.model }, { warehouse: url }));
+    await runPipeline(home.path());
+    expect((await values('select day from r.model')).flat()).toEqual(['2024-01-02', '2024-01-02']);
+  });
+
+  test('a step that reads through a view of its own making runs after the load behind it', async () => {
+    const { run, load, file, sql, values } = await open();
+    await load([{ id: 1 }], 's.sale');
+    await sql(
+      'create view s.inner_sale as select * from s.sale; create view s.outer_sale as select * from s.inner_sale',
+    );
+    const { steps } = await run({
+      total: { model: 'select count(*) as n from s.outer_sale', into: 'r.total' },
+      rows: { read: file([{ id: 2 }]), checkpoint: true },
+      keep: { load: 's.sale', from: 'rows', mode: 'append' },
+    });
+    expect(Object.keys(steps)).toEqual(['rows', 'keep', 'total']);
+    expect(await values('select n from r.total')).toEqual([[2]]);
+  });
+});
+
+describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
+  const server = usePostgres();
+  const asRole = (url, role) => url.replace('postgres@', `${role}:pw@`);
+  const added = async (url) =>
+    (
+      await psql(
+        url,
+        "select tgname from pg_trigger where tgname like 'rowsmith%' union all select relname from pg_class where relname like 'rowsmith_by%'",
+      )
+    ).length;
+
+  test("the table's owner runs what track --sql prints, and track --remove takes it all away", async () => {
+    await psql(server.url(), "create role owner login password 'pw'; create role guest login password 'pw'");
+    const url = await server.database(`
+      do $$ begin execute format('grant create on database %I to owner, guest', current_database()); end $$;
+      set role owner; ${APP}; grant usage on schema app to guest; grant select on app.sale to guest`);
+    const home = folder(project({ app: { external: 'app.sale' }, total: TOTAL }, { warehouse: asRole(url, 'guest') }));
+    const refresh = async () => {
+      await psql(asRole(url, 'owner'), 'insert into app.sale (total) values (1)');
+      const { kind, reason = kind } = (await runPipeline(home.path())).steps.total.refresh;
+      return reason;
+    };
+    await refresh();
+    expect(await refresh()).toContain('rowsmith track --sql');
+    await psql(asRole(url, 'owner'), (await home.ok('track', '--sql')).stdout);
+    await refresh();
+    expect([await refresh(), await psql(url, 'select total from r.total')]).toEqual(['incremental', [{ total: '16' }]]);
+    expect((await home.ok('track', '--sql')).stdout).toBe('');
+    await expect(psql(asRole(url, 'owner'), 'table rowsmith.change')).rejects.toThrow('permission denied');
+
+    await home.ok('track', '--remove');
+    expect(await added(url)).toBe(0);
+    await refresh();
+    expect(await psql(url, 'select total from r.total')).toEqual([{ total: '17' }]);
+  });
+
+  test('adding triggers holds no writer up behind an open transaction', async () => {
+    const { url, run } = warehouseAt(await server.database(APP));
+    const open = new pg.Client(url);
+    await open.connect();
+    await open.query('begin; insert into app.sale (total) values (100)');
+    const building = run({ app: { external: 'app.sale' }, total: TOTAL });
+    for (let write = 0; write < 20; write++)
+      await psql(url, "set lock_timeout = '1s'; insert into app.sale (total) values (1); select pg_sleep(0.05)");
+    await open.query('commit');
+    await open.end();
+    await building;
+    await run({ app: { external: 'app.sale' }, total: TOTAL });
+    expect(await psql(url, 'select total from r.total')).toEqual([{ total: '132' }]);
+  });
+
+  test('records that nothing reads stop growing, and the next refresh is a rebuild', async () => {
+    const { url, run } = warehouseAt(await server.database(APP));
+    const refresh = async () => (await run({ app: { external: 'app.sale' }, total: TOTAL })).steps.total.refresh;
+    await refresh();
+    await psql(
+      url,
+      "create or replace function rowsmith.change_limit() returns bigint language sql as 'select 20000::bigint'",
+    );
+    for (let write = 0; write < 20; write++)
+      await psql(url, 'insert into app.sale (total) select 1 from generate_series(1, 100)');
+    expect(Number((await psql(url, 'select count(*) from rowsmith.change'))[0].count)).toBeLessThan(600);
+    expect((await refresh()).reason).toContain('more change records than are kept');
+    await psql(url, 'insert into app.sale (total) values (1)');
+    expect([(await refresh()).kind, await psql(url, 'table r.total')]).toEqual(['incremental', [{ total: '2013' }]]);
+  });
+
+  test('grants and a policy come with a model and a load, and follow the project', async () => {
+    await psql(server.url(), "create role web login password 'pw'");
+    const { url, run, file } = warehouseAt(await server.database());
+    const build = (most, grants, options = {}) => {
+      const afterBuild = [
+        'alter table $this enable row level security',
+        `create policy few on $this using (id <= ${most})`,
+      ];
+      return run(
+        {
+          rows: { read: file([{ id: 1 }, { id: 2 }, { id: 3 }]) },
+          keep: { load: 's.item', from: 'rows', grants, afterBuild },
+          copy: { model: 'select id from s.item', into: 'r.item', grants, afterBuild },
+        },
+        options,
+      );
+    };
+    const seen = () =>
+      Promise.all(
+        ['s', 'r'].map((schema) =>
+          psql(asRole(url, 'web'), `table ${schema}.item`).then(
+            (rows) => rows.length,
+            () => 'denied',
+          ),
+        ),
+      );
+    await build(1, { select: 'web' });
+    expect(await seen()).toEqual([1, 1]);
+    await build(1, { select: 'web' }, { fullRefresh: true });
+    expect(await seen()).toEqual([1, 1]);
+    await build(2, { select: 'web' });
+    expect(await seen()).toEqual([2, 2]);
+    await expect(build('nonsense', { select: 'web' })).rejects.toThrow('nonsense');
+    expect(await seen()).toEqual([2, 2]);
+    await build(2, undefined);
+    expect(await seen()).toEqual(['denied', 'denied']);
+  });
+});
