@@ -29,9 +29,7 @@ export async function dbtMembers(folder: string, options: Options, site: StepSit
       hint: 'Set warehouse to the DuckDB file or PostgreSQL database in which dbt builds.',
     });
   const { tables } = readTables(artifacts);
-  for (const [index, name] of takeOver.entries()) handOver(name, tables, ['takeOver', index]);
-
-  const pure = tables.filter(({ sql, impurities }) => sql !== undefined && impurities.length === 0);
+  const pure = chooseKept(tables, new Set(takeOver.map((name, index) => handOver(name, tables, ['takeOver', index]))));
   await site.dialect.parseAhead?.(pure.map(({ sql }) => `${sql}`));
   const models = new Map<DbtTable, Member>();
   const read = new Set<string>();
@@ -71,24 +69,46 @@ export async function dbtMembers(folder: string, options: Options, site: StepSit
 
 const hasChecks = ({ expect, warn }: DbtTable): boolean => !isBlank(expect) || !isBlank(warn);
 
-function handOver(name: string, tables: readonly DbtTable[], path: PropertyKey[]): void {
-  const incremental = tables.filter(({ node }) => node.config.materialized === 'incremental');
-  const table = incremental.find(({ node, label }) => [node.name, label].includes(name));
+/** Returns the table, which no longer stays dbt's for being incremental or for holding values from a run. */
+function handOver(name: string, tables: readonly DbtTable[], path: PropertyKey[]): DbtTable {
+  const models = tables.filter(({ node }) => node.resource_type === 'model');
+  const table = models.find(({ node, label }) => [node.name, label].includes(name));
   if (!table)
-    throw new OptionError(path, `the project has no incremental model "${name}"`, {
+    throw new OptionError(path, `the project has no model "${name}"`, {
       hint: suggest(
         name,
-        incremental.map(({ node }) => node.name),
+        models.map(({ node }) => node.name),
       ),
     });
-  table.impurities = table.impurities.filter(({ kind }) => kind !== 'incremental' && kind !== 'unbuilt');
-  const [other] = table.impurities;
+  const other = table.impurities.find(({ kind }) => !['incremental', 'values', 'unbuilt'].includes(kind));
   if (other) throw new OptionError(path, `${name} cannot be taken over, since ${other.reason}`);
   if (table.sql === undefined)
     throw new OptionError(path, `the full query of ${name} cannot be told from the SQL that dbt last ran`, {
       hint: `Run dbt build --full-refresh --select ${table.node.name}, or make it a table in dbt's project.`,
     });
+  return table;
 }
+
+/**
+ * The tables to keep. One that is built from a table with a run's values is not among them: a calendar that ends at the
+ * last build would drop its later rows, and a pivot would give it old rows to join with new ones.
+ */
+function chooseKept(tables: readonly DbtTable[], handed: ReadonlySet<DbtTable>): DbtTable[] {
+  const heldBackBy = new Map<DbtTable, DbtTable>();
+  for (const table of tables.filter((one) => !handed.has(one))) {
+    const cause = table.parents.map((parent) => heldBackBy.get(parent)).find(Boolean);
+    if (holdsRunValues(table)) heldBackBy.set(table, table);
+    else if (cause) heldBackBy.set(table, cause);
+    if (cause && table.impurities.length === 0)
+      table.impurities.push({
+        kind: 'values',
+        reason: `it is built from ${cause.label}, which holds values from dbt's run`,
+      });
+  }
+  return tables.filter((table) => handed.has(table) || (table.sql !== undefined && table.impurities.length === 0));
+}
+
+const holdsRunValues = ({ impurities }: DbtTable): boolean => impurities.some(({ kind }) => kind === 'values');
 
 function commonKeysOf({ node, expect, warn }: DbtTable): Pick<HeaderKeys, 'description' | 'tags' | 'expect' | 'warn'> {
   return {
@@ -136,13 +156,16 @@ function remarksOn(tables: readonly DbtTable[], models: ReadonlyMap<DbtTable, Me
   for (const table of tables) {
     const { impurities, omissions, parents } = table;
     const behind = [...new Set(parents.flatMap((parent) => agingBehind.get(parent) ?? []))];
-    const isAging = impurities.some(({ kind }) => kind !== 'seed');
-    agingBehind.set(table, isAging ? [table] : behind);
+    const isKept = models.has(table);
+    const isAging = isKept ? holdsRunValues(table) : impurities.some(({ kind }) => kind !== 'seed');
+    agingBehind.set(table, isAging ? [table, ...(isKept ? behind : [])] : behind);
     const [oldest] = behind.toSorted((a, b) => `${a.builtAt}`.localeCompare(`${b.builtAt}`));
     const parts = [
-      impurities.length > 0 &&
+      !isKept &&
+        impurities.length > 0 &&
         `left to dbt, since ${impurities.map(({ reason }) => reason).join(', and ')}; ${asOf(table)}`,
-      models.has(table) && oldest && `reads ${someOf(behind.map(({ label }) => label))} ${asOf(oldest)}`,
+      isKept && isAging && `holds values ${asOf(table)}`,
+      isKept && oldest && `reads ${someOf(behind.map(({ label }) => label))} ${asOf(oldest)}`,
       omissions.length > 0 && `only dbt checks ${omissions.join('; ')}`,
     ].filter(Boolean);
     if (parts.length > 0) remarks.set(table, parts.join('; '));

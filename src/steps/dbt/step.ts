@@ -9,7 +9,9 @@ export const dbt = stepKind({
     dbt: text.describe("The folder of a dbt project, whose last build's tables and views are kept current."),
     takeOver: listOf(text)
       .optional()
-      .describe('Incremental models to keep equal to their full queries. Rows that those do not give are deleted.'),
+      .describe(
+        'Models to keep although they are incremental, or hold values from the run of dbt. Rows that their queries do not give are deleted.',
+      ),
     targetPath: text.optional().describe("Where in that folder dbt writes its manifest; the project's own unless set."),
   }),
   async prepare({ dbt: folder, ...options }, site) {

@@ -102,11 +102,28 @@ test('a test with thresholds warns past one and fails past the other', async () 
   await expect(runWith(4)).rejects.toThrow(/empty 1, few: 1 row, such as {"failures":4}/);
 });
 
+test("what is built from a run's values stays dbt's, until their model is handed over", async () => {
+  const { home, run, sql } = warehouseAt();
+  const reader = model('report', { compiled_code: 'from "db"."mart"."days"', depends_on: { nodes: ['days'] } });
+  home.write(filesOf([model('days', { raw_code: '{{ run_started_at }}' }), reader]));
+  await sql('create schema mart; create table mart.days as select 1 as id; create table mart.report as from mart.days');
+  const notes = async (keys) =>
+    Object.values((await run({ shop: { dbt: '.', ...keys } })).steps).map(({ note }) => note);
+  expect(await notes({})).toEqual([
+    expect.stringMatching(/^left to dbt, since its SQL depends on the run's time; as of/),
+    expect.stringMatching(/^left to dbt, since it is built from mart.days/),
+  ]);
+  expect(await notes({ takeOver: 'days' })).toEqual([
+    expect.stringMatching(/^holds values as of/),
+    expect.stringMatching(/^reads mart.days as of/),
+  ]);
+});
+
 test('only an incremental model that may be rebuilt can be taken over', async () => {
   const { home, run } = warehouseAt();
   home.write(filesOf([model('log', { config: { materialized: 'incremental', full_refresh: false } })]));
   await expect(run({ shop: { dbt: '.', takeOver: 'log' } })).rejects.toThrow(/full_refresh: false/);
-  await expect(run({ shop: { dbt: '.', takeOver: 'lgo' } })).rejects.toThrow(/no incremental model "lgo"/);
+  await expect(run({ shop: { dbt: '.', takeOver: 'lgo' } })).rejects.toThrow(/no model "lgo"/);
 });
 
 test('an incremental block is taken out only where that is certain', () => {
