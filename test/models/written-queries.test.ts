@@ -120,6 +120,16 @@ onBothWarehouses((open, isPostgres) => {
     }
   });
 
+  test('a changed row without a partner is refreshed while the other side of its left join changes too', async () => {
+    const query = `select a.id, a.total, b.day from shop.orders a left join shop.orders b on b.id = a.id + 100`;
+    const { build, merge, values } = await shop(await open(), { 'r/alone': query });
+    await merge(ROUNDS[0]);
+    await build();
+    await merge([row(1, 'sun', 6, 'n', [])]);
+    expect((await build())['r.alone'].refresh).toMatchObject({ kind: 'incremental', added: 1, removed: 1 });
+    expect(await values('select total from r.alone where id = 1')).toEqual([[6]]);
+  });
+
   test('a model over a view with joins stays right, and is not rebuilt for being opened again', async () => {
     const sides = `(select 1 as customer union all select 9) c`;
     const views = {
