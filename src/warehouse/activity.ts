@@ -1,4 +1,3 @@
-import { statSync } from 'node:fs';
 import { currentScope, pause, unlessCancelled } from '../support/scope.js';
 import { isUrl } from './open.js';
 
@@ -8,6 +7,8 @@ import { isUrl } from './open.js';
 export type Written = undefined | readonly string[] | 'anything';
 
 export interface Probe {
+  /** Whether a tracked table can change without being named. */
+  missesWrites: boolean;
   written(): Promise<Written>;
   close(): Promise<void>;
 }
@@ -17,22 +18,6 @@ const UNRECORDED_MILLISECONDS = 3000;
 /** After this long without a write, the warehouse is asked half as often. */
 const LULL_MILLISECONDS = 2000;
 const [MIN_POLL, MAX_POLL] = [20, 1000];
-
-function fileProbe(path: string): Probe {
-  let last: string | undefined;
-  return {
-    async written() {
-      const files = [path, `${path}.wal`].map((name) => statSync(name, { throwIfNoEntry: false }));
-      const [earlier, now] = [
-        last,
-        files.map((file) => (file?.size ? [file.ino, file.size, file.mtimeMs] : '')).join(),
-      ];
-      last = now;
-      return now === earlier ? undefined : 'anything';
-    },
-    close: async () => {},
-  };
-}
 
 /** One listener's view of the writes. */
 export interface Listener {
@@ -98,7 +83,7 @@ export class Activity {
     const { signal } = currentScope();
     const probe = isUrl(this.#location)
       ? (await import('./adapters/postgres/probe.js')).postgresProbe(this.#location)
-      : fileProbe(this.#location);
+      : (await import('./adapters/duckdb/probe.js')).duckDbProbe(this.#location);
     const end = (): void => this.#wake?.();
     signal.addEventListener('abort', end);
     let [movedAt, searchedAt, isUnsearched] = [0, Date.now(), false];
@@ -112,7 +97,7 @@ export class Activity {
         ),
       );
       const now = Date.now();
-      if (written) [movedAt, isUnsearched, this.#moves] = [now, true, this.#moves + 1];
+      if (written) [movedAt, isUnsearched, this.#moves] = [now, probe.missesWrites, this.#moves + 1];
       if (written === 'anything' || (isUnsearched && now - searchedAt > UNRECORDED_MILLISECONDS))
         [searchedAt, isUnsearched, this.#anything] = [now, false, ++this.#touches];
       for (const id of typeof written === 'object' ? written : []) this.#touched.set(id, ++this.#touches);

@@ -14,13 +14,14 @@ import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { checkedColumns } from '../execute/checks.js';
 import type { Attempt } from '../execute/task-attempt.js';
-import { type InputName, type Pipeline, reach, type Step, stepNamed } from '../graph/pipeline.js';
+import { type InputName, type Pipeline, reach, type Step, stepNamed, stepsBehind } from '../graph/pipeline.js';
 import {
   type Compute,
   type External,
   entriesOf,
   type Load,
   type ModelAction,
+  mapOutput,
   type Output,
   type RunContext,
   runsInWarehouse,
@@ -111,7 +112,7 @@ class Binder {
         compute: (action, visit) => this.#compute(action, visit, bound),
         stream: async (action, { context }) => {
           const hasRun = this.#store.recall(this.#pipeline.name, outlineName(step)) !== undefined;
-          bound.output = hasRun ? undefined : await action.forecast?.(context);
+          bound.output = hasRun && !action.watches ? undefined : await action.forecast?.(context);
           if (!bound.output) throw notRun();
         },
         sink: async (_, { inputs }) => {
@@ -230,7 +231,11 @@ class Binder {
     // Which table a load fills is known even when what it fills it with is not.
     if (name && step.from.some((input) => !this.bound.get(input.step)?.output))
       bound.tables.push((await this.#tables.load({ table: { schema, name }, columns: undefined })).change);
-    const [input] = (await inputs()) as [Output];
+    const [given] = (await inputs()) as [Output];
+    const isWatched = stepsBehind(this.#pipeline, step.name).some(
+      ({ action }) => action.role === 'stream' && action.watches,
+    );
+    const input = isWatched ? await mapOutput(given, (relation) => ({ ...relation, marksDeletes: true })) : given;
     if (!action.forecast) throw notRun();
     const tables = new Map<string, Relation>();
     const withRows = (): Promise<Output | undefined> => this.#withRows(step.from[0] as InputName);

@@ -1,18 +1,23 @@
 import { z } from 'zod';
-import { columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
+import { columnNamed, namesOf, type Relation, rootedAt } from '../../engine/frame/relation.js';
 import { TEXT } from '../../engine/types/rules.js';
 import { modelRunOn } from '../../models/model-run.js';
 import { checkedBy, columnName, listOf } from '../../project/option-types.js';
 import { NO_INPUTS, type Stream, stepKind } from '../../run/graph/step-kind.js';
 import { folded } from '../../support/names.js';
-import { parseTableName, tableLabel, type Warehouse } from '../../warehouse/interface.js';
+import { parseTableName, type TableName, tableLabel, type Warehouse } from '../../warehouse/interface.js';
 import { digest, tableId } from '../../warehouse/table-id.js';
 import { readUnsent, SENT_PREFIX } from '../../warehouse/watch/sent-rows.js';
 import { OPERATION, type WatchPosition } from '../../warehouse/watch/watched-table.js';
 
 const PATIENCE = 7 * 24 * 3600 * 1000;
 
-const asChanges = (rows: Relation): Relation => ({ ...rows, extent: 'delta', marksDeletes: true });
+function asChanges(table: TableName, rows: Relation): Relation {
+  const columns = rootedAt(tableLabel(table), rows).columns.map((column) =>
+    column.name === OPERATION ? { ...column, origins: [] } : column,
+  );
+  return { ...rows, columns, extent: 'delta', marksDeletes: true };
+}
 
 type Stored = WatchPosition & { receivers: readonly string[] };
 
@@ -37,9 +42,9 @@ export const watch = stepKind({
         [table],
         async ([rows]) => {
           const { sql, columns } = rows as Relation;
-          return asChanges({
+          return asChanges(table, {
             sql: `select *, 'upsert' as ${OPERATION} from (${sql}) where ${needsRows}`,
-            columns: [...columns, { name: OPERATION, type: TEXT, origins: [] }],
+            columns: [...columns, { name: OPERATION, type: TEXT }],
             key: namesOf(key.map((name) => columnNamed({ columns }, name))),
             extent: 'delta',
           });
@@ -72,7 +77,7 @@ export const watch = stepKind({
         if (!unsent.position) return;
         modelRunOn(warehouse).leaveForLater([tableId(table, warehouse.dialect)]);
         yield {
-          output: unsent.rows ? asChanges(unsent.rows) : new Map(),
+          output: unsent.rows ? asChanges(table, unsent.rows) : new Map(),
           position: JSON.stringify({ ...unsent.position, receivers }),
           id: `${reader} ${unsent.position.serial}`,
           isLast: whole,

@@ -61,6 +61,26 @@ onBothWarehouses((open, isPostgres) => {
     ]);
   });
 
+  test('a follower with nothing to do leaves the warehouse alone', async () => {
+    const place = await withItems();
+    let runs = 0;
+    const steps = {
+      items,
+      total: { model: 'select 1 as id, count(*) as n from app.item', into: 'dash.total', lag },
+      changed: { watch: 'dash.total', key: 'id' },
+      copy: { load: 'out.copy', from: 'changed' },
+      exported: collector('copy').step,
+    };
+    const { live } = await startOn(place, steps, { onEvent: () => runs++ });
+    await place.sql('delete from app.item');
+    await until(async () => (await live.query('select n from out.copy'))[0].n === 0);
+    await until(async () => {
+      const before = runs;
+      await sleep(1500);
+      return runs === before;
+    }, 20);
+  });
+
   test('a model follows the clock and an untracked table', async () => {
     const place = await withItems();
     const { live } = await startOn(place, {

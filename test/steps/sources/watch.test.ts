@@ -112,6 +112,20 @@ onBothWarehouses((open) => {
     expect(await kept()).toEqual([]);
   });
 
+  test('a plan knows what a load makes of it, and lineage goes through it', async () => {
+    const { run, home, url } = await watching({ copy: { load: 'out.copy', from: 'changed' } });
+    await run();
+    const steps = {
+      items: { external: 'app.item' },
+      search: { model: 'select id, name from app.item', into: 'dash.search' },
+      changed: { watch: 'dash.search', key: ['id'] },
+      copy: { load: 'out.copy', from: 'changed' },
+    };
+    home.write(project(steps, { warehouse: url }));
+    expect((await home.ok('plan')).stdout).toMatch(/out\.copy: id \w+, name text\n/);
+    expect((await home.ok('lineage', 'copy.name')).stdout).toContain('dash.search.name');
+  });
+
   test('a key that repeats sends nothing', async () => {
     const { next, sql, state } = await receiving();
     await next();

@@ -34,5 +34,9 @@ export function postgresProbe(url: string): Probe {
       .catch((error: unknown) => (error instanceof QueryError ? [] : Promise.reject(error)));
     return touched.map(({ table_id }) => table_id);
   };
-  return { written: () => written().catch((error: unknown) => close().then(() => Promise.reject(error))), close };
+  return {
+    missesWrites: true,
+    written: () => written().catch((error: unknown) => close().then(() => Promise.reject(error))),
+    close,
+  };
 }
