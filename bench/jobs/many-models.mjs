@@ -27,7 +27,10 @@ function folderOf(files, defer) {
 const each = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 function rowsmithProject(warehouse, count, defer) {
-  const steps = { all: { models: 'models', defaults: { expect: { unique: ['id'], not_null: ['id'] } } } };
+  const steps = {
+    raw: { external: 'raw.items' },
+    all: { models: 'models', defaults: { expect: { unique: ['id'], not_null: ['id'] } } },
+  };
   const models = each(count, (index) => [`models/marts/m${index}.sql`, queryOf(index, (other) => `marts.m${other}`)]);
   return folderOf([['rowsmith.yaml', { warehouse: warehouse.url, steps }], ...models], defer);
 }
@@ -75,6 +78,13 @@ export default async function* manyModels({ rows: count = 200, ...options }) {
       contenders: [
         ...(underDbt ? [underDbt] : []),
         { name: 'rowsmith', before, command: rowsmith('run', many), check, limits: underDbt ? { ratio: 0.2 } : {} },
+      ],
+    };
+    yield {
+      title: `a run of them with nothing changed on ${warehouse.name}`,
+      contenders: [
+        { name: 'select 1', command: rowsmith('sql', 'select 1', '--warehouse', warehouse.url) },
+        { name: 'run', command: rowsmith('run', many), limits: { ratio: 3 } },
       ],
     };
     yield {

@@ -87,10 +87,13 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       skipped,
       output,
     };
+    const isUnchanged = reports[task.name]?.refresh?.kind === 'unchanged';
+    // A file would cost more than such a model does, and a retry comes to the same result without one.
+    if (isUnchanged && !earlier && !job.settings.storage)
+      job.checkpoints.keepInMemory(task.name, { ...result, id: fingerprint });
     // The work is done, so an interrupt must not stop it from being noted.
-    await uninterrupted(() => job.checkpoints.saveResult(task.name, result));
-    const isUnchanged = isDone && reports[task.name]?.refresh?.kind === 'unchanged';
-    return { reports: isUnchanged ? earlier.reports : reports, reused: isUnchanged };
+    else await uninterrupted(() => job.checkpoints.saveResult(task.name, result));
+    return isDone && isUnchanged ? { reports: earlier.reports, reused: true } : { reports, reused: false };
   } catch (thrown) {
     const error = asRowsmithError(signal.aborted ? signal.reason : thrown);
     blamed.set(error, attempt.currentStep ?? task.name);

@@ -6,7 +6,15 @@ import { isSecretName, redact } from '../../support/secrets.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
 import { judgePartialResult } from '../graph/partial-input.js';
 import { type Step, stepNamed, stepsFedBy, targetsFedBy } from '../graph/pipeline.js';
-import { entriesOf, isSeveral, mapOutput, type Output, type ReadFile, type RunContext } from '../graph/step-kind.js';
+import {
+  entriesOf,
+  isSeveral,
+  mapOutput,
+  type Output,
+  type ReadFile,
+  type RunContext,
+  runsInWarehouse,
+} from '../graph/step-kind.js';
 import type { InputSource, Walk } from '../graph/walk.js';
 import { readTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';
@@ -250,6 +258,7 @@ export class Attempt {
 
   #writeRejects(step: Step): void {
     const { folder } = this.job;
+    if (runsInWarehouse(step.action)) return;
     if (this.#isFirst('rejects', step.name)) folder.rewindRejects(step.name, step.action.role === 'stream');
     const lines = this.#unwrittenRejects.get(step.name)?.splice(0) ?? [];
     if (lines.length > 0) folder.addRejects(step.name, lines.join(''));

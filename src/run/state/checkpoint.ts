@@ -62,7 +62,7 @@ export class KeptFile {
 /** The data files of one run. Each appears whole or not at all. */
 export class Checkpoints {
   readonly #data: RunData;
-  /** The results of committed loads that could not be written, as on a full disk. */
+  /** Results that need no file, and those of committed loads that could not be written, as on a full disk. */
   readonly #unsaved = new Map<string, TaskResult>();
   #isInMemory = false;
 
@@ -75,13 +75,17 @@ export class Checkpoints {
     this.#isInMemory = true;
   }
 
+  keepInMemory(task: string, result: TaskResult): void {
+    this.#unsaved.set(task, result);
+  }
+
   async result(task: string): Promise<TaskResult | undefined> {
     return this.#unsaved.get(task) ?? this.#data.readJson(`${fileName(task)}.json`);
   }
 
   /** If two attempts ran at once, the first to finish stands, since later tasks may already be built on it. */
   async saveResult(task: string, result: TaskResult): Promise<void> {
-    if (this.#isInMemory) return void this.#unsaved.set(task, result);
+    if (this.#isInMemory) return this.keepInMemory(task, result);
     const first = await this.result(task);
     if (first?.fingerprint === result.fingerprint && first.tableStamp === result.tableStamp) return;
     await this.#data.writeJson(`${fileName(task)}.json`, result).catch((error: unknown) => {
