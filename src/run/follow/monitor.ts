@@ -1,5 +1,5 @@
 import { asRowsmithError } from '../../support/errors.js';
-import { currentScope, uninterrupted, warn } from '../../support/scope.js';
+import { currentScope, uninterrupted } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
 import type { Pipeline } from '../graph/pipeline.js';
 import type { Failure, RunEvent, RunRecord, StepRecord } from '../state/run-record.js';
@@ -26,6 +26,8 @@ export class Monitor {
   readonly #failing = new Map<string, string>();
   /** By the part of the follower that has it. */
   readonly #faults = new Map<string, string>();
+  /** Events come from within steps, whose scopes would take a warning for the step's own. */
+  readonly #warn = currentScope().warn;
   #hooks: Promise<void> = Promise.resolve();
 
   /** `first` gives the run that hooks are referred to. */
@@ -39,7 +41,7 @@ export class Monitor {
     try {
       this.#listener?.(event);
     } catch (error) {
-      warn(`a listener of the follower's events failed: ${asRowsmithError(error).message}`);
+      this.#warn(`a listener of the follower's events failed: ${failureOf(error).message}`);
     }
   }
 
@@ -79,7 +81,7 @@ export class Monitor {
     } catch (thrown) {
       if (currentScope().signal.aborted) return false;
       const error = failureOf(thrown);
-      if (![...this.#faults.values()].includes(error.message)) warn(`${part}: ${error.message}`);
+      if (![...this.#faults.values()].includes(error.message)) this.#warn(`${part}: ${error.message}`);
       if (this.#faults.size === 0) {
         this.emit({ type: 'failing', at: at(), error });
         this.#callHooks(undefined, 'failed');
@@ -121,7 +123,7 @@ export class Monitor {
     const call = async (): Promise<void> => {
       const { callHooks } = await import('../report/hooks.js');
       for (const { on, target, error } of (await callHooks(pipeline, record, { isFollowing: true })) ?? [])
-        if (error) warn(`the on_${on} hook ${target} failed: ${error}`);
+        if (error) this.#warn(`the on_${on} hook ${target} failed: ${error}`);
     };
     this.#hooks = this.#hooks.then(() => uninterrupted(call));
   }

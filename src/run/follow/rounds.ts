@@ -1,6 +1,6 @@
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { modelRunOn } from '../../models/model-run.js';
-import { currentScope, uninterrupted, warn, withScope } from '../../support/scope.js';
+import { currentScope, uninterrupted, withScope } from '../../support/scope.js';
 import type { Warehouse } from '../../warehouse/interface.js';
 import { createJob } from '../execute/run-environment.js';
 import type { Pipeline } from '../graph/pipeline.js';
@@ -40,11 +40,13 @@ export class Rounds {
 
   /** Returns the steps that succeeded. */
   async run(select: readonly string[], onEvent: (event: RunEvent) => void): Promise<Set<string>> {
+    // Within a step, the scope's own warnings come back here as events.
+    const { warn, signal } = currentScope();
     const done = new Set<string>();
     const said = new Map<string, Set<string>>();
     const complain = (step: string, message: string): void => {
       said.set(step, (said.get(step) ?? new Set<string>()).add(message));
-      if (!this.#complaints.get(step)?.has(message) && !currentScope().signal.aborted) warn(`${step}: ${message}`);
+      if (!this.#complaints.get(step)?.has(message) && !signal.aborted) warn(`${step}: ${message}`);
     };
     const emit = (event: RunEvent): void => {
       if (event.type === 'warning') complain(event.step, event.message);

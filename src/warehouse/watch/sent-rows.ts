@@ -2,7 +2,7 @@ import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident, idents } from '../../engine/sql/quote.js';
 import { isNumeric, TEXT } from '../../engine/types/rules.js';
-import { warn } from '../../support/scope.js';
+import { currentScope, warn } from '../../support/scope.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';
 import { releaseStatement } from '../metadata/tracked-tables.js';
 import type { StoredColumn, StoredObject } from '../model-site.js';
@@ -43,6 +43,10 @@ export function readUnsent(
     const isNew = await prepare(look, lockOf(watcher));
     if (look.fellBehind)
       warn(`it has fallen too far behind (${tableLabel(object.table)} ${look.fellBehind}), so all rows are sent again`);
+    else if (look.gap)
+      currentScope().inform?.(
+        `${tableLabel(object.table)} ${look.gap}, so it starts again from all rows, and sends those that differ`,
+      );
     const delivered = since && !look.fellBehind ? since.serial : 0;
     const acknowledge = (): Promise<void> =>
       warehouse.build(lockOf(watcher), async (later) => {

@@ -44,6 +44,8 @@ export interface Look {
   touched?: string;
   /** No row has changed. */
   isQuiet: boolean;
+  /** Why the change records since its position are not all that changed. */
+  gap?: string;
   /** Set if the watcher has fallen too far behind, to words that say how. */
   fellBehind?: string;
   /** A query's rows, which are in the scratch database once the look has ended. */
@@ -79,7 +81,7 @@ export async function lookAt<T>(
       await hold(site, watcher, object, kept);
     if (!isKnown && key[0] && standing && standing.rows >= MIN_SEARCHED_ROWS)
       unindexed = { table: object.table, column: key[0].name };
-    const isOverrun = isResumed && [GAPS.large, GAPS.unread].includes(standing?.gap ?? '');
+    const isOverrun = isResumed && standing?.gap === GAPS.unread;
     const hasLapsed = since?.records !== undefined && standing !== undefined && !held;
     return work({
       site,
@@ -88,6 +90,7 @@ export async function lookAt<T>(
       position,
       touched: isKnown ? touchedKeys(site, object, key, standing, since?.records) : undefined,
       isQuiet: isKnown && (standing.isQuiet ?? standing.changed === 0),
+      gap: isResumed ? standing?.gap : undefined,
       fellBehind: isOverrun ? standing?.gap : hasLapsed ? 'no longer has change records from its position' : undefined,
       fetch: (sql) => inCallersScope(() => site.fetchOnCommit(sql)),
     });

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { exporter } from '../../../src/index.js';
 import { serve } from '../../support/api.js';
 import { until } from '../../support/folder.js';
@@ -79,6 +79,28 @@ onBothWarehouses((open, isPostgres) => {
       await sleep(1500);
       return runs === before;
     }, 20);
+  });
+
+  test('a warning of a refresh is given once, and fails nothing', async () => {
+    const place = await withItems();
+    const warnings = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warnings.mockRestore());
+    const clean = {
+      model: 'select id from app.item',
+      into: 'dash.clean',
+      warn: { acceptedValues: { id: [1, 2] } },
+      lag,
+    };
+    const { live, events } = await startOn(place, { items, clean });
+    for (const [sql, rows] of [
+      ['insert into app.item values (3, 0)', 3],
+      ['delete from app.item where id = 1', 2],
+    ]) {
+      await place.sql(sql);
+      await until(async () => (await live.query('select * from dash.clean')).length === rows);
+    }
+    expect(warnings.mock.calls.map(([message]) => message.split(':')[0])).toEqual(['clean']);
+    expect(events.filter(({ type }) => type === 'failing')).toEqual([]);
   });
 
   test('a model follows the clock and an untracked table', async () => {

@@ -126,6 +126,16 @@ onBothWarehouses((open) => {
     expect((await home.ok('lineage', 'copy.name')).stdout).toContain('dash.search.name');
   });
 
+  test('of a change too large to record, it still sends only what differs', async () => {
+    const { next, sql } = await receiving();
+    await next();
+    await sql(
+      "delete from app.item where id = 2; insert into app.item select n, 'x' from generate_series(3, 12002) as t(n)",
+    );
+    const rows = await next();
+    expect([rows.length, rows[0], rows[1]]).toEqual([12_001, gone(2), upsert(3, 'x')]);
+  });
+
   test('a key that repeats sends nothing', async () => {
     const { next, sql, state } = await receiving();
     await next();
