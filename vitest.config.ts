@@ -10,7 +10,10 @@ const source = (path: string) => fileURLToPath(new URL(`src/${path}`, import.met
 const SLOW = [
   'test/{cli,server}/**',
   'test/fuzz.test.ts',
-  'test/docs/{examples,tutorial}.test.ts',
+  'test/docs/{examples,service,tutorial}.test.ts',
+  'test/api/{replicas,start-pipeline}.test.ts',
+  'test/run/follow/**',
+  'test/steps/sources/watch.test.ts',
   'test/project/environment.test.ts',
   'test/steps/dbt/{live,import}.test.ts',
   'test/run/report/**',
