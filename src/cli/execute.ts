@@ -18,9 +18,7 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
   const [warning] = commandWarnings.splice(0);
   if (strict && warning) throw strictError(warning);
   const store = request.store ?? new RunStore(pipeline.directory);
-  const writesStdout = [...pipeline.steps.values()].some(
-    ({ options }) => (options as { write?: string }).write === '-' || (options as { printState?: boolean }).printState,
-  );
+  const writesStdout = [...pipeline.steps.values()].some(({ action }) => action.usesStdout);
   if (writesStdout || flags.json) reserveStdout();
   const progress = await startProgress({ showsTasks: pipeline.source.file !== undefined, writesStdout });
   const settings = { strict, force, fullRefresh, ...request.settings };

@@ -98,8 +98,8 @@ export async function inEnvironment(pipeline: Pipeline, name: string): Promise<P
 
   const copies = new Map<string, Step>();
   for (const step of pipeline.steps.values()) {
-    const { action, kind, options } = step;
-    const checked = kind === 'checks' ? copies.get(step.name.replace(/\/checks$/, '')) : undefined;
+    const { action, checksOf, options } = step;
+    const checked = checksOf === undefined ? undefined : copies.get(checksOf);
     if (action.role === 'model' && copied.has(labelOf(action.writes)))
       copies.set(step.name, await copyOf(step, action));
     else if (action.role === 'sink' && checked?.action.role === 'model') {

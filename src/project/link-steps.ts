@@ -154,6 +154,8 @@ function deferChecks(step: Required<LooseStep>): LooseStep {
     details: {
       ...details,
       kind: 'checks',
+      traits: undefined,
+      checksOf: step.name,
       options: later,
       expect: undefined,
       schedule: undefined,
@@ -167,7 +169,7 @@ const hasOwnChecks = ({ details }: LooseStep): boolean =>
   details?.action.role === 'compute' && Object.keys(details.expect ?? {}).some((key) => key !== 'warn');
 
 const isSnapshot = (step: LooseStep | undefined): boolean =>
-  step?.details?.kind === 'read' && step.details.action.role === 'compute';
+  step?.details?.traits?.origin === 'files' && step.details.action.role === 'compute';
 
 /** If two unordered steps write one file or table, one that replaces it would lose the other's rows. */
 function checkOverwrites(

@@ -124,7 +124,7 @@ export async function prepareStep(
     const prepared = await prepareKind(kind, options, keys, preparation);
     if (!('members' in prepared)) {
       const step = await stepOf(
-        { name: site.name, kind: snakeCase(kind.name), options, action: prepared },
+        { name: site.name, kind: snakeCase(kind.name), options, action: prepared, traits: kind.traits },
         keys,
         preparation,
       );
@@ -147,7 +147,7 @@ export async function prepareStep(
       };
       const merged = isGroup ? { ...keys, description: undefined, ...own } : { ...own, ...keys };
       const step = await stepOf(
-        { ...member, group: isGroup ? site.name : undefined },
+        { ...member, traits: kind.traits, group: isGroup ? site.name : undefined },
         { ...merged, ...lists },
         preparation,
       );
@@ -169,11 +169,11 @@ function report(thrown: unknown, fallback: Path, { site, problems }: Preparation
 }
 
 async function stepOf(
-  member: Member & { group?: string },
+  member: Member & Pick<StepKind, 'traits'> & { group?: string },
   keys: CommonKeys,
   preparation: Preparation,
 ): Promise<LooseStep> {
-  const { name, kind, options, follows, group } = member;
+  const { name, kind, traits, options, follows, group } = member;
   const { from, after = [], tags = [], checkpoint = false, perBatch, retry, timeout, forEach, description } = keys;
   const schedule = typeof keys.schedule === 'string' ? { cron: keys.schedule } : keys.schedule;
   const action =
@@ -201,6 +201,7 @@ async function stepOf(
   const { interpolatedVars } = preparation;
   const details = {
     kind,
+    traits,
     options,
     action,
     tags,

@@ -33,6 +33,14 @@ test('other hosts, sites and tokens are refused', async () => {
   expect([exposed.code, exposed.stderr]).toEqual([2, expect.stringContaining('needs a token')]);
 });
 
+test("the token may stand in the project's .env", async () => {
+  const { output } = folder({ ...PROJECT, '.env': `ROWSMITH_TOKEN=${TOKEN}` }).start('serve', '--port', '0');
+  await until(() => output.stderr.includes('serving'));
+  const url = `${/http:\S+/.exec(output.stderr)[0]}/api/runs`;
+  expect((await fetch(url)).status).toBe(401);
+  expect((await fetch(url, { headers: { authorization: `Bearer ${TOKEN}` } })).status).toBe(200);
+});
+
 test("SqlApp's routes check, list and crawl a database", async () => {
   const project = await served({ 'rowsmith.yaml': 'steps: {shop: {crawl: shop.duckdb, output: out}}' });
   const instance = await DuckDBInstance.create(project.path('shop.duckdb'));

@@ -30,7 +30,8 @@ export async function served(files, options = {}) {
     });
     return { status: response.status, ...(await response.json()) };
   };
-  return { ...project, ...server, call };
+  const get = async (path) => (await fetch(`${server.url}/api/${path}`)).json();
+  return { ...project, ...server, call, get };
 }
 
 /** A page at `url`. `expectSound` fails on an error in it, a request to elsewhere, or a serious fault of accessibility. */

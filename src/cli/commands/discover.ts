@@ -8,7 +8,7 @@ import { applySelection, nameOf } from '../../connectors/singer/catalog.js';
 import { discover } from '../../connectors/singer/tap.js';
 import { stringifyJson } from '../../engine/json/text.js';
 import { loadProject } from '../../project/load.js';
-import { configIn, type TapOptions } from '../../steps/sources/singer-tap.js';
+import { configIn, isTapStep, type TapOptions } from '../../steps/sources/singer-tap.js';
 import { writeAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, someOf, suggest } from '../../support/messages.js';
@@ -24,7 +24,7 @@ export const command = new Command('discover')
   .addOption(varFlag())
   .action(async (name: string, flags: ProjectFlags & { project?: string; force?: boolean }) => {
     const { steps, directory } = await loadProject(flags.project, kinds, { vars: flags.var });
-    const taps = [...steps.values()].filter((step) => step.kind === 'singer_tap');
+    const taps = [...steps.values()].filter(isTapStep);
     const options = taps.find((step) => step.name === name)?.options as TapOptions | undefined;
     if (!options || options.singerTap === '-')
       throw new ConfigError(`there is no step "${name}" that runs a tap`, {

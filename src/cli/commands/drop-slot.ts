@@ -6,7 +6,7 @@ import { dropSlot } from '../../connectors/postgres/replication/slot.js';
 import { isPostgresUrl } from '../../connectors/postgres/url.js';
 import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
-import { type ChangesOptions, slotName } from '../../steps/sources/changes.js';
+import { type ChangesOptions, isChangesStep, slotName } from '../../steps/sources/changes.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 
@@ -23,7 +23,7 @@ export const command = new Command('drop-slot')
   .action(async (name: string, flags: ProjectFlags & { project?: string }) => {
     const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
     const feeds = [...pipeline.steps.values()].filter(
-      ({ kind, options }) => kind === 'changes' && isPostgresUrl((options as ChangesOptions).changes),
+      (step) => isChangesStep(step) && isPostgresUrl((step.options as ChangesOptions).changes),
     );
     const step = feeds.find((feed) => feed.name === name);
     if (!step)

@@ -43,11 +43,14 @@ async function rebuild(pipeline: Pipeline, select: string[], stored: readonly Ta
   const steps = new Map(pipeline.steps);
   const chosen = select.map((name) => stepNamed(pipeline, name));
   for (const step of chosen)
-    if (step.kind === 'derive' || stored.some((table) => builds(step, table)))
+    if (derivesTables(step) || stored.some((table) => builds(step, table)))
       steps.set(step.name, { ...step, when: undefined });
   const run = await runAndReport({ ...pipeline, steps }, {}, { settings: { select }, isSilent: true });
   return chosen.filter(({ name }) => run.steps[name]?.status === 'done');
 }
+
+/** A model among such a kind's steps is erased from as any model is. */
+const derivesTables = ({ traits, action }: Step): boolean => traits?.derivesTables === true && action.role !== 'model';
 
 const builds = (step: Step, table: TableName): boolean => targetOf(step) === folded(tableLabel(table));
 
@@ -67,9 +70,9 @@ async function eraseDerived(warehouse: Warehouse, tables: TableName[], pipeline:
   await removeTraces(warehouse, [...tables, ...stored]);
 
   if (foreign.length > 0) warn(`${someOf(foreign.map(tableLabel))} was emptied: run the project that builds each`);
-  const unmade = failed.filter((step) => step.kind === 'derive' || stale.some((table) => builds(step, table)));
+  const unmade = failed.filter((step) => derivesTables(step) || stale.some((table) => builds(step, table)));
   if (unmade.length === 0) return;
-  const outcome = unmade.some(({ kind }) => kind === 'derive') ? 'may still hold the values' : 'was emptied';
+  const outcome = unmade.some(derivesTables) ? 'may still hold the values' : 'was emptied';
   throw new DataError(`${someOf(unmade.map(({ name }) => name))} could not be rebuilt, and ${outcome}`, {
     hint: 'Mend what failed, and erase again.',
   });

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { kinds } from '../../api/step-kinds.js';
 import { loadProject } from '../../project/load.js';
 import { listPositions, positionOf } from '../../run/state/manage-positions.js';
+import { isChangesStep } from '../../steps/sources/changes.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { parseTableName, type TableName } from '../../warehouse/interface.js';
@@ -52,7 +53,7 @@ async function forEachTable<T>(
   work: (transaction: Transaction, table: TableName) => Promise<T>,
 ): Promise<T[]> {
   const pipeline = await loadProject(flags.project, kinds, overridesOf(flags));
-  const feeds = [...pipeline.steps.values()].filter(({ kind }) => kind === 'changes');
+  const feeds = [...pipeline.steps.values()].filter(isChangesStep);
   const step = feeds.find((feed) => feed.name === name);
   if (!step)
     throw new ConfigError(`there is no changes step "${name}"`, {

@@ -14,12 +14,13 @@ import type { Attempt } from './task-attempt.js';
 /** A step never appends the same file twice, unless `--force` says that it is meant. */
 
 /** The rows of these come from elsewhere. A file only says what to ask for, which may be the same every day. */
-const isSource = ({ kind, forEach }: Step): boolean => ['http', 'extract'].includes(kind) || forEach !== undefined;
+const isSource = ({ traits, forEach }: Step): boolean =>
+  traits?.origin === 'api' || traits?.origin === 'database' || forEach !== undefined;
 
 /** The vars by which the same file may give other rows. One that only chooses a file's name is not among them. */
 async function shapingVars(pipeline: Pipeline, steps: readonly Step[]): Promise<unknown[]> {
   const names = new Set<string>();
-  for (const step of steps.filter(({ kind }) => kind !== 'read'))
+  for (const step of steps.filter(({ traits }) => traits?.origin !== 'files'))
     for (const name of [...step.interpolatedVars, ...(await mentionedVars(step, pipeline.vars))]) names.add(name);
   return [...names].sort().map((name) => [name, pipeline.vars[name]]);
 }

@@ -253,7 +253,17 @@ function stepRecords(pipeline: Pipeline, tasks: readonly Task[], earlier?: RunRe
       const isDone = before !== undefined && ['done', 'reused'].includes(before.status);
       const step = stepNamed(pipeline, name);
       const past = { warnings: isDone ? before.warnings : [], ...((isDone || before?.wasDone) && { wasDone: true }) };
-      return [name, { kind: step.kind, task: task.name, writes: writesOf(pipeline, step), status: 'waiting', ...past }];
+      return [
+        name,
+        {
+          kind: step.kind,
+          role: step.action.role,
+          task: task.name,
+          writes: writesOf(pipeline, step),
+          status: 'waiting',
+          ...past,
+        },
+      ];
     }),
   );
   return Object.fromEntries(entries);

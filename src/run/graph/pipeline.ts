@@ -2,7 +2,7 @@ import { folded } from '../../support/names.js';
 import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Expectations } from '../execute/checks.js';
-import { type Action, storesTable } from './step-kind.js';
+import { type Action, storesTable, type Traits } from './step-kind.js';
 
 /** One entry of `from`: a step, or one of its named outputs. */
 export interface InputName {
@@ -19,7 +19,11 @@ export type Hook = { on: HookEvent; label: string } & ({ url: string } | { load(
 
 export interface Step {
   name: string;
+  /** For people to read. What is to be done depends on `action` and `traits`. */
   kind: string;
+  traits?: Traits;
+  /** For the checks of a model that have had to wait for later steps, that model. */
+  checksOf?: string;
   /** The kind's own options, for the fingerprint. */
   options: unknown;
   action: Action;

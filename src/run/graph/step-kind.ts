@@ -18,11 +18,25 @@ import type { StagedLoad } from '../../warehouse/load/stage.js';
 
 /** The contract between a step kind and the runner, which knows no kind by name. */
 
+/** What holds for every step of a kind, whatever its role. */
+export interface Traits {
+  /**
+   * Where a source's rows are from. Those of `files` depend on the files alone, which are a snapshot. A `database` or an
+   * `api` is asked for its rows, so that an input only says what to ask for.
+   */
+  origin?: 'files' | 'database' | 'api';
+  /** It makes tables from stored ones by statements of its own, so that only running it again erases from them. */
+  derivesTables?: boolean;
+  /** It hands its inputs to a function of the project's, which `rowsmith types` gives their types. */
+  callsCode?: boolean;
+}
+
 export interface StepKind<Schema extends z.ZodObject = z.ZodObject> {
   /** The key that names the kind and takes its main argument, in camelCase. */
   name: string;
   /** Its own keys, the main one included. Those that every step has are added to them. */
   options: Schema;
+  traits?: Traits;
   /** Checks what the schema cannot, and says what the step will do. It reads no data and contacts no server. */
   prepare(options: z.output<Schema>, site: StepSite): Action | Expansion | Promise<Action | Expansion>;
 }
@@ -96,6 +110,8 @@ interface ActionBase {
   files?(): readonly string[] | Promise<readonly string[]>;
   /** Its SQL runs in the project's time zone, as a model's always does. */
   isZoned?: boolean;
+  /** It writes data to standard output, which must then carry nothing else. */
+  usesStdout?: boolean;
   /** Its SQL as its user wrote it, for people to read. */
   text?: string;
   /** What a plan and each run say of it, such as how old its rows are. */

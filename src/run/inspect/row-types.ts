@@ -61,7 +61,7 @@ export async function declareRowTypes(pipeline: Pipeline): Promise<{ text: strin
     return types.has(name) ? `Frame<Rows[${JSON.stringify(name)}]>` : 'Frame';
   };
   const inputs = [...pipeline.steps.values()]
-    .filter(({ kind, from }) => kind === 'code' && from.length > 0)
+    .filter(({ traits, from }) => traits?.callsCode && from.length > 0)
     .map(({ name, from }) => `${JSON.stringify(name)}: [${from.map(frameOf).join(', ')}];`);
   const lines = [
     '// Written by rowsmith types. Check it in, and do not edit it.',

@@ -42,7 +42,7 @@ export function stepsHolding(
     const readsIt = step.action.reads?.some(
       (read) => read.name === '*' || family.some((label) => `${folded(tableLabel(read))}__`.startsWith(`${label}__`)),
     );
-    const isDerived = step.action.role === 'model' || step.kind === 'derive';
+    const isDerived = step.action.role === 'model' || step.traits?.derivesTables;
     if (isDerived && (readsIt || known.has(targetOf(step)) || parentsOf(step).some((parent) => found.has(parent))))
       found.add(step.name);
   }

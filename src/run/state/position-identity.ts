@@ -88,7 +88,7 @@ export async function wantedPosition(pipeline: Pipeline, step: Step): Promise<Wa
     steps,
     targets: loads.map(targetOf),
     home: ProjectIdentity.of(pipeline).home,
-    isLocalData: ['read', 'extract'].includes(step.kind) && !isUrl(source?.location ?? ''),
+    isLocalData: ['files', 'database'].includes(step.traits?.origin ?? '') && !isUrl(source?.location ?? ''),
     canRestart: source !== undefined,
   };
 }

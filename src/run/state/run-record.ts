@@ -55,6 +55,8 @@ export type StepStatus = 'waiting' | 'running' | 'done' | 'reused' | 'failed' | 
 
 export interface StepRecord extends StepReport {
   kind: string;
+  /** Unset in the records of earlier releases. */
+  role?: string;
   task: string;
   /** A hash of what it writes to; empty if it only gives rows. */
   writes?: string;

@@ -64,10 +64,10 @@ function warehouseNow({ warehouse, directory, source }: RunRecord, project: stri
 const MOST_REPEATS = 10;
 
 /** An earlier release's record does not say what a step writes, so any of its steps may have written the same. */
-function wroteSame({ writes, status, kind, wasDone }: StepRecord, earlier: StepRecord): boolean {
+function wroteSame({ writes, status, kind, role = kind, wasDone }: StepRecord, earlier: StepRecord): boolean {
   if (writes === undefined || earlier.writes === undefined) return true;
-  // A sink that failed may have delivered some of its rows.
-  const isIdle = ['waiting', 'skipped'].includes(status) || (status === 'failed' && ['load', 'model'].includes(kind));
+  // An earlier release kept no role, but named these two kinds after theirs. A sink that failed may have delivered some of its rows.
+  const isIdle = ['waiting', 'skipped'].includes(status) || (status === 'failed' && ['load', 'model'].includes(role));
   return writes !== '' && writes === earlier.writes && (!isIdle || wasDone === true);
 }
 

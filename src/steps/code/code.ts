@@ -47,6 +47,7 @@ type Work = (...inputs: Frame[]) => unknown;
 
 export const code = stepKind({
   name: 'code',
+  traits: { callsCode: true },
   options: z.object({
     code: z
       .union([text, z.custom<Block>(isBlock, 'expected a file, or a function wrapped in transformer() or the like')])

@@ -104,6 +104,7 @@ const options = z.object({
 export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
   stepKind({
     name: 'derive',
+    traits: { derivesTables: true },
     options,
     async prepare({ derive: location, schema, ref, folder }, site) {
       const { isRepository, runListFolder, SETTING, splitRef, storedSources } = await import(

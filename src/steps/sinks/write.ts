@@ -35,6 +35,7 @@ export const write = stepKind({
       );
     return {
       role: 'sink',
+      usesStdout: target === '-',
       retry: isRemote(target) ? NETWORK_RETRY : undefined,
       replaces: true,
       file: target === '-' || isSplit ? undefined : locate(target),

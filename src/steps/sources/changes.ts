@@ -92,9 +92,14 @@ const LIVE = { role: 'stream', isLive: true, inputs: NO_INPUTS, retry: { attempt
 /** A step's options, with what `trim_module_names` stands for. */
 type Settings = ChangesOptions & Pick<DebeziumOptions, 'renameSchema'>;
 
+const NAME = 'changes';
+
+/** For the commands that look after such steps. */
+export const isChangesStep = ({ kind }: { kind: string }): boolean => kind === NAME;
+
 export const changes = (shortModuleName: (schema: string) => string): StepKind<typeof options> =>
   stepKind({
-    name: 'changes',
+    name: NAME,
     options,
     prepare(given, site) {
       const [isPostgres, isKafka] = [isPostgresUrl(given.changes), /^kafka:/i.test(given.changes)];

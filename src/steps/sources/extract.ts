@@ -44,6 +44,7 @@ const schema = z.object({
 
 export const extract = stepKind({
   name: 'extract',
+  traits: { origin: 'database' },
   options: schema,
   async prepare(options, site) {
     if (!options.client) checkConnection(options.connection);

@@ -28,6 +28,7 @@ const DEFAULT_CONCURRENCY = 4;
 
 export const http = stepKind({
   name: 'http',
+  traits: { origin: 'api' },
   options: httpOptions,
   prepare(options): Action {
     const { url: written, ...inUrl } = parseHttpUrl(options.http);

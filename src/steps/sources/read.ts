@@ -29,6 +29,7 @@ export const delimiter = z.string().regex(/^([^"\r\n\w]|tab|\\t)$/, 'expected on
 
 export const read = stepKind({
   name: 'read',
+  traits: { origin: 'files' },
   options: z.object({
     read: text.describe('A file, a glob, an http(s), s3 or sftp URL, or - for standard input.'),
     format: z.enum(FILE_FORMATS).optional().describe("The file's format; from its extension unless set."),

@@ -76,6 +76,7 @@ export const singerTap = stepKind({
     const resolved = { ...given, catalog, input, config: configIn(directory, given.config) };
     return {
       role: 'stream',
+      usesStdout: given.printState,
       inputs: NO_INPUTS,
       files: () => [catalog, input].filter((path) => path !== undefined),
       source: given.singerTap === '-' ? undefined : () => tapIdentity(given.singerTap as string[], resolved.config),
@@ -167,3 +168,6 @@ async function* sync(
     await source.stop?.();
   }
 }
+
+/** For the command that asks a tap for its catalog. */
+export const isTapStep = ({ kind }: { kind: string }): boolean => kind === 'singer_tap';
