@@ -75,7 +75,10 @@ export function App({ written }: { written?: ProjectView }): VNode {
   const lost = useEvents(written ? undefined : 'events', setPulse, tokens);
   const { runs = [], edition, going, fault } = pulse ?? {};
   const lastEnded = runs.find(({ status }) => status !== 'running');
-  const version = listed(edition, lastEnded?.id, lastEnded?.seconds, lost?.message);
+  // Under a follower, files land and runs end all the time, and to plan again for each would take the warehouse from it.
+  const follower = pulse?.followers[0];
+  const state = follower ? [pulse.codeEdition, follower.followingSince] : [edition, lastEnded?.id, lastEnded?.seconds];
+  const version = listed(...state, lost?.message);
   const now = useFetched<ProjectView>(pulse && 'project', version);
   const isSettled = (now.answer ?? now.error) !== undefined;
   const outline = useFetched<ProjectOutline>(pulse && !isSettled ? 'outline' : undefined).answer;
@@ -100,7 +103,7 @@ export function App({ written }: { written?: ProjectView }): VNode {
     ({ pipeline, warehouse }) => pipeline === project?.name && warehouse === project.warehouse,
   );
   const freshness = freshnessByStep(place.run ? [] : followers, useServerTime(pulse?.sentAt, followers.length > 0));
-  const controls = useControls(listed(edition, going, place.run, runs[0]?.id, runs[0]?.status));
+  const controls = useControls(listed(version, going, place.run));
   const name = known?.name ?? run?.pipeline ?? 'Rowsmith';
   useEffect(() => {
     document.title = listed(place.table ?? step?.name, name);

@@ -27,7 +27,10 @@ export function useControls(circumstances: string): Controls {
       const earliest = Date.now() + DOUBLE_CLICK_MILLISECONDS;
       busyUntil.current = Number.POSITIVE_INFINITY;
       setRefusal(undefined);
-      await call<{ id: string }>(path, { body }).then(({ id }) => go(id === 'follower' ? {} : { run: id }), refuse);
+      await call<{ id: string }>(path, { body }).then(
+        ({ id }) => (id === 'follower' ? undefined : go({ run: id })),
+        refuse,
+      );
       busyUntil.current = earliest;
     },
     stop: (id) => call<void>(`runs/${id}/stop`, { body: {} }).catch(refuse),

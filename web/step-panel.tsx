@@ -55,7 +55,8 @@ function factsOf({ kind, record, planned, remark, when, forEach }: ShownStep): s
 export function StepPanel(props: PanelProps): VNode {
   const { step, output, place, onRun } = props;
   const { name, role, description, error, warnings, outputs, record } = step;
-  const table = onRun && !place.run && ['load', 'model', 'external'].includes(role) ? output?.id : undefined;
+  const table =
+    onRun && !place.run && ['load', 'model', 'external'].includes(role) ? (output?.id ?? step.table) : undefined;
   const tabs = tabsFor(props, table);
   const open = [place.tab, place.column && 'Columns', ...tabs.keys()].find((tab) => tab && tabs.has(tab)) as string;
   const Tab = tabs.get(open) ?? Columns;

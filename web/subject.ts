@@ -14,7 +14,7 @@ export interface ShownOutput {
 }
 
 export type ShownStep = Omit<RunStep, 'outputs'> &
-  Partial<Pick<ProjectStep, 'note' | 'remark' | 'sql' | 'when' | 'forEach' | 'stages'>> & {
+  Partial<Pick<ProjectStep, 'table' | 'note' | 'remark' | 'sql' | 'when' | 'forEach' | 'stages'>> & {
     outputs: ShownOutput[];
     planned?: ProjectStep['refresh'];
     record?: RunView['records'][string];

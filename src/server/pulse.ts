@@ -12,6 +12,8 @@ import { type RunSummary, summaryOf } from './run-view.js';
 export interface Pulse {
   /** Rises whenever a file of the project changes. */
   edition: number;
+  /** The same for the files that define it, and not those of its data. */
+  codeEdition: number;
   runs: RunSummary[];
   followers: FollowerStatus[];
   /** The run that this server can stop, or `follower`. */
@@ -20,6 +22,8 @@ export interface Pulse {
   fault?: { id: string; message: string };
 }
 
+type Own = Omit<Pulse, 'runs' | 'followers'>;
+
 const MAX_RUNS = 30;
 /** Changes come in bursts. */
 const GATHER_MILLISECONDS = 80;
@@ -27,6 +31,8 @@ const GATHER_MILLISECONDS = 80;
 const LIVENESS_MILLISECONDS = 1000;
 /** What changes without changing the project. */
 const UNWATCHED = /(^|[\\/])(\.rowsmith|\.git|\.tmp|node_modules)([\\/]|$)|\.duckdb(\.|$)|(^|[\\/])\.rowsmith-/;
+
+const CODE = /\.(ya?ml|sql|[cm]?[jt]s|env)$/i;
 
 export const recentRuns = (store: RunStore): RunRecord[] =>
   store
@@ -40,7 +46,7 @@ export class PulseSource {
   readonly #listeners = new EventEmitter<{ pulse: [Pulse] }>().setMaxListeners(0);
   readonly #warn = currentScope().warn;
   readonly #watcher;
-  #own: Pick<Pulse, 'edition' | 'going' | 'fault'> = { edition: 0 };
+  #own: Own = { edition: 0, codeEdition: 0 };
   #told = '';
   #gathering: NodeJS.Timeout | undefined;
   #liveness: NodeJS.Timeout | undefined;
@@ -55,7 +61,7 @@ export class PulseSource {
       return kind === FOLLOWERS ? !id.endsWith('.tmp') : kind === 'runs' && id >= oldest && file === 'run.json';
     };
     this.#watcher = watch(store.directory, { ignoreInitial: true, ignored: (path) => !isWatched(path) })
-      .on('all', (_, path) => this.update(partsOf(path)[0] === '.rowsmith' ? {} : { edition: this.#own.edition + 1 }))
+      .on('all', (_, path) => this.update(partsOf(path)[0] === '.rowsmith' ? {} : this.#edited(path)))
       .on('ready', () => this.update({}))
       .on('error', (error) => this.#warn(`changes may go unnoticed: ${explain(error)}`));
   }
@@ -74,7 +80,7 @@ export class PulseSource {
     this.update({});
   }
 
-  update(change: Partial<Pick<Pulse, 'edition' | 'going' | 'fault'>>): void {
+  update(change: Partial<Own>): void {
     this.#own = { ...this.#own, ...change };
     this.#gathering ??= setTimeout(() => this.#tell(), GATHER_MILLISECONDS).unref();
   }
@@ -82,6 +88,11 @@ export class PulseSource {
   close(): Promise<void> {
     this.#listeners.removeAllListeners();
     return this.#watcher.close();
+  }
+
+  #edited(path: string): Partial<Own> {
+    const { edition, codeEdition } = this.#own;
+    return { edition: edition + 1, codeEdition: codeEdition + Number(CODE.test(path)) };
   }
 
   #tell(): void {

@@ -1,4 +1,5 @@
 import { pathToFileURL } from 'node:url';
+import { traceLineage } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
 import { hasBrowser, served, visit } from '../support/browser.js';
 import { folder, project, until } from '../support/folder.js';
@@ -47,10 +48,26 @@ test('a static site hides secrets, and keeps the text around them', async () => 
   ]);
 });
 
+test("a static site replaces an earlier one, and nobody else's files", async () => {
+  const { ok, run, read, has, write } = folder({
+    ...project({ a: { sql: 'select 1 as id' } }),
+    'own/index.html': 'mine',
+  });
+  expect((await run('docs', '--output', 'own')).stderr).toContain('already has index.html');
+  expect([read('own/index.html'), has('own/app.js')]).toEqual(['mine', false]);
+  await ok('docs', '--output', 'site');
+  await ok('docs', '--output', 'site');
+  write({ 'site/index.html': 'mine' });
+  expect((await run('docs', '--output', 'site')).code).toBe(2);
+});
+
 describe.skipIf(!hasBrowser)('in a browser', () => {
   test('the page asks for its token, runs, retries, follows a column and opens a reject', async () => {
     const site = await served(PROJECT, { token: TOKEN });
     const { page, press, follow, node, sees, expectSound } = await visit(site.url);
+    await page.getByLabel('Token').fill(`“${TOKEN}”`);
+    await press('Open');
+    await sees('That token was refused.');
     await page.getByLabel('Token').fill(TOKEN);
     await press('Open');
     await node('keep').waitFor();
@@ -115,12 +132,23 @@ describe.skipIf(!hasBrowser)('in a browser', () => {
 
   test('a run can be stopped, starts once for two clicks, and cannot take the server down', async () => {
     const site = await served(PROJECT);
-    const { page, press, node, sees } = await visit(site.url);
+    const { page, follow, node, sees } = await visit(site.url);
     await node('gate').waitFor();
     await page.getByRole('button', { name: 'Run', exact: true }).dblclick();
     await node('gate', 'running').waitFor();
-    await press('Stop');
+    const { x, y } = await page.getByRole('button', { name: 'Stop' }).boundingBox();
+    await page.mouse.click(x + 30, y + 10);
     await node('gate', 'interrupted').waitFor();
+    await page.getByRole('button', { name: 'Retry' }).waitFor();
+    const posts = [];
+    page.on('request', (request) => request.method() === 'POST' && posts.push(request.url()));
+    // The second click of a double click, which finds Retry where Stop was.
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    await follow('Timeline');
+    await page.locator('.timeline').waitFor();
+    expect(posts).toEqual([]);
+    await follow('Graph');
     expect((await site.call('/api/runs')).runs).toHaveLength(1);
     site.write({ stray: '' });
     const { id } = await site.call('/api/runs', {});
@@ -169,6 +197,74 @@ describe.skipIf(!hasBrowser)('in a browser', () => {
     child.kill('SIGKILL');
     await done;
     await node('files', 'killed').waitFor();
+  });
+
+  test('rejects fail a run; the file is mended, and the retry shows what now stands', async () => {
+    const steps = {
+      rows: { read: 'in.csv', columns: { day: 'date' }, on_error: 'reject', max_rejects: 1 },
+      keep: { load: 's.t', from: 'rows' },
+    };
+    const hook = { on_failure: 'hook.ts' };
+    const site = await served({
+      ...project(steps, hook),
+      'hook.ts': "export default () => { throw new Error('the pager is off'); };",
+      'in.csv': 'id,day\n1,2026-01-02\n2,soon\n3,later\n',
+    });
+    const { page, press, follow, node, sees, expectSound } = await visit(`${site.url}/#step=keep&tab=Rows`);
+    await sees('The warehouse has no table s.t yet.');
+    await press('Run');
+    await node('rows', 'failed').waitFor();
+    await page.getByRole('alert').getByText('the pager is off').waitFor();
+    await page.locator('.tab', { hasText: 'Rejects' }).click();
+    await sees('in.csv:3 · day');
+    await expectSound();
+
+    site.write({ 'in.csv': 'id,day\n1,2026-01-02\n2,2026-01-03\n' });
+    await press('Retry');
+    await node('keep', 'done').waitFor();
+    expect(await page.locator('.tab', { hasText: 'Rejects' }).count()).toBe(0);
+    await follow('Timeline');
+    await follow('keep');
+    await follow('Rows');
+    await page.getByRole('cell', { name: '2026-01-03' }).waitFor();
+    expect(await page.locator('.timeline').count()).toBe(1);
+  });
+
+  test('lineage is what the command gives; any table opens; the keys go where they point', async () => {
+    const steps = {
+      docs: { read: 'in.jsonl' },
+      names: { sql: 'select id, doc.name as name from docs' },
+      notices: { code: 'notices.ts', from: 'names' },
+      keep: { load: 's.doc', from: 'docs', key: 'id', normalize: true },
+      count: { model: 'select count(*) as n from s.doc', into: 'r.count', columns: { n: 'How many there are' } },
+    };
+    const site = await served({
+      ...project(steps),
+      'in.jsonl': '{"id":1,"doc":{"name":"Al"},"tags":["red"]}\n',
+      'notices.ts':
+        "import { transformer } from 'rowsmith'; export default transformer(async (rows) => rows.toRows());",
+    });
+    await site.ok('run', '--select', 'keep+', '--select', '+keep');
+    const { page, follow, node, sees, expectSound } = await visit(`${site.url}/#step=names&column=name`);
+    await page.locator('#lineage').getByText('notices').waitFor();
+    const below = ({ next }) =>
+      next.flatMap((one) => [[one.source, one.column].filter(Boolean).join('.'), ...below(one)]);
+    const [[up], [down]] = await Promise.all(
+      [false, true].map((downstream) => traceLineage(site.path(), 'names.name', { downstream, onWarning() {} })),
+    );
+    expect(await page.locator('#lineage li > :first-child').allTextContents()).toEqual([...below(up), ...below(down)]);
+    expect(await page.locator('#lineage').textContent()).toContain('$.name');
+    expect(await page.locator('#step table a[tabindex="0"]').count()).toBe(1);
+
+    await node('names').press('ArrowRight');
+    expect(await page.evaluate(() => document.activeElement.dataset.key)).toBe('notices');
+    await page.goto(`${site.url}/#step=count&column=gone`);
+    await page.getByRole('alert').getByText('The project has no column count.gone.').waitFor();
+    await sees('How many there are');
+    await page.getByLabel('Find a step or table').fill('tags');
+    await follow('s.doc__tags');
+    await page.getByRole('cell', { name: 'red' }).waitFor();
+    await expectSound();
   });
 
   describe.skipIf(!hasTemporal)('on Temporal', () => {

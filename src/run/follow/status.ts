@@ -54,6 +54,7 @@ export class StatusFile {
   readonly #busySince = new Map<string, number>();
   /** By step; the follower's own is under undefined. */
   readonly #failures = new Map<string | undefined, { since: number; error: Failure }>();
+  readonly #rowsSoFar = new Map<string, number>();
   readonly #live: readonly string[];
   readonly #heartbeat = setInterval(() => this.#writeSoon(), HEARTBEAT_MILLISECONDS).unref();
   #pending: NodeJS.Timeout | undefined;
@@ -110,9 +111,11 @@ export class StatusFile {
     const step = this.#status.steps[event.step] as FollowedStep;
     const { refresh, rows = 0, added = 0, removed = 0, seconds, rebuildSeconds } = event;
     // A live source tells its rows so far, and starts from none when it is tried again.
-    const before = this.#live.includes(event.step) ? (step.recent[0]?.rows ?? 0) : 0;
-    const moved = refresh ? added + removed : rows - (before <= rows ? before : 0);
-    step.recent = [event, ...step.recent].slice(0, MAX_RECENT);
+    const before = this.#rowsSoFar.get(event.step) ?? 0;
+    if (this.#live.includes(event.step)) this.#rowsSoFar.set(event.step, rows);
+    const own = before <= rows ? rows - before : rows;
+    const moved = refresh ? added + removed : own;
+    step.recent = [{ ...event, rows: event.rows && own }, ...step.recent].slice(0, MAX_RECENT);
     step.flow = step.flow.filter((part) => at - part.at < FLOW.span);
     const last = step.flow.at(-1);
     if (last && at - last.at < FLOW.bucket) last.rows += moved;
