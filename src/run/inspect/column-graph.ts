@@ -34,6 +34,8 @@ export class ColumnGraph {
   readonly #steps: readonly PlannedStep[];
   readonly #columns = new Map<string, Known>();
   readonly #tables = new Map<string, string>();
+  /** A step that reads a model names its step, whereas a query names its table. */
+  readonly #models = new Map<string, string>();
   readonly #readers = new Map<string, Place[]>();
 
   constructor(steps: readonly PlannedStep[]) {
@@ -42,6 +44,7 @@ export class ColumnGraph {
       for (const { id: source, columns } of owner.outputs) {
         if (['load', 'model', 'external'].includes(owner.role))
           this.#tables.set(folded(source), source).set(folded(`${source}__`), source);
+        if (['model', 'external'].includes(owner.role)) this.#models.set(owner.name, source);
         for (const { name: column, origins } of columns)
           this.#add({ source, column, step: owner.name, owner, origins });
       }
@@ -76,7 +79,7 @@ export class ColumnGraph {
 
   /** A path that leads to a struct's known field is that field. */
   #placeOf({ source: written, column, path = [] }: Origin): Place {
-    const source = this.#tables.get(folded(written)) ?? written;
+    const source = this.#models.get(written) ?? this.#tables.get(folded(written)) ?? written;
     const field = this.#columns.get(keyOf({ source, column: [column, ...path].join('.') }));
     if (field) return { source, column: field.column, step: field.step };
     const step = this.#columns.get(keyOf({ source, column }))?.step;

@@ -196,6 +196,12 @@ describe('the commands', () => {
   });
 });
 
+test('a step that reads a model by its step is traced through it', async () => {
+  const steps = { keep: { load: 'm.a', from: 'a' }, ys: { model: 'select y from m.a', into: 'r.ys' } };
+  const [root] = await traceLineage(projectOf({ ...steps, out: { write: 'y.csv', from: 'ys' } }).path(), 'out.y');
+  expect(root.next).toMatchObject([{ source: 'r.ys', step: 'ys', next: [{ source: 'm.a' }] }]);
+});
+
 describe.skipIf(!hasPostgres)('on a PostgreSQL warehouse', () => {
   const server = useSharedPostgres();
 
