@@ -101,6 +101,20 @@ export function buildSiteOn(
       await run(`create schema if not exists ${ident(table.schema)}`);
   };
 
+  /** A CHECK constraint cannot be added to a table once that is made. */
+  const createWithChecks = async (table: TableName, sql: string): Promise<number> => {
+    const opening = `alter table ${tableSql(table)} add `;
+    const checks = old.filter(({ statement }) => statement.startsWith(`${opening}CHECK`));
+    if (checks.length === 0) return create(table, sql);
+    old = old.filter((belonging) => !checks.includes(belonging));
+    const definitions = [
+      ...(await describeQuery(connection, sql)).map(({ name, nativeType }) => `${ident(name)} ${nativeType}`),
+      ...checks.map(({ statement }) => statement.slice(opening.length)),
+    ];
+    await run(`create table ${tableSql(table)} (${definitions.join(', ')})`);
+    return run(`insert into ${tableSql(table)} select * from (\n${sql}\n)`);
+  };
+
   const restore = async (table: TableName, { statement, column }: (typeof old)[number]): Promise<void> => {
     if (column && !(await catalog.object(table))?.columns.some(({ name }) => name === column)) return;
     await run(statement).catch((error: unknown) => {
@@ -142,7 +156,7 @@ export function buildSiteOn(
     },
     async createDraft(table, _, sql) {
       await makeWay(table);
-      const rows = await create(table, sql);
+      const rows = await createWithChecks(table, sql);
       // Only the catalog can say whether a collation has come through to the table.
       if (/\bcollate\b/i.test(sql) || (await catalog.hasCollations())) catalog.forgetTables();
       else await catalog.note({ table, hasBelongings: true });
