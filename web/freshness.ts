@@ -1,5 +1,5 @@
 import type { FollowedStep, FollowerStatus } from '../src/run/follow/status.js';
-import { duration, listed } from './words.js';
+import { counted, duration, listed } from './words.js';
 
 /** A follower's steps at one moment. */
 
@@ -49,7 +49,7 @@ const rounded = (count: number): string =>
   count.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 2 });
 
 export const rateText = ({ rowsPerSecond: rate }: Freshness): string =>
-  rate === 0 ? '' : rate >= 1 ? `${rounded(rate)} rows/s` : `${Math.ceil(rate * 60)} rows/min`;
+  rate === 0 ? '' : rate >= 2 ? `${rounded(rate)} rows/s` : `${counted(Math.ceil(rate * 60), 'row')}/min`;
 
 export const lagText = (seconds: number): string =>
   duration(seconds).replace(/\.0 | min 0 s$/, (end) => (end === '.0 ' ? ' ' : ' min'));

@@ -95,7 +95,7 @@ export function Live({ step, freshness, table }: TabProps): VNode {
         <Figure value={rateText(freshness) || 'No rows'}>over the last minute</Figure>
         {inPlace.count > 0 && (
           <Figure value={savingText(inPlace.seconds, inPlace.rebuildSeconds)}>
-            {`by ${inPlace.count} in place, against as many rebuilds`}
+            {`against ${counted(inPlace.count, 'rebuild')}`}
           </Figure>
         )}
       </div>

@@ -39,9 +39,9 @@ describe.skipIf(!hasBrowser)('a follower on the page', () =>
         '8',
       ]);
       await page.getByRole('cell', { name: '+1 −1' }).waitFor();
-      await sees(/\d (saved|lost)|s (saved|lost)/);
+      await sees(/s (saved|lost)/);
       await node('totals')
-        .getByText(/rows\/(min|s)/)
+        .getByText(/rows?\/(min|s)/)
         .waitFor();
       expect(asked).not.toContain('/api/runs');
       await expectSound();
