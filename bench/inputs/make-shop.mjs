@@ -1,4 +1,4 @@
-// node make-shop.mjs FOLDER ORDERS: a shop's customers, orders and lines as CSV, and in changes/ a thousandth of the orders changed.
+// node make-shop.mjs FOLDER ORDERS: a shop's customers, orders and lines as CSV, and in changes-1/ to changes-3/ a thousandth of the orders changed.
 import { createWriteStream, mkdirSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 
@@ -40,13 +40,14 @@ function write(name, header, ids, row) {
 
 const upTo = (count) => Array.from({ length: count }, (_, index) => index + 1);
 // Half are stored orders from all over the table, and half are new.
-const changed = upTo(Math.ceil(orders / 2000)).flatMap((n) => [n * 2000 - 1 - pick(n, 20, 1999), orders + n]);
+const changed = (round) =>
+  upTo(Math.ceil(orders / 2000)).flatMap((n) => [n * 2000 - 1 - pick(n, 20 + round, 1999), orders + n * 3 + round]);
 
-mkdirSync(`${folder}/changes`, { recursive: true });
+for (const round of upTo(3)) mkdirSync(`${folder}/changes-${round}`, { recursive: true });
 await write('customers', 'id,name,region', upTo(customers), customer);
 for (const [prefix, ids, version] of [
   ['', upTo(orders), 0],
-  ['changes/', changed, 1],
+  ...upTo(3).map((round) => [`changes-${round}/`, changed(round), 1]),
 ]) {
   await write(`${prefix}orders`, 'id,customer_id,day,status', ids, (id) => order(id, version));
   await write(`${prefix}lines`, 'id,order_id,sku,quantity,price', ids, (id) => lines(id, version));

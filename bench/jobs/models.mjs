@@ -35,10 +35,12 @@ function loaderOf(warehouse, data, tables, defer) {
 
 export default async function* models({ rows = 2_000_000, ...options }) {
   const { defer } = options;
-  const data = generated(`shop-${rows}`, 'make-shop.mjs', (path) => [path, rows]);
+  const data = generated(`shop-rounds-${rows}`, 'make-shop.mjs', (path) => [path, rows]);
   for await (const warehouse of warehouses(options)) {
     const [live, full] = ['auto', 'full'].map((refresh) => projectOf(warehouse, refresh, defer));
-    const loadChanges = loaderOf(warehouse, join(data, 'changes'), ['orders', 'lines'], defer);
+    const [first, second, loadChanges] = [1, 2, 3].map((round) =>
+      loaderOf(warehouse, join(data, `changes-${round}`), ['orders', 'lines'], defer),
+    );
     const from = (state) => () => warehouse.restore(state);
     const where = `${rows} orders on ${warehouse.name}`;
     run(loaderOf(warehouse, data, ['customers', 'orders', 'lines'], defer));
@@ -52,6 +54,7 @@ export default async function* models({ rows = 2_000_000, ...options }) {
       ],
     };
 
+    for (const command of [first, rowsmith('run', live), second, rowsmith('run', live)]) run(command);
     warehouse.save('built');
     yield {
       title: `a run with nothing changed, over ${where}`,
@@ -61,7 +64,7 @@ export default async function* models({ rows = 2_000_000, ...options }) {
       ],
     };
     yield {
-      title: `a load that changes a thousandth of ${where}`,
+      title: `the third load that changes a thousandth of ${where}`,
       contenders: [
         { name: 'read by no model', before: from('loaded'), command: loadChanges },
         { name: 'recorded', before: from('built'), command: loadChanges, limits: { ratio: 1.15 } },

@@ -85,6 +85,12 @@ export const afterRebuild = (
   passedOver: costs.passedOver + Number(isByCost),
 });
 
-/** Whether to time the query by itself, since a rebuild with its stages says too little about one without. */
+/**
+ * Whether to time the query by itself after a refresh, since a rebuild with its stages says too little about one
+ * without. A first refresh is no guide, since it finds nothing cached.
+ */
 export const wantsTiming = (costs: Costs, time: number, inputRows: number): boolean =>
-  inputRows >= MIN_TIMED_ROWS && costs.plain === undefined && time > 2 * MARGIN;
+  inputRows >= MIN_TIMED_ROWS &&
+  costs.plain === undefined &&
+  Object.keys(costs.refreshes).length > 0 &&
+  time > 2 * MARGIN;

@@ -2,6 +2,7 @@ import pg from 'pg';
 import { describe, expect, test } from 'vitest';
 import { runPipeline } from '../../src/index.js';
 import { folder, project } from '../support/folder.js';
+import { blocksOf } from '../support/manual.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { onBothWarehouses, warehouseAt } from '../support/warehouses.js';
 
@@ -141,6 +142,30 @@ describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
     expect(await added(url)).toBe(0);
     await refresh();
     expect(await psql(url, 'select total from r.total')).toEqual([{ total: '17' }]);
+  });
+
+  test("the manual's grants let a developer build, compare and drop an environment, and no more", async () => {
+    await psql(server.url(), "create role dev login password 'pw'");
+    const { home, url, file } = warehouseAt(await server.database());
+    const steps = (model) => ({
+      rows: { read: file([{ n: 1 }, { n: 2 }]) },
+      keep: { load: 'raw.item', from: 'rows' },
+      total: { model, into: 'report.total' },
+    });
+    home.write(project(steps('select sum(n) as n from raw.item')));
+    await home.ok('run', '--warehouse', url);
+    const grants = blocksOf('docs/guides/postgres.md', 'sql').find((block) => block.includes('to dev'));
+    await psql(url, grants.replace('database shop', `database ${url.split('/').at(-1)}`));
+    const asDev = ['--env', 'dev', '--warehouse', asRole(url, 'dev')];
+    for (const aggregate of ['min', 'max']) {
+      home.write(project(steps(`select ${aggregate}(n) as n from raw.item`)));
+      await home.ok('run', ...asDev);
+    }
+    expect(await psql(url, 'table report__dev.total')).toEqual([{ n: '2' }]);
+    expect((await home.run('diff', ...asDev)).stdout).toContain('report.total');
+    expect((await home.run('run', '--warehouse', asRole(url, 'dev'))).stderr).toContain('permission denied');
+    await home.ok('env', 'drop', 'dev', '--warehouse', asRole(url, 'dev'));
+    expect(await psql(url, 'table report.total')).toEqual([{ n: '3' }]);
   });
 
   test('adding triggers holds no writer up behind an open transaction', async () => {

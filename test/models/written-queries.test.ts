@@ -120,6 +120,15 @@ onBothWarehouses((open, isPostgres) => {
     }
   });
 
+  test('a sum over a left join to no rows can be compared', async () => {
+    const query = `select a.day, sum(a.total) as total from shop.orders a left join shop.orders b on b.id = a.id and b.total < 0
+      group by a.day, b.day having sum(a.total) <> 0`;
+    const { build, values } = await shop(await open(), { 'r/alone': query });
+    await build();
+    expect(await values('select total from r.alone order by 1')).toEqual([[1], [12]]);
+    expect(await values(query)).toHaveLength(2);
+  });
+
   test('a changed row without a partner is refreshed while the other side of its left join changes too', async () => {
     const query = `select a.id, a.total, b.day from shop.orders a left join shop.orders b on b.id = a.id + 100`;
     const { build, merge, values } = await shop(await open(), { 'r/alone': query });

@@ -18,15 +18,13 @@ export function net(signed: string, values: readonly Compared[], sign: string, a
   const copies = address
     ? `unnest(case when net > 0 then list_resize(cast([] as bigint[]), net) else list_sort(addresses, 'asc', 'nulls last')[1:-net] end)`
     : 'unnest(range(abs(net)))';
-  // DuckDB 2.0 takes a sum of integers to be 0 over a left join whose right side it knows to be empty.
-  const total = `cast(sum(cast(${sign} as double)) as bigint)`;
   const kept = [...values.map(({ sql }) => sql), `cast(sign(net) as integer) as ${sign}`];
   return `
     select * ${address ? '' : 'exclude (copy)'}
     from (
       select ${kept.join(', ')}, ${copies} as ${address ?? 'copy'}
       from (
-        select ${[...items, `${total} as net`].join(', ')}${addresses}
+        select ${[...items, `cast(sum(${sign}) as bigint) as net`].join(', ')}${addresses}
         from (${signed}) as signed
         group by ${identityParts(values.map(({ sql, isExact: exact }) => ({ sql: `signed.${sql}`, isExact: exact }))).join(', ') || '()'}
       )
