@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { asPgIvmView, hasPgIvm, timeWrites } from '../pg-ivm.mjs';
 import { rowsmith, run } from '../support.mjs';
 import { inDuckDb, Twins, tpcData } from '../tpc.mjs';
 import { scratchFolder, warehouses } from '../warehouses.mjs';
@@ -38,7 +39,7 @@ function changesOf({ file }, round, rounds) {
   if (round === 0)
     return Object.keys(KEYS).map((table) => [
       table,
-      `select *, false as is_gone from ${file(table)} where ${FACTS.includes(table) ? `${sliceOf(table)} not between 1 and ${rounds}` : true}`,
+      `select *, false as is_gone from ${file(table)} where ${FACTS.includes(table) ? `${sliceOf(table)} not between 1 and ${rounds + 2}` : true}`,
     ]);
   if (round <= rounds)
     return FACTS.map((table) => [
@@ -62,8 +63,8 @@ function load({ url }, folder, changes) {
   run(rowsmith('run', folder));
 }
 
-/** On PostgreSQL they are another program's. Returns the seconds that its writes took. */
-function write(warehouse, folder, changes, isFirst) {
+/** On PostgreSQL they are another program's. Returns psql's commands: those that stage the rows, and the writes. */
+function commandsFor(folder, changes, isFirst) {
   const pathOf = (table, kind) => `'${join(folder, `${table}-${kind}.csv`)}'`;
   inDuckDb(
     changes.flatMap(([table, sql]) => [
@@ -73,27 +74,43 @@ function write(warehouse, folder, changes, isFirst) {
         from (describe select * exclude (is_gone) from (${sql}))) to ${pathOf(table, 'table')} (header false, quote '')`,
     ]),
   );
-  const statements = changes.flatMap(([table]) => {
+  const staging = changes.flatMap(([table]) =>
+    isFirst
+      ? `\\i ${pathOf(table, 'table')}`
+      : [
+          `create temp table ${table}_keys as select ${KEYS[table]} from ${table} limit 0`,
+          `\\copy ${table}_keys from ${pathOf(table, 'keys')} csv header`,
+          `analyze ${table}_keys`,
+        ],
+  );
+  const writes = changes.flatMap(([table]) => {
     const adding = `\\copy ${table} from ${pathOf(table, 'new')} csv header`;
     const indexes = (FOREIGN_KEYS[table] ?? []).map((columns) => `create index on ${table} (${columns})`);
-    if (isFirst)
-      return [
-        `\\i ${pathOf(table, 'table')}`,
-        adding,
-        `alter table ${table} add primary key (${KEYS[table]})`,
-        ...indexes,
-        `vacuum analyze ${table}`,
-      ];
-    return [
-      `create temp table keys as select ${KEYS[table]} from ${table} limit 0`,
-      `\\copy keys from ${pathOf(table, 'keys')} csv header`,
-      `analyze keys; delete from ${table} where (${KEYS[table]}) in (table keys); drop table keys`,
-      adding,
-    ];
+    return isFirst
+      ? [adding, `alter table ${table} add primary key (${KEYS[table]})`, ...indexes, `vacuum analyze ${table}`]
+      : [`delete from ${table} where (${KEYS[table]}) in (table ${table}_keys)`, adding];
   });
-  const began = performance.now();
-  run(warehouse.client(statements));
-  return (performance.now() - began) / 1000;
+  return { staging, writes };
+}
+
+function write(warehouse, folder, changes, isFirst) {
+  const { staging, writes } = commandsFor(folder, changes, isFirst);
+  run(warehouse.client([...staging, ...writes]));
+}
+
+/** For each query that pg_ivm accepts, what it adds to the writes. */
+function pgIvmCosts(warehouse, queries, commands) {
+  const untracked = FACTS.map((table) => `alter table ${table} disable trigger user`);
+  const plain = timeWrites(warehouse, untracked, commands);
+  const costs = queries.flatMap(([name, sql]) => {
+    try {
+      return [[name, timeWrites(warehouse, [...untracked, ...asPgIvmView(sql)], commands) - plain]];
+    } catch (error) {
+      if (/not (supported|allowed)|must (be|appear)/.test(error.stderr)) return [];
+      throw error;
+    }
+  });
+  return { recording: timeWrites(warehouse, [], commands) - plain, costs };
 }
 
 /** The last of `rounds` changes to the orders is the one that is timed. One to the dimensions follows it. */
@@ -114,14 +131,27 @@ export default async function* tpch({ rounds = 3, memoryLimit, ...options }) {
     twins.refresh({ isFirst: true });
     let timed;
     for (let round = 1; round <= rounds + 1; round++) {
-      const seconds = change(round);
+      change(round);
       const steps = twins.refresh();
       if (round === rounds) timed = steps;
-      if (round === rounds && seconds)
-        console.log(`the change took ${seconds.toFixed(2)} s to write, with its recording`);
       if (round >= rounds) twins.verify();
     }
     twins.report(timed, { mean: isDuckDb ? (scale >= 5 ? 0.4 : 0.8) : 0.35, kept: 22 });
     twins.reportStages();
+    if (isDuckDb || !hasPgIvm(warehouse)) continue;
+    // Rolling its writes back leaves dead rows, so this comes last, with a thousandth of its own.
+    const { recording, costs } = pgIvmCosts(
+      warehouse,
+      data.queries,
+      commandsFor(inputs, changesOf(data, rounds + 2, rounds + 2)),
+    );
+    const lines = costs.map(([name, cost]) => [
+      name,
+      {
+        'pg_ivm ms': Math.round(cost),
+        'recording and refresh ms': Math.round(recording + timed[name].incremental.seconds * 1000),
+      },
+    ]);
+    console.table(Object.fromEntries(lines));
   }
 }
