@@ -51,10 +51,9 @@ const resultsFile = (target: string): string => join(target, 'run_results.json')
 /** What `--empty` puts in place of each table. */
 const EMPTIED = /where false limit 0\)/;
 
-export const targetOf = (folder: string, targetPath?: string): string =>
-  resolve(folder, targetPath ?? `${settingsOf(folder)['target-path'] ?? 'target'}`);
-
-export function readArtifacts(folder: string, target: string): Artifacts {
+export function readArtifacts(folder: string, targetPath?: string): Artifacts {
+  const settings = settingsOf(folder);
+  const target = resolve(folder, targetPath ?? `${settings['target-path'] ?? 'target'}`);
   const file = manifestFile(target);
   const refuse = (fault: string, cause?: unknown): never => {
     throw new ConfigError(`${shownPath(file)} ${fault}`, { hint: BUILD_HINT, cause });
@@ -69,7 +68,7 @@ export function readArtifacts(folder: string, target: string): Artifacts {
     return refuse('is not a whole manifest of dbt 1.3 or later', error);
   }
   const invocation = invocationOf(target, manifest);
-  const artifacts = { folder, target, settings: settingsOf(folder), manifest, invocation, stamps };
+  const artifacts = { folder, target, settings, manifest, invocation, stamps };
 
   const changed = changedFiles(artifacts, text).map((path) => relative(folder, path));
   if (changed.length > 0) refuse(`is older than the changes to ${someOf(changed)}`);
@@ -101,8 +100,7 @@ export function fileOf(artifacts: Artifacts, { package_name: name, original_file
   return join(isOwn ? artifacts.folder : join(packagesFolder(artifacts), name), path);
 }
 
-function filesOf(root: string): string[] {
-  const settings = settingsOf(root);
+function filesOf(root: string, settings: Artifacts['settings']): string[] {
   const folders = Object.entries(SOURCE_FOLDERS)
     .flatMap(([key, usual]) => settings[key] ?? usual)
     .map((name) => resolve(root, `${name}`))
@@ -130,7 +128,7 @@ function changedFiles(artifacts: Artifacts, manifestText: string): string[] {
   const readAt = Date.parse(manifest.metadata.generated_at ?? '');
   const newer = roots
     .filter((root) => existsSync(join(root, 'dbt_project.yml')))
-    .flatMap(filesOf)
+    .flatMap((root) => filesOf(root, root === folder ? artifacts.settings : settingsOf(root)))
     .filter((file) => {
       const { mtimeMs = 0, size = 0 } = statSync(file, { throwIfNoEntry: false }) ?? {};
       return mtimeMs > readAt && size > 0 && !(file.endsWith('.csv') && size > LARGEST_HASHED_SEED);

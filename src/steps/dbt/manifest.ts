@@ -115,6 +115,11 @@ export type Invocation = z.output<typeof resultsSchema>['args'];
 export const isBlank = (value: unknown): boolean =>
   !value || (typeof value === 'object' && Object.keys(value).length === 0);
 
+export const describedColumns = ({ columns }: DbtNode): Record<string, { description: string }> =>
+  Object.fromEntries(
+    Object.entries(columns).flatMap(([name, { description }]) => (description ? [[name, { description }]] : [])),
+  );
+
 /** The id of the node that text such as `ref('orders')` or `source('shop', 'orders')` names. */
 export function idOfReference(text: string, { nodes, sources }: Manifest): string | undefined {
   const [call = '', version] = text.split(/,\s*v(?:ersion)?\s*=\s*['"]?([\w.]+)/);

@@ -8,8 +8,8 @@ import { folded } from '../../support/names.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { HeaderKeys } from '../models/define.js';
 import { modelMember } from '../models/define.js';
-import { fileOf, readArtifacts, targetOf } from './artifacts.js';
-import { isBlank } from './manifest.js';
+import { fileOf, readArtifacts } from './artifacts.js';
+import { describedColumns, isBlank } from './manifest.js';
 import type { DbtTable } from './tables.js';
 import { isOutOfReach, readTables } from './tables.js';
 
@@ -22,7 +22,7 @@ interface Options {
 
 export async function dbtMembers(folder: string, options: Options, site: StepSite): Promise<Member[]> {
   const { takeOver = [], targetPath } = options;
-  const artifacts = readArtifacts(folder, targetOf(folder, targetPath));
+  const artifacts = readArtifacts(folder, targetPath);
   const adapter = artifacts.manifest.metadata.adapter_type;
   if (adapter !== site.dialect.name)
     throw new ConfigError(`dbt built the project on ${adapter}, but the warehouse is ${site.dialect.name}`, {
@@ -122,12 +122,11 @@ function commonKeysOf({ node, expect, warn }: DbtTable): Pick<HeaderKeys, 'descr
 /** Indexes and constraints are on the table that dbt made, and a rebuild keeps them. */
 function modelKeysOf(table: DbtTable): HeaderKeys {
   const { node, label, grants } = table;
-  const described = Object.entries(node.columns).filter(([, { description }]) => description);
   return {
     ...commonKeysOf(table),
     into: label,
     materialize: node.config.materialized === 'view' ? 'view' : 'table',
-    columns: Object.fromEntries(described.map(([name, { description }]) => [name, { description: `${description}` }])),
+    columns: describedColumns(node),
     grants,
   };
 }
@@ -141,7 +140,7 @@ function externalMember(table: DbtTable, isRead: boolean, site: StepSite): Membe
     // Another step of this project may be what fills it.
     reads: [table.table],
     writes: isHere ? table.table : undefined,
-    columns: {},
+    columns: describedColumns(table.node),
     isOptional: !isRead,
   };
   const keys = { ...commonKeysOf(table), ...(!isHere && { expect: undefined, warn: undefined }) };

@@ -28,7 +28,7 @@ function filesOf(nodes, { macros = {}, sources = {}, args = { which: 'build' } }
 
 function read(files) {
   const home = folder(files);
-  return readTables(readArtifacts(home.path(), home.path('target'))).tables;
+  return readTables(readArtifacts(home.path())).tables;
 }
 const reasonsOf = ({ impurities }) => impurities.map(({ reason }) => reason).join();
 
@@ -117,6 +117,20 @@ test("what is built from a run's values stays dbt's, until their model is handed
     expect.stringMatching(/^holds values as of/),
     expect.stringMatching(/^reads mart.days as of/),
   ]);
+});
+
+test('an import reads a protected table as it stands, and names what it leaves behind', async () => {
+  const home = folder(
+    filesOf([
+      model('log', { config: { materialized: 'incremental', full_refresh: false } }),
+      model('sums', { compiled_code: 'from "db"."mart"."log"', meta: { owner: 'a' }, config: { 'post-hook': ['x'] } }),
+    ]),
+  );
+  const { stderr } = await home.ok('init', 'new', '--from-dbt', '.');
+  for (const note of ['mart.log: read as it stands', 'sums: it has a post-hook', 'sums: without meta'])
+    expect(stderr).toContain(note);
+  expect(home.read('new/rowsmith.yaml')).toContain('external: mart.log');
+  expect(['log', 'sums'].map((name) => home.has(`new/models/mart/${name}.sql`))).toEqual([false, true]);
 });
 
 test('only an incremental model that may be rebuilt can be taken over', async () => {

@@ -6,8 +6,9 @@ import { snakeCase } from '../../../project/schema.js';
 import type { Expectations } from '../../../run/execute/checks.js';
 import { ConfigError } from '../../../support/errors.js';
 import type { Artifacts } from '../artifacts.js';
-import { BUILD_HINT, fileOf, readArtifacts, targetOf } from '../artifacts.js';
-import { isBlank } from '../manifest.js';
+import { BUILD_HINT, fileOf, readArtifacts } from '../artifacts.js';
+import type { DbtNode } from '../manifest.js';
+import { describedColumns, isBlank } from '../manifest.js';
 import type { DbtProject, DbtTable, Impurity } from '../tables.js';
 import { hasContract, isOutOfReach, readTables } from '../tables.js';
 import { readSeed } from './seeds.js';
@@ -42,8 +43,7 @@ function commonKeys({ node, expect, warn }: DbtTable): object {
 }
 
 export function convertDbtProject(project: string): Promise<Conversion> {
-  const folder = resolve(project);
-  return new Converter(readArtifacts(folder, targetOf(folder))).convert();
+  return new Converter(readArtifacts(resolve(project))).convert();
 }
 
 class Converter {
@@ -104,7 +104,11 @@ class Converter {
     if (isOutOfReach(table)) return void this.#note(node.name || label, `left out, since ${why}`);
     const isRead = this.#project.tables.some((other) => other.sql?.includes(table.table.name));
     if (!isRead) return void this.#note(label, why ? `left as it is, since ${why}` : 'a source that no model reads');
-    this.#addStep(`${table.table.schema}_${table.table.name}`, { external: label, ...commonKeys(table) });
+    this.#addStep(`${table.table.schema}_${table.table.name}`, {
+      external: label,
+      ...commonKeys(table),
+      columns: describedColumns(node),
+    });
     this.#note(label, `read as it stands, since ${why || 'it is a source'}; add a step that fills it`);
   }
 
@@ -189,6 +193,12 @@ class Converter {
       const names = Object.values(manifest[kind]).map(({ name }) => name);
       if (names.length > 0) this.#note(names.join(', '), `${kind.replace('_', ' ')} are not carried over`);
     }
+    const noteAll = (what: string, isAffected: (node: DbtNode) => boolean): void => {
+      const names = this.#project.tables.flatMap(({ node }) => (isAffected(node) ? node.name : []));
+      if (names.length > 0) this.#note(names.join(', '), `without ${what}`);
+    };
+    noteAll('meta', ({ meta }) => !isBlank(meta));
+    noteAll("the columns' descriptions", (node) => node.resource_type === 'seed' && !isBlank(describedColumns(node)));
     const adapter = manifest.metadata.adapter_type ?? 'unknown';
     if (!['duckdb', 'postgres'].includes(adapter))
       this.#note('every model', `its SQL is for ${adapter}, and was not translated`);
