@@ -47,6 +47,7 @@ const BOTH = {
   sorted_array: `select id, array(select total from shop.orders p where p.day = o.day union select 4 order by 1 desc) as totals from shop.orders o`,
 };
 const DUCKDB = {
+  numbered: 'select a.id, b.id, b.total as ID from shop.orders a join shop.orders b using (day)',
   alias_in_where: 'select day, total * 2 as twice, sum(total) as n from shop.orders where twice > 2 group by all',
   alias_reused: 'select day, sum(total) as n, n * 2 as twice from shop.orders group by all',
   keyword_all: 'select zone, sum(total) as n from shop.orders group by all',

@@ -22,7 +22,8 @@ export function bindExpression(syntax: Syntax, scope: Scope, binding: Binding): 
     case 'star': {
       // DuckDB reads ARRAY(query) as an aggregate of COLUMNS(*).
       const [only, other] = scope.from.fields;
-      if (only && !other && syntax.isColumns && !syntax.pattern && syntax.replaced.length === 0) return only.value;
+      const isLone = only && !other && !scope.from.ranges.some(({ isOpen }) => isOpen);
+      if (isLone && syntax.isColumns && !syntax.pattern && syntax.replaced.length === 0) return only.value;
       const row = isDuckDb(binding)
         ? undefined
         : scope.from.ranges.find(({ alias }) => isNamed(binding, alias, syntax.qualifier))?.row;

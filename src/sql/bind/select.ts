@@ -137,12 +137,12 @@ function bindItems(items: readonly Item[], scope: Scope, binding: Binding): { fi
       fields.push(...(expanded ?? []));
       isOpen ||= !expanded;
     } else {
-      // Each of these stands for any number of columns.
-      isOpen ||=
-        partsOfKind(value, 'star').some(({ isColumns }) => isColumns) ||
-        partsOfKind(value, 'call').some(({ oddity }) => oddity?.endsWith('*'));
       const name = alias ?? (value.kind === 'name' ? value.path.at(-1) : undefined);
       fields.push({ name, value: bindExpression(value, within, binding) });
+      // Each of these stands for any number of columns.
+      isOpen ||=
+        binding.doubts.some(({ reason }) => reason === 'COLUMNS()') ||
+        partsOfKind(value, 'call').some(({ oddity }) => oddity?.endsWith('*'));
     }
   }
   return { fields, isOpen };

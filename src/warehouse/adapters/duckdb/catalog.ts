@@ -27,6 +27,9 @@ const keyOf = (table: TableName): string => folded(tableSql(table));
 
 export async function describeQuery(connection: Connection, sql: string): Promise<NativeColumn[]> {
   const columns = await connection.rows<{ column_name: string; column_type: string }>(`describe\n${sql}\n`);
+  // A table, like a subquery, numbers the later columns of one name.
+  if (new Set(columns.map(({ column_name }) => folded(column_name))).size < columns.length)
+    return describeQuery(connection, `select * from (\n${sql}\n)`);
   return columns.map(({ column_name: name, column_type }) => {
     // A table's column takes this type for a bare null.
     const type = column_type === '"NULL"' ? 'INTEGER' : column_type;
