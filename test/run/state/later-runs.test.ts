@@ -105,7 +105,7 @@ test('a retry keeps the vars of its run, whatever they are called', async () => 
   });
   const failed = await run(steps(0), { vars: { pass_mark: 1 } }).catch((error) => error.run);
   await expect(run(steps(1), { vars: { pass_mark: 4 }, retry: failed.id })).rejects.toThrow('had another value');
-  await run(steps(4), { retry: failed.id });
+  await run(steps(4), { vars: { pass_mark: 1 }, retry: failed.id });
   expect(await ids('s.t')).toEqual([1, 2, 3, 4]);
 });
 
