@@ -30,7 +30,7 @@ export async function runAndReport(pipeline: Pipeline, flags: RunFlags, request:
 
   process.exitCode = exitCodeOf(record);
   if (flags.json && !writesStdout) await printJson(record);
-  else say(await summarize(record, store.folder(record.id)));
+  else say(await summarize(record, store.folder(record.id), true));
   const hasProgress = Object.values(record.steps).some(({ status }) => status === 'done' || status === 'reused');
   if (record.status !== 'done' && !record.settings.follow && hasProgress && !request.store && !flags.json) {
     const folder = shownPath(pipeline.directory);

@@ -35,7 +35,7 @@ function tableTree(tables: readonly TableReport[], parent?: string, indent = '  
 }
 
 /** Rows and time for each step, and how the run ended. */
-export async function summarize(record: RunRecord, folder: RunFolder): Promise<string> {
+export async function summarize(record: RunRecord, folder: RunFolder, isBrief = false): Promise<string> {
   const steps = Object.entries(record.steps);
   const rows = steps.flatMap(([name, step]) => [
     [
@@ -43,7 +43,7 @@ export async function summarize(record: RunRecord, folder: RunFolder): Promise<s
       paint(STATUS_COLORS[step.status], step.status),
       formatCount(step.rows),
       formatSeconds(step.seconds),
-      printable(noteOn(name, step)),
+      printable(noteOn(name, step, isBrief)),
     ],
     ...(step.tables && step.tables.length > 1 ? tableTree(step.tables) : []),
   ]);

@@ -12,13 +12,15 @@ export function formatSeconds(seconds: number | undefined): string {
     : `${Math.floor(seconds / 60)}m${Math.floor(seconds % 60)}s`;
 }
 
-export function noteOn(name: string, step: StepRecord): string {
+/** `isBrief` is for the end of a run, as against a look back at it. */
+export function noteOn(name: string, step: StepRecord, isBrief = false): string {
+  const rebuild = isBrief ? undefined : step.refresh?.rebuildSeconds;
   const [table, ...others] = step.tables ?? [];
   const notes = [
     step.skipped,
     step.note,
     table && others.length === 0 && `${table.table} ${table.effect}`,
-    step.refresh?.rebuildSeconds !== undefined && `last rebuilt in ${formatSeconds(step.refresh.rebuildSeconds)}`,
+    rebuild !== undefined && `last rebuilt in ${formatSeconds(rebuild)}`,
     step.rejects && counted(step.rejects, 'reject'),
   ];
   if (step.task !== name && step.rows === undefined && step.status === 'done') notes.push(`ran within ${step.task}`);

@@ -1,6 +1,7 @@
 import type { QueryArrayResult } from 'pg';
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { codeOnly, POSTGRES_LEXIS } from '../../../engine/sql/lexer.js';
+import { QueryError } from '../../../support/errors.js';
 import type { StatementResult } from '../../interface.js';
 
 const ROWS_A_FETCH = 5000;
@@ -38,6 +39,9 @@ function linesOf(result: QueryArrayResult): string[] {
   return result.rows.map((row) => `{${row.map(member).join(',')}}`);
 }
 
+export const isInTransaction = async (postgres: Postgres): Promise<boolean> =>
+  (await postgres.rows('select 1 where now() <> statement_timestamp()')).length > 0;
+
 /** Runs a user's statement. A query's rows come through a cursor, so that they need not fit in memory. */
 export async function execute(postgres: Postgres, sql: string): Promise<StatementResult> {
   const query = (text: string): Promise<QueryArrayResult> =>
@@ -45,8 +49,18 @@ export async function execute(postgres: Postgres, sql: string): Promise<Statemen
   const code = codeOnly(sql, POSTGRES_LEXIS);
   const usesCursor = IS_QUERY.test(code) && !WRITES.test(code);
   const fetch = `fetch ${ROWS_A_FETCH} from rowsmith_rows`;
-  if (usesCursor) await query(`declare rowsmith_rows no scroll cursor with hold for ${sql}`);
-  const first = await query(usesCursor ? fetch : sql);
+  // Through a pooler a cursor lasts only as long as its transaction.
+  const isOwn = usesCursor && !(await isInTransaction(postgres));
+  const close = (): Promise<unknown> => query(isOwn ? 'commit' : 'close rowsmith_rows');
+  const open = async (): Promise<QueryArrayResult> => {
+    if (isOwn) await query('begin');
+    await query(`declare rowsmith_rows no scroll cursor for ${sql}`);
+    return query(fetch);
+  };
+  const first = await (usesCursor ? open() : query(sql)).catch(async (error: unknown) => {
+    if (isOwn) await close().catch(() => {});
+    throw error;
+  });
   if (first.fields.length === 0 && !usesCursor)
     return { message: first.rowCount === null ? 'done' : `done, rows: ${first.rowCount}` };
   async function* lines(): AsyncGenerator<string[]> {
@@ -56,7 +70,11 @@ export async function execute(postgres: Postgres, sql: string): Promise<Statemen
         if (!usesCursor) return;
       }
     } finally {
-      if (usesCursor) await query('close rowsmith_rows').catch(() => {});
+      // After an error this rolls back. The commit of what a function has written may itself fail.
+      if (usesCursor)
+        await close().catch((error: unknown) =>
+          isOwn && error instanceof QueryError ? Promise.reject(error) : undefined,
+        );
     }
   }
   return { columns: namesOf(first), lines: lines() };

@@ -13,7 +13,7 @@ import { POSTGRES_DIALECT } from '../dialects.js';
 import type { CatalogMemo } from './catalog.js';
 import { describeQuery } from './catalog.js';
 import { commit } from './commit.js';
-import { execute } from './console.js';
+import { execute, isInTransaction } from './console.js';
 import type { Session } from './dependent-views.js';
 import { Replacements } from './differences.js';
 import { JointBuild } from './joint-build.js';
@@ -193,8 +193,7 @@ export class PostgresWarehouse implements Warehouse {
     return withPostgres(this.#url, async (postgres) => {
       await checkFormat(postgres, this.label);
       const result = await work({ execute: (sql) => execute(postgres, sql) });
-      const open = await postgres.rows('select 1 where now() <> statement_timestamp()');
-      if (open.length > 0) warn('a transaction was begun and not committed, so it was rolled back');
+      if (await isInTransaction(postgres)) warn('a transaction was begun and not committed, so it was rolled back');
       return result;
     });
   }
