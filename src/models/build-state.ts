@@ -24,6 +24,8 @@ export interface Unpublished {
   rows?: number;
   /** These very rows have passed these checks before. */
   hasPassed: boolean;
+  /** Set if all but these rows have, as something to put after FROM. */
+  unchecked?: string;
 }
 
 export interface BuildRequest {

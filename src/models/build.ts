@@ -198,7 +198,7 @@ async function carryOut(build: Build, failure: NeedsRebuild | undefined): Promis
     !failure &&
     (choice.refresh === 'unchanged' ||
       (choice.refresh === 'full' && choice.isForRows && !(await hasNetChanges(build))));
-  if (built && isIdle) return { refresh: 'unchanged', rows: await settle(build, built, stored?.stages ?? [], false) };
+  if (built && isIdle) return { refresh: 'unchanged', rows: await settle(build, built, stored?.stages ?? []) };
   if (built && analysis.plan && choice.refresh === 'incremental' && !failure)
     return refreshInPlace(build, built, analysis.plan, choice.deadline);
   if (model.materialize === 'view') return publishView(build).then(() => ({ refresh: 'view' }));

@@ -84,13 +84,11 @@ export async function refreshInPlace(
     return { ...table, rows: table.rows + added - removed };
   });
   const { added = 0, removed = 0 } = refreshed.counts.at(-1) ?? {};
-  const rows = await settle(
-    build,
-    { ...built, costs },
-    stages,
-    added + removed > 0,
-    refreshed.counts.some((count) => count.added + count.removed > 0),
-  );
+  const rows = await settle(build, { ...built, costs }, stages, {
+    hasChanged: added + removed > 0,
+    hasStagesChanged: refreshed.counts.some((count) => count.added + count.removed > 0),
+    addedRows: refreshed.addedRows,
+  });
   return { ...outcomeOf(build, refreshed), rows, time };
 }
 
@@ -102,18 +100,29 @@ function outcomeOf(build: Build, { counts, whole }: Refreshed): ModelOutcome {
     : { refresh: 'unchanged' };
 }
 
+interface Effect extends Pick<Refreshed, 'addedRows'> {
+  hasChanged?: boolean;
+  hasStagesChanged?: boolean;
+}
+
 /** Checks the table as it now is, and records that. Returns how many rows it has. */
 export async function settle(
   build: Build,
   built: Built,
   stages: StoredStage[],
-  hasChanged: boolean,
-  hasStagesChanged = hasChanged,
+  { hasChanged = false, hasStagesChanged = false, addedRows }: Effect = {},
 ): Promise<number | undefined> {
   const { site, id, model, analysis, request, stored } = build;
   const rows = stages.at(-1)?.rows;
-  const hasPassed = rows !== undefined && !hasChanged && stored?.checks === (request.checks?.hash ?? '');
-  await request.checks?.run({ site, source: tableSql(model.table), columns: analysis.columns, rows, hasPassed });
+  const hadPassed = rows !== undefined && stored?.checks === (request.checks?.hash ?? '');
+  await request.checks?.run({
+    site,
+    source: tableSql(model.table),
+    columns: analysis.columns,
+    rows,
+    hasPassed: hadPassed && !hasChanged,
+    unchecked: hadPassed ? addedRows : undefined,
+  });
   const position = hasChanged
     ? await site.changes.ownPosition(model.table, { rows: rows ?? 0, isChecked: true })
     : built.holds[id]?.position;

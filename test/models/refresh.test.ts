@@ -77,6 +77,28 @@ onBothWarehouses((open, isPostgres) => {
     ]);
   });
 
+  test('a refresh whose new rows break a check publishes nothing', async () => {
+    const checks =
+      'expect: { unique: [total, [day, customer]], not_null: [day], accepted_values: { customer: [1, 2, 3] } }';
+    const { attempt, refresh, merge, values } = await shop(await open(), {
+      'r/t': header(checks, 'select * from shop.orders'),
+    });
+    await refresh('r.t');
+    const sound = { id: 4, day: 'wed', total: 2, customer: 3 };
+    for (const [fault, label] of [
+      [{ total: 5 }, 'unique total: 1'],
+      [{ day: 'tue', customer: 1 }, 'unique day, customer: 1'],
+      [{ day: null }, 'not_null day: 1'],
+      [{ customer: 9 }, 'accepted_values customer: 1'],
+    ]) {
+      await merge([{ ...sound, ...fault }]);
+      expect((await attempt()).steps['r.t'].error.message).toContain(label);
+    }
+    expect(await values('select count(*) from r.t')).toEqual([[3]]);
+    await merge([sound]);
+    expect(await refresh('r.t')).toBe('incremental');
+  });
+
   test('records wait for the slowest reader, and go with the last one', async () => {
     const { build, merge, sql, values, write, url } = await shop(await open(), {
       'r/a': DAILY,

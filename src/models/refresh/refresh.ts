@@ -1,3 +1,4 @@
+import { idents } from '../../engine/sql/quote.js';
 import { column, only, passed, project } from '../../sql/build.js';
 import type { ColumnId, Operator, Scan } from '../../sql/tree.js';
 import { columnsOf, idsOf } from '../../sql/tree.js';
@@ -10,7 +11,7 @@ import { ReachesEveryRow } from './lookup-delta.js';
 import { isDue, refreshStage } from './refresh-stage.js';
 import type { Applied, StageTable } from './target.js';
 import { Target } from './target.js';
-import { isStored, SIGN, Workbench } from './workbench.js';
+import { isStored, rowsWith, SIGN, Workbench } from './workbench.js';
 
 /** Carries out a refresh plan: from the inputs' change records to the change of each stage, and of the model last. */
 
@@ -23,6 +24,8 @@ export interface RefreshInput {
 export interface Refreshed {
   /** For each stage, the rows that it gained and lost. */
   counts: { added: number; removed: number }[];
+  /** The rows that the model gained, as something to put after FROM, if they are at hand. */
+  addedRows?: string;
   /** The first stage that read an input whole for something that is not understood. */
   whole?: Stage;
 }
@@ -55,7 +58,7 @@ export async function refresh(
 
   const refreshed: Refreshed = { counts: [] };
   for (const [index, stage] of plan.stages.entries()) {
-    const { table, rows } = tables[index] as StageTable;
+    const { table, names, rows } = tables[index] as StageTable;
     const target = new Target(bench, stage, tables[index] as StageTable);
     const isModel = index === plan.stages.length - 1;
     if (!refreshed.whole && readsWholeInput(stage) && (await isDue(target, deltas))) refreshed.whole = stage;
@@ -70,7 +73,9 @@ export async function refresh(
     });
     const { added = 0, removed = 0, delta } = applied[index] ?? {};
     refreshed.counts.push(rewritten === undefined ? { added, removed } : { added: rewritten, removed: rows });
-    if (isModel && delta) await site.changes.noteChanged(table, bench.print(only(delta, [SIGN, ...target.ids])));
+    if (!isModel || !delta) continue;
+    await site.changes.noteChanged(table, bench.print(only(delta, [SIGN, ...target.ids])));
+    refreshed.addedRows = `(select * from (${bench.print(only(rowsWith(delta, 1), target.ids))}) as added(${idents(names)}))`;
   }
   return refreshed;
 }

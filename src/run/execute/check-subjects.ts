@@ -72,7 +72,7 @@ export function rowsInScratch(step: string, relation: StoredRelation, warehouse:
 export function rowsInWarehouse(
   step: string,
   model: Pick<Model, 'table' | 'searchSchema'> & { query: Pick<Model['query'], 'text'> },
-  { site, source, columns, rows }: Unpublished,
+  { site, source, columns, rows, unchecked }: Unpublished,
 ): CheckSubject {
   const { dialect } = site;
   const isOwn = (table: TableName): boolean => tableId(table, dialect) === tableId(model.table, dialect);
@@ -81,6 +81,7 @@ export function rowsInWarehouse(
     database: site,
     columns,
     source,
+    unchecked,
     rows,
     lines: (sql) => site.lines(sql),
     expression: async (sql) => `(${withVars(sql)}\n)`,

@@ -39,6 +39,8 @@ export interface CheckSubject {
   columns: readonly Column[];
   /** Something to put after FROM. */
   source: string;
+  /** Set if all but these rows have passed the checks before. */
+  unchecked?: string;
   rows?: number;
   /** SQL for a row's number, if the rows have an order. */
   rowNumber?: string;
@@ -70,7 +72,8 @@ class CheckError extends DataError {
 
 /** Runs every check, then fails with all that did not hold. As in a SQL constraint, only `not_null` minds a null. */
 export async function runChecks(subject: CheckSubject, expect: Expectations): Promise<void> {
-  for (const failure of expect.warn ? await failuresOf(subject, expect.warn) : []) warn(`a check failed: ${failure}`);
+  for (const failure of expect.warn ? await failuresOf({ ...subject, unchecked: undefined }, expect.warn) : [])
+    warn(`a check failed: ${failure}`);
   const failures = await failuresOf(subject, expect);
   if (failures.length > 0)
     throw new CheckError(`${counted(failures.length, 'check')} failed\n  ${failures.join('\n  ')}`);
@@ -143,13 +146,13 @@ export function checkedColumns({
 }
 
 async function checksFor(subject: CheckSubject, expect: Expectations): Promise<Check[]> {
-  const { source, rowNumber } = subject;
+  const { source, rowNumber, unchecked } = subject;
   const column = (name: string): string => ident(columnNamed(subject, name).name);
   const checks: Check[] = [];
-  const add = (label: string, noun: string, query: (from: string) => string): void =>
-    void checks.push({ label, noun, offenders: query(`${source} as this`), written: query('this') });
-  const addRows = (label: string, test: string, written = test): void => {
-    const rows = `select * from ${source} as this where ${test}`;
+  const add = (label: string, noun: string, query: (from: string) => string, suspects = source): void =>
+    void checks.push({ label, noun, offenders: query(`${suspects} as this`), written: query('this') });
+  const addRows = (label: string, test: string, written = test, suspects = source): void => {
+    const rows = `select * from ${suspects} as this where ${test}`;
     const numbers = rowNumber && `select ${rowNumber} as "row" from ${source} as this where ${test}`;
     checks.push({
       label,
@@ -169,9 +172,11 @@ async function checksFor(subject: CheckSubject, expect: Expectations): Promise<C
       `unique ${names.join(', ')}`,
       'repeated value',
       (from) => `select ${list} from ${from} where ${present} group by ${list} having count(*) > 1 order by ${list}`,
+      unchecked &&
+        `(select ${list} from ${source} as stored where (${list}) in (select ${list} from ${unchecked} as unchecked))`,
     );
   }
-  for (const name of expect.notNull ?? []) addRows(`not_null ${name}`, `${column(name)} is null`);
+  for (const name of expect.notNull ?? []) addRows(`not_null ${name}`, `${column(name)} is null`, undefined, unchecked);
   for (const [name, values] of Object.entries(expect.acceptedValues ?? {})) {
     // A cast of 1.5 to an integer column's type would accept 2.
     const { type } = columnNamed(subject, name);
@@ -184,6 +189,7 @@ async function checksFor(subject: CheckSubject, expect: Expectations): Promise<C
       `accepted_values ${name}`,
       'other value',
       (from) => `select distinct ${column(name)} from ${from} where ${test} order by 1`,
+      unchecked,
     );
   }
   for (const condition of expect.conditions ?? []) {
