@@ -120,6 +120,14 @@ describe('through each kind of step', () => {
       'w=b.z',
     ],
     ['write', { s: { write: 'o.csv', from: 'b' } }, {}, 'id=b.id z=b.z'],
+    ['post', { s: { post: 'http://127.0.0.1:1/rows', from: 'b' } }, {}, 'id=b.id z=b.z'],
+    [
+      'external',
+      { e: { external: 'm.t', columns: { id: { type: 'integer' } } }, s: { sql: 'select id as n from m.t' } },
+      {},
+      'n=m.t.id',
+    ],
+    ['watch', { l: { load: 'm.t', from: 'b' }, s: { watch: 'm.t', key: 'id' } }, {}, '*=?'],
     ['singer_target', { s: { singer_target: ['no-such-program'], from: 'b' } }, {}, 'id=b.id z=b.z'],
     ['changes', { s: { changes: 'c.jsonl' } }, { 'c.jsonl': JSON.stringify(event) }, 'id=s.t.id'],
     ['singer_tap', { s: { singer_tap: ['no-such-program'] } }, {}, '*=?'],
@@ -132,7 +140,8 @@ describe('through each kind of step', () => {
   );
 
   test('no kind lacks a case', () => {
-    const covered = new Set([...cases.map(([kind]) => kind.replaceAll('_', '')), 'sql']);
+    // The steps of dbt are models and external tables.
+    const covered = new Set([...cases.map(([kind]) => kind.replaceAll('_', '')), 'sql', 'dbt']);
     expect(kinds.map(({ name }) => name.toLowerCase()).filter((name) => !covered.has(name))).toEqual([]);
   });
 
