@@ -127,7 +127,7 @@ describe('through each kind of step', () => {
       {},
       'n=m.t.id',
     ],
-    ['watch', { l: { load: 'm.t', from: 'b' }, s: { watch: 'm.t', key: 'id' } }, {}, '*=?'],
+    ['watch', { l: { load: 'm.t', from: 'b' }, s: { watch: 'm.t', key: 'id' } }, {}, 'id=b.id z=b.z __op='],
     ['singer_target', { s: { singer_target: ['no-such-program'], from: 'b' } }, {}, 'id=b.id z=b.z'],
     ['changes', { s: { changes: 'c.jsonl' } }, { 'c.jsonl': JSON.stringify(event) }, 'id=s.t.id'],
     ['singer_tap', { s: { singer_tap: ['no-such-program'] } }, {}, '*=?'],
