@@ -37,7 +37,7 @@ export function desk(files = {}, programs = {}, variables = {}) {
   mkdirSync(place.path('node_modules'));
   symlinkSync(ROOT, place.path('node_modules/rowsmith'));
   const PATH = place.path('bin') + delimiter + process.env.PATH;
-  const env = { ...process.env, ROWSMITH_WAREHOUSE: '', PATH, ...variables };
+  const env = { ...process.env, ROWSMITH_WAREHOUSE: '', DATABASE_URL: '', PATH, ...variables };
   const type = async (script: string) =>
     (await promisify(execFile)('sh', ['-ec', script], { cwd: place.path(), env })).stdout;
   return { ...place, type };
@@ -47,8 +47,8 @@ export function desk(files = {}, programs = {}, variables = {}) {
 export async function replay(page: string, { write, read, type }: ReturnType<typeof desk>) {
   let commands = 0;
   for (const [, lead, language, body] of page.matchAll(/([^\n]*)\n\n```(\w+)\n(.*?)^```/gms)) {
-    const [, verb, name] = /(Save this as|to the steps in) `(.*?)`/.exec(lead) ?? [];
-    if (name) write({ [name]: verb === 'Save this as' ? body : read(name) + body.replace('steps:\n', '') });
+    const [, verb, name] = /(Save this as|to the end of) `(.*?)`/.exec(lead) ?? [];
+    if (name) write({ [name]: verb === 'Save this as' ? body : read(name) + body });
     for (const exchange of language === 'console' ? body.split(/^\$ /m).slice(1) : []) {
       const [command, ...printed] = exchange.split('\n');
       expect(await type(command), command).toBe(printed.join('\n'));
