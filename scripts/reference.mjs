@@ -13,10 +13,26 @@ function typeOf(schema) {
     .join(' or ');
 }
 
+const block = (lines) => (lines.length > 0 ? [`\`\`\`text\n${lines.join('\n')}\n\`\`\``] : []);
+const inCode = (names) => names.map((name) => `\`${name}\``).join(', ');
+
+/** For each key that has been described, the title of its section. */
+const described = new Map();
+
 function section(title, properties, names = Object.keys(properties)) {
-  const line = (name) =>
+  const textOf = (name) =>
     `${name} (${typeOf(properties[name])})${properties[name].description ? `\n    ${properties[name].description}` : ''}`;
-  return `## ${title}\n\n\`\`\`text\n${names.map(line).join('\n')}\n\`\`\``;
+  const placeOf = (name) => described.get(textOf(name));
+  const fresh = names.filter((name) => !placeOf(name));
+  const others = [...new Set(names.map(placeOf).filter(Boolean))].map(
+    (place) => `As for ${place}: ${inCode(names.filter((name) => placeOf(name) === place))}.`,
+  );
+  for (const name of fresh)
+    described.set(
+      textOf(name),
+      title.replace(/^[A-Z]/, (first) => first.toLowerCase()),
+    );
+  return [`## ${title}`, ...block(fresh.map(textOf)), ...others].join('\n\n');
 }
 
 function keys() {
@@ -35,11 +51,43 @@ function keys() {
 }
 
 async function commands() {
-  const sections = (command, path) => [
-    `## \`${path}\`\n\n\`\`\`text\n${command.configureHelp({ helpWidth: 110 }).helpInformation()}\`\`\``,
-    ...command.commands.flatMap((child) => sections(child, `${path} ${child.name()}`)),
+  const program = await buildProgram();
+  const help = program.createHelp();
+  const below = (command, path) =>
+    command.commands.flatMap((child) => [
+      { command: child, path: [...path, child.name()] },
+      ...below(child, [...path, child.name()]),
+    ]);
+  const all = below(program, []);
+  // A second spelling of a flag is left to --help.
+  const flagsOf = (command) =>
+    command.options.filter(({ hidden, description }) => !hidden && !description.startsWith('the same as'));
+  const textOf = (flag) => `${flag.flags}\n    ${help.optionDescription(flag)}`;
+  const texts = all.flatMap(({ command }) => flagsOf(command).map(textOf));
+  const shared = new Set(texts.filter((text, at) => texts.indexOf(text) !== at));
+  const sectionOf = ({ command, path }) => {
+    const flags = flagsOf(command);
+    const others = flags.filter((flag) => shared.has(textOf(flag))).map(({ long }) => long);
+    const own = command.registeredArguments
+      .filter((argument) => argument.name() !== 'project' && help.argumentDescription(argument))
+      .map((argument) => `${argument.name()}\n    ${help.argumentDescription(argument)}`);
+    return [
+      `## \`${[...path, command.usage().replace('[options]', '').trim()].join(' ').trim()}\``,
+      `${command
+        .description()
+        .replace(/^./, (first) => first.toUpperCase())
+        .replace(/[<*]/g, '\\$&')}.`,
+      ...block([...own, ...flags.map(textOf).filter((text) => !shared.has(text))]),
+      ...(others.length > 0 ? [`Shared: ${inCode(others)}.`] : []),
+    ];
+  };
+  return [
+    '# Commands',
+    "Each follows `rowsmith`, and has `--help`. `project` is a project's folder or file, and the current folder unless given. [Shared flags](#shared-flags) are described at the end.",
+    ...all.flatMap(sectionOf),
+    '## Shared flags',
+    ...block([...shared]),
   ];
-  return ['# Commands', 'What `--help` prints for each.', ...sections(await buildProgram(), 'rowsmith')];
 }
 
 console.log((await { keys, commands }[process.argv[2]]()).join('\n\n'));

@@ -51,9 +51,9 @@ test('pipelines', async () => {
     'data/patrons.csv': patrons,
     'steps/score.ts': `import { transformer } from 'rowsmith'; export default transformer((rows) => rows);`,
     'patrons.csv': patrons,
-    'program.mjs': example('pipelines', 'definePipeline').replace('library.patron', 'library.all'),
+    'program.mjs': example('typescript', 'definePipeline').replace('library.patron', 'library.all'),
     'test.mjs': `import { runStep } from 'rowsmith/testing'; import score from './score.mjs';
-      ${example('pipelines', 'runStep')} console.log(JSON.stringify(rows));`,
+      ${example('typescript', 'runStep')} console.log(JSON.stringify(rows));`,
     'score.mjs': example('pipelines', 'scoring'),
   });
   await type(`rowsmith run; "${process.execPath}" program.mjs`);
@@ -215,6 +215,28 @@ describe.skipIf(!hasPostgres)('with PostgreSQL', () => {
     );
     await type('rowsmith run');
     expect(await query('from report.loans')).toEqual([{ id: 1 }]);
+  });
+
+  test("removing Rowsmith keeps history and models, and leaves nothing on an application's table", async () => {
+    const url = await server.database('create table sale (total int); insert into sale values (1)');
+    const { type, write } = desk({
+      'rowsmith.yaml': `warehouse: ${url}
+steps:
+  app: { external: public.sale }
+  total: { model: select sum(total)::int as total from sale, into: report.total }
+  patrons: { read: patrons.csv }
+  keep: { load: library.patron, from: patrons, mode: history, key: [id] }`,
+    });
+    for (const name of ['Ada', 'Ana']) {
+      write({ 'patrons.csv': `id,name\n1,${name}\n` });
+      await type('rowsmith run');
+    }
+    await type(example('production', 'track --remove'));
+    await psql(url, example('production', 'set schema') + example('production', 'drop schema'));
+    await psql(url, 'insert into sale values (2)');
+    expect(await psql(url, 'select name from library.patron__ order by 1')).toEqual([{ name: 'Ada' }, { name: 'Ana' }]);
+    expect(await psql(url, 'select * from report.total')).toEqual([{ total: 1 }]);
+    expect(await psql(url, 'select tgname from pg_trigger')).toEqual([]);
   });
 
   test('a shared warehouse', async () => {

@@ -57,13 +57,18 @@ test('the reference lists every error code', () => {
   expect(codes.filter((code) => !textOf(pageOn('overview')).includes(`| \`${code}\``))).toEqual([]);
 });
 
+test('the reference links every kind of step to a guide', () => {
+  const names = kinds.map(({ name }) => snakeCase(name));
+  expect(names).toContain('singer_tap');
+  expect(names.filter((name) => !textOf(pageOn('overview')).includes(`[\`${name}\`](../guides/`))).toEqual([]);
+});
+
 test('the reference names every key and command', async () => {
   const keys = kinds.flatMap((kind) => Object.keys(stepSchema(kind).shape)).map(snakeCase);
   const commands = [...(await folder().ok('--help')).stdout.matchAll(/^ {2}([a-z-]+) \[options\]/gm)].map(
     ([, name]) => name,
   );
   expect(commands).toContain('run');
-  expect(
-    [...keys, ...commands].filter((name) => !new RegExp(`\`${name}[\` ]`).test(textOf(pageOn('overview')))),
-  ).toEqual([]);
+  expect(keys.filter((name) => !textOf(pageOn('keys')).includes(`\n${name} (`))).toEqual([]);
+  expect(commands.filter((name) => !textOf(pageOn('commands')).includes(`## \`${name}`))).toEqual([]);
 });
