@@ -50,6 +50,14 @@ function keys() {
   ];
 }
 
+/** The kinds of step whose keys a command takes as flags. */
+const KINDS_OF = { load: ['read', 'load'], template: ['read'], crawl: ['crawl'], derive: ['derive'], map: ['mapping'] };
+
+function isKeyOf(command, flag) {
+  const theirs = kinds.filter(({ name }) => KINDS_OF[command.name()]?.includes(name));
+  return !flag.negate && theirs.some(({ options }) => flag.attributeName() in options.shape);
+}
+
 async function commands() {
   const program = await buildProgram();
   const help = program.createHelp();
@@ -61,13 +69,16 @@ async function commands() {
   const all = below(program, []);
   // A second spelling of a flag is left to --help.
   const flagsOf = (command) =>
-    command.options.filter(({ hidden, description }) => !hidden && !description.startsWith('the same as'));
+    command.options.filter(
+      (flag) => !flag.hidden && !flag.description.startsWith('the same as') && !isKeyOf(command, flag),
+    );
   const textOf = (flag) => `${flag.flags}\n    ${help.optionDescription(flag)}`;
   const texts = all.flatMap(({ command }) => flagsOf(command).map(textOf));
   const shared = new Set(texts.filter((text, at) => texts.indexOf(text) !== at));
   const sectionOf = ({ command, path }) => {
     const flags = flagsOf(command);
     const others = flags.filter((flag) => shared.has(textOf(flag))).map(({ long }) => long);
+    const asKeys = command.options.filter((flag) => !flag.hidden && isKeyOf(command, flag)).map(({ long }) => long);
     const own = command.registeredArguments
       .filter((argument) => argument.name() !== 'project' && help.argumentDescription(argument))
       .map((argument) => `${argument.name()}\n    ${help.argumentDescription(argument)}`);
@@ -78,6 +89,9 @@ async function commands() {
         .replace(/^./, (first) => first.toUpperCase())
         .replace(/[<*]/g, '\\$&')}.`,
       ...block([...own, ...flags.map(textOf).filter((text) => !shared.has(text))]),
+      ...(asKeys.length > 0
+        ? [`As the [keys](keys.md) of ${inCode(KINDS_OF[command.name()])}: ${inCode(asKeys)}.`]
+        : []),
       ...(others.length > 0 ? [`Shared: ${inCode(others)}.`] : []),
     ];
   };
