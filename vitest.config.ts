@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { IS_NODE_TOO_OLD_FOR_KAFKA, KAFKA_TESTS } from './test/support/programs.js';
 import { IS_QUICK } from './test/support/servers.js';
 import { Summary } from './test/support/summary.js';
 
@@ -55,7 +56,11 @@ export default defineConfig({
     execArgv: ['--disable-warning=RowsmithWarning'],
     unstubEnvs: true,
     include: ['test/**/*.test.ts'],
-    exclude: [...(IS_QUICK ? SLOW : []), ...(process.env.ROWSMITH_TEST_TIER === 'soak' ? [] : ['test/soak/**'])],
+    exclude: [
+      ...(IS_QUICK ? SLOW : []),
+      ...(IS_NODE_TOO_OLD_FOR_KAFKA ? KAFKA_TESTS : ['test/connectors/kafka/newer-node.test.ts']),
+      ...(process.env.ROWSMITH_TEST_TIER === 'soak' ? [] : ['test/soak/**']),
+    ],
     testTimeout: 300_000,
     hookTimeout: 600_000,
   },

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
 import { buildProgram } from '../../src/cli/program.js';
-import { changes } from '../../src/steps/sources/changes.js';
 import { folder, project } from '../support/folder.js';
 
 /** One idea has one spelling in every command and step. */
@@ -70,12 +69,4 @@ test('load has flags for the time_column, keep_history and lists keys', async ()
 
   await ok('load', 'books.xml', '--into', 's.book', '--records', 'book', '--lists', 'tag');
   expect(await query('select tag from s.book')).toEqual([{ tag: ['a'] }]);
-});
-
-test('a Kafka login names its user as an HTTP login does, or as username', () => {
-  const parse = (sasl) => changes.options.safeParse({ changes: 'kafka://broker', sasl: { ...sasl, password: 'p' } });
-  for (const sasl of [{ user: 'ana' }, { username: 'ana' }])
-    expect(parse(sasl).data.sasl).toEqual({ username: 'ana', password: 'p' });
-  for (const sasl of [{}, { user: 'ana', username: 'bo' }])
-    expect(parse(sasl).error.message).toContain('either user or username');
 });

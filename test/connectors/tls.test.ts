@@ -2,7 +2,6 @@ import { chownSync, copyFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { folder, jsonLines, project, until } from '../support/folder.js';
-import { hasKafka, mockKafka } from '../support/kafka.js';
 import { hasMariadb, useMariadb } from '../support/mariadb.js';
 import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { hasTemporal, useTemporal, WORKER_ENV } from '../support/remote.js';
@@ -94,32 +93,6 @@ describe.skipIf(!hasOpenssl || !hasMariadb)('MariaDB over TLS', () => {
     expect(await extract(url(host, parameters), SECURE)).toMatch(/cert[\s\S]*ssl-ca/);
   });
 });
-
-test.skipIf(!hasOpenssl || !hasKafka)(
-  "Kafka is read over TLS with a client's certificate, and only from a trusted broker",
-  async () => {
-    const { broker, send } = await mockKafka();
-    const brokerPort = Number(broker.split(':')[1]);
-    // A broker tells its clients its own address, which has to become the gate's.
-    const address = (port: number) => `127.0.0.1\0\0${String.fromCharCode(port >> 8, port & 255)}`;
-    const port = await tlsGate(certificates, brokerPort, (answer, gatePort) =>
-      Buffer.from(answer.toString('latin1').split(address(brokerPort)).join(address(gatePort)), 'latin1'),
-    );
-    const reading = (tls) =>
-      folder(
-        project({
-          feed: { changes: `kafka://127.0.0.1:${port}`, topics: 'shop.*', tls },
-          keep: { load: 's', from: 'feed' },
-        }),
-      );
-    send(['c', 1, 7]);
-
-    const place = reading({ ca, ...client });
-    await place.ok('run');
-    expect(await place.query('select id, n from s.doc')).toEqual([{ id: 1, n: 7 }]);
-    expect((await reading({ ca: otherCa, ...client }).run('run')).stderr).toMatch(/certificate[\s\S]*Check sasl, tls/);
-  },
-);
 
 describe.skipIf(!hasOpenssl || !hasTemporal)('Temporal over TLS', () => {
   const temporal = useTemporal();

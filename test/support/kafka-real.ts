@@ -11,7 +11,7 @@ import { findProgram, freePort, serverFolder } from './servers.js';
 const kcat = findProgram(PROGRAMS.kcat);
 export const hasBroker = [PROGRAMS.kafka, PROGRAMS.java, PROGRAMS.kcat].every(findProgram);
 
-export const LOGIN = { username: 'reader', password: 'a-test-password' };
+export const LOGIN = { user: 'reader', password: 'a-test-password' };
 const SECURITY = 'org.apache.kafka.common.security';
 
 function secureSettings(folder: string, { ca, server }) {
@@ -25,7 +25,7 @@ function secureSettings(folder: string, { ca, server }) {
     'ssl.truststore.location': ca,
     'listener.name.ssl.ssl.client.auth': 'required',
     'sasl.enabled.mechanisms': 'PLAIN,SCRAM-SHA-256,SCRAM-SHA-512',
-    [jaas('plain')]: `${SECURITY}.plain.PlainLoginModule required user_${LOGIN.username}="${LOGIN.password}";`,
+    [jaas('plain')]: `${SECURITY}.plain.PlainLoginModule required user_${LOGIN.user}="${LOGIN.password}";`,
     [jaas('scram-sha-256')]: `${SECURITY}.scram.ScramLoginModule required;`,
     [jaas('scram-sha-512')]: `${SECURITY}.scram.ScramLoginModule required;`,
   };
@@ -72,7 +72,7 @@ export function useBroker(settings = {}, certificates = undefined) {
       broker.ports[name] = await freePort();
     const scram = [256, 512].flatMap((bits) => [
       '--add-scram',
-      `SCRAM-SHA-${bits}=[name=${LOGIN.username},password=${LOGIN.password}]`,
+      `SCRAM-SHA-${bits}=[name=${LOGIN.user},password=${LOGIN.password}]`,
     ]);
     const all = { ...(certificates && secureSettings(broker.folder, certificates)), ...settings };
     broker.service = kafkaBroker(broker.folder, broker.ports, all, scram);

@@ -1,6 +1,10 @@
 import { installKafka, JARS } from './kafka-server.mjs';
 import { type Program, subfolders } from './servers.js';
 
+/** Kafka's client needs a later Node than the rest. On an older one, newer-node.test.ts runs these files. */
+export const KAFKA_TESTS = ['kafka/broker', 'debezium/connect'].map((name) => `test/connectors/${name}.test.ts`);
+export const IS_NODE_TOO_OLD_FOR_KAFKA = process.versions.node.localeCompare('22.22', 'en', { numeric: true }) < 0;
+
 export const PROGRAMS = {
   postgres: {
     name: 'initdb',
@@ -23,6 +27,7 @@ export const PROGRAMS = {
   dbt: { name: 'dbt', pip: ['dbt-core==1.10.13', 'dbt-duckdb==1.9.6', 'dbt-postgres==1.9.1'] },
   java: { name: 'java', apt: ['default-jre-headless'] },
   kafka: { name: 'kafka_2.13-4.1.2.jar', folders: [JARS], apt: ['maven'], install: installKafka },
+  node: { name: 'node', conda: 'nodejs=22.22.3', isPinned: IS_NODE_TOO_OLD_FOR_KAFKA },
   tapPostgres: {
     name: 'tap-postgres',
     pip: ['meltanolabs-tap-postgres==0.10.0', 'singer-sdk==0.54.9', 'sqlalchemy==2.0.51'],

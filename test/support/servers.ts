@@ -20,6 +20,8 @@ export interface Program {
   /** Its packages in Debian, and its package in conda-forge as `name=version`. */
   apt?: string[];
   conda?: string;
+  /** Only conda-forge's will do, since the one on PATH is of another version. */
+  isPinned?: boolean;
   /** Its packages in PyPI, each as `name==version`. They get a virtual environment of their own. */
   pip?: string[];
   /** Fetches it into one of `folders`, with the tools that `apt` names. */
@@ -52,7 +54,8 @@ function installWithPip(pip: string[]) {
   if (!isInstalled) rmSync(folder, { recursive: true, force: true });
 }
 
-function locate({ name, folders = [], conda, pip }: Program) {
+function locate({ name, folders = [], conda, isPinned, pip }: Program) {
+  if (isPinned) return [join(prefixOf(conda), 'bin', name)].find((path) => existsSync(path));
   if (pip) return [join(environmentOf(pip), 'bin', name)].find((path) => existsSync(path));
   const all = [...folders, ...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', join(prefixOf(conda), 'bin')];
   return all.map((folder) => join(folder, name)).find((path) => existsSync(path));

@@ -1,8 +1,4 @@
-import { readFileSync } from 'node:fs';
-import type { Kafka, SASLOptions } from 'kafkajs';
-import { AccessError, ConfigError, ConnectionError, messageOf, RowsmithError } from '../../support/errors.js';
-import { keepSecret } from '../../support/secrets.js';
-import { withPeers } from '../shared/optional-packages.js';
+import { ConfigError } from '../../support/errors.js';
 
 export const SASL_MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
 
@@ -11,7 +7,7 @@ export interface KafkaSettings {
   url: string;
   /** True, or the paths of PEM files. */
   tls?: boolean | { ca?: string; cert?: string; key?: string };
-  sasl?: { mechanism?: (typeof SASL_MECHANISMS)[number]; username: string; password: string };
+  sasl?: { mechanism?: (typeof SASL_MECHANISMS)[number]; user: string; password: string };
 }
 
 export function parseKafkaUrl(url: string): { brokers: string[]; topics: string[] } {
@@ -26,31 +22,10 @@ export function parseKafkaUrl(url: string): { brokers: string[]; topics: string[
   };
 }
 
-export async function kafkaClient({ url, tls, sasl }: KafkaSettings): Promise<Kafka> {
-  const { default: kafkajs } = await withPeers('Kafka', ['kafkajs'], () => import('kafkajs'));
-  const files =
-    typeof tls === 'object'
-      ? Object.entries(tls).flatMap(([name, path]) => (path ? [[name, readFileSync(path)]] : []))
-      : undefined;
-  keepSecret(sasl?.password);
-  return new kafkajs.Kafka({
-    clientId: 'rowsmith',
-    brokers: parseKafkaUrl(url).brokers,
-    ssl: files ? Object.fromEntries(files) : tls,
-    sasl: sasl && ({ ...sasl, mechanism: sasl.mechanism ?? 'plain' } as SASLOptions),
-    connectionTimeout: 10_000,
-    // The runner does the longer waiting, and says so.
-    retry: { retries: 2 },
-    logLevel: kafkajs.logLevel.NOTHING,
-  });
-}
-
-export function kafkaError(error: unknown, url: string): RowsmithError {
-  if (error instanceof RowsmithError) return error;
-  const message = `${url}: ${messageOf(error)}`;
-  if (/SASL|authoriz|authentic|certificate/i.test(message))
-    return new AccessError(message, {
-      hint: "Check sasl, tls and the user's right to read the topics.",
+/** The client does not load on an older one. */
+export function checkNodeForKafka(version = process.versions.node): void {
+  if (version.localeCompare('22.22', 'en', { numeric: true }) < 0)
+    throw new ConfigError(`Kafka needs Node 22.22 or later, and this is Node ${version}`, {
+      hint: 'Run this project with a newer Node. Its stored offsets stay valid.',
     });
-  return new ConnectionError(message, { hint: 'Check the brokers, and whether they expect TLS.' });
 }

@@ -1,212 +1,146 @@
-import { createRequire } from 'node:module';
+import { readFileSync } from 'node:fs';
+import {
+  Admin,
+  type BaseOptions,
+  FetchIsolationLevels,
+  ListOffsetTimestamps,
+  ResponseError,
+  type SASLMechanismValue,
+} from '@platformatic/kafka';
+import { AccessError, ConnectionError, messageOf, RowsmithError } from '../../support/errors.js';
 import { unlessCancelled } from '../../support/scope.js';
-import { type KafkaSettings, kafkaClient } from './client.js';
+import { keepSecret } from '../../support/secrets.js';
+import { CheckingConsumer } from './checksums.js';
+import { type KafkaSettings, parseKafkaUrl } from './client.js';
+import { missedMessages, type Partition } from './position.js';
 import type { Fetched } from './records.js';
-import { WireReader } from './wire.js';
 
-/**
- * The only file that reaches inside kafkajs, which makes the connections and logs in. Its own consumer needs a group,
- * skips expired messages without a word, and knows neither topics' ids nor most compression.
- */
-
-interface Broker {
-  versions: Record<number, { maxVersion: number } | undefined>;
-  lookupRequest(apiKey: number, definition: unknown): (terms: object) => { request: { apiVersion: number } };
-  connectionPool: { send<T>(exchange: { request: object; response: Decoding<T> }): Promise<T> };
-}
-
-interface Decoding<T> {
-  decode(bytes: Buffer): T;
-  parse(decoded: T): T;
-}
-
-interface Connections {
-  connect(): Promise<void>;
-  disconnect(): Promise<void>;
-  refreshMetadata(): Promise<void>;
-  findBroker(which: { nodeId: number }): Promise<Broker>;
-  fetchTopicsOffset(
-    topics: object[],
-  ): Promise<{ topic: string; partitions: { partition: number; offset: string }[] }[]>;
-  brokerPool: {
-    findConnectedBroker(): Promise<Broker>;
-    metadata: {
-      clusterId?: string;
-      topicMetadata: { topic: string; partitionMetadata: { partitionId: number; leader: number }[] }[];
-    };
-  };
-}
-
-export interface Partition {
-  /** `topic/partition`. */
-  id: string;
-  topic: string;
-  partition: number;
-  leader: number;
-  low: bigint;
-  /** Where the first open transaction starts, or else the end. */
-  high: bigint;
-}
-
-const [FETCH, METADATA] = [1, 3];
-const READ_COMMITTED = 1;
+const isolationLevel = FetchIsolationLevels.READ_COMMITTED;
+const FETCH_TERMS = { maxWaitTime: 200, minBytes: 1, maxBytes: 16 * 2 ** 20, isolationLevel };
+const PARTITION_TERMS = { partitionMaxBytes: 4 * 2 ** 20, currentLeaderEpoch: -1, lastFetchedEpoch: -1 };
 const OFFSET_OUT_OF_RANGE = 1;
-/** The first version of the metadata request whose answer has topics' ids. It came with Kafka 2.8. */
-const TOPIC_IDS_VERSION = 10;
-const FETCH_TERMS = { maxWaitTime: 200, minBytes: 1, maxBytes: 16 * 2 ** 20, isolationLevel: READ_COMMITTED };
-const PARTITION_BYTES = 4 * 2 ** 20;
+/** Before Kafka 2.8 a topic has no id, and the client gives zeros or its name. */
+const TOPIC_ID = /^(?![0-]+$)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
-const protocol = (name: string) => createRequire(import.meta.url)(`kafkajs/src/protocol/${name}.js`);
-const decoding = <T>(decode: (reader: WireReader) => T): Decoding<T> => ({
-  decode: (bytes) => decode(new WireReader(bytes)),
-  parse: (decoded) => decoded,
-});
-
+/** Fetches by offset. The client's stream of messages would hide the offsets that hold no message, and expired ones. */
 export class Cluster {
-  readonly #connections: Connections;
-  #turn = 0;
-
-  private constructor(connections: Connections) {
-    this.#connections = connections;
-  }
-
-  static async of(settings: KafkaSettings): Promise<Cluster> {
-    const kafka = await kafkaClient(settings);
-    const maker = Object.getOwnPropertySymbols(kafka).find(({ description }) => description?.endsWith('createCluster'));
-    const make = Reflect.get(kafka, maker as symbol) as (options: object) => Connections;
-    return new Cluster(make({ allowAutoTopicCreation: false, isolationLevel: READ_COMMITTED }));
-  }
-
   /** Known once the partitions have been listed. */
-  get id(): string | undefined {
-    return this.#connections.brokerPool.metadata.clusterId ?? undefined;
+  id: string | undefined;
+  readonly #admin: Admin;
+  readonly #consumer: CheckingConsumer;
+  /** What a fetch calls each topic. */
+  #handles = new Map<string, string>();
+
+  constructor(settings: KafkaSettings) {
+    const options = clientOptions(settings);
+    this.#admin = new Admin(options);
+    // The client wants a group's name, though none is joined.
+    this.#consumer = new CheckingConsumer({ ...options, groupId: 'rowsmith' });
   }
 
   async close(): Promise<void> {
-    await this.#connections.disconnect().catch(() => {});
+    await Promise.allSettled([this.#admin.close(), this.#consumer.close()]);
   }
 
   async partitions(isWanted: (topic: string) => boolean): Promise<Partition[]> {
-    const connections = this.#connections;
-    await unlessCancelled(connections.connect().then(() => connections.refreshMetadata()));
-    const topics = connections.brokerPool.metadata.topicMetadata.filter(({ topic }) => isWanted(topic));
-    const ends = async (fromBeginning: boolean): Promise<Map<string, bigint>> => {
-      const asked = topics.map(({ topic, partitionMetadata }) => ({
-        topic,
-        fromBeginning,
-        partitions: partitionMetadata.map(({ partitionId }) => ({ partition: partitionId })),
-      }));
-      const answers = await unlessCancelled(connections.fetchTopicsOffset(asked));
-      return new Map(
-        answers.flatMap(({ topic, partitions }) =>
-          partitions.map(({ partition, offset }) => [`${topic}/${partition}`, BigInt(offset)] as const),
-        ),
-      );
-    };
-    const [lows, highs] = [await ends(true), await ends(false)];
-    return topics.flatMap(({ topic, partitionMetadata }) =>
-      partitionMetadata.map(({ partitionId: partition, leader }) => {
+    const topics = (await unlessCancelled(this.#admin.listTopics())).filter(isWanted);
+    if (topics.length === 0) return [];
+    const metadata = await unlessCancelled(this.#consumer.metadata({ topics, forceUpdate: true }));
+    const ends = (timestamp: bigint): Promise<Map<string, bigint[]>> =>
+      unlessCancelled(this.#consumer.listOffsets({ topics, timestamp, isolationLevel }));
+    const [lows, highs] = [await ends(ListOffsetTimestamps.EARLIEST), await ends(ListOffsetTimestamps.LATEST)];
+    const identified = [...metadata.topics].filter(([, { id }]) => TOPIC_ID.test(id));
+    this.id = metadata.id ?? undefined;
+    this.#handles = new Map(identified.map(([topic, { id }]) => [topic, id]));
+    this.#consumer.topics.clear();
+    this.#consumer.topics.trackAll(...this.#handles.keys());
+    return [...metadata.topics].flatMap(([topic, { partitions }]) =>
+      partitions.map(({ leader }, partition) => {
         const id = `${topic}/${partition}`;
-        const [low, high] = [lows.get(id), highs.get(id)];
+        const [low, high] = [lows.get(topic)?.[partition], highs.get(topic)?.[partition]];
         if (low === undefined || high === undefined) throw new Error(`${id} has no leader`);
         return { id, topic, partition, leader, low, high };
       }),
     );
   }
 
-  /** The id of each topic that exists, which is another once it has been made anew. Empty if the brokers have none. */
-  async topicIds(topics: readonly string[]): Promise<Map<string, string>> {
-    const broker = await unlessCancelled(this.#connections.brokerPool.findConnectedBroker());
-    if ((broker.versions[METADATA]?.maxVersion ?? 0) < TOPIC_IDS_VERSION) return new Map();
-    const encode = (): unknown => {
-      // A zero ends the header and each structure, where tagged fields could go.
-      const body = new (protocol('encoder'))().writeInt8(0).writeUVarInt(topics.length + 1);
-      for (const topic of topics) body.writeBuffer(Buffer.alloc(16)).writeUVarIntString(topic).writeInt8(0);
-      // Make no topic, and list no rights to the cluster or to the topics.
-      return body.writeBoolean(false).writeBoolean(false).writeBoolean(false).writeInt8(0);
-    };
-    const request = { apiKey: METADATA, apiVersion: TOPIC_IDS_VERSION, apiName: 'Metadata', encode };
-    return unlessCancelled(broker.connectionPool.send({ request, response: decoding(topicIdsIn) }));
+  /** The id of each topic as Kafka's tools write it, which is another once it has been made anew. */
+  async topicIds(topics: string[]): Promise<Map<string, string>> {
+    const metadata = await unlessCancelled(this.#admin.metadata({ topics, forceUpdate: true }));
+    return new Map(
+      [...metadata.topics]
+        .filter(([, { id }]) => TOPIC_ID.test(id))
+        .map(([topic, { id }]) => [topic, Buffer.from(id.replaceAll('-', ''), 'hex').toString('base64url')]),
+    );
   }
 
-  /** What follows each partition's offset, by its id; null if the partition does not hold that offset. */
+  /** What follows each partition's offset. A partition with nothing new may be left out. */
   async fetch(
     partitions: readonly Partition[],
     offsetOf: (partition: Partition) => bigint,
-  ): Promise<[id: string, fetched: Fetched | null][]> {
-    // A broker fills its answer in the order asked, so each partition is first in turn.
-    const first = this.#turn++ % partitions.length;
-    const rotated = [...partitions.slice(first), ...partitions.slice(0, first)];
-    const answers = [...new Set(rotated.map(({ leader }) => leader))].map(async (nodeId) => {
-      const topics = new Map<string, object[]>();
-      for (const own of rotated.filter(({ leader }) => leader === nodeId)) {
-        const asked = { partition: own.partition, fetchOffset: String(offsetOf(own)), maxBytes: PARTITION_BYTES };
-        topics.set(own.topic, [...(topics.get(own.topic) ?? []), asked]);
-      }
-      const broker = await this.#connections.findBroker({ nodeId });
-      const terms = { ...FETCH_TERMS, topics: [...topics].map(([topic, partitions]) => ({ topic, partitions })) };
-      const { request } = broker.lookupRequest(FETCH, protocol('requests/index').requests.Fetch)(terms);
-      return broker.connectionPool.send({
-        request,
-        response: decoding((reader) => fetchedIn(reader, request.apiVersion)),
-      });
+  ): Promise<[Partition, Fetched][]> {
+    const handleOf = ({ topic }: Partition): string => this.#handles.get(topic) ?? topic;
+    const asked = new Map(partitions.map((own) => [`${handleOf(own)}/${own.partition}`, own]));
+    const opened = ({ responses }: Awaited<ReturnType<CheckingConsumer['fetch']>>): [Partition, Fetched][] =>
+      responses.flatMap(({ topicId, partitions }) =>
+        partitions.map((fetched): [Partition, Fetched] => [
+          asked.get(`${topicId}/${fetched.partitionIndex}`) as Partition,
+          fetched,
+        ]),
+      );
+    const answers = [...Map.groupBy(partitions, ({ leader }) => leader)].map(async ([node, led]) => {
+      const topics = [...Map.groupBy(led, handleOf)].map(([topicId, own]) => ({
+        topicId,
+        partitions: own.map((one) => ({ ...PARTITION_TERMS, partition: one.partition, fetchOffset: offsetOf(one) })),
+      }));
+      return opened(await this.#consumer.fetch({ ...FETCH_TERMS, node, topics }));
     });
-    return (await unlessCancelled(Promise.all(answers))).flat();
-  }
-}
-
-function refuseError(code: number): void {
-  if (code !== 0) throw protocol('error').createErrorFromCode(code);
-}
-
-function fetchedIn(reader: WireReader, version: number): [id: string, fetched: Fetched | null][] {
-  reader.skip(4); // The throttle time
-  if (version >= 7) {
-    refuseError(reader.int16());
-    reader.skip(4); // The session
-  }
-  const partitionOf = (topic: string): [string, Fetched | null] => {
-    const [partition, code] = [reader.int32(), reader.int16()];
-    if (code !== OFFSET_OUT_OF_RANGE) refuseError(code);
-    reader.skip(version >= 5 ? 24 : 16); // The log's ends
-    const aborted = reader.list(reader.int32(), () => ({ producer: reader.int64(), firstOffset: reader.int64() }));
-    if (version >= 11) reader.skip(4); // The preferred replica
-    const batches = reader.take(reader.int32());
-    return [`${topic}/${partition}`, code === 0 ? { batches, aborted } : null];
-  };
-  const topics = reader.list(reader.int32(), () => {
-    const topic = reader.take(reader.int16()).toString();
-    return reader.list(reader.int32(), () => partitionOf(topic));
-  });
-  return topics.flat();
-}
-
-function topicIdsIn(reader: WireReader): Map<string, string> {
-  reader.skipTaggedFields();
-  reader.skip(4); // The throttle time
-  reader.compactList(() => {
-    // A broker's number, host, port and rack
-    for (let pair = 0; pair < 2; pair++) {
-      reader.skip(4);
-      reader.compactString();
+    try {
+      return (await unlessCancelled(Promise.all(answers))).flat();
+    } catch (error) {
+      const refusal = causesOf(error).find((cause) => cause instanceof ResponseError);
+      const response = refusal && Reflect.get(refusal, 'response');
+      const gone = response?.responses && opened(response).find(([, own]) => own.errorCode === OFFSET_OUT_OF_RANGE);
+      throw gone ? missedMessages(gone[0].id) : error;
     }
-    reader.skipTaggedFields();
-  });
-  reader.compactString(); // The cluster
-  reader.skip(4); // Its controller
-  const ids = new Map<string, string>();
-  reader.compactList(() => {
-    const [code, topic, id] = [reader.int16(), reader.compactString(), reader.take(16)];
-    if (code === 0 && id.some(Boolean)) ids.set(topic, id.toString('base64url'));
-    reader.skip(1); // Whether it is internal
-    reader.compactList(() => {
-      // A partition's error, number, leader and epoch, and its three lists of replicas
-      reader.skip(14);
-      for (let list = 0; list < 3; list++) reader.compactList(() => reader.int32());
-      reader.skipTaggedFields();
-    });
-    reader.skip(4); // The rights to it
-    reader.skipTaggedFields();
-  });
-  return ids;
+  }
+}
+
+function clientOptions({ url, tls, sasl }: KafkaSettings): BaseOptions {
+  const files = Object.entries(tls ?? {}).flatMap(([name, path]) => (path ? [[name, readFileSync(path)]] : []));
+  keepSecret(sasl?.password);
+  return {
+    clientId: 'rowsmith',
+    bootstrapBrokers: parseKafkaUrl(url).brokers,
+    ...(tls && { tls: Object.fromEntries(files) }),
+    ...(sasl && {
+      sasl: {
+        mechanism: (sasl.mechanism ?? 'plain').toUpperCase() as SASLMechanismValue,
+        username: sasl.user,
+        password: sasl.password,
+      },
+    }),
+    autocreateTopics: false,
+    connectTimeout: 10_000,
+    // The runner does the longer waiting, and says so.
+    retries: 2,
+    retryDelay: 300,
+  };
+}
+
+/** An error and all that it wraps. The client's outermost one says only which request failed. */
+function causesOf(error: unknown): unknown[] {
+  if (!(error instanceof Error)) return error === undefined ? [] : [error];
+  return [error, ...(error instanceof AggregateError ? error.errors : [error.cause]).flatMap(causesOf)];
+}
+
+export function kafkaError(error: unknown, url: string): RowsmithError {
+  const causes = causesOf(error);
+  const own = causes.find((cause) => cause instanceof RowsmithError);
+  if (own) return own;
+  const reasons = new Set(causes.filter((cause) => !(cause instanceof AggregateError)).map(messageOf));
+  const message = `${url}: ${[...reasons].join(' ') || messageOf(error)}`;
+  if (/SASL|authoriz|authentic|certificate/i.test(message))
+    return new AccessError(message, { hint: "Check sasl, tls and the user's right to read the topics." });
+  return new ConnectionError(message, { hint: 'Check the brokers, and whether they expect TLS.' });
 }

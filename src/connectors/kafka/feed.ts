@@ -4,10 +4,10 @@ import { distinctNames } from '../../support/names.js';
 import { Collector, type DebeziumOptions } from '../debezium/collector.js';
 import { Replays } from '../debezium/replays.js';
 import { Tombstones } from '../debezium/tombstones.js';
-import { type KafkaSettings, kafkaError } from './client.js';
-import { Cluster, type Partition } from './cluster.js';
+import type { KafkaSettings } from './client.js';
+import { Cluster, kafkaError } from './cluster.js';
 import { MessageOpener } from './messages.js';
-import { type KafkaPosition, missedMessages, positionIn, refuseOtherTopics, topicMatcher } from './position.js';
+import { type KafkaPosition, type Partition, positionIn, refuseOtherTopics, topicMatcher } from './position.js';
 import { committedRecords } from './records.js';
 
 export interface KafkaBatch {
@@ -37,7 +37,7 @@ const BEHIND_BYTES = 2 ** 20;
 
 /** Debezium's topics, in batches that each carry the offsets after them. No group is joined, and nothing committed. */
 export async function* consume(terms: KafkaTerms): AsyncGenerator<KafkaBatch> {
-  const cluster = await Cluster.of(terms);
+  const cluster = new Cluster(terms);
   try {
     yield* new Feed(cluster, terms).batches();
   } catch (error) {
@@ -75,7 +75,7 @@ class Feed {
       const collector = new Collector(this.#terms.decoding, this.#tombstones);
       const messages = await this.#gather(collector);
       if (JSON.stringify(this.#position) === given) continue;
-      // Fetches go by name, so they would not notice a topic that was made anew meanwhile.
+      // Before Kafka 3.1 fetches go by name, so they would not notice a topic that was made anew meanwhile.
       refuseOtherTopics(this.#position, await this.#topicIds());
       const names = new Map(Object.entries(this.#position.names));
       const output = steadilyNamed(await collector.take(({ schema, table }) => names.has(`${schema}.${table}`)), names);
@@ -138,12 +138,10 @@ class Feed {
 
   async #fetch(partitions: readonly Partition[], collector: Collector): Promise<{ messages: number; bytes: number }> {
     const read = { messages: 0, bytes: 0 };
-    const byId = new Map(partitions.map((partition) => [partition.id, partition]));
     const offsets = { ...this.#position.offsets };
-    for (const [id, fetched] of await this.#cluster.fetch(partitions, (partition) => this.#offsetOf(partition))) {
-      if (!fetched) throw missedMessages(id);
-      const partition = byId.get(id) as Partition;
-      for await (const { records, next } of committedRecords(id, fetched, this.#offsetOf(partition))) {
+    for (const [partition, fetched] of await this.#cluster.fetch(partitions, (own) => this.#offsetOf(own))) {
+      const { id } = partition;
+      for (const { records, next } of committedRecords(id, fetched, this.#offsetOf(partition))) {
         await this.#opener.addTo(collector, partition, records);
         offsets[id] = String(next);
         read.messages += records.length;

@@ -4,7 +4,7 @@ import { SchemaRegistry, schemaIdOf } from '../debezium/avro.js';
 import type { Collector } from '../debezium/collector.js';
 import { JsonParts, type Message, type Part } from '../debezium/envelope.js';
 import type { Replays } from '../debezium/replays.js';
-import type { Partition } from './cluster.js';
+import type { Partition } from './position.js';
 import type { KafkaRecord } from './records.js';
 
 /** Opens records as Debezium messages, in JSON or in Avro. */

@@ -2,7 +2,17 @@ import picomatch from 'picomatch';
 import { DataError } from '../../support/errors.js';
 import type { Stretches } from '../debezium/replays.js';
 import type { Senders } from '../debezium/tombstones.js';
-import type { Partition } from './cluster.js';
+
+export interface Partition {
+  /** `topic/partition`. */
+  id: string;
+  topic: string;
+  partition: number;
+  leader: number;
+  low: bigint;
+  /** Where the first open transaction starts, or else the end. */
+  high: bigint;
+}
 
 /** Earlier versions stored only `offsets` and `names`, and offsets only for partitions that they had read from. */
 export interface KafkaPosition {

@@ -4,8 +4,9 @@ import { sourceAddress } from '../../connectors/databases/address.js';
 import type { DebeziumOptions } from '../../connectors/debezium/collector.js';
 import { findFiles } from '../../connectors/files/find.js';
 import { matchingPaths } from '../../connectors/files/source.js';
-import { parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js';
+import { checkNodeForKafka, parseKafkaUrl, SASL_MECHANISMS } from '../../connectors/kafka/client.js';
 import { isPostgresUrl } from '../../connectors/postgres/url.js';
+import { withPeers } from '../../connectors/shared/optional-packages.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, text } from '../../project/option-types.js';
 import {
@@ -47,19 +48,9 @@ const kafkaOptions = {
   sasl: z
     .object({
       mechanism: z.enum(SASL_MECHANISMS).optional(),
-      user: text.optional(),
-      username: text.optional().describe('The same as user.'),
+      user: text,
       password: text,
     })
-    .refine(
-      ({ user, username }) => (user === undefined) !== (username === undefined),
-      'expected either user or username',
-    )
-    .transform(({ user, username, password, ...rest }) => ({
-      ...rest,
-      username: (user ?? username) as string,
-      password,
-    }))
     .optional()
     .describe('The login for Kafka: { user, password }, and a mechanism, which is plain unless set.'),
   schemaRegistry: z
@@ -200,7 +191,12 @@ function fromKafka(given: Settings, { name, directory }: StepSite): Action {
     ...LIVE,
     source: async () => ({ location: `kafka://${parseKafkaUrl(url).brokers.sort().join(',')}` }),
     async *batches({ position, whole, follow = false }, context) {
-      const { consume } = await import('../../connectors/kafka/feed.js');
+      checkNodeForKafka();
+      const { consume } = await withPeers(
+        'Kafka',
+        ['@platformatic/kafka'],
+        () => import('../../connectors/kafka/feed.js'),
+      );
       const rejects = rejecter(context, given);
       const decoding = { ...(await decodingOf(given)), reject: rejects.reject };
       const remembering = withOwnMemory(context);

@@ -1,8 +1,10 @@
 import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import avsc from 'avsc';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { until } from '../../support/folder.js';
+import { folder, project, until } from '../../support/folder.js';
 import { hasBroker, LOGIN, useBroker } from '../../support/kafka-real.js';
 import { workplace } from '../../support/pipeline.js';
 import { hasOpenssl, useCertificates } from '../../support/tls.js';
@@ -38,11 +40,61 @@ describe.skipIf(!hasBroker || !hasOpenssl)('a real Kafka broker', () => {
     return { place, run, ids };
   }
 
+  test('is read on from the stored offsets, and followed', async () => {
+    await broker.topic('shop.users.doc');
+    let time = 1_700_000_000_000;
+    /** Each is `[op, id, n]`, and no op is a tombstone. */
+    const sendChanges = (...changes) =>
+      send(
+        'shop.users.doc',
+        changes.map(([op, id, n]) => {
+          const source = { schema: 'diku_mod_users_storage', table: 'doc', ts_ms: time++ };
+          return {
+            key: JSON.stringify({ id }),
+            value: op && JSON.stringify({ op, after: op === 'd' ? null : { id, n }, source }),
+          };
+        }),
+      );
+    const place = folder(
+      project({
+        feed: {
+          changes: `kafka://${broker.address()}`,
+          topics: 'shop.*',
+          trim_schema_prefix: 'diku_',
+          trim_module_names: true,
+        },
+        keep: { load: '*', from: 'feed' },
+      }),
+    );
+    const history = async () =>
+      (await place.query('select id, n, __current from users.doc__ order by id, __start')).map(Object.values);
+
+    sendChanges(['c', 1, 1], ['c', 2, 1], ['u', 1, 2]);
+    await place.ok('run');
+    sendChanges(['d', 2], [undefined, 2]);
+    expect(JSON.parse((await place.ok('run', '--json')).stdout).steps.feed.rows).toBe(1);
+    const { child, done } = place.start('run', '--follow');
+    sendChanges(['u', 1, 3]);
+    await until(async () => (await history()).length === 4);
+    child.kill('SIGINT');
+    await done;
+    expect(await history()).toEqual([
+      [1, 1, false],
+      [1, 2, false],
+      [1, 3, true],
+      [2, 1, false],
+    ]);
+  });
+
   test('is read with TLS and each kind of login, and a wrong password is named as such', async () => {
     await broker.topic('secure');
     send('secure', [change(1)]);
-    const { ca, client } = certificates;
+    const { ca, otherCa, client } = certificates;
     expect(await reading('secure', { tls: { ca, ...client } }, 'SSL').ids()).toEqual([1]);
+    await expect(reading('secure', { tls: { ca: otherCa, ...client } }, 'SSL').ids()).rejects.toMatchObject({
+      message: expect.stringContaining('certificate'),
+      hint: expect.stringContaining('Check sasl, tls'),
+    });
     const loggingIn = (sasl) => reading('secure', { tls: { ca }, sasl: { ...LOGIN, ...sasl } }, 'SASL_SSL').ids();
     for (const mechanism of ['plain', 'scram-sha-256', 'scram-sha-512'])
       expect(await loggingIn({ mechanism })).toEqual([1]);
@@ -116,6 +168,23 @@ describe.skipIf(!hasBroker || !hasOpenssl)('a real Kafka broker', () => {
     });
     await expect(ids()).rejects.toThrow(`${topic}/${partition} no longer holds`);
     expect(await ids({ fullRefresh: true })).toEqual([1, 3]);
+  });
+
+  test("a message that was damaged on the broker's disk stops the run", async () => {
+    await broker.topic('damaged');
+    send('damaged', [change(1, 'c', { note: 'paid 100' })]);
+    const log = join(broker.folder, 'data/damaged-0', `${'0'.repeat(20)}.log`);
+    writeFileSync(log, readFileSync(log, 'latin1').replace('paid 100', 'paid 900'), { encoding: 'latin1', flag: 'r+' });
+    await expect(reading('damaged').run()).rejects.toThrow('damaged/0 at offset 0 does not match its checksum');
+  });
+
+  test("a topic's id is stored as Kafka writes it", async () => {
+    await broker.topic('known');
+    send('known', [change(1)]);
+    const { place, run } = reading('known');
+    await run();
+    const [, id] = /topic_id: (\S+)/.exec(readFileSync(join(broker.folder, 'data/known-0/partition.metadata'), 'utf8'));
+    expect(JSON.stringify(await place.query('select value from rowsmith.position'))).toContain(id);
   });
 
   test('a topic that was made anew is noticed, though it has grown past the offset', async () => {

@@ -1,39 +1,7 @@
 import { expect, test } from 'vitest';
 import { Replays } from '../../../src/connectors/debezium/replays.js';
+import { checkNodeForKafka } from '../../../src/connectors/kafka/client.js';
 import { positionIn } from '../../../src/connectors/kafka/position.js';
-import { folder, project, until } from '../../support/folder.js';
-import { hasKafka, mockKafka } from '../../support/kafka.js';
-
-test.skipIf(!hasKafka)(
-  "Debezium topics are read from librdkafka's mock cluster, on from the stored offsets",
-  async () => {
-    const { broker, send } = await mockKafka();
-    const place = folder(
-      project({
-        feed: { changes: `kafka://${broker}`, topics: 'shop.*', trim_schema_prefix: 'diku_', trim_module_names: true },
-        keep: { load: '*', from: 'feed' },
-      }),
-    );
-    const history = async () =>
-      (await place.query('select id, n, __current from users.doc__ order by id, __start')).map(Object.values);
-
-    send(['c', 1, 1], ['c', 2, 1], ['u', 1, 2]);
-    await place.ok('run');
-    send(['d', 2], [undefined, 2]);
-    expect(JSON.parse((await place.ok('run', '--json')).stdout).steps.feed.rows).toBe(1);
-    const { child, done } = place.start('run', '--follow');
-    send(['u', 1, 3]);
-    await until(async () => (await history()).length === 4);
-    child.kill('SIGINT');
-    await done;
-    expect(await history()).toEqual([
-      [1, 1, false],
-      [1, 2, false],
-      [1, 3, true],
-      [2, 1, false],
-    ]);
-  },
-);
 
 const mark = (commit, txId, lsn, ts_ms = 1) => ({
   op: 'u',
@@ -79,4 +47,9 @@ test('a topic whose first messages have expired is started on only when that is 
   const found = { topicIds: new Map(), partitions: [{ id: 't/0', topic: 't', low: 4n, high: 9n }] };
   expect(() => positionIn(found, ['t'], { offsets: {}, names: {} })).toThrow('before offset 4 have expired');
   expect(positionIn(found, ['t'], { offsets: {}, names: {} }, true).offsets).toEqual({ 't/0': '4' });
+});
+
+test('an older Node is told which one Kafka needs', () => {
+  for (const version of ['20.20.2', '22.9.0']) expect(() => checkNodeForKafka(version)).toThrow('needs Node 22.22');
+  for (const version of ['22.22.0', '24.6.0']) expect(() => checkNodeForKafka(version)).not.toThrow();
 });
