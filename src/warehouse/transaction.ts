@@ -97,6 +97,8 @@ export interface HistoryTables {
   showCurrent(current: TableName): Promise<void>;
   /** Called once a main table has its first rows, so that a few keys can be found without reading them all. */
   indexKey(main: TableName, key: readonly string[]): Promise<void>;
+  /** Defines `mdblog()`, once `metadb.log` is there. */
+  defineMdblog(): Promise<void>;
 }
 
 /** A transaction in which no other load runs. */

@@ -14,6 +14,7 @@ import { type TableName, tableSql, type Warehouse } from '../../warehouse/interf
 import { createSchema } from '../../warehouse/load/schema-evolution.js';
 import { restoreAccess } from '../../warehouse/metadata/grants.js';
 import { Family } from '../../warehouse/metadata/managed-tables.js';
+import { provideMetadbIn } from '../../warehouse/metadata/metadb.js';
 import { log, noteUpdates } from '../../warehouse/metadata/update-log.js';
 import type { Transaction } from '../../warehouse/transaction.js';
 import { buildModel } from '../build.js';
@@ -87,6 +88,7 @@ export async function runListed<T>(
     warehouse.build(form?.model.table ?? { schema, name }, (site) => log(site, severity, message));
   try {
     if (content instanceof Error) throw content;
+    await provideMetadbIn(warehouse);
     await meetRequirements(warehouse, content.requirements);
     const result = await work(content);
     if ((result as ModelOutcome | undefined)?.refresh !== 'unchanged')

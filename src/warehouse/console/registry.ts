@@ -1,6 +1,7 @@
 import { withoutComments } from '../../engine/sql/lexer.js';
 import { ConfigError } from '../../support/errors.js';
 import type { StatementResult, Warehouse } from '../interface.js';
+import { provideMetadb } from '../metadata/metadb.js';
 import { log } from '../metadata/update-log.js';
 import { patternOf } from './command.js';
 import { MAPPING_COMMANDS } from './mappings.js';
@@ -31,6 +32,7 @@ export function commandFor(statement: string): ((warehouse: Warehouse) => Promis
   return (warehouse) =>
     warehouse.transaction(async (transaction) => {
       await transaction.noteUnrecordedWrites();
+      await provideMetadb(transaction);
       const result = (await command.run(transaction, ...values)) ?? 'done';
       if (typeof result !== 'string') return result;
       await log(transaction, 'INFO', text.replace(/(?<=password\s+)'(?:[^']|'')*'/i, "'***'").replace(/\s+/g, ' '));

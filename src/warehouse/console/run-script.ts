@@ -3,6 +3,7 @@ import { parseQuery } from '../../engine/sql/parse.js';
 import { type Statement, splitStatements } from '../../engine/sql/split.js';
 import { ConfigError, QueryError } from '../../support/errors.js';
 import type { StatementResult, Warehouse } from '../interface.js';
+import { namesMetadb, provideMetadbIn } from '../metadata/metadb.js';
 import { isUrl } from '../open.js';
 import { commandFor } from './registry.js';
 
@@ -33,6 +34,7 @@ export async function runScript(
   const runWaiting = async (): Promise<void> => {
     const statements = waiting.splice(0);
     if (statements.length === 0) return;
+    if (statements.some(({ text }) => namesMetadb(text))) await provideMetadbIn(warehouse);
     const readOnly = (await Promise.all(statements.map(isQuery))).every(Boolean);
     await warehouse.console(
       async (console) => {

@@ -11,6 +11,7 @@ import { tableLabel, tableSql } from '../interface.js';
 import { childConditions } from '../load/delete-records.js';
 import { forgetErased, rememberErased } from '../metadata/erased-keys.js';
 import { Family, missingTable, recordsOf } from '../metadata/managed-tables.js';
+import { provideMetadb } from '../metadata/metadb.js';
 import { readOwners } from '../metadata/owners.js';
 import { ERASURE_NOTE, SCRUBBED } from '../metadata/receipts.js';
 import { log, noteUpdates } from '../metadata/update-log.js';
@@ -121,6 +122,7 @@ export async function eraseRecords(
       found.unshift({ table: target, rows });
     }
     if (!removes) return found;
+    await provideMetadb(transaction);
     await noteUpdates(
       transaction,
       found.map((one) => ({ ...one.table, name: one.table.name.replace(/__$/, '') })),

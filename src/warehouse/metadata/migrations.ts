@@ -159,12 +159,19 @@ export async function migrate(
   functions: string,
   prepare?: () => Promise<void>,
 ): Promise<void> {
-  const pending = MIGRATIONS.slice(await checkFormat(database, label));
+  const format = await checkFormat(database, label);
+  const pending = MIGRATIONS.slice(format);
   if (pending.length === 0) return;
+  const hadMetadb = await hasRows(
+    "select 1 from information_schema.schemata where catalog_name = current_database() and schema_name = 'metadb'",
+    database,
+  );
   for (const migration of pending) {
     await prepare?.();
     await (typeof migration === 'string' ? database.run(migration) : migration(database));
   }
+  // The first two entries make Metadb's views, which a new warehouse gets only once it uses them.
+  if (format === 0 && !hadMetadb) await database.run('drop schema metadb cascade');
   await database.run(functions);
   await prepare?.();
   await database.run(`update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);

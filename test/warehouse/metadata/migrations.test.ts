@@ -3,11 +3,13 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { inSqlite } from '../../support/database-files.js';
-import { folder, ROOT } from '../../support/folder.js';
+import { folder, project, ROOT } from '../../support/folder.js';
 import { hasPostgres, psql, useSharedPostgres } from '../../support/postgres.js';
 
 /** What format 1 stored: a project whose run failed at its last step, and the same tables on PostgreSQL. */
 const FIXTURES = join(ROOT, 'test/fixtures/format-1');
+
+const METADB_VIEWS = "select table_name from information_schema.tables where table_schema = 'metadb'";
 
 function unpacked() {
   const place = folder();
@@ -20,6 +22,7 @@ function unpacked() {
 /** The stored mappings, names and versions all carry on into the next day's load. */
 async function expectToGoOn(place, ...flags) {
   await place.ok('run', '--var', 'day=2', '--exclude', 'late', ...flags);
+  expect(await place.query(METADB_VIEWS, ...flags)).toHaveLength(3);
   const csv = async (sql) => (await place.ok('sql', sql, '--format', 'csv', ...flags)).stdout.split('\n').slice(1, -1);
   expect(
     await csv('select id, item_id, cost, meta__by, __current from library.item__t__ where id = 1 order by __start'),
@@ -89,6 +92,7 @@ async function expectModelsToGoOn(...flags) {
     (await place.query('select * from report.shares order by id', ...flags)).map(({ total }) => total);
   await place.ok('run', '--select', 'report', ...flags);
   expect(await shares()).toEqual([5, 3, 3, 9]);
+  expect(await place.query(METADB_VIEWS, ...flags)).toHaveLength(3);
   place.write({ 'orders.csv': 'id,day,total\n5,mon,1\n' });
   expect(await refreshes()).toEqual(['incremental', 'incremental']);
   expect(await shares()).toEqual([6, 3, 3, 9, 6]);
@@ -103,5 +107,24 @@ describe.skipIf(!hasPostgres)('a PostgreSQL warehouse of format 2', () => {
     const url = await server.database(readFileSync(join(FIXTURES, '../format-2/postgres.sql'), 'utf8'));
     await expectModelsToGoOn('--warehouse', url);
     expect(await psql(url, "select tgname from pg_trigger where tgname like 'rowsmith_on_%'")).toEqual([]);
+  });
+});
+
+describe.for(['DuckDB', 'PostgreSQL'])('a new warehouse on %s', (kind) => {
+  const server = kind === 'PostgreSQL' ? useSharedPostgres() : undefined;
+  async function loaded(options) {
+    const flags = server ? ['--warehouse', await server.database()] : [];
+    const place = folder(project({ rows: { sql: 'select 1 as id' }, keep: { load: 's.t', from: 'rows', ...options } }));
+    await place.ok('run', ...flags);
+    return (sql) => place.query(sql, ...flags);
+  }
+
+  test.skipIf(server && !hasPostgres)("gets Metadb's views with a history table, or when asked for them", async () => {
+    const plain = await loaded({});
+    expect(await plain("select 1 from information_schema.schemata where schema_name = 'metadb'")).toEqual([]);
+    expect(await plain('select table_name from metadb.table_update')).toEqual([{ table_name: 't' }]);
+    expect(await plain("select * from mdblog('7 days')")).toEqual([]);
+    const history = await loaded({ mode: 'history', key: 'id' });
+    expect(await history(METADB_VIEWS)).toHaveLength(3);
   });
 });

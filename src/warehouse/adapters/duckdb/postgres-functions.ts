@@ -38,7 +38,7 @@ export const JSON_FUNCTIONS = [
   'create or replace macro jsonb_array_length(document) as json_array_length(document)',
 ].join(';\n');
 
-export const FUNCTIONS = `${JSON_FUNCTIONS};
+export const DEFINE_MDBLOG = `
   create or replace macro mdblog(span := interval '24 hours') as table
     select * from rowsmith.log where log_time >= now() - cast(span as interval) order by log_time`;
 

@@ -11,7 +11,7 @@ import type { Capabilities, HistoryTables, Staging, TableChanges, Transaction, T
 import { madeBy } from '../carry-over.js';
 import { belongingsOf } from './belongings.js';
 import type { ChangeRecorder } from './change-records.js';
-import { explainingDialect } from './postgres-functions.js';
+import { DEFINE_MDBLOG, explainingDialect } from './postgres-functions.js';
 import { hasZstd } from './storage.js';
 import { writesOn } from './writes.js';
 
@@ -152,6 +152,7 @@ function tableChangesOn(connection: Connection, recorder: ChangeRecorder): Table
 
 function historyTablesOn(connection: Connection): HistoryTables {
   return {
+    defineMdblog: async () => void (await connection.run(DEFINE_MDBLOG)),
     createMain: async (current, definitions) => {
       // Documents repeat their keys, so zstd writes them faster than the default does, and in less than half the space.
       const compression = (await hasZstd(connection)) ? ' using compression zstd' : '';

@@ -25,7 +25,7 @@ import { ChangeRecorder } from './change-records.js';
 import type { Attachment } from './lock.js';
 import { WarehouseFile } from './lock.js';
 import { buildSiteOn, querySiteOn } from './model-site.js';
-import { explainingDialect, FUNCTIONS, JSON_FUNCTIONS } from './postgres-functions.js';
+import { explainingDialect, JSON_FUNCTIONS } from './postgres-functions.js';
 import { explainStorage, forgiveCheckpoint } from './storage.js';
 import { columnsOf, transactionOn } from './transaction.js';
 
@@ -84,7 +84,7 @@ export class DuckDbWarehouse implements Warehouse {
       const recorder = new ChangeRecorder(connection, attachment);
       try {
         await connection.run('begin');
-        if (attachment.memo.get('format') !== WAREHOUSE_FORMAT) await migrate(connection, this.label, FUNCTIONS);
+        if (attachment.memo.get('format') !== WAREHOUSE_FORMAT) await migrate(connection, this.label, JSON_FUNCTIONS);
         const afterCommit: string[] = [];
         const result = await work(connection, attachment, recorder, afterCommit);
         const seal = await recorder.finish();
@@ -135,7 +135,7 @@ export class DuckDbWarehouse implements Warehouse {
       if (readOnly && existsSync(this.label)) await checkFormat(connection, this.label);
       else {
         await connection.run('begin');
-        await migrate(connection, this.label, FUNCTIONS);
+        await migrate(connection, this.label, JSON_FUNCTIONS);
         await connection.run('commit');
       }
       const result = await work({

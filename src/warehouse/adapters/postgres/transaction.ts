@@ -57,6 +57,17 @@ async function wouldChange(postgres: Postgres, table: TableName, column: Column,
 }
 
 /** A main table has two partitions: the current table, and the closed versions, which are kept out of sight. */
+const MDBLOG = `mdblog(span interval default interval '24 hours') returns setof metadb.log language sql stable
+  as 'select * from metadb.log where log_time >= now() - span order by log_time'`;
+
+/** Since PostgreSQL 15, not every user may create a function in `public`. */
+const DEFINE_MDBLOG = `
+  create or replace function metadb.${MDBLOG};
+  do $$ begin
+    create or replace function public.${MDBLOG};
+  exception when insufficient_privilege or invalid_schema_name then null;
+  end $$`;
+
 async function createMain(postgres: Postgres, current: TableName, definitions: readonly string[]): Promise<void> {
   const main = tableSql(mainOf(current));
   const hash = createHash('sha256').update(`${main}${Date.now()}`).digest('hex').slice(0, 16);
@@ -180,6 +191,7 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
 
 function historyTablesOn(postgres: Postgres): HistoryTables {
   return {
+    defineMdblog: async () => void (await postgres.run(DEFINE_MDBLOG)),
     createMain: (current, definitions) => createMain(postgres, current, definitions),
     // A partition has its parent's columns already.
     showCurrent: async () => {},

@@ -26,18 +26,6 @@ import { CHANGE_LOG } from './triggers.js';
 import { columnsOf } from './types.js';
 import { takeTurn, tryLockSql, WRITERS_LOCK, whenFree } from './waiting.js';
 
-const MDBLOG = `mdblog(span interval default interval '24 hours') returns setof metadb.log language sql stable
-  as 'select * from metadb.log where log_time >= now() - span order by log_time'`;
-
-/** Since PostgreSQL 15, not every user may create a function in `public`. */
-const FUNCTIONS = `
-  create or replace function metadb.${MDBLOG};
-  do $$ begin
-    create or replace function public.${MDBLOG};
-  exception when insufficient_privilege or invalid_schema_name then null;
-  end $$;
-  ${CHANGE_LOG}`;
-
 /** How long a connection waits for the next model. */
 const IDLE_MILLISECONDS = 1000;
 
@@ -61,7 +49,7 @@ export class PostgresWarehouse implements Warehouse {
         `${beginStatement('read committed', 'UTC')}; ${tryLockSql(WRITERS_LOCK)}, ${HAS_PUBLICATIONS} as has_publications`,
       );
       if (!is_locked) await takeTurn(postgres, WRITERS_LOCK, 'another load');
-      await migrate(postgres, this.label, FUNCTIONS, () => prepareMigration(postgres));
+      await migrate(postgres, this.label, CHANGE_LOG, () => prepareMigration(postgres));
       const session = {
         postgres,
         emptied: new Set<string>(),

@@ -4,6 +4,7 @@ import type { ChildRows } from '../../../transform/nested/split-tables.js';
 import { tableSql } from '../../interface.js';
 import { restoreAccess } from '../../metadata/grants.js';
 import type { Entry, Family } from '../../metadata/managed-tables.js';
+import { provideMetadb } from '../../metadata/metadb.js';
 import type { Transaction } from '../../transaction.js';
 import { SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { type Evolution, evolveTable } from '../schema-evolution.js';
@@ -28,8 +29,9 @@ export async function evolveHistory(
 ): Promise<Evolution> {
   const current = family.table(entry);
   let isNew = false;
-  const create = (definitions: string[]): Promise<void> => {
+  const create = async (definitions: string[]): Promise<void> => {
     isNew = true;
+    await provideMetadb(transaction);
     return transaction.createMain(current, [...SYSTEM_DEFINITIONS, ...definitions]);
   };
   const isFlat = !entry.parent && !('nested' in rows && rows.nested);
