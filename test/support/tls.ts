@@ -48,19 +48,17 @@ export function useCertificates() {
 }
 
 /** Puts TLS, with a client's certificate required, in front of a plain server on loopback. Returns its port. */
-export async function tlsGate(certificates, port: number, rewrite = (answer: Buffer, _gatePort: number) => answer) {
+export async function tlsGate(certificates, port: number) {
   const [ca, cert, key] = [certificates.ca, certificates.server.cert, certificates.server.key].map((path) =>
     readFileSync(path),
   );
   const gate = createServer({ ca, cert, key, requestCert: true, ALPNProtocols: ['h2'] }, (outside) => {
     const inside = connect(port, '127.0.0.1');
-    outside.pipe(inside);
-    inside.on('data', (answer) => outside.write(rewrite(answer, gatePort)));
+    outside.pipe(inside).pipe(outside);
     for (const socket of [outside, inside])
       socket.on('error', () => {}).on('close', () => [outside, inside].map((each) => each.destroy()));
   });
   await once(gate.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void gate.close());
-  const gatePort = (gate.address() as { port: number }).port;
-  return gatePort;
+  return (gate.address() as { port: number }).port;
 }
