@@ -2,6 +2,7 @@ import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { ConfigError } from '../../support/errors.js';
 import { migrateLiveModels } from './change-tables.js';
 import { OWNERSHIP_TABLES } from './ownership-tables.js';
+import { migratePositionFills } from './position-fills.js';
 import { SCHEDULE_TABLE } from './schedules.js';
 
 /** Entry N turns format N into format N + 1. A released entry is never edited; a change is a new entry. */
@@ -123,6 +124,7 @@ const MIGRATIONS: readonly (string | ((database: Queryable) => Promise<void>))[]
     await database.run(OWNERSHIP_TABLES);
     await migrateLiveModels(database);
     await database.run(SCHEDULE_TABLE);
+    await migratePositionFills(database);
   },
 ];
 

@@ -39,22 +39,14 @@ export interface Position {
   outputs?: string[];
 }
 
-/** Format 1 kept the tables under `INPUT into TARGET`. */
-type Description = Partial<Position> & { format1Fills?: Record<string, string[]> };
-
 export async function readPositions(transaction: Transaction): Promise<Position[]> {
   const rows = await transaction.rows<{ source: string; value: string; description: string | null; at: string }>(`
     select source, value, description, cast(committed_at as text) as "at"
     from rowsmith.position
     order by source`);
   return rows.map(({ source: id, value, description, at }) => {
-    const { format1Fills = {}, ...known } = JSON.parse(description ?? '{}') as Description;
-    const fills: Position['fills'] = {};
-    for (const [load, tables] of Object.entries(format1Fills)) {
-      const target = folded(load.slice(load.indexOf(' into ') + ' into '.length));
-      fills[target] = [...(fills[target] ?? []), ...tables];
-    }
-    return { vars: {}, steps: {}, fills, ...known, id, value, committedAt: new Date(at).toISOString() };
+    const known = JSON.parse(description ?? '{}') as Partial<Position>;
+    return { vars: {}, steps: {}, fills: {}, ...known, id, value, committedAt: new Date(at).toISOString() };
   });
 }
 
