@@ -1,26 +1,13 @@
 import { z } from 'zod';
+import { DURATION, parseDuration } from '../support/duration.js';
 import { messageOf } from '../support/errors.js';
 
 /** Kinds of value that many options share. */
 
-const UNITS: Record<string, number> = {
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  min: 60_000,
-  h: 3_600_000,
-  d: 86_400_000,
-  w: 604_800_000,
-  mo: 2_629_800_000,
-  y: 31_557_600_000,
-};
-const DURATION = /^(\d+(?:\.\d+)?) ?(ms|s|m|min|h|d|w|mo|y)$/;
 const LONGEST_TIMER = 24 * 86_400_000;
 
-function millisecondsOf(value: string | number): number {
-  const [, amount = value, unit = 's'] = DURATION.exec(String(value)) ?? [];
-  return Number(amount) * (UNITS[unit] ?? 0);
-}
+const millisecondsOf = (value: string | number): number =>
+  typeof value === 'number' ? value * 1000 : (parseDuration(value)?.milliseconds ?? 0);
 
 const durationText = z.string().regex(DURATION, 'expected a duration such as 500ms, 5s or 10m');
 

@@ -1,3 +1,4 @@
+import { parseDuration } from '../../support/duration.js';
 import { ConfigError } from '../../support/errors.js';
 
 /** The spans of time that backfills and schedules give a run, as the vars `start` and `end`. */
@@ -6,7 +7,6 @@ import { ConfigError } from '../../support/errors.js';
 export type Interval = { start: string; end: string };
 
 const MAX_INTERVALS = 100_000;
-const MILLISECONDS: Record<string, number> = { m: 60_000, min: 60_000, h: 3_600_000 };
 const DAY = 86_400_000;
 const WALL_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?Z?$/;
 
@@ -50,19 +50,20 @@ function wallOf(text: string, timeZone: string): number {
 
 /** Days and months follow the zone's calendar, and so may be an hour longer or shorter. The last interval ends at `to`. */
 export function intervalsOf(from: string, to: string, every: string, timeZone?: string): Interval[] {
-  const [, count, unit = ''] = /^([1-9]\d*)(m|min|h|d|w|mo|y)$/.exec(every) ?? [];
-  if (!count)
+  const { amount: count = 0, unit = 's', milliseconds = 0 } = parseDuration(every) ?? {};
+  if (count < 1 || !Number.isInteger(count) || unit === 's' || unit === 'ms')
     throw new ConfigError(`"${every}" is not the length of an interval`, {
       hint: 'Write it as 30min, 6h, 1d, 1w, 1mo or 1y.',
     });
-  if (unit === 'm' && Number(count) <= 12 && (from + to).length === 20)
+  if (unit === 'm' && count <= 12 && (from + to).length === 20)
     throw new ConfigError(`"${every}" could mean months or minutes`, { hint: `Write ${count}mo or ${count}min.` });
+  const isByClock = ['m', 'min', 'h'].includes(unit);
   const zone = timeZone ?? 'UTC';
   checkTimeZone(zone);
   const [first, last] = [wallOf(from, zone), instantOf(wallOf(to, zone), zone)];
   const boundary = (index: number): number => {
-    const [steps, date] = [index * Number(count), new Date(first)];
-    if (MILLISECONDS[unit]) return instantOf(first, zone) + steps * MILLISECONDS[unit];
+    const [steps, date] = [index * count, new Date(first)];
+    if (isByClock) return instantOf(first, zone) + index * milliseconds;
     if (unit === 'd' || unit === 'w') date.setUTCDate(date.getUTCDate() + steps * (unit === 'w' ? 7 : 1));
     else {
       date.setUTCMonth(date.getUTCMonth() + steps * (unit === 'y' ? 12 : 1));
@@ -75,7 +76,7 @@ export function intervalsOf(from: string, to: string, every: string, timeZone?: 
   if (boundary(0) >= last)
     throw new ConfigError('--to must be after --from', { hint: 'The last interval ends just before --to.' });
   if (boundary(MAX_INTERVALS) < last) throw new ConfigError(`a backfill takes up to ${MAX_INTERVALS} intervals`);
-  const areDates = !timeZone && !MILLISECONDS[unit] && (from + to).length === 20;
+  const areDates = !timeZone && !isByClock && (from + to).length === 20;
   const written = (instant: number): string => localTime(instant, zone).slice(0, areDates ? 10 : undefined);
   const intervals = [];
   for (let index = 0; boundary(index) < last; index++)

@@ -4,6 +4,7 @@ import type { ClientOptions, Login } from '../../connectors/http/client.js';
 import type { parseHttpUrl } from '../../connectors/http/location.js';
 import { checkedBy, duration, text } from '../../project/option-types.js';
 import { OptionError } from '../../run/graph/step-kind.js';
+import { parseDuration } from '../../support/duration.js';
 import { isLoginName, keepSecret } from '../../support/secrets.js';
 
 /** The keys of any step that calls an API: its headers, login, rate and retries. */
@@ -11,7 +12,6 @@ import { isLoginName, keepSecret } from '../../support/secrets.js';
 export const parameterValue = z.union([z.string(), z.number(), z.boolean()]);
 
 const RATE = /^([1-9]\d*) ?\/ ?(s|m|min|h)$/;
-const RATE_UNITS: Record<string, number> = { s: 1000, m: 60_000, min: 60_000, h: 3_600_000 };
 
 export const accessOptions = {
   headers: z.record(z.string(), parameterValue).optional().describe('Request headers, by name.'),
@@ -61,7 +61,7 @@ export function accessTo(
   for (const [name, value] of [...Object.entries(headers), ...url.searchParams])
     if (isLoginName(name)) keepSecret(value.replace(/^(Bearer|Basic|Token) +/i, ''));
   const [, count = 1, unit = ''] = RATE.exec(options.rate ?? '') ?? [];
-  const spacing = (RATE_UNITS[unit] ?? 0) / Number(count);
+  const spacing = (parseDuration(`1${unit}`)?.milliseconds ?? 0) / Number(count);
   const client = { origin: url.origin, headers, spacing, retry: options.requestRetry };
   const auth = options.auth ?? (inUrl.user ? inUrl : undefined);
   const loginFrom = auth && loginOf(auth, client);
