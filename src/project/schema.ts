@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseColumnPath } from '../run/execute/checks.js';
-import { checkTimeZone } from '../run/graph/intervals.js';
 import type { StepKind } from '../run/graph/step-kind.js';
+import { checkTimeZone } from '../support/time-zone.js';
 import {
   age,
   ageText,

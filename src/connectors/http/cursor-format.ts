@@ -1,5 +1,6 @@
 import { ConfigError, DataError } from '../../support/errors.js';
 import { excerpt } from '../../support/messages.js';
+import { shiftAt } from '../../support/time-zone.js';
 import { epochUnit } from '../shared/epoch.js';
 import { hasZone, isTime, rankOf, WESTMOST } from './cursor-value.js';
 
@@ -30,10 +31,6 @@ export function checkFormat(format: string): void {
   });
 }
 
-export function checkTimeZone(timeZone: string): void {
-  wallClock(0, timeZone);
-}
-
 export function formatCursor(text: string, format: string, timeZone: string | undefined): string {
   const instant = isTime(text)
     ? rankOf(text)
@@ -55,8 +52,5 @@ export function formatCursor(text: string, format: string, timeZone: string | un
 
 /** What a zone's clocks show, as if it were UTC. Around a change of clocks, the earlier reading. */
 function wallClock(instant: number, timeZone: string): number {
-  const clock = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
-  const offsetAt = (when: number): number =>
-    -Date.parse(`1970-01-01T00:00${/[+-]\d\d:\d\d/.exec(clock.format(when))?.[0] ?? 'Z'}`);
-  return instant + Math.min(offsetAt(instant), offsetAt(instant + 3_600_000), offsetAt(instant - 3_600_000));
+  return instant + Math.min(...[-3_600_000, 0, 3_600_000].map((away) => shiftAt(instant + away, timeZone)));
 }

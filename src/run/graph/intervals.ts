@@ -1,5 +1,6 @@
 import { parseDuration } from '../../support/duration.js';
 import { ConfigError } from '../../support/errors.js';
+import { checkTimeZone, offsetAt, shiftAt } from '../../support/time-zone.js';
 
 /** The spans of time that backfills and schedules give a run, as the vars `start` and `end`. */
 
@@ -9,23 +10,6 @@ export type Interval = { start: string; end: string };
 const MAX_INTERVALS = 100_000;
 const DAY = 86_400_000;
 const WALL_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?Z?$/;
-
-export function checkTimeZone(timeZone: string): void {
-  try {
-    offsetAt(0, timeZone);
-  } catch {
-    throw new ConfigError(`"${timeZone}" is not a time zone`, { hint: 'Name one such as Europe/Berlin or UTC.' });
-  }
-}
-
-/** As `+01:00`. */
-function offsetAt(instant: number, timeZone: string): string {
-  const text = new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' }).format(instant);
-  return /[+-]\d\d:\d\d/.exec(text)?.[0] ?? '+00:00';
-}
-
-const shiftAt = (instant: number, timeZone: string): number =>
-  -Date.parse(`1970-01-01T00:00:00${offsetAt(instant, timeZone)}`);
 
 export const localTime = (instant: number, timeZone: string): string =>
   new Date(instant + shiftAt(instant, timeZone)).toISOString().slice(0, 19) + offsetAt(instant, timeZone);

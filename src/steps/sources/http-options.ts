@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { checkPlace } from '../../connectors/http/answer.js';
-import { checkFormat, checkTimeZone } from '../../connectors/http/cursor-format.js';
+import { checkFormat } from '../../connectors/http/cursor-format.js';
 import type { Paging } from '../../connectors/http/next-page.js';
 import { parsePath } from '../../engine/json/path.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
 import { OptionError } from '../../run/graph/step-kind.js';
+import { checkTimeZone } from '../../support/time-zone.js';
 import { accessOptions, parameterValue } from '../shared/http-access.js';
 import { rejectOptions } from '../shared/rejects.js';
 
