@@ -4,6 +4,7 @@ import { syncBuiltinESMExports } from 'node:module';
 import { BaseTransformer, DefaultTransformer, runPipeline, TransformerRegistry } from 'rowsmith';
 import { runStep, runTransformer } from 'rowsmith/testing';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { claimInFolder } from '../../src/support/folder-lock.js';
 import { mapped } from '../support/mapping.js';
 
 const entity = (field_map, more = {}, file = 'a.csv') => ({ source_files: { main: file }, field_map, ...more });
@@ -225,12 +226,14 @@ describe('the output set', () => {
   });
 
   test('waits while another process writes to the folder', async () => {
-    const shop = `out/.rowsmith-set-${process.ppid}-x`;
+    const shop = 'out/.rowsmith-set-x';
     const project = mapped(copying, { 'a.csv': people(2) }, { [`${shop}/new-A.csv`]: 'draft' });
+    const release = await claimInFolder(project.path('out'), '.rowsmith-lock-', ['files']);
     const running = project.map();
     await new Promise((resolve) => setTimeout(resolve, 500));
     expect(readdirSync(project.path('out'))).not.toContain('A.csv');
-    fs.rmSync(project.path(shop), { recursive: true });
+    expect(project.read(`${shop}/new-A.csv`)).toBe('draft');
+    await release();
     await running;
     expect(readdirSync(project.path('out'))).toEqual(['A.csv', 'B.csv']);
   });

@@ -1,11 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs';
-import { utimes } from 'node:fs/promises';
-import { hostname } from 'node:os';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { ConfigError } from '../../support/errors.js';
-import { OWNER, removeOrphanedFiles } from '../../support/orphaned-files.js';
+import { type ClaimOutcome, claimInFolder, type Release } from '../../support/folder-lock.js';
 import { adjustScope, currentScope, pause } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
 import { isUrl } from '../../warehouse/open.js';
@@ -21,63 +17,22 @@ import type { RunStore } from './run-store.js';
  * where a run starts. Sinks are claimed in the project's folder, since a project of only those has no warehouse.
  */
 
-interface Claim {
-  /** A hash for each piece of work. */
-  work: string[];
-  owner: string;
-}
-
-type Release = () => void | Promise<void>;
-/** Gives the means to release the claim, or else says who has it. */
-type TryClaim = () => Promise<Release | { rival: string }>;
+type TryClaim = () => Promise<ClaimOutcome>;
 
 export class BusyError extends ConfigError {
   override readonly code: string = 'BUSY';
 }
 
-/** Nothing tells whether a process on another machine is alive, so a claim lapses unless it is renewed. */
-const RENEW_MILLISECONDS = 5000;
-const LAPSE_MILLISECONDS = 120_000;
 const TRIES = 4;
 
 const realPath = (path: string): string => (existsSync(path) ? realpathSync(path) : path);
 
-function readClaim(path: string): Claim | undefined {
-  try {
-    const claim = JSON.parse(readFileSync(path, 'utf8')) as Claim;
-    return Array.isArray(claim.work) && Date.now() - statSync(path).mtimeMs < LAPSE_MILLISECONDS ? claim : undefined;
-  } catch {
-    // Its run has just ended.
-    return undefined;
-  }
-}
-
-/** Each run leaves a file and then looks for others, so of two that start together at least one sees the other. */
-async function claimByFile(folder: string, prefix: string, work: string[], takesOver: boolean): ReturnType<TryClaim> {
-  const name = `${prefix}${OWNER}-${randomUUID()}`;
-  const path = join(folder, name);
-  removeOrphanedFiles(folder, prefix);
-  writeRecordAtomically(path, JSON.stringify({ work, owner: `process ${process.pid} on ${hostname()}` }));
-  const rival = readdirSync(folder)
-    .flatMap((other) => (other.startsWith(prefix) && other !== name && readClaim(join(folder, other))) || [])
-    .find((other) => other.work.some((one) => work.includes(one)));
-  if (rival && !takesOver) {
-    rmSync(path);
-    return { rival: `as ${rival.owner}` };
-  }
-  const timer = setInterval(() => utimes(path, new Date(), new Date()).catch(() => {}), RENEW_MILLISECONDS).unref();
-  return () => {
-    clearInterval(timer);
-    rmSync(path, { force: true });
-  };
-}
-
-export function claimBesideFile(location: string, work: string[], takesOver = false): ReturnType<TryClaim> {
+export function claimBesideFile(location: string, work: string[], takesOver = false): Promise<ClaimOutcome> {
   const file = realPath(location);
-  return claimByFile(dirname(file), `.${basename(file)}.run-`, work, takesOver);
+  return claimInFolder(dirname(file), `.${basename(file)}.run-`, work, takesOver);
 }
 
-async function claimAtWarehouse(location: string, work: string[], takesOver: boolean): ReturnType<TryClaim> {
+async function claimAtWarehouse(location: string, work: string[], takesOver: boolean): Promise<ClaimOutcome> {
   try {
     if (!isUrl(location)) return await claimBesideFile(location, work, takesOver);
     const { tryRunLocks } = await import('../../warehouse/adapters/postgres/run-locks.js');
@@ -124,7 +79,7 @@ export async function claimSteps(
     for (const one of releases) await one();
   };
   try {
-    releases.push(await insist(name, () => claimByFile(join(store.root, 'active'), 'run-', local, takeOver)));
+    releases.push(await insist(name, () => claimInFolder(join(store.root, 'active'), 'run-', local, takeOver)));
     if (shared.length > 0) releases.push(await insist(name, () => claimAtWarehouse(warehouse, shared, takeOver)));
     return release;
   } catch (error) {

@@ -4,27 +4,16 @@ import { basename, dirname, join } from 'node:path';
 import { shownPath } from '../../connectors/files/source.js';
 import { writeAtomically } from '../../support/atomic-file.js';
 import { DataError } from '../../support/errors.js';
-import { isRunning } from '../../support/orphaned-files.js';
+import { claimInFolder } from '../../support/folder-lock.js';
 import { currentScope, defer, pause, warn } from '../../support/scope.js';
 
 /** A rename's source and target, relative to the folder. */
 type Move = [string, string];
 
-const STAGING = /^\.rowsmith-set-(\d+)-/;
+const STAGING = '.rowsmith-set-';
+const LOCK = '.rowsmith-lock-';
 const JOURNAL = 'journal.json';
 const WAIT_SECONDS = Number(process.env.ROWSMITH_LOCK_WAIT ?? 30);
-const LONGEST_RUN_MILLISECONDS = 6 * 3_600_000;
-
-/** The staging folders that this process has open. */
-const opened = new Set<string>();
-
-/** A process id alone proves nothing: ids are reused after a restart, and at once in a container. */
-function isInUse(folder: string, staging: string): boolean {
-  const pid = Number(STAGING.exec(staging)?.[1]);
-  if (pid === process.pid) return opened.has(staging);
-  const touched = statSync(join(folder, staging), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  return isRunning(pid) && Date.now() - touched < LONGEST_RUN_MILLISECONDS;
-}
 
 /**
  * Replaces several files together. They are written to a staging folder, and the renames are listed in a journal before
@@ -43,23 +32,29 @@ export class FileSet {
   static async open(folder: string): Promise<FileSet> {
     const deadline = Date.now() + WAIT_SECONDS * 1000;
     for (;;) {
-      // Each run creates its staging folder before it looks for others, so two can never both find the folder free.
-      const own = basename(mkdtempSync(join(folder, `.rowsmith-set-${process.pid}-`)));
-      const others = readdirSync(folder).filter((name) => name !== own && STAGING.test(name));
-      const rival = others.find((name) => isInUse(folder, name));
-      if (!rival) {
-        opened.add(own);
-        defer(() => opened.delete(own) && undo(folder, own));
-        if (others.filter((name) => undo(folder, name)).length > 0)
+      const claim = await claimInFolder(folder, LOCK, ['files']);
+      if (typeof claim === 'function') {
+        let own: string | undefined;
+        defer(async () => {
+          try {
+            if (own) undo(folder, own);
+          } finally {
+            await claim();
+          }
+        });
+        const abandoned = readdirSync(folder).filter((name) => name.startsWith(STAGING));
+        if (abandoned.filter((name) => undo(folder, name)).length > 0)
           warn(`an earlier run died while replacing the files in ${shownPath(folder)}; its changes were undone`);
+        own = basename(mkdtempSync(join(folder, STAGING)));
         return new FileSet(folder, own);
       }
-      rmSync(join(folder, own), { recursive: true });
       if (Date.now() > deadline) {
-        const holder = `process ${STAGING.exec(rival)?.[1]}`;
-        throw new DataError(`${holder} is writing to ${shownPath(folder)}, and still was after ${WAIT_SECONDS} s`, {
-          hint: 'Run again when it has finished, or wait longer with ROWSMITH_LOCK_WAIT=SECONDS.',
-        });
+        throw new DataError(
+          `another run is writing to ${shownPath(folder)}, ${claim.rival}, and still was after ${WAIT_SECONDS} s`,
+          {
+            hint: 'Run again when it has finished, or wait longer with ROWSMITH_LOCK_WAIT=SECONDS.',
+          },
+        );
       }
       await pause(50 + Math.random() * 200);
     }
