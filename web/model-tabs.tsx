@@ -4,7 +4,7 @@ import type { ChangedRows } from '../src/server/changed-rows.js';
 import { lagText, rateText } from './freshness.js';
 import { Awaiting, Bar, Quiet, Table } from './parts.js';
 import { route, useEvents, useFetched } from './server.js';
-import type { TabProps } from './tabs.js';
+import type { TabProps } from './tab-props.js';
 import { clock, counted, duration, listed } from './words.js';
 
 /** How a model is kept up, and how that is going. */

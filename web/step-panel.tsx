@@ -3,8 +3,8 @@ import { Live, Stages, Verify } from './model-tabs.js';
 import { Panel } from './panel.js';
 import { go } from './place.js';
 import type { ShownStep } from './subject.js';
+import type { TabProps } from './tab-props.js';
 import { keepsHistory, Profile, Versions } from './table-tabs.js';
-import type { TabProps } from './tabs.js';
 import { Checks, Columns, History, Rejects, Rows, Sql } from './tabs.js';
 import { counted, duration, listed } from './words.js';
 

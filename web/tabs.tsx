@@ -2,23 +2,14 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { PastStep, Reject } from '../src/server/api.js';
 import type { Grid } from '../src/server/grid.js';
-import type { Freshness } from './freshness.js';
-import type { Trails } from './lineage.js';
 import { LineagePane } from './lineage.js';
 import { longestOf, RefreshTime, savingText } from './model-tabs.js';
 import { Awaiting, Bar, GridView, moveFocus, Pager, Quiet, Table } from './parts.js';
 import { addressOf } from './place.js';
 import { route, useFetched } from './server.js';
-import type { ShownStep } from './subject.js';
-import { StoredRows, type TableProps } from './table-tabs.js';
+import type { TabProps } from './tab-props.js';
+import { StoredRows } from './table-tabs.js';
 import { listed, moment } from './words.js';
-
-export interface TabProps extends TableProps {
-  step: ShownStep;
-  output: ShownStep['outputs'][number] | undefined;
-  trails?: Trails;
-  freshness?: Freshness;
-}
 
 export function Columns({ step, output, place, trails }: TabProps): VNode {
   const chosen = useRef<HTMLAnchorElement>(null);

@@ -9,9 +9,9 @@ import { RunStore } from '../run/state/run-store.js';
 import { type Block, exporter, isBlock, loader, stepContext } from '../steps/code/define.js';
 import { adjustScope, type Scalar, withScope } from '../support/scope.js';
 import { filterRows } from '../transform/field-map/apply.js';
+import type { EntityTransformer } from '../transform/field-map/context.js';
 import { TransformContext } from '../transform/field-map/context.js';
 import type { EntityMapping } from '../transform/field-map/mapping.js';
-import type { EntityTransformer } from '../transform/field-map/registry.js';
 import { RunFailedError, type StepDefinition } from './pipeline.js';
 import { kinds } from './step-kinds.js';
 

@@ -7,7 +7,8 @@ import { folded } from '../support/names.js';
 import { warn } from '../support/scope.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableSql } from '../warehouse/interface.js';
-import type { NativeColumn, QuerySite } from '../warehouse/model-site.js';
+import type { QuerySite } from '../warehouse/model-site.js';
+import type { NativeColumn } from '../warehouse/stored-object.js';
 import { digest } from '../warehouse/table-id.js';
 import type { Model } from './model.js';
 

@@ -7,7 +7,7 @@ export { Frame } from '../engine/frame/frame.js';
 export { ident as quoteName, literal as quoteValue } from '../engine/sql/quote.js';
 export { ConfigError, DataError } from '../support/errors.js';
 export * as cells from '../transform/field-map/cells.js';
-export { TransformContext, type TransformContextOptions } from '../transform/field-map/context.js';
+export { TransformContext, type TransformContextOptions, TransformerRegistry } from '../transform/field-map/context.js';
 export {
   type EntityMapping,
   type FieldDefinition,
@@ -17,8 +17,8 @@ export {
   sourceColumn,
 } from '../transform/field-map/mapping.js';
 export type { MappingCheck, Pack, PackedMapping } from '../transform/field-map/pack.js';
-export { type Transform, TransformerRegistry } from '../transform/field-map/registry.js';
 export { BaseTransformer, DefaultTransformer } from '../transform/field-map/transformer.js';
+export type { Transform } from '../transform/field-map/transforms.js';
 
 /** For warnings that read like the built-in ones. */
 export const wording = {

@@ -4,7 +4,8 @@ import { isNumeric } from '../engine/types/rules.js';
 import { ConfigError } from '../support/errors.js';
 import { ANY_NUMBER, mainOf, type TableName, tableLabel, tableSql } from '../warehouse/interface.js';
 import { type Entry, recordsOf } from '../warehouse/metadata/managed-tables.js';
-import type { NativeColumn, QuerySite } from '../warehouse/model-site.js';
+import type { QuerySite } from '../warehouse/model-site.js';
+import type { NativeColumn } from '../warehouse/stored-object.js';
 import { type Grid, shortened, valuesOf } from './grid.js';
 
 /** Every version of one record in a table with history. */

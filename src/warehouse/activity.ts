@@ -3,16 +3,6 @@ import { isUrl } from './open.js';
 
 /** Notices writes to a warehouse, at next to no cost while there are none. */
 
-/** What has been written since the last call: nothing, or these tracked tables and perhaps others, or who knows what. */
-export type Written = undefined | readonly string[] | 'anything';
-
-export interface Probe {
-  /** Whether a tracked table can change without being named. */
-  missesWrites: boolean;
-  written(): Promise<Written>;
-  close(): Promise<void>;
-}
-
 /** Writes that leave no change record, such as TRUNCATE, are looked for this often while there are any writes. */
 const UNRECORDED_MILLISECONDS = 3000;
 /** After this long without a write, the warehouse is asked half as often. */

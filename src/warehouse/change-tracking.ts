@@ -1,5 +1,5 @@
-import type { TableName } from './interface.js';
-import type { StoredObject } from './model-site.js';
+import type { TableName } from '../support/table-name.js';
+import type { StoredObject } from './stored-object.js';
 
 /** How a reader, such as a model, learns which rows of a table have changed since it last looked. */
 

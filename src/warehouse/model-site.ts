@@ -1,41 +1,12 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation } from '../engine/frame/relation.js';
 import type { FunctionFacts } from '../sql/functions.js';
+import type { TableName } from '../support/table-name.js';
 import type { ChangeTracking } from './change-tracking.js';
 import type { Dialect } from './dialect.js';
-import type { TableName } from './interface.js';
+import type { NativeColumn, StoredObject } from './stored-object.js';
 
 /** What a model needs of a warehouse. Each adapter provides it; all that decides how to refresh is shared. */
-
-export type NativeColumn = Column & { nativeType: string };
-
-export interface StoredColumn extends NativeColumn {
-  /** As it follows COLLATE, if it is not its type's own. */
-  collation?: string;
-  /** The names of its type and collation, if users defined them. */
-  uses?: string[];
-  /** It is worked out when it is read, so no change record has it. */
-  isVirtual?: boolean;
-}
-
-export interface StoredObject {
-  /** As it is spelled in the warehouse. */
-  table: TableName;
-  columns: StoredColumn[];
-  /** The query of a view. */
-  definition?: string;
-  /** Whether that query, as the warehouse prints it, may not be the one that the view runs. */
-  isAmbiguous?: boolean;
-  primaryKey?: string[];
-  /** Some of its text may be equal to other text, as under a case-blind collation. */
-  isCollated?: boolean;
-  /** Other tables inherit from it. */
-  hasChildren?: boolean;
-  /** Tracking it would add something to a table that is not Rowsmith's. */
-  needsConsent?: boolean;
-  /** Why its changes cannot be known, as words that follow "since it". */
-  obstacle?: string;
-}
 
 /** A function, operator, type or collation. One name may have several. */
 export interface Routine extends FunctionFacts {

@@ -1,7 +1,7 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation } from '../engine/frame/relation.js';
+import type { TableName } from '../support/table-name.js';
 import type { Scratch } from '../transform/nested/split-tables.js';
-import type { TableName } from './interface.js';
 
 /** What a load may do in a warehouse, by job. Columns have DuckDB's types on both sides of this interface. */
 

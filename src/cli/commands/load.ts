@@ -7,7 +7,7 @@ import { load, OWN_SCHEMA } from '../../steps/sinks/load.js';
 import { read } from '../../steps/sources/read.js';
 import { ConfigError } from '../../support/errors.js';
 import { parseTarget } from '../../warehouse/interface.js';
-import { LOAD_MODES } from '../../warehouse/load/stage.js';
+import { LOAD_MODES } from '../../warehouse/load/modes.js';
 import { runOneShot } from '../execute.js';
 import {
   assignments,

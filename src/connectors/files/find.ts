@@ -5,7 +5,8 @@ import { withPauses } from '../../support/pause.js';
 import { currentScope } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
 import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
-import { isRemote, type RemoteFile, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
+import type { RemoteFile } from '../remote/interface.js';
+import { isRemote, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
 import { globMatcher } from './glob.js';
 import { byName, matchingPaths, nameInProject, type SourceFile, sourceFile, spool } from './source.js';
 

@@ -4,7 +4,8 @@ import { resolve, sep } from 'node:path';
 import { pause } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
 import { isHttp } from '../http/location.js';
-import { isRemote, type RemoteFile, splitRemote } from '../remote/remote.js';
+import type { RemoteFile } from '../remote/interface.js';
+import { isRemote, splitRemote } from '../remote/remote.js';
 import { fileLabel, listRemote, openFiles } from './find.js';
 import { nameInProject, type SourceFile, unsortedPaths } from './source.js';
 

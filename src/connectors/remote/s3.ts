@@ -13,7 +13,7 @@ import {
 import { currentScope } from '../../support/scope.js';
 import { keepSecret } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
-import type { Remote, RemoteFile } from './remote.js';
+import type { Remote, RemoteFile } from './interface.js';
 
 const SMALLEST_PART = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;

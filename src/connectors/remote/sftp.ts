@@ -10,7 +10,7 @@ import { keepSecret } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
 import { parseServerUrl } from '../shared/url.js';
 import { fingerprintOf, trustedKeys } from './host-keys.js';
-import type { Remote, RemoteFile } from './remote.js';
+import type { Remote, RemoteFile } from './interface.js';
 import { fetchFile, sendFile } from './sftp-transfer.js';
 
 /** A path is absolute, unless it starts with `~/` for the login's own folder. */

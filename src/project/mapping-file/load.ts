@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { asRowsmithError } from '../../support/errors.js';
 import { nearestHint } from '../../transform/field-map/apply.js';
+import type { TransformerRegistry } from '../../transform/field-map/context.js';
 import type { LoadedMapping } from '../../transform/field-map/entities.js';
 import type { EntityMapping, FieldDefinition, FieldOptions, Mapping } from '../../transform/field-map/mapping.js';
 import { type Pack, PLAIN_RULES } from '../../transform/field-map/pack.js';
-import type { TransformerRegistry } from '../../transform/field-map/registry.js';
 import { isMap } from '../interpolate.js';
 import { columnName, text } from '../option-types.js';
 import { Checker } from './checker.js';

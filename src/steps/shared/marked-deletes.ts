@@ -2,7 +2,7 @@ import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { idents, literal } from '../../engine/sql/quote.js';
 import { INSTANT } from '../../engine/types/rules.js';
 import { ConfigError } from '../../support/errors.js';
-import type { LoadMode } from '../../warehouse/load/stage.js';
+import type { LoadMode } from '../../warehouse/load/modes.js';
 import { OPERATION } from '../../warehouse/watch/watched-table.js';
 
 /** What sinks make of the rows of a `watch`, some of which stand for a delete. */

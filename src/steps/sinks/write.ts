@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
-import { OUTPUT_FORMATS, outputFormat, writeRelation, writeSheets } from '../../connectors/files/write.js';
+import { outputFormat, writeRelation, writeSheets } from '../../connectors/files/write.js';
+import { OUTPUT_FORMATS } from '../../connectors/files/write-options.js';
 import type { Sheet } from '../../connectors/files/xlsx/write.js';
 import { checkLocation, isRemote } from '../../connectors/remote/remote.js';
 import { text } from '../../project/option-types.js';

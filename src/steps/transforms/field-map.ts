@@ -4,8 +4,8 @@ import type { PackSource } from '../../project/mapping-file/load.js';
 import { columnName, text } from '../../project/option-types.js';
 import { ONE_INPUT, OptionError, type StepKind, type StepSite, single, stepKind } from '../../run/graph/step-kind.js';
 import { asRowsmithError, ConfigError } from '../../support/errors.js';
+import { TransformerRegistry } from '../../transform/field-map/context.js';
 import { optionsOf } from '../../transform/field-map/mapping.js';
-import { TransformerRegistry } from '../../transform/field-map/registry.js';
 
 export const transformers = z
   .union([text, z.custom<TransformerRegistry>((value) => value instanceof TransformerRegistry, 'expected a file')])

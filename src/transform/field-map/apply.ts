@@ -12,7 +12,7 @@ import { BLANK, formatted, isOneOf, isoDate, lookedUp } from './cells.js';
 import type { TransformContext } from './context.js';
 import { checkDates } from './date-check.js';
 import { type FieldMap, type FieldOptions, optionsOf, type RowFilter, sourceColumn } from './mapping.js';
-import type { Transform } from './registry.js';
+import type { Transform } from './transforms.js';
 
 /** Compiles a field map to one SELECT. */
 

@@ -14,11 +14,10 @@ import {
 import { DataError } from '../../support/errors.js';
 import { adjustScope, currentScope, warn } from '../../support/scope.js';
 import { filterRows } from './apply.js';
-import type { DataProblem, TransformContext } from './context.js';
+import type { DataProblem, TransformContext, TransformerRegistry } from './context.js';
 import type { EntityMapping, Mapping } from './mapping.js';
 import { inOrderedParallel } from './ordered-parallel.js';
 import type { Rules } from './pack.js';
-import type { TransformerRegistry } from './registry.js';
 import { locateSource, readSource } from './sources.js';
 import { DefaultTransformer } from './transformer.js';
 

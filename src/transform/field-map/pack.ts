@@ -1,8 +1,7 @@
 import type { z } from 'zod';
 import type { Frame } from '../../engine/frame/frame.js';
-import { TransformContext, type TransformContextOptions } from './context.js';
+import { TransformContext, type TransformContextOptions, TransformerRegistry } from './context.js';
 import type { EntityMapping, FieldOptions } from './mapping.js';
-import { TransformerRegistry } from './registry.js';
 
 /** What a pack can say about a mapping while it loads. A path is from the top of the file. */
 export interface MappingCheck {

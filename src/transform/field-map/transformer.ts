@@ -3,9 +3,8 @@ import { rename } from '../../engine/frame/operations.js';
 import { NOTHING, namesOf } from '../../engine/frame/relation.js';
 import { distinctNames } from '../../support/names.js';
 import { applyFieldMap } from './apply.js';
-import type { TransformContext } from './context.js';
+import type { EntityTransformer, TransformContext } from './context.js';
 import type { EntityMapping, FieldMap } from './mapping.js';
-import type { EntityTransformer } from './registry.js';
 
 /**
  * Extend this for an entity that needs more than its field map.

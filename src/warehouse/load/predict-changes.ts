@@ -6,8 +6,9 @@ import { INSTANT, TEXT, wideningCandidates } from '../../engine/types/rules.js';
 import { type TableName, tableLabel, type Warehouse } from '../interface.js';
 import { MissingTableError } from '../metadata/managed-tables.js';
 import { normalizedChildren } from './child-tables.js';
+import type { LoadMode } from './modes.js';
 import { columnFor, SYSTEM_COLUMNS, shapeRows } from './prepare-rows.js';
-import { chooseMode, type LoadMode, type LoadOptions } from './stage.js';
+import { chooseMode, type LoadOptions } from './stage.js';
 
 /** What a load would do, worked out without writing. */
 

@@ -8,9 +8,9 @@ import { warn } from '../../support/scope.js';
 import type { Family } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
 import { deleteWithChildren } from './delete-records.js';
+import type { LoadMode } from './modes.js';
 import { columnFor, type Rows } from './prepare-rows.js';
 import type { Placement } from './schema-evolution.js';
-import type { LoadMode } from './stage.js';
 
 /** A file that has changed replaces its own rows, which are found by the column that names each row's file. */
 

@@ -13,14 +13,12 @@ import type { Transaction } from '../transaction.js';
 import type { HistoryOptions } from './history/load.js';
 import { intervalOf, refuseEmptyingInterval, refuseStrayRows } from './interval.js';
 import { type Deletes, markDeleted, netChanges, withMarksHidden } from './merge-deletes.js';
+import type { LoadMode } from './modes.js';
 import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
 import { countStoredRows } from './safety-stops.js';
-
-export const LOAD_MODES = ['replace', 'append', 'merge', 'history', 'interval'] as const;
-export type LoadMode = (typeof LOAD_MODES)[number];
 
 export interface LoadOptions extends HistoryOptions, Circumstances {
   /** A condition for the rows that stand for a delete. */

@@ -4,7 +4,8 @@ import type { Hold } from '../change-tracking.js';
 import type { Grants } from '../grant-statements.js';
 import type { TableName } from '../interface.js';
 import { tableSql } from '../interface.js';
-import type { NativeColumn, QuerySite } from '../model-site.js';
+import type { QuerySite } from '../model-site.js';
+import type { NativeColumn } from '../stored-object.js';
 import { MODELS_FORMAT } from './migrations.js';
 import { readHolds } from './tracked-tables.js';
 

@@ -5,7 +5,7 @@ import { isNumeric, TEXT } from '../../engine/types/rules.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';
 import { releaseStatement } from '../metadata/tracked-tables.js';
-import type { StoredColumn, StoredObject } from '../model-site.js';
+import type { StoredColumn, StoredObject } from '../stored-object.js';
 import type { Look, Watcher, WatchPosition } from './watched-table.js';
 import { deletedRow, hold, lockOf, lookAt, OPERATION, repeatedKeyError, rowsWithKeys } from './watched-table.js';
 

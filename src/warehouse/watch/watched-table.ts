@@ -6,7 +6,8 @@ import { GAPS, type Hold, MIN_SEARCHED_ROWS, type Position, type Standing } from
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';
 import { missingTable } from '../metadata/managed-tables.js';
 import { holdStatements, releaseStatement } from '../metadata/tracked-tables.js';
-import type { BuildSite, StoredColumn, StoredObject } from '../model-site.js';
+import type { BuildSite } from '../model-site.js';
+import type { StoredColumn, StoredObject } from '../stored-object.js';
 import { digest, tableId } from '../table-id.js';
 
 /** A watcher's look at its table: one snapshot, and the keys that have changed since its last. */

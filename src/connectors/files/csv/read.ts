@@ -9,9 +9,10 @@ import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
 import { bytesOf, defaultEncoding, firstBytes, type SourceFile, spool, textOf } from '../source.js';
 import { type CsvColumn, outputsOf } from './columns.js';
+import type { CsvFile } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { type Readable, readablesSql } from './sql.js';
-import { type CsvFile, CsvSurvey } from './survey.js';
+import { CsvSurvey } from './survey.js';
 import { CsvTables } from './tables.js';
 
 /**

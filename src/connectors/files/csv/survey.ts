@@ -4,22 +4,12 @@ import type { NearFit, Run } from '../../../engine/inference/plan.js';
 import { counted } from '../../../support/messages.js';
 import { currentScope, warn } from '../../../support/scope.js';
 import { type ReadRequest, setAside } from '../options.js';
-import { bytesOf, type SourceFile } from '../source.js';
+import { bytesOf } from '../source.js';
 import { EmptyRows } from './empty-rows.js';
+import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
-import type { CsvLayout } from './layout.js';
 import { CsvScanner, type CsvVisitor } from './scanner.js';
-import type { CsvTable } from './tables.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
-
-/** A file in UTF-8, and its place among the others. */
-export interface CsvFile {
-  source: SourceFile;
-  /** All of a small file. */
-  content?: Buffer;
-  layout: CsvLayout;
-  table: CsvTable;
-}
 
 const QUOTE_REMEDY = `Set quote to none if the file has no quoting, or to '"' if it has; else mend the line`;
 

@@ -5,9 +5,9 @@ import { escapeRegExp, excerpt } from '../../../support/messages.js';
 import { currentScope, warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import { bytesOf, firstBytes } from '../source.js';
+import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
 import { CsvScanner } from './scanner.js';
-import type { CsvFile } from './survey.js';
 
 /** Finds the rows that hold the sums of others, and would be counted twice if they were read as data. */
 

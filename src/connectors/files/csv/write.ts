@@ -5,7 +5,7 @@ import { ident, literal } from '../../../engine/sql/quote.js';
 import { isNested, TEXT } from '../../../engine/types/rules.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
-import type { Copy, WriteOptions } from '../write.js';
+import type { Copy, WriteOptions } from '../write-options.js';
 
 /** Sequences that count rows and cells as they are written, which spares a second pass. */
 const [EMPTY_ROWS, FORMULAS] = ['rowsmith_empty_rows', 'rowsmith_formulas'];

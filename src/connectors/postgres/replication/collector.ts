@@ -4,10 +4,11 @@ import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadRequest } from '../../files/options.js';
 import type { PostgresField } from '../types.js';
+import type { FollowedTable } from './followed-table.js';
 import type { Message, Tuple } from './pgoutput.js';
 import { withSnapshot, withValuesOf } from './resnapshot.js';
 import { Spool } from './spool.js';
-import { columnNames, type FollowedTable } from './tables.js';
+import { columnNames } from './tables.js';
 
 /** Gathers the stream's messages into each table's changes. */
 export class Collector {

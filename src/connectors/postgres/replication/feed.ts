@@ -5,11 +5,12 @@ import type { ReadRequest } from '../../files/options.js';
 import { Postgres, withPostgres } from '../connection.js';
 import { readQuery } from '../read.js';
 import { Collector } from './collector.js';
+import type { FollowedTable } from './followed-table.js';
 import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
 import { dropOwnPublication, findPublication, publishTables } from './publication.js';
 import { endOfLog, markOf, replayLoaded, restoredSource } from './same-log.js';
 import { checkSlot, connectForReplication, dropSlot, hasSlot, refuseTakenSlot, takeSnapshot } from './slot.js';
-import { baseTypes, checkServer, describeTables, type FollowedTable } from './tables.js';
+import { baseTypes, checkServer, describeTables } from './tables.js';
 import { WalStream } from './wal.js';
 
 interface FeedPosition {

@@ -1,7 +1,7 @@
 import { ident, literal } from '../../../engine/sql/quote.js';
 import { AccessError, ConfigError } from '../../../support/errors.js';
 import type { Postgres } from '../connection.js';
-import type { FollowedTable } from './tables.js';
+import type { FollowedTable } from './followed-table.js';
 
 /** The publication, which has the slot's name. One that Rowsmith did not make is read, and never altered. */
 

@@ -5,9 +5,10 @@ import { ConfigError, DataError } from '../../../support/errors.js';
 import type { ReadRequest } from '../../files/options.js';
 import { Postgres, withPostgres } from '../connection.js';
 import { readQuery } from '../read.js';
+import type { FollowedTable } from './followed-table.js';
 import { withoutMisfits } from './misfits.js';
 import { parseLsn } from './pgoutput.js';
-import { columnNames, type FollowedTable } from './tables.js';
+import { columnNames } from './tables.js';
 
 /** The slot, and snapshots that line up with the stream. */
 

@@ -4,9 +4,10 @@ import type { Relation } from '../../../engine/frame/relation.js';
 import { fileLiteral, literals } from '../../../engine/sql/quote.js';
 import type { ReadRequest } from '../../files/options.js';
 import { type PostgresField, typedColumns } from '../types.js';
+import type { FollowedTable } from './followed-table.js';
 import { MAY_MISFIT, withoutMisfits } from './misfits.js';
 import type { Tuple } from './pgoutput.js';
-import { columnNames, type FollowedTable } from './tables.js';
+import { columnNames } from './tables.js';
 
 /**
  * Changes wait in a file that DuckDB reads. JSON is full of quotes, so rather than quoting values, the file is cut at

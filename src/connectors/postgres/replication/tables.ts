@@ -14,22 +14,9 @@ import {
   type TableChoice,
 } from '../../databases/table-patterns.js';
 import type { Postgres } from '../connection.js';
+import type { FollowedTable } from './followed-table.js';
 import { KEY_COLUMNS, type Unfitness, unfitnessOf } from './identity.js';
 import { unpublish } from './publication.js';
-
-/** A source table, checked to be fit for replication. */
-export interface FollowedTable {
-  oid: number;
-  schema: string;
-  /** Also the name of its output. */
-  name: string;
-  /** Its quoted name, without the rows of tables that merely inherit from it. */
-  sql: string;
-  columns: string[];
-  key: string[];
-  /** Changes whenever the table's rows may have changed without a trace in the log. */
-  signature: string;
-}
 
 interface Described {
   oid: string;

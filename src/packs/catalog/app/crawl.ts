@@ -2,6 +2,7 @@ import { createReadStream, createWriteStream, existsSync } from 'node:fs';
 import { copyFile, readFile, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import type { SqlClientClass } from '../../../connectors/databases/client.js';
 import { type BaseSqlClient, withClient } from '../../../connectors/databases/client.js';
 import { readSources } from '../../../connectors/files/read.js';
 import { sourceFile } from '../../../connectors/files/source.js';
@@ -10,11 +11,13 @@ import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { Frame } from '../../../engine/frame/frame.js';
 import { rename } from '../../../engine/frame/operations.js';
 import { namesOf, type Relation } from '../../../engine/frame/relation.js';
+import type { Row } from '../../../engine/frame/rows.js';
 import { KeptFile } from '../../../run/state/checkpoint.js';
 import { hashOf } from '../../../run/state/fingerprint.js';
 import { enclosingStep } from '../../../steps/code/define.js';
 import { removeAbandonedDrafts, writeAtomically } from '../../../support/atomic-file.js';
 import { asRowsmithError, ConfigError } from '../../../support/errors.js';
+import type { RetryPolicy } from '../../../support/retry.js';
 import { withRetries } from '../../../support/retry.js';
 import { warn, withDeadline, withScope } from '../../../support/scope.js';
 import { withoutSecrets } from '../../../support/secrets.js';
@@ -25,24 +28,39 @@ import { loadTemplate } from '../../../transform/template/template.js';
 import { type ExtractionTaskInput, newRunIdentity, type TaskOutput } from './contracts.js';
 import { ENTITIES, type Entity, entitiesPath, rawPath } from './entities.js';
 import { checkFiltersMatch, fillFilters, filterRegex, filterValues } from './filters.js';
+import type { Mapped } from './map-entities.js';
 import { LINE, mapRecords } from './map-entities.js';
-import type { SqlApp } from './sql-app.js';
 
 const PROBE_MILLISECONDS = 120_000;
 /** The order of a catalog's rows does not matter, and keeping it would double the memory that a large one needs. */
 const JSON_LINES = { format: 'jsonl', anyOrder: true } as const;
 const TABLE_KEY = ['table_catalog', 'table_schema', 'table_name'];
 
+type Members = (typeof ENTITIES)[Entity];
+
+/** What a crawl reads of a `SqlApp`. */
+interface App
+  extends Record<Members['sql'], string | undefined>,
+    Record<Members['mapper'], (record: Row, connectionQualifiedName: string) => Mapped | Promise<Mapped>> {
+  sqlClientClass: SqlClientClass;
+  extractTempTableRegexTableSql: string | undefined;
+  extractTempTableRegexColumnSql: string | undefined;
+  probeSql: string;
+  retry: RetryPolicy;
+  codeVersion: string;
+  templateOf(entity: Entity): string | undefined;
+}
+
 /** One run of an app: its tasks, each a checkpoint when there is a pipeline around it. */
 export class Crawl {
   readonly identity = newRunIdentity();
-  readonly #app: SqlApp;
+  readonly #app: App;
   readonly #pending: Promise<unknown>[] = [];
   readonly #probes = new Map<string, Promise<unknown>>();
   /** For each raw file, the pages that are in it, and the write that is under way. */
   readonly #raw = new Map<string, { pages: Set<string>; written: Promise<void> }>();
 
-  constructor(app: SqlApp) {
+  constructor(app: App) {
     this.#app = app;
   }
 

@@ -7,7 +7,8 @@ import { replaceTables } from '../../../sql/replace-tables.js';
 import { folded } from '../../../support/names.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { NativeColumn, Routine, StoredObject } from '../../model-site.js';
+import type { Routine } from '../../model-site.js';
+import type { NativeColumn, StoredObject } from '../../stored-object.js';
 import type { Attachment } from './lock.js';
 import { hasAmbiguousJoins, withSteadyJoins } from './stored-joins.js';
 

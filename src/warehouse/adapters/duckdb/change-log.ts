@@ -5,7 +5,7 @@ import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { Compared } from '../../dialect.js';
 import { tableSql } from '../../interface.js';
 import type { Tracked } from '../../metadata/tracked-tables.js';
-import type { StoredObject } from '../../model-site.js';
+import type { StoredObject } from '../../stored-object.js';
 import { digest } from '../../table-id.js';
 import { identity, isExact, net } from './multisets.js';
 

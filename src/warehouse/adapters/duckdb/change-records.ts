@@ -8,7 +8,7 @@ import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';
 import { columnsWanted, readTracked, trackedStatement, untrackStatement } from '../../metadata/tracked-tables.js';
-import type { StoredObject } from '../../model-site.js';
+import type { StoredObject } from '../../stored-object.js';
 import { tableId } from '../../table-id.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { addColumnStatements } from '../statements.js';

@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
-import type { Probe, Written } from '../../activity.js';
 import type { Reader } from '../../interface.js';
 import { WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import { readTracked } from '../../metadata/tracked-tables.js';
+import type { Probe, Written } from '../../probe.js';
 import type { LogRecord } from './change-log.js';
 import { DuckDbWarehouse } from './warehouse.js';
 

@@ -3,7 +3,8 @@ import { namesIn, POSTGRES_LEXIS } from '../../../engine/sql/lexer.js';
 import { BARE_FUNCTIONS, DIFFERS_BETWEEN_RUNS } from '../../../sql/functions.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
-import type { NativeColumn, Routine, StoredColumn, StoredObject } from '../../model-site.js';
+import type { Routine } from '../../model-site.js';
+import type { NativeColumn, StoredColumn, StoredObject } from '../../stored-object.js';
 import { membersSql } from './standings.js';
 import { typeFor } from './types.js';
 

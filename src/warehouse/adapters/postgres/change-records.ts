@@ -13,7 +13,7 @@ import {
   trackedStatement,
   untrackStatement,
 } from '../../metadata/tracked-tables.js';
-import type { StoredObject } from '../../model-site.js';
+import type { StoredObject } from '../../stored-object.js';
 import { dropIndexes } from './indexes.js';
 import { emptyFullLog, install, newToken, saveSealed, trackingLock, uninstall } from './installation.js';
 import type { Found } from './standings.js';

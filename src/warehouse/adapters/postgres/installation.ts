@@ -5,7 +5,7 @@ import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';
 import { trackedStatement } from '../../metadata/tracked-tables.js';
-import type { StoredObject } from '../../model-site.js';
+import type { StoredObject } from '../../stored-object.js';
 import type { Found } from './standings.js';
 import { idOf, membersSql, readStandings } from './standings.js';
 import type { Member, Trigger, TriggerRecord } from './triggers.js';

@@ -5,7 +5,6 @@ import { KeyedQueue } from '../../../support/keyed-queue.js';
 import { withScope } from '../../../support/scope.js';
 import { type TableName, tableSql } from '../../interface.js';
 import type { BuildSite } from '../../model-site.js';
-import type { PostgresBuild } from './model-site.js';
 import { net } from './multisets.js';
 import { beginStatement } from './surroundings.js';
 import { isLocked, isLockTimeout, lockKey } from './waiting.js';
@@ -66,7 +65,10 @@ export class JointBuild {
   }
 
   /** One model's part. If it fails, the others' stand. */
-  run<T>(build: PostgresBuild, work: (site: BuildSite) => Promise<T>): Promise<T> {
+  run<T>(
+    build: { site: BuildSite; replacements: { finish(): Promise<unknown> } },
+    work: (site: BuildSite) => Promise<T>,
+  ): Promise<T> {
     return this.#turns.run(['connection'], async () => {
       if (this.isSpoilt) return refuseJointly();
       try {

@@ -1,7 +1,7 @@
 import { Postgres } from '../../../connectors/postgres/connection.js';
 import { literal } from '../../../engine/sql/quote.js';
 import { QueryError } from '../../../support/errors.js';
-import type { Probe, Written } from '../../activity.js';
+import type { Probe, Written } from '../../probe.js';
 import { unseenSql } from './standings.js';
 
 /**
