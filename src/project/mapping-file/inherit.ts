@@ -14,6 +14,8 @@ export interface MappingDraft extends Draft {
   files: string[];
   /** The keys of a map, in the order written. */
   keysAt(path: Path): string[];
+  /** The places in `files` of those that set a path. */
+  layersAt(path: Path): number[];
 }
 
 type Tree = Map<string, unknown>;
@@ -85,6 +87,7 @@ export async function readMappingDraft(file: string, bundled: string): Promise<M
     files: layers.map((layer) => layer.file),
     spell: (key) => key,
     locate: (path, spot) => authorOf(path).locate(path, spot),
+    layersAt: (path) => layers.flatMap(({ tree }, index) => (valueAt(tree, path) === undefined ? [] : [index])),
     keysAt(path) {
       const map = valueAt(tree, path);
       return map instanceof Map ? [...map.keys()] : [];

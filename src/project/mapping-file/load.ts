@@ -21,6 +21,7 @@ export interface PackSource {
 }
 
 const NEWEST_MINOR = 11;
+const NEEDS_SIS = `It comes with the roster. At the top of the file, add sis: NAME and version: "1.${NEWEST_MINOR}".`;
 const ENTITY_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_ -]*$/u;
 
 const headers = z.record(z.string(), z.array(columnName).min(1)).nullish();
@@ -55,6 +56,8 @@ interface Loading {
   checker: Checker;
   registry: TransformerRegistry;
   pack: Pack | undefined;
+  /** Whether the mapping would have this transform if it named a `sis`. */
+  isPackTransform(name: string): boolean;
 }
 
 export async function loadMapping(file: string, packs: PackSource, own?: TransformerRegistry): Promise<LoadedMapping> {
@@ -64,7 +67,8 @@ export async function loadMapping(file: string, packs: PackSource, own?: Transfo
   const rules = pack ?? PLAIN_RULES;
   const registry = own ? rules.registry.with(own) : rules.registry;
   const checker = new Checker(draft);
-  const loading = { draft, checker, registry, pack };
+  const offered = pack ? undefined : (await packs.load()).registry;
+  const loading = { draft, checker, registry, pack, isPackTransform: (name: string) => !!offered?.hasTransform(name) };
 
   const top = checker.parse(topKeys, document, []);
   checker.unknownKeys(document, topKeys, [], pack?.keys.top);
@@ -83,6 +87,7 @@ export async function loadMapping(file: string, packs: PackSource, own?: Transfo
     }),
   );
   const due = dueEntities(names, settings, checker);
+  for (const name of names.filter((one) => !due.includes(one))) checkLeftOut(name, settings, loading);
   pack?.check({ document, entities, due }, checker);
   checker.problems.throwIfAny();
 
@@ -108,6 +113,24 @@ function dueEntities(names: readonly string[], settings: z.output<typeof globalK
   for (const name of enabled?.filter((listed) => names.includes(listed) && !ordered.includes(listed)) ?? [])
     checker.warn(['global_config', 'entity_order'], `${name} is enabled but not in entity_order, so it does not run`);
   return ordered.filter((name) => names.includes(name) && (!enabled?.length || enabled.includes(name)));
+}
+
+/** An entity that does not run, where nobody seems to have chosen that. */
+function checkLeftOut(name: string, settings: z.output<typeof globalKeys>, { draft, checker, pack }: Loading): void {
+  const addedIn = draft.layersAt(['mappings', name]).at(-1) ?? 0;
+  for (const key of ['enabled_entities', 'entity_order'] as const) {
+    const list = settings[key];
+    if (!list?.length || list.includes(name)) continue;
+    const [listedIn = 0] = draft.layersAt(['global_config', key]);
+    if (listedIn > addedIn)
+      checker.fail(
+        ['mappings', name],
+        `${name} would not run, since the ${key} of the base leaves it out`,
+        `Under global_config, add ${key}: [${[...list, name].join(', ')}].`,
+      );
+    else if (listedIn === addedIn && settings.entity_order?.includes(name) && !pack?.registry.transformer(name))
+      checker.warn(['global_config', key], `${name} is in entity_order, but runs only if you add it to ${key}`);
+  }
 }
 
 function checkEntity(
@@ -161,7 +184,8 @@ function checkField(definition: unknown, entity: string, field: string, loading:
       registry.transform(definition.transform);
     } catch (thrown) {
       const { message, hint } = asRowsmithError(thrown);
-      checker.fail([...path, 'transform'], message, hint);
+      const packed = loading.isPackTransform(definition.transform);
+      checker.fail([...path, 'transform'], message, packed ? NEEDS_SIS : hint);
     }
   }
   checker.unknownKeys(definition, fieldOptions, path, pack?.keys.field);

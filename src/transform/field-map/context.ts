@@ -68,6 +68,11 @@ export class TransformerRegistry {
     return this.#transformers.get(entity);
   }
 
+  /** @internal */
+  hasTransform(name: string): boolean {
+    return this.#transforms.has(name);
+  }
+
   /** The transform of this name. Throws if there is none. */
   transform(name: string): Transform {
     const transform = this.#transforms.get(name);
