@@ -202,11 +202,16 @@ async function followRoutines(
       key,
       agreedFacts(
         name,
-        own.map((routine) => (bodies.has(routine) ? judged(routine, bodies.get(routine)) : routine)),
+        own.map((routine) => (bodies.has(routine) ? judged(routine, bodies.get(routine)) : byItsCalls(routine))),
       ),
     );
     return known.get(key) as FunctionFacts;
   };
+  /** A function in another language is no steadier than those that it calls. */
+  const byItsCalls = (routine: Routine): FunctionFacts =>
+    !routine.isAggregate && routine.uses?.some((name) => factsOf(name, false).volatility)
+      ? { ...routine, volatility: 'volatile' }
+      : routine;
   /** A macro is pasted into its query, so an aggregate or a window in it is that query's. */
   const judged = (routine: Routine, body: Query | undefined): FunctionFacts => {
     const inFrom = body

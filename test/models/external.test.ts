@@ -108,6 +108,37 @@ onBothWarehouses((open) => {
   });
 });
 
+test("on DuckDB, another program's write is found although DuckDB hashes both values alike", async () => {
+  const { run, sql, values } = warehouseAt();
+  const pairs = [
+    ['decimal(38, 2)', '0', '-0.01'],
+    ['hugeint', '1', '18446744073709551616'],
+    ['varchar[]', 'null', '[]'],
+    ['struct(a integer)', 'null', '{a: null}'],
+    ['uuid', "'00000000-0000-0001-0000-000000000002'", "'00000000-0000-0002-0000-000000000001'"],
+  ];
+  const each = (statement) => sql(pairs.map((pair, n) => statement(`t${n}`, ...pair)).join(';'));
+  const models = pairs.map((_, n) => [`m${n}`, { model: `select v from t${n}`, into: `r.t${n}` }]);
+  await each((table, type, before) => `create table ${table} as select cast(${before} as ${type}) as v`);
+  await run(Object.fromEntries(models));
+  await each((table, _, __, after) => `delete from ${table}; insert into ${table} values (${after})`);
+  await run(Object.fromEntries(models));
+  for (const n of pairs.keys())
+    expect(await values(`select v::text from r.t${n}`)).toEqual(await values(`select v::text from t${n}`));
+});
+
+test("on DuckDB, a column's new collation rebuilds its models", async () => {
+  const { run, sql, values } = warehouseAt();
+  const steps = { m: { model: `select count(*) as n from words where "a word" = 'a'`, into: 'r.m' } };
+  await sql(`create table words as select 1 as id, unnest(['a', 'A', 'á']) as "a word"`);
+  await run(steps);
+  for (const collation of ['nocase', 'nocase.noaccent']) {
+    await sql(`alter table words alter "a word" type varchar collate ${collation}`);
+    await run(steps);
+    expect(await values('from r.m')).toEqual([[collation === 'nocase' ? 2 : 3]]);
+  }
+});
+
 describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
   const server = usePostgres();
   const asRole = (url, role) => url.replace('postgres@', `${role}:pw@`);
@@ -197,6 +228,45 @@ describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
     expect((await refresh()).reason).toContain('more change records than are kept');
     await psql(url, 'insert into app.sale (total) values (1)');
     expect([(await refresh()).kind, await psql(url, 'table r.total')]).toEqual(['incremental', [{ total: '2013' }]]);
+  });
+
+  test('a model follows what a falsely immutable function reads, and a text search configuration', async () => {
+    const { url, run } = warehouseAt(
+      await server.database(`${APP}; create table app.rate as select 3 as rate; create text search configuration mine (copy = simple);
+        create function rated(n integer) returns integer language plpgsql immutable as 'begin return n * (select rate from app.rate); end';
+        create function twice(n integer) returns integer language plpgsql immutable as 'begin return rated(n) * 2; end';
+        create function yearly(t timestamp) returns integer language plpgsql immutable as 'begin return extract(year from t); end'`),
+    );
+    const queries = {
+      twice: 'twice(total)',
+      words: "to_tsvector('mine', 'running')::text",
+      yearly: 'yearly(at::timestamp)',
+    };
+    const models = Object.entries(queries).map(([name, value]) => [
+      name,
+      { model: `select ${value} as v from app.sale where id = 1`, into: `r.${name}` },
+    ]);
+    const steps = { app: { external: 'app.sale' }, ...Object.fromEntries(models) };
+    await run(steps);
+    await psql(
+      url,
+      'update app.rate set rate = 4; alter text search configuration mine alter mapping for asciiword with english_stem',
+    );
+    expect((await run(steps)).steps.yearly.refresh.kind).toBe('unchanged');
+    expect(await psql(url, 'select (table r.twice) as twice, (table r.words) as words')).toEqual([
+      { twice: 40, words: "'run':1" },
+    ]);
+  });
+
+  test('a policy that is added to a load closes the tables that it does not cover', async () => {
+    await psql(server.url(), "create role viewer login password 'pw'");
+    const { url, load } = warehouseAt(await server.database());
+    const keys = { mode: 'history', key: 'id', grants: { select: 'viewer' } };
+    await load([{ id: 1 }], 's.item', keys);
+    expect(await psql(asRole(url, 'viewer'), 'table s.item__')).toHaveLength(1);
+    await load([{ id: 1 }], 's.item', { ...keys, afterBuild: 'alter table $this enable row level security' });
+    expect(await psql(asRole(url, 'viewer'), 'table s.item')).toEqual([]);
+    await expect(psql(asRole(url, 'viewer'), 'table s.item__')).rejects.toThrow('permission denied');
   });
 
   test('grants and a policy come with a model and a load, and follow the project', async () => {

@@ -14,8 +14,8 @@ export interface TableSetup {
   afterBuild?: readonly string[];
 }
 
-/** What was last applied, and what its statements made. */
-type Applied = TableSetup & { made: string[] };
+/** What was last applied, what its statements made, and the other tables that got its grants. */
+type Applied = TableSetup & { made: string[]; beside?: string[] };
 
 export function withSetup(load: StagedLoad, table: TableName, setup: TableSetup): StagedLoad {
   return {
@@ -43,13 +43,15 @@ async function applySetup(
   const isApplied = !isNew && String(afterBuild) === String(earlier.afterBuild);
   const made = isApplied ? earlier.made : await transaction.setUp(table, afterBuild ?? [], earlier.made);
 
-  if (transaction.capabilities.hasUsersAndGrants) {
+  const hasGrants = transaction.capabilities.hasUsersAndGrants;
+  const beside = hasGrants ? await tablesBeside(transaction, table, reports, earlier.beside) : [];
+  if (hasGrants) {
     // A policy covers only its own table, so those beside it, with its older versions or its nested values, stay closed.
-    const beside = afterBuild ? [] : await tablesBeside(transaction, table, reports);
     for (const one of [table, ...beside])
-      for (const statement of grantStatements(one, grants, earlier.grants, true)) await transaction.run(statement);
+      for (const statement of grantStatements(one, one === table || !afterBuild ? grants : {}, earlier.grants, true))
+        await transaction.run(statement);
   }
-  const record = JSON.stringify({ grants, afterBuild, made } satisfies Applied);
+  const record = JSON.stringify({ grants, afterBuild, made, beside: beside.map(({ name }) => name) } satisfies Applied);
   if (record !== stored?.record)
     await transaction.run(`
       delete from rowsmith.table_setup where ${recordsOf(table)};
@@ -60,12 +62,14 @@ async function tablesBeside(
   transaction: Transaction,
   table: TableName,
   reports: readonly TableReport[],
+  earlier: readonly string[] = [],
 ): Promise<TableName[]> {
   const children = reports
     .filter((report) => report.table !== tableLabel(table))
     .map((report) => ({ ...table, name: report.table.slice(table.schema.length + 1) }));
+  const names = [...children, ...[table, ...children].map(mainOf)].map(({ name }) => name);
   const found: TableName[] = [];
-  for (const one of [...children, ...[table, ...children].map(mainOf)])
-    if (await transaction.columns(one)) found.push(one);
+  for (const name of new Set([...earlier, ...names]))
+    if (await transaction.columns({ ...table, name })) found.push({ ...table, name });
   return found;
 }

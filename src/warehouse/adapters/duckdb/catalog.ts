@@ -1,9 +1,10 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
 import { codeOnly } from '../../../engine/sql/lexer.js';
 import { parseQuery } from '../../../engine/sql/parse.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../engine/sql/quote.js';
 import { duckDbFunction } from '../../../sql/functions.js';
 import { replaceTables } from '../../../sql/replace-tables.js';
+import { escapeRegExp } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
@@ -20,11 +21,17 @@ interface Listed {
   view?: string;
   /** It may have indexes, constraints, defaults or a comment. */
   hasBelongings?: boolean;
-  isCollated?: boolean;
+  /** Its CREATE statement, if that names a collation. */
+  collated?: string;
   object?: StoredObject;
 }
 
 const keyOf = (table: TableName): string => folded(tableSql(table));
+
+function collationOf(column: string, statement: string | undefined): string | undefined {
+  const name = `(?:${escapeRegExp(column)}|${escapeRegExp(ident(column))})`;
+  return statement && new RegExp(`(?:\\(|, )${name} VARCHAR[^,]*? COLLATE ("[^"]*"|[\\w.]+)`).exec(statement)?.[1];
+}
 
 export async function describeQuery(connection: Connection, sql: string): Promise<NativeColumn[]> {
   const columns = await connection.rows<{ column_name: string; column_type: string }>(`describe\n${sql}\n`);
@@ -57,7 +64,7 @@ export class DuckDbCatalog {
 
   async hasCollations(): Promise<boolean> {
     return [...(await this.#listing()).values()].some(
-      ({ isCollated, view = '' }) => isCollated || /\bcollate\b/i.test(view),
+      ({ collated, view = '' }) => collated || /\bcollate\b/i.test(view),
     );
   }
 
@@ -97,8 +104,15 @@ export class DuckDbCatalog {
             `${parts.join(' union all ')} order by place, cid`,
           )
         : [];
-    for (const listed of lacking) listed.object = { table: listed.table, columns: [], isCollated: listed.isCollated };
-    for (const { place, name, type } of rows) lacking[place]?.object?.columns.push({ name, type, nativeType: type });
+    for (const listed of lacking)
+      listed.object = { table: listed.table, columns: [], isCollated: listed.collated !== undefined };
+    for (const { place, name, type } of rows)
+      lacking[place]?.object?.columns.push({
+        name,
+        type,
+        nativeType: type,
+        collation: collationOf(name, lacking[place].collated),
+      });
 
     const objects = [];
     for (const listed of found) {
@@ -148,20 +162,20 @@ export class DuckDbCatalog {
   #listing(): Promise<Map<string, Listed>> {
     return this.#remembered('listing', async () => {
       const rows = await this.#connection.rows<
-        TableName & { view: string | null; belongings: boolean; collated: boolean }
+        TableName & { view: string | null; belongings: boolean; collated: string | null }
       >(`
-        select schema_name as schema, table_name as name, null as view, contains(sql, ' COLLATE ') as collated,
+        select schema_name as schema, table_name as name, null as view, case when contains(sql, ' COLLATE ') then sql end as collated,
           index_count > 0 or comment is not null or regexp_matches(sql, 'NOT NULL|PRIMARY KEY|UNIQUE|CHECK|DEFAULT|FOREIGN KEY') as belongings
         from duckdb_tables()
         where database_name = current_database()
         union all
-        select schema_name, view_name, sql, false, false
+        select schema_name, view_name, sql, null, false
         from duckdb_views()
         where database_name = current_database() and not internal`);
       return new Map(
         rows.map(({ view, belongings, collated, ...table }) => [
           keyOf(table),
-          { table, view: view ?? undefined, hasBelongings: belongings, isCollated: collated },
+          { table, view: view ?? undefined, hasBelongings: belongings, collated: collated ?? undefined },
         ]),
       );
     });

@@ -7,7 +7,7 @@ import { tableSql } from '../../interface.js';
 import type { Tracked } from '../../metadata/tracked-tables.js';
 import type { StoredObject } from '../../stored-object.js';
 import { digest } from '../../table-id.js';
-import { identity, isExact, net } from './multisets.js';
+import { isExact, net } from './multisets.js';
 
 /** One table's change records on DuckDB: its log of changed rows, its checksum, and the copy that it is compared with. */
 
@@ -110,7 +110,7 @@ export class ChangeLog {
   async measure(object: StoredObject): Promise<boolean> {
     const { record } = this;
     const [found] = await this.#connection.rows<{ rows: string; sum: string }>(
-      `select count(*) as rows, coalesce(sum(${hashOf(comparedIn(object))}), 0) as sum from ${tableSql(record.table)}`,
+      `select count(*) as rows, coalesce(sum(${hashOf(object)}), 0) as sum from ${tableSql(record.table)}`,
     );
     const [earlier, checksum] = [record.checksum, { sum: `${found?.sum}`, columns: signatureOf(object) }];
     Object.assign(record, { checksum, rows: Number(found?.rows) });
@@ -121,7 +121,7 @@ export class ChangeLog {
   async account(object: StoredObject, signed: string): Promise<void> {
     const { record } = this;
     const [found] = await this.#connection.rows<{ rows: string; sum: string }>(`
-      select coalesce(sum(__sign), 0) as rows, coalesce(sum(__sign * ${hashOf(comparedIn(object))}), 0) as sum
+      select coalesce(sum(__sign), 0) as rows, coalesce(sum(__sign * ${hashOf(object)}), 0) as sum
       from (${signed}) as signed(${idents(['__sign', ...object.columns.map(({ name }) => name)])})`);
     record.rows += Number(found?.rows);
     if (record.checksum)
@@ -156,14 +156,14 @@ export class ChangeLog {
     // Hashes are quick to add up, and leave few rows to compare in full.
     const hashes = `temp.main.${uniqueName('rowsmith_hashes')}`;
     const [differing] = await this.#connection.rows<{ Count: string }>(
-      `create temp table ${hashes} as select ${hashOf(compared)} as __hash from (${signed}) group by all having sum(__sign) <> 0`,
+      `create temp table ${hashes} as select ${hashOf(object, record.columns)} as __hash from (${signed}) group by all having sum(__sign) <> 0`,
     );
     const room = this.room;
     if (Number(differing?.Count) > room) return this.reset(GAPS.large);
     if (Number(differing?.Count) > 0) {
       if (!(await this.open(object))) return this.reset(GAPS.retyped);
       const rows = net(
-        `select * from (${signed}) semi join ${hashes} on ${hashOf(compared)} = __hash`,
+        `select * from (${signed}) semi join ${hashes} on ${hashOf(object, record.columns)} = __hash`,
         compared,
         '__sign',
       );
@@ -213,4 +213,16 @@ export function comparedIn({ columns, isCollated }: StoredObject, names = column
   });
 }
 
-const hashOf = (columns: readonly Compared[]): string => `(cast(hash(${identity(columns)}) as hugeint) + 1)`;
+/** DuckDB hashes 0 and -1 alike if they have 128 bits, and null and an empty list. These types it tells apart. */
+const HASHES_WELL =
+  /^(BOOLEAN|U?(TINY|SMALL|BIG)?INT(EGER)?|DECIMAL\((\d|1[0-8]),\d+\)|DATE|TIME|TIMESTAMP[\w ]*|BLOB)$/;
+const IS_WIDE = /^(U?HUGEINT|DECIMAL\(\d+,\d+\))$/;
+
+function hashOf({ columns, isCollated }: StoredObject, names = columns.map(({ name }) => name)): string {
+  const parts = names.flatMap((name) => {
+    const [value, type] = [ident(name), columns.find((column) => column.name === name)?.type ?? ''];
+    if (HASHES_WELL.test(type) || (type === 'VARCHAR' && !isCollated)) return value;
+    return IS_WIDE.test(type) ? [value, `cast(${value} as double)`] : `encode(cast(${value} as varchar))`;
+  });
+  return `(cast(hash(row(${parts.join(', ') || 'true'})) as hugeint) + 1)`;
+}

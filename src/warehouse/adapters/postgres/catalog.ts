@@ -103,6 +103,8 @@ interface RoutineRow {
   definition: string | null;
   columns: string | null;
   uses: string | null;
+  /** Its text names a table after FROM or JOIN, or runs SQL that it puts together. */
+  may_read: boolean | null;
 }
 
 const nameOf = (catalog: string, column: string, oid: string): string =>
@@ -124,7 +126,10 @@ const ROUTINES = `
     end as columns,
     case when not is_built_in then to_json(array[${typeName('prorettype')}] || array(
       select ${functionName('support')} from pg_aggregate, unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]::oid[]) as support
-      where aggfnoid = routine.oid)) end as uses
+      where aggfnoid = routine.oid)) end as uses,
+    not is_built_in and (prosrc ~* '\\mexecute\\M' or exists (
+      select from regexp_matches(prosrc, '(?:\\m(?:from|join|table)\\s+(?:only\\s+)?)(?:[\\w"]+\\.)?"?(\\w+)', 'gi') as named(words), pg_class
+      where relname in (words[1]::name, lower(words[1])::name))) as may_read
   from pg_proc as routine
   join pg_language on pg_language.oid = prolang
   join pg_type on pg_type.oid = prorettype,
@@ -132,7 +137,7 @@ const ROUTINES = `
       select from pg_depend where classid = 'pg_proc'::regclass and objid = routine.oid and deptype = 'e') as is_built_in) as origin
   where proname = any($1::name[])
   union all
-  select oprname, null, null, null, false, null, null, concat(oprleft::regtype, ' ', oprright::regtype, ' ', oprcode), null, to_json(array[${functionName('oprcode')}])
+  select oprname, null, null, null, false, null, null, concat(oprleft::regtype, ' ', oprright::regtype, ' ', oprcode), null, to_json(array[${functionName('oprcode')}]), null
   from pg_operator as operator
   where oprname = any($1::name[]) and oid ${IS_USERS}
     and not exists (select from pg_depend where classid = 'pg_operator'::regclass and objid = operator.oid and deptype = 'e')
@@ -143,12 +148,16 @@ const ROUTINES = `
       array(select castfunc::regprocedure::text from pg_cast where type.oid in (castsource, casttarget) order by 1)),
     null, to_json(array[${typeName('type.typelem')}, ${typeName('type.typbasetype')}]
       || array(select ${typeName('atttypid')} from pg_attribute where attrelid = type.typrelid and attnum > 0)
-      || array(select ${functionName('castfunc')} from pg_cast where type.oid in (castsource, casttarget)))
+      || array(select ${functionName('castfunc')} from pg_cast where type.oid in (castsource, casttarget))), null
   from pg_type as type
   where typname = any($1::name[]) and oid ${IS_USERS} and not exists (select from pg_class where oid = typrelid and relkind <> 'c')
   union all
-  select collname, null, null, null, false, null, null, (to_jsonb(own) - 'oid' - 'collowner' - 'collnamespace')::text, null, null
+  select collname, null, null, null, false, null, null, (to_jsonb(own) - 'oid' - 'collowner' - 'collnamespace')::text, null, null, null
   from pg_collation as own where collname = any($1::name[]) and oid ${IS_USERS}
+  union all
+  select name, null, null, null, false, null, null, md5(concat(
+    array(select map::text from pg_ts_config_map as map order by 1), array(select concat(oid, dictinitoption) from pg_ts_dict order by 1))), null, null, null
+  from unnest($1::name[]) as name where name ~ 'to_ts(vector|query)$|^ts_|^@@$'
   order by 1, 8`;
 
 function routineOf({
@@ -162,6 +171,7 @@ function routineOf({
   definition,
   columns,
   uses,
+  may_read,
 }: RoutineRow): Routine {
   const own = {
     name,
@@ -193,12 +203,13 @@ function routineOf({
       body: source?.replace(/^CREATE OR REPLACE .*?\n(RETURN|BEGIN ATOMIC)\s(.*?)(\nEND)?\s*$/s, '$2'),
     };
   const called = namesIn(source ?? '', POSTGRES_LEXIS).flatMap(({ path, isCalled }) =>
-    isCalled ? path.slice(-1) : [],
+    isCalled || /^(current_|localtime)/i.test(path.join()) ? path.slice(-1) : [],
   );
   return {
     ...facts,
     uses: [...facts.uses, ...called],
-    volatility: volatility === 'i' || kind === 'a' ? undefined : 'volatile',
+    // Many are declared immutable that are not, so that an index may use them.
+    volatility: (volatility === 'i' && !may_read) || kind === 'a' ? undefined : 'volatile',
   };
 }
 
