@@ -73,12 +73,12 @@ function sharedColumn(before: Column, after: Column): Shared {
   const isComparable =
     (isExact(before) && isExact(after)) ||
     (typeOf(before) === typeOf(after) && (type !== 'JSON' || nativeType === 'jsonb'));
-  // Both databases take an interval of a month to equal one of 30 days.
-  const isText =
-    type.includes('INTERVAL') || (type === 'VARCHAR' && !/^(text|varchar|character varying.*|)$/i.test(nativeType));
+  // Both databases take an interval of a month to equal one of 30 days, and a collation may take `a` for `A`.
+  const isText = type.includes('INTERVAL') || type === 'VARCHAR';
   return {
     name,
-    value: (alias) => (isComparable && !isText ? ident(alias, name) : `cast(${ident(alias, name)} as text)`),
+    value: (alias) =>
+      isComparable && !isText ? ident(alias, name) : `(cast(${ident(alias, name)} as text) collate "C")`,
   };
 }
 

@@ -169,10 +169,14 @@ describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
     expect((await home.ok('track', '--sql')).stdout).toBe('');
     await expect(psql(asRole(url, 'owner'), 'table rowsmith.change')).rejects.toThrow('permission denied');
 
+    await psql(asRole(url, 'owner'), 'revoke select on app.sale from guest');
+    await expect(refresh()).rejects.toThrow('permission denied');
+    await psql(asRole(url, 'owner'), 'grant select on app.sale to guest');
+
     await home.ok('track', '--remove');
     expect(await added(url)).toBe(0);
     await refresh();
-    expect(await psql(url, 'select total from r.total')).toEqual([{ total: '17' }]);
+    expect(await psql(url, 'select total from r.total')).toEqual([{ total: '18' }]);
   });
 
   test("the manual's grants let a developer build, compare and drop an environment, and no more", async () => {

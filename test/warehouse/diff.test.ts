@@ -4,7 +4,7 @@ import { withScope } from '../../src/support/scope.js';
 import { openWarehouse } from '../../src/warehouse/open.js';
 import { onBothWarehouses } from '../support/warehouses.js';
 
-onBothWarehouses((open) => {
+onBothWarehouses((open, isPostgres) => {
   test('values that only a cast or the database would call equal are different', async () => {
     const { home, url, sql } = await open();
     await sql(`create schema s;
@@ -25,5 +25,15 @@ onBothWarehouses((open) => {
     home.write({ 'upper.csv': 'ID,V\n1,5.104\n2,-0.5\n3,101\n' });
     expect(await rowsOf(['s.fine', home.path('upper.csv')], ['id'])).toMatchObject({ added: 0, changed: 1 });
     expect(await rowsOf(['s.month', 's.days'])).toMatchObject({ added: 1, removed: 1 });
+    if (isPostgres) await sql('create extension citext');
+    for (const [name, word] of [
+      ['lower', 'a'],
+      ['upper', 'A'],
+    ])
+      await sql(
+        `create table s.${name} (id integer, word ${isPostgres ? 'citext' : 'text collate nocase'}); insert into s.${name} values (1, '${word}')`,
+      );
+    expect(await rowsOf(['s.lower', 's.upper'])).toMatchObject({ added: 1, removed: 1 });
+    expect(await rowsOf(['s.lower', 's.upper'], ['id'])).toMatchObject({ changed: 1 });
   });
 });

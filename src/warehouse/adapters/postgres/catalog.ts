@@ -63,6 +63,7 @@ const OBJECTS = (isFilled: string): string => `
       when not class.oid ${IS_USERS} then 'is part of the catalog'
       when relkind = 'm' then 'is a materialized view'
       when relkind not in ('r', 'p', 'v') then 'is not stored here'
+      when relkind <> 'v' and not has_table_privilege(class.oid, 'select') then 'may not be read in full by this role'
       when relrowsecurity and row_security_active(class.oid) then 'hides rows from this role by a policy'
       when relhassubclass and exists (${membersSql('class.oid')} select from members join pg_class using (oid) where relkind = 'f') then 'has a foreign partition'
     end)) end as object
