@@ -58,6 +58,7 @@ export const queryHash = ({ query, indexes, afterBuild, macros }: Model, dialect
     indexes,
     afterBuild ?? [],
     macrosUsedBy(query.text, macros, dialect).map(({ statement }) => statement),
+    currentScope().timeZone,
   ]);
 
 /** All that the project says of a model that its analysis depends on. */
@@ -67,7 +68,6 @@ export const settingsHash = (model: Model, dialect: Dialect, { tables }: Uses): 
     model.materialize,
     model.refresh,
     model.searchSchema,
-    currentScope().timeZone,
     model.columns,
     tables.map((table) => declarationOf(model, table)?.isTracked),
   ]);
@@ -115,7 +115,6 @@ export async function analyse(
     queryHash(model, dialect),
     model.materialize,
     model.searchSchema,
-    currentScope().timeZone,
     isView ? [] : objects.map((object) => object?.definition && withoutLayout(object.definition, dialect)),
     isView ? [] : routines.flatMap(({ name, definition: text }) => (text && isUsed(name) ? [name, text] : [])),
     followed.map((object) =>

@@ -130,7 +130,9 @@ export async function conclude(
   const statements = [
     ...(isRebuilt || hasNewComments ? commentStatements(model, columns, hasNewComments) : []),
     // DuckDB has no roles, and a project can be tried there as it is.
-    ...(dialect.name === 'postgres' ? grantStatements(model.table, model.grants, built?.grants, isRebuilt) : []),
+    ...(dialect.name === 'postgres'
+      ? grantStatements(model.table, model.grants, stored?.built?.grants, isRebuilt)
+      : []),
     ...(JSON.stringify(state) === JSON.stringify(stored) ? [] : [stateStatement(site, id, state, !stored)]),
     ...(build.isAnalysisNew ? [analysisStatement(site, id, analysis, !stored?.built)] : []),
     ...(isWritten && site.recordSchemas[0] === 'rowsmith' ? [updateStatements([model.table], build.began)] : []),

@@ -30,7 +30,8 @@ export function chooseRefresh(build: Build): Choice {
     keepsStages: !obstacle,
     isNew: true,
   });
-  if (!built) return anew(stored && build.existing ? 'it was built by an earlier version' : 'this is its first build');
+  if (!stored || !build.existing) return anew('this is its first build');
+  if (!built) return anew(stored.built ? 'its definition has changed' : 'it was built by an earlier version');
   if (!haveSameColumns(built.columns, analysis.columns)) return anew('its columns have changed');
   if (built.definition !== analysis.definition)
     return anew(

@@ -10,6 +10,7 @@ import { checksHash } from '../run/execute/run-model.js';
 import type { Pipeline, Step } from '../run/graph/pipeline.js';
 import type { ModelAction, Sink } from '../run/graph/step-kind.js';
 import { folded } from '../support/names.js';
+import { adjustScope } from '../support/scope.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
 import { dialectOf, openWarehouse } from '../warehouse/open.js';
@@ -20,7 +21,7 @@ import { tableId } from '../warehouse/table-id.js';
 const labelOf = (table: TableName): string => folded(tableLabel(table));
 
 /** The tables of those models. */
-async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Promise<Set<string>> {
+async function tablesToCopy({ steps, vars, timeZone, warehouse: location }: Pipeline): Promise<Set<string>> {
   const warehouse = openWarehouse(location);
   const { dialect } = warehouse;
   const { states, present } = await warehouse.rehearse(storedModels).finally(() => warehouse.release());
@@ -30,7 +31,7 @@ async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Pro
     const { model, reads = [] } = action;
     const state = present.has(labelOf(model.table)) ? states.get(tableId(model.table, dialect)) : undefined;
     const isSame =
-      state?.query === queryHash(model, dialect) &&
+      state?.query === adjustScope({ timeZone }, () => queryHash(model, dialect)) &&
       state.checks === (expect ? checksHash(expect, vars) : '') &&
       (state.rows === undefined) === (model.materialize === 'view');
     if (!isSame || reads.some((table) => copied.has(labelOf(table)))) copied.add(labelOf(model.table));
@@ -39,12 +40,13 @@ async function tablesToCopy({ steps, vars, warehouse: location }: Pipeline): Pro
 }
 
 /** The models that an environment should have a copy of, and that it has not built as they now stand. */
-export async function unbuiltModels({ steps, warehouse: location }: Pipeline): Promise<string[]> {
+export async function unbuiltModels({ steps, timeZone, warehouse: location }: Pipeline): Promise<string[]> {
   const warehouse = openWarehouse(location);
   const { dialect } = warehouse;
   const { states, present } = await warehouse.rehearse(storedModels).finally(() => warehouse.release());
   const isBuilt = (model: Model): boolean =>
-    present.has(labelOf(model.table)) && states.get(tableId(model.table, dialect))?.query === queryHash(model, dialect);
+    present.has(labelOf(model.table)) &&
+    states.get(tableId(model.table, dialect))?.query === adjustScope({ timeZone }, () => queryHash(model, dialect));
   return [...steps.values()]
     .filter(({ action }) => action.role === 'model' && action.model.environment && !isBuilt(action.model))
     .map(({ name }) => name);

@@ -88,6 +88,7 @@ onBothWarehouses((open) => {
     await home.ok('verify');
 
     home.write(project({ app: steps.app, model: steps.model }, { warehouse: url }));
+    expect(Object.keys((await runPipeline(home.path(), { env: 'dev' })).steps)).toEqual(['model']);
     await runPipeline(home.path());
     expect((await values('select day from r.model')).flat()).toEqual(['2024-01-02', '2024-01-02']);
   });
@@ -260,6 +261,30 @@ describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
     expect(await psql(url, 'select (table r.twice) as twice, (table r.words) as words')).toEqual([
       { twice: 40, words: "'run':1" },
     ]);
+  });
+
+  test('a role that is taken out of grants loses them although the table becomes a view', async () => {
+    await psql(server.url(), "create role former login password 'pw'");
+    const { url, run } = warehouseAt(await server.database(APP));
+    await run({ total: { ...TOTAL, grants: { select: 'former' } } });
+    await run({ total: { ...TOTAL, materialize: 'view' } });
+    await expect(psql(asRole(url, 'former'), 'table r.total')).rejects.toThrow('permission denied');
+  });
+
+  test('a rebuild that waits for a reader of one model does not hold that reader up on another', async () => {
+    const { url, run } = warehouseAt(await server.database(APP));
+    const grants = { select: 'public' };
+    const steps = {
+      view: { ...TOTAL, into: 'r.shown', materialize: 'view', grants },
+      table: { ...TOTAL, model: 'select pg_sleep(0.5)::text', grants },
+    };
+    await run(steps);
+    const reader = new pg.Client(url);
+    await reader.connect();
+    await reader.query("begin; set local lock_timeout = '5s'; table r.shown");
+    const rebuilding = run(steps, { fullRefresh: true });
+    await reader.query('select pg_sleep(2); table r.total; commit').finally(() => reader.end());
+    expect((await rebuilding).status).toBe('done');
   });
 
   test('a policy that is added to a load closes the tables that it does not cover', async () => {

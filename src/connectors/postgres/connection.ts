@@ -60,7 +60,9 @@ export function postgresError(error: unknown, server: string): RowsmithError {
     });
   }
   // Lost connections, shutdowns, too many clients, deadlocks and lock timeouts may all pass.
-  if (severity && !/^(08|57P|53300|40|55P03|55006)/.test(code)) return new QueryError(message, details);
+  // So does a query of the catalog that meets a table as it is dropped.
+  const hasRaced = code === 'XX000' && /^(could not open relation with OID|cache lookup failed)/.test(messageOf(error));
+  if (severity && !hasRaced && !/^(08|57P|53300|40|55P03|55006)/.test(code)) return new QueryError(message, details);
   if (!severity && /^(ENOSPC|EACCES|EROFS|ENOENT)$/.test(code) && (error as { syscall?: string }).syscall !== 'connect')
     return asRowsmithError(error);
   return new ConnectionError(`${server} is out of reach: ${message}`, {

@@ -56,6 +56,9 @@ export async function publish(
   const oldOf = async (): Promise<Old | undefined> =>
     isInPlace ? undefined : (await postgres.rows<Old>(OLD, [name]))[0];
   let old = await oldOf();
+  // Two models may share a view, which each would drop and make again. A reader would be held up if a table were locked first.
+  const takeViews = (): Promise<void> => takeTurn(postgres, lockKey('views'), 'another model that is being published');
+  if (old && (finish || !old.is_bare)) await takeViews();
   // This keeps out its writers, and anyone who would add to it, but not yet its readers.
   if (old?.kind === 'table') await whenFree(postgres, `lock table ${name} in exclusive mode`, label);
   const record = draft && isTracked ? await carriedRecord(session, table, draft, old?.kind === 'table') : undefined;
@@ -76,8 +79,7 @@ export async function publish(
   };
   let own: string[] = [];
   if (finish || (old && !old.is_bare)) {
-    // Two models may share a view, which each would drop and make again.
-    if (old) await takeTurn(postgres, lockKey('views'), 'another model that is being published');
+    if (old) await takeViews();
     own = await keepingTable(session, table, replace, {
       keepsIndexes: Boolean(draft),
       model: { made, finish, isNew: !old },
