@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { splitStatements } from '../engine/sql/split.js';
+import { splitStatements } from '../sql/split.js';
 import { explain, InterruptedError } from '../support/errors.js';
 import { withScope } from '../support/scope.js';
 import { paint, printable, say } from './output/terminal.js';

@@ -1,6 +1,6 @@
-import { tokensOf, withoutComments } from '../engine/sql/lexer.js';
 import { bind } from '../sql/bind/query.js';
 import { cast, column, idsAfter, project } from '../sql/build.js';
+import { tokensOf, withoutComments } from '../sql/lexer.js';
 import { printQuery, withTemplates } from '../sql/print.js';
 import type { Operator } from '../sql/tree.js';
 import { columnsOf, operatorsOf } from '../sql/tree.js';

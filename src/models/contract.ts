@@ -1,6 +1,6 @@
 import { columnNamed } from '../engine/frame/relation.js';
-import { ident, idents, literal } from '../engine/sql/quote.js';
 import { typeLabel } from '../engine/types/rules.js';
+import { ident, idents, literal } from '../sql/quote.js';
 import { DataError } from '../support/errors.js';
 import { someOf } from '../support/messages.js';
 import { folded } from '../support/names.js';

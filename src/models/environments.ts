@@ -1,5 +1,5 @@
-import { replaceInCode } from '../engine/sql/lexer.js';
-import { ident, literal } from '../engine/sql/quote.js';
+import { replaceInCode } from '../sql/lexer.js';
+import { ident, literal } from '../sql/quote.js';
 import { replaceTables } from '../sql/replace-tables.js';
 import { ConfigError, QueryError } from '../support/errors.js';
 import { escapeRegExp, suggest } from '../support/messages.js';

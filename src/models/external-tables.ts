@@ -1,4 +1,4 @@
-import { ident } from '../engine/sql/quote.js';
+import { ident } from '../sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import type { TableName, Warehouse } from '../warehouse/interface.js';
 import { tableSql } from '../warehouse/interface.js';

@@ -1,6 +1,6 @@
 import { countRows } from '../engine/duckdb/session.js';
 import { columnNamed } from '../engine/frame/relation.js';
-import { ident } from '../engine/sql/quote.js';
+import { ident } from '../sql/quote.js';
 import { DataError } from '../support/errors.js';
 import { counted } from '../support/messages.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';

@@ -1,5 +1,5 @@
 import { namesOf } from '../engine/frame/relation.js';
-import { ident } from '../engine/sql/quote.js';
+import { ident } from '../sql/quote.js';
 import { QueryError, TimeoutError } from '../support/errors.js';
 import { currentScope, withScope } from '../support/scope.js';
 import { tableSql } from '../warehouse/interface.js';

@@ -1,4 +1,4 @@
-import { ident, idents } from '../engine/sql/quote.js';
+import { ident, idents } from '../sql/quote.js';
 import type { Aggregate } from '../sql/tree.js';
 import { MIN_SEARCHED_ROWS } from '../warehouse/change-tracking.js';
 import { tableSql } from '../warehouse/interface.js';

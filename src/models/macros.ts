@@ -1,6 +1,6 @@
 import type { Queryable } from '../engine/duckdb/session.js';
-import { namesIn, type WrittenName, withoutComments } from '../engine/sql/lexer.js';
-import { splitStatements } from '../engine/sql/split.js';
+import { namesIn, type WrittenName, withoutComments } from '../sql/lexer.js';
+import { splitStatements } from '../sql/split.js';
 import type { Place } from '../support/errors.js';
 import { ConfigError, QueryError } from '../support/errors.js';
 import { folded } from '../support/names.js';

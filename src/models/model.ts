@@ -1,6 +1,6 @@
-import { replaceInCode } from '../engine/sql/lexer.js';
-import { literal } from '../engine/sql/quote.js';
 import { SqlSyntaxError } from '../sql/errors.js';
+import { replaceInCode } from '../sql/lexer.js';
+import { literal } from '../sql/quote.js';
 import type { ParsedSql } from '../sql/syntax.js';
 import { tableReferences } from '../sql/syntax.js';
 import type { Place } from '../support/errors.js';

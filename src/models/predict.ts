@@ -1,5 +1,5 @@
 import type { Column } from '../engine/frame/relation.js';
-import { ident } from '../engine/sql/quote.js';
+import { ident } from '../sql/quote.js';
 import { replaceTables } from '../sql/replace-tables.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';

@@ -1,4 +1,4 @@
-import { literal, literals } from '../engine/sql/quote.js';
+import { literal, literals } from '../sql/quote.js';
 import { QueryError } from '../support/errors.js';
 import { warn } from '../support/scope.js';
 import type { Warehouse } from '../warehouse/interface.js';

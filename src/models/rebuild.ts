@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { namesOf } from '../engine/frame/relation.js';
-import { idents } from '../engine/sql/quote.js';
 import { printQuery } from '../sql/print.js';
+import { idents } from '../sql/quote.js';
 import { ConnectionError, QueryError } from '../support/errors.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';

@@ -1,9 +1,9 @@
 import { countRows, hasRows } from '../engine/duckdb/session.js';
 import { namesOf } from '../engine/frame/relation.js';
-import { ident } from '../engine/sql/quote.js';
 import { bind } from '../sql/bind/query.js';
 import { idsAfter } from '../sql/build.js';
 import { columnName, printQuery, withTemplates } from '../sql/print.js';
+import { ident } from '../sql/quote.js';
 import { columnsOf } from '../sql/tree.js';
 import type { Warehouse } from '../warehouse/interface.js';
 import { tableSql } from '../warehouse/interface.js';

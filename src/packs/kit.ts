@@ -4,7 +4,7 @@ import { nearestHint } from '../transform/field-map/apply.js';
 /** What transformers are written with. `index.ts` exports all of it, and the roster may import nothing else. */
 
 export { Frame } from '../engine/frame/frame.js';
-export { ident as quoteName, literal as quoteValue } from '../engine/sql/quote.js';
+export { ident as quoteName, literal as quoteValue } from '../sql/quote.js';
 export { ConfigError, DataError } from '../support/errors.js';
 export * as cells from '../transform/field-map/cells.js';
 export { TransformContext, type TransformContextOptions, TransformerRegistry } from '../transform/field-map/context.js';

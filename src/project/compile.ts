@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { z } from 'zod';
-import { parseAhead } from '../engine/sql/parse.js';
+import { parseAhead } from '../engine/duckdb/parse.js';
 import type { Pipeline, Step } from '../run/graph/pipeline.js';
 import type { OptionError, StepKind, StepSite } from '../run/graph/step-kind.js';
 import { hashOfVar, mentionedVars } from '../run/state/fingerprint.js';

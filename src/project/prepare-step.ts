@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { z } from 'zod';
-import { type ParsedDuckDb, parameterEdits, parseExpression, parseQuery } from '../engine/sql/parse.js';
+import { type ParsedDuckDb, parameterEdits, parseExpression, parseQuery } from '../engine/duckdb/parse.js';
 import { tableAt, withVarsAsLiterals } from '../models/model.js';
 import type { Expectations } from '../run/execute/checks.js';
 import { namesOwnRows, parseColumnPath } from '../run/execute/checks.js';

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { namesOf } from '../engine/frame/relation.js';
-import { idents } from '../engine/sql/quote.js';
 import { modelRunOn } from '../models/model-run.js';
+import { idents } from '../sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import { currentScope, pause, uninterrupted, withScope } from '../support/scope.js';
 import { Activity } from '../warehouse/activity.js';

@@ -1,7 +1,7 @@
 import { countRows } from '../engine/duckdb/session.js';
 import { namesOf } from '../engine/frame/relation.js';
-import { ident, literals } from '../engine/sql/quote.js';
 import { typeLabel } from '../engine/types/rules.js';
+import { ident, literals } from '../sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import { counted } from '../support/messages.js';
 import { folded } from '../support/names.js';

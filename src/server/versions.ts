@@ -1,6 +1,6 @@
 import { namesOf } from '../engine/frame/relation.js';
-import { ident, idents, literal } from '../engine/sql/quote.js';
 import { isNumeric } from '../engine/types/rules.js';
+import { ident, idents, literal } from '../sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import { ANY_NUMBER, mainOf, type TableName, tableLabel, tableSql } from '../warehouse/interface.js';
 import { type Entry, recordsOf } from '../warehouse/metadata/managed-tables.js';

@@ -1,5 +1,5 @@
-import { literal } from '../engine/sql/quote.js';
 import { folded } from '../support/names.js';
+import { literal } from './quote.js';
 import type {
   Aliased,
   Constant,

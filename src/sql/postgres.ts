@@ -1,7 +1,7 @@
-import { POSTGRES_LEXIS, replaceInCode } from '../engine/sql/lexer.js';
 import { messageOf } from '../support/errors.js';
 import { folded } from '../support/names.js';
 import { SqlSyntaxError } from './errors.js';
+import { POSTGRES_LEXIS, replaceInCode } from './lexer.js';
 import { postgresExpression, postgresOrdering, withHoles } from './postgres-expressions.js';
 import type { Fields } from './postgres-nodes.js';
 import { fieldsAt, listAt, namesAt, unwrapped } from './postgres-nodes.js';

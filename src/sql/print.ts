@@ -1,4 +1,4 @@
-import { ident, idents, literal } from '../engine/sql/quote.js';
+import { ident, idents, literal } from './quote.js';
 import type { Form, Template } from './syntax.js';
 import type { ColumnId, Computed, Expression, Join, Opaque, Operator, Scan, Top } from './tree.js';
 import {

@@ -1,4 +1,4 @@
-import { ident } from '../engine/sql/quote.js';
+import { ident } from './quote.js';
 import type { ParsedSql, TableReference } from './syntax.js';
 import { partsOfKind, tableReferences } from './syntax.js';
 

@@ -1,6 +1,6 @@
-import type { Lexis } from '../engine/sql/lexer.js';
-import { replaceInCode } from '../engine/sql/lexer.js';
-import { literal } from '../engine/sql/quote.js';
+import type { Lexis } from '../sql/lexer.js';
+import { replaceInCode } from '../sql/lexer.js';
+import { literal } from '../sql/quote.js';
 
 /** Fixes the clock for a unit test: in SQL by rewriting it, and in code by standing in for `Date`. */
 

@@ -3,8 +3,8 @@ import type { Column, Relation } from '../engine/frame/relation.js';
 import { columnNamed } from '../engine/frame/relation.js';
 import { syntaxFault } from '../engine/json/infer.js';
 import { parseJson, stringifyJson } from '../engine/json/text.js';
-import { ident } from '../engine/sql/quote.js';
 import { capacityOf, isFloat, isNested, TEXT } from '../engine/types/rules.js';
+import { ident } from '../sql/quote.js';
 import type { Cell, Fixture } from './fixtures.js';
 import { fixtureOf, fixtureSql } from './fixtures.js';
 

@@ -8,8 +8,8 @@ import type { Column, Relation } from '../engine/frame/relation.js';
 import { columnNamed } from '../engine/frame/relation.js';
 import { syntaxFault } from '../engine/json/infer.js';
 import { ExactNumber, stringifyJson } from '../engine/json/text.js';
-import { ident, idents, literal } from '../engine/sql/quote.js';
 import { capacityOf, TEXT, typeLabel } from '../engine/types/rules.js';
+import { ident, idents, literal } from '../sql/quote.js';
 import { ConfigError, DataError } from '../support/errors.js';
 import type { WrittenRows } from './read.js';
 

@@ -1,6 +1,6 @@
 import type { Column } from '../engine/frame/relation.js';
-import type { Lexis } from '../engine/sql/lexer.js';
 import type { Names } from '../sql/bind/scope.js';
+import type { Lexis } from '../sql/lexer.js';
 import type { ParsedSql, Template } from '../sql/syntax.js';
 
 /** A column that rows are compared by. */

@@ -1,4 +1,4 @@
-import { ident, literal } from '../engine/sql/quote.js';
+import { ident, literal } from '../sql/quote.js';
 import type { TableName } from './interface.js';
 import { tableSql } from './interface.js';
 

@@ -1,6 +1,6 @@
 import type { Queryable } from '../engine/duckdb/session.js';
 import type { Column, Relation, StoredRelation } from '../engine/frame/relation.js';
-import { ident } from '../engine/sql/quote.js';
+import { ident } from '../sql/quote.js';
 import type { TableNeed } from '../sql/table-needs.js';
 import { ConfigError } from '../support/errors.js';
 import type { TableName } from '../support/table-name.js';

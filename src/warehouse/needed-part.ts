@@ -1,6 +1,6 @@
 import type { Column, Relation } from '../engine/frame/relation.js';
-import { ident, idents, literal } from '../engine/sql/quote.js';
 import { TEXT } from '../engine/types/rules.js';
+import { ident, idents, literal } from '../sql/quote.js';
 import type { Filter, TableNeed } from '../sql/table-needs.js';
 import { folded } from '../support/names.js';
 import { ANY_NUMBER } from './interface.js';

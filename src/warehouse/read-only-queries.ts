@@ -1,7 +1,7 @@
 import { parameter } from '../engine/duckdb/session.js';
 import { type Row, rowsFromLines } from '../engine/frame/rows.js';
 import { ExactNumber } from '../engine/json/text.js';
-import { codeOnly, replaceInCode, withoutComments } from '../engine/sql/lexer.js';
+import { codeOnly, replaceInCode, withoutComments } from '../sql/lexer.js';
 import { QueryError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
 import { type Scalar, withScope } from '../support/scope.js';

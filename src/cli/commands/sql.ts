@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { Command, Option } from 'commander';
-import { splitStatements } from '../../engine/sql/split.js';
 import { chooseWarehouse } from '../../project/choose-warehouse.js';
+import { splitStatements } from '../../sql/split.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { readSourceText } from '../../support/source-text.js';

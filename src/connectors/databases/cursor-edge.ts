@@ -1,8 +1,8 @@
 import { countRows, engine } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Column } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { isNumeric } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import type { TextOrder } from './cursor-order.js';
 import { kindOf, type Position, WAYS_ON } from './cursor-position.js';

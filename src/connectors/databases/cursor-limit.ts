@@ -1,7 +1,7 @@
 import { engine } from '../../engine/duckdb/session.js';
 import { columnNamed, type Relation } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { INSTANT } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { epochUnit, isTimeName } from '../shared/epoch.js';
 import type { BaseSqlClient } from './client.js';
 import { carriedOver, type Kind, kindOf, type Position, parsePosition } from './cursor-position.js';

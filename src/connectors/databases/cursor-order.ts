@@ -1,5 +1,5 @@
 import { engine } from '../../engine/duckdb/session.js';
-import { ident, literal } from '../../engine/sql/quote.js';
+import { ident, literal } from '../../sql/quote.js';
 import { type Dialect, sourceLiteral } from './dialect.js';
 
 /**

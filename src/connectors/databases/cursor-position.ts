@@ -1,7 +1,7 @@
 import { engine } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
-import { literal } from '../../engine/sql/quote.js';
 import { isNumeric, TEXT } from '../../engine/types/rules.js';
+import { literal } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { ISO_TIME, NUMBER, rankSql, type TextOrder } from './cursor-order.js';
 

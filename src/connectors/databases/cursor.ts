@@ -1,6 +1,6 @@
 import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
 import { type Column, columnNamed, materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';

@@ -6,8 +6,8 @@ import {
   POSTGRES_LEXIS,
   replaceInCode,
   SQLITE_LEXIS,
-} from '../../engine/sql/lexer.js';
-import { ident } from '../../engine/sql/quote.js';
+} from '../../sql/lexer.js';
+import { ident } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import type { Scalar } from '../../support/scope.js';
 

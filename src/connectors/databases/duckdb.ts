@@ -2,7 +2,7 @@ import { writeDatabaseFile } from '../../engine/duckdb/database-file.js';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { Connection, countRows } from '../../engine/duckdb/session.js';
 import { describe } from '../../engine/frame/relation.js';
-import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
+import { fileLiteral, ident, literal } from '../../sql/quote.js';
 import { ConnectionError, messageOf, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { DUCKDB } from './dialect.js';

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { type Column, namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';

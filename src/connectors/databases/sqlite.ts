@@ -2,7 +2,7 @@ import { pathToFileURL } from 'node:url';
 import Database from 'libsql';
 import { describe, type Relation } from '../../engine/frame/relation.js';
 import { inBatches, type Row, writeRows } from '../../engine/frame/rows.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import {
   AccessError,
   ConnectionError,

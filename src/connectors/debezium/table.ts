@@ -11,8 +11,8 @@ import {
 } from '../../engine/frame/relation.js';
 import { jsonRelation } from '../../engine/json/columns.js';
 import { JsonSurvey } from '../../engine/json/infer.js';
-import { ident } from '../../engine/sql/quote.js';
 import { convert, TEXT } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { DataError, type Place } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 import { adjustScope, warn } from '../../support/scope.js';

@@ -1,6 +1,6 @@
 import type { Relation } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { TEXT } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { ReadOptions } from './options.js';

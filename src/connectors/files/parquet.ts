@@ -5,8 +5,8 @@ import { columnNamed, describe, type Relation } from '../../engine/frame/relatio
 import { readTexts } from '../../engine/frame/rows.js';
 import { DOUBLE_DIGITS } from '../../engine/inference/numbers.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import { fileLiteral, ident, literal } from '../../engine/sql/quote.js';
 import { convert, decimalType, isNumeric, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { fileLiteral, ident, literal } from '../../sql/quote.js';
 import { DataError, messageOf } from '../../support/errors.js';
 import { withFileColumn, withFileName } from './file-column.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';

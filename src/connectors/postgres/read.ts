@@ -2,7 +2,7 @@ import { createWriteStream, statSync } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import type { Relation } from '../../engine/frame/relation.js';
-import { fileLiteral } from '../../engine/sql/quote.js';
+import { fileLiteral } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 import type { Postgres } from './connection.js';

@@ -1,7 +1,7 @@
 import { engine } from '../../engine/duckdb/session.js';
 import type { Column } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { decimalType, INSTANT, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { warn } from '../../support/scope.js';
 
 /** PostgreSQL's values, from their text form to DuckDB's types. A type with no exact match stays text. */

@@ -1,5 +1,5 @@
+import { literal } from '../../sql/quote.js';
 import { uninterrupted } from '../../support/scope.js';
-import { literal } from '../sql/quote.js';
 import { rowGroupOption } from './row-groups.js';
 import { uniqueName } from './scratch.js';
 import type { Queryable } from './session.js';

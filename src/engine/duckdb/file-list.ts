@@ -1,4 +1,4 @@
-import { fileLiteral, literals } from '../sql/quote.js';
+import { fileLiteral, literals } from '../../sql/quote.js';
 import { type FileVersion, versionMark } from './file-versions.js';
 
 /** One scan of a list of files costs far less to plan, and to hold in memory, than a scan for each. */

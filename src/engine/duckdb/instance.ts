@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import type { DuckDBInstance, DuckDBInstanceCache } from '@duckdb/node-api';
-import { literal } from '../sql/quote.js';
+import { literal } from '../../sql/quote.js';
 import { bytesIn, containerShare } from './memory.js';
 import { scratchFolder, uniqueName } from './scratch.js';
 

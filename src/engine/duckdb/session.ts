@@ -1,8 +1,8 @@
 import { dirname } from 'node:path';
 import type { DuckDBConnection, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { literal } from '../../sql/quote.js';
 import { messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from '../../support/errors.js';
 import { currentScope, defer, type Scalar, uninterrupted } from '../../support/scope.js';
-import { literal } from '../sql/quote.js';
 import { checkVersions, versionsIn } from './file-versions.js';
 import { currentEngine, openInstance, perEngine } from './instance.js';
 import { uniqueName } from './scratch.js';

@@ -1,11 +1,11 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { literal } from '../../sql/quote.js';
 import { uninterrupted } from '../../support/scope.js';
 import { writeDatabaseFile } from '../duckdb/database-file.js';
 import { currentEngine, type Engine, inEngine } from '../duckdb/instance.js';
 import { scratchFolder, uniqueName } from '../duckdb/scratch.js';
 import { countRows, engine } from '../duckdb/session.js';
-import { literal } from '../sql/quote.js';
 import { checkRowCount, type Relation } from './relation.js';
 
 /**

@@ -1,9 +1,9 @@
 import { mergeOrigins } from '../../sql/lineage.js';
 import { wholeInputJoin } from '../../sql/partial-input.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
-import { ident } from '../sql/quote.js';
 import { convert, TEXT, typeLabel } from '../types/rules.js';
 import { numbered, refuseDuplicateNames } from './operations.js';
 import {

@@ -1,11 +1,11 @@
 import { mergeOrigins } from '../../sql/lineage.js';
 import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../sql/partial-input.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { applyEdits } from '../../sql/replace-tables.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { currentScope, type Scalar } from '../../support/scope.js';
-import { nodesOf, parameterEdits, parseExpression } from '../sql/parse.js';
-import { ident, idents, literal } from '../sql/quote.js';
+import { nodesOf, parameterEdits, parseExpression } from '../duckdb/parse.js';
 import {
   CHANGE_COLUMNS,
   type Column,

@@ -1,13 +1,13 @@
 import { statSync } from 'node:fs';
 import { isAbsolute, sep } from 'node:path';
 import type { DuckDbNode } from '../../sql/duckdb.js';
+import { tokensOf } from '../../sql/lexer.js';
+import { literals, withoutGlob } from '../../sql/quote.js';
 import { applyEdits, type Edit } from '../../sql/replace-tables.js';
 import { currentScope } from '../../support/scope.js';
 import { versionMark, versionOf } from '../duckdb/file-versions.js';
+import { nodesOf, type ParsedDuckDb } from '../duckdb/parse.js';
 import { engine } from '../duckdb/session.js';
-import { tokensOf } from '../sql/lexer.js';
-import { nodesOf, type ParsedDuckDb } from '../sql/parse.js';
-import { literals, withoutGlob } from '../sql/quote.js';
 
 /** The files that a user's query reads by itself, as in `read_csv('rates.csv')`. */
 

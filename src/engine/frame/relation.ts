@@ -1,9 +1,9 @@
 import type { Origin } from '../../sql/lineage.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { engine, hasRows, scratchTable } from '../duckdb/session.js';
 import type { Shape } from '../json/shape.js';
-import { ident } from '../sql/quote.js';
 import { changesValue, convert, TEXT, wideningCandidates } from '../types/rules.js';
 import { findColumn } from './match-columns.js';
 

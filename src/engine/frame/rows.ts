@@ -2,6 +2,7 @@ import { createReadStream, createWriteStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { inspect } from 'node:util';
+import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { currentScope, warn } from '../../support/scope.js';
@@ -15,7 +16,6 @@ import { type InvalidRecord, JsonSurvey, MAX_RECORD_BYTES } from '../json/infer.
 import { AS_JSON_LINES, jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { isPlainJson, parseJsonLines, stringifyJson } from '../json/text.js';
-import { ident, literal } from '../sql/quote.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
 import { type Column, materialize, type Relation } from './relation.js';
 

@@ -1,5 +1,5 @@
+import { literal, literals } from '../../sql/quote.js';
 import { escapeRegExp } from '../../support/messages.js';
-import { literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import { anyCase, formatPattern, ISO_DATE, MINUTES, SECONDS, ZONE } from './dates.js';
 import { DOUBLE_DIGITS, NumberRange } from './numbers.js';

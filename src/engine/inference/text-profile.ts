@@ -1,5 +1,5 @@
+import { literals } from '../../sql/quote.js';
 import { escapeRegExp, excerpt } from '../../support/messages.js';
-import { literals } from '../sql/quote.js';
 import { capacityOf, INSTANT, isInteger, isNumeric, MAX_DIGITS, TEXT, typeLabel } from '../types/rules.js';
 import {
   ANY_TIME,

@@ -1,10 +1,10 @@
+import { ident, literal, literals } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
 import { adjacentGroups, fileList, type ListedFile, nameOfFile } from '../duckdb/file-list.js';
 import { memoryLimit, ROW_GROUP_ROWS } from '../duckdb/row-groups.js';
 import { type Column, NOTHING, type Relation } from '../frame/relation.js';
-import { ident, literal, literals } from '../sql/quote.js';
 import { INSTANT, TEXT } from '../types/rules.js';
 import type { JsonSurvey } from './infer.js';
 import { markNumbers, pointer, unmarkJson, unmarkScalar } from './long-numbers.js';

@@ -1,4 +1,4 @@
-import { literal } from '../sql/quote.js';
+import { literal } from '../../sql/quote.js';
 import { NUMBER_MARK, RISKY_NUMBER } from './text.js';
 
 /** SQL that carries long numbers through DuckDB's JSON functions, which would read them as doubles. */

@@ -1,7 +1,7 @@
 import type { DuckDBType } from '@duckdb/node-api';
+import { ident } from '../../sql/quote.js';
 import { engine } from '../duckdb/session.js';
 import { type Column, namesOf, type Relation } from '../frame/relation.js';
-import { ident } from '../sql/quote.js';
 import { markNumbers, unmarkJson } from './long-numbers.js';
 import { NUMBER_MARK } from './text.js';
 

@@ -1,4 +1,4 @@
-import { withoutComments } from '../../engine/sql/lexer.js';
+import { withoutComments } from '../../sql/lexer.js';
 import { nameOf } from '../../warehouse/console/command.js';
 import type { Dialect } from '../../warehouse/dialect.js';
 import { tableId } from '../../warehouse/table-id.js';

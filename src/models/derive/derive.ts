@@ -1,7 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { join, sep } from 'node:path';
 import type { Column } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
+import { ident, literal } from '../../sql/quote.js';
 import type { RowsmithError } from '../../support/errors.js';
 import { asRowsmithError, ConfigError, ConnectionError, DataError, explain, QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';

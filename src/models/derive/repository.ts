@@ -6,6 +6,7 @@ import { promisify } from 'node:util';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import { environment } from '../../support/environment.js';
 import { ConfigError, ConnectionError, codeOf, messageOf } from '../../support/errors.js';
+import { splitRef } from '../../support/git-ref.js';
 import { currentScope } from '../../support/scope.js';
 import type { Warehouse } from '../../warehouse/interface.js';
 
@@ -28,12 +29,6 @@ export interface RepositoryLayout {
   runListFolders: readonly string[];
   /** By stored setting: folders that run before its derived tables, each into a schema of its own. */
   extraFolders: Readonly<Record<string, readonly { folder: string; schema: string }[]>>;
-}
-
-/** Reads `URL/refs/tags/TAG`, where either part may be missing. */
-export function splitRef(location: string): { url: string; ref?: string } {
-  const [, url = location, ref] = /^(?:(.*?)\/)?(refs\/(?:tags|heads)\/.+)$/.exec(location) ?? [];
-  return { url: url === ref ? '' : url, ref };
 }
 
 export const isRepository = (location: string): boolean => /^([a-z+]+:\/\/|[\w.-]+@[\w.-]+:)/i.test(location);

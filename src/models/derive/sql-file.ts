@@ -1,6 +1,6 @@
 import type { Column } from '../../engine/frame/relation.js';
-import { codeOnly, tokensOf, withoutComments } from '../../engine/sql/lexer.js';
-import { type Statement, splitStatements } from '../../engine/sql/split.js';
+import { codeOnly, tokensOf, withoutComments } from '../../sql/lexer.js';
+import { type Statement, splitStatements } from '../../sql/split.js';
 import { ConfigError } from '../../support/errors.js';
 import { nameOf } from '../../warehouse/console/command.js';
 import { declaredColumn } from '../../warehouse/console/tables.js';

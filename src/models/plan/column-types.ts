@@ -1,6 +1,6 @@
-import { ident } from '../../engine/sql/quote.js';
 import { cast, NULL, ONE_ROW, project } from '../../sql/build.js';
 import { printQuery } from '../../sql/print.js';
+import { ident } from '../../sql/quote.js';
 import type { ColumnId, Operator } from '../../sql/tree.js';
 import { childrenOf, columnsOf, isCorrelated, mapChildren } from '../../sql/tree.js';
 import type { Dialect } from '../../warehouse/dialect.js';

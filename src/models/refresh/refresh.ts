@@ -1,5 +1,5 @@
-import { idents } from '../../engine/sql/quote.js';
 import { column, only, passed, project } from '../../sql/build.js';
+import { idents } from '../../sql/quote.js';
 import type { ColumnId, Operator, Scan } from '../../sql/tree.js';
 import { columnsOf, idsOf } from '../../sql/tree.js';
 import { tableSql } from '../../warehouse/interface.js';

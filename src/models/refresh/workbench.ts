@@ -1,7 +1,7 @@
-import { ident } from '../../engine/sql/quote.js';
 import type { NewId } from '../../sql/build.js';
 import { column, idsAfter, only, passed, project, sql } from '../../sql/build.js';
 import { columnName, printQuery } from '../../sql/print.js';
+import { ident } from '../../sql/quote.js';
 import type { ColumnId, Expression, Operator, Scan } from '../../sql/tree.js';
 import { columnsOf } from '../../sql/tree.js';
 import type { Compared } from '../../warehouse/dialect.js';

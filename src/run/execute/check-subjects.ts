@@ -1,15 +1,15 @@
+import { parseQuery } from '../../engine/duckdb/parse.js';
 import { engine } from '../../engine/duckdb/session.js';
 import { bindExpression, project } from '../../engine/frame/operations.js';
 import { query } from '../../engine/frame/query.js';
 import type { Relation, StoredRelation } from '../../engine/frame/relation.js';
 import { columnNamed, refuseChanges } from '../../engine/frame/relation.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
-import { withoutComments } from '../../engine/sql/lexer.js';
-import { parseQuery } from '../../engine/sql/parse.js';
-import { ident } from '../../engine/sql/quote.js';
 import type { Unpublished } from '../../models/build-state.js';
 import type { Model } from '../../models/model.js';
 import { tableAt, withVarsAsLiterals } from '../../models/model.js';
+import { withoutComments } from '../../sql/lexer.js';
+import { ident } from '../../sql/quote.js';
 import { replaceTables } from '../../sql/replace-tables.js';
 import { tableReferences } from '../../sql/syntax.js';
 import { folded } from '../../support/names.js';

@@ -1,6 +1,6 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import type { Output } from '../graph/step-kind.js';
 import { entriesOf, mapOutput } from '../graph/step-kind.js';
 

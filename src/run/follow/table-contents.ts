@@ -1,5 +1,5 @@
 import { namesOf } from '../../engine/frame/relation.js';
-import { ident, idents } from '../../engine/sql/quote.js';
+import { ident, idents } from '../../sql/quote.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../../warehouse/interface.js';
 import { recordsOf } from '../../warehouse/metadata/managed-tables.js';
 import type { QuerySite } from '../../warehouse/model-site.js';

@@ -1,4 +1,4 @@
-import { parseExpression } from '../../engine/sql/parse.js';
+import { parseExpression } from '../../engine/duckdb/parse.js';
 import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../sql/partial-input.js';
 import { ConfigError } from '../../support/errors.js';
 import type { Pipeline, Step } from './pipeline.js';

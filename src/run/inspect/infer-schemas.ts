@@ -1,9 +1,9 @@
 import { traced } from '../../engine/frame/query.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnNamed, rootedAt } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import type { ExplainedStage } from '../../models/explain.js';
 import { placed, tableAt } from '../../models/model.js';
+import { ident } from '../../sql/quote.js';
 import { asRowsmithError, CodeError, DataError, QueryError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { adjustScope, currentScope } from '../../support/scope.js';

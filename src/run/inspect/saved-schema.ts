@@ -1,5 +1,5 @@
 import { CHANGE_COLUMNS, type Column, NOTHING, type Relation } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import type { Step } from '../graph/pipeline.js';
 import { entriesOf, type Output } from '../graph/step-kind.js';
 

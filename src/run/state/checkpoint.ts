@@ -5,7 +5,7 @@ import { writeDatabaseFile } from '../../engine/duckdb/database-file.js';
 import { countRows, engine } from '../../engine/duckdb/session.js';
 import { Frame } from '../../engine/frame/frame.js';
 import { checkRowCount, type Relation } from '../../engine/frame/relation.js';
-import { fileLiteral } from '../../engine/sql/quote.js';
+import { fileLiteral } from '../../sql/quote.js';
 import { asRowsmithError, DataError } from '../../support/errors.js';
 import { entriesOf, type Output, type ReadFile } from '../graph/step-kind.js';
 import type { RunData } from './run-files.js';

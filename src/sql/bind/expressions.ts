@@ -1,7 +1,7 @@
-import { ident } from '../../engine/sql/quote.js';
 import { folded } from '../../support/names.js';
 import { column, keyOf, named, sql, text } from '../build.js';
 import { BARE_FUNCTIONS } from '../functions.js';
+import { ident } from '../quote.js';
 import type { Name, Star, Syntax, SyntaxCall } from '../syntax.js';
 import { argumentsIn } from '../syntax.js';
 import type { Call, Expression } from '../tree.js';

@@ -1,6 +1,6 @@
-import { ident, idents } from '../../engine/sql/quote.js';
 import { folded } from '../../support/names.js';
 import { column, compared, conjuncts, extend, filter, join, named, ONE_ROW, passed, project, sql } from '../build.js';
+import { ident, idents } from '../quote.js';
 import type { Aliased, FunctionSource, JoinSource, Query, Source, TableReference } from '../syntax.js';
 import { partsOfKind } from '../syntax.js';
 import type { Expression, Operator, Scan, TableFunction, Unknown } from '../tree.js';

@@ -1,5 +1,5 @@
-import { ident } from '../../engine/sql/quote.js';
 import type { Expectations } from '../../run/execute/checks.js';
+import { ident } from '../../sql/quote.js';
 import type { DbtConstraint, DbtNode } from './manifest.js';
 
 /** dbt's data tests, constraints and freshness, as checks. */

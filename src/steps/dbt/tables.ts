@@ -1,5 +1,5 @@
-import { tokensOf } from '../../engine/sql/lexer.js';
 import { inOrder } from '../../run/graph/pipeline.js';
+import { tokensOf } from '../../sql/lexer.js';
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

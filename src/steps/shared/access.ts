@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { replaceInCode } from '../../engine/sql/lexer.js';
 import { withVarsAsLiterals } from '../../models/model.js';
 import { listOf, sqlText, text } from '../../project/option-types.js';
 import type { StepSite } from '../../run/graph/step-kind.js';
+import { replaceInCode } from '../../sql/lexer.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { tableSql } from '../../warehouse/interface.js';
 

@@ -1,6 +1,6 @@
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
-import { idents, literal } from '../../engine/sql/quote.js';
 import { INSTANT } from '../../engine/types/rules.js';
+import { idents, literal } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import type { LoadMode } from '../../warehouse/load/modes.js';
 import { OPERATION } from '../../warehouse/watch/watched-table.js';

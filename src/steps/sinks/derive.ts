@@ -1,12 +1,13 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { z } from 'zod';
-import { namesIn } from '../../engine/sql/lexer.js';
 import type { ListedFile } from '../../models/derive/derive.js';
 import type { RepositoryLayout } from '../../models/derive/repository.js';
 import { checkedBy, text } from '../../project/option-types.js';
 import type { Expansion, Member, ModelAction, Sink, StepKind, StepSite } from '../../run/graph/step-kind.js';
 import { NO_INPUTS, OptionError, stepKind } from '../../run/graph/step-kind.js';
+import { namesIn } from '../../sql/lexer.js';
+import { splitRef } from '../../support/git-ref.js';
 import { counted } from '../../support/messages.js';
 import { readSourceText } from '../../support/source-text.js';
 import type { Dialect } from '../../warehouse/dialect.js';
@@ -107,9 +108,7 @@ export const derive = (layout: RepositoryLayout): StepKind<typeof options> =>
     traits: { derivesTables: true },
     options,
     async prepare({ derive: location, schema, ref, folder }, site) {
-      const { isRepository, runListFolder, SETTING, splitRef, storedSources } = await import(
-        '../../models/derive/repository.js'
-      );
+      const { isRepository, runListFolder, SETTING, storedSources } = await import('../../models/derive/repository.js');
       const isStored = SETTING.test(location);
       if (!isStored && !schema)
         throw new OptionError(['derive'], 'derive needs a schema', {

@@ -4,9 +4,8 @@ import { BaseSqlClient, type SqlClientClass, withClient } from '../../connectors
 import { positionAt, readSince } from '../../connectors/databases/cursor.js';
 import { type Dialect, sourceLiteral } from '../../connectors/databases/dialect.js';
 import { kindOfUrl, refuseWarehouse } from '../../connectors/databases/location.js';
+import { parseQuery } from '../../engine/duckdb/parse.js';
 import { columnNamed, type Relation } from '../../engine/frame/relation.js';
-import { replaceInCode, withoutComments } from '../../engine/sql/lexer.js';
-import { parseQuery } from '../../engine/sql/parse.js';
 import { columnName, listOf, scalar, sqlText, text } from '../../project/option-types.js';
 import {
   type Action,
@@ -16,6 +15,7 @@ import {
   type StepSite,
   stepKind,
 } from '../../run/graph/step-kind.js';
+import { replaceInCode, withoutComments } from '../../sql/lexer.js';
 import type { VarUses } from '../../sql/var-uses.js';
 import { varUses } from '../../sql/var-uses.js';
 import { ConfigError, messageOf } from '../../support/errors.js';

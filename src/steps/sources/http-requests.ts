@@ -3,9 +3,9 @@ import type { ApiRequest } from '../../connectors/http/request.js';
 import { columnNamed } from '../../engine/frame/relation.js';
 import { readRows } from '../../engine/frame/rows.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { idents } from '../../engine/sql/quote.js';
 import { type Output, single } from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
+import { idents } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { isLoginName } from '../../support/secrets.js';
 

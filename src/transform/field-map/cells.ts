@@ -1,4 +1,4 @@
-import { literal } from '../../engine/sql/quote.js';
+import { literal } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp } from '../../support/messages.js';
 

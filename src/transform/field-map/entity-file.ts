@@ -4,8 +4,8 @@ import { sourceFile } from '../../connectors/files/source.js';
 import { engine } from '../../engine/duckdb/session.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { withJsonColumns } from '../../engine/json/output.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { isNested } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 
 /** An entity's CSV file. Importers compare these byte for byte, and DuckDB's own writer would also quote `#`. */
 

@@ -12,8 +12,8 @@ import {
   sourceFile,
 } from '../../connectors/files/source.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { TEXT } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 

@@ -1,7 +1,7 @@
 import type { Column } from '../../engine/frame/relation.js';
 import { pointer, unmarkJson, unmarkScalar } from '../../engine/json/long-numbers.js';
 import type { Shape } from '../../engine/json/shape.js';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { distinctNames } from '../../support/names.js';
 import { pathLabel, spellingOf } from './names.js';
 

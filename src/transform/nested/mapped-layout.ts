@@ -1,8 +1,8 @@
 import type { Column } from '../../engine/frame/relation.js';
 import { markNumbers } from '../../engine/json/long-numbers.js';
 import type { Shape } from '../../engine/json/shape.js';
-import { ident } from '../../engine/sql/quote.js';
 import { INSTANT, isInteger, TEXT } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { type Field, type Layout, Level } from './layout.js';
 import { metadbName, pathLabel } from './names.js';
 import { shapeOf } from './shapes.js';

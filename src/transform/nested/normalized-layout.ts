@@ -2,7 +2,7 @@ import { engine, scratchTable } from '../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { markNumbers } from '../../engine/json/long-numbers.js';
 import { MAX_MEMBERS, type Shape } from '../../engine/json/shape.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { warn } from '../../support/scope.js';
 import { type FoundArray, type Layout, Level } from './layout.js';

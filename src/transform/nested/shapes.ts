@@ -3,7 +3,7 @@ import type { Queryable } from '../../engine/duckdb/session.js';
 import type { Column } from '../../engine/frame/relation.js';
 import { JsonSurvey } from '../../engine/json/infer.js';
 import type { Shape } from '../../engine/json/shape.js';
-import { ident, literal } from '../../engine/sql/quote.js';
+import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 
 /** The shape of a JSON column of `sql`, whose rows have a `__place`. It is surveyed unless a reader has done so. */

@@ -1,7 +1,7 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
 import { type Column, namesOf } from '../../engine/frame/relation.js';
 import { MAX_MEMBERS } from '../../engine/json/shape.js';
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { type Field, type FoundArray, type Layout, Level } from './layout.js';

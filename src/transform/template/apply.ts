@@ -1,7 +1,7 @@
 import { attributed } from '../../engine/duckdb/session.js';
 import { type Column, describe, NOTHING, type Relation, refuseChanges } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { mergeOrigins } from '../../sql/lineage.js';
+import { ident } from '../../sql/quote.js';
 import { formatPlace, QueryError } from '../../support/errors.js';
 import type { Attributes } from './attributes.js';
 import { nameOf } from './definition.js';

@@ -1,6 +1,6 @@
-import { codeOnly } from '../../engine/sql/lexer.js';
-import { nodesOf, type ParsedDuckDb } from '../../engine/sql/parse.js';
+import { nodesOf, type ParsedDuckDb } from '../../engine/duckdb/parse.js';
 import type { DuckDbNode } from '../../sql/duckdb.js';
+import { codeOnly } from '../../sql/lexer.js';
 import type { Edit } from '../../sql/replace-tables.js';
 
 /** Where templates that were written for daft's SQL, or an older DuckDB's, need care. */

@@ -1,5 +1,5 @@
+import { childrenOf, nodesOf, type ParsedDuckDb, parseExpression, receiverOf } from '../../engine/duckdb/parse.js';
 import { defineOnce } from '../../engine/duckdb/session.js';
-import { childrenOf, nodesOf, type ParsedDuckDb, parseExpression, receiverOf } from '../../engine/sql/parse.js';
 import type { DuckDbNode } from '../../sql/duckdb.js';
 import { applyEdits, type Edit } from '../../sql/replace-tables.js';
 import { folded } from '../../support/names.js';

@@ -1,6 +1,6 @@
 import { type Column, describe, type Relation, refuseChanges } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { mergeOrigins } from '../../sql/lineage.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 
 /** A column of a flat relation, and where it goes in the nested one. */

@@ -1,6 +1,6 @@
 import { type Column, namesOf } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { isInteger, isNumeric } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { type ConfigError, DataError, formatPlace } from '../../support/errors.js';
 import { nearest, someOf, suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

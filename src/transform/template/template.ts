@@ -1,7 +1,7 @@
 import { isAbsolute, relative, resolve } from 'node:path';
 import { perEngine } from '../../engine/duckdb/instance.js';
-import { literal } from '../../engine/sql/quote.js';
 import { SqlSyntaxError } from '../../sql/errors.js';
+import { literal } from '../../sql/quote.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
 import { readSourceText } from '../../support/source-text.js';

@@ -1,8 +1,8 @@
+import { parseAhead, parseQuery } from '../../engine/duckdb/parse.js';
 import { engine } from '../../engine/duckdb/session.js';
-import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../engine/sql/lexer.js';
-import { parseAhead, parseQuery } from '../../engine/sql/parse.js';
 import { DUCKDB_NAMES } from '../../sql/catalog.js';
 import { printDuckDbForms } from '../../sql/duckdb.js';
+import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../sql/lexer.js';
 import { parsePostgresQuery, postgresQueryForm, printPostgresForms } from '../../sql/postgres.js';
 import type { Dialect } from '../dialect.js';
 import { ANY_NUMBER } from '../interface.js';

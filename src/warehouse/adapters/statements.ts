@@ -1,4 +1,4 @@
-import { ident, idents } from '../../engine/sql/quote.js';
+import { ident, idents } from '../../sql/quote.js';
 import type { TableName } from '../interface.js';
 import { tableSql } from '../interface.js';
 import type { RowChoice } from '../transaction.js';

@@ -1,5 +1,5 @@
 import { hasRows } from '../../engine/duckdb/session.js';
-import { literal } from '../../engine/sql/quote.js';
+import { literal } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { mainOf, type TableName, tableLabel } from '../interface.js';
 import { refreshMappings } from '../load/history/rebuild-mapped-tables.js';

@@ -1,4 +1,4 @@
-import { withoutComments } from '../../engine/sql/lexer.js';
+import { withoutComments } from '../../sql/lexer.js';
 import { ConfigError } from '../../support/errors.js';
 import type { StatementResult, Warehouse } from '../interface.js';
 import { provideMetadb } from '../metadata/metadb.js';

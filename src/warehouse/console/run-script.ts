@@ -1,6 +1,6 @@
-import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../engine/sql/lexer.js';
-import { parseQuery } from '../../engine/sql/parse.js';
-import { type Statement, splitStatements } from '../../engine/sql/split.js';
+import { parseQuery } from '../../engine/duckdb/parse.js';
+import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../sql/lexer.js';
+import { type Statement, splitStatements } from '../../sql/split.js';
 import { ConfigError, QueryError } from '../../support/errors.js';
 import type { StatementResult, Warehouse } from '../interface.js';
 import { namesMetadb, provideMetadbIn } from '../metadata/metadb.js';

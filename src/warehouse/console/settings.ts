@@ -1,6 +1,6 @@
-import { literal, literals } from '../../engine/sql/quote.js';
-import { splitRef } from '../../models/derive/repository.js';
+import { literal, literals } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
+import { splitRef } from '../../support/git-ref.js';
 import { warn } from '../../support/scope.js';
 import { type Command, listing, textOf } from './command.js';
 

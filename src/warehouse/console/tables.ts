@@ -1,7 +1,7 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { type Column, columnNamed } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { declaredType, TEXT, typeLabel } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

@@ -1,5 +1,5 @@
 import { createHash, createHmac, pbkdf2Sync, randomBytes } from 'node:crypto';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { keepSecret } from '../../support/secrets.js';

@@ -1,7 +1,7 @@
 import { countRows, hasRows } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { type Column, namesOf } from '../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

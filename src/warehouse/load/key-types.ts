@@ -1,7 +1,7 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import type { Relation } from '../../engine/frame/relation.js';
-import { ident, literal } from '../../engine/sql/quote.js';
 import { isInteger, isNumeric, TEXT, typeLabel } from '../../engine/types/rules.js';
+import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { ANY_NUMBER, tableSql } from '../interface.js';
 import type { Entry, Family } from '../metadata/managed-tables.js';

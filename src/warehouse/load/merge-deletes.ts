@@ -1,9 +1,9 @@
+import { parseExpression } from '../../engine/duckdb/parse.js';
 import { countRows, engine, hasRows, scratchTable } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { numbered, PLACE } from '../../engine/frame/operations.js';
 import { CHANGE_COLUMNS, describe, materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
-import { parseExpression } from '../../engine/sql/parse.js';
-import { ident, idents, literal } from '../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { DataError, QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import type { Field } from '../../transform/nested/layout.js';

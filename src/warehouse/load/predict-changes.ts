@@ -1,8 +1,8 @@
 import { engine, scratchTable } from '../../engine/duckdb/session.js';
 import { matchColumns } from '../../engine/frame/match-columns.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { INSTANT, TEXT, wideningCandidates } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { type TableName, tableLabel, type Warehouse } from '../interface.js';
 import { MissingTableError } from '../metadata/managed-tables.js';
 import { normalizedChildren } from './child-tables.js';

@@ -9,8 +9,8 @@ import {
   type Relation,
 } from '../../engine/frame/relation.js';
 import { withJsonColumns } from '../../engine/json/output.js';
-import { ident, idents } from '../../engine/sql/quote.js';
 import { isNested } from '../../engine/types/rules.js';
+import { ident, idents } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { distinctNames, folded } from '../../support/names.js';

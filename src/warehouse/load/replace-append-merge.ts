@@ -1,7 +1,7 @@
 import { countRows, hasRows } from '../../engine/duckdb/session.js';
 import type { FileReplacement } from '../../engine/frame/relation.js';
 import { checkRowCount, columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident, idents } from '../../engine/sql/quote.js';
+import { ident, idents } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';

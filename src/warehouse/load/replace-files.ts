@@ -1,7 +1,7 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { columnNamed, type FileReplacement, type Relation } from '../../engine/frame/relation.js';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';

@@ -1,7 +1,7 @@
 import { countRows, hasRows } from '../../engine/duckdb/session.js';
 import { namesOf } from '../../engine/frame/relation.js';
-import { ident } from '../../engine/sql/quote.js';
 import { isNumeric } from '../../engine/types/rules.js';
+import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

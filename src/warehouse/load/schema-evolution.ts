@@ -1,8 +1,8 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { matchColumns } from '../../engine/frame/match-columns.js';
 import { type Column, commonType, namesOf, type Relation, type Values } from '../../engine/frame/relation.js';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
 import { changesValue, convert, isFloat, isInteger, isNumeric, TEXT, typeLabel } from '../../engine/types/rules.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';

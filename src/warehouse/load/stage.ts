@@ -1,6 +1,6 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
-import { idents, literal } from '../../engine/sql/quote.js';
+import { idents, literal } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { currentScope } from '../../support/scope.js';

@@ -1,4 +1,4 @@
-import { literals } from '../../engine/sql/quote.js';
+import { literals } from '../../sql/quote.js';
 import type { Grants } from '../grant-statements.js';
 import { grantStatements } from '../grant-statements.js';
 import type { TableName, TableReport } from '../interface.js';

@@ -1,5 +1,5 @@
 import { countRows } from '../../engine/duckdb/session.js';
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import type { TableName } from '../interface.js';

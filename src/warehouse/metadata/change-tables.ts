@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { ident, literal } from '../../engine/sql/quote.js';
+import { ident, literal } from '../../sql/quote.js';
 
 /** The part of format 3 that is about live models. Each is rebuilt once, so no change that was pending is lost. */
 export async function migrateLiveModels(database: Queryable): Promise<void> {

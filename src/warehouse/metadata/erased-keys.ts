@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Relation } from '../../engine/frame/relation.js';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';

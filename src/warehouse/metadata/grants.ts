@@ -1,4 +1,4 @@
-import { ident } from '../../engine/sql/quote.js';
+import { ident } from '../../sql/quote.js';
 import { type TableName, tableSql } from '../interface.js';
 import type { Transaction } from '../transaction.js';
 import { recordsOf } from './managed-tables.js';

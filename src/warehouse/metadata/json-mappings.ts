@@ -1,4 +1,4 @@
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';

@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { cutToBytes, distinctNames, folded } from '../../support/names.js';

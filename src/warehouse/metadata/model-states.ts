@@ -1,4 +1,4 @@
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { holdsSecret } from '../../support/secrets.js';
 import type { Hold } from '../change-tracking.js';
 import type { Grants } from '../grant-statements.js';

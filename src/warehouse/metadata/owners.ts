@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { ident, literal, literals } from '../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../sql/quote.js';
 import { ConfigError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import type { Claimant, Home, Owner } from '../../support/owner.js';

@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { literal } from '../../engine/sql/quote.js';
+import { literal } from '../../sql/quote.js';
 import { folded } from '../../support/names.js';
 
 const INTO = ' into ';

@@ -1,4 +1,4 @@
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { folded } from '../../support/names.js';
 import type { Home } from '../../support/owner.js';
 import type { Transaction } from '../transaction.js';

@@ -1,4 +1,4 @@
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import type { Transaction } from '../transaction.js';
 
 /** A receipt is written with the rows that it describes, so that a repeated attempt can tell that they are there. */

@@ -1,4 +1,4 @@
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import type { Reader } from '../interface.js';
 import type { Transaction } from '../transaction.js';
 

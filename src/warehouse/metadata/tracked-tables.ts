@@ -1,5 +1,5 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import type { Hold } from '../change-tracking.js';
 import type { TableName } from '../interface.js';
 

@@ -1,6 +1,6 @@
 import type { Queryable } from '../../engine/duckdb/session.js';
 import { countRows } from '../../engine/duckdb/session.js';
-import { literal, literals } from '../../engine/sql/quote.js';
+import { literal, literals } from '../../sql/quote.js';
 import { redact } from '../../support/secrets.js';
 import type { Reader, TableName } from '../interface.js';
 import { tableSql } from '../interface.js';

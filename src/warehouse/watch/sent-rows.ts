@@ -1,7 +1,7 @@
 import { hasRows, type Queryable } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident, idents } from '../../engine/sql/quote.js';
 import { isNumeric, TEXT } from '../../engine/types/rules.js';
+import { ident, idents } from '../../sql/quote.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';
 import { releaseStatement } from '../metadata/tracked-tables.js';

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { columnNamed, namesOf, type Relation } from '../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { GAPS, type Hold, MIN_SEARCHED_ROWS, type Position, type Standing } from '../change-tracking.js';
 import { type TableName, tableLabel, tableSql, type Warehouse } from '../interface.js';

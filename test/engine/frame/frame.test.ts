@@ -1,7 +1,7 @@
 import { ExactNumber, Frame } from 'rowsmith';
 import { expect, test } from 'vitest';
+import { parseExpression, parseQuery } from '../../../src/engine/duckdb/parse.js';
 import { describe as bind, rootedAt } from '../../../src/engine/frame/relation.js';
-import { parseExpression, parseQuery } from '../../../src/engine/sql/parse.js';
 import { tableReferences } from '../../../src/sql/syntax.js';
 
 const people = Frame.fromRows(

@@ -3,7 +3,7 @@ import { transformer } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { writeDatabaseFile } from '../../../src/engine/duckdb/database-file.js';
 import { countRows, engine, withConnection } from '../../../src/engine/duckdb/session.js';
-import { fileLiteral } from '../../../src/engine/sql/quote.js';
+import { fileLiteral } from '../../../src/sql/quote.js';
 import { pause } from '../../../src/support/scope.js';
 import { WarehouseFile } from '../../../src/warehouse/adapters/duckdb/lock.js';
 import { folder } from '../../support/folder.js';

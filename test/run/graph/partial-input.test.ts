@@ -1,7 +1,7 @@
 import { transformer } from 'rowsmith';
 import { expect, test } from 'vitest';
+import { parseQuery } from '../../../src/engine/duckdb/parse.js';
 import { engine } from '../../../src/engine/duckdb/session.js';
-import { parseQuery } from '../../../src/engine/sql/parse.js';
 import { duckDbFunction } from '../../../src/sql/functions.js';
 import { wholeInputOperation } from '../../../src/sql/partial-input.js';
 import { project } from '../../support/folder.js';

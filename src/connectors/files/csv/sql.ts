@@ -1,6 +1,6 @@
 import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/file-list.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import type { SourceFile } from '../source.js';
 import type { CsvOutput } from './columns.js';
 import type { CsvTable } from './tables.js';

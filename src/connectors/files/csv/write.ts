@@ -1,8 +1,8 @@
 import type { Queryable } from '../../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../../engine/frame/relation.js';
 import { isoTimestamp, withJsonColumns } from '../../../engine/json/output.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { isNested, TEXT } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { Copy, WriteOptions } from '../write-options.js';

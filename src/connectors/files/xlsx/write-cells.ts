@@ -1,7 +1,7 @@
 import type { Column } from '../../../engine/frame/relation.js';
 import { isoTimestamp } from '../../../engine/json/output.js';
-import { ident } from '../../../engine/sql/quote.js';
 import { capacityOf, INSTANT, isFloat } from '../../../engine/types/rules.js';
+import { ident } from '../../../sql/quote.js';
 import { FIRST_DAY, MAX_NUMBER_DIGITS } from './limits.js';
 
 /** SQL that spells a column's values as a sheet's cells, so that DuckDB's threads write the XML. */

@@ -1,4 +1,4 @@
-import { ident, idents } from '../../../engine/sql/quote.js';
+import { ident, idents } from '../../../sql/quote.js';
 import type { Postgres } from '../connection.js';
 
 /** PostgreSQL logs a row by the rules of the partition that holds it, so each is checked, and not just their parent. */

@@ -1,5 +1,5 @@
 import { engine } from '../../../engine/duckdb/session.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadRequest } from '../../files/options.js';
 import type { TextRows } from '../read.js';

@@ -1,4 +1,4 @@
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { AccessError, ConfigError } from '../../../support/errors.js';
 import type { Postgres } from '../connection.js';
 import type { FollowedTable } from './followed-table.js';

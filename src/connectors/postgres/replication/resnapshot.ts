@@ -2,7 +2,7 @@ import { engine } from '../../../engine/duckdb/session.js';
 import { stack } from '../../../engine/frame/combine.js';
 import { numbered, PLACE } from '../../../engine/frame/operations.js';
 import { materialize, type Relation } from '../../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../../sql/quote.js';
 
 /** A table's changes up to a snapshot, followed by the snapshot. */
 export async function withSnapshot(changes: readonly Relation[], snapshot: Relation): Promise<Relation> {

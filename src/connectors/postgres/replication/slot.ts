@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Relation } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
 import type { ReadRequest } from '../../files/options.js';
 import { Postgres, withPostgres } from '../connection.js';

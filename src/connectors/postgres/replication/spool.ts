@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import type { Relation } from '../../../engine/frame/relation.js';
-import { fileLiteral, literals } from '../../../engine/sql/quote.js';
+import { fileLiteral, literals } from '../../../sql/quote.js';
 import type { ReadRequest } from '../../files/options.js';
 import { type PostgresField, typedColumns } from '../types.js';
 import type { FollowedTable } from './followed-table.js';

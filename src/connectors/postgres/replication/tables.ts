@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { CHANGE_COLUMNS } from '../../../engine/frame/relation.js';
-import { ident } from '../../../engine/sql/quote.js';
+import { ident } from '../../../sql/quote.js';
 import { AccessError, ConfigError, codeOf, QueryError } from '../../../support/errors.js';
 import { someOf } from '../../../support/messages.js';
 import { distinctNames, folded } from '../../../support/names.js';

@@ -1,4 +1,4 @@
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { ConnectionError, codeOf, DataError } from '../../../support/errors.js';
 import { unlessCancelled } from '../../../support/scope.js';
 import { type Postgres, postgresError } from '../connection.js';

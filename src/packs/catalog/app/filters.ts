@@ -1,5 +1,5 @@
 import { type Dialect, escaped, sourceLiteral } from '../../../connectors/databases/dialect.js';
-import { tokensOf } from '../../../engine/sql/lexer.js';
+import { tokensOf } from '../../../sql/lexer.js';
 import { ConfigError, messageOf } from '../../../support/errors.js';
 import { escapeRegExp } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';

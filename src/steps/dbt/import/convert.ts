@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { stringify } from 'yaml';
-import { ident } from '../../../engine/sql/quote.js';
 import { snakeCase } from '../../../project/schema.js';
 import type { Expectations } from '../../../run/execute/checks.js';
+import { ident } from '../../../sql/quote.js';
 import { ConfigError } from '../../../support/errors.js';
 import type { Artifacts } from '../artifacts.js';
 import { BUILD_HINT, fileOf, readArtifacts } from '../artifacts.js';

@@ -1,6 +1,6 @@
 import { readFiles } from '../../../connectors/files/read.js';
-import { ident } from '../../../engine/sql/quote.js';
 import { declaredType, typeLabel } from '../../../engine/types/rules.js';
+import { ident } from '../../../sql/quote.js';
 import { fixtureOf } from '../../../unit-tests/fixtures.js';
 import type { DbtNode } from '../manifest.js';
 

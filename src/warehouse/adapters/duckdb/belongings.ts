@@ -1,5 +1,5 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';

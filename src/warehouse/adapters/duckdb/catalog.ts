@@ -1,8 +1,8 @@
+import { parseQuery } from '../../../engine/duckdb/parse.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { codeOnly } from '../../../engine/sql/lexer.js';
-import { parseQuery } from '../../../engine/sql/parse.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { duckDbFunction } from '../../../sql/functions.js';
+import { codeOnly } from '../../../sql/lexer.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { replaceTables } from '../../../sql/replace-tables.js';
 import { escapeRegExp } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';

@@ -1,6 +1,6 @@
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { ident, idents } from '../../../engine/sql/quote.js';
+import { ident, idents } from '../../../sql/quote.js';
 import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { Compared } from '../../dialect.js';
 import { tableSql } from '../../interface.js';

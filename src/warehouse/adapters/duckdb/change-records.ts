@@ -1,7 +1,7 @@
 import type { Connection } from '../../../engine/duckdb/session.js';
 import { countRows, hasRows } from '../../../engine/duckdb/session.js';
 import { namesOf } from '../../../engine/frame/relation.js';
-import { idents } from '../../../engine/sql/quote.js';
+import { idents } from '../../../sql/quote.js';
 import type { ChangeTracking, Hold, Position, Removal, Standing, TrackingNeed } from '../../change-tracking.js';
 import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';

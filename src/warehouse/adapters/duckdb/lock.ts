@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
 import { engine } from '../../../engine/duckdb/session.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { ConnectionError, messageOf, RowsmithError } from '../../../support/errors.js';
 import { KeyedQueue } from '../../../support/keyed-queue.js';
 import { pause, uninterrupted } from '../../../support/scope.js';

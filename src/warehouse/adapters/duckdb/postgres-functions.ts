@@ -1,6 +1,6 @@
 import { defineOnce } from '../../../engine/duckdb/session.js';
 import { markNumbers, unmarkJson, unmarkScalar } from '../../../engine/json/long-numbers.js';
-import { codeOnly } from '../../../engine/sql/lexer.js';
+import { codeOnly } from '../../../sql/lexer.js';
 import { QueryError } from '../../../support/errors.js';
 
 /** What lets SQL that was written for PostgreSQL run on DuckDB, or says why it cannot. */

@@ -2,7 +2,7 @@ import { chmodSync, chownSync, realpathSync, renameSync, rmSync, statSync } from
 import { dirname } from 'node:path';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import { engine } from '../../../engine/duckdb/session.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { draftBeside, removeAbandonedDrafts } from '../../../support/atomic-file.js';
 import { uninterrupted } from '../../../support/scope.js';
 import type { Console, Warehouse } from '../../interface.js';

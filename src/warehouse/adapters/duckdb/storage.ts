@@ -1,6 +1,6 @@
 import { rowGroupOption } from '../../../engine/duckdb/row-groups.js';
 import { hasRows, type Queryable } from '../../../engine/duckdb/session.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { environment } from '../../../support/environment.js';
 import { messageOf, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';

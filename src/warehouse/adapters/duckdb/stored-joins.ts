@@ -1,7 +1,7 @@
+import { nodesOf } from '../../../engine/duckdb/parse.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
-import { nodesOf } from '../../../engine/sql/parse.js';
-import { literal } from '../../../engine/sql/quote.js';
 import type { DuckDbNode } from '../../../sql/duckdb.js';
+import { literal } from '../../../sql/quote.js';
 
 /**
  * Once a file of an older storage version is opened again, DuckDB prints the joins of its views and macros without

@@ -2,7 +2,7 @@ import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
 import { hasRows } from '../../../engine/duckdb/session.js';
 import { namesOf } from '../../../engine/frame/relation.js';
-import { ident, idents, literal, literals } from '../../../engine/sql/quote.js';
+import { ident, idents, literal, literals } from '../../../sql/quote.js';
 import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';

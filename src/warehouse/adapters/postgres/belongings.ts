@@ -1,5 +1,5 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { ident } from '../../../engine/sql/quote.js';
+import { ident } from '../../../sql/quote.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import type { Belonging } from '../carry-over.js';

@@ -1,6 +1,6 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { namesIn, POSTGRES_LEXIS } from '../../../engine/sql/lexer.js';
 import { BARE_FUNCTIONS, DIFFERS_BETWEEN_RUNS } from '../../../sql/functions.js';
+import { namesIn, POSTGRES_LEXIS } from '../../../sql/lexer.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import type { Routine } from '../../model-site.js';

@@ -1,5 +1,5 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { ident, literal, literals } from '../../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../../sql/quote.js';
 import { AccessError, ConnectionError } from '../../../support/errors.js';
 import type { ChangeTracking, Hold, Position, Removal, Standing, TrackingNeed } from '../../change-tracking.js';
 import { GAPS, rowLimitFor } from '../../change-tracking.js';

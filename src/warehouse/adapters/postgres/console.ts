@@ -1,6 +1,6 @@
 import type { QueryArrayResult } from 'pg';
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { codeOnly, POSTGRES_LEXIS } from '../../../engine/sql/lexer.js';
+import { codeOnly, POSTGRES_LEXIS } from '../../../sql/lexer.js';
 import { QueryError } from '../../../support/errors.js';
 import type { StatementResult } from '../../interface.js';
 

@@ -5,8 +5,8 @@ import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { engine } from '../../../engine/duckdb/session.js';
 import { type Column, checkRowCount, namesOf, type Relation } from '../../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../../engine/sql/quote.js';
 import { isNumeric } from '../../../engine/types/rules.js';
+import { ident, idents, literal } from '../../../sql/quote.js';
 import { pause } from '../../../support/scope.js';
 
 /** PostgreSQL's text cannot hold a NUL, so each is stored as the symbol for one. */

@@ -1,6 +1,6 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';

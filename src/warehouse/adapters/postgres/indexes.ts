@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Postgres } from '../../../connectors/postgres/connection.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { RowsmithError } from '../../../support/errors.js';
 import { currentScope, withDeadline } from '../../../support/scope.js';
 import { MIN_SEARCHED_ROWS, type Removal } from '../../change-tracking.js';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';

@@ -1,5 +1,5 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
-import { idents } from '../../../engine/sql/quote.js';
+import { idents } from '../../../sql/quote.js';
 import { asRowsmithError, RowsmithError } from '../../../support/errors.js';
 import { KeyedQueue } from '../../../support/keyed-queue.js';
 import { withScope } from '../../../support/scope.js';

@@ -1,7 +1,7 @@
 import type { Queryable } from '../../../engine/duckdb/session.js';
 import type { Column } from '../../../engine/frame/relation.js';
 import type { Shape } from '../../../engine/json/shape.js';
-import { ident } from '../../../engine/sql/quote.js';
+import { ident } from '../../../sql/quote.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 

@@ -1,8 +1,8 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { readQuery } from '../../../connectors/postgres/read.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { isFloat } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { MIN_SEARCHED_ROWS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';

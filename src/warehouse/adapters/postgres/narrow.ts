@@ -1,8 +1,8 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
 import { hasRows } from '../../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../../engine/frame/relation.js';
-import { ident } from '../../../engine/sql/quote.js';
 import { TEXT } from '../../../engine/types/rules.js';
+import { ident } from '../../../sql/quote.js';
 import { DataError, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
 import { type TableName, tableLabel, tableSql } from '../../interface.js';

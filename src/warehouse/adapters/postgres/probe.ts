@@ -1,5 +1,5 @@
 import { Postgres } from '../../../connectors/postgres/connection.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { QueryError } from '../../../support/errors.js';
 import type { Probe, Written } from '../../probe.js';
 import { unseenSql } from './standings.js';

@@ -1,4 +1,4 @@
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableLabel, tableSql } from '../../interface.js';

@@ -3,7 +3,7 @@ import type { Connection, FieldDef, Submittable } from 'pg';
 import { Postgres } from '../../../connectors/postgres/connection.js';
 import type { Row } from '../../../engine/frame/rows.js';
 import { parseJson } from '../../../engine/json/text.js';
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import { ConnectionError, QueryError } from '../../../support/errors.js';
 
 /** A service's own queries: on a few kept connections, read-only, and in one round trip each. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { Postgres } from '../../../connectors/postgres/connection.js';
-import { literals } from '../../../engine/sql/quote.js';
+import { literals } from '../../../sql/quote.js';
 import { uninterrupted } from '../../../support/scope.js';
 
 /**

@@ -1,5 +1,5 @@
 import { hasRows } from '../../../engine/duckdb/session.js';
-import { literal, literals } from '../../../engine/sql/quote.js';
+import { literal, literals } from '../../../sql/quote.js';
 import { warn } from '../../../support/scope.js';
 import type { TableName, Warehouse } from '../../interface.js';
 import { tableSql } from '../../interface.js';

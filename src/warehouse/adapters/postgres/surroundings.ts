@@ -1,5 +1,5 @@
 import { type Postgres, sessionSettings } from '../../../connectors/postgres/connection.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { currentScope } from '../../../support/scope.js';
 import { checkFormat } from '../../metadata/migrations.js';
 import { digest } from '../../table-id.js';

@@ -1,4 +1,4 @@
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { GAPS } from '../../change-tracking.js';
 import type { Tracked } from '../../metadata/tracked-tables.js';
 

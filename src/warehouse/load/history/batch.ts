@@ -1,7 +1,7 @@
 import { engine, hasRows } from '../../../engine/duckdb/session.js';
 import type { Column } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT, TEXT, typeLabel } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
 import type { Mapping } from '../../metadata/json-mappings.js';
 import type { Transaction } from '../../transaction.js';

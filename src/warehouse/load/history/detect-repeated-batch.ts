@@ -1,4 +1,4 @@
-import { ident, literal, literals } from '../../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../../sql/quote.js';
 import type { TableName } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';
 import type { Transaction } from '../../transaction.js';

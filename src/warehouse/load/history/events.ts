@@ -1,6 +1,6 @@
 import { countRows, hasRows } from '../../../engine/duckdb/session.js';
 import type { Column } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';

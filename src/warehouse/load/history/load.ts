@@ -1,6 +1,6 @@
 import { type Column, columnNamed, type FileReplacement, namesOf } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
 import { counted, someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';

@@ -1,5 +1,5 @@
 import { type Column, namesOf } from '../../../engine/frame/relation.js';
-import { ident, idents, literal } from '../../../engine/sql/quote.js';
+import { ident, idents, literal } from '../../../sql/quote.js';
 import { tableSql } from '../../interface.js';
 import { mappingsOf } from '../../metadata/json-mappings.js';
 import { type Family, recordsOf } from '../../metadata/managed-tables.js';

@@ -1,6 +1,6 @@
 import { countRows } from '../../../engine/duckdb/session.js';
 import type { SourceTable } from '../../../engine/frame/relation.js';
-import { ident, literal, literals } from '../../../engine/sql/quote.js';
+import { ident, literal, literals } from '../../../sql/quote.js';
 import { ConfigError, DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { type TableName, tableLabel, tableSql } from '../../interface.js';

@@ -1,4 +1,4 @@
-import { literal } from '../../../engine/sql/quote.js';
+import { literal } from '../../../sql/quote.js';
 import type { Family } from '../../metadata/managed-tables.js';
 import type { Transaction } from '../../transaction.js';
 

@@ -1,5 +1,5 @@
 import { type Column, namesOf, type Relation } from '../../../engine/frame/relation.js';
-import { idents } from '../../../engine/sql/quote.js';
+import { idents } from '../../../sql/quote.js';
 import type { ChildRows } from '../../../transform/nested/split-tables.js';
 import { tableSql } from '../../interface.js';
 import { restoreAccess } from '../../metadata/grants.js';

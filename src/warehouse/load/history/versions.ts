@@ -1,6 +1,6 @@
 import type { Column, Relation } from '../../../engine/frame/relation.js';
-import { ident, literal } from '../../../engine/sql/quote.js';
 import { INSTANT, TEXT } from '../../../engine/types/rules.js';
+import { ident, literal } from '../../../sql/quote.js';
 import { type TableName, tableSql } from '../../interface.js';
 import type { Entry } from '../../metadata/managed-tables.js';
 import type { Transaction } from '../../transaction.js';

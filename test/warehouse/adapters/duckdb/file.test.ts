@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { afterEach, expect, test, vi } from 'vitest';
 import { engine } from '../../../../src/engine/duckdb/session.js';
-import { literal } from '../../../../src/engine/sql/quote.js';
+import { literal } from '../../../../src/sql/quote.js';
 import { WarehouseFile } from '../../../../src/warehouse/adapters/duckdb/lock.js';
 import { locateWarehouse } from '../../../../src/warehouse/open.js';
 import { folder, MAIN } from '../../../support/folder.js';

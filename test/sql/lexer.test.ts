@@ -1,21 +1,14 @@
 import fc from 'fast-check';
 import pg from 'pg';
 import { describe, expect, test } from 'vitest';
-import { engine } from '../../../src/engine/duckdb/session.js';
-import {
-  codeOnly,
-  DUCKDB_LEXIS,
-  mysqlLexis,
-  POSTGRES_LEXIS,
-  SQLITE_LEXIS,
-  tokensOf,
-} from '../../../src/engine/sql/lexer.js';
-import { literals } from '../../../src/engine/sql/quote.js';
-import { splitStatements } from '../../../src/engine/sql/split.js';
-import { parseSqlFile } from '../../../src/models/derive/sql-file.js';
-import { hasPostgres, usePostgres } from '../../support/postgres.js';
-import { runs } from '../../support/random.js';
-import { onBothWarehouses } from '../../support/warehouses.js';
+import { engine } from '../../src/engine/duckdb/session.js';
+import { parseSqlFile } from '../../src/models/derive/sql-file.js';
+import { codeOnly, DUCKDB_LEXIS, mysqlLexis, POSTGRES_LEXIS, SQLITE_LEXIS, tokensOf } from '../../src/sql/lexer.js';
+import { literals } from '../../src/sql/quote.js';
+import { splitStatements } from '../../src/sql/split.js';
+import { hasPostgres, usePostgres } from '../support/postgres.js';
+import { runs } from '../support/random.js';
+import { onBothWarehouses } from '../support/warehouses.js';
 
 const INSIDE = [
   ';',

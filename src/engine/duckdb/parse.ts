@@ -1,6 +1,8 @@
 import type { DuckDbNode } from '../../sql/duckdb.js';
 import { fromDuckDb } from '../../sql/duckdb.js';
 import { SqlSyntaxError } from '../../sql/errors.js';
+import { replaceInCode } from '../../sql/lexer.js';
+import { literals } from '../../sql/quote.js';
 import type { Edit } from '../../sql/replace-tables.js';
 import { offsetOf } from '../../sql/replace-tables.js';
 import type { ParsedSql } from '../../sql/syntax.js';
@@ -8,8 +10,6 @@ import { suggest } from '../../support/messages.js';
 import { defer, type Scalar } from '../../support/scope.js';
 import { perEngine } from '../duckdb/instance.js';
 import { engine, parameter } from '../duckdb/session.js';
-import { replaceInCode } from './lexer.js';
-import { literals } from './quote.js';
 
 /** One SELECT with DuckDB's own tree too, whose locations are byte offsets into `text`. */
 export interface ParsedDuckDb extends ParsedSql {
