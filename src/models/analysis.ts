@@ -115,7 +115,11 @@ export async function analyse(
     queryHash(model, dialect),
     model.materialize,
     model.searchSchema,
-    isView ? [] : objects.map((object) => object?.definition && withoutLayout(object.definition, dialect)),
+    isView
+      ? []
+      : objects.map(
+          (object) => object?.definition && withoutLayout(object.steadyDefinition ?? object.definition, dialect),
+        ),
     isView ? [] : routines.flatMap(({ name, definition: text }) => (text && isUsed(name) ? [name, text] : [])),
     followed.map((object) =>
       columnsRead(object).map(({ name, nativeType, collation }) => [name, nativeType, collation]),

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { exporter } from 'rowsmith';
 import { expect, test } from 'vitest';
-import { ColumnGraph } from '../../src/run/inspect/column-graph.js';
+import { traceTarget } from '../../src/run/inspect/lineage.js';
 import { pause } from '../../src/support/scope.js';
 import { openWarehouse } from '../../src/warehouse/open.js';
 import { project } from '../support/folder.js';
@@ -181,7 +181,7 @@ onBothWarehouses((open, isPostgres) => {
     expect([first['r.d'].error, first['r.d'].note]).toEqual([undefined, 'the columns of r.c are unknown']);
     write({ 'r/c': 'select total from r.b' });
     const trail = (node) => [`${node.source}.${node.column}`, ...node.next.flatMap(trail)];
-    expect(new ColumnGraph((await plan()).steps).trace('r.d.total', 'upstream').flatMap(trail)).toEqual([
+    expect(traceTarget((await plan()).steps, 'r.d.total', 'upstream').flatMap(trail)).toEqual([
       'r.d.total',
       'r.c.total',
       'r.b.total',

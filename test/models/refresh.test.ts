@@ -167,6 +167,13 @@ onBothWarehouses((open, isPostgres) => {
   });
 });
 
+test("a model over a view with casts is not rebuilt for DuckDB's new spelling of them", async () => {
+  const view = header('materialize: view', "select id::text as id, '2024-01-01'::date as day from shop.orders");
+  const { refresh } = await shop(warehouseAt(), { 'r/v': view, 'r/t': 'select * from r.v' });
+  await refresh('r.t');
+  expect(await refresh('r.t')).toBe('unchanged');
+});
+
 test('a copy of a DuckDB warehouse goes on incrementally', async () => {
   const { refresh, merge, url } = await shop(warehouseAt(), { 'r/t': DAILY });
   await refresh('r.t');
