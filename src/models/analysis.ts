@@ -1,6 +1,6 @@
 import { bind } from '../sql/bind/query.js';
 import { cast, column, idsAfter, project } from '../sql/build.js';
-import { tokensOf, withoutComments } from '../sql/lexer.js';
+import { replaceInCode, tokensOf, withoutComments } from '../sql/lexer.js';
 import { printQuery, withTemplates } from '../sql/print.js';
 import type { Operator } from '../sql/tree.js';
 import { columnsOf, operatorsOf } from '../sql/tree.js';
@@ -50,6 +50,15 @@ export function withoutLayout(sql: string, { lexis }: Dialect): string {
     .join('')
     .trim();
 }
+
+/** For comparing only. Once its file is opened again, DuckDB spells a view's types in capitals, and text as VARCHAR. */
+const withSteadyCasts = (sql: string, { lexis }: Dialect): string =>
+  replaceInCode(
+    sql,
+    / AS \w+(?=(\[\])*\))/g,
+    (cast) => cast.toUpperCase().replace(/ (TEXT|STRING)$/, ' VARCHAR'),
+    lexis,
+  );
 
 /** The part of a model's definition that the project's own text decides, and which a plan can therefore compare. */
 export const queryHash = ({ query, indexes, afterBuild, macros }: Model, dialect: Dialect): string =>
@@ -118,7 +127,7 @@ export async function analyse(
     isView
       ? []
       : objects.map(
-          (object) => object?.definition && withoutLayout(object.steadyDefinition ?? object.definition, dialect),
+          (object) => object?.definition && withSteadyCasts(withoutLayout(object.definition, dialect), dialect),
         ),
     isView ? [] : routines.flatMap(({ name, definition: text }) => (text && isUsed(name) ? [name, text] : [])),
     followed.map((object) =>
@@ -290,7 +299,7 @@ function hashOf({ stages }: RefreshPlan, dialect: Dialect): string {
   return digest(
     stages.map(({ method, query, columns }) => [
       method,
-      printQuery(query, dialect).replace(/(?<![\w"'])_\d+\b/g, renumbered),
+      withSteadyCasts(printQuery(query, dialect), dialect).replace(/(?<![\w"'])_\d+\b/g, renumbered),
       columns.map(({ type }) => type),
     ]),
   );

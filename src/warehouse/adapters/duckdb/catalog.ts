@@ -1,7 +1,7 @@
 import { parseQuery } from '../../../engine/duckdb/parse.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
 import { duckDbFunction } from '../../../sql/functions.js';
-import { codeOnly, replaceInCode } from '../../../sql/lexer.js';
+import { codeOnly } from '../../../sql/lexer.js';
 import { ident, literal } from '../../../sql/quote.js';
 import { replaceTables } from '../../../sql/replace-tables.js';
 import { escapeRegExp } from '../../../support/messages.js';
@@ -27,10 +27,6 @@ interface Listed {
 }
 
 const keyOf = (table: TableName): string => folded(tableSql(table));
-
-/** Once its file is opened again, a view's casts have their types in capitals, and text as VARCHAR. */
-const withSteadyCasts = (sql: string): string =>
-  replaceInCode(sql, / AS \w+(?=(\[\])*\))/g, (cast) => cast.toUpperCase().replace(/ (TEXT|STRING)$/, ' VARCHAR'));
 
 function collationOf(column: string, statement: string | undefined): string | undefined {
   const name = `(?:${escapeRegExp(column)}|${escapeRegExp(ident(column))})`;
@@ -186,10 +182,7 @@ export class DuckDbCatalog {
   }
 
   /** A view's query, with its own names for its columns, and a schema for each table: its own, if that has the table. */
-  async #view(
-    { schema }: TableName,
-    statement: string,
-  ): Promise<Pick<StoredObject, 'definition' | 'steadyDefinition' | 'isAmbiguous'>> {
+  async #view({ schema }: TableName, statement: string): Promise<Pick<StoredObject, 'definition' | 'isAmbiguous'>> {
     const code = codeOnly(statement);
     const [opening = '', names] = /^CREATE .*?(\([^)]*\))? AS /s.exec(code) ?? [];
     const body = statement.slice(opening.length, code.trimEnd().replace(/;$/, '').length);
@@ -205,8 +198,7 @@ export class DuckDbCatalog {
           ? tableSql({ schema: listing.has(keyOf({ schema, name })) ? schema : 'main', name })
           : undefined;
       if (!parsed) return { definition: steady };
-      const definition = replaceTables(parsed, qualified);
-      return { definition, steadyDefinition: withSteadyCasts(definition), isAmbiguous: hasAmbiguousJoins(parsed.tree) };
+      return { definition: await replaceTables(parsed, qualified), isAmbiguous: hasAmbiguousJoins(parsed.tree) };
     });
   }
 
