@@ -6,7 +6,7 @@ import { loadProject } from '../project/load.js';
 import type { Interval } from '../run/graph/intervals.js';
 import type { Pipeline } from '../run/graph/pipeline.js';
 import { asSeparateCall } from '../support/call-state.js';
-import { asRowsmithError } from '../support/errors.js';
+import { asRowsmithError, InterruptedError } from '../support/errors.js';
 import { withScope } from '../support/scope.js';
 
 /** What the functions that take a project have in common. */
@@ -44,7 +44,8 @@ export function inOwnCall<T>(options: ProjectOptions, work: () => Promise<T>): P
     withOwnEngine({ memoryLimit, threads }, () => withScope(scope, work)).then(
       (result): T => JSON.parse(JSON.stringify(result)),
       // Only inside the call are its secrets known, to be kept out of the message.
-      (error: unknown) => Promise.reject(asRowsmithError(error)),
+      (error: unknown) =>
+        Promise.reject(signal?.aborted && error === signal.reason ? new InterruptedError() : asRowsmithError(error)),
     ),
   );
 }

@@ -112,7 +112,9 @@ onBothWarehouses((open, isPostgres) => {
         if (random.chance(0.5)) await sql(writeTyped(round));
         if (random.chance(0.2)) {
           const signal = AbortSignal.timeout(random.below(600));
-          await run(steps, { force: true, signal }).catch((error) => expect(error.name, error.stack).toBe('InterruptedError'));
+          await run(steps, { force: true, signal }).catch((error) =>
+            expect(error.name, error.stack).toBe('InterruptedError'),
+          );
         }
         const record = await run(steps, { force: true });
         const differences = Object.entries(models).map(([name, { model }]) => {
