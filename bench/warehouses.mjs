@@ -65,3 +65,16 @@ export async function* warehouses({ warehouse, defer }) {
     if ((warehouse ?? name) === name) yield await start(defer);
   }
 }
+
+/** How a profile of dbt's names the warehouse at `url`. */
+export const dbtOutput = (url) =>
+  URL.canParse(url)
+    ? {
+        type: 'postgres',
+        host: '127.0.0.1',
+        port: Number(new URL(url).port),
+        user: 'postgres',
+        password: '',
+        dbname: 'work',
+      }
+    : { type: 'duckdb', path: url };

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { rowsmith, run } from '../support.mjs';
-import { scratchFolder, warehouses } from '../warehouses.mjs';
+import { dbtOutput, scratchFolder, warehouses } from '../warehouses.mjs';
 
 const sources = (orders) => [
   'create schema raw',
@@ -33,21 +33,13 @@ const MODELS = {
 
 function projects({ url }, defer) {
   const folder = scratchFolder(defer);
-  const output = URL.canParse(url)
-    ? {
-        type: 'postgres',
-        host: '127.0.0.1',
-        port: Number(new URL(url).port),
-        user: 'postgres',
-        password: '',
-        dbname: 'work',
-      }
-    : { type: 'duckdb', path: url };
   const columns = [{ name: 'id', data_tests: ['unique', 'not_null'] }];
   const files = {
     'rowsmith.yaml': { warehouse: url, steps: { shop: { dbt: '.' } } },
     'dbt_project.yml': { name: 'shop', profile: 'shop', models: { '+materialized': 'table' } },
-    'profiles.yml': { shop: { target: 'bench', outputs: { bench: { ...output, schema: 'marts', threads: 4 } } } },
+    'profiles.yml': {
+      shop: { target: 'bench', outputs: { bench: { ...dbtOutput(url), schema: 'marts', threads: 4 } } },
+    },
     'models/schema.yml': {
       version: 2,
       sources: [{ name: 'raw', tables: ['customers', 'orders', 'items'].map((name) => ({ name })) }],

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { rowsmith, run } from '../support.mjs';
-import { scratchFolder, warehouses } from '../warehouses.mjs';
+import { dbtOutput, scratchFolder, warehouses } from '../warehouses.mjs';
 
 const SOURCE = [
   'create schema raw',
@@ -36,21 +36,14 @@ function rowsmithProject(warehouse, count, defer) {
 }
 
 function dbtProject({ url }, count, defer) {
-  const output = URL.canParse(url)
-    ? {
-        type: 'postgres',
-        host: '127.0.0.1',
-        port: Number(new URL(url).port),
-        user: 'postgres',
-        password: '',
-        dbname: 'work',
-      }
-    : { type: 'duckdb', path: url };
   const columns = [{ name: 'id', data_tests: ['unique', 'not_null'] }];
   return folderOf(
     [
       ['dbt_project.yml', { name: 'many', profile: 'many', models: { '+materialized': 'table' } }],
-      ['profiles.yml', { many: { target: 'bench', outputs: { bench: { ...output, schema: 'marts', threads: 4 } } } }],
+      [
+        'profiles.yml',
+        { many: { target: 'bench', outputs: { bench: { ...dbtOutput(url), schema: 'marts', threads: 4 } } } },
+      ],
       ['models/schema.yml', { version: 2, models: each(count, (index) => ({ name: `m${index}`, columns })) }],
       ...each(count, (index) => [`models/m${index}.sql`, queryOf(index, (other) => `{{ ref('m${other}') }}`)]),
     ],
