@@ -218,6 +218,7 @@ describe('rules that the two districts do not reach', () => {
     ['2025', 'end', '2025'],
     ['2025', 'start', '2026'],
     ['2030-2031', 'start', '2031'],
+    ['2030-31', 'end', '2031'],
   ])('the school year %s, named by its %s, ends in %s', async (written, school_year_naming, year) => {
     const files = { 'schedule.csv': (text) => text.replaceAll('2025/2026', written) };
     expect(column(await linesOf('Classes', { config: { school_year_naming } }, files), 0)[0]).toBe(`011_Div 1_${year}`);
@@ -307,7 +308,7 @@ describe('a rule that falls back says so', () => {
 
   test('a school year that cannot be read, or whose file is not read', async () => {
     const short = district({}, { 'schedule.csv': (text) => text.replaceAll('2025/2026', '25-26') });
-    expect((await short.map()).warnings).toContain('no school year in schedule.csv');
+    await expect(short.map()).rejects.toThrow('no school year in schedule.csv');
     const renamed = district({ config: { school_year_sources: { student_schedule: 'old.csv' } } });
     expect((await renamed.map()).warnings).toContain('no entity reads old.csv');
   });
@@ -318,7 +319,11 @@ describe('what the rules may have misread', () => {
 
   test('birth dates with the day first', async () => {
     const dayFirst = (text) => text.replace('2019-06-21', '21/06/2019').replace('03-Feb-2020', '03/02/2020');
-    expect(await warningsFor(dayFirst)).toMatch(
+    const lines = await linesOf('Students', { only: ['Students'] }, { 'students.csv': dayFirst });
+    expect(lines.join()).toContain('2020-02-03');
+    expect(await warningsFor(dayFirst)).not.toContain('Date of Birth');
+    const mixed = (text) => dayFirst(text).replace(/20\d\d-\d\d-\d\d/, '06/21/2019');
+    expect(await warningsFor(mixed)).toMatch(
       /Date of Birth has the day first in 1 row, yet is read month first in 1 row/,
     );
     const monthFirst = (text) => text.replace('2019-06-21', '06/21/2019').replace('03-Feb-2020', '02/03/2020');

@@ -39,7 +39,7 @@ describe('recorded cases', () => {
 
 describe('expressions', () => {
   test.each([
-    ["concat('é,(', concat(a, ')'), [1, 2][2] /* , */, a || 'z')", 'é,(x)2xz'],
+    ["concat('é,(', concat(a, ')'), list_extract([1, 2], 2) /* , */, a || 'z')", 'é,(x)2xz'],
     ['concat(id)', '1'],
     ['concat(id, id)', '11'],
     ["'p' || a || 'q'", 'pxq'],
@@ -76,11 +76,12 @@ describe('expressions', () => {
     });
   });
 
-  test.each(['substr(a, 1, 1)', "split(a, ',')[1]", "regexp_replace(a, '(x)', '$1')"])('%s warns', async (query) => {
-    expect((await apply(leaf(query), [{ id: 1, a: 'x' }])).warnings).toEqual([
-      expect.stringMatching(/t.yaml:4: .* on daft/),
-    ]);
-  });
+  test.each(['substr(a, 1, 1)', "split(a, ',')[1]", "regexp_replace(a, '(x)', '$1')"])(
+    '%s is refused',
+    async (query) => {
+      await expect(apply(leaf(query), [{ id: 1, a: 'x' }])).rejects.toThrow(/t.yaml:4: .* on daft/);
+    },
+  );
 
   test('terms, earlier outputs, anchors and optional columns', async () => {
     const yaml = `

@@ -18,6 +18,7 @@ const LAYOUT = [
   'totalRows',
   'unitsRow',
   'mergedCells',
+  'formulaZeros',
   'widthsIn',
   'records',
   'members',

@@ -114,7 +114,7 @@ async function read(database: Database.Database, sql: string): Promise<Relation>
       yield Object.fromEntries(names.map((name, index) => [name, exact(values[index], index)]));
     }
   }
-  const stored = await writeRows(inBatches(rows()));
+  const stored = await writeRows(inBatches(rows()), [], { doubles: names });
   const relation =
     stored.columns.length > 0
       ? stored

@@ -54,8 +54,10 @@ export interface ReadOptions {
   totalRows?: 'skip' | 'keep';
   /** What to do with the first row below the header. Unless set, it is left out if it holds only units. */
   unitsRow?: 'skip' | 'keep';
-  /** Whether a cell that is merged over rows gives its value to each, or to the `first`. Unless set, a number is refused. */
+  /** Whether a cell that is merged over rows gives its value to each, or to the `first`. Unless set, a doubtful one is refused. */
   mergedCells?: 'repeat' | 'first';
+  /** With `keep`, a formula's result of 0 counts even in a workbook that asks to be calculated. */
+  formulaZeros?: 'fail' | 'keep';
   /** False leaves every undeclared column of a CSV file or a sheet, and every JSON string, as text. */
   inferTypes?: boolean;
   /** Where the rows are: a path such as `$.data` in JSON, or an element such as `record` in XML. */

@@ -17,7 +17,7 @@ import { AS_JSON_LINES, jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { isPlainJson, parseJsonLines, stringifyJson } from '../json/text.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
-import { type Column, materialize, type Relation } from './relation.js';
+import { type Column, materialize, namesOf, type Relation } from './relation.js';
 
 /** Moves rows between DuckDB and JavaScript. They travel as exact JSON, so files and code see the same values. */
 
@@ -91,6 +91,8 @@ function hiddenType(value: unknown): string | undefined {
 export interface RowRules {
   /** The columns whose type is declared, which every value must fit. */
   declared?: ReadonlyMap<string, TextProfile>;
+  /** The columns whose numbers were doubles at their source, and so are no rounded ids. */
+  doubles?: readonly string[];
   /** Called for each invalid row, with its number as `line`. If it does not throw, the row is left out. */
   onInvalid?: (misfit: InvalidRecord) => void;
 }
@@ -106,7 +108,7 @@ function lineOf(row: object, hidden: Map<string, string>, floats: Set<string>): 
   const line = `${isPlain ? JSON.stringify(row) : stringifyJson(row)}\n`;
   if (line.length > MAX_RECORD_BYTES) throw new DataError('the record is larger than the limit of 64 MiB');
   if (isPlain) return line;
-  if (/[:,[]-?\d{16}/.test(line)) warnOfRounding(row, floats);
+  if (/[:,[]-?\d{16}/.test(line)) refuseRounded(row, floats);
   for (const [name, value] of Object.entries(row)) {
     const type = hiddenType(value);
     if (type) hidden.set(name, type);
@@ -119,15 +121,13 @@ const isPastExact = (value: unknown): boolean =>
     ? Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21
     : typeof value === 'object' && value !== null && Object.values(value).some(isPastExact);
 
-/** Warns once for each column that is not in `settled`. Numbers from 1e21 up are measurements rather than ids. */
-function warnOfRounding(row: object, settled: Set<string>): void {
-  for (const [name, value] of Object.entries(row)) {
-    if (settled.has(name) || !isPastExact(value)) continue;
-    settled.add(name);
-    warn(
-      `column "${name}" has a whole number beyond 2^53, which JavaScript may have rounded; give it as a bigint, and read JSON with parseJson from rowsmith`,
+/** Numbers from 1e21 up are measurements rather than ids, as are those of the `floats`. */
+function refuseRounded(row: object, floats: ReadonlySet<string>): void {
+  const [name] = Object.entries(row).find(([key, value]) => !floats.has(key) && isPastExact(value)) ?? [];
+  if (name !== undefined)
+    throw new DataError(
+      `column "${name}" has a whole number beyond 2^53, which JavaScript may have rounded; give it as a bigint, as parseJson from rowsmith does, or declare the column double`,
     );
-  }
 }
 
 /** The JSON lines of the rows that can be used, surveyed as they pass. */
@@ -172,14 +172,14 @@ async function* surveyedLines(
 export async function writeRows(
   batches: RowSource<readonly object[]>,
   like: readonly Column[] = [],
-  { declared, onInvalid }: RowRules = {},
+  { declared, doubles = [], onInvalid }: RowRules = {},
 ): Promise<Relation> {
   startEngine();
   const path = scratchPath('.jsonl');
   const hidden = new Map<string, string>();
   const survey = new JsonSurvey({ declared });
   const given = [...like, ...[...(declared ?? [])].map(([name, profile]) => ({ name, type: profile.declared ?? '' }))];
-  const floats = new Set(given.filter(({ type }) => /DOUBLE|FLOAT/.test(type)).map(({ name }) => name));
+  const floats = new Set([...doubles, ...namesOf(given.filter(({ type }) => /DOUBLE|FLOAT/.test(type)))]);
   await pipeline(
     surveyedLines(batches, survey, hidden, onInvalid, floats),
     createWriteStream(path, { highWaterMark: 2 ** 22 }),

@@ -56,7 +56,10 @@ export class ExactNumber {
 
 function exactValue(text: string): number | bigint | ExactNumber {
   if (/^-?\d+$/.test(text)) return Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text);
-  return survivesDouble(text) ? Number(text) : new ExactNumber(text);
+  if (!survivesDouble(text)) return new ExactNumber(text);
+  // Such as 1e18. As a number, it could not be told from an id that was rounded.
+  const digits = String(Number(text));
+  return /^-?\d{16,}$/.test(digits) ? exactValue(digits) : Number(text);
 }
 
 /**

@@ -1,4 +1,5 @@
 import {
+  DataError,
   type FieldDefinition,
   type Frame,
   fieldOptions,
@@ -86,16 +87,19 @@ export async function findSchoolYear(context: TransformContext): Promise<number 
       select text from (select ${source.raw('school year')} as text, row_number() over () as place from this)
       group by text order by min(place)`);
     for await (const { text } of values) {
-      const [, first, last] = /^\s*(\d{4})(?:\s*[/-]\s*(\d{4}))?\s*$/.exec(text ?? '') ?? [];
-      if (first) years.add(last ? Number(last) : Number(first) + Number(settings.school_year_naming === 'start'));
+      const [, first, last] = /^\s*(\d{4})(?:\s*[/-]\s*(\d\d|\d{4}))?\s*$/.exec(text ?? '') ?? [];
+      const next = Number(first) + 1;
+      if (last?.length === 2 && next % 100 === Number(last)) years.add(next);
+      else if (first && last?.length !== 2)
+        years.add(last ? Number(last) : Number(first) + Number(settings.school_year_naming === 'start'));
       else if (text?.trim()) unusable.add(file);
     }
   }
   const [year] = years;
   if (years.size > 1) context.warn(`the files name school years ending in ${[...years].join(', ')}; the first is used`);
   if (year === undefined && unusable.size > 0)
-    context.warn(
-      `no school year in ${[...unusable].join(', ')} is written like 2025/2026 or 2026, so today's date decides`,
-    );
+    throw new DataError(`no school year in ${[...unusable].join(', ')} is written like 2025/2026, 2025-26 or 2026`, {
+      hint: "Export it so, or set school_year_sources to null to go by today's date.",
+    });
   return year;
 }

@@ -9,9 +9,9 @@ export const isDateFormat = (format: string): boolean =>
   (format.match(TOKEN) ?? []).every((token) => STRFTIME.has(token));
 
 /** A trimmed cell's date in a format such as `yyyy-MM-dd`; null if it is no date. */
-export function formattedDate(cell: string, format: string): string {
+export function formattedDate(cell: string, format: string, order?: cells.DateOrder): string {
   const spelled = format.replaceAll('%', '%%').replace(TOKEN, (token) => STRFTIME.get(token) ?? token);
-  return `strftime(${cells.anyDate(cell)}, ${quoteValue(spelled)})`;
+  return `strftime(${cells.anyDate(cell, order)}, ${quoteValue(spelled)})`;
 }
 
 /** The local date, as YYYY-MM-DD. */

@@ -13,9 +13,9 @@ export async function studentAttendance(job: Job): Promise<Frame> {
   if (!(await periods.frame.isEmpty())) parts.push(periodRows(periods, period ?? lacking('period')));
   if (parts.length === 0) return job.pick(Frame.fromRows([]));
   const absences = Frame.concat(parts);
-  await job.context.checkDates('StudentAttendance.Absence Date', absences, 'day');
+  const order = await job.context.checkDates('StudentAttendance.Absence Date', absences, 'day');
   const all = absences.sql(`
-    select school as "School Number", coalesce(${formattedDate('day', format ?? 'yyyy-MM-dd')}, day) as "Absence Date",
+    select school as "School Number", coalesce(${formattedDate('day', format ?? 'yyyy-MM-dd', order)}, day) as "Absence Date",
       category as "Absence Category", student as "Student Number"
     from this`);
   return job.pick(all);

@@ -105,9 +105,9 @@ function cleaned({ context }: Job, code: string): string {
 async function historyRows(job: Job): Promise<Frame> {
   const { mark, completed, fullCode, section } = columnsOf(job);
   const rows = await courseRows(job, 'course_history', { mark, completed, full_code: fullCode, section });
-  await job.context.checkDates('StudentCourses.Completion Date', rows, 'completed');
+  const order = await job.context.checkDates('StudentCourses.Completion Date', rows, 'completed');
   return rows.sql(`
-    select place, student, school, started, mark, ${cleaned(job, 'whole')} as code, ${cells.isoDate('completed')} as completed,
+    select place, student, school, started, mark, ${cleaned(job, 'whole')} as code, ${cells.isoDate('completed', order)} as completed,
       if(regexp_full_match(mark, '[-+]?(\\d+\\.?\\d*|\\.\\d+)([eE][-+]?\\d+)?'), try_cast(mark as double), null) as score
     from (
       select *, case

@@ -35,12 +35,13 @@ async function active({ primary: pupils, mapping, context }: Job): Promise<Frame
   pupils.expect(options.withdraw_date_column);
   const status = options.status_column ? pupils.trimmed(options.status_column) : pupils.trimmed(...STATUS_COLUMNS);
   const withdrawal = pupils.trimmed(options.withdraw_date_column || 'withdraw date');
+  const dated = pupils.frame.sql(`select ${withdrawal} as day from this`).filter(`${cells.anyDate('day')} is not null`);
+  const order = await context.checkDates('Students: the withdraw date', dated, 'day');
   const isStaying = cells.once(
     withdrawal,
-    (day) => `${day} is null or ${cells.anyDate(day)} > ${quoteValue(context.today)}::date`,
+    (day) => `${day} is null or ${cells.anyDate(day, order)} > ${quoteValue(context.today)}::date`,
   );
   const days = pupils.frame.sql(`select ${withdrawal} as day from this where ${status} is null`);
-  await context.checkDates('Students: the withdraw date', days.filter(`${cells.anyDate('day')} is not null`), 'day');
   const undated = await days.sql(`from this where day is not null and ${cells.anyDate('day')} is null`).count();
   if (undated > 0)
     context.warn(
@@ -91,11 +92,10 @@ async function tidied({ mapping: { field_map: fields }, context }: Job, rows: Fr
       (name) =>
         `if(${cells.trimmed(quoteName(name))} is null, ${quoteName(`Preferred ${name}`)}, ${quoteName(name)}) as ${quoteName(name)}`,
     );
-  if ('Date of Birth' in fields) {
+  if ('Date of Birth' in fields && fieldOptions(fields['Date of Birth']).transform !== 'normalize_iso_date') {
     const born = '"Date of Birth"::varchar';
-    if (fieldOptions(fields['Date of Birth']).transform !== 'normalize_iso_date')
-      await context.checkDates('Students.Date of Birth', rows, born);
-    changes.push(`${cells.isoDate(born)} as "Date of Birth"`);
+    const order = await context.checkDates('Students.Date of Birth', rows, born);
+    changes.push(`${cells.isoDate(born, order)} as "Date of Birth"`);
   }
   return changes.length > 0 ? rows.sql(`select * replace (${changes.join(', ')}) from this`) : rows;
 }

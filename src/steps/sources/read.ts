@@ -73,6 +73,10 @@ export const read = stepKind({
       .enum(['repeat', 'first'])
       .optional()
       .describe('Which rows get the value of a cell that is merged over several.'),
+    formulaZeros: z
+      .enum(['fail', 'keep'])
+      .optional()
+      .describe("For a formula's result of 0 in a workbook that asks to be calculated."),
     inferTypes: z.boolean().optional().describe('False leaves undeclared columns as text.'),
     records: text.optional().describe('Where the rows are: a path such as $.data in JSON, or an element in XML.'),
     lists: listOf(text).optional().describe('XML elements to read as lists even if they never repeat.'),

@@ -109,8 +109,8 @@ class Compiler {
       const failing = transform.failsOn?.(cell);
       if (failing)
         report(await countRows(`from (${this.#input.sql}) where ${failing}`), `${name} cannot use the value`);
-      if (transform.sql === isoDate) await checkDates(`${this.#entity}.${field}`, this.#input.sql, cell);
-      return `(${transform.sql(cell)})`;
+      if (transform.sql !== isoDate) return `(${transform.sql(cell)})`;
+      return `(${isoDate(cell, await checkDates(`${this.#entity}.${field}`, this.#input.sql, cell))})`;
     }
     // The rows are read twice, and both readings must agree.
     this.#input = await materialize(this.#input);

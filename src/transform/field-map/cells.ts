@@ -33,12 +33,16 @@ export function namedMonthDate(cell: string): string {
   return `case when ${isShaped} then try_strptime(${cell}, '%d-%b-%Y')::date end`;
 }
 
+/** Which comes first in a date such as 02/04/2011. */
+export type DateOrder = 'month' | 'day';
+
 /** A trimmed cell as a date. The patterns are there because strptime alone would take 1/2/24 as the year 24. */
-export function anyDate(cell: string): string {
+export function anyDate(cell: string, order: DateOrder = 'month'): string {
+  const formats = order === 'day' ? `'%d/%m/%Y'` : `['%m/%d/%Y', '%d/%m/%Y']`;
   return `case
     when contains(${cell}, '0000') then null
     when regexp_full_match(${cell}, '\\d{4}-\\d\\d?-\\d\\d?') then try_cast(${cell} as date)
-    when regexp_full_match(${cell}, '\\d\\d?/\\d\\d?/\\d{4}') then try_strptime(${cell}, ['%m/%d/%Y', '%d/%m/%Y'])::date
+    when regexp_full_match(${cell}, '\\d\\d?/\\d\\d?/\\d{4}') then try_strptime(${cell}, ${formats})::date
     else ${namedMonthDate(cell)}
   end`;
 }
@@ -49,8 +53,8 @@ export function once(expression: string, body: (name: string) => string): string
 }
 
 /** A date as YYYY-MM-DD; anything else as it is, trimmed. */
-export function isoDate(cell: string): string {
-  return once(trimmed(cell), (text) => `coalesce((${anyDate(text)})::varchar, ${text})`);
+export function isoDate(cell: string, order?: DateOrder): string {
+  return once(trimmed(cell), (text) => `coalesce((${anyDate(text, order)})::varchar, ${text})`);
 }
 
 /** At most 100 characters, cut between words where there is a space to cut at. */

@@ -2,6 +2,7 @@ import type { Frame } from '../../engine/frame/frame.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
+import type { DateOrder } from './cells.js';
 import { checkDates } from './date-check.js';
 import type { EntityMapping, FieldDefinition } from './mapping.js';
 import { BUILT_IN, type Transform } from './transforms.js';
@@ -132,9 +133,9 @@ export class TransformContext {
     warn(`${problem.entity}.${problem.field}: data error in ${counted(problem.rows, 'row')}: ${problem.cause}`);
   }
 
-  /** Warns of cells that `cells.anyDate` cannot read, or may read in the wrong order. `cell` is SQL over `frame`. */
-  async checkDates(label: string, frame: Frame, cell: string): Promise<void> {
-    await checkDates(label, (await frame.relation()).sql, cell);
+  /** The order to give `cells.anyDate` for a column. It warns of a mix, and of what is no date. `cell` is SQL over `frame`. */
+  async checkDates(label: string, frame: Frame, cell: string): Promise<DateOrder> {
+    return checkDates(label, (await frame.relation()).sql, cell);
   }
 
   /** Lets a pack turn a definition of its own into a plain one. */

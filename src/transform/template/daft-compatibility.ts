@@ -73,7 +73,7 @@ export function daftDifferences({ tree }: ParsedDuckDb): string[] {
   );
   return [
     callsOf(tree, 'substr').length > 0 && 'substr counts from 1 here and from 0 on daft; substring does from 1 on both',
-    hasIndex && 'a list index counts from 1 here and from 0 on daft',
+    hasIndex && 'a list index counts from 1 here and from 0 on daft; list_extract does from 1',
     hasGroup && '$1 in a replacement is plain text here and a group on daft; \\1 is the group on both',
   ].filter((difference) => difference !== false);
 }

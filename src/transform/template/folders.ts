@@ -3,7 +3,7 @@ import { basename, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
-import { currentScope, warn } from '../../support/scope.js';
+import { currentScope } from '../../support/scope.js';
 
 /** From a type's name, in capitals, to its template's path. */
 export type TemplatePaths = Readonly<Record<string, string>>;
@@ -19,7 +19,10 @@ function templatesIn(folder: string): Record<string, string> {
     const type = basename(file)
       .replace(/\.ya?ml$/, '')
       .toUpperCase();
-    if (paths.has(type)) warn(`${paths.get(type)} is not used, because ${file} is also a template for ${type}`);
+    if (paths.has(type))
+      throw new ConfigError(`${paths.get(type)} and ${join(folder, file)} are both templates for ${type}`, {
+        hint: 'Remove or rename one of them.',
+      });
     paths.set(type, join(folder, file));
   }
   return Object.fromEntries(paths);
@@ -36,8 +39,8 @@ export function getYamlQueryTemplatePathMappings({
   const paths = templatesIn(BUILT_IN);
   if (customTemplatesPath !== undefined) {
     const folder = resolve(currentScope().directory ?? '.', customTemplatesPath);
-    if (existsSync(folder)) Object.assign(paths, templatesIn(folder));
-    else warn(`there is no folder ${customTemplatesPath}, so only the built-in templates are used`);
+    if (!existsSync(folder)) throw new ConfigError(`there is no folder of templates ${customTemplatesPath}`);
+    Object.assign(paths, templatesIn(folder));
   }
   const wanted = assets?.map((type) => type.toUpperCase()) ?? [];
   return Object.fromEntries(Object.entries(paths).filter(([type]) => wanted.length === 0 || wanted.includes(type)));

@@ -153,9 +153,8 @@ class Names {
       if (sourceColumns.length > 0) this.faults.push(leafError(leaf, `there is no column "${name}"`, hint));
       return { missing };
     }
-    for (const difference of expression.differences) {
-      warn(`${formatPlace(leaf.place)}: "${nameOf(leaf)}": ${difference}. If this is meant, set dialect: duckdb`);
-    }
+    for (const difference of expression.differences)
+      this.faults.push(leafError(leaf, difference, 'Write it the other way, or set dialect: duckdb.'));
     const used = (name: string): Value => this.#use(spelled(name)) as Value;
     return {
       sql: expression.render((name) => used(name).sql),

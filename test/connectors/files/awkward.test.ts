@@ -79,7 +79,7 @@ describe('a row of totals', () => {
 describe('below the header', () => {
   const file = (row) => `name,mass,speed\n${row}\na,1,2\nb,3,4\n`;
 
-  test.each([',kg,m/s', '-,[stone],(knots)'])('the units %s are left out', async (row) => {
+  test.each([',kg,m/s', '-,[stone],(m/s)'])('the units %s are left out', async (row) => {
     const read = await readCsv(file(row));
     expect([read.rows[0], read.warnings]).toEqual([{ name: 'a', mass: 1, speed: 2 }, expect.stringContaining('units')]);
     expect((await readCsv(file(row), { unitsRow: 'keep' })).rows).toHaveLength(3);
@@ -88,6 +88,7 @@ describe('below the header', () => {
   test('other words need the option, and markers of no value are data', async () => {
     await expect(readCsv(file('Name,Masse,Tempo'))).rejects.toMatchObject(naming('units_row'));
     expect((await readCsv(file('Name,Masse,Tempo'), { unitsRow: 'skip' })).rows).toHaveLength(2);
+    await expect(readCsv(file(',[withheld],[withheld]'))).rejects.toMatchObject(naming('units_row'));
     expect((await readCsv(file('c,n/a,-'))).rows).toHaveLength(3);
   });
 
@@ -95,6 +96,34 @@ describe('below the header', () => {
     const part = `id,name\n${'1,a\n'.repeat(MANY)}`;
     const read = await readCsv(part + part);
     expect([read.rows.length, read.types.id]).toEqual([2 * MANY, 'BIGINT']);
+  });
+});
+
+test('a line above nothing but text is a title only if it is set apart', async () => {
+  const rows = 'Elm Street,Ayr\nHigh Road,Bath\nMill Lane,Cork\n';
+  await expect(readCsv(`address\n${rows}`)).rejects.toMatchObject(naming('header_row'));
+  for (const title of ['Homes,\n', 'Homes\n\n'])
+    expect((await readCsv(`${title}street,town\n${rows}`)).rows).toHaveLength(3);
+});
+
+describe('text that is not UTF-8', () => {
+  const file = (name, encoding) => iconv.encode(`id,name\n1,${name}\n`, encoding);
+
+  test.each(['Größe 5 €', 'São João, ações', 'Forlì', 'L’Haÿ – cœur', 'Åsa Sørensen', '20 m³ ¿qué?'])(
+    '%s is read as windows-1252',
+    async (name) => expect((await readCsv(file(`"${name}"`, 'windows-1252'))).rows).toEqual([{ id: 1, name }]),
+  );
+
+  test.each([
+    ['Wałęsa', 'windows-1250'],
+    ['Němec', 'windows-1250'],
+    ['Győr', 'windows-1250'],
+    ['Yılmaz', 'windows-1254'],
+    ['Müller', 'macintosh'],
+    ['Jäger', 'cp850'],
+  ])('%s in %s needs the option', async (name, encoding) => {
+    await expect(readCsv(file(name, encoding))).rejects.toMatchObject(naming('encoding'));
+    expect((await readCsv(file(name, encoding), { encoding })).rows).toEqual([{ id: 1, name }]);
   });
 });
 

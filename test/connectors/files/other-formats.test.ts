@@ -174,9 +174,11 @@ describe('xlsx', () => {
       expect((await readCell(14, 44189, { properties })).rows[0].a).toBe('2024-12-25');
       expect((await readCell(20, 0.4375, { properties })).rows[0].a).toBe('10:30:00');
     }
-    const early = await readCell(14, 1);
-    expect(early.rows[0].a).toBe('1900-01-01');
-    expect(early.warnings).toContain('before March 1900');
+    const early = (properties) =>
+      Promise.all([0, 2, 60, 61].map(async (days) => (await readCell(14, days, { properties })).rows[0].a));
+    expect(await early('')).toEqual([0, '1900-01-02', 60, '1900-03-01']);
+    const fromCalc = '/><fileVersion appName="Calc"';
+    expect(await early(fromCalc)).toEqual(['1899-12-30', '1900-01-01', '1900-02-28', '1900-03-01']);
   });
 
   test("a date that is spelled out does not move with the machine's time zone", async () => {
@@ -205,12 +207,14 @@ describe('xlsx', () => {
 
   test('a later sheet that may hold the table is not passed over', async () => {
     const twice = workbook({ ...parts, 'xl/worksheets/sheet2.xml': parts['xl/worksheets/sheet1.xml'] });
-    await expect(readAll(twice)).rejects.toThrow('"Sales" and "Notes" start alike');
+    await expect(readAll(twice)).rejects.toThrow('"Sales" and "Notes" may each hold the table');
     const covered = {
       'xl/worksheets/sheet1.xml': sheet(text('A1', 'Report')),
       'xl/worksheets/sheet2.xml': parts['xl/worksheets/sheet1.xml'],
     };
-    await expect(readAll(workbook({ ...parts, ...covered }))).rejects.toThrow('or in the wider "Notes"');
+    await expect(readAll(workbook({ ...parts, ...covered }))).rejects.toThrow('may each hold the table');
+    const narrower = sheet(text('A1', 'code') + text('B1', 'n'), text('A2', '008'));
+    await expect(readAll(workbook({ ...parts, 'xl/worksheets/sheet2.xml': narrower }))).rejects.toThrow('may each');
   });
 
   test('parts are found by their relations', async () => {

@@ -84,22 +84,60 @@ test('an error or a unit among numbers is pointed out, and may stand for null', 
 test('a merged cell gives its value to each of its rows', async () => {
   const merges = ['B2:B4'];
   expect(await column(['North', null, null, null], { merges })).toEqual([['North', 'North', 'North', null], '']);
-  await expect(column([5, null, null], { merges })).rejects.toThrow('numbers are merged over rows (B2:B4)');
+  await expect(column([5, null, null], { merges })).rejects.toThrow('merged over rows (B2:B4)');
   expect(await column([5, null, null], { merges, mergedCells: 'repeat' })).toEqual([[5, 5, 5], '']);
   expect(await column([5, null, null], { merges, mergedCells: 'first' })).toEqual([[5, null, null], '']);
-  expect((await column([null], { merges: ['A2:B2'] }))[1]).toContain('merged across columns (A2:B2)');
   const titled = await read([['Two\nlines'], ['a', 'b'], [1, 2]], { merges: ['A1:B1'], headerRow: 2 });
   expect(titled).toMatchObject({ rows: [{ a: 1, b: 2 }], warnings: '' });
+});
+
+test('a cell that is merged across columns needs the option, unless it only looks wide or is left out', async () => {
+  const days = [
+    ['who', 'mon', 'tue'],
+    ['Ana', 'off'],
+    ['Bo', 'in', 'in'],
+  ];
+  await expect(read(days, { merges: ['B2:C2'] })).rejects.toThrow('could belong to any of them (B2:C2)');
+  expect((await read(days, { merges: ['B2:C2'], mergedCells: 'first' })).rows[0]).toEqual({
+    who: 'Ana',
+    mon: 'off',
+    tue: null,
+  });
+  const tiers = [
+    ['who', 'home'],
+    [null, 'street', 'town'],
+    ['Ana', 'Elm', 'Ayr'],
+  ];
+  const merges = ['A1:A2', 'B1:C1'];
+  await expect(read(tiers, { merges })).rejects.toThrow('(B1:C1)');
+  expect((await read(tiers, { merges, headerRow: 2 })).rows).toEqual([{ who: 'Ana', street: 'Elm', town: 'Ayr' }]);
+  const wide = await read(
+    [
+      ['who', null, 'n'],
+      ['Ana', null, 1],
+    ],
+    { merges: ['A1:B1', 'A2:B2'] },
+  );
+  expect([wide.rows, wide.warnings]).toEqual([[{ who: 'Ana', n: 1 }], '']);
+  const summed = [
+    ['who', 'day', 'n'],
+    ['Ana', 'mon', 1],
+    ['Bo', 'tue', 2],
+    ['Total', null, 3],
+  ];
+  expect((await read(summed, { merges: ['A4:B4'] })).rows).toHaveLength(2);
 });
 
 test('a zero that stands in for a result is not taken for one', async () => {
   const [zero, six] = ['<c><f>2*3</f><v>0</v></c>', '<c><f>2*3</f><v>6</v></c>'];
   const settings = '<calcPr fullCalcOnLoad="1"/>';
-  await expect(column([zero, 0], { settings })).rejects.toThrow('a formula has no result');
+  await expect(column([zero, 0], { settings })).rejects.toThrow('a formula has 0 as its result');
   await expect(column(['<c t="str"><f>A1</f></c>'])).rejects.toThrow('a formula has no result');
   expect(await column(['<c t="str"><f>""</f><v/></c>'])).toEqual([[null], '']);
   expect(await column([zero, 0], { settings, nullValues: ['#NO_RESULT'] })).toEqual([[null, 0], '']);
-  expect(await column([zero, six], { settings })).toEqual([[0, 6], expect.stringContaining('never have been')]);
+  await expect(column([six, zero], { settings })).rejects.toThrow(':3: a formula has 0 as its result');
+  expect(await column([zero, six], { settings, formulaZeros: 'keep' })).toEqual([[0, 6], '']);
+  expect(await column([zero, six], { settings, nullValues: ['#NO_RESULT'] })).toEqual([[null, 6], '']);
   expect(await column([six], { settings })).toEqual([[6], '']);
   expect(await column([zero])).toEqual([[0], '']);
 });

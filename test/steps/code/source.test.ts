@@ -60,12 +60,12 @@ test('a yield of bare rows says what to write', async () => {
   ).rejects.toThrow('something without rows');
 });
 
-test('a whole number that JavaScript may have rounded gets a warning', async () => {
-  const text = '[{"a":{"id":9007199254740993},"b":1e300}]';
+test('a whole number that JavaScript may have rounded is refused', async () => {
+  const text = '[{"a":{"id":9007199254740993},"b":1e300,"c":1e18}]';
   const run = async (parse) =>
     warningsOf(
       await workplace().run({ rows: { code: loader(() => parse(text)) }, keep: { load: 's.t', from: 'rows' } }),
     );
-  expect(await run(JSON.parse)).toMatch(/^column "a" has a whole number beyond 2\^53[^\n]*$/);
+  await expect(run(JSON.parse)).rejects.toThrow('column "a" has a whole number beyond 2^53');
   expect(await run(parseJson)).toBe('');
 });

@@ -6,6 +6,8 @@ import { type CsvRecord, isBlank } from './grammar.js';
  * null, but at the end it is as likely a slip. So it is held back until another record follows.
  */
 export class EmptyRows {
+  /** Whether any empty line has been released as a row. */
+  hasNulls = false;
   readonly #width: number;
   readonly #rule: ReadOptions['emptyRows'];
   #held = 0;
@@ -27,6 +29,7 @@ export class EmptyRows {
   release(): number {
     const held = this.#held;
     this.#held = 0;
+    this.hasNulls ||= held > 0;
     return held;
   }
 }

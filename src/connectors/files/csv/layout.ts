@@ -4,7 +4,7 @@ import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { SourceFile } from '../source.js';
 import { CsvGrammar, type CsvRecord, isBlank, linesIn } from './grammar.js';
-import { isYear, readsAsData, unitsIn } from './top-rows.js';
+import { isYear, namesValues, readsAsData, unitsIn } from './top-rows.js';
 
 /** Where a file's table is, found from its first records. */
 export interface CsvLayout {
@@ -97,8 +97,18 @@ export function findLayout(
       place,
       hint: 'If the file has no quoting, set quote to none.',
     });
+  const titleOrHeader = (upper: Sampled, lower: Sampled): DataError =>
+    new DataError(`this line could be the header, or a title above line ${lineOf(lower.line)}`, {
+      place: { file, line: lineOf(upper.line) },
+      hint: 'Set header_row to the line that holds the header.',
+    });
   const below = best.records.slice(best.titles + 1);
   if (best.titles > 0) {
+    // Among nothing but text, it may be the header of one column whose values hold a comma.
+    const above = best.records[0] as Sampled;
+    const isSetApart = best.titles > 1 || above.cells.length === best.width || above.line + 1 < first.line;
+    if (!isSetApart && !namesValues(first.cells, cellsOf(below)) && !first.cells.some((cell) => isYear(cell ?? '')))
+      throw titleOrHeader(above, first);
     const title = excerpt(best.records[0]?.cells.find((cell) => cell?.trim()) ?? '');
     warn(
       `${file}: line ${place.line} is taken as the header and ${title} as a title; set header_row to confirm or change that`,
@@ -107,10 +117,7 @@ export function findLayout(
     // A header of dates cannot be told from data. One unnamed column is common, as an index.
     const full = best.records[firstFull(best.records)];
     if (full?.cells.length === best.width && filled(full) - filled(first) >= 2 && filled(first) * 2 <= filled(full))
-      throw new DataError(`this line could be the header, or a title above line ${lineOf(full.line)}`, {
-        place,
-        hint: 'Set header_row to the line that holds the header.',
-      });
+      throw titleOrHeader(first, full);
     if (readsAsData(first.cells, cellsOf(below)))
       throw new DataError('the first line looks like data, not like a header', {
         place,

@@ -24,8 +24,8 @@ import { CsvTables } from './tables.js';
 export interface CsvSource extends SourceFile {
   /** The line on which a sheet's row starts. */
   lineOfRow?(row: number): number;
-  /** How a sheet stores each column's cells, from the first line of data on. */
-  cellKinds?(firstDataLine: number): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
+  /** How a sheet stores each column's cells, from the first line of data on. `leftOut` are lines of no data. */
+  cellKinds?(firstDataLine: number, leftOut: readonly number[]): Pick<CsvColumn, 'hasTextCells' | 'hasValueCells'>[];
 }
 
 const LAYOUT_SAMPLE = 2 ** 20;
@@ -76,14 +76,14 @@ class CsvFiles {
     const file = await this.#open(source);
     if (!file) return;
     const { content, layout, table } = file;
-    for (const [index, kinds] of source.cellKinds?.(layout.firstDataLine).entries() ?? []) {
+    const survey = new CsvSurvey(file, this.#request);
+    await survey.scan();
+    for (const [index, kinds] of source.cellKinds?.(layout.firstDataLine, survey.leftOut).entries() ?? []) {
       const column = table.columns[index];
       if (!column) break;
       column.hasTextCells ||= kinds?.hasTextCells;
       column.hasValueCells ||= kinds?.hasValueCells;
     }
-    const survey = new CsvSurvey(file, this.#request);
-    await survey.scan();
     this.count++;
     this.rows += survey.rows;
 

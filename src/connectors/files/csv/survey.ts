@@ -1,6 +1,7 @@
 import { Matcher } from '../../../engine/inference/matcher.js';
 import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
 import type { NearFit, Run } from '../../../engine/inference/plan.js';
+import { DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
 import { currentScope, warn } from '../../../support/scope.js';
 import { type ReadRequest, setAside } from '../options.js';
@@ -22,11 +23,11 @@ export class CsvSurvey {
   longest = 0;
   /** Whether a cell holds a line break. */
   hasLineBreaks = false;
+  /** The lines on which the records start that are left out, in order. */
+  readonly leftOut: number[] = [];
   readonly #file: CsvFile;
   readonly #request: ReadRequest;
   readonly #emptyRows: EmptyRows;
-  /** The lines on which the records start that are left out, in order. */
-  readonly #leftOut: number[] = [];
   /** The lines of the rows of totals that are still to come, the next one last. */
   #totals: number[] = [];
 
@@ -62,11 +63,15 @@ export class CsvSurvey {
     }
     scanner.end();
     if (isEndUnseen) await refuseLateTotals(this.#file, Buffer.concat(end), this.#request);
+    const { hasNulls } = this.#emptyRows;
     const last = this.#emptyRows.release();
-    if (last > 0)
-      warn(
-        `${source.label} has one column and ends with ${counted(last, 'empty line')}, not read as null; set empty_rows to keep or skip`,
-      );
+    if (last === 0) return;
+    const finding = `${source.label} has one column and ends with ${counted(last, 'empty line')}`;
+    if (hasNulls)
+      throw new DataError(`${finding}, which could be null like those above`, {
+        hint: 'Set empty_rows to keep or skip.',
+      });
+    warn(`${finding}, not read as null; set empty_rows to keep or skip`);
   }
 
   /** The usable records of the surveyed file, as strict CSV without a header. */
@@ -74,7 +79,7 @@ export class CsvSurvey {
     const { source, content, layout, table } = this.#file;
     const { grammar, lineEnd } = layout;
     const emptyRows = new EmptyRows(table.columns.length, this.#request.emptyRows);
-    const leftOut = this.#leftOut.toReversed();
+    const leftOut = this.leftOut.toReversed();
     const anyCells = table.columns.map(() => undefined);
     // Bytes as Latin-1, which join faster than buffers do.
     let pending = '';
@@ -165,7 +170,7 @@ export class CsvSurvey {
   }
 
   #leaveOut(line: number): void {
-    this.#leftOut.push(line);
+    this.leftOut.push(line);
     this.needsCopy = true;
   }
 

@@ -21,11 +21,9 @@ const KNOWN_UNIT = [
   '°[CFK]?|deg ?[CF]?|K|%|‰|\\p{Sc}|[kM]?(EUR|USD|GBP|CHF|JPY|CAD|AUD)',
   'h|hr|hours?|min|sec|days?|years?|lbs?|oz|ft|in|mi|mph|psi|ppm|ppb|rpm|dB|kcal|pcs|ha|UTC|[Uu]nits?',
 ].join('|');
-/** Such as `kg`, `m/s`, `[anything in brackets]` or `YYYY-MM-DD`. */
-const UNIT = new RegExp(
-  `^((${KNOWN_UNIT})([/ ](${KNOWN_UNIT}))*|\\[.*\\]|\\(.*\\)|[YMDHSymdhs]{2,4}([-/.: ][YMDHSymdhs]{2,4})+)$`,
-  'u',
-);
+/** Such as `kg`, `m/s` or `YYYY-MM-DD`. */
+const UNIT = new RegExp(`^((${KNOWN_UNIT})([/ ](${KNOWN_UNIT}))*|[YMDHSymdhs]{2,4}([-/.: ][YMDHSymdhs]{2,4})+)$`, 'u');
+const BRACKETED = /^\[(.*)\]$|^\((.*)\)$/;
 
 const isFilled = (cell: string | null | undefined): cell is string => !!cell?.trim() && !isPlaceholder(cell.trim());
 const kindOf = (cell: string): string | undefined =>
@@ -56,7 +54,12 @@ export function readsAsData(first: Cells, below: readonly Cells[]): boolean {
     if (isYear(cell)) return below.length > 0 && below.every((cells) => isYear(cells[column] ?? ''));
     return below.length === 0 || kind === kindBelow(below, column);
   });
-  return alike.length > 0 && !filled.some(([column, cell]) => !kindOf(cell) && kindBelow(below, column));
+  return alike.length > 0 && !namesValues(first, below);
+}
+
+/** Whether a row has a name above a column of values, as only a header does. */
+export function namesValues(first: Cells, below: readonly Cells[]): boolean {
+  return first.some((cell, column) => isFilled(cell) && !kindOf(cell) && kindBelow(below, column));
 }
 
 /** `units` for a row of nothing but units above columns of values, and `unclear` for one of other words. */
@@ -65,7 +68,10 @@ export function unitsIn(first: Cells, below: readonly Cells[]): 'units' | 'uncle
   if (first.length < 2 || filled.some(([, cell]) => kindOf(cell))) return undefined;
   const aboveValues = filled.filter(([column]) => kindBelow(below, column)).map(([, cell]) => cell);
   if (aboveValues.length === 0) return undefined;
-  if (filled.every(([, cell]) => UNIT.test(cell.trim()))) return 'units';
+  const texts = filled.map(([, cell]) => cell.trim());
+  // Anything in brackets is a unit beside a known one. Alone, it may be `[withheld]`.
+  const hasKnownUnit = texts.some((text) => UNIT.test(text.replace(BRACKETED, '$1$2')));
+  if (hasKnownUnit && texts.every((text) => UNIT.test(text) || BRACKETED.test(text))) return 'units';
   const isUnlikeData = new Set(aboveValues).size > 1 || aboveValues.length === filled.length;
   return isUnlikeData && below.length > 1 ? 'unclear' : undefined;
 }

@@ -1,6 +1,5 @@
 import { DataError } from '../../../support/errors.js';
 import { someOf } from '../../../support/messages.js';
-import { warn } from '../../../support/scope.js';
 import { CsvGrammar } from '../csv/grammar.js';
 import type { CsvSource } from '../csv/read.js';
 import type { ReadOptions } from '../options.js';
@@ -37,6 +36,8 @@ export class SheetAsCsv {
   #reached: Merge[] = [];
   /** For each column, the last line on which it has a text cell, a value that only text can hold, and any other. */
   readonly #last: Record<'text' | 'forcedText' | 'value', number>[] = [];
+  /** For each column, the last row in which it has any cell. */
+  readonly #lastFilled: number[] = [];
   /** How many cells the last row with any had. */
   #filledAbove = 0;
   #row = 0;
@@ -80,17 +81,44 @@ export class SheetAsCsv {
     return shift ? shift.row + line - shift.line : line;
   }
 
-  /** Also checks the merged cells, but for those in the title, where they are harmless. */
-  cellKinds(firstDataLine: number, label: string): ReturnType<NonNullable<CsvSource['cellKinds']>> {
-    checkMerges(
-      this.#merges.filter(({ nextLine = 0 }) => nextLine >= firstDataLine),
-      label,
-      this.#mergedCells,
-    );
+  /** Also checks the merged cells. */
+  cellKinds(
+    firstDataLine: number,
+    leftOut: readonly number[],
+    label: string,
+  ): ReturnType<NonNullable<CsvSource['cellKinds']>> {
+    if (!this.#mergedCells) this.#refuseDoubtfulMerges(firstDataLine, leftOut, label);
     return this.#last.map(({ text, forcedText, value }) => ({
       hasTextCells: text >= firstDataLine || (forcedText >= firstDataLine && value < firstDataLine),
       hasValueCells: value >= firstDataLine,
     }));
+  }
+
+  /**
+   * A label that is merged downwards belongs to each row. A number may be an id of each, or an amount for them all.
+   * A cell that is merged sideways only looks wide, unless the columns that it covers have cells of their own.
+   */
+  #refuseDoubtfulMerges(firstDataLine: number, leftOut: readonly number[], label: string): void {
+    const refuse = (found: readonly Merge[], cause: string, hint: string): void => {
+      const names = someOf(found.map(({ name }) => name));
+      if (found.length > 0) throw new DataError(`${cause} (${names})`, { place: { file: label }, hint });
+    };
+    const unread = new Set(leftOut.map((line) => this.rowAt(line) - 1));
+    const merges = this.#merges.filter(({ top, nextLine = 0 }) => nextLine >= firstDataLine && !unread.has(top));
+    refuse(
+      merges.filter(({ cell, isRepeated }) => isRepeated && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell.value)),
+      'a sum would repeat the numbers that are merged over rows',
+      'Set merged_cells to repeat, which gives each row the value, or to first.',
+    );
+    const headerRow = this.rowAt(firstDataLine) - 2;
+    refuse(
+      merges.filter(
+        ({ cell, left, right }) =>
+          cell !== undefined && this.#lastFilled.slice(left + 1, right + 1).some((row) => row >= headerRow),
+      ),
+      'cells are merged across columns, and could belong to any of them',
+      'Set merged_cells to give the value to the first column only. For a header of two rows, set header_row to the lower.',
+    );
   }
 
   #record(cells: Cell[]): string {
@@ -98,6 +126,7 @@ export class SheetAsCsv {
     const texts = this.#last.map((lines, column) => {
       const cell = cells[column];
       if (cell === undefined) return null;
+      this.#lastFilled[column] = this.#row;
       const isText = typeof cell === 'string';
       const text = isText ? cell : cell.value;
       const trimmed = text.trim();
@@ -131,20 +160,4 @@ export class SheetAsCsv {
       this.#ahead.pop();
     }
   }
-}
-
-/** A label that is merged downwards belongs to each row. A number may be an id of each, or an amount for them all. */
-function checkMerges(merges: readonly Merge[], label: string, rule: ReadOptions['mergedCells']): void {
-  const [across, numbers]: [string[], string[]] = [[], []];
-  for (const { name, left, right, cell, isRepeated } of merges) {
-    if (cell !== undefined && right > left) across.push(name);
-    if (isRepeated && typeof cell === 'object' && /^-?[\d.,]+$/.test(cell.value)) numbers.push(name);
-  }
-  if (across.length > 0)
-    warn(`${label} has cells merged across columns (${someOf(across)}); only the first column gets the value`);
-  if (numbers.length > 0 && !rule)
-    throw new DataError(`numbers are merged over rows (${someOf(numbers)}), and a sum would repeat them`, {
-      place: { file: label },
-      hint: 'Set merged_cells to repeat, which gives each row the value, or to first.',
-    });
 }

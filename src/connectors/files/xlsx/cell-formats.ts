@@ -5,6 +5,9 @@ import type { Tag } from './parts.js';
 export type CellFormat =
   { kind: 'number' | 'date' | 'instant' | 'clock' | 'duration' } | { kind: 'code'; digits: number };
 
+/** The year from which days are counted. Excel's 1900 has a 29 February, so before it LibreOffice is one day apart. */
+export type Calendar = '1899' | '1900' | '1904';
+
 const DAY = 86_400_000;
 const DAYS_TO_1970 = 25_569;
 const DAYS_TO_1904 = 1462;
@@ -48,23 +51,20 @@ function customFormat(code: string): CellFormat {
   return { kind: /m|\b(e+|a{3,})\b/.test(shown) ? 'date' : 'number' };
 }
 
-/** Excel counts a 29 February 1900 and other programs do not, so before that day they are one apart. */
-export function isDisputedDate(stored: string, { kind }: CellFormat, isFrom1904: boolean): boolean {
-  const days = Number(stored);
-  return kind === 'date' && !isFrom1904 && days < DAYS_TO_MARCH_1900 && !(days > 0 && days < 1);
-}
-
 /** What a stored number stands for; undefined if that is the number itself. */
-export function formattedText(stored: string, format: CellFormat, isFrom1904: boolean): string | undefined {
+export function formattedText(stored: string, format: CellFormat, calendar: Calendar): string | undefined {
   if (format.kind === 'number') return undefined;
   const days = Number(stored);
   if (format.kind === 'code')
     return Number.isSafeInteger(days) && days >= 0 ? String(days).padStart(format.digits, '0') : undefined;
   const milliseconds = Math.round(days * DAY);
   if (!Number.isSafeInteger(milliseconds)) return undefined;
-  const hasNoDay = format.kind === 'clock' ? days < MAX_DAYS_OF_A_SUM : !isFrom1904 && days > 0 && days < 1;
+  const hasNoDay = format.kind === 'clock' ? days < MAX_DAYS_OF_A_SUM : calendar !== '1904' && days > 0 && days < 1;
   if (format.kind === 'duration' || hasNoDay) return clockText(milliseconds);
-  const shift = isFrom1904 ? DAYS_TO_1904 : Number(days >= 1 && days < DAYS_TO_MARCH_1900 - 1);
+  const isEarly = calendar === '1900' && days >= 0 && days < DAYS_TO_MARCH_1900;
+  // Excel shows these as 0 January and 29 February 1900, which are no dates.
+  if (isEarly && (days === 0 || days >= DAYS_TO_MARCH_1900 - 1)) return undefined;
+  const shift = calendar === '1904' ? DAYS_TO_1904 : Number(isEarly);
   const text = dateText(milliseconds + (shift - DAYS_TO_1970) * DAY);
   return text && format.kind === 'instant' ? `${text}${text.includes('T') ? '' : 'T00:00:00'}Z` : text;
 }

@@ -62,20 +62,19 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
       hint: suggest(String(sheet), names),
     });
   }
-  const filled: { name: string; isHidden: boolean; part?: FileEntry; top: string[] }[] = [];
+  const filled: { name: string; isHidden: boolean; part?: FileEntry; width: number }[] = [];
   for (const one of sheets) {
-    const top = await topRow(workbook, one.part);
-    if (top) filled.push({ ...one, top });
+    const width = await widthOf(workbook, one.part);
+    if (width > 0) filled.push({ ...one, width });
   }
   const [first, ...others] = filled.filter(({ isHidden }) => !isHidden);
   const refuse = (finding: string): never => {
     throw new DataError(finding, { place: { file: label }, hint: 'Name one with sheet, in a step for each.' });
   };
   if (!first) return filled[0] && refuse(`only the hidden sheet "${filled[0].name}" has data`);
-  const sequel = others.find(({ top }) => top.join('\0') === first.top.join('\0'));
-  if (sequel) refuse(`the sheets "${first.name}" and "${sequel.name}" start alike, and may be parts of one table`);
-  const wider = others.find(({ top }) => top.length > first.top.length);
-  if (wider) refuse(`the table could be in the first sheet, "${first.name}", or in the wider "${wider.name}"`);
+  // A single column beside a wider table is notes, or a list of choices.
+  const rival = others.find(({ width }) => width > 1 || first.width === 1);
+  if (rival) refuse(`the sheets "${first.name}" and "${rival.name}" may each hold the table, or a part of it`);
   if (others.length > 0)
     warn(
       `${label} has the sheets ${[first, ...others].map(({ name }) => name).join(', ')}; only the first is read unless the sheet option names another`,
@@ -83,13 +82,11 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
   return first.part;
 }
 
-/** A sheet's header, or else its first row with data. */
-async function topRow(workbook: Workbook, part: FileEntry | undefined): Promise<string[] | undefined> {
-  for await (const rows of new SheetReader(workbook).rows(part)) {
-    const row = rows.slice(0, 10).find(({ cells }) => cells.filter(Boolean).length > 1) ?? rows[0];
-    return row?.cells.flatMap((cell) => (typeof cell === 'object' ? cell.value : cell || []));
-  }
-  return undefined;
+/** The most cells that one of a sheet's first rows fills. */
+async function widthOf(workbook: Workbook, part: FileEntry | undefined): Promise<number> {
+  for await (const rows of new SheetReader(workbook).rows(part))
+    return rows.reduce((most, { cells }) => Math.max(most, cells.filter(Boolean).length), 1);
+  return 0;
 }
 
 async function asCsv(
@@ -102,27 +99,29 @@ async function asCsv(
   const reader = new SheetReader(workbook, decimal);
   let csv = new SheetAsCsv(request);
   let file = await spool(csv.text(reader.rows(part)), label);
-  const { missing, doubtfulZero, hasOther } = reader.results;
-  const hasOnlyZeros = doubtfulZero !== undefined && !hasOther;
-  const remedy = 'Open it in a spreadsheet and save it';
-  if ((missing || hasOnlyZeros) && !nullValues?.includes(NO_RESULT))
-    throw new DataError('a formula has no result, since the workbook was never calculated', {
-      place: { file: label, line: missing ?? doubtfulZero },
-      hint: `${remedy}, or list "${NO_RESULT}" under null_values to read such cells as null.`,
-    });
-  // These show only at the sheet's end, and change how earlier rows are written.
-  if (csv.isRagged || reader.merges.length > 0 || hasOnlyZeros) {
-    csv = new SheetAsCsv(request, csv.width, reader.merges);
-    file = await spool(csv.text(new SheetReader(workbook, decimal, hasOnlyZeros).rows(part)), label);
+  const { missing } = reader.results;
+  const zero = request.formulaZeros === 'keep' ? undefined : reader.results.doubtfulZero;
+  if ((missing || zero) && !nullValues?.includes(NO_RESULT)) {
+    const remedy = `Open it in a spreadsheet and save it, or list "${NO_RESULT}" under null_values to read such cells as null.`;
+    throw new DataError(
+      missing
+        ? 'a formula has no result, since the workbook was never calculated'
+        : 'a formula has 0 as its result, which may stand for none, since the workbook asks to be calculated',
+      {
+        place: { file: label, line: missing ?? zero },
+        hint: missing ? remedy : `${remedy} If the zeros are right, set formula_zeros to keep.`,
+      },
+    );
   }
-  if (doubtfulZero && hasOther)
-    warn(`${label} has formulas whose result of 0 may never have been worked out; ${remedy.toLowerCase()}`);
-  if (reader.hasDisputedDates)
-    warn(`${label} has dates before March 1900, which may be a day off, as spreadsheets count them differently`);
+  // These show only at the sheet's end, and change how earlier rows are written.
+  if (csv.isRagged || reader.merges.length > 0 || zero) {
+    csv = new SheetAsCsv(request, csv.width, reader.merges);
+    file = await spool(csv.text(new SheetReader(workbook, decimal, zero !== undefined).rows(part)), label);
+  }
   return {
     ...file,
     lineOf: (line) => csv.rowAt(line),
     lineOfRow: (row) => csv.lineOf(row),
-    cellKinds: (firstDataLine) => csv.cellKinds(firstDataLine, label),
+    cellKinds: (firstDataLine, leftOut) => csv.cellKinds(firstDataLine, leftOut, label),
   };
 }

@@ -1,5 +1,5 @@
 import type { FileEntry } from '@zip.js/zip.js';
-import { formattedText, isDisputedDate, shortIso } from './cell-formats.js';
+import { formattedText, shortIso } from './cell-formats.js';
 import { MAX_COLUMNS, MAX_ROWS } from './limits.js';
 import { parsePart, RichText, unescaped, type XmlListener } from './parts.js';
 import type { Workbook } from './workbook.js';
@@ -43,12 +43,11 @@ function rangeOf(name: string): CellRange {
 export class SheetReader implements XmlListener {
   readonly merges: CellRange[] = [];
   /** What formulas have as their result. A library that cannot work them out saves none or a zero, first in these rows. */
-  readonly results: { missing?: number; doubtfulZero?: number; hasOther?: boolean } = {};
-  hasDisputedDates = false;
+  readonly results: { missing?: number; doubtfulZero?: number } = {};
 
   readonly #workbook: Workbook;
   readonly #decimal: string;
-  readonly #dropsResults: boolean;
+  readonly #dropsZeros: boolean;
   readonly #finished: SheetRow[] = [];
   readonly #inline = new RichText();
   #row: SheetRow = { index: -1, cells: [] };
@@ -63,10 +62,10 @@ export class SheetReader implements XmlListener {
   #hasResult = false;
   #hasInlineText = false;
 
-  constructor(workbook: Workbook, decimal = '.', dropsResults = false) {
+  constructor(workbook: Workbook, decimal = '.', dropsZeros = false) {
     this.#workbook = workbook;
     this.#decimal = decimal;
-    this.#dropsResults = dropsResults;
+    this.#dropsZeros = dropsZeros;
   }
 
   /** The rows that hold anything, some at a time. */
@@ -124,7 +123,8 @@ export class SheetReader implements XmlListener {
   #closeCell(): void {
     const { t: type = 'n', s: style = '0' } = this.#cell ?? {};
     if (this.#isFormula) this.#noteResult(type);
-    const cell = this.#cellOf(type, this.#isFormula && this.#dropsResults ? '' : this.#stored, Number(style));
+    const isDropped = this.#dropsZeros && this.#isFormula && this.#stored === '0';
+    const cell = this.#cellOf(type, isDropped ? '' : this.#stored, Number(style));
     // A formula shows a blank as empty text, and only text that was written into the cell itself is meant as that.
     if (cell || (type === 'inlineStr' && this.#hasInlineText)) this.#row.cells[this.#column] = cell;
     this.#cell = undefined;
@@ -144,7 +144,6 @@ export class SheetReader implements XmlListener {
     const mayBeEmpty = (type === 'str' || type === 'inlineStr') && this.#hasResult;
     if (this.#stored === '') this.results.missing ??= mayBeEmpty ? undefined : row;
     else if (this.#stored === '0' && this.#workbook.asksForCalculation) this.results.doubtfulZero ??= row;
-    else this.results.hasOther = true;
   }
 
   #cellOf(type: string, stored: string, style: number): Cell {
@@ -160,12 +159,11 @@ export class SheetReader implements XmlListener {
   }
 
   #numberOf(stored: string, style: number): string {
-    const { formats, isFrom1904 } = this.#workbook;
+    const { formats, calendar } = this.#workbook;
     const format = formats[style];
     if (!format && style !== 0) this.#refuse(`there is no style ${style}`);
     if (format && format.kind !== 'number') {
-      this.hasDisputedDates ||= isDisputedDate(stored, format, isFrom1904);
-      const shown = formattedText(stored, format, isFrom1904);
+      const shown = formattedText(stored, format, calendar);
       if (shown !== undefined) return shown;
     }
     if (/^-?\d+$/.test(stored) || !Number.isFinite(Number(stored))) return stored;

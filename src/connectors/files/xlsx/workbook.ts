@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { unescape as unescapeUri } from 'node:querystring';
 import type { FileEntry } from '@zip.js/zip.js';
 import { nameOf } from '../zip.js';
-import { type CellFormat, formatsIn } from './cell-formats.js';
+import { type Calendar, type CellFormat, formatsIn } from './cell-formats.js';
 import { sharedStringsIn, tagsIn } from './parts.js';
 
 /** A workbook's sheets, and what their cells refer to. */
@@ -11,7 +11,7 @@ export interface Workbook {
   sheets: { name: string; isHidden: boolean; part?: FileEntry }[];
   strings: readonly string[];
   formats: readonly CellFormat[];
-  isFrom1904: boolean;
+  calendar: Calendar;
   /** Whether it asks a spreadsheet to work its formulas out when it is opened. */
   asksForCalculation: boolean;
 }
@@ -53,12 +53,13 @@ export async function openWorkbook(entries: readonly FileEntry[]): Promise<Workb
       if (!part) throw new Error(`the sheet "${name}" is missing from it`);
       return { name, isHidden, part };
     });
+  const isFromCalc = tags.some(({ name, attributes }) => name === 'fileVersion' && attributes.appName === 'Calc');
   const strings = linked('sharedStrings');
   return {
     sheets,
     strings: strings ? await sharedStringsIn(strings) : [],
     formats: formatsIn(await tagsIn(linked('styles'))),
-    isFrom1904: isSet('workbookPr', 'date1904'),
+    calendar: isSet('workbookPr', 'date1904') ? '1904' : isFromCalc ? '1899' : '1900',
     asksForCalculation: isSet('calcPr', 'fullCalcOnLoad'),
   };
 }
