@@ -7,6 +7,7 @@ import type { Column, Relation } from '../../engine/frame/relation.js';
 import { inBatches } from '../../engine/frame/rows.js';
 import { INSTANT, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
 import { fileLiteral, ident } from '../../sql/quote.js';
+import { DataError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { numericColumn } from '../postgres/types.js';
@@ -44,20 +45,31 @@ function textOf(value: unknown): string | null {
   return Buffer.isBuffer(value) ? value.toString('hex') : String(value);
 }
 
-/** `fieldsOf` is asked once the rows have come, and `highest` only if a BIT column is in doubt. */
+/** What the server is asked about a column whose values leave a doubt. */
+interface Questions {
+  highest: Highest;
+  hasSurrogates(column: string): Promise<boolean>;
+}
+
+/** What the driver gives for bytes that are not UTF-8. MySQL lets in one kind of those: halves of surrogate pairs. */
+const REPLACEMENT = '\uFFFD';
+
+/** `fieldsOf` is asked once the rows have come. */
 export async function storeRows(
   rows: AsyncIterable<unknown[]>,
   fieldsOf: () => FieldPacket[],
-  highest: Highest,
+  { highest, hasSurrogates }: Questions,
 ): Promise<Relation> {
   const path = scratchPath('.jsonl');
-  let [count, longest] = [0, 0];
+  let [count, longest, mayBeGarbled] = [0, 0, false];
   async function* lines(): AsyncGenerator<string> {
     for await (const batch of inBatches(rows, 512)) {
       const texts = batch.map((row) => `{"v":${JSON.stringify(row.map(textOf))}}\n`);
       count += texts.length;
       longest = Math.max(longest, ...texts.map((text) => text.length));
-      yield texts.join('');
+      const text = texts.join('');
+      mayBeGarbled ||= text.includes(REPLACEMENT);
+      yield text;
     }
   }
   await pipeline(lines, createWriteStream(path), { signal: currentScope().signal });
@@ -71,6 +83,11 @@ export async function storeRows(
   const items: string[] = [];
   for (const [index, field] of fields.entries()) {
     const text = `v[${index + 1}]`;
+    const garbled = `from ${source} where contains(${text}, '${REPLACEMENT}')`;
+    if (mayBeGarbled && (await hasRows(garbled)) && (await hasSurrogates(field.name)))
+      throw new DataError(`column "${field.name}" holds text that is not UTF-8, with halves of surrogate pairs`, {
+        hint: 'Mend it at the source, or cast it to binary in the query.',
+      });
     const column = await columnOf(field, names.get(field.name) as string, text, source);
     const value = field.columnType === Types.BIT ? await bitValue(field, text, source, highest) : text;
     items.push(

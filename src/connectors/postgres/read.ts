@@ -6,6 +6,7 @@ import { fileLiteral } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 import type { Postgres } from './connection.js';
+import { asJson, nestedTypes, warnOfSpelled } from './nested.js';
 import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 
 /** The longest row that can be read, as text. */
@@ -80,14 +81,16 @@ export async function readQuery(
 ): Promise<Relation> {
   const described = await fieldsOf(postgres, sql);
   const nested = nestedAsText
-    ? []
-    : await postgres.rows<{ oid: string }>(
-        `select oid from pg_catalog.pg_type where oid = any($1) and typcategory in ('A', 'C')`,
-        [described.map(({ oid }) => oid)],
+    ? undefined
+    : await nestedTypes(
+        postgres,
+        described.map(({ oid }) => oid),
       );
-  const isNested = (field: PostgresField): boolean => nested.some(({ oid }) => Number(oid) === field.oid);
   const aliases = described.map((_, index) => `c${index}`);
-  const items = described.map((field, index) => (isNested(field) ? `to_jsonb(c${index})` : `c${index}`));
+  const items = described.map(({ oid }, index) => {
+    const type = nested?.get(oid);
+    return type ? asJson(`c${index}`, type) : `c${index}`;
+  });
   const path = scratchPath('.csv');
   // With a header, a first value that starts with a byte order mark keeps it.
   const { rows, hasLineBreaks, mayHoldNaN } = await copyToFile(
@@ -102,7 +105,9 @@ export async function readQuery(
     comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
     max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2}, parallel = ${!hasLineBreaks},
     columns = {${[...aliases, 'filler'].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
-  const fields = described.map((field) => (isNested(field) ? { ...field, oid: JSON_OID } : field));
+  for (const [index, { name, oid }] of described.entries())
+    if (nested?.has(oid)) await warnOfSpelled(name, `c${index}`, source);
+  const fields = described.map((field) => (nested?.has(field.oid) ? { ...field, oid: JSON_OID } : field));
   const read = { fields, source, count: rows };
   const text = vet ? await vet(read) : read;
   const { columns, selectList } = await typedColumns(text.fields, text.source, mayHoldNaN);

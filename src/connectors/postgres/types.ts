@@ -15,6 +15,7 @@ export interface PostgresField {
 
 export const JSON_OID = 114;
 const NUMERIC_OID = 1700;
+const TEXT_OIDS = [25, 1042, 1043];
 
 const TYPES: Record<number, string | undefined> = {
   16: 'BOOLEAN',
@@ -88,3 +89,6 @@ export async function typedColumns(
     selectList: columns.map(({ name, type }, index) => `${fromText(`c${index}`, type)} as ${ident(name)}`).join(', '),
   };
 }
+
+/** Whether the type is one of the common ones, none of which is nested. */
+export const isScalar = (oid: number): boolean => oid in TYPES || [NUMERIC_OID, ...TEXT_OIDS].includes(oid);

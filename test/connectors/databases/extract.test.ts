@@ -80,6 +80,14 @@ describe.each(available)('%s', (kind) => {
   });
 });
 
+test.skipIf(!hasMariadb)('text from MariaDB that is not UTF-8 is refused, and not garbled', async () => {
+  const { connection } = await SOURCES.mariadb(
+    "create table t (good text, bad text); insert into t values (x'efbfbded9fbf', x'61eda0bdedb880')",
+  );
+  expect((await runStep({ extract: 'select good from t', connection })).rows).toEqual([{ good: '\uFFFD\uD7FF' }]);
+  await expect(runStep({ extract: 'select * from t', connection })).rejects.toThrow('"bad" holds text that is not');
+});
+
 test.skipIf(!hasMariadb)("MariaDB's values are exact", async () => {
   const { connection } = await SOURCES.mariadb(`
     set sql_mode = '', time_zone = '+02:00';

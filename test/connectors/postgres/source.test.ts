@@ -57,6 +57,26 @@ describe.skipIf(!hasPostgres)('reading from PostgreSQL', () => {
     });
   });
 
+  test.each([
+    ['int[]', '[0:2]={1,2,3}', '{1,2}', [1, 2]],
+    ['int[]', '[1:1][-1:0]={{1,2}}', '{{1,2}}', [[1, 2]]],
+    ['text[]', '[10:10]={a}', '{"[0:0]={a}"}', ['[0:0]={a}']],
+    ['float8[]', '{1,-0}', '{-0.5}', [-0.5]],
+    ['jsonb[]', '{"null",NULL}', '{"{\\"a\\": null}"}', [{ a: null }]],
+    ['jsonb[]', '{{1},{2}}', '{[1],[2]}', [[1], [2]]],
+    ['json[]', '{"{\\"a\\":1,\\"a\\":2}"}', '{"{\\"a\\":1}"}', [{ a: 1 }]],
+    ['pair', '(1,[0:0]={2})', '(1,{2})', { a: 1, b: [2] }],
+    ['pair[]', '{"(1,[0:0]={2})"}', '{"(1,{2})"}', [{ a: 1, b: [2] }]],
+  ])('the %s %s, which JSON would change, keeps its spelling', async (type, odd, usual, json) => {
+    await psql(server.url(), 'create table if not exists pair (a int, b int[])');
+    const warnings = [];
+    const rows = await withScope({ warn: (message) => warnings.push(message) }, () =>
+      read(`select v::${type} from (values ('${odd}'), ('${usual}'), (null)) as t(v)`),
+    );
+    expect(rows).toEqual([{ v: odd }, { v: json }, { v: null }]);
+    expect(warnings).toEqual([expect.stringContaining('"v" has values that JSON would change')]);
+  });
+
   test('rows of one null, and a 3 MB value, are kept', async () => {
     expect(await read('select null::text as a from generate_series(1, 2)')).toEqual([{ a: null }, { a: null }]);
     expect((await read(`select repeat('x', 3000000) as a`))[0].a).toHaveLength(3_000_000);
