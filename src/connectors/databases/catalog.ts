@@ -7,6 +7,8 @@ import { idOf, type NamedTable } from './table-patterns.js';
 
 export interface CatalogTable extends NamedTable {
   columns: { name: string; type: string }[];
+  /** Those of its columns that `select *` leaves out. */
+  invisible: string[];
   /** Its primary key, if that holds for all the rows that reading it gives. */
   key: string[];
   /** It is what its bare name means. */
@@ -33,7 +35,7 @@ const COLUMNS: Record<DatabaseKind, string> = {
   mysql: `
     select c.table_schema as table_schema, c.table_name as table_name, c.column_name as column_name,
       cast(c.column_type as char) as column_type, k.ordinal_position as key_place, 1 as is_default,
-      t.table_type = 'VIEW' as is_optional
+      t.table_type = 'VIEW' as is_optional, c.extra like '%INVISIBLE%' as is_invisible
     from information_schema.columns c
     join information_schema.tables t on t.table_schema = database() and binary t.table_name = binary c.table_name
     left join information_schema.key_column_usage k on k.table_schema = database() and k.constraint_name = 'PRIMARY'
@@ -67,9 +69,18 @@ export async function listTables(driver: Driver): Promise<CatalogTable[]> {
         string,
       ];
       const [isDefault, isOptional] = [Number(row.is_default) > 0, Number(row.is_optional) > 0];
-      const table = tables.get(idOf({ schema, name })) ?? { schema, name, columns: [], key: [], isDefault, isOptional };
+      const table = tables.get(idOf({ schema, name })) ?? {
+        schema,
+        name,
+        columns: [],
+        invisible: [],
+        key: [],
+        isDefault,
+        isOptional,
+      };
       tables.set(idOf(table), table);
       table.columns.push({ name: column, type: String(row.column_type) });
+      if (Number(row.is_invisible) > 0) table.invisible.push(column);
       if (Number(row.key_place) > 0) table.key[Number(row.key_place) - 1] = column;
     }
   }

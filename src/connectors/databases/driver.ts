@@ -8,6 +8,11 @@ export interface OpenTransaction {
   hasWritten: boolean;
 }
 
+export interface Census {
+  rows?: number;
+  fingerprint?: string;
+}
+
 /** One read-only connection to a database that Rowsmith knows. */
 export interface Driver {
   kind: DatabaseKind;
@@ -20,8 +25,8 @@ export interface Driver {
   present?(): Promise<number>;
   /** Others' transactions. A source that does not list them may look for their rows with the queries in `probes`. */
   openTransactions?(probes: readonly string[]): Promise<OpenTransaction[]>;
-  /** A text that changes whenever the rows of a table, called `source`, that meet a condition do. */
-  fingerprint?(table: string, condition: string): Promise<string>;
+  /** Counts a table, called `source`. The fingerprint changes whenever its rows that meet a condition do. */
+  census?(table: string, condition: string): Promise<Census>;
   close(): Promise<void>;
 }
 

@@ -54,10 +54,14 @@ export async function openDriver(url: string): Promise<Driver> {
     openTransactions: () =>
       inTurn(() => postgres.rows<OpenTransaction>(`select pg_stat_clear_snapshot(); ${OPEN_TRANSACTIONS}`)),
     // Each version of a row has its own place and writer.
-    fingerprint: (table, condition) =>
-      single(`
-        select concat_ws(' ', count(*), sum(hashtid(ctid)), sum(xmin::text::bigint)) as value
-        from ${table} as source where ${condition}`),
+    async census(table, condition) {
+      const [rows, fingerprint] = (
+        await single(`
+          select concat_ws(' ', count(*), sum(hashtid(ctid) + xmin::text::bigint) filter (where ${condition})) as value
+          from ${table} as source`)
+      ).split(' ');
+      return { rows: Number(rows), fingerprint: fingerprint ?? '' };
+    },
     close: () => postgres.close(),
   };
 }

@@ -7,6 +7,7 @@ import { folded } from '../../support/names.js';
 import { currentScope, type Scalar } from '../../support/scope.js';
 import { nodesOf, parameterEdits, parseExpression } from '../duckdb/parse.js';
 import {
+  allKeysOf,
   CHANGE_COLUMNS,
   type Column,
   columnNamed,
@@ -58,7 +59,15 @@ export function project(relation: Relation, chosen: readonly (readonly [string, 
     items.push(...CHANGE_COLUMNS.map((name) => (name === '__unavailable' ? unavailable : name)));
   }
   const sql = `select ${items.join(', ')} from (${relation.sql})`;
-  return { ...relation, sql, columns, key: keepsKey ? key : [], table: undefined };
+  const allKeys = keepsKey && allKeysOf(relation);
+  return {
+    ...relation,
+    sql,
+    columns,
+    key: keepsKey ? key : [],
+    allKeys: allKeys ? { ...allKeys, key } : undefined,
+    table: undefined,
+  };
 }
 
 export function rename(relation: Relation, names: Readonly<Record<string, string>>): Relation {
@@ -128,6 +137,7 @@ export async function withColumn(
     ...relation,
     sql: described.sql,
     columns: others.toSpliced(position, 0, added),
+    allKeys: relation.allKeys?.key.includes(name) ? undefined : relation.allKeys,
     rows: undefined,
     table: undefined,
   };

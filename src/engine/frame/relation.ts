@@ -88,6 +88,8 @@ export interface Relation {
   /** While `sql` is this, it only reads files whose `rows` have been counted, and gives the same rows each time. */
   readonly fileScan?: string;
   readonly source?: SourceTable;
+  /** Every key that a mirrored table has now, so any other was deleted. It holds only while its `key` is the rows'. */
+  readonly allKeys?: Pick<Relation, 'sql' | 'columns' | 'key'>;
   /** Its source has no new rows or columns since the last load, so a load has nothing to do. */
   readonly isUnchanged?: boolean;
   /** Set on changes that upsert every row that the source table had at this instant, so any other row was deleted. */
@@ -101,6 +103,10 @@ export interface Relation {
 export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
 
 export const namesOf = (columns: readonly Column[]): string[] => columns.map((column) => column.name);
+
+/** The rows' `allKeys`, if those are of this key. */
+export const allKeysOf = ({ allKeys, key: own }: Relation, key = own): Relation['allKeys'] =>
+  allKeys?.key.join('\0') === key.join('\0') ? allKeys : undefined;
 
 /** `name` may differ in letter case, so callers must use the returned column's name. */
 export function columnNamed(relation: Pick<Relation, 'columns'>, name: string): Column {

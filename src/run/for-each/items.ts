@@ -96,6 +96,7 @@ export function withFields(relation: Relation, item: Item, keyFields = namesOf(i
     ...relation,
     sql: `select ${[...values, '*'].join(', ')} from (${relation.sql})`,
     table: undefined,
+    allKeys: undefined,
     columns: [...added, ...relation.columns],
     key: relation.key.length > 0 ? [...keyed, ...relation.key] : [],
   };

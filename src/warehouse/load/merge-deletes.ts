@@ -13,7 +13,7 @@ import type { Transaction } from '../transaction.js';
 import { deleteWithChildren } from './delete-records.js';
 import { MAX_MISSING } from './history/events.js';
 import { columnFor, type Rows } from './prepare-rows.js';
-import { asStored } from './schema-evolution.js';
+import { asStored, storedValue } from './schema-evolution.js';
 
 /** Deletes in a merge: of rows that a condition marks, that a snapshot lacks, or that a feed has deleted. */
 
@@ -28,6 +28,8 @@ export interface Deletes {
   truncates?: boolean;
   /** So does each one whose key the rows lack. */
   missing?: boolean;
+  /** Or each one whose key is not among these. */
+  allKeys?: Relation['allKeys'];
   /** For an incoming column, the mark that is true where a row leaves its stored value as it is. */
   keeps?: ReadonlyMap<string, string>;
 }
@@ -134,25 +136,27 @@ export async function applyDeletes(
   family: Family,
   rows: Rows,
   key: readonly Field[],
-  { gone, truncates, missing }: Deletes,
+  { gone, truncates, missing, allKeys }: Deletes,
   force: boolean | undefined,
 ): Promise<number> {
   const names = namesOf(key);
   const remove = (where: string): Promise<number> => deleteWithChildren(transaction, family, where, names);
-  const isAmong = async (sql: string): Promise<string> => {
+  const isAmong = async (sql: string, fields = key): Promise<string> => {
     if (key.length === 0) return 'false';
     const sameKey = names.map((name) => `${ident('stored', name)} = ${ident('listed', name)}`);
-    return `exists (select 1 from ${await transaction.stage(asStored({ sql }, [], [], key))} as listed where ${sameKey.join(' and ')})`;
+    return `exists (select 1 from ${await transaction.stage(asStored({ sql }, [], [], fields))} as listed where ${sameKey.join(' and ')})`;
   };
   if (truncates) return remove('true');
   let deleted = 0;
-  if (missing) {
-    const all = `select 1 from ${tableSql(family.table(family.root))} as stored`;
-    const isMissing = `not ${await isAmong(rows.sql)}`;
-    const [lacked, total] = [
-      await countRows(`${all} where ${isMissing}`, transaction),
-      await countRows(all, transaction),
-    ];
+  const all = `select 1 from ${tableSql(family.table(family.root))} as stored`;
+  const total = missing || allKeys ? await countRows(all, transaction) : 0;
+  if (total > 0) {
+    const listed = allKeys?.columns.map((incoming, index) => {
+      const stored = key[index] as Field;
+      return { ...stored, sql: storedValue({ incoming, stored }) };
+    });
+    const isMissing = `not ${await isAmong((allKeys ?? rows).sql, listed)}`;
+    const lacked = await countRows(`${all} where ${isMissing}`, transaction);
     if (lacked > total * MAX_MISSING && !force)
       throw new DataError(
         `the input lacks ${counted(lacked, 'row')} of ${total} in ${family.label(family.root)}, which is more than 20%`,

@@ -93,14 +93,19 @@ export async function countStoredRows(transaction: Transaction, table: TableName
   return sides ? countRows(`${sides.incoming} intersect all ${sides.stored}`, transaction) : 0;
 }
 
-/** A table that was appended to or merged into may hold rows that the source no longer has. */
-export async function refuseLosingRows(transaction: Transaction, table: TableName, rows: Rows): Promise<void> {
+/** A table that was appended to or merged into may hold rows that the source no longer has. `share` of it may go. */
+export async function refuseLosingRows(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  share: number,
+): Promise<void> {
   const sides = await comparable(transaction, table, rows, rows.key.length > 0 ? rows.key : namesOf(rows.columns));
   const lost = await countRows(
     sides ? `${sides.stored} except ${sides.incoming}` : `select 1 from ${tableSql(table)}`,
     transaction,
   );
-  if (lost === 0) return;
+  if (lost === 0 || lost <= share * (await countRows(`select 1 from ${tableSql(table)}`, transaction))) return;
   throw new DataError(
     `rebuilding ${tableLabel(table)} would drop ${counted(lost, 'row')} that the source does not give now`,
     {

@@ -1,5 +1,5 @@
 import { hasRows } from '../../engine/duckdb/session.js';
-import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { allKeysOf, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { idents, literal } from '../../sql/quote.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
@@ -127,7 +127,8 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
 /** The input with its deletes marked, for a load without history. */
 async function withDeletes(input: Relation, mode: LoadMode, options: LoadOptions): Promise<[Relation, Deletes]> {
   const { deleteWhen, key = input.key, normalize, rejects } = options;
-  const missing = mode === 'merge' && options.missing === 'delete';
+  const allKeys = mode === 'merge' && options.missing !== 'keep' ? allKeysOf(input, key) : undefined;
+  const missing = mode === 'merge' && options.missing === 'delete' && !allKeys;
   if (missing && rejects)
     throw new DataError(`missing: delete would delete the ${counted(rejects, 'rejected record')} as well`, {
       hint: 'Mend them, or load this input without it.',
@@ -135,7 +136,7 @@ async function withDeletes(input: Relation, mode: LoadMode, options: LoadOptions
   const [net, deletes] =
     mode === 'merge' && input.extent === 'changes'
       ? await netChanges(input, key, Boolean(normalize))
-      : [input, { missing }];
+      : [input, { missing, allKeys }];
   return deleteWhen && input.columns.length > 0 ? markDeleted(net, deletes, deleteWhen) : [net, deletes];
 }
 

@@ -1,5 +1,6 @@
 import mysql from 'mysql2/promise';
 import pg from 'pg';
+import { transformer } from 'rowsmith';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { workplace } from '../../support/pipeline.js';
 import { hasPostgres, psql } from '../../support/postgres.js';
@@ -61,6 +62,32 @@ describe.each(available)('a mirror of %s', (kind) => {
     expect((await run()).steps.keep.rows).toBe(2);
   });
 
+  test('ends equal to its source, whatever is deleted and however it is read', async () => {
+    const ids = Array.from({ length: 40 }, (_, index) => index + 1);
+    const row = (id, day) => `('k${id}', ${id}, '2024-01-${day} 10:00:00')`;
+    const { connection, change } = await SOURCES[kind](`
+      create table t (code varchar(9), id int, updated_at timestamp null, primary key (id, code));
+      insert into t values ${ids.map((id) => row(id, id === 40 ? 11 : 10))}`);
+    const { run, values } = mirroring(connection);
+    let kept = ids;
+    const expectAfter = async (sql, gone, added = [], options = {}) => {
+      await change(sql);
+      await run(options);
+      kept = [...kept.filter((id) => !gone.includes(id)), ...added].sort((a, b) => a - b);
+      expect((await values('select id from app.t order by id')).flat(), sql).toEqual(kept);
+    };
+    await run();
+    await expectAfter('delete from t where id = 1', [1]);
+    await expectAfter(`delete from t where id = 2; insert into t values ${row(41, 12)}`, [2], [41]);
+    await expectAfter("update t set id = 42, updated_at = '2024-01-13 10:00:00' where id = 3", [3], [42]);
+    await expectAfter('delete from t where id = 42', [42]);
+    await expectAfter(`insert into t values ${row(43, '01')}`, [], [43]);
+    await expectAfter('delete from t where id = 4; alter table t add column note int', [4]);
+    await expectAfter('delete from t where id = 5', [5], [], { fullRefresh: true });
+    await expect(expectAfter('delete from t where id < 20', [])).rejects.toThrow('lacks 14 rows of 37 in app.t');
+    await expectAfter('delete from t', kept, [], { force: true });
+  });
+
   test('a row dated in the future does not stop the cursor', async () => {
     const { connection, change } = await SOURCES[kind](`
       create table t (id int primary key, updated_at ${kind === 'mariadb' ? 'datetime' : 'timestamp'});
@@ -71,6 +98,38 @@ describe.each(available)('a mirror of %s', (kind) => {
     expect((await run()).steps.keep.rows).toBe(1);
     expect(await values('select count(*) from app.t')).toEqual([[3]]);
   });
+});
+
+test.each([
+  ['a renamed key', { code: transformer((rows) => rows.rename({ id: 'n' })) }, {}, 9],
+  ['a computed key', { code: transformer((rows) => rows.withColumn('id', 'id + 1')) }, {}, 10],
+  ['another key', undefined, { key: 'other' }, 10],
+  ['missing: keep', undefined, { mode: 'merge', missing: 'keep' }, 10],
+])('after a delete, the copy with %s is left with the right rows', async (_, between, load, count) => {
+  const rows = Array.from({ length: 10 }, (_, id) => `(${id}, ${id + 1}, ${id})`);
+  const { connection, change } = await SOURCES.sqlite(
+    `create table t (id int primary key, other int, v int); insert into t values ${rows}`,
+  );
+  const place = workplace();
+  const steps = {
+    app: { extract: { tables: '*' }, connection, cursor: 'v' },
+    ...(between && { between: { ...between, from: 'app.t' } }),
+    keep: { load: 's.t', from: between ? 'between' : 'app.t', ...load },
+  };
+  await place.run(steps);
+  await change('delete from t where id = 4');
+  await place.run(steps);
+  expect(await place.query('select count(*) as n from s.t')).toEqual([{ n: count }]);
+});
+
+test.skipIf(!available.includes('mariadb'))('invisible columns are mirrored', async () => {
+  const { connection } = await SOURCES.mariadb(`
+    create table t (id int auto_increment primary key invisible, updated_at int, note int invisible default 7);
+    create table whole (id int, note int invisible default 8);
+    insert into t values (5); insert into whole values (1)`);
+  const { run, values } = mirroring(connection);
+  await run();
+  expect(await values('select t.id, t.note, whole.note as other from app.t, app.whole')).toEqual([[1, 7, 8]]);
 });
 
 test('a renamed column stops a mirror until it is forced', async () => {
