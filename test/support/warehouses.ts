@@ -40,8 +40,8 @@ export function warehouseAt(location?: string) {
     values: async (script: string) => (await sql(script)).map((row) => Object.values(row)),
     load: (records, load: string, step = {}, options = {}) =>
       run({ rows: { read: file(records) }, keep: { load, from: 'rows', ...step } }, options),
-    feed: (messages, source = {}, step = {}) =>
-      run({ feed: { changes: file(messages), ...source }, keep: { load: '*', from: 'feed', ...step } }),
+    feed: (messages, source = {}, step = {}, options = {}) =>
+      run({ feed: { changes: file(messages), ...source }, keep: { load: '*', from: 'feed', ...step } }, options),
     map: (table: string, paths: Record<string, string>) =>
       sql(
         Object.entries(paths)

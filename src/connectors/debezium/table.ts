@@ -50,7 +50,7 @@ export class TableChanges {
     let record = `{"op":"${op}","at":${at}`;
     for (const { name, codec, json } of cells) record += `,"${this.#alias(name, codec)}":${json ?? 'null'}`;
     const unavailable = cells.filter((cell) => cell.isUnavailable).map(({ name }) => name);
-    const left = unavailable.length > 0 ? JSON.stringify(JSON.stringify(unavailable)) : 'null';
+    const left = op === 'upsert' && unavailable.length > 0 ? JSON.stringify(JSON.stringify(unavailable)) : 'null';
     this.#pending.push(`${record},"left":${left}}\n`);
     this.#places.push(place);
   }

@@ -98,7 +98,8 @@ export interface Relation {
 
 /**
  * What a row of changes has besides its columns: `__op` (`upsert`, `delete` or `truncate`), the instant `__at`, and
- * `__unavailable`, a list (or null) of the columns that the source left out because they did not change.
+ * `__unavailable`, a list (or null) of the columns that the source left out because they did not change. A
+ * delete has such a list only if its key is changing, and the very next change takes those values from it.
  */
 export const CHANGE_COLUMNS = ['__op', '__at', '__unavailable'] as const;
 

@@ -110,12 +110,23 @@ export async function netChanges(
       `arg_max_null(${ident(column.name)}, ${PLACE}) filter (${isSent(column)}) over record as ${ident(column.name)}`,
   );
   const keeps = lacking.map((column, index) => `not bool_or(${isSent(column)}) over record as ${marks[index]}`);
+  const record = `partition by ${idents(keyNames.map((name) => columnFor(input, name).name))}`;
+  for (const column of lacking) {
+    const followsDelete = `
+      from (${events}) where ${PLACE} > ${place ?? -1} window record as (${record})
+      qualify __op = 'upsert' and ${PLACE} = max(${PLACE}) over record
+        and arg_max(__op, ${PLACE}) filter (${isSent(column)}) over record = 'delete'`;
+    if (await hasRows(followsDelete))
+      throw new DataError(`a change leaves out "${column.name}" of a row that has been deleted`, {
+        hint: 'Load a new snapshot of the source, with --full-refresh.',
+      });
+  }
   const { table, rows } = await scratchTable(`
     select * exclude (${PLACE}, ${CHANGE_COLUMNS.join(', ')}) ${filled.length > 0 ? `replace (${filled.join(', ')})` : ''},
       ${[`__op = 'delete' as ${GONE}`, ...keeps].join(', ')}
     from (${events}) as event
     where ${PLACE} > ${place ?? -1}
-    window record as (partition by ${idents(keyNames.map((name) => columnFor(input, name).name))})
+    window record as (${record})
     qualify ${PLACE} = max(${PLACE}) over record
     order by ${PLACE}`);
   for (const [index, { name, type }] of lacking.entries()) {

@@ -151,7 +151,7 @@ async function stageComplete(input: Relation, at: string, table: TableName, opti
   if (options.mode === 'merge')
     return stageLoad({ ...part, sql, extent: 'snapshot' }, table, { ...closing, missing: 'delete' });
   const loads = [
-    ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, options)] : []),
+    ...((await hasRows(changes.sql)) ? [await stageLoad(changes, table, { ...options, precedesSnapshot: true })] : []),
     await stageLoad({ ...part, sql, extent: 'snapshot' }, table, closing),
   ];
   return {

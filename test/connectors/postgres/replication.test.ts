@@ -2,9 +2,11 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { runPipeline } from '../../../src/index.js';
 import { folder, project, ROOT, until } from '../../support/folder.js';
 import { workplace } from '../../support/pipeline.js';
 import { hasPostgres, psql, usePostgres, useSharedPostgres } from '../../support/postgres.js';
+import { warehouseAt } from '../../support/warehouses.js';
 
 const feed = (url, tables = ['doc']) => ({ feed: { changes: url, tables }, keep: { load: 's', from: 'feed' } });
 
@@ -71,15 +73,42 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
     expect(await place.select('select id from s."Other"')).toEqual([{ id: 7 }]);
   });
 
-  test('a large value that is set after a change of key is not dated back to it', async () => {
-    const { place, sync } = await following(`create table doc (id int primary key, body text);
-      alter table doc alter body set storage external; insert into doc values (1, ${LARGE})`);
-    const { steps } = await sync(`update doc set id = 2; update doc set body = 'short'`);
-    expect(steps.keep.warnings.join()).toContain('has no earlier version of');
-    expect(await place.select('select body from s.doc__ where id = 2 order by __id')).toEqual([
-      { body: null },
-      { body: 'short' },
-    ]);
+  test.each(['DuckDB', 'PostgreSQL'])('on %s, large values follow a row through changes of key', async (kind) => {
+    const large = (tag) => `json_build_object('tags', array['${tag}'], 'pad', ${LARGE})`;
+    const url = await source.database(`create table doc (id int primary key, n int default 0, body json);
+      alter table doc alter body set storage external;
+      insert into doc (id, body) values (1, ${large('a')}), (2, ${large('b')})`);
+    const { home, url: warehouse, values } = warehouseAt(kind === 'PostgreSQL' ? await target.database() : undefined);
+    const steps = { ...feed(url), merged: { load: 'm', from: 'feed', mode: 'merge' } };
+    steps.keep.mappings = { body: { $: 't', '$.tags': 'tags' } };
+    const sync = () => runPipeline({ steps }, { directory: home.path(), warehouse, strict: true });
+    await sync();
+    await psql(
+      url,
+      `update doc set id = 3 where id = 1; update doc set n = 1 where id = 3; update doc set id = 4 where id = 3;
+      delete from doc where id = 4;
+      update doc set id = 1 where id = 2; update doc set body = ${large('c')}; update doc set id = 5;
+      update doc set body = '{"tags": ["d"]}'`,
+    );
+    await sync();
+    const tagsOf = async (sql) => (await values(sql)).map((row) => row.join('')).join(' ');
+    expect(await tagsOf(`select id, body -> 'tags' ->> 0 from s.doc__ order by id, __id`)).toBe(
+      '1a 1b 1c 2b 3a 3a 4a 5c 5d',
+    );
+    expect(await tagsOf('select __root__id, tags from s.doc__tags__ order by 1, __id')).toBe('1a 1b 1c 2b 3a 4a 5c 5d');
+    expect(await tagsOf(`select id, body -> 'tags' ->> 0 from m.doc`)).toBe('5d');
+  });
+
+  test('a table that is added has no version that lacks a large value', async () => {
+    const url = await source.database(`create table doc (id int primary key);
+      create table other (id int primary key, n int, body text); alter table other alter body set storage external;
+      insert into other values (1, 0, ${LARGE}); create publication both_tables for table doc, other`);
+    const place = workplace();
+    const sync = (tables) => place.run({ ...feed(url), feed: { changes: url, tables, slot: 'both_tables' } });
+    await sync(['doc']);
+    await psql(url, 'update other set n = 1');
+    await sync(['doc', 'other']);
+    expect(await place.select('select n, length(body) size from s.other__')).toEqual([{ n: 1, size: 16_000 }]);
   });
 
   test('changes that leave no trace in the log still arrive', async () => {

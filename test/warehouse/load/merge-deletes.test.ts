@@ -46,6 +46,15 @@ onBothWarehouses((open) => {
     expect(await values('select n from dash.sums order by odd')).toEqual([[99], [100]]);
   });
 
+  test.each(['merge', 'history'])('with mode %s, a value that was never sent is not taken for null', async (mode) => {
+    const { feed, values } = await open();
+    await feed([message('c', 1, { id: 1, note: 'A' })], {}, { mode });
+    const unsent = (id) => message('c', 3, { id, note: UNAVAILABLE });
+    for (const messages of [[unsent(2)], [message('d', 2, { id: 1 }), unsent(1)], [message('t', 2), unsent(1)]])
+      await expect(feed(messages, {}, { mode })).rejects.toThrow(/change (left|leaves) out/);
+    expect(await values('select id, note from s.x')).toEqual([[1, 'A']]);
+  });
+
   test('a merge of changes holds the current rows of their history', async () => {
     const { feed, values } = await open();
     const random = randomFrom(SEED);

@@ -6,7 +6,6 @@ import type { ReadRequest } from '../../files/options.js';
 import type { PostgresField } from '../types.js';
 import type { FollowedTable } from './followed-table.js';
 import type { Message, Tuple } from './pgoutput.js';
-import { withSnapshot, withValuesOf } from './resnapshot.js';
 import { Spool } from './spool.js';
 import { columnNames } from './tables.js';
 
@@ -22,7 +21,7 @@ export class Collector {
   committedAt = '0';
   /** Whether the server has described a table, as it does after a change to one. */
   sawRelation = false;
-  /** Tables with a value that only a new snapshot can supply. */
+  /** Tables with a value that only a history, or a new snapshot, can supply. */
   readonly incomplete = new Set<string>();
   readonly #fields = new Map<number, PostgresField[]>();
   readonly #unfollowed = new Set<number>();
@@ -46,8 +45,8 @@ export class Collector {
     this.sawRelation = true;
   }
 
-  /** Each table's changes, in order, followed by its rows in `snapshots`, which can supply the `restorable` ones' values. */
-  async take(snapshots: ReadonlyMap<string, Relation>, restorable: readonly string[]): Promise<Map<string, Relation>> {
+  /** Each table's changes, in order, followed by its rows in `snapshots`. */
+  async take(snapshots: ReadonlyMap<string, Relation>): Promise<Map<string, Relation>> {
     const output = new Map<string, Relation>();
     for (const table of this.tables) {
       const { oid, schema, name } = table;
@@ -56,10 +55,9 @@ export class Collector {
       );
       const snapshot = snapshots.get(name);
       if (!snapshot && parts.length === 0) continue;
-      const changes = snapshot && restorable.includes(name) ? [await withValuesOf(snapshot, parts)] : parts;
-      const all = await (snapshot ? withSnapshot(changes, snapshot) : stack(changes, 'changes'));
+      const all = await stack(snapshot ? [...parts, snapshot] : parts, 'changes');
       const columns = [...columnNames(table.columns).values()];
-      output.set(name, { ...all, source: { schema, table: name, columns } });
+      output.set(name, { ...all, completeAt: snapshot?.completeAt, source: { schema, table: name, columns } });
     }
     const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
     const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);
@@ -73,12 +71,12 @@ export class Collector {
   #addRow({ oid, before, after }: Message & { tag: 'row' }): void {
     const table = before && this.tables.find((candidate) => candidate.oid === oid);
     if (!table || !before) {
-      this.#write(oid, after ? 'upsert' : 'delete', after ?? before ?? []);
+      this.#write(oid, after ? 'upsert' : 'delete', after ?? before?.map((value) => value ?? null) ?? []);
       return;
     }
     const isKey = (this.#fields.get(oid) ?? []).map(({ name }) => table.key.includes(name));
     // A delete must not be rejected for a value that it does not need.
-    const oldKey = before.map((value, index) => (isKey[index] ? value : null));
+    const oldKey = before.map((value, index) => (isKey[index] ? (value ?? null) : null));
     if (!after) {
       this.#write(oid, 'delete', oldKey);
       return;
@@ -86,8 +84,12 @@ export class Collector {
     // A large value is never null, so a null in the old row is a column that was not sent.
     const filled = after.map((value, index) => (value === undefined ? (before[index] ?? undefined) : value));
     if (filled.some((value, index) => isKey[index] && value !== before[index])) {
-      this.#write(oid, 'delete', oldKey);
-      // Under its new key, the row has no earlier version to take an unchanged large value from.
+      // Under its new key, the row has no earlier version to take an unchanged large value from, so this names them.
+      this.#write(
+        oid,
+        'delete',
+        oldKey.map((value, index) => (filled[index] === undefined ? undefined : value)),
+      );
       if (filled.includes(undefined)) this.incomplete.add(table.name);
     }
     this.#write(oid, 'upsert', filled);

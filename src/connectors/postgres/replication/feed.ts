@@ -169,7 +169,7 @@ class Feed {
       const isDue = follow ? this.#followerClock() : () => false;
       await this.#gather(present, () => (!whole && collector.bytes > BATCH_BYTES) || isDue());
       const lag = collector.bytes > 0 ? Math.max(0, Date.now() / 1000 - Number(collector.committedAt) / 1e6) : 0;
-      const { snapshots, restorable } = await this.#rereadStaleTables();
+      const snapshots = await this.#rereadStaleTables();
       const lsn = this.#lsn;
       if (snapshots.size === 0 && formatLsn(lsn) === this.#position.lsn) continue;
       this.#position = {
@@ -180,7 +180,7 @@ class Feed {
         revision: this.#revision,
       };
       yield {
-        output: await collector.take(snapshots, restorable),
+        output: await collector.take(snapshots),
         position: this.#position,
         lag,
         acknowledge: () => this.wal.acknowledge(lsn),
@@ -238,7 +238,7 @@ class Feed {
    * The log does not carry a new table's rows, a new column's default or a retyped column's values. Such tables are
    * read again, and the stream is brought up to that very moment, so that no version is missed or out of order.
    */
-  async #rereadStaleTables(): Promise<{ snapshots: Map<string, Relation>; restorable: string[] }> {
+  async #rereadStaleTables(): Promise<Map<string, Relation>> {
     const collector = this.#collector;
     const isDue = Date.now() - this.#lookedAt > IDLE_MILLISECONDS;
     if (collector.sawRelation || isDue) await this.#lookAtTables();
@@ -247,18 +247,17 @@ class Feed {
     const known = new Map(revision === this.#revision ? Object.entries(tables) : []);
     const isAltered = ({ name, signature }: FollowedTable): boolean => known.get(name) !== signature;
     const isStale = (table: FollowedTable): boolean => isAltered(table) || collector.incomplete.has(table.name);
-    if (!collector.tables.some(isStale)) return { snapshots: new Map(), restorable: [] };
+    if (!collector.tables.some(isStale)) return new Map();
 
     await publishTables(this.#postgres, this.#position.slot, collector.tables);
     await this.#lookAtTables();
     const stale = collector.tables.filter(isStale);
-    const restorable = stale.filter((table) => !isAltered(table)).map(({ name }) => name);
     const snapshot = await takeSnapshot(this.#terms, stale);
     await this.#gather(snapshot.lsn, () => false);
     // A table that fell short only in that last stretch is read with the next batch.
     const late = collector.tables.filter((table) => collector.incomplete.has(table.name) && !stale.includes(table));
     collector.tables = collector.tables.map((table) => (late.includes(table) ? { ...table, signature: '' } : table));
     collector.sawRelation = true;
-    return { snapshots: snapshot.tables, restorable };
+    return snapshot.tables;
   }
 }

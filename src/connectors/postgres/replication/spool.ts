@@ -39,7 +39,7 @@ export class Spool {
     let [line, unavailable] = [operation + SEPARATOR + microseconds, ''];
     for (let index = 0; index < this.fields.length; index++) {
       const value = values[index];
-      if (value === undefined && operation === 'upsert') unavailable += `${unavailable && ','}${index + 1}`;
+      if (value === undefined && operation !== 'truncate') unavailable += `${unavailable && ','}${index + 1}`;
       line += SEPARATOR + (typeof value === 'string' ? this.#escaped(value) : NULL);
     }
     line += `${SEPARATOR}${unavailable || NULL}\n`;

@@ -13,9 +13,13 @@ export interface Batch extends Rows {
   truncates: { place: number; at: string }[];
   /** The columns that some event left out. */
   unavailable: string[];
+  /** Whether a record changes its key, and takes such a column along. */
+  hasMoves?: boolean;
   /** Whether it holds only complete rows, one a key. */
   isSimple: boolean;
 }
+
+export const HANDS_OVER = "__op = 'delete' and __unavailable is not null";
 
 export async function batchOf(rows: Rows, updatedAt: string | undefined, startedAt: string): Promise<Batch> {
   if (rows.extent === 'changes') {
@@ -54,6 +58,7 @@ async function changesBatch(rows: Rows): Promise<Batch> {
     ...rows,
     truncates: truncates.map(({ place, at }) => ({ place: Number(place), at })),
     unavailable: left.map(({ name }) => name),
+    hasMoves: left.length > 0 && (await hasRows(`from (${rows.sql}) where ${HANDS_OVER}`)),
     isSimple: isComplete && rows.key.length > 0 && (await repeatsOf(rows, rows.key)) === 0,
   };
 }

@@ -11,8 +11,9 @@ import type { Transaction } from '../../transaction.js';
 import { entryFor, normalizedChildren } from '../child-tables.js';
 import { RESERVED, type Rows, SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { asStored, type Evolution } from '../schema-evolution.js';
-import { flagOf, numberEvents } from './events.js';
+import { numberEvents } from './events.js';
 import { dropViews, evolveHistory, showObjects } from './tables.js';
+import { flagOf, withRowsMoved } from './unsent-values.js';
 import { findChanges, keyAliases, type NumberedEvents, type Target, writeChanges } from './versions.js';
 
 /** One table of a family, with the batch's rows for it. */
@@ -147,25 +148,30 @@ function provenanceOf(
   return { sourceColumn: source ? sourceOf(source) : column, isRetired };
 }
 
-/** Applies each record's events to every child table. `key` is the record's key, as `numbered` names it. */
+/**
+ * Applies each record's events to every child table. `key` is the record's key, as `numbered` names it. `moves` has the
+ * traced events, if any changes a key.
+ */
 export async function applyToChildren(
   transaction: Transaction,
   parts: readonly Part[],
   numbered: NumberedEvents,
   key: readonly Column[],
   unavailable: readonly string[],
+  moves?: string,
 ): Promise<void> {
   for (const part of parts) {
     const ownKey = keyAliases(key).map((alias, index) => {
       const { type } = part.key[index] as Column;
       return type === key[index]?.type ? alias : `cast(${alias} as ${transaction.typeSql(type)})`;
     });
-    const lacks =
-      unavailable.includes(part.sourceColumn ?? '') && `not ${flagOf(unavailable, part.sourceColumn ?? '')}`;
+    const flag = unavailable.includes(part.sourceColumn ?? '') && flagOf(unavailable, part.sourceColumn ?? '');
+    const lacks = flag && `(not ${flag}${moves ? ` or place in (select place from ${moves} where has_moved)` : ''})`;
     const condition = part.isRetired ? 'gone' : lacks || undefined;
     const differs = condition !== undefined || ownKey.join() !== keyAliases(key).join();
     const own = differs ? await numberEvents(transaction, numbered.table, ownKey, [], condition) : numbered;
-    const rows = await stagedRows(transaction, part);
+    const staged = await stagedRows(transaction, part);
+    const rows = flag && moves ? await withRowsMoved(transaction, part, moves, staged, flag) : staged;
     const changes = await findChanges(transaction, part, own, rows);
     if (changes.rows > 0) await writeChanges(transaction, part, own, rows, changes.table);
   }

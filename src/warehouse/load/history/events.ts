@@ -1,5 +1,4 @@
 import { countRows, hasRows } from '../../../engine/duckdb/session.js';
-import type { Column } from '../../../engine/frame/relation.js';
 import { ident, literal } from '../../../sql/quote.js';
 import { DataError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
@@ -15,9 +14,6 @@ import { keyAliases, type NumberedEvents, sameRecord, type Target } from './vers
 
 /** The largest share of the open records that `missing: close` closes without `--force`. */
 export const MAX_MISSING = 0.2;
-
-export const flagOf = (unavailable: readonly string[], name: string): string =>
-  `lacks_${unavailable.indexOf(name) + 1}`;
 
 /** Numbers each record's events. `key` has SQL for each part of the key. */
 export async function numberEvents(
@@ -91,43 +87,6 @@ export async function withoutStale(transaction: Transaction, target: Target, eve
   if (outdated > 0)
     warn(`${counted(outdated, 'row')} left out, since ${tableLabel(target.main)} has a later version of each`);
   return fresh;
-}
-
-/** Gives each unavailable value the one that the record had before. `flagFor` is undefined for a complete column. */
-export async function withValuesFilled(
-  transaction: Transaction,
-  target: Target,
-  numbered: string,
-  rows: string,
-  flagFor: (column: Column) => string | undefined,
-): Promise<string> {
-  const flags = [...new Set(target.values.flatMap((column) => flagFor(column) ?? []))];
-  if (flags.length === 0) return rows;
-  const record = `partition by ${keyAliases(target.key).join(', ')} order by step`;
-  const sources = flags.map((flag) => `max(case when not ${flag} then place end) over (${record}) as ${flag}_from`);
-  const joined = `
-    (select *, ${sources.join(', ')} from ${numbered}) as event
-    join ${rows} as incoming on incoming.__place = event.place
-    left join ${tableSql(target.main)} as stored on stored.__current and ${sameRecord(target, 'stored', 'event')}
-    ${flags.map((flag) => `left join ${rows} as ${flag} on ${flag}.__place = event.${flag}_from`).join('\n')}`;
-  const items = [...target.key, ...target.values].map((column) => {
-    const [flag, name] = [flagFor(column), ident(column.name)];
-    if (!flag || target.key.includes(column)) return `incoming.${name}`;
-    return `case when event.${flag}_from is null then stored.${name} else ${flag}.${name} end as ${name}`;
-  });
-  const unknown = flags.map(
-    (flag) => `case when event.${flag}_from is null then stored.__id else ${flag}.__place end is null`,
-  );
-  const { table } = await transaction.temporary(
-    `select incoming.__place, ${items.join(', ')}, ${unknown.join(' or ')} as __unavailable from ${joined}`,
-  );
-  const lost = await countRows(`select 1 from ${table} where __unavailable`, transaction);
-  if (lost > 0) {
-    warn(
-      `${counted(lost, 'change')} left out a value that ${tableLabel(target.main)} has no earlier version of, so it is null`,
-    );
-  }
-  return table;
 }
 
 /**

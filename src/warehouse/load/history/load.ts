@@ -16,23 +16,23 @@ import { alignKey } from '../key-types.js';
 import type { Rows } from '../prepare-rows.js';
 import { isFrom } from '../replace-files.js';
 import { asStored } from '../schema-evolution.js';
-import { type Batch, batchOf, withMappedText } from './batch.js';
+import { type Batch, batchOf, HANDS_OVER, withMappedText } from './batch.js';
 import { applyToChildren, childParts, type Part, partOf, sourceOf, stagedRows } from './children.js';
 import { replayedEvents } from './detect-repeated-batch.js';
-import {
-  flagOf,
-  inArrivalOrder,
-  numberEvents,
-  warnOfMissing,
-  withMissing,
-  withoutStale,
-  withValuesFilled,
-} from './events.js';
+import { inArrivalOrder, numberEvents, warnOfMissing, withMissing, withoutStale } from './events.js';
 import { refreshMappings } from './rebuild-mapped-tables.js';
 import { noteFeed, noteMatches } from './resync.js';
 import { dropOldVersions } from './retention.js';
 import { evolveHistory } from './tables.js';
-import { closeAll, findChanges, keyAliases, writeChanges, writeFirstVersions } from './versions.js';
+import { flagOf, HANDS, traceValues, withValuesFilled } from './unsent-values.js';
+import {
+  closeAll,
+  findChanges,
+  keyAliases,
+  type NumberedEvents,
+  writeChanges,
+  writeFirstVersions,
+} from './versions.js';
 
 export interface HistoryOptions {
   /** With `close`, a record that a snapshot lacks is closed. `delete` is for a merge. */
@@ -50,6 +50,8 @@ export interface HistoryOptions {
   replaces?: FileReplacement;
   /** How many records the steps before this load rejected. */
   rejects?: number;
+  /** The changes are followed by every row that the source has. */
+  precedesSnapshot?: boolean;
   /** Which parts of the table's name come from its source, and so are affected by data origins. */
   namedBySource?: 'table' | 'both';
 }
@@ -186,6 +188,7 @@ async function stageEvents(transaction: Transaction, main: Part, batch: Pending,
       type,
       sql: batch.fields[index]?.sql ?? `cast(null as ${type})`,
     })),
+    ...(batch.hasMoves ? [{ name: HANDS, type: 'BOOLEAN', sql: HANDS_OVER }] : []),
     ...batch.unavailable.map((name) => ({
       name: flagOf(batch.unavailable, name),
       type: 'BOOLEAN',
@@ -219,30 +222,42 @@ async function applyEvents(
   options: Settled,
 ): Promise<void> {
   const events = await stageEvents(transaction, main, batch, options);
-  const { unavailable } = batch;
+  const { unavailable, hasMoves = false } = batch;
   const flags = unavailable.map((name) => flagOf(unavailable, name));
   const flagFor = (column: Column): string | undefined =>
     unavailable.includes(sourceOf(column)) ? flagOf(unavailable, sourceOf(column)) : undefined;
   let after = batch.skipped;
   for (const truncate of [...batch.truncates.filter(({ place }) => place > batch.skipped), undefined]) {
     const within = `place > ${after}${truncate ? ` and place < ${truncate.place}` : ''}`;
-    const numbered = await numberEvents(transaction, events, keyAliases(main.key), flags, within);
+    const numberedWhere = (condition: string): Promise<NumberedEvents> =>
+      numberEvents(transaction, events, keyAliases(main.key), hasMoves ? [...flags, HANDS] : flags, condition);
+    let numbered = await numberedWhere(within);
     if (numbered.rows > 0) {
       await noteMatches(transaction, main, numbered);
-      const rows = await withValuesFilled(
-        transaction,
-        main,
-        numbered.table,
-        await stagedRows(transaction, main),
-        flagFor,
-      );
+      const staged = await stagedRows(transaction, main);
+      const traced = flags.length > 0 ? await traceValues(transaction, main, numbered.table, flags, hasMoves) : '';
+      const { rows, unknown } = await withValuesFilled(transaction, main, traced, staged, flagFor);
+      if (unknown) judgeUnknown(unknown.count, main, options);
+      if (unknown && options.precedesSnapshot)
+        numbered = await numberedWhere(`${within} and place not in (${unknown.places})`);
       const changes = await findChanges(transaction, main, numbered, rows);
       await inArrivalOrder(transaction, main, numbered, changes.table);
       if (changes.rows > 0) await writeChanges(transaction, main, numbered, rows, changes.table);
-      await applyToChildren(transaction, children, numbered, main.key, unavailable);
+      await applyToChildren(transaction, children, numbered, main.key, unavailable, hasMoves ? traced : undefined);
     }
     if (!truncate) return;
     await closeAll(transaction, main, children, truncate.at);
     after = truncate.place;
   }
+}
+
+/** A null in place of a value that was not sent would pass for the source's own. */
+function judgeUnknown(count: number, { main }: Part, { precedesSnapshot, force }: Settled): void {
+  const finding = `${counted(count, 'change')} left out a value that ${tableLabel(main)} has no earlier version of`;
+  if (precedesSnapshot) warn(`${finding}, so those records' history starts later, with their whole rows`);
+  else if (force) warn(`${finding}, so it is null`);
+  else
+    throw new DataError(finding, {
+      hint: 'Nothing was changed. Load the earlier changes first; or store null there with --force, and then take a new snapshot. REPLICA IDENTITY FULL makes PostgreSQL send every value.',
+    });
 }

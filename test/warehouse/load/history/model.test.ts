@@ -125,8 +125,8 @@ onBothWarehouses((open) => {
         if (endsBatch) batches.push([]);
       }
       for (const batch of batches) {
-        await warehouse.feed(batch);
-        await warehouse.feed(batch);
+        await warehouse.feed(batch, {}, {}, { force: true });
+        await warehouse.feed(batch, {}, {}, { force: true });
       }
       const tables = await stored(warehouse, schema);
       expect(comparable(tables)).toEqual(comparable(model(events)));
