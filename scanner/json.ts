@@ -32,6 +32,8 @@ const ENTRIES = 16;
 const MAY_REPEAT_KEYS = 20;
 const MEMBERS = 24;
 const SLOT_MASK = 28;
+/** The slot of the key that came first in the last object. */
+const FIRST = 32;
 
 /** The words of a slot in the hash table of an object's members. */
 const KEY = 0;
@@ -39,7 +41,9 @@ const KEY_BYTES = 4;
 const VALUE = 8;
 const GUARD = 12;
 const LAST_OBJECT = 16;
-const SLOT_BYTES: usize = 20;
+/** The slot of the key that last came after this one. */
+const NEXT = 20;
+const SLOT_BYTES: usize = 24;
 
 /** 2^64 divided by the golden ratio. */
 const MIXER: u64 = ((<u64>0x9e3779b9) << 32) | 0x7f4a7c15;
@@ -126,6 +130,17 @@ export function slotOf(plan: usize, key: usize, bytes: usize): usize {
   }
 }
 
+/** Whether the string at `start` is the key of a slot, which is stored with its closing quote. */
+function isKeyOf(slot: usize, start: usize): bool {
+  const known = load<usize>(slot, KEY);
+  const bytes = load<usize>(slot, KEY_BYTES);
+  let at: usize = 0;
+  let same: usize = 16;
+  for (; same === 16 && at <= bytes; at += same)
+    same = <usize>ctz(~i8x16.bitmask(i8x16.eq(v128.load(start + 1 + at), v128.load(known + at))));
+  return at > bytes;
+}
+
 /** Whether the value of a column with a declared type is known to fit it. */
 function isGuarded(rule: usize, start: usize, end: usize): bool {
   const first = load<u8>(start);
@@ -139,17 +154,23 @@ function objectEnd(plan: usize, start: usize): usize {
   const serial = ++objects;
   let at = inline.always(skipSpace(start + 1));
   if (load<u8>(at) === CLOSE_OBJECT) return at + 1;
+  // Keys mostly come in the same order as before, and a right guess spares the search for the end and the hash.
+  let guess = plan + FIRST;
   while (load<u8>(at) === QUOTE) {
-    const keyEnd = inline.always(stringEnd(at));
+    let slot = load<usize>(guess);
+    const isGuessed = slot !== 0 && inline.always(isKeyOf(slot, at));
+    const keyEnd = isGuessed ? at + load<usize>(slot, KEY_BYTES) + 2 : inline.always(stringEnd(at));
     if (!keyEnd) return 0;
     let member = entries;
     let guard: usize = 0;
     if (!entries) {
-      const slot = inline.always(slotOf(plan, at + 1, keyEnd - at - 2));
+      if (!isGuessed) slot = inline.always(slotOf(plan, at + 1, keyEnd - at - 2));
       member = load<usize>(slot, VALUE);
       if (!member || (load<u32>(slot, LAST_OBJECT) === serial && !load<u32>(plan, MAY_REPEAT_KEYS))) return 0;
       store<u32>(slot, serial, LAST_OBJECT);
       guard = load<usize>(slot, GUARD);
+      store<usize>(guess, slot);
+      guess = slot + NEXT;
     }
     at = inline.always(skipSpace(keyEnd));
     if (load<u8>(at) !== COLON) return 0;

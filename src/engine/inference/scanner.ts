@@ -28,7 +28,7 @@ const PAGE_BYTES = 2 ** 16;
 /** The scanner reads 16 bytes at a time, and stops at the zeros after its input. */
 const PADDING = 32;
 const STATE_WORDS = 257;
-const SLOT_WORDS = 5;
+const SLOT_WORDS = 6;
 const UNFIT_WORDS = 3;
 const ANY_STRING = 1;
 const NOT_IN_UTF8 = 0xff;
@@ -185,10 +185,11 @@ class Scanner {
       Number(mayRepeatKeys),
       members ? this.#allocate(4 * SLOT_WORDS * slots) : 0,
       slots - 1,
+      0,
     ]);
     for (const { key, value, guard } of members ?? []) {
-      const address = this.#allocate(key.length + 8);
-      this.#bytes.write(key, address, 'latin1');
+      const address = this.#allocate(key.length + 16);
+      this.#bytes.write(`${key}"`, address, 'latin1');
       const slot = [address, key.length, this.#valueTable(value), this.#rule(guard)];
       this.#words.set(slot, this.#wasm.slotOf(table, address, key.length) / 4);
     }

@@ -180,3 +180,20 @@ test.each([
   expect(rows.length).toBe(1000);
   expect(inspected.mock.calls.length).toBeLessThan(150);
 });
+
+test.each([0, 1, 15, 16, 17, 32])(
+  'a key is not taken for the one of %d bytes that was expected there',
+  async (length) => {
+    const key = 'k'.repeat(length);
+    const others = [...new Set([`${key}k`, `${key}"`, `${key.slice(1)}x`, key.slice(1)])].filter(
+      (other) => other !== key,
+    );
+    const line = (name: string): string => `${JSON.stringify({ doc: { [name]: 1 } })}\n`;
+    const survey = new JsonSurvey();
+    survey.scanLines(
+      Buffer.from(others.map((other) => line(key).repeat(500) + line(other)).join('')),
+      expect.unreachable,
+    );
+    expect([...survey.shape.members.get('doc').members.keys()]).toEqual([key, ...others]);
+  },
+);
