@@ -53,7 +53,7 @@ export const sameRecord = ({ key, origin }: Target, stored: string, numbered: st
 export function findChanges(
   transaction: Transaction,
   target: Target,
-  { table: numbered }: NumberedEvents,
+  { table: numbered, hasRepeats }: NumberedEvents,
   rows: string,
 ): Promise<{ table: string; rows: number }> {
   const identity = [...target.key, ...target.ordinals];
@@ -64,6 +64,10 @@ export function findChanges(
     column.type === 'JSON' ? `not ${transaction.sameJson(...pair(column))}` : pair(column).join(' is distinct from '),
   );
   const aliases = aliasesOf(target);
+  const superseded = `
+    select event.step + 1, null, ${columns('incoming')}
+    from ${rows} as incoming
+    join ${numbered} as event on event.place = incoming.__place and event.step < event.steps`;
   return transaction.temporary(`
     select
       ${identity.map((column, index) => `coalesce(${pair(column).join(', ')}) as ${aliases[index]}`).join(', ')},
@@ -75,10 +79,7 @@ export function findChanges(
       from ${tableSql(target.main)} as stored
       join ${numbered} as event on event.step = 1 and ${sameRecord(target, 'stored', 'event')}
       where stored.__current
-      union all
-      select event.step + 1, null, ${columns('incoming')}
-      from ${rows} as incoming
-      join ${numbered} as event on event.place = incoming.__place and event.step < event.steps
+      ${hasRepeats ? `union all ${superseded}` : ''}
     ) as earlier
     full join (
       select event.step as __step, ${columns('incoming')}
