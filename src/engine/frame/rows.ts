@@ -1,5 +1,4 @@
-import { createReadStream, createWriteStream } from 'node:fs';
-import { rm } from 'node:fs/promises';
+import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { inspect } from 'node:util';
 import { ident, literal } from '../../sql/quote.js';
@@ -7,17 +6,19 @@ import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { currentScope, warn } from '../../support/scope.js';
 import { startEngine } from '../duckdb/instance.js';
+import { ROW_GROUP_ROWS } from '../duckdb/row-groups.js';
 import { scratchPath } from '../duckdb/scratch.js';
-import { Connection, engine, hasRows } from '../duckdb/session.js';
+import { Connection, hasRows } from '../duckdb/session.js';
 import { ISO_INSTANT, ISO_LOCAL } from '../inference/interpretations.js';
 import type { TextProfile } from '../inference/text-profile.js';
 import { jsonRelation } from '../json/columns.js';
 import { type InvalidRecord, JsonSurvey, MAX_RECORD_BYTES } from '../json/infer.js';
-import { AS_JSON_LINES, jsonLinesSql } from '../json/output.js';
+import { jsonLinesSql } from '../json/output.js';
 import type { Shape } from '../json/shape.js';
 import { isPlainJson, parseJsonLines, stringifyJson } from '../json/text.js';
 import { changesValue, convert, INSTANT, isFloat, isNested, isNumeric, TEXT } from '../types/rules.js';
 import { type Column, materialize, namesOf, type Relation } from './relation.js';
+import { spooledLines } from './spooled-lines.js';
 
 /** Moves rows between DuckDB and JavaScript. They travel as exact JSON, so files and code see the same values. */
 
@@ -42,27 +43,9 @@ export async function* readRows(relation: Relation): AsyncGenerator<Row[]> {
   yield* parsedRows(readTexts(await jsonLinesSql(relation.sql)), relation);
 }
 
-/** As `readRows`, for a caller that will take every row. It is faster, but starts only once the query has ended. */
+/** As `readRows`, for a caller that will take every row. It is faster, but the query never waits for the caller. */
 export async function* readAllRows(relation: Relation): AsyncGenerator<Row[]> {
-  yield* parsedRows(spooledLines(await jsonLinesSql(relation.sql)), relation);
-}
-
-/** Through a file, DuckDB uses all its threads, and text is decoded by the block rather than by the value. */
-async function* spooledLines(sql: string): AsyncGenerator<string[]> {
-  const path = scratchPath('.jsonl');
-  await engine.run(`copy (${sql}) to ${literal(path)} (${AS_JSON_LINES})`);
-  const { signal } = currentScope();
-  let lines: string[] = [];
-  let rest = '';
-  for await (const text of createReadStream(path, { encoding: 'utf8', highWaterMark: 2 ** 20, signal })) {
-    const found = (text as string).split('\n');
-    found[0] = rest + found[0];
-    rest = found.pop() as string;
-    lines = lines.concat(found);
-    while (lines.length >= BATCH_ROWS) yield lines.splice(0, BATCH_ROWS);
-  }
-  await rm(path);
-  if (lines.length > 0) yield lines;
+  yield* parsedRows(spooledLines(await jsonLinesSql(relation.sql), BATCH_ROWS), relation);
 }
 
 async function* parsedRows(batches: AsyncIterable<string[]>, { columns }: Relation): AsyncGenerator<Row[]> {
@@ -200,10 +183,16 @@ export async function writeRows(
     if (keys && !keys.has(name))
       warn(`no row has the declared column "${name}", so it is null. ${suggest(name, keys.keys())}`);
   }
-  const relation = await materialize(jsonRelation([{ path }], survey, { times: false, types }));
+  const parsed = jsonRelation([{ path }], survey, { times: false, types });
+  // Many rows are mostly read once, into a checkpoint, and a copy on the way would cost as much again.
+  const isReadOnce = survey.records > ROW_GROUP_ROWS && !needsChecks(parsed, wanted);
+  const relation = isReadOnce ? parsed : await materialize(parsed);
   const columns = relation.columns.map(({ origins, ...column }) => column);
   return keepTypes({ ...relation, columns }, wanted, hidden);
 }
+
+const needsChecks = ({ columns }: Relation, wanted: ReadonlyMap<string, string>): boolean =>
+  columns.some(({ name, type }) => (wanted.get(name) ?? type) !== type);
 
 function readingType(shape: Shape, hidden: string | undefined, wanted: string | undefined): string | undefined {
   if (wanted === 'JSON') return wanted;

@@ -150,6 +150,21 @@ test('a query reads the tables that are not its own CTEs', async () => {
   await expect(parseExpression('1 from t')).rejects.toThrow('not one SQL expression');
 });
 
+test('mapRows fails with a query that fails late, and ends one that it no longer needs', async () => {
+  const late = await fromSql("select if(i < 300000, i, error('late')) as i from range(400000) t(i)");
+  await expect(late.mapRows(() => null).count()).rejects.toThrow('late');
+  const long = await fromSql('select i from range(20000000) t(i)');
+  await expect(long.mapRows(() => Promise.reject(new Error('enough'))).count()).rejects.toThrow('enough');
+});
+
+test('more rows than a row group keep their order and types', async () => {
+  const many = await fromSql("select i, date '2024-01-01' + (i % 9)::integer as day from range(130000) t(i)");
+  const copy = many.mapRows((row) => row);
+  expect(await typesOf(copy)).toEqual({ i: 'BIGINT', day: 'DATE' });
+  const misplaced = 'from (select *, row_number() over () as n from this) where n <> i + 1';
+  expect([await copy.count(), await copy.sql(misplaced).count()]).toEqual([130_000, 0]);
+});
+
 test('mapBatches gets every row in order and in chunks, whatever falls on the edge of a block', async () => {
   const rows = Array.from({ length: 5000 }, (_, id) => ({ id, text: `${'é😀'.repeat(id % 200)}\n\u2028\u0001"` }));
   const sizes = [];
