@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { ConfigError, type Place, ProjectError, type RowsmithError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
+import { currentScope } from '../support/scope.js';
 
 export type Path = readonly PropertyKey[];
 
@@ -56,6 +57,8 @@ export class Problems {
   }
 
   throwIfAny(): void {
+    // A check that was cut short has found no mistake.
+    currentScope().signal.throwIfAborted();
     const order = (error: RowsmithError): number =>
       (error.place?.file === this.draft.locate([])?.file && error.place?.line) || 1e9;
     if (this.#found.length > 0) throw new ProjectError(this.#found.toSorted((a, b) => order(a) - order(b)));
