@@ -1,6 +1,6 @@
 import { column, extend, named, only, sql } from '../sql/build.js';
 import { argumentsIn } from '../sql/syntax.js';
-import type { Call, ColumnId, Operator } from '../sql/tree.js';
+import type { Call, ColumnId, Expression, Operator } from '../sql/tree.js';
 import {
   childrenOf,
   columnsOf,
@@ -115,11 +115,11 @@ export async function openChoices(
 export function tiedGroups(
   rows: Operator,
   keys: readonly ColumnId[],
-  identity: string,
+  identity: Expression,
   newId: () => ColumnId,
 ): Operator {
   const [same, count] = [newId(), newId()];
-  const input = extend(rows, [{ id: same, value: sql`${identity}` }]);
+  const input = extend(rows, [{ id: same, value: identity }]);
   const calls = [{ id: count, value: named('count', sql`count(distinct ${column(same)})`) }];
   const counted: Operator = { kind: 'aggregate', input, keys: [...new Set(keys)], calls, clause: '' };
   return only({ kind: 'filter', input: counted, conditions: [sql`${count} > 1`] }, [count]);

@@ -1,8 +1,8 @@
 import { countRows, hasRows } from '../engine/duckdb/session.js';
 import { namesOf } from '../engine/frame/relation.js';
 import { bind } from '../sql/bind/query.js';
-import { idsAfter } from '../sql/build.js';
-import { columnName, printQuery, withTemplates } from '../sql/print.js';
+import { idsAfter, written } from '../sql/build.js';
+import { printQuery, withTemplates } from '../sql/print.js';
 import { ident } from '../sql/quote.js';
 import { columnsOf } from '../sql/tree.js';
 import type { Warehouse } from '../warehouse/interface.js';
@@ -68,7 +68,9 @@ export function verifyModel(warehouse: Warehouse, model: Model, examples: number
     const choices =
       root &&
       (await openChoices(root, (rows, keys, others) => {
-        const identity = site.dialect.identity(others.map((id) => ({ sql: columnName(id), isExact: false })));
+        const identity = written(others, (names) =>
+          site.dialect.identity(names.map((sql) => ({ sql, isExact: false }))),
+        );
         return hasRows(printQuery(tiedGroups(rows, keys, identity, newId), site.dialect), site);
       }));
     if (!root || !choices) return whole;

@@ -1,4 +1,5 @@
 import type { Constant, Syntax, Template } from './syntax.js';
+import { holeName, templateOf } from './syntax.js';
 import type { Call, ColumnId, Computed, Expression, Join, Operator, Project, Subquery } from './tree.js';
 import { columnsOf, termsOf } from './tree.js';
 
@@ -33,6 +34,12 @@ export function sql(
   });
   return { kind: 'call', name: '', form, args, isBuiltIn: true };
 }
+
+/** An expression from SQL that `write` makes of the names that it is given for these columns. */
+export const written = (ids: readonly ColumnId[], write: (names: string[]) => string): Call => ({
+  ...sql`${[...ids]}`,
+  form: templateOf(write(ids.map((_, index) => holeName(index)))),
+});
 
 /** A call that others can tell by its name. */
 export const named = (name: string, call: Call): Call => ({ ...call, name });

@@ -1,9 +1,11 @@
+import { filter, passed } from './build.js';
 import { ident, idents, literal } from './quote.js';
 import type { Form, Template } from './syntax.js';
-import type { ColumnId, Computed, Expression, Join, Opaque, Operator, Scan, Top } from './tree.js';
+import type { ColumnId, Computed, Expression, Filter, Join, Opaque, Operator, Scan, Top } from './tree.js';
 import {
   columnsOf,
   expressionsOf,
+  inputsOf,
   mapExpressions,
   operatorsOf,
   readsFrom,
@@ -12,7 +14,7 @@ import {
   termsOf,
 } from './tree.js';
 
-/** A bound tree to SQL. Every column goes by its id, so no name needs a table, and none can be taken for another. */
+/** A bound tree to SQL. Each query names its columns by their ids. */
 
 export interface Printing {
   /** Whether SEMI JOIN and ANTI JOIN can be written. */
@@ -41,24 +43,64 @@ export async function withTemplates(
   if (printed.includes(undefined)) return undefined;
   const templates = new Map<Form, Form | undefined>(forms.map((form, index) => [form, printed[index]]));
   const templateOf = (form: Form): Form => templates.get(form) ?? form;
-  const within = (value: Expression): Expression =>
+  const templated = (value: Expression): Expression =>
     replaceTerms(value, (term) =>
-      term.kind === 'call' ? { ...term, form: templateOf(term.form), args: term.args.map(within) } : undefined,
+      term.kind === 'call' ? { ...term, form: templateOf(term.form), args: term.args.map(templated) } : undefined,
     );
   return rewrite(root, (node) => {
-    const spelled = mapExpressions(node, within);
+    const spelled = mapExpressions(node, templated);
     if (spelled.kind === 'opaque') return { ...spelled, form: templateOf(spelled.form), sketch: undefined };
     return spelled.kind === 'function' ? { ...spelled, form: templateOf(spelled.form) } : spelled;
   });
 }
 
+/** For each column that can be seen from a place, a reference to it, with its table's alias. */
+type References = ReadonlyMap<ColumnId, string>;
+
+/** The FROM and WHERE of a SELECT, and its rows' columns. */
+interface Source {
+  from: string[];
+  where: string[];
+  columns: References;
+}
+
 /** A SELECT has at least one item. */
 const list = (items: readonly string[]): string => items.join(', ') || '1 as _';
 const names = (ids: readonly ColumnId[]): string => ids.map(columnName).join(', ');
+const within = (...scopes: References[]): References => new Map(scopes.flatMap((scope) => [...scope]));
 
-const fill = (form: Form, hole: (index: number) => string): string =>
-  (form as Template).map((part) => (typeof part === 'string' ? part : hole(part))).join('');
+function referenceTo(id: ColumnId, seen: References): string {
+  const reference = seen.get(id);
+  if (reference === undefined) throw new Error(`column ${id} is read where it cannot be seen`);
+  return reference;
+}
 
+const item = (id: ColumnId, text: string): string =>
+  text.endsWith(`.${columnName(id)}`) && /^[\w.]+$/.test(text) ? text : `${text} as ${columnName(id)}`;
+
+const clauses = ({ from, where }: Source): string =>
+  (from.length > 0 ? `\nfrom ${from.join(', ')}` : '') + (where.length > 0 ? `\nwhere ${where.join(' and ')}` : '');
+
+const fill = (form: Form, hole: (index: number, next: string) => string): string =>
+  (form as Template)
+    .map((part, at, parts) => (typeof part === 'string' ? part : hole(part, `${parts[at + 1] ?? ''}`)))
+    .join('');
+
+/** Whether an operator beside it cannot take a part of it: it is a column, or `(…)`, or `name(…)`. */
+function isClosed(value: Expression): boolean {
+  if (value.kind !== 'call') return value.kind === 'column';
+  const text = fill(value.form, () => '?');
+  let depth = 0;
+  return (
+    /^(?!not\()\w*\([^'"$]*\)$/i.test(text) &&
+    [...text.slice(text.indexOf('('), -1)].every((mark) => {
+      depth += Number(mark === '(') - Number(mark === ')');
+      return depth > 0;
+    })
+  );
+}
+
+/** Subqueries and parentheses are left out where they can be: a refresh spends more on parsing than on its few rows. */
 class Printer {
   readonly #printing: Printing;
   #aliases = 0;
@@ -67,99 +109,149 @@ class Printer {
     this.#printing = printing;
   }
 
-  select(node: Operator): string {
-    const all = (): string[] => columnsOf(node).map(columnName);
+  select(node: Operator, outer: References = new Map()): string {
+    const over = (input: Operator, items: readonly Computed[], end = (_: References) => ''): string => {
+      const source = this.#source(input, outer);
+      const seen = within(outer, source.columns);
+      return `select ${list(items.map(({ id, value }) => item(id, this.#expression(value, seen))))}${clauses(source)}${end(seen)}`;
+    };
     switch (node.kind) {
-      case 'scan': {
-        const items = node.columns.map(({ id, name }) => `${ident(name)} as ${columnName(id)}`);
-        return `select ${list(items)} from ${this.#printing.sourceOf?.(node) ?? node.source} as ${this.#alias()}`;
-      }
-      case 'values': {
-        const rows = node.rows.map((row) => `(${row.map((value) => this.#expression(value)).join(', ')})`);
-        return `select ${list(all())} from (values ${rows.join(', ')}) as ${this.#alias()}(${names(node.columns)})`;
-      }
       case 'function': {
         const items = node.columns.map(({ id, path }) => `${ident(...path)} as ${columnName(id)}`);
-        return `select ${list(items)} from ${this.#filled(node)}`;
+        // Without parentheses, `a = b` would name a parameter.
+        const call = fill(node.form, (index) => `(${this.#expression(node.args[index] as Expression, outer)})`);
+        return `select ${list(items)} from ${call}`;
       }
       case 'project':
-        return `select ${list(this.#items(node.items))}${this.#fromWhere(node.input)}`;
+        return over(node.input, node.items);
       case 'aggregate': {
-        const sets = node.sets && `grouping sets (${node.sets.map((set) => `(${names(set)})`).join(', ')})`;
-        const items = [...node.keys.map(columnName), ...this.#items(node.calls)];
-        const by = sets ?? names(node.keys);
-        return `select ${items.join(', ') || 'count(*) as _'}${this.#fromWhere(node.input)}${by && ` group by ${by}`}`;
+        const items = [...passed(node.keys), ...node.calls];
+        const grouping = (seen: References): string => {
+          const keys = (ids: readonly ColumnId[]): string => ids.map((id) => referenceTo(id, seen)).join(', ');
+          const by = node.sets
+            ? `grouping sets (${node.sets.map((set) => `(${keys(set)})`).join(', ')})`
+            : keys(node.keys);
+          return by && ` group by ${by}`;
+        };
+        if (items.length > 0) return over(node.input, items, grouping);
+        return `select count(*) as _${clauses(this.#source(node.input, outer))}${grouping(outer)}`;
       }
       case 'window':
-        return `select ${list([...columnsOf(node.input).map(columnName), ...this.#items(node.calls)])}${this.#fromWhere(node.input)}`;
-      case 'set': {
-        const united = node.inputs
-          .map((input) => `(${this.select(input)})`)
-          .join(`\n${node.operator}${node.isAll ? ' all' : ''} `);
-        return `select ${list(all())} from (${united}) as ${this.#alias()}(${names(node.columns) || '_'})`;
-      }
+        return over(node.input, [...passed(columnsOf(node.input)), ...node.calls]);
       case 'top':
-        return `select ${list(all())}${this.#fromWhere(node.input)}${this.#orderAndLimit(node)}`;
+        return over(node.input, passed(columnsOf(node)), (seen) => this.#orderAndLimit(node, seen));
       case 'shared':
-        return this.select(node.input);
+        return this.select(node.input, outer);
       case 'opaque':
         return this.#opaque(node);
       case 'unknown':
         throw new Error(`${node.what} stands only in a sketch, which has no SQL`);
       default:
-        return `select ${list(all())}${this.#fromWhere(node)}`;
+        return over(node, passed(columnsOf(node)));
     }
   }
 
   #alias(): string {
-    return `t${++this.#aliases}`;
+    return `_t${++this.#aliases}`;
   }
 
-  #items(items: readonly Computed[]): string[] {
-    return items.map(({ id, value }) =>
-      value.kind === 'column' && value.id === id ? columnName(id) : `${this.#expression(value)} as ${columnName(id)}`,
-    );
-  }
-
-  #conditions(conditions: readonly Expression[]): string[] {
-    return conditions.map((condition) => `(${this.#expression(condition)})`);
-  }
-
-  #fromWhere(root: Operator): string {
-    const where: string[] = [];
-    const sources = (node: Operator): string[] => {
-      if (node.kind === 'product') return node.inputs.flatMap(sources);
-      if (node.kind === 'filter') {
-        const inner = sources(node.input);
-        where.push(...this.#conditions(node.conditions));
-        return inner;
+  #source(node: Operator, outer: References): Source {
+    switch (node.kind) {
+      case 'scan': {
+        const alias = this.#alias();
+        const reference = (name: string): string => `${alias}.${/^_\d+$/.test(name) ? name : ident(name)}`;
+        return {
+          from: [`${this.#printing.sourceOf?.(node) ?? node.source} as ${alias}`],
+          where: [],
+          columns: new Map(node.columns.map(({ id, name }) => [id, reference(name)])),
+        };
       }
-      if (node.kind !== 'join' || !this.#isExists(node)) return [this.#source(node)];
-      const inner = sources(node.left);
-      const matches = this.#fromWhere({ kind: 'filter', input: node.right, conditions: node.conditions });
-      where.push(`${node.type === 'anti' ? 'not ' : ''}exists (select 1${matches})`);
-      return inner;
+      case 'values': {
+        const rows = node.rows.map((row) => `(${row.map((value) => this.#expression(value, outer)).join(', ')})`);
+        return this.#derived(`(values ${rows.join(', ')})`, node.columns, `(${names(node.columns)})`);
+      }
+      case 'set': {
+        const branches = node.inputs.map((input) => `(${this.select(input, outer)})`);
+        const united = branches.join(`\n${node.operator}${node.isAll ? ' all' : ''} `);
+        const isNamed = names(columnsOf(node.inputs[0] as Operator)) === names(node.columns);
+        return this.#derived(`(${united})`, node.columns, isNamed ? '' : `(${names(node.columns) || '_'})`);
+      }
+      case 'product': {
+        const sources = node.inputs.map((input) => this.#source(input, outer));
+        return {
+          from: sources.flatMap(({ from }) => from),
+          where: sources.flatMap(({ where }) => where),
+          columns: within(...sources.map(({ columns }) => columns)),
+        };
+      }
+      case 'filter': {
+        const source = this.#source(node.input, outer);
+        return { ...source, where: [...source.where, ...this.#conditions(node, within(outer, source.columns))] };
+      }
+      case 'join':
+        return this.#join(node, outer);
+      case 'project': {
+        // Two names for one column must stay two, as grouping sets tell them apart.
+        const own = new Set(columnsOf(node.input));
+        if (!node.items.every(({ value }) => value.kind === 'column' && own.delete(value.id))) break;
+        const source = this.#source(node.input, outer);
+        return {
+          ...source,
+          columns: new Map(node.items.map(({ id, value }) => [id, this.#expression(value, source.columns)])),
+        };
+      }
+    }
+    return this.#derived(`(${this.select(node, outer)})`, columnsOf(node));
+  }
+
+  #derived(query: string, ids: readonly ColumnId[], columnList = ''): Source {
+    const alias = this.#alias();
+    return {
+      from: [`${query} as ${alias}${columnList}`],
+      where: [],
+      columns: new Map(ids.map((id) => [id, `${alias}.${columnName(id)}`])),
     };
-    const from = sources(root);
-    return (
-      (from.length > 0 ? `\nfrom ${from.join(', ')}` : '') + (where.length > 0 ? `\nwhere ${where.join(' and ')}` : '')
-    );
   }
 
-  #isExists({ type }: Join): boolean {
-    return (type === 'semi' || type === 'anti') && !this.#printing.hasSemiJoins;
+  #join(node: Join, outer: References): Source {
+    const isTest = node.type === 'semi' || node.type === 'anti';
+    if (isTest && !this.#printing.hasSemiJoins) {
+      const left = this.#source(node.left, outer);
+      const matches = this.#source(filter(node.right, node.conditions), within(outer, left.columns));
+      const test = `${node.type === 'anti' ? 'not ' : ''}exists (select 1${clauses(matches)})`;
+      return { ...left, where: [...left.where, test] };
+    }
+    const left = this.#side(node.left, outer);
+    const seen = within(outer, left.columns);
+    const right = readsFrom(node.right, node.left)
+      ? this.#derived(`lateral (${this.select(node.right, seen)})`, columnsOf(node.right))
+      : this.#side(node.right, outer, { mayJoin: false });
+    const on = this.#conditions(node, within(seen, right.columns)).join(' and ') || 'true';
+    return {
+      from: [`${left.from[0]}\n${node.type} join ${right.from[0]} on ${on}`],
+      where: [],
+      columns: isTest ? left.columns : within(left.columns, right.columns),
+    };
   }
 
-  #source(node: Operator): string {
-    if (node.kind !== 'join' || this.#isExists(node)) return `(${this.select(node)}) as ${this.#alias()}`;
-    const right = `${readsFrom(node.right, node.left) ? 'lateral ' : ''}(${this.select(node.right)}) as ${this.#alias()}`;
-    return `${this.#source(node.left)}\n${node.type} join ${right} on ${this.#conditions(node.conditions).join(' and ') || 'true'}`;
+  /** An input of a join, as one item of FROM. */
+  #side(node: Operator, outer: References, { mayJoin = true } = {}): Source {
+    const source = this.#source(node, outer);
+    const isJoin = (one: Operator): boolean =>
+      one.kind === 'join' || ((one.kind === 'project' || one.kind === 'product') && inputsOf(one).some(isJoin));
+    if (source.from.length === 1 && source.where.length === 0 && (mayJoin || !isJoin(node))) return source;
+    const items = [...source.columns].map(([id, reference]) => item(id, reference));
+    return this.#derived(`(select ${list(items)}${clauses(source)})`, [...source.columns.keys()]);
   }
 
-  #orderAndLimit({ order, limit: { count, offset, mode } = {} }: Top): string {
+  #conditions({ conditions }: Filter | Join, seen: References): string[] {
+    return conditions.map((condition) => this.#operand(condition, seen));
+  }
+
+  #orderAndLimit({ order, limit: { count, offset, mode } = {} }: Top, seen: References): string {
     const sorted = order.map(({ value, direction }) => `${columnName(value)} ${direction}`).join(', ');
-    const skipped = offset ? ` offset (${this.#expression(offset)})` : '';
-    const most = count && `(${this.#expression(count)})`;
+    const skipped = offset ? ` offset (${this.#expression(offset, seen)})` : '';
+    const most = count && `(${this.#expression(count, seen)})`;
     const limited = !most
       ? skipped
       : mode === 'ties'
@@ -182,14 +274,16 @@ class Printer {
     return `${ctes.length > 0 ? `with ${ctes.join(',\n')}\n` : ''}select ${list(items)} from ${source}`;
   }
 
-  #filled({ form, args }: { form: Form; args: readonly Expression[] }): string {
-    return fill(form, (index) => `(${this.#expression(args[index] as Expression)})`);
+  /** `next` is the SQL that follows it. */
+  #operand(value: Expression, seen: References, next = ''): string {
+    const text = this.#expression(value, seen);
+    return isClosed(value) && !/^\s*[.[]/.test(next) ? text : `(${text})`;
   }
 
-  #expression(value: Expression): string {
+  #expression(value: Expression, seen: References): string {
     switch (value.kind) {
       case 'column':
-        return columnName(value.id);
+        return referenceTo(value.id, seen);
       case 'local':
         return ident(...value.path);
       case 'constant':
@@ -199,11 +293,11 @@ class Printer {
             ? `$${value.value}`
             : value.value;
       case 'call':
-        return this.#filled(value);
+        return fill(value.form, (index, next) => this.#operand(value.args[index] as Expression, seen, next));
       default: {
         const [tested] = value.args;
-        const query = `(${this.select(value.query)})`;
-        if (tested) return `(${this.#expression(tested)}) ${value.operator} ${value.mode} ${query}`;
+        const query = `(${this.select(value.query, seen)})`;
+        if (tested) return `${this.#operand(tested, seen)} ${value.operator} ${value.mode} ${query}`;
         return value.mode === 'scalar' ? query : `${value.mode} ${query}`;
       }
     }

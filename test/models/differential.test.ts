@@ -1,4 +1,5 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Target } from '../../src/models/refresh/target.js';
 import { loggedRows } from '../support/models.js';
 import { cases, randomFrom, SEED } from '../support/random.js';
 import { CLOCK, queryMaker, TYPED } from '../support/random-queries.js';
@@ -76,6 +77,11 @@ onBothWarehouses((open, isPostgres) => {
     'random models and loads, seed %i',
     async (seed) => {
       const random = randomFrom(seed);
+      // Every other case takes the ways that large tables do.
+      if (seed % 2 === 1) {
+        const isSmall = vi.spyOn(Target, 'isSmall').mockReturnValue(false);
+        onTestFinished(() => isSmall.mockRestore());
+      }
       const warehouse = await open();
       const { values, sql } = warehouse;
       const run = (steps, options = {}) =>

@@ -13,6 +13,7 @@ export interface ScanChanges {
   of(scan: Scan): Operator | undefined;
   /** About how many rows its table has. */
   sizeOf(scan: Scan): number;
+  isSmallStage(scan: Scan): boolean;
 }
 
 /** Past this many terms, a join's old inputs are written as unions, which an index cannot be chosen for. */
@@ -30,6 +31,10 @@ export class Deltas {
 
   mayHaveChanged(node: Operator): boolean {
     return scansOf(node).some((scan) => this.#changes.of(scan));
+  }
+
+  readsFewRows(node: Operator): boolean {
+    return scansOf(node).every((scan) => this.#changes.isSmallStage(scan));
   }
 
   /** Its delta in a table, with no row that another cancels. Undefined if that leaves none. */

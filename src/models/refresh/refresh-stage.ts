@@ -12,6 +12,9 @@ import { rowsWith } from './workbench.js';
 /** Brings one stage's table up to date by its method. Undefined if that changes nothing. */
 export async function refreshStage(target: Target, deltas: Deltas): Promise<Applied | undefined> {
   const { stage } = target;
+  // Working a few rows out again takes shorter statements than working out their change.
+  if ((stage.method === 'rows' || stage.method === 'top') && target.isSmall && deltas.readsFewRows(stage.query))
+    return deltas.mayHaveChanged(stage.query) ? target.replace(target.stored, stage.query) : undefined;
   switch (stage.method) {
     case 'rows': {
       const delta = await deltas.net(stage.query);

@@ -54,6 +54,7 @@ export async function refresh(
   const deltas = new Deltas(bench, {
     of: deltaOf,
     sizeOf: (scan) => (tableOf(scan) ?? inputs.get(scan.source))?.rows ?? 0,
+    isSmallStage: (scan) => tableOf(scan) !== undefined && Target.isSmall(tableOf(scan) as StageTable),
   });
 
   const refreshed: Refreshed = { counts: [] };

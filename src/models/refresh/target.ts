@@ -37,12 +37,13 @@ export class Target {
   readonly address: ColumnId;
   /** The table's rows, with `address`. */
   readonly stored: Scan;
+  readonly isSmall: boolean;
   readonly #table: TableName;
   readonly #lookupColumn: ColumnId | undefined;
-  readonly #isSmall: boolean;
 
-  constructor(bench: Workbench, stage: Stage, { table, names, lookupColumn, rows }: StageTable) {
-    this.#isSmall = rows < MIN_NARROWED_ROWS;
+  constructor(bench: Workbench, stage: Stage, own: StageTable) {
+    const { table, names, lookupColumn } = own;
+    this.isSmall = Target.isSmall(own);
     this.bench = bench;
     this.stage = stage;
     this.ids = idsOf(stage.columns);
@@ -56,9 +57,13 @@ export class Target {
     this.stored = { kind: 'scan', source: tableSql(table), columns };
   }
 
+  static isSmall({ rows }: StageTable): boolean {
+    return rows < MIN_NARROWED_ROWS;
+  }
+
   /** The stored rows that agree with some of `rows` in these columns, and perhaps more. */
   async near(rows: Operator, ids: readonly ColumnId[]): Promise<Operator> {
-    if (ids.length === 0 || this.#isSmall) return this.stored;
+    if (ids.length === 0 || this.isSmall) return this.stored;
     return restrict(this.stored, ids.map(column), await groupKeys(this.bench, rows, ids));
   }
 
@@ -95,17 +100,16 @@ export class Target {
     return net && delta && this.#write(delta, bench.print(only(rowsWith(net, -1), [address])));
   }
 
-  /** Deletes the rows at some addresses, and inserts the added rows of `delta`, which has those as its removed ones. */
-  async write(delta: Operator, addresses: Operator): Promise<Applied> {
-    return this.#write(delta, this.bench.print(addresses));
+  /** Deletes the rows that are `gone`, which have their `address`, and inserts the `fresh` ones. */
+  async write(gone: Operator, fresh: Operator): Promise<Applied> {
+    const delta = unionAll([signed(only(gone, this.ids), -1), signed(fresh, 1)], [...this.ids, SIGN]);
+    return this.#write(delta, this.bench.print(only(gone, [this.address])), fresh);
   }
 
-  async #write(delta: Operator, addresses: string): Promise<Applied> {
+  async #write(delta: Operator, addresses: string, fresh = rowsWith(delta, 1)): Promise<Applied> {
     const { site } = this.bench;
     const removed = await site.deleteAt(this.#table, addresses);
-    const added = await site.run(
-      `insert into ${tableSql(this.#table)} ${this.bench.print(only(rowsWith(delta, 1), this.ids))}`,
-    );
+    const added = await site.run(`insert into ${tableSql(this.#table)} ${this.bench.print(only(fresh, this.ids))}`);
     return { delta, added, removed };
   }
 }

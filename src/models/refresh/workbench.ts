@@ -1,5 +1,5 @@
 import type { NewId } from '../../sql/build.js';
-import { column, idsAfter, only, passed, project, sql } from '../../sql/build.js';
+import { column, idsAfter, only, passed, project, sql, written } from '../../sql/build.js';
 import { columnName, printQuery } from '../../sql/print.js';
 import { ident } from '../../sql/quote.js';
 import type { ColumnId, Expression, Operator, Scan } from '../../sql/tree.js';
@@ -91,7 +91,7 @@ export class Workbench {
 
   /** A value that is equal for two rows, nulls included, only if they hold the same in these columns. */
   identity(ids: readonly ColumnId[]): Expression {
-    return sql`${this.site.dialect.identity(this.#compared(ids))}`;
+    return written(ids, (names) => this.site.dialect.identity(this.#compared(ids, names)));
   }
 
   /** Those of these columns that are null in some row. */
@@ -122,8 +122,8 @@ export class Workbench {
       await this.site.run(`create index on ${source} (${ids.map((id) => ident(columnName(id))).join(', ')})`);
   }
 
-  #compared(ids: readonly ColumnId[]): Compared[] {
-    return ids.map((id) => ({ sql: columnName(id), isExact: this.#exact.has(id) }));
+  #compared(ids: readonly ColumnId[], names = ids.map(columnName)): Compared[] {
+    return ids.map((id, index) => ({ sql: names[index] as string, isExact: this.#exact.has(id) }));
   }
 
   async #temporary(query: string, ids: readonly ColumnId[]): Promise<Stored> {
