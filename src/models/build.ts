@@ -1,5 +1,6 @@
 import { hasRows } from '../engine/duckdb/session.js';
 import { ConfigError, QueryError } from '../support/errors.js';
+import { folded } from '../support/names.js';
 import type { TableName, Warehouse } from '../warehouse/interface.js';
 import { tableLabel } from '../warehouse/interface.js';
 import { recordsOf } from '../warehouse/metadata/managed-tables.js';
@@ -128,6 +129,7 @@ async function begin(
         definition: claimedText(model),
         exists: existing !== undefined,
         replacesUnowned: model.replacesUnowned,
+        isUnclaimed: site.memo && !stored && !overview.owners.has(folded(tableLabel(model.table))),
       });
 
     if (round === 1 && existing && !stored && model.inherits) await refuseLostRows(site, model, model.inherits);

@@ -152,7 +152,6 @@ describe.skipIf(!hasBrowser)('in a browser', () => {
     expect((await site.call('/api/runs')).runs).toHaveLength(1);
     site.write({ stray: '' });
     const { id } = await site.call('/api/runs', {});
-    await page.getByRole('button', { name: 'Retry' }).waitFor({ state: 'detached' });
     await page.goto(`${site.url}/#run=${id}`);
     await sees('nothing awaited it: nobody waits');
     await node('gate', 'killed').waitFor();

@@ -64,9 +64,10 @@ export async function forgetOwners(database: Records, owners: readonly Ownership
     );
 }
 
+const valuesOf = (one: Ownership): string => literals([one.kind, one.name, ...ownerValues(one), one.definition]);
+
 /** Writes nothing if `earlier` says the same already, as it does on most runs. */
 async function record(database: Records, owner: Ownership, earlier: readonly Ownership[]): Promise<void> {
-  const valuesOf = (one: Ownership): string => literals([one.kind, one.name, ...ownerValues(one), one.definition]);
   if (earlier.map(valuesOf).join() === valuesOf(owner)) return;
   await forgetOwners(database, earlier);
   await database.run(`
@@ -90,6 +91,8 @@ interface Claim {
   exists: boolean;
   /** Whether it may replace one that has no owner on record. */
   replacesUnowned?: boolean;
+  /** It is known that no owner is on record, and that nobody else can write meanwhile. */
+  isUnclaimed?: boolean;
 }
 
 /** Throws unless the running step may build this table, and records that it does. */
@@ -105,14 +108,16 @@ export function claimMacro(database: Records, name: string, claim: Claim): Promi
 async function claimFor(database: Records, kind: OwnedKind, label: string, claim: Claim): Promise<void> {
   const { owner: claimant } = currentScope();
   if (!claimant) return;
-  const { definition, exists, replacesUnowned } = claim;
+  const { definition, exists, replacesUnowned, isUnclaimed } = claim;
+  const owner = { ...claimant, step: kind === 'macro' ? '' : claimant.step, kind, name: folded(label), definition };
+  if (isUnclaimed && !exists)
+    return void (await database.run(`insert into ${ownerTable(database)} values (${valuesOf(owner)})`));
   const owners = await readOwners(database, kind, label);
   // Format 2 did not record whose a macro was, so it goes to the first project that defines it.
   const isOwn = (other: Ownership): boolean =>
     other.kind === kind && (other.project === '' || claimant.isSameProject(other));
   const rival = owners.find((other) => !isOwn(other) && (other.kind !== kind || other.definition !== definition));
   if (exists && (rival || (owners.length === 0 && !replacesUnowned))) throw refusal(claimant, kind, label, rival);
-  const owner = { ...claimant, step: kind === 'macro' ? '' : claimant.step, kind, name: folded(label), definition };
   await record(database, owner, exists ? owners.filter(isOwn) : owners);
 }
 

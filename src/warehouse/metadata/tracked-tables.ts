@@ -20,10 +20,15 @@ export async function readTracked<Record>(
 }
 
 export function trackedStatement<Record>(id: string, record: Tracked<Record>, isNew: boolean): string {
-  const text = JSON.stringify(record);
-  if (isNew)
-    return `insert into rowsmith.tracked_table values (${literals([id, record.table.schema, record.table.name, text])})`;
-  return `update rowsmith.tracked_table set record = ${literal(text)} where table_id = ${literal(id)}`;
+  if (!isNew) return retrackStatement(new Map([[id, record]]));
+  const values = [id, record.table.schema, record.table.name, JSON.stringify(record)];
+  return `insert into rowsmith.tracked_table values (${literals(values)})`;
+}
+
+/** Changes the records of tables that have one. */
+export function retrackStatement(records: ReadonlyMap<string, Tracked<object>>): string {
+  const cases = [...records].map(([id, record]) => `when ${literal(id)} then ${literal(JSON.stringify(record))}`);
+  return `update rowsmith.tracked_table set record = case table_id ${cases.join(' ')} end where table_id in (${literals([...records.keys()])})`;
 }
 
 export const untrackStatement = (id: string): string =>

@@ -7,7 +7,13 @@ import { GAPS } from '../../change-tracking.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import { recordsOf } from '../../metadata/managed-tables.js';
-import { columnsWanted, readTracked, trackedStatement, untrackStatement } from '../../metadata/tracked-tables.js';
+import {
+  columnsWanted,
+  readTracked,
+  retrackStatement,
+  trackedStatement,
+  untrackStatement,
+} from '../../metadata/tracked-tables.js';
 import type { StoredObject } from '../../stored-object.js';
 import { tableId } from '../../table-id.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
@@ -63,12 +69,16 @@ export class ChangeRecorder implements ChangeTracking {
   async finish(): Promise<number | undefined> {
     for (const id of [...this.#written.keys()]) await this.#flush(id);
     const all = await this.#all();
+    const [statements, changed] = [[] as string[], new Map<string, LogRecord>()];
     for (const [id, text] of this.#stored) {
       const record = all.get(id);
       if (JSON.stringify(record) === text) continue;
-      await this.#connection.run(record ? trackedStatement(id, record, text === undefined) : untrackStatement(id));
-      this.hasWritten = true;
+      if (record && text !== undefined) changed.set(id, record);
+      else statements.push(record ? trackedStatement(id, record, true) : untrackStatement(id));
     }
+    if (changed.size > 0) statements.push(retrackStatement(changed));
+    if (statements.length > 0) await this.#connection.run(statements.join(';\n'));
+    this.hasWritten ||= statements.length > 0;
     return all.size > 0 && (this.hasWritten || this.#epoch.isNew) ? this.#epoch.store() : this.#attachment.seal;
   }
 
