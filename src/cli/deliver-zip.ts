@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { writeZip } from '../connectors/files/zip.js';
 import { remoteUrl, splitRemote, withRemote } from '../connectors/remote/remote.js';
 import { scratchPath } from '../engine/duckdb/scratch.js';
-import { NETWORK_RETRY } from '../run/graph/step-kind.js';
+import { NETWORK_RETRY } from '../run/graph/action.js';
 import { asRowsmithError, ConfigError, DeliveryError, InterruptedError } from '../support/errors.js';
 import { withRetries } from '../support/retry.js';
 import { redact } from '../support/secrets.js';

@@ -1,8 +1,8 @@
 import { declarationOf, type Model } from '../models/model.js';
 import { checkPublished } from '../run/execute/check-subjects.js';
+import type { Action, ModelAction, Sink } from '../run/graph/action.js';
+import { NO_INPUTS, storesTable, writesTo } from '../run/graph/action.js';
 import { type InputName, inOrder, parentsOf, reach, type Step } from '../run/graph/pipeline.js';
-import type { Action, ModelAction, Sink } from '../run/graph/step-kind.js';
-import { NO_INPUTS, storesTable, writesTo } from '../run/graph/step-kind.js';
 import { counted, nearest, suggest } from '../support/messages.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { Action, StepKind } from '../run/graph/step-kind.js';
+import type { Action } from '../run/graph/action.js';
+import type { StepKind } from '../run/graph/step-kind.js';
 import { asRowsmithError, ConfigError } from '../support/errors.js';
 import { isMap, Normalizer } from './interpolate.js';
 import type { ModuleLoader } from './load-user-code.js';

@@ -5,9 +5,11 @@ import { type ParsedDuckDb, parameterEdits, parseExpression, parseQuery } from '
 import { tableAt, withVarsAsLiterals } from '../models/model.js';
 import type { Expectations } from '../run/execute/checks.js';
 import { namesOwnRows, parseColumnPath } from '../run/execute/checks.js';
+import type { Action } from '../run/graph/action.js';
+import { runsInWarehouse } from '../run/graph/action.js';
 import type { Hook, Step } from '../run/graph/pipeline.js';
-import type { Action, Expansion, Member, StepKind, StepSite } from '../run/graph/step-kind.js';
-import { OptionError, runsInWarehouse } from '../run/graph/step-kind.js';
+import type { Expansion, Member, StepKind, StepSite } from '../run/graph/step-kind.js';
+import { OptionError } from '../run/graph/step-kind.js';
 import { definitionOf, hashOf } from '../run/state/fingerprint.js';
 import { SqlSyntaxError } from '../sql/errors.js';
 import type { ParsedSql } from '../sql/syntax.js';

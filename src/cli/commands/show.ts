@@ -5,8 +5,8 @@ import { readTexts } from '../../engine/frame/rows.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { typeLabel } from '../../engine/types/rules.js';
 import { loadProject } from '../../project/load.js';
+import { entriesOf } from '../../run/graph/output.js';
 import { findTarget } from '../../run/graph/selectors.js';
-import { entriesOf } from '../../run/graph/step-kind.js';
 import { previewStep } from '../../run/inspect/show.js';
 import {
   envFlag,

@@ -7,7 +7,7 @@ import { AppendedFiles } from '../../warehouse/metadata/appended-files.js';
 import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { reach, stepNamed, stepsBehind } from '../graph/pipeline.js';
-import type { ReadFile, RunContext } from '../graph/step-kind.js';
+import type { ReadFile, RunContext } from '../graph/run-context.js';
 import { hashOf, mentionedVars } from '../state/fingerprint.js';
 import type { Attempt } from './task-attempt.js';
 

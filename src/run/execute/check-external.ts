@@ -5,7 +5,7 @@ import { counted } from '../../support/messages.js';
 import { warn } from '../../support/scope.js';
 import { tableLabel, tableSql } from '../../warehouse/interface.js';
 import { missingTable, tableNames } from '../../warehouse/metadata/managed-tables.js';
-import type { External } from '../graph/step-kind.js';
+import type { External } from '../graph/action.js';
 import type { Visit } from '../graph/walk.js';
 import { shapeOf } from '../state/run-graph.js';
 import type { StepReport } from '../state/run-record.js';

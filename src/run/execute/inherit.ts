@@ -1,8 +1,8 @@
 import { hasRows } from '../../engine/duckdb/session.js';
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../sql/quote.js';
-import type { Output } from '../graph/step-kind.js';
-import { entriesOf, mapOutput } from '../graph/step-kind.js';
+import type { Output } from '../graph/output.js';
+import { entriesOf, mapOutput } from '../graph/output.js';
 
 /** What a source says of its rows reaches the load, however the steps between rebuild them. */
 export function inherit(inputs: readonly Output[], output: Output): Promise<Output> {

@@ -3,9 +3,9 @@ import { folded } from '../../support/names.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import { openWarehouse } from '../../warehouse/open.js';
+import { storesTable, writesTo } from '../graph/action.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { inOrder, parentsOf, reach, targetOf } from '../graph/pipeline.js';
-import { storesTable, writesTo } from '../graph/step-kind.js';
 
 /** A step that reads a table through a view that is no part of the project still runs after the step that fills it. */
 export async function orderedThroughViews(pipeline: Pipeline): Promise<Pipeline> {

@@ -6,7 +6,7 @@ import { counted } from '../../support/messages.js';
 import type { Scalar } from '../../support/scope.js';
 import { currentScope } from '../../support/scope.js';
 import { tableLabel } from '../../warehouse/interface.js';
-import type { ModelAction } from '../graph/step-kind.js';
+import type { ModelAction } from '../graph/action.js';
 import type { Visit } from '../graph/walk.js';
 import { hashOf } from '../state/fingerprint.js';
 import { shapeOf } from '../state/run-graph.js';

@@ -1,5 +1,5 @@
 import { counted } from '../../support/messages.js';
-import type { RunContext } from '../graph/step-kind.js';
+import type { RunContext } from '../graph/run-context.js';
 
 const LOG_EVERY_MILLISECONDS = 30_000;
 

@@ -4,17 +4,11 @@ import { ConfigError, DataError } from '../../support/errors.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';
 import type { FreshStart } from '../../warehouse/load/safety-stops.js';
+import { runsInWarehouse } from '../graph/action.js';
+import { entriesOf, isSeveral, mapOutput, type Output } from '../graph/output.js';
 import { judgePartialResult } from '../graph/partial-input.js';
 import { type Step, stepNamed, stepsFedBy, targetsFedBy } from '../graph/pipeline.js';
-import {
-  entriesOf,
-  isSeveral,
-  mapOutput,
-  type Output,
-  type ReadFile,
-  type RunContext,
-  runsInWarehouse,
-} from '../graph/step-kind.js';
+import type { ReadFile, RunContext } from '../graph/run-context.js';
 import type { InputSource, Walk } from '../graph/walk.js';
 import { readTable } from '../graph/walk.js';
 import { isOutlined, outlineName, outlineOf } from '../inspect/saved-schema.js';

@@ -5,9 +5,9 @@ import { withRetries } from '../../support/retry.js';
 import { currentScope } from '../../support/scope.js';
 import type { Job } from '../execute/run-environment.js';
 import { describeFailure, runTask } from '../execute/run-task.js';
+import { runsInWarehouse } from '../graph/action.js';
 import { stepNamed } from '../graph/pipeline.js';
 import type { Task } from '../graph/split-into-tasks.js';
-import { runsInWarehouse } from '../graph/step-kind.js';
 import { runInOrder } from './dependency-order.js';
 
 /** DuckDB already spreads one task over the cores; running more at once only overlaps their waits. */

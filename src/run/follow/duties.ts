@@ -1,9 +1,9 @@
 import { ConfigError } from '../../support/errors.js';
 import { type TableName, tableLabel } from '../../warehouse/interface.js';
+import { runsInWarehouse, type Stream, storesTable, writesTo } from '../graph/action.js';
 import { needsOneBatch } from '../graph/partial-input.js';
 import { type Pipeline, parentsOf, reach, type Step, stepNamed } from '../graph/pipeline.js';
 import { splitIntoTasks, type Task } from '../graph/split-into-tasks.js';
-import { runsInWarehouse, type Stream, storesTable, writesTo } from '../graph/step-kind.js';
 import { storedTable } from '../graph/walk.js';
 import type { RunSettings } from '../state/run-record.js';
 

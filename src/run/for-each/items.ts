@@ -9,8 +9,9 @@ import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import type { Scalar } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';
-import type { Action, Output, Stream } from '../graph/step-kind.js';
-import { single } from '../graph/step-kind.js';
+import type { Action, Stream } from '../graph/action.js';
+import type { Output } from '../graph/output.js';
+import { single } from '../graph/output.js';
 import { hashOf } from '../state/fingerprint.js';
 
 /** The items of `for_each`: what they are, how they show in rows, and what tells one from another. */

@@ -2,7 +2,8 @@ import { folded } from '../../support/names.js';
 import type { RetryPolicy } from '../../support/retry.js';
 import type { Scalar } from '../../support/scope.js';
 import type { Expectations } from '../execute/checks.js';
-import { type Action, storesTable, type Traits } from './step-kind.js';
+import { type Action, storesTable } from './action.js';
+import type { Traits } from './step-kind.js';
 
 /** One entry of `from`: a step, or one of its named outputs. */
 export interface InputName {

@@ -1,9 +1,9 @@
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp, suggest } from '../../support/messages.js';
 import { tableLabel } from '../../warehouse/interface.js';
+import { storesTable } from './action.js';
 import type { InputName } from './pipeline.js';
 import { type Pipeline, parentsOf, reach, type Step, stepNamed } from './pipeline.js';
-import { storesTable } from './step-kind.js';
 
 export interface Selection {
   /** As in dbt: `x`, `+x`, `x+`, `2+x`, `stg_*`, `tag:daily`. A space means or, and a comma means and. */

@@ -4,10 +4,13 @@ import { DataError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { adjustScope } from '../../support/scope.js';
 import type { TableName, TableRequest, Warehouse } from '../../warehouse/interface.js';
+import type { Action, Compute } from './action.js';
+import { storesTable } from './action.js';
+import type { Output } from './output.js';
+import { isSeveral, mapOutput } from './output.js';
 import type { InputName, Pipeline, Step } from './pipeline.js';
 import { inputLabel, stepNamed } from './pipeline.js';
-import type { Action, Compute, Output, RunContext } from './step-kind.js';
-import { isSeveral, mapOutput, storesTable } from './step-kind.js';
+import type { RunContext } from './run-context.js';
 
 /**
  * The one way to take a step. `run`, `plan` and `show` differ only in where a step's inputs come from, and in what

@@ -14,19 +14,17 @@ import type { TableChange } from '../../warehouse/load/predict-changes.js';
 import { openWarehouse } from '../../warehouse/open.js';
 import { checkedColumns } from '../execute/checks.js';
 import type { Attempt } from '../execute/task-attempt.js';
-import { type InputName, type Pipeline, reach, type Step, stepNamed, stepsBehind } from '../graph/pipeline.js';
 import {
   type Compute,
   type External,
-  entriesOf,
   type Load,
   type ModelAction,
-  mapOutput,
-  type Output,
-  type RunContext,
   runsInWarehouse,
   storesTable,
-} from '../graph/step-kind.js';
+} from '../graph/action.js';
+import { entriesOf, mapOutput, type Output } from '../graph/output.js';
+import { type InputName, type Pipeline, reach, type Step, stepNamed, stepsBehind } from '../graph/pipeline.js';
+import type { RunContext } from '../graph/run-context.js';
 import type { InputSource, Visit, Walk } from '../graph/walk.js';
 import { inputsOf, readTable, takeStep } from '../graph/walk.js';
 import type { Failure } from '../state/run-record.js';

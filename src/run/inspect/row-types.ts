@@ -2,9 +2,10 @@ import type { Column, Relation } from '../../engine/frame/relation.js';
 import { capacityOf, isFloat, isNested } from '../../engine/types/rules.js';
 import { folded } from '../../support/names.js';
 import { ANY_NUMBER, tableLabel } from '../../warehouse/interface.js';
+import { storesTable } from '../graph/action.js';
+import { entriesOf } from '../graph/output.js';
 import type { InputName, Pipeline, Step } from '../graph/pipeline.js';
 import { inputLabel } from '../graph/pipeline.js';
-import { entriesOf, storesTable } from '../graph/step-kind.js';
 import { storedTable } from '../graph/walk.js';
 import { bindPipeline } from './infer-schemas.js';
 

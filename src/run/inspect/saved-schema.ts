@@ -1,7 +1,7 @@
 import { CHANGE_COLUMNS, type Column, NOTHING, type Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../sql/quote.js';
+import { entriesOf, type Output } from '../graph/output.js';
 import type { Step } from '../graph/pipeline.js';
-import { entriesOf, type Output } from '../graph/step-kind.js';
 
 /** A step's output without its rows. A run leaves one behind, for a plan to use where it cannot look. */
 

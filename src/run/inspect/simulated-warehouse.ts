@@ -14,7 +14,7 @@ import {
   type TableChange,
   type TableForecast,
 } from '../../warehouse/load/predict-changes.js';
-import type { External } from '../graph/step-kind.js';
+import type { External } from '../graph/action.js';
 import { withoutRows } from './saved-schema.js';
 
 /** Something that a plan cannot know without running or contacting what it must not. It is no mistake. */

@@ -5,9 +5,9 @@ import { stringifyJson } from '../../engine/json/text.js';
 import { escapeRegExp } from '../../support/messages.js';
 import { withPauses } from '../../support/pause.js';
 import { isSecretName, withoutSecrets } from '../../support/secrets.js';
+import type { Action } from '../graph/action.js';
 import type { Step } from '../graph/pipeline.js';
 import { type Pipeline, stepNamed } from '../graph/pipeline.js';
-import type { Action } from '../graph/step-kind.js';
 
 /** Larger files are known by size and time, since reading them would cost as much as the step. */
 const MAX_HASHED_BYTES = 2 ** 20;

@@ -4,9 +4,9 @@ import { adjustScope } from '../../support/scope.js';
 import { holdsSecret, isSecretName, redact, withoutSecrets } from '../../support/secrets.js';
 import type { Position } from '../../warehouse/metadata/positions.js';
 import { isUrl } from '../../warehouse/open.js';
+import type { Stream } from '../graph/action.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { stepsFedBy, targetOf, targetsFedBy } from '../graph/pipeline.js';
-import type { Stream } from '../graph/step-kind.js';
 import { definitionOf, fileStamps, hashOf, hashOfVar, mentionedVars } from './fingerprint.js';
 import { ProjectIdentity } from './project-identity.js';
 

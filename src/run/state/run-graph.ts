@@ -1,9 +1,9 @@
 import { typeLabel } from '../../engine/types/rules.js';
 import { redact } from '../../support/secrets.js';
+import type { Output } from '../graph/output.js';
+import { entriesOf } from '../graph/output.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { parentsOf } from '../graph/pipeline.js';
-import type { Output } from '../graph/step-kind.js';
-import { entriesOf } from '../graph/step-kind.js';
 
 /** The steps as a run had them. It is kept with the run, since the project's files may change. */
 

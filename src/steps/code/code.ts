@@ -8,18 +8,11 @@ import { dateFormat } from '../../engine/inference/dates.js';
 import { syntaxFault } from '../../engine/json/infer.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
-import type { Stream } from '../../run/graph/step-kind.js';
-import {
-  type Action,
-  entriesOf,
-  NO_INPUTS,
-  OptionError,
-  type Output,
-  type RunContext,
-  type StepSite,
-  single,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import type { Stream } from '../../run/graph/action.js';
+import { type Action, NO_INPUTS } from '../../run/graph/action.js';
+import { entriesOf, type Output, single } from '../../run/graph/output.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';
 import { mentionedVars } from '../../run/state/fingerprint.js';
 import { ConfigError, TimeoutError } from '../../support/errors.js';
 import { adjustScope, currentScope, pause } from '../../support/scope.js';

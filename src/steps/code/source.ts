@@ -1,7 +1,8 @@
 import type { Relation } from '../../engine/frame/relation.js';
 import type { RowSource } from '../../engine/frame/rows.js';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
-import type { Batch, BatchRequest, RunContext } from '../../run/graph/step-kind.js';
+import type { Batch, BatchRequest } from '../../run/graph/action.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { DataError } from '../../support/errors.js';
 import { lastSchema, widenToLast, withOwnMemory } from '../shared/schema-drift.js';
 import { callUserCode } from './call.js';

@@ -1,7 +1,9 @@
 import { shownPath } from '../../connectors/files/source.js';
 import { tablesIn } from '../../models/model.js';
-import type { External, Member, StepSite } from '../../run/graph/step-kind.js';
-import { NO_INPUTS, OptionError } from '../../run/graph/step-kind.js';
+import type { External } from '../../run/graph/action.js';
+import { NO_INPUTS } from '../../run/graph/action.js';
+import type { Member, StepSite } from '../../run/graph/step-kind.js';
+import { OptionError } from '../../run/graph/step-kind.js';
 import { ConfigError, messageOf } from '../../support/errors.js';
 import { someOf, suggest } from '../../support/messages.js';
 import { folded } from '../../support/names.js';

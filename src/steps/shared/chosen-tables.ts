@@ -1,7 +1,7 @@
 import { sourceAddress } from '../../connectors/databases/address.js';
 import { isPattern } from '../../connectors/databases/table-patterns.js';
 import { isPostgresUrl } from '../../connectors/postgres/url.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { ConfigError } from '../../support/errors.js';
 
 /** In the warehouse's own database, a pattern for any schema would take the copies too, and copy them again. */

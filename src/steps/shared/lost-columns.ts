@@ -1,6 +1,6 @@
 import { findColumn } from '../../engine/frame/match-columns.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { DataError } from '../../support/errors.js';
 import { someOf } from '../../support/messages.js';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Reject } from '../../connectors/files/options.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { DataError, formatPlace } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 

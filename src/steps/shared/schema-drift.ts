@@ -1,8 +1,9 @@
 import { matchColumns } from '../../engine/frame/match-columns.js';
 import { type Column, commonType, type Relation, selectAs, valuesOf } from '../../engine/frame/relation.js';
 import { TEXT, typeLabel } from '../../engine/types/rules.js';
-import type { Output, RunContext } from '../../run/graph/step-kind.js';
-import { entriesOf, mapOutput } from '../../run/graph/step-kind.js';
+import type { Output } from '../../run/graph/output.js';
+import { entriesOf, mapOutput } from '../../run/graph/output.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { withoutRows } from '../../run/inspect/saved-schema.js';
 import { definitionOf, hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';

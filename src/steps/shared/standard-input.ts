@@ -1,4 +1,4 @@
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { DataError } from '../../support/errors.js';
 
 /** What was piped to a run is gone by the time that it is retried. */

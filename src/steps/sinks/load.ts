@@ -1,7 +1,10 @@
 import { z } from 'zod';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ageText, checkedBy, columnName, listOf, sqlText, text } from '../../project/option-types.js';
-import { entriesOf, mapOutput, ONE_INPUT, type Output, type RunContext, stepKind } from '../../run/graph/step-kind.js';
+import { ONE_INPUT } from '../../run/graph/action.js';
+import { entriesOf, mapOutput, type Output } from '../../run/graph/output.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { NESTING_RULES } from '../../transform/nested/normalized-layout.js';

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { feedTarget } from '../../connectors/singer/target.js';
 import { text } from '../../project/option-types.js';
-import { entriesOf, ONE_INPUT, stepKind } from '../../run/graph/step-kind.js';
+import { ONE_INPUT } from '../../run/graph/action.js';
+import { entriesOf } from '../../run/graph/output.js';
+import { stepKind } from '../../run/graph/step-kind.js';
 import { withDeletedAt } from '../shared/marked-deletes.js';
 import { command, config, configIn } from '../sources/singer-tap.js';
 

@@ -9,14 +9,8 @@ import { isPostgresUrl } from '../../connectors/postgres/url.js';
 import { withPeers } from '../../connectors/shared/optional-packages.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, text } from '../../project/option-types.js';
-import {
-  type Action,
-  NO_INPUTS,
-  OptionError,
-  type StepKind,
-  type StepSite,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { type Action, NO_INPUTS } from '../../run/graph/action.js';
+import { OptionError, type StepKind, type StepSite, stepKind } from '../../run/graph/step-kind.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { listPositions } from '../../run/state/manage-positions.js';
 import { refuseCopyingCopies } from '../shared/chosen-tables.js';

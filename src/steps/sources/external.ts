@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { checkedBy, listOf } from '../../project/option-types.js';
-import { NO_INPUTS, OptionError, stepKind } from '../../run/graph/step-kind.js';
+import { NO_INPUTS } from '../../run/graph/action.js';
+import { OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { parseTableName } from '../../warehouse/interface.js';
 import { columnsKey } from '../models/define.js';
 

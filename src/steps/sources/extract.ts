@@ -7,14 +7,9 @@ import { kindOfUrl, refuseWarehouse } from '../../connectors/databases/location.
 import { parseQuery } from '../../engine/duckdb/parse.js';
 import { columnNamed, type Relation } from '../../engine/frame/relation.js';
 import { columnName, listOf, scalar, sqlText, text } from '../../project/option-types.js';
-import {
-  type Action,
-  NO_INPUTS,
-  OptionError,
-  type RunContext,
-  type StepSite,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { type Action, NO_INPUTS } from '../../run/graph/action.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, type StepSite, stepKind } from '../../run/graph/step-kind.js';
 import { replaceInCode, withoutComments } from '../../sql/lexer.js';
 import type { VarUses } from '../../sql/var-uses.js';
 import { varUses } from '../../sql/var-uses.js';

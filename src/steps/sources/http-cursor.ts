@@ -6,7 +6,7 @@ import type { FetchedRecords, Listing, Received } from '../../connectors/http/fe
 import { keepRecords } from '../../connectors/http/keep-records.js';
 import { placeholdersIn, withoutPlaceholder } from '../../connectors/http/placeholders.js';
 import { type ApiRequest, atLink, withoutKeys, withParameter } from '../../connectors/http/request.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import type { HttpOptions } from './http-options.js';
 import { ANY_REQUEST, CURSOR, type RowRequest } from './http-requests.js';

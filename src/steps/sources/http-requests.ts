@@ -3,7 +3,7 @@ import type { ApiRequest } from '../../connectors/http/request.js';
 import { columnNamed } from '../../engine/frame/relation.js';
 import { readRows } from '../../engine/frame/rows.js';
 import { stringifyJson } from '../../engine/json/text.js';
-import { type Output, single } from '../../run/graph/step-kind.js';
+import { type Output, single } from '../../run/graph/output.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { idents } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';

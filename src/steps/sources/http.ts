@@ -6,15 +6,10 @@ import { parseHttpUrl, urlLabel } from '../../connectors/http/location.js';
 import { placeholdersIn } from '../../connectors/http/placeholders.js';
 import { type ApiRequest, withQuery } from '../../connectors/http/request.js';
 import { columnNamed, combinedExtent, type Extent, type Relation } from '../../engine/frame/relation.js';
-import {
-  type Action,
-  NO_INPUTS,
-  ONE_INPUT,
-  OptionError,
-  type RunContext,
-  single,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { type Action, NO_INPUTS, ONE_INPUT } from '../../run/graph/action.js';
+import { single } from '../../run/graph/output.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { accessTo } from '../shared/http-access.js';

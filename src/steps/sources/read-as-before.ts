@@ -2,7 +2,7 @@ import type { ReadOptions, ReadRequest } from '../../connectors/files/options.js
 import { matchColumns } from '../../engine/frame/match-columns.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { TEXT } from '../../engine/types/rules.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { type RejectOptions, withRejects } from '../shared/rejects.js';
 import { lastSchema, widenToLast } from '../shared/schema-drift.js';
 

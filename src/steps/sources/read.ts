@@ -9,14 +9,9 @@ import type { Relation } from '../../engine/frame/relation.js';
 import { dateFormat } from '../../engine/inference/dates.js';
 import { declaredType } from '../../engine/types/rules.js';
 import { checkedBy, columnName, duration, listOf, text } from '../../project/option-types.js';
-import {
-  ANY_INPUTS,
-  NETWORK_RETRY,
-  NO_INPUTS,
-  OptionError,
-  type RunContext,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { ANY_INPUTS, NETWORK_RETRY, NO_INPUTS } from '../../run/graph/action.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { DataError } from '../../support/errors.js';
 import { redact } from '../../support/secrets.js';
 import { rejectOptions, withRejects } from '../shared/rejects.js';

@@ -2,7 +2,7 @@ import { contentHash } from '../../connectors/files/landing-folder.js';
 import type { ReadOptions } from '../../connectors/files/options.js';
 import type { SourceFile } from '../../connectors/files/source.js';
 import type { Relation } from '../../engine/frame/relation.js';
-import type { RunContext } from '../../run/graph/step-kind.js';
+import type { RunContext } from '../../run/graph/run-context.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
 

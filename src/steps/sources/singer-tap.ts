@@ -8,14 +8,9 @@ import { syncBatches } from '../../connectors/singer/sync.js';
 import { type Config, discover, readConfig, startTap } from '../../connectors/singer/tap.js';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
 import { columnName, text } from '../../project/option-types.js';
-import {
-  type Batch,
-  type BatchRequest,
-  NO_INPUTS,
-  OptionError,
-  type RunContext,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { type Batch, type BatchRequest, NO_INPUTS } from '../../run/graph/action.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { ConfigError, DataError, messageOf } from '../../support/errors.js';
 import { isSecretName, redact } from '../../support/secrets.js';
 import { rejecter, rejectOptions } from '../shared/rejects.js';

@@ -3,7 +3,8 @@ import { columnNamed, namesOf, type Relation, rootedAt } from '../../engine/fram
 import { TEXT } from '../../engine/types/rules.js';
 import { modelRunOn } from '../../models/model-run.js';
 import { checkedBy, columnName, listOf } from '../../project/option-types.js';
-import { NO_INPUTS, type Stream, stepKind } from '../../run/graph/step-kind.js';
+import { NO_INPUTS, type Stream } from '../../run/graph/action.js';
+import { stepKind } from '../../run/graph/step-kind.js';
 import { folded } from '../../support/names.js';
 import { parseTableName, type TableName, tableLabel, type Warehouse } from '../../warehouse/interface.js';
 import { digest, tableId } from '../../warehouse/table-id.js';

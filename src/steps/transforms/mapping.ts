@@ -3,14 +3,9 @@ import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
 import type { PackSource } from '../../project/mapping-file/load.js';
 import { text } from '../../project/option-types.js';
-import {
-  type Action,
-  NO_INPUTS,
-  OptionError,
-  type RunContext,
-  type StepKind,
-  stepKind,
-} from '../../run/graph/step-kind.js';
+import { type Action, NO_INPUTS } from '../../run/graph/action.js';
+import type { RunContext } from '../../run/graph/run-context.js';
+import { OptionError, type StepKind, stepKind } from '../../run/graph/step-kind.js';
 import { counted } from '../../support/messages.js';
 import type { MappingReport } from '../../transform/field-map/deliver.js';
 import { reportLines } from '../../transform/field-map/report.js';

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { rename as renameColumns } from '../../engine/frame/operations.js';
 import { columnName } from '../../project/option-types.js';
-import { ONE_INPUT, single, stepKind } from '../../run/graph/step-kind.js';
+import { ONE_INPUT } from '../../run/graph/action.js';
+import { single } from '../../run/graph/output.js';
+import { stepKind } from '../../run/graph/step-kind.js';
 
 export const rename = stepKind({
   name: 'rename',

@@ -3,7 +3,9 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import { startEngine } from '../../engine/duckdb/instance.js';
 import { scalar, text } from '../../project/option-types.js';
-import { ONE_INPUT, OptionError, single, stepKind } from '../../run/graph/step-kind.js';
+import { ONE_INPUT } from '../../run/graph/action.js';
+import { single } from '../../run/graph/output.js';
+import { OptionError, stepKind } from '../../run/graph/step-kind.js';
 import { ATTRIBUTE_NAMES, defaultAttributes } from '../../transform/template/attributes.js';
 import { getYamlQueryTemplatePathMappings, isTypeName, templateAt } from '../../transform/template/folders.js';
 

@@ -6,15 +6,9 @@ import { shownPath, sourceFile } from '../../../connectors/files/source.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { describe, NOTHING, namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { text } from '../../../project/option-types.js';
-import {
-  type Action,
-  NO_INPUTS,
-  OptionError,
-  type RunContext,
-  type StepKind,
-  type StepSite,
-  stepKind,
-} from '../../../run/graph/step-kind.js';
+import { type Action, NO_INPUTS } from '../../../run/graph/action.js';
+import type { RunContext } from '../../../run/graph/run-context.js';
+import { OptionError, type StepKind, type StepSite, stepKind } from '../../../run/graph/step-kind.js';
 import { hashOf } from '../../../run/state/fingerprint.js';
 import { callUserCode } from '../../../steps/code/call.js';
 import { outputFolder } from '../../../steps/shared/output-folder.js';
