@@ -137,6 +137,10 @@ function limitStatements({ memoryLimit = containerShare(), threads }: EngineSett
   return memory + (threads ? `set threads = ${literal(threads)};` : '');
 }
 
+/** The package's index loads as much again, none of it needed here. */
+export const loadDuckDb = async (): Promise<typeof DuckDBInstanceCache> =>
+  (await import('@duckdb/node-api/lib/DuckDBInstanceCache.js')).DuckDBInstanceCache;
+
 /**
  * A file lock keeps out only other processes. Instances that come from one cache also refuse to attach a file that
  * another of them has open, so every engine's instance does. One that `isApart` may only read files.
@@ -145,8 +149,7 @@ export async function openInstance(
   settings: EngineSettings,
   { isApart = false, warmUp = '' } = {},
 ): Promise<DuckDBInstance> {
-  // The package's index loads as much again, none of it needed here.
-  const { DuckDBInstanceCache: Cache } = await import('@duckdb/node-api/lib/DuckDBInstanceCache.js');
+  const Cache = await loadDuckDb();
   const cache: DuckDBInstanceCache = isApart ? new Cache() : Cache.singleton;
   const instance = await cache.getOrCreateInstance(':memory:', {
     autoinstall_known_extensions: 'false',
