@@ -10,7 +10,7 @@ import { dropSorts } from './rules/drop-sorts.js';
 import { expandFullJoins } from './rules/expand-full-joins.js';
 import { extractClock } from './rules/extract-clock.js';
 import { inlineSingleReaders } from './rules/inline-single-readers.js';
-import { pruneColumns } from './rules/prune-columns.js';
+import { narrowColumns, pruneColumns } from './rules/prune-columns.js';
 import { pushFilters } from './rules/push-filters.js';
 import { splitMembership } from './rules/split-membership.js';
 import { splitOffsets } from './rules/split-offsets.js';
@@ -43,7 +43,7 @@ export async function planRefresh(root: Operator, planning: Planning): Promise<R
   // Each reader of a shared query now has a copy of its own, of which it may need less.
   const stages = (await cutStages(tree, planning)).map((stage) => ({
     ...stage,
-    query: pruneColumns(JSON.parse(JSON.stringify(stage.query)) as Operator),
+    query: narrowColumns(JSON.parse(JSON.stringify(stage.query)) as Operator),
   }));
   const { types, newId, breaksTies } = planning;
   const exact = [...types.known].flatMap(([id, type]) => (types.isExact(type) ? id : []));

@@ -165,7 +165,9 @@ function mergedSearches(changed: readonly Changed[], bench: Workbench): Search[]
 }
 
 function originOf(node: Operator, id: ColumnId): string | undefined {
-  if (node.kind === 'filter') return originOf(node.input, id);
+  const isPassed =
+    node.kind === 'project' && node.items.some((item) => item.id === id && keyOf(item.value) === keyOf(column(id)));
+  if (node.kind === 'filter' || isPassed) return originOf(node.input, id);
   return node.kind === 'scan' ? `${node.source} ${node.columns.find((one) => one.id === id)?.name} ` : undefined;
 }
 

@@ -5,6 +5,7 @@ import {
   columnsReadBy,
   expressionsOf,
   inputsOf,
+  isCorrelated,
   mapChildren,
   operatorsOf,
   outerColumnsOf,
@@ -13,7 +14,15 @@ import {
 } from '../../../sql/tree.js';
 
 /** Leaves out every column that nothing reads, and merges projections that only rename. */
-export function pruneColumns(root: Operator): Operator {
+export const pruneColumns = (root: Operator): Operator => pruned(root, false);
+
+/**
+ * The same, and drops a column after the last filter that reads it, so that a change to it that passes the filter as
+ * before comes to nothing. It keeps joins from being merged, and so comes last.
+ */
+export const narrowColumns = (root: Operator): Operator => pruned(root, true);
+
+function pruned(root: Operator, narrowsFilters: boolean): Operator {
   const nodes = operatorsOf(root);
   const needs = new Map<Operator, Set<ColumnId>>(nodes.map((node) => [node, new Set()]));
   const need = (node: Operator, ids: Iterable<ColumnId>): void => {
@@ -41,7 +50,15 @@ export function pruneColumns(root: Operator): Operator {
   const done = new Map<Operator, Operator>();
   for (const node of nodes) {
     const own = trimmed.get(node) as Operator;
-    const rebuilt = mapChildren(own, (child) => done.get(child) as Operator);
+    const isNetted = narrowsFilters && ['product', 'join', 'filter', 'window'].includes(node.kind);
+    const rebuilt = mapChildren(own, (child) => {
+      const input = done.get(child) as Operator;
+      if (!isNetted || input.kind !== 'filter' || isCorrelated(input) || !inputsOf(node).includes(child)) return input;
+      return only(
+        input,
+        columnsOf(input).filter((id) => needs.get(child)?.has(id)),
+      );
+    });
     if (rebuilt.kind === 'set') {
       const kept = (input: Operator): ColumnId[] =>
         positionsOf(node, own).map((index) => columnsOf(input)[index] as ColumnId);

@@ -1,5 +1,5 @@
 import { filter } from '../../../sql/build.js';
-import type { Expression, Operator } from '../../../sql/tree.js';
+import type { Expression, Join, Operator } from '../../../sql/tree.js';
 import { columnsOf, columnsReadBy, isCorrelated, rewrite, subqueriesIn, termsOf } from '../../../sql/tree.js';
 
 /**
@@ -7,7 +7,26 @@ import { columnsOf, columnsReadBy, isCorrelated, rewrite, subqueriesIn, termsOf 
  * then goes no further. Conditions with subqueries or outer columns stay above the rest, which can so be run alone.
  */
 export function pushFilters(root: Operator): Operator {
-  return rewrite(root, (node) => (node.kind === 'filter' || node.kind === 'product' ? placed(node, []) : node));
+  return rewrite(root, (node) => {
+    if (node.kind === 'join') return withFilteredRight(node);
+    return node.kind === 'filter' || node.kind === 'product' ? placed(node, []) : node;
+  });
+}
+
+const isVolatile = (condition: Expression): boolean =>
+  termsOf(condition).some((term) => term.kind === 'call' && term.volatility);
+
+/** A row on the right that fails a condition by itself matches nothing, and only a full join would keep it. */
+function withFilteredRight(node: Join): Join {
+  if (node.type === 'full' || isCorrelated(node.right)) return node;
+  const ids = columnsOf(node.right);
+  const own = node.conditions.filter((condition) => {
+    const read = columnsReadBy([condition]);
+    const isPlain = !isVolatile(condition) && subqueriesIn([condition]).length === 0;
+    return isPlain && read.length > 0 && read.every((id) => ids.includes(id));
+  });
+  if (own.length === 0) return node;
+  return { ...node, right: placed(node.right, own), conditions: node.conditions.filter((one) => !own.includes(one)) };
 }
 
 type Layer = Expression[];
@@ -25,9 +44,8 @@ function placed(node: Operator, given: readonly Expression[]): Operator {
   for (const condition of conditions) {
     const read = columnsReadBy([condition]);
     const subqueries = subqueriesIn([condition]);
-    const isVolatile = termsOf(condition).some((term) => term.kind === 'call' && term.volatility);
     const owner = read.length > 0 ? inputs.find(({ ids }) => read.every((id) => ids.has(id))) : undefined;
-    if (isVolatile || read.some((id) => !inputs.some(({ ids }) => ids.has(id)))) outer.push(condition);
+    if (isVolatile(condition) || read.some((id) => !inputs.some(({ ids }) => ids.has(id)))) outer.push(condition);
     else if (subqueries.some(({ mode, query }) => mode !== 'scalar' || isCorrelated(query))) correlated.push(condition);
     else (owner?.own ?? (subqueries.length > 0 ? scalars : plain)).push(condition);
   }
