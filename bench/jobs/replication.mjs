@@ -73,7 +73,7 @@ export default async function replication({ rows = 500_000, defer }) {
           if (count(folder) !== rows) throw new Error(`the table has ${count(folder)} rows, not ${rows}`);
           await printDelay(url, folder);
         },
-        limits: { ratio: 5 },
+        limits: { ratio: 1.8 },
       },
     ],
   };

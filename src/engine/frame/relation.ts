@@ -53,6 +53,8 @@ export interface SourceTable {
   database?: string;
   /** The names of its columns as of the last row, where the source says. */
   columns?: readonly string[];
+  /** No change is given again once it has been loaded. */
+  neverRepeats?: boolean;
   /** The step that read the changes. */
   feed?: string;
 }

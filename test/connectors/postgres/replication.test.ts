@@ -111,6 +111,34 @@ describe.skipIf(!hasPostgres)('changes from PostgreSQL', () => {
     expect(await place.select('select n, length(body) size from s.other__')).toEqual([{ n: 1, size: 16_000 }]);
   });
 
+  test('a run of inserts gets its versions, whether or not a key has been there before', async () => {
+    const { place, sync } = await following(
+      `create table doc (id int primary key, n int); insert into doc values (0, 0)`,
+    );
+    await sync('insert into doc select n, 1 from generate_series(1, 1000) n');
+    await sync('insert into doc select n, 2 from generate_series(1001, 2000) n; update doc set n = 2 where id = 1');
+    expect(
+      await place.query('select count(distinct __id) as versions, count(*) filter (__current) as open from s.doc__'),
+    ).toEqual([{ versions: 2002, open: 2001 }]);
+  });
+
+  test('a backlog of several batches arrives whole, and in order', async () => {
+    const { url, place, sync } = await following(`create table doc (id int primary key, body text)`);
+    for (let round = 1; round <= 3; round++)
+      await psql(
+        url,
+        `insert into doc select n, repeat('${round}', 1000000) from generate_series(${round}, 70) n
+        on conflict (id) do update set body = excluded.body`,
+      );
+    const { steps } = await sync();
+    expect(steps.keep.tables[0].effect).toBe('loaded in batches');
+    expect(await place.query('select left(body, 1) as round, count(*) as n from s.doc group by 1 order by 1')).toEqual([
+      { round: '1', n: 1 },
+      { round: '2', n: 1 },
+      { round: '3', n: 68 },
+    ]);
+  });
+
   test('changes that leave no trace in the log still arrive', async () => {
     const { url, place, sync } = await following(`create type mood as enum ('glum');
       create table doc (id int primary key, n int default 1, feels mood default 'glum') partition by list (id);

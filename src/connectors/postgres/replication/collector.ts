@@ -1,7 +1,7 @@
 import { stack } from '../../../engine/frame/combine.js';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { counted } from '../../../support/messages.js';
-import { warn } from '../../../support/scope.js';
+import { defer, warn } from '../../../support/scope.js';
 import type { ReadRequest } from '../../files/options.js';
 import type { PostgresField } from '../types.js';
 import type { FollowedTable } from './followed-table.js';
@@ -48,6 +48,8 @@ export class Collector {
   /** Each table's changes, in order, followed by its rows in `snapshots`. */
   async take(snapshots: ReadonlyMap<string, Relation>): Promise<Map<string, Relation>> {
     const output = new Map<string, Relation>();
+    const taken = [...this.#spools.values()].flat();
+    defer(() => Promise.all(taken.map((spool) => spool.discard())));
     for (const table of this.tables) {
       const { oid, schema, name } = table;
       const parts = await Promise.all(
@@ -57,7 +59,11 @@ export class Collector {
       if (!snapshot && parts.length === 0) continue;
       const all = await stack(snapshot ? [...parts, snapshot] : parts, 'changes');
       const columns = [...columnNames(table.columns).values()];
-      output.set(name, { ...all, completeAt: snapshot?.completeAt, source: { schema, table: name, columns } });
+      output.set(name, {
+        ...all,
+        completeAt: snapshot?.completeAt,
+        source: { schema, table: name, columns, neverRepeats: true },
+      });
     }
     const orphans = [...this.#spools].filter(([oid]) => !this.tables.some((table) => table.oid === oid));
     const rows = orphans.flatMap(([, spools]) => spools).reduce((sum, spool) => sum + spool.rows, 0);
@@ -66,6 +72,11 @@ export class Collector {
     [this.#spools, this.bytes] = [new Map(), 0];
     this.incomplete.clear();
     return output;
+  }
+
+  /** Removes what has been gathered and not taken. */
+  async discard(): Promise<void> {
+    await Promise.all([...this.#spools.values()].flat().map((spool) => spool.discard()));
   }
 
   #addRow({ oid, before, after }: Message & { tag: 'row' }): void {

@@ -6,7 +6,7 @@ import { Postgres, withPostgres } from '../connection.js';
 import { readQuery } from '../read.js';
 import { Collector } from './collector.js';
 import type { FollowedTable } from './followed-table.js';
-import { formatLsn, parseLsn, parseMessage } from './pgoutput.js';
+import { formatLsn, parseLsn } from './pgoutput.js';
 import { dropOwnPublication, findPublication, publishTables } from './publication.js';
 import { endOfLog, markOf, replayLoaded, restoredSource } from './same-log.js';
 import { checkSlot, connectForReplication, dropSlot, hasSlot, refuseTakenSlot, takeSnapshot } from './slot.js';
@@ -74,7 +74,7 @@ export async function* replicate(terms: FeedTerms): AsyncGenerator<FeedBatch> {
     try {
       yield* feed.batches(start);
     } finally {
-      await feed.wal.close();
+      await feed.close();
     }
   } finally {
     await postgres.close();
@@ -133,7 +133,7 @@ const signaturesOf = (tables: readonly FollowedTable[]): Record<string, string> 
   Object.fromEntries(tables.map(({ name, signature }) => [name, signature]));
 
 class Feed {
-  readonly wal: WalStream;
+  readonly #wal: WalStream;
   readonly #terms: FeedTerms;
   readonly #postgres: Postgres;
   readonly #collector: Collector;
@@ -151,7 +151,7 @@ class Feed {
     this.#postgres = postgres;
     this.#collector = new Collector(terms.reject);
     this.#last = position.last;
-    this.wal = wal;
+    this.#wal = wal;
     this.#position = position;
     this.#lsn = parseLsn(position.lsn);
   }
@@ -163,11 +163,18 @@ class Feed {
     await this.#lookAtTables();
     if (start < this.#lsn) {
       const loaded = { slot: this.#position.slot, lsn: this.#lsn, last: this.#last ?? '' };
-      await replayLoaded(this.#postgres, this.wal, loaded, (relation) => collector.add(relation));
+      await replayLoaded(this.#postgres, this.#wal, loaded, (relation) => collector.add(relation));
     }
-    do {
+    const isFull = (): boolean => !whole && collector.bytes > BATCH_BYTES;
+    const gather = (): Promise<void> => {
       const isDue = follow ? this.#followerClock() : () => false;
-      await this.#gather(present, () => (!whole && collector.bytes > BATCH_BYTES) || isDue());
+      return this.#gather(present, () => isFull() || isDue());
+    };
+    let ahead: Promise<void> | undefined;
+    do {
+      await (ahead ?? gather());
+      ahead = undefined;
+      const hasBacklog = isFull();
       const lag = collector.bytes > 0 ? Math.max(0, Date.now() / 1000 - Number(collector.committedAt) / 1e6) : 0;
       const snapshots = await this.#rereadStaleTables();
       const lsn = this.#lsn;
@@ -179,13 +186,17 @@ class Feed {
         last: this.#last,
         revision: this.#revision,
       };
-      yield {
-        output: await collector.take(snapshots),
-        position: this.#position,
-        lag,
-        acknowledge: () => this.wal.acknowledge(lsn),
-      };
-    } while (present === undefined || this.#lsn < present);
+      const output = await collector.take(snapshots);
+      // The server goes on decoding while this batch is loaded. A failure is reported when its turn comes.
+      if (hasBacklog) ahead = gather();
+      ahead?.catch(() => {});
+      yield { output, position: this.#position, lag, acknowledge: () => this.#wal.acknowledge(lsn) };
+    } while (ahead || present === undefined || this.#lsn < present);
+  }
+
+  async close(): Promise<void> {
+    await this.#wal.close();
+    await this.#collector.discard();
   }
 
   #followerClock(): () => boolean {
@@ -197,31 +208,31 @@ class Feed {
       if (this.#collector.bytes === 0)
         return Date.now() - started > (this.#isReplyWanted ? GATHER_MILLISECONDS.least : IDLE_MILLISECONDS);
       firstChange ??= Date.now();
-      return Date.now() - firstChange > GATHER_MILLISECONDS[this.wal.peek() ? 'most' : 'least'];
+      return Date.now() - firstChange > GATHER_MILLISECONDS[this.#wal.peek() ? 'most' : 'least'];
     };
   }
 
   /** Reads whole transactions, until `isEnough` or until the next would commit at or after `limit`. */
   async #gather(limit: bigint | undefined, isEnough: () => boolean): Promise<void> {
     while (this.#isInTransaction || !((limit !== undefined && this.#lsn >= limit) || isEnough())) {
-      const item = this.wal.peek();
+      const item = this.#wal.peek();
       if (item === undefined) {
-        await this.wal.wait(50);
+        await this.#wal.wait(50);
         continue;
       }
-      const message = Buffer.isBuffer(item) ? parseMessage(item) : undefined;
-      if (message?.tag === 'begin' && limit !== undefined && message.commitLsn >= limit) {
+      if (item.tag === 'begin' && limit !== undefined && item.commitLsn >= limit) {
         this.#lsn = limit;
         return;
       }
-      this.wal.take();
-      if (!Buffer.isBuffer(item)) {
+      this.#wal.take();
+      if (item.tag === 'keepalive') {
         this.#isReplyWanted ||= item.wantsReply;
         if (!this.#isInTransaction && item.sentLsn > this.#lsn) this.#lsn = item.sentLsn;
+        continue;
       }
-      if (message?.tag === 'begin') [this.#isInTransaction, this.#last] = [true, markOf(message)];
-      if (message?.tag === 'commit') [this.#isInTransaction, this.#lsn] = [false, message.endLsn];
-      if (message) this.#collector.add(message);
+      if (item.tag === 'begin') [this.#isInTransaction, this.#last] = [true, markOf(item)];
+      if (item.tag === 'commit') [this.#isInTransaction, this.#lsn] = [false, item.endLsn];
+      this.#collector.add(item);
     }
   }
 

@@ -3,7 +3,7 @@ import { literal } from '../../../sql/quote.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadRequest } from '../../files/options.js';
 import type { TextRows } from '../read.js';
-import { JSON_OID } from '../types.js';
+import { JSON_OID, type PostgresField } from '../types.js';
 
 /** Values that PostgreSQL holds and DuckDB's matching type does not. The log cannot be mended, so none may stop a feed. */
 
@@ -25,6 +25,8 @@ const LIMITS: Record<number, typeof LATE_TIME | undefined> = {
 
 /** Text without a match holds no misfit. */
 export const MAY_MISFIT = /\\u[dD]|2942\d\d-/;
+
+export const hasLimit = ({ oid }: PostgresField): boolean => oid in LIMITS;
 
 /** Sets the rows with such a value aside if `reject` is given. Otherwise their column is read as text. */
 export async function withoutMisfits(rows: TextRows, table: string, reject: ReadRequest['reject']): Promise<TextRows> {

@@ -27,10 +27,11 @@ export const formatLsn = (lsn: bigint): string =>
 
 class Cursor {
   readonly #bytes: Buffer;
-  #at = 0;
+  #at: number;
 
-  constructor(bytes: Buffer) {
+  constructor(bytes: Buffer, start: number) {
     this.#bytes = bytes;
+    this.#at = start;
   }
 
   get isDone(): boolean {
@@ -80,8 +81,8 @@ class Cursor {
 }
 
 /** Undefined for the messages that carry no change, such as an origin or a type's name. */
-export function parseMessage(bytes: Buffer): Message | undefined {
-  const cursor = new Cursor(bytes);
+export function parseMessage(bytes: Buffer, start: number): Message | undefined {
+  const cursor = new Cursor(bytes, start);
   switch (cursor.letter()) {
     case 'B':
       return { tag: 'begin', commitLsn: cursor.int64(), microseconds: cursor.int64() + EPOCH_MICROSECONDS };

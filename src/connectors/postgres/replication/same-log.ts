@@ -1,6 +1,6 @@
 import { DataError } from '../../../support/errors.js';
 import type { Postgres } from '../connection.js';
-import { formatLsn, type Message, parseLsn, parseMessage } from './pgoutput.js';
+import { formatLsn, type Message, parseLsn } from './pgoutput.js';
 import { checkSlot, RESYNC_HINT } from './slot.js';
 import type { WalStream } from './wal.js';
 
@@ -39,13 +39,12 @@ export async function replayLoaded(
       await wal.wait(50);
       continue;
     }
-    if (!Buffer.isBuffer(item) && !isInTransaction && item.sentLsn >= lsn) break;
-    const message = Buffer.isBuffer(item) ? parseMessage(item) : undefined;
-    if (message?.tag === 'begin' && message.commitLsn >= lsn) break;
+    if (item.tag === 'keepalive' && !isInTransaction && item.sentLsn >= lsn) break;
+    if (item.tag === 'begin' && item.commitLsn >= lsn) break;
     wal.take();
-    if (message?.tag === 'begin') [replayed, isInTransaction] = [markOf(message), true];
-    if (message?.tag === 'commit') isInTransaction = false;
-    if (message?.tag === 'relation') onRelation(message);
+    if (item.tag === 'begin') [replayed, isInTransaction] = [markOf(item), true];
+    if (item.tag === 'commit') isInTransaction = false;
+    if (item.tag === 'relation') onRelation(item);
   }
   if (replayed === last) return;
   // Until the stream began, the slot could still move on, at the word of a reader that has since ended.

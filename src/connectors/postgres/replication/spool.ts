@@ -1,11 +1,13 @@
 import { appendFileSync } from 'node:fs';
-import { scratchPath } from '../../../engine/duckdb/scratch.js';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { scratchFolder, uniqueName } from '../../../engine/duckdb/scratch.js';
 import type { Relation } from '../../../engine/frame/relation.js';
 import { fileLiteral, literals } from '../../../sql/quote.js';
 import type { ReadRequest } from '../../files/options.js';
 import { type PostgresField, typedColumns } from '../types.js';
 import type { FollowedTable } from './followed-table.js';
-import { MAY_MISFIT, withoutMisfits } from './misfits.js';
+import { hasLimit, MAY_MISFIT, withoutMisfits } from './misfits.js';
 import type { Tuple } from './pgoutput.js';
 import { columnNames } from './tables.js';
 
@@ -18,20 +20,23 @@ const ESCAPE = '\x02';
 const NULL = `${ESCAPE}N`;
 const SPECIALS = ['\n', '\r', SEPARATOR, ESCAPE];
 const SPECIAL = new RegExp(`[${SPECIALS.join('')}]`, 'g');
-const FLUSH_BYTES = 2 ** 19;
+const BUFFER_BYTES = 2 ** 18;
 
-/** One table's changes while its columns stay the same. */
+/** One table's changes while its columns stay the same. It may be begun in the scope of one batch, for the next. */
 export class Spool {
   readonly fields: readonly PostgresField[];
   rows = 0;
-  readonly #path = scratchPath();
-  #unwritten = '';
+  readonly #path = join(scratchFolder(), uniqueName('changes'));
+  readonly #isLimited: boolean[];
+  readonly #buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+  #buffered = 0;
   #longest = 0;
   #hasEscapes = false;
   #mayMisfit = false;
 
   constructor(fields: readonly PostgresField[]) {
     this.fields = fields;
+    this.#isLimited = fields.map(hasLimit);
   }
 
   /** Returns the bytes that it took. */
@@ -40,13 +45,15 @@ export class Spool {
     for (let index = 0; index < this.fields.length; index++) {
       const value = values[index];
       if (value === undefined && operation !== 'truncate') unavailable += `${unavailable && ','}${index + 1}`;
+      if (value && this.#isLimited[index]) this.#mayMisfit ||= MAY_MISFIT.test(value);
       line += SEPARATOR + (typeof value === 'string' ? this.#escaped(value) : NULL);
     }
     line += `${SEPARATOR}${unavailable || NULL}\n`;
-    this.#unwritten += line;
+    if (this.#buffered + line.length > BUFFER_BYTES) this.#flush();
+    if (line.length > BUFFER_BYTES) appendFileSync(this.#path, line, 'latin1');
+    else this.#buffered += this.#buffer.write(line, this.#buffered, 'latin1');
     this.#longest = Math.max(this.#longest, line.length);
     this.rows++;
-    if (this.#unwritten.length > FLUSH_BYTES) this.#flush();
     return line.length;
   }
 
@@ -78,6 +85,10 @@ export class Spool {
     return { sql, columns, key: key.map((name) => names.get(name) ?? name), extent: 'changes', rows: text.count };
   }
 
+  discard(): Promise<void> {
+    return rm(this.#path, { force: true });
+  }
+
   #escaped(value: string): string {
     if (!SPECIALS.some((special) => value.includes(special))) return value;
     this.#hasEscapes = true;
@@ -85,8 +96,7 @@ export class Spool {
   }
 
   #flush(): void {
-    this.#mayMisfit ||= MAY_MISFIT.test(this.#unwritten);
-    appendFileSync(this.#path, this.#unwritten, 'latin1');
-    this.#unwritten = '';
+    appendFileSync(this.#path, this.#buffer.subarray(0, this.#buffered));
+    this.#buffered = 0;
   }
 }

@@ -2,16 +2,17 @@ import { ident, literal } from '../../../sql/quote.js';
 import { ConnectionError, codeOf, DataError } from '../../../support/errors.js';
 import { unlessCancelled } from '../../../support/scope.js';
 import { type Postgres, postgresError } from '../connection.js';
-import { formatLsn } from './pgoutput.js';
+import { formatLsn, type Message, parseMessage } from './pgoutput.js';
 import { RESYNC_HINT } from './slot.js';
 
 const MAX_QUEUED_BYTES = 8 * 2 ** 20;
 const STATUS_MILLISECONDS = 500;
 const SILENCE_MILLISECONDS = 120_000;
 const DATA = 'w'.charCodeAt(0);
+const DATA_HEADER_BYTES = 25;
 
 /** A pgoutput message; or word that everything before an LSN has been sent. */
-export type WalItem = Buffer | { sentLsn: bigint; wantsReply: boolean };
+export type WalItem = Message | { tag: 'keepalive'; sentLsn: bigint; wantsReply: boolean };
 
 /** The log is decoded as of its own time, so a publication that was dropped stays missing even once it is made again. */
 function streamError(error: unknown, server: string): Error {
@@ -86,6 +87,7 @@ export class WalStream {
     clearInterval(this.#timer);
     const { connection } = this.#postgres.client;
     connection.removeAllListeners('copyData');
+    [this.#queue, this.#head] = [[], 0];
     connection.stream.resume();
     // Ending the copy first lets the server read the last acknowledgement.
     if (this.#isStarted && !this.#error) {
@@ -96,18 +98,20 @@ export class WalStream {
       (connection as unknown as { endCopyFrom(): void }).endCopyFrom();
       await ended;
     }
+    this.#fail(new ConnectionError(`the stream from ${this.#postgres.label} is closed`));
     await this.#postgres.close();
   }
 
   #receive(chunk: Buffer): void {
-    // The driver reuses its buffer, so data is copied.
-    this.#queue.push(
-      chunk[0] === DATA
-        ? Buffer.from(chunk.subarray(25))
-        : { sentLsn: chunk.readBigInt64BE(1), wantsReply: chunk[17] === 1 },
-    );
-    this.#queuedBytes += chunk.length;
     this.#heardAt = 0;
+    // The driver reuses its buffer, so a message is parsed at once.
+    const item: WalItem | undefined =
+      chunk[0] === DATA
+        ? parseMessage(chunk, DATA_HEADER_BYTES)
+        : { tag: 'keepalive', sentLsn: chunk.readBigInt64BE(1), wantsReply: chunk[17] === 1 };
+    if (!item) return;
+    this.#queue.push(item);
+    this.#queuedBytes += chunk.length;
     if (this.#queuedBytes > MAX_QUEUED_BYTES) this.#postgres.client.connection.stream.pause();
     this.#wake();
   }

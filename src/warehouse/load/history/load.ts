@@ -1,3 +1,4 @@
+import { hasRows } from '../../../engine/duckdb/session.js';
 import { type Column, columnNamed, type FileReplacement, namesOf } from '../../../engine/frame/relation.js';
 import { INSTANT } from '../../../engine/types/rules.js';
 import { ident, literal } from '../../../sql/quote.js';
@@ -5,7 +6,7 @@ import { ConfigError, DataError } from '../../../support/errors.js';
 import { counted, someOf } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { Field } from '../../../transform/nested/layout.js';
-import { type TableName, type TableReport, tableLabel } from '../../interface.js';
+import { type TableName, type TableReport, tableLabel, tableSql } from '../../interface.js';
 import { withoutErased } from '../../metadata/erased-keys.js';
 import { declareMappings, type Mapping, splitOrigin } from '../../metadata/json-mappings.js';
 import { Family } from '../../metadata/managed-tables.js';
@@ -30,6 +31,7 @@ import {
   findChanges,
   keyAliases,
   type NumberedEvents,
+  sameRecord,
   writeChanges,
   writeFirstVersions,
 } from './versions.js';
@@ -98,6 +100,9 @@ async function destinationOf(
   return { table: namedBySource && origin ? { ...table, name: source.table } : table, origin: given ?? origin };
 }
 
+/** In a batch of fewer changes, asking whether all are new costs more than it may save. */
+const WORTH_A_LOOK = 1000;
+
 type Settled = HistoryOptions & { origin: string; startedAt: string };
 
 async function applyHistory(
@@ -115,7 +120,8 @@ async function applyHistory(
   if (input.source) noteFeed(family, options.origin, input.source, options.force);
   const isEmpty = !root.lastId;
   const mappings = await declareMappings(transaction, table, options.mappings ?? [], !isEmpty);
-  const replayed = input.extent === 'changes' ? await replayedEvents(transaction, table, options.origin, input) : 0;
+  const mayRepeat = input.extent === 'changes' && !input.source?.neverRepeats;
+  const replayed = mayRepeat ? await replayedEvents(transaction, table, options.origin, input) : 0;
   const skipped = isEmpty ? 0 : replayed;
   // Loading the same changes again is a natural way to try a new mapping.
   if (skipped > 0 && mappings.some(({ isPending }) => isPending)) await refreshMappings(transaction, family);
@@ -140,7 +146,8 @@ async function applyHistory(
   const children = await childParts(transaction, family, options.origin, upserts, key, mappings);
   const parts = [main, ...children];
   const unindexed = parts.filter(({ entry }) => !entry.lastId);
-  if (unindexed.length === parts.length && batch.isSimple) {
+  const isFirst = unindexed.length === parts.length;
+  if (batch.isSimple && (isFirst || (skipped === 0 && (await areAllNew(transaction, parts, batch, key))))) {
     for (const part of parts) await writeFirstVersions(transaction, part, part.rows, part.evolution, batch.lastPlace);
   } else {
     await applyEvents(transaction, main, children, { ...batch, skipped, fields: key }, options);
@@ -153,6 +160,16 @@ async function applyHistory(
     began,
   );
   return parts.map((part) => reportOf(family, part, part === main ? batch.rows : part.opened));
+}
+
+/** Whether a large batch of changes has only records that the history has never had, as a run of inserts does. */
+async function areAllNew(transaction: Transaction, parts: Part[], batch: Batch, key: Field[]): Promise<boolean> {
+  if (batch.extent !== 'changes' || batch.rows < WORTH_A_LOOK || parts.some(({ isRetired }) => isRetired)) return false;
+  const main = parts[0] as Part;
+  const aliased = key.map((field, index) => ({ ...field, name: keyAliases(key)[index] as string }));
+  const keys = await transaction.stage(asStored(batch, [], [], aliased));
+  const known = `select 1 from ${keys} as event join ${tableSql(main.main)} as stored on ${sameRecord(main, 'stored', 'event')}`;
+  return !(await hasRows(known, transaction));
 }
 
 function settleKey(family: Family, key: string[]): void {
