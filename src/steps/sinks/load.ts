@@ -104,7 +104,6 @@ export const load = stepKind({
           });
         }
         const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
-        const { sharesEngine } = context.warehouse;
         const unfit = await withoutColumnFor(given.deleteWhen, outputs, context);
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
@@ -119,7 +118,6 @@ export const load = stepKind({
             ...options,
             ...modeFor(relation, given.mode),
             ...circumstances,
-            sharesEngine,
             deleteWhen,
           });
           loads.push(withSetup(staged, table, setupOf(table)));

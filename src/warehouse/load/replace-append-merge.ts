@@ -159,6 +159,8 @@ async function merge(
 ): Promise<{ added: number; updated: number }> {
   const marks = [...keeps.values()];
   const [target, names] = [tableSql(table), namesOf(rows.columns).filter((name) => !marks.includes(name))];
+  if (marks.length === 0 && !(await hasRows(`select 1 from ${target}`, transaction)))
+    return { added: await transaction.insert(table, rows), updated: 0 };
   const source = `${await transaction.stage(rows)} as incoming`;
   const sameKey = key.map((name) => `${ident('stored', name)} = ${ident('incoming', name)}`).join(' and ');
   const values = names

@@ -29,8 +29,6 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
   fullRefresh?: boolean;
   normalize?: NestingRules;
   timeColumn?: string;
-  /** As the warehouse says. */
-  sharesEngine?: boolean;
 }
 
 /** Rows that are prepared in the scratch database. Only `apply` needs the warehouse. */
@@ -94,7 +92,7 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
     wanted: [options.updatedAt, options.timeColumn].filter((name) => name !== undefined),
     keepsHistory: mode === 'history',
     updatedAt: options.updatedAt,
-    mayStayInFiles: options.sharesEngine && !replaces && (mode === 'replace' || mode === 'append'),
+    mayStayInFiles: !replaces && (mode === 'replace' || mode === 'append'),
   });
   const rows = withMarksHidden(shaped, deletes);
   const owned = async (transaction: Transaction, applying: Promise<TableReport[]>): Promise<TableReport[]> => {

@@ -8,10 +8,8 @@ import { type Column, checkRowCount, namesOf, type Relation } from '../../../eng
 import { isNumeric } from '../../../engine/types/rules.js';
 import { ident, idents, literal } from '../../../sql/quote.js';
 import { pause } from '../../../support/scope.js';
+import { type BinaryField, BinaryRows, binaryField, withoutNuls } from './binary-rows.js';
 
-/** PostgreSQL's text cannot hold a NUL, so each is stored as the symbol for one. */
-export const NUL_SYMBOL = '\u2400';
-const NUL_BYTES = Buffer.from(NUL_SYMBOL).toString('latin1');
 const NEVER_QUOTED = /^(BOOLEAN|DATE|TIME|UUID)/;
 
 /** SQL for a value as PostgreSQL reads it. */
@@ -50,6 +48,54 @@ async function* growing(path: string, writing: Promise<unknown>): AsyncGenerator
   await written;
 }
 
+/** How rows travel: what DuckDB writes, and how that becomes what the server reads. */
+interface Route {
+  items: string[];
+  options: string;
+  format: 'csv' | 'binary';
+  converter: Pick<BinaryRows, 'nuls' | 'converted'>;
+}
+
+function asCsv(columns: readonly Column[]): Route {
+  // Unquoted, a lone \. would end the data, and an empty text would be null. Other quotes only slow the server.
+  const quoted = columns.flatMap(({ type }, index) => (isNumeric(type) || NEVER_QUOTED.test(type) ? [] : `c${index}`));
+  return {
+    items: columns.map((_, index) => `c${index}`),
+    options: quoted.length > 0 ? `, force_quote (${quoted})` : '',
+    format: 'csv',
+    converter: {
+      nuls: 0,
+      async *converted(chunks) {
+        for await (const chunk of chunks) {
+          const bytes = withoutNuls(chunk);
+          this.nuls += (bytes.length - chunk.length) / 2;
+          yield bytes;
+        }
+      },
+    },
+  };
+}
+
+/** Undefined unless every column can take its values in binary. `sql` gives those as `c0`, `c1` and so on. */
+async function asBinary(
+  postgres: Postgres,
+  table: string,
+  columns: readonly Column[],
+  sql: string,
+): Promise<Route | undefined> {
+  const targets = await postgres.rows<{ name: string; oid: string }>(
+    'select attname as name, atttypid as oid from pg_catalog.pg_attribute where attrelid = to_regclass($1)',
+    [table],
+  );
+  const oids = new Map(targets.map(({ name, oid }) => [name, Number(oid)]));
+  const fields = (await engine.types(sql)).map(({ type }, index) =>
+    binaryField(String(type), oids.get(columns[index]?.name ?? '') ?? 0),
+  );
+  if (!fields.every((field): field is BinaryField => field !== undefined)) return undefined;
+  const items = fields.flatMap((field, index) => field.items(`c${index}`));
+  return { items, options: ", quote '', escape ''", format: 'binary', converter: new BinaryRows(fields) };
+}
+
 /** Copies scratch rows into a table. Returns how many there were, and how many NULs they held. */
 export async function copyInto(
   postgres: Postgres,
@@ -58,26 +104,18 @@ export async function copyInto(
 ): Promise<{ rows: number; nuls: number }> {
   const { from } = (await import('pg-copy-streams')).default;
   const path = scratchPath('.csv');
-  // Unquoted, a lone \. would end the data, and an empty text would be null. Other quotes only slow the server.
-  const quoted = columns.flatMap(({ type }, index) => (isNumeric(type) || NEVER_QUOTED.test(type) ? [] : `c${index}`));
+  const values = `select ${columns.map((column, index) => `${spelled(column)} as c${index}`).join(', ')} from (${sql})`;
+  const { items, options, format, converter } = (await asBinary(postgres, table, columns, values)) ?? asCsv(columns);
   const writing = engine.run(`
-    copy (select ${columns.map((column, index) => `${spelled(column)} as c${index}`).join(', ')} from (${sql})) to ${literal(path)}
-    (format csv, header false, use_tmp_file false${quoted.length > 0 ? `, force_quote (${quoted})` : ''})`);
-  let nuls = 0;
-  async function* withoutNuls(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    for await (const chunk of chunks) {
-      const parts = chunk.includes(0) ? chunk.toString('latin1').split('\0') : undefined;
-      nuls += parts ? parts.length - 1 : 0;
-      yield parts ? Buffer.from(parts.join(NUL_BYTES), 'latin1') : chunk;
-    }
-  }
+    copy (select ${items.join(', ')} from (${values})) to ${literal(path)}
+    (format csv, header false, use_tmp_file false${options})`);
   const finished = writing.catch(() => {});
   try {
-    const copy = from(`copy ${table} (${idents(namesOf(columns))}) from stdin (format csv)`);
+    const copy = from(`copy ${table} (${idents(namesOf(columns))}) from stdin (format ${format})`);
     // The server takes the first rows while the later ones are still being written.
-    await postgres.guarded(() => pipeline(growing(path, writing), withoutNuls, postgres.client.query(copy)));
+    await postgres.guarded(() => pipeline(converter.converted(growing(path, writing)), postgres.client.query(copy)));
     checkRowCount({ rows: await writing }, copy.rowCount);
-    return { rows: copy.rowCount, nuls };
+    return { rows: copy.rowCount, nuls: converter.nuls };
   } finally {
     await finished;
     await rm(path, { force: true });

@@ -22,7 +22,8 @@ import type {
 import { type Belonging, madeBy } from '../carry-over.js';
 import { addColumnStatements, deleteStatement, insertStatement, updateStatement } from '../statements.js';
 import { belongingsOf, dropBelongings } from './belongings.js';
-import { copyInto, NUL_SYMBOL } from './copy.js';
+import { NUL_SYMBOL } from './binary-rows.js';
+import { copyInto } from './copy.js';
 import { keepingTable, keepingViews, type Session } from './dependent-views.js';
 import { makeRoom } from './narrow.js';
 import { allowWrites } from './replica-identity.js';
