@@ -45,13 +45,18 @@ export const NO_RECORDS = { lines: Buffer.alloc(0), count: 0, envelope: undefine
 const BESIDE_A_LIST =
   /token|next|total|count|more|last|pag|cursor|link|meta|kind|etag|offset|limit|size|odata|id$|time/i;
 
-/** If the answer is `earlier` to the byte, it is not taken apart again. */
-export async function readPage(response: IncomingMessage, url: URL, layout: PageLayout, earlier?: Page): Promise<Page> {
+/** If the answer is `earlier` to the byte, it is not taken apart again. Only a page that `mayComeAgain` is hashed for that. */
+export async function readPage(
+  response: IncomingMessage,
+  url: URL,
+  layout: PageLayout,
+  { earlier, mayComeAgain }: { earlier?: Page; mayComeAgain: boolean },
+): Promise<Page> {
   const { headers, statusCode } = response;
   if (statusCode === 204) return { url, headers, ...NO_RECORDS };
   const body = await readBody(response);
-  const digest = createHash('sha1').update(body).digest('base64');
-  if (digest === earlier?.digest) return earlier;
+  const digest = mayComeAgain ? createHash('sha1').update(body).digest('base64') : undefined;
+  if (digest && digest === earlier?.digest) return earlier;
   try {
     return { url, headers, digest, isPartial: statusCode === 206, ...(await contentsOf(body, headers, layout)) };
   } catch (error) {

@@ -114,7 +114,11 @@ class Pass {
 
   #get(request: ApiRequest, attempts?: number, earlier?: Page): Promise<Page> {
     const { client, layout } = this.#pager;
-    return client.fetch(toHttp(request), (response, url) => readPage(response, url, layout, earlier), attempts);
+    return client.fetch(
+      toHttp(request),
+      (response, url) => readPage(response, url, layout, { earlier, mayComeAgain: this.#isCounted }),
+      attempts,
+    );
   }
 
   async #ask(request: ApiRequest, earlier?: Page): Promise<Answer> {

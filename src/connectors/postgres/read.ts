@@ -19,17 +19,22 @@ interface Copied {
   /** Whether a value holds a line break. */
   hasLineBreaks: boolean;
   mayHoldNaN: boolean;
+  /** No line has more bytes than this. */
+  longest: number;
 }
 
 /** Runs a `COPY … TO STDOUT` with a header into a file. */
 async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<Copied> {
   const { to } = (await import('pg-copy-streams')).default;
   const copy = to(statement);
-  let [lineEnds, mayHoldNaN] = [0, false];
+  let [lineEnds, mayHoldNaN, longest, unended] = [0, false, 0, 0];
   async function* countLineEnds(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of chunks) {
       for (const end of [LF, CR])
         for (let at = chunk.indexOf(end); at >= 0; at = chunk.indexOf(end, at + 1)) lineEnds++;
+      longest = Math.max(longest, unended + chunk.length);
+      const lastEnd = chunk.lastIndexOf(LF);
+      unended = lastEnd < 0 ? unended + chunk.length : chunk.length - lastEnd;
       // The word may be split between chunks.
       mayHoldNaN ||= chunk.includes('NaN') || /Na?$/.test(chunk.toString('latin1', chunk.length - 2));
       yield chunk;
@@ -40,7 +45,7 @@ async function copyToFile(postgres: Postgres, statement: string, path: string): 
   );
   // The count comes after the data, and so would an error.
   await postgres.run('select 1');
-  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1, mayHoldNaN };
+  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1, mayHoldNaN, longest };
 }
 
 /** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
@@ -91,20 +96,21 @@ export async function readQuery(
     const type = nested?.get(oid);
     return type ? asJson(`c${index}`, type) : `c${index}`;
   });
+  // With a second column, a row of one null is not an empty line.
+  const filler = items.length < 2 ? ['0'] : [];
   const path = scratchPath('.csv');
   // With a header, a first value that starts with a byte order mark keeps it.
-  const { rows, hasLineBreaks, mayHoldNaN } = await copyToFile(
+  const { rows, hasLineBreaks, mayHoldNaN, longest } = await copyToFile(
     postgres,
-    `copy (select ${items.join(', ')}, 0 from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
+    `copy (select ${[...items, ...filler].join(', ')} from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
     path,
   );
-  const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 21, statSync(path).size));
-  // The last column is there so that a row of one null is not an empty line.
+  const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 20, hasLineBreaks ? statSync(path).size : longest));
   // DuckDB's threads can take a line inside a value for a row, so one thread reads such a file.
   const source = `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
     comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
     max_line_size = ${lineBytes}, buffer_size = ${lineBytes * 2}, parallel = ${!hasLineBreaks},
-    columns = {${[...aliases, 'filler'].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
+    columns = {${[...aliases, ...filler.map(() => 'filler')].map((alias) => `${alias}: 'varchar'`).join(', ')}})`;
   for (const [index, { name, oid }] of described.entries())
     if (nested?.has(oid)) await warnOfSpelled(name, `c${index}`, source);
   const fields = described.map((field) => (nested?.has(field.oid) ? { ...field, oid: JSON_OID } : field));
