@@ -4,7 +4,7 @@ import { findColumn } from '../../engine/frame/match-columns.js';
 import { project } from '../../engine/frame/operations.js';
 import { type Column, materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { ident } from '../../sql/quote.js';
-import { ConfigError } from '../../support/errors.js';
+import { ConfigError, DataError, QueryError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { distinctNames } from '../../support/names.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
@@ -139,10 +139,14 @@ export async function readTables(
   return { output, position };
 }
 
-/** A warning about a column would not say whose it is. */
-function about<T>({ name }: CatalogTable, work: () => T): T {
+/** A message about a column or a value would not say whose it is. */
+function about<T>({ name }: CatalogTable, work: () => Promise<T>): Promise<T> {
   const { warn } = currentScope();
-  return adjustScope({ warn: (message) => warn(`${name}: ${message}`) }, work);
+  return adjustScope({ warn: (message) => warn(`${name}: ${message}`) }, work).catch((error: unknown) => {
+    const Kind = [DataError, QueryError].find((kind) => error instanceof kind);
+    const { message, hint, cause } = error as DataError;
+    throw Kind ? new Kind(`${name}: ${message}`, { hint, cause }) : error;
+  });
 }
 
 /**

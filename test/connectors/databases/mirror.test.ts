@@ -163,6 +163,12 @@ describe.skipIf(!hasPostgres)('on PostgreSQL', () => {
     expect(await tables()).toEqual(['Doc', 'old_Doc']);
   });
 
+  test('a value that no type here holds stops the run, which names its table', async () => {
+    const { connection } = await SOURCES.postgres(`
+      create table late (id int primary key, updated_at int, due timestamp); insert into late values (1, 1, '294276-01-01')`);
+    await expect(mirroring(connection).run()).rejects.toThrow(/late: .*294276-01-01/);
+  });
+
   test('a table with nothing new is still an output that a query can read', async () => {
     const { connection, change } = await SOURCES.postgres(SHOP);
     const place = workplace();
