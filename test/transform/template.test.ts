@@ -312,6 +312,13 @@ columns:
     });
   });
 
+  test('a folder of templates must exist, and have one for each type', () => {
+    const project = folder({ 'custom/a/table.yaml': TEMPLATE, 'custom/b/table.yml': TEMPLATE });
+    const from = (name) => () => getYamlQueryTemplatePathMappings({ customTemplatesPath: project.path(name) });
+    expect(from('costum')).toThrow('there is no folder of templates');
+    expect(from('custom')).toThrow('are both templates for TABLE');
+  });
+
   test('custom templates serve one call, keep origins, and are read again when edited', async () => {
     const project = folder({ 'custom/deep/table.yaml': TEMPLATE });
     const paths = getYamlQueryTemplatePathMappings({

@@ -139,6 +139,7 @@ test("SQLite's values are exact, whatever its columns declare", async () => {
     { n: 9223372036854775807n, mixed: '1', r: 0.1 + 0.2, b: Buffer.from([0, 255]), code: '007' },
     { n: null, mixed: 'x', r: Number.POSITIVE_INFINITY, b: null, code: '' },
   ]);
+  expect((await runStep({ extract: 'select 1e18 as r', connection })).rows).toEqual([{ r: 10n ** 18n }]);
   await expect(runStep({ extract: "select b from t union all select 'abcd'", connection })).rejects.toThrow(
     /both bytes/,
   );
