@@ -18,9 +18,11 @@ const HEADER_BYTES = 3 * 4096;
 /** Any query of the catalog in this process keeps a detached file open until it ends, which it does by itself. */
 const STILL_OURS = /already attached by database "rowsmith_warehouse_/;
 
-/** How long a file stays attached for the next model, and for how long in all before other processes get a turn. */
+/** How long a file stays attached for the next model. */
 const LINGER_MILLISECONDS = 100;
-const MAX_HELD_MILLISECONDS = 5000;
+
+/** For how long in all before other processes get a turn. A file of many tables is slow to let go, and is held longer. */
+const turnAfter = (detachTime: number): number => Math.min(15_000, Math.max(5000, 30 * detachTime));
 
 /** A process may attach a file only once, so its own users of one file take turns. */
 const turns = new KeyedQueue();
@@ -58,6 +60,7 @@ export class WarehouseFile {
   #timer: NodeJS.Timeout | undefined;
   #releasing: Promise<void> | undefined;
   #isPinned = false;
+  #detachTime = 0;
 
   constructor(path: string) {
     this.#path = path;
@@ -71,9 +74,10 @@ export class WarehouseFile {
     return this.#uses.run([this.#path], async () => {
       const held = this.#held;
       const isUsable = held && lingers && (readOnly || !held.attachment.readOnly);
-      const longest = waiting.get(this.#path) ? FAIR_SHARE_MILLISECONDS : MAX_HELD_MILLISECONDS;
+      const isAwaited = Boolean(waiting.get(this.#path));
+      const longest = isAwaited ? FAIR_SHARE_MILLISECONDS : turnAfter(this.#detachTime);
       if (!isUsable || (!this.#isPinned && Date.now() - held.since > longest))
-        await this.#detach(Boolean(isUsable) && longest === MAX_HELD_MILLISECONDS);
+        await this.#detach(Boolean(isUsable) && !isAwaited);
       clearTimeout(this.#timer);
       this.#held ??= await this.#attach(readOnly);
       try {
@@ -128,6 +132,7 @@ export class WarehouseFile {
     [this.#held, this.#timer] = [undefined, undefined];
     if (!held) return;
     const { catalog, seal, spare } = held.attachment;
+    const began = Date.now();
     spare?.close();
     try {
       await uninterrupted(async () => {
@@ -140,6 +145,7 @@ export class WarehouseFile {
         await engine.run(`detach ${catalog}`);
       }).catch((error) => forgiveCheckpoint(error, this.#path));
     } finally {
+      this.#detachTime = Date.now() - began;
       held.endTurn();
     }
     if (yields) await pause(60);
