@@ -1,6 +1,6 @@
 import { folded } from '../support/names.js';
 import type { Catalog, Names } from './bind/scope.js';
-import { duckDbQueryForm } from './duckdb.js';
+import { duckDbQueryForm } from './duckdb-forms.js';
 import { duckDbFunction } from './functions.js';
 
 export const DUCKDB_NAMES: Names = { name: 'duckdb', nameKey: folded, queryForm: duckDbQueryForm };

@@ -1,5 +1,6 @@
 import { folded } from '../support/names.js';
-import { literal } from './quote.js';
+import type { DuckDbNode } from './duckdb-nodes.js';
+import { ALL_COLUMNS, reference, selectNode, tableNode } from './duckdb-nodes.js';
 import type {
   Aliased,
   Constant,
@@ -13,53 +14,16 @@ import type {
   Star,
   Syntax,
   SyntaxCall,
-  TableReference,
-  Template,
 } from './syntax.js';
-import { holeName, templateOf } from './syntax.js';
+import { holeName } from './syntax.js';
 
-/** DuckDB's parse tree to a syntax tree, and its nodes back to SQL. */
-
-/** A node of DuckDB's parse tree. Only the fields that Rowsmith reads by name are listed; empty ones are left out. */
-export interface DuckDbNode {
-  type?: string;
-  class?: string;
-  alias?: string;
-  query_location?: number;
-  query_location_length?: number;
-  column_names?: string[];
-  function_name?: string;
-  identifier?: string;
-  select_list?: DuckDbNode[];
-  from_table?: DuckDbNode;
-  cte_map?: { map?: { key: string; value: DuckDbNode }[] };
-  [field: string]: unknown;
-}
+/** DuckDB's parse tree to a syntax tree. */
 
 const nodeAt = (node: DuckDbNode, field: string): DuckDbNode => node[field] as DuckDbNode;
 const listAt = <Entry = DuckDbNode>(node: DuckDbNode, field: string): Entry[] => (node[field] ?? []) as Entry[];
 const optional = (node: unknown): Syntax | undefined => (node ? expression(node as DuckDbNode) : undefined);
 const pathOf = (node: DuckDbNode): string[] => listAt<string>(nodeAt(node, 'qualified_name'), 'path');
 const itemOf = (node: DuckDbNode): Item => ({ value: expression(node), alias: node.alias });
-
-const reference = (path: readonly string[]): DuckDbNode => ({
-  class: 'COLUMN_REF',
-  type: 'COLUMN_REF',
-  column_names: [...path],
-});
-const tableNode = (name: string): DuckDbNode => ({
-  type: 'BASE_TABLE',
-  table_name: name,
-  qualified_name: { path: [name] },
-});
-const selectNode = (item: DuckDbNode, from: DuckDbNode): DuckDbNode => ({
-  type: 'SELECT_NODE',
-  cte_map: {},
-  select_list: [item],
-  from_table: from,
-  aggregate_handling: 'STANDARD_HANDLING',
-});
-const ALL_COLUMNS: DuckDbNode = { class: 'STAR', type: 'STAR', columns: false };
 
 export function fromDuckDb(node: DuckDbNode): Query {
   const modifier = (type: string): DuckDbNode | undefined => listAt(node, 'modifiers').find((one) => one.type === type);
@@ -381,39 +345,4 @@ function withHoles(node: DuckDbNode): { native: DuckDbNode; args: Syntax[]; role
     native[field] = copy(node[field], isParameters ? undefined : (ROLES[field] ?? 'argument'));
   }
   return { native, args, roles };
-}
-
-/** The form of a query without its own CTEs, with a hole for each of these tables. */
-export function duckDbQueryForm({ native, body }: Query, tables: readonly TableReference[]): string {
-  return JSON.stringify(
-    { query: body.kind === 'recursion' ? native : { ...native, cte_map: {} } },
-    (field, value: unknown) => {
-      const index = tables.findIndex((table) => table.native === value);
-      if (index < 0) return field.startsWith('query_location') ? undefined : value;
-      const { alias, path } = tables[index] as TableReference;
-      const { schema_name, catalog_name, ...rest } = value as DuckDbNode;
-      return { ...rest, ...tableNode(holeName(index)), alias: alias ?? path.at(-1) };
-    },
-  );
-}
-
-/** Has DuckDB print forms. `ask` runs a query and returns its one column. */
-export async function printDuckDbForms(
-  forms: readonly string[],
-  ask: (sql: string) => Promise<string[]>,
-): Promise<Template[]> {
-  const statements = forms.map((form) => {
-    const { query, from, ...item } = JSON.parse(form) as DuckDbNode;
-    const node = query ?? (from ? selectNode(ALL_COLUMNS, from as DuckDbNode) : selectNode(item, { type: 'EMPTY' }));
-    // A whole number would be refused where a double is wanted.
-    const text = JSON.stringify({ error: false, statements: [{ node }] }).replace(
-      /("sample_rate":|"id":"DOUBLE"\},"is_null":false,"value":)(-?\d+)(?=[,}])/g,
-      '$1$2.0',
-    );
-    return { text, skipped: query ? '' : from ? 'SELECT * FROM ' : 'SELECT ' };
-  });
-  const printed = await ask(
-    `select json_deserialize_sql(unnest([${statements.map(({ text }) => literal(text)).join(', ')}])) as sql`,
-  );
-  return printed.map((sql, index) => templateOf(sql.slice(statements[index]?.skipped.length)));
 }

@@ -1,5 +1,5 @@
-import type { DuckDbNode } from '../../sql/duckdb.js';
 import { fromDuckDb } from '../../sql/duckdb.js';
+import type { DuckDbNode } from '../../sql/duckdb-nodes.js';
 import { SqlSyntaxError } from '../../sql/errors.js';
 import { replaceInCode } from '../../sql/lexer.js';
 import { literals } from '../../sql/quote.js';

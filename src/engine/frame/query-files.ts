@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import { isAbsolute, sep } from 'node:path';
-import type { DuckDbNode } from '../../sql/duckdb.js';
+import type { DuckDbNode } from '../../sql/duckdb-nodes.js';
 import { tokensOf } from '../../sql/lexer.js';
 import { literals, withoutGlob } from '../../sql/quote.js';
 import { applyEdits, type Edit } from '../../sql/replace-tables.js';

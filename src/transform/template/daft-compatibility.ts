@@ -1,5 +1,5 @@
 import { nodesOf, type ParsedDuckDb } from '../../engine/duckdb/parse.js';
-import type { DuckDbNode } from '../../sql/duckdb.js';
+import type { DuckDbNode } from '../../sql/duckdb-nodes.js';
 import { codeOnly } from '../../sql/lexer.js';
 import type { Edit } from '../../sql/replace-tables.js';
 

@@ -1,6 +1,6 @@
 import { childrenOf, nodesOf, type ParsedDuckDb, parseExpression, receiverOf } from '../../engine/duckdb/parse.js';
 import { defineOnce } from '../../engine/duckdb/session.js';
-import type { DuckDbNode } from '../../sql/duckdb.js';
+import type { DuckDbNode } from '../../sql/duckdb-nodes.js';
 import { applyEdits, type Edit } from '../../sql/replace-tables.js';
 import { folded } from '../../support/names.js';
 import { arrowEdits, daftDifferences, daftEdits } from './daft-compatibility.js';

@@ -1,7 +1,7 @@
 import { parseAhead, parseQuery } from '../../engine/duckdb/parse.js';
 import { engine } from '../../engine/duckdb/session.js';
 import { DUCKDB_NAMES } from '../../sql/catalog.js';
-import { printDuckDbForms } from '../../sql/duckdb.js';
+import { printDuckDbForms } from '../../sql/duckdb-forms.js';
 import { DUCKDB_LEXIS, POSTGRES_LEXIS } from '../../sql/lexer.js';
 import { parsePostgresQuery, postgresQueryForm, printPostgresForms } from '../../sql/postgres.js';
 import type { Template } from '../../sql/syntax.js';

@@ -1,6 +1,6 @@
 import { nodesOf } from '../../../engine/duckdb/parse.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
-import type { DuckDbNode } from '../../../sql/duckdb.js';
+import type { DuckDbNode } from '../../../sql/duckdb-nodes.js';
 import { literal } from '../../../sql/quote.js';
 
 /**
