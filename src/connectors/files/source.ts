@@ -108,8 +108,8 @@ export async function spool(source: AsyncIterable<Uint8Array | string>, label: s
   return { ...(await sourceFile(path, label)), version: undefined };
 }
 
-export function bytesOf({ path, gzip }: SourceFile): Readable {
-  const bytes = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+export function bytesOf({ path, gzip }: SourceFile, start?: number): Readable {
+  const bytes = createReadStream(path, { start, highWaterMark: CHUNK_BYTES });
   // An error reaches whoever reads the last stream.
   return gzip ? connect(bytes, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) : bytes;
 }

@@ -234,7 +234,9 @@ export function quoteAnswer(text: string): string {
     .slice(0, 200);
 }
 
-export async function readBody(response: IncomingMessage): Promise<Buffer> {
+export const readBody = async (response: IncomingMessage): Promise<Buffer> => Buffer.concat(await readChunks(response));
+
+export async function readChunks(response: IncomingMessage): Promise<Buffer[]> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of bodyOf(response) as AsyncIterable<Buffer>) {
@@ -245,5 +247,5 @@ export async function readBody(response: IncomingMessage): Promise<Buffer> {
         hint: 'Ask for smaller pages, or fetch it with a read step.',
       });
   }
-  return Buffer.concat(chunks, bytes);
+  return chunks;
 }

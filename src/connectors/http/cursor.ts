@@ -26,8 +26,11 @@ export interface Tracker {
   see(page: Page): void;
   /** Whether the source seems to have gone back to before the stored position. */
   readonly isBehind: boolean;
-  /** The next position, and a test of whether a record is new. It takes the record's index, and must meet them in order. */
-  finish(): { position: CursorPosition; isNew(index: number, line: () => string): boolean };
+  /**
+   * The next position, and a test of whether a record is new. It takes the record's index, and must meet them in order.
+   * It notes nothing in the position of those before `firstNoted`.
+   */
+  finish(): { position: CursorPosition; firstNoted: number; isNew(index: number, line: () => string): boolean };
 }
 
 /** For an API that says itself where the next run goes on, with a token or a link on its last page. */
@@ -49,7 +52,7 @@ export class TokenTracker implements Tracker {
   }
 
   finish(): ReturnType<Tracker['finish']> {
-    if (this.#isCurrent) return { position: { since: this.#token, seen: [] }, isNew: () => true };
+    if (this.#isCurrent) return { position: { since: this.#token, seen: [] }, firstNoted: Infinity, isNew: () => true };
     throw new DataError(`the last page has nothing at ${this.#place} for the next run to go on from`, {
       hint: 'Check cursor.',
     });
@@ -140,7 +143,8 @@ export class ColumnTracker implements Tracker {
     };
     // A server that leaves out the records at the cursor today may give them tomorrow.
     if (this.#ranks.length === 0) position.seen = stored?.seen ?? [];
-    return { position, isNew };
+    const firstNoted = this.#ranks.findIndex((rank) => !(rank < nextFrom));
+    return { position, firstNoted: firstNoted < 0 ? Infinity : firstNoted, isNew };
   }
 
   /**

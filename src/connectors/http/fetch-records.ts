@@ -42,6 +42,8 @@ export interface Received {
   withdrawn: number;
   /** The number of records on each page of its last pass. */
   pages: number[];
+  /** Where each of those pages starts in the file. */
+  starts: number[];
   hasShifted: boolean;
   tracker?: Tracker;
   /** The status for which it was skipped. */
@@ -71,7 +73,7 @@ export async function fetchRecords(
   setMaxListeners(0, signal);
   const started: { events: Readable; received: Received }[] = [];
   const all: Received[] = [];
-  let [records, isXml, isPathKnown] = [0, false, api.isPathKnown];
+  let [records, bytes, isXml, isPathKnown] = [0, 0, false, api.isPathKnown];
   let doubt: DataError | undefined;
 
   async function* eventsOf({ request, skip = [] }: Listing, received: Received): AsyncGenerator<PagingEvent> {
@@ -88,7 +90,7 @@ export async function fetchRecords(
   }
   const start = (listing: Listing | undefined): void => {
     if (!listing) return;
-    const received = { withdrawn: 0, pages: [], hasShifted: false, tracker: listing.track?.() };
+    const received = { withdrawn: 0, pages: [], starts: [], hasShifted: false, tracker: listing.track?.() };
     const events = Readable.from(eventsOf(listing, received), { highWaterMark: PAGES_AHEAD });
     // Its error is thrown when its turn comes.
     events.on('error', () => {}).read(0);
@@ -103,16 +105,21 @@ export async function fetchRecords(
         if (event === 'shift') received.hasShifted = true;
         else if (event === 'restart') {
           received.withdrawn += received.pages.splice(0).reduce((sum, count) => sum + count, 0);
+          received.starts = [];
           received.tracker = track?.();
         } else {
           received.tracker?.see(event);
           received.pages.push(event.count);
+          received.starts.push(bytes);
           records += event.count;
           isXml ||= Boolean(event.isXml);
           isPathKnown ||= event.count > 0;
           doubt ??= event.unlisted && at(event.url, event.unlisted);
           progress(counted(records, 'record'));
-          if (event.count > 0) yield included ? withMembers(event.lines, included) : event.lines;
+          if (event.count === 0) continue;
+          const block = included ? withMembers(event.lines, included) : event.lines;
+          bytes += block.length;
+          yield block;
         }
       }
       start(listings[index + api.concurrency]);

@@ -24,8 +24,22 @@ export async function keepRecords(
   if (!isFirstRun || superseded.size > 0 || received.some(({ withdrawn }) => withdrawn > 0))
     return { file: await spool(filtered(fetched, isKept), file.label), positions };
   // Every record is new, so the last ones are only hashed, and none is copied.
-  if (finished.some(Boolean)) await visit(fetched, isKept);
+  if (finished.some(Boolean))
+    await visit(fetched, isKept, pageOf(received[0] as Received, finished[0]?.firstNoted ?? 0));
   return { file, positions };
+}
+
+/** Where reading begins in the first listing: a record's index, and its place in the file. */
+interface Start {
+  record: number;
+  byte: number;
+}
+
+/** The start of the page that holds a record, or else of the last page. */
+function pageOf({ pages, starts }: Received, wanted: number): Start {
+  let [page, record] = [0, 0];
+  while (page < pages.length - 1 && record + (pages[page] as number) <= wanted) record += pages[page++] as number;
+  return { record, byte: starts[page] ?? 0 };
 }
 
 /** A record that changes while a list is read may come twice. A cursor's rows are merged, which copes with a few. */
@@ -50,18 +64,22 @@ async function supersededRecords(fetched: FetchedRecords): Promise<Map<number, S
   return superseded;
 }
 
-async function visit(fetched: FetchedRecords, see: (...record: Parameters<Test>) => unknown): Promise<void> {
+async function visit(
+  fetched: FetchedRecords,
+  see: (...record: Parameters<Test>) => unknown,
+  from?: Start,
+): Promise<void> {
   const never: Test = (listing, index, line) => {
     see(listing, index, line);
     return false;
   };
-  for await (const _ of filtered(fetched, never));
+  for await (const _ of filtered(fetched, never, from));
 }
 
-async function* filtered({ file, received }: FetchedRecords, isKept: Test): AsyncGenerator<Buffer> {
+async function* filtered({ file, received }: FetchedRecords, isKept: Test, from?: Start): AsyncGenerator<Buffer> {
   const ends = received.map(({ pages }) => pages.reduce((sum, count) => sum + count, 0));
-  let [listing, index] = [-1, 0];
-  for await (const block of lineBlocks(bytesOf(file))) {
+  let [listing, index] = from ? [0, from.record] : [-1, 0];
+  for await (const block of lineBlocks(bytesOf(file, from?.byte))) {
     const kept: string[] = [];
     let [start, end] = [0, 0];
     const line = (): string => block.toString('latin1', start, end);

@@ -1,5 +1,4 @@
 import { isUtf8 } from 'node:buffer';
-import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { isObject, listPaths, membersOf, valueAt } from '../../engine/json/path.js';
 import { type Envelope, RecordSplitter, recordsHint } from '../../engine/json/record-splitter.js';
@@ -7,9 +6,10 @@ import { parseJson, stringifyJson } from '../../engine/json/text.js';
 import { decodeText, markedEncoding } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { charsetOf, findInXml, xmlSteps } from './answer.js';
-import { quoteAnswer, readBody, TransientError } from './client.js';
+import { quoteAnswer, readChunks, TransientError } from './client.js';
 import { urlLabel } from './location.js';
 import { isThrottling, refillTime, waitAskedBy } from './rate-limits.js';
+import { haveSameBytes } from './record-text.js';
 
 /** One answer of an API. */
 export interface Page {
@@ -20,8 +20,8 @@ export interface Page {
   count: number;
   /** The rest of the body. */
   envelope: unknown;
-  /** A hash of the whole body. */
-  digest?: string;
+  /** The body as it came, for as long as the page may be asked for again. */
+  chunks?: readonly Buffer[];
   isXml?: boolean;
   /** It is one record, and not a page of a list. */
   isLone?: boolean;
@@ -45,20 +45,15 @@ export const NO_RECORDS = { lines: Buffer.alloc(0), count: 0, envelope: undefine
 const BESIDE_A_LIST =
   /token|next|total|count|more|last|pag|cursor|link|meta|kind|etag|offset|limit|size|odata|id$|time/i;
 
-/** If the answer is `earlier` to the byte, it is not taken apart again. Only a page that `mayComeAgain` is hashed for that. */
-export async function readPage(
-  response: IncomingMessage,
-  url: URL,
-  layout: PageLayout,
-  { earlier, mayComeAgain }: { earlier?: Page; mayComeAgain: boolean },
-): Promise<Page> {
+/** If the answer is `earlier` to the byte, it is not taken apart again. */
+export async function readPage(response: IncomingMessage, url: URL, layout: PageLayout, earlier?: Page): Promise<Page> {
   const { headers, statusCode } = response;
   if (statusCode === 204) return { url, headers, ...NO_RECORDS };
-  const body = await readBody(response);
-  const digest = mayComeAgain ? createHash('sha1').update(body).digest('base64') : undefined;
-  if (digest && digest === earlier?.digest) return earlier;
+  const chunks = await readChunks(response);
+  if (earlier?.chunks && haveSameBytes(chunks, earlier.chunks)) return earlier;
   try {
-    return { url, headers, digest, isPartial: statusCode === 206, ...(await contentsOf(body, headers, layout)) };
+    const contents = await contentsOf(Buffer.concat(chunks), headers, layout);
+    return { url, headers, chunks, isPartial: statusCode === 206, ...contents };
   } catch (error) {
     throw error instanceof DataError ? at(url, error) : error;
   }

@@ -101,6 +101,8 @@ class Pass {
       this.#emptyPages = page.count === 0 ? this.#emptyPages + 1 : 0;
       if (page.count > 0) {
         this.#trail.push({ request, number: this.#number });
+        const before = this.#recent.at(-1);
+        if (before) before.chunks = undefined;
         if (this.#recent.push(page) > RECENT_PAGES) this.#recent.shift();
       }
       if (!answer.refusal) yield fresh;
@@ -114,11 +116,7 @@ class Pass {
 
   #get(request: ApiRequest, attempts?: number, earlier?: Page): Promise<Page> {
     const { client, layout } = this.#pager;
-    return client.fetch(
-      toHttp(request),
-      (response, url) => readPage(response, url, layout, { earlier, mayComeAgain: this.#isCounted }),
-      attempts,
-    );
+    return client.fetch(toHttp(request), (response, url) => readPage(response, url, layout, earlier), attempts);
   }
 
   async #ask(request: ApiRequest, earlier?: Page): Promise<Answer> {

@@ -11,6 +11,23 @@ export const linesIn = (block: Buffer): string[] =>
 export const blockOf = (lines: readonly string[]): Buffer =>
   Buffer.from(lines.length > 0 ? `${lines.join('\n')}\n` : '', 'latin1');
 
+/** Whether two lists of chunks make up the same bytes, wherever they are cut. */
+export function haveSameBytes(ours: readonly Buffer[], theirs: readonly Buffer[]): boolean {
+  let [index, start] = [0, 0];
+  for (const chunk of ours) {
+    for (let at = 0; at < chunk.length; ) {
+      const other = theirs[index];
+      if (!other) return false;
+      const size = Math.min(chunk.length - at, other.length - start);
+      if (chunk.compare(other, start, start + size, at, at + size) !== 0) return false;
+      at += size;
+      start += size;
+      if (start === other.length) [index, start] = [index + 1, 0];
+    }
+  }
+  return index === theirs.length;
+}
+
 /** Gives a value's text, or undefined for null or nothing. */
 export type MemberReader = (line: string) => string | undefined;
 

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { haveSameBytes } from '../../../src/connectors/http/record-text.js';
 import { explain } from '../../../src/support/errors.js';
 import { serve } from '../../support/api.js';
 import { workplace } from '../../support/pipeline.js';
@@ -132,6 +133,12 @@ test('whatever the API, a run that succeeds has every record that stood still, o
     expect(rows, context).toEqual(wanted().sort((a, b) => a.id - b.id));
   }
   expect(failures).toBeLessThan(runs / 5);
+});
+
+test('an answer is known again wherever its chunks are cut, and only if it is the same', () => {
+  const cut = (text: string) => text.split('|').map((part) => Buffer.from(part));
+  const others = ['abcd', 'a|bc|d', 'abc', 'ab|c', 'abcd|e', 'abcde', 'a|bxd'];
+  expect(others.filter((other) => haveSameBytes(cut('ab|cd'), cut(other)))).toEqual(['abcd', 'a|bc|d']);
 });
 
 describe('without paginate', () => {
