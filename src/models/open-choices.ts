@@ -111,6 +111,16 @@ export async function openChoices(
   return { cause, settled: isLost ? undefined : [ids.filter((id) => !isOpen(id)), ...withNumber] };
 }
 
+/** The first thing that would choose among tied rows in a part that is not understood, where ties cannot be looked for. */
+export function hiddenChoice(root: Operator): string | undefined {
+  const sketches = operatorsOf(root).flatMap((node) => (node.kind === 'opaque' && node.sketch) || []);
+  return sketches.flatMap(operatorsOf).flatMap((node) => {
+    if (node.kind === 'unknown') return node.what.includes('ASOF') ? node.what : [];
+    if (node.kind === 'top') return node.limit ? 'LIMIT' : [];
+    return 'calls' in node ? node.calls.flatMap(({ value }) => (dependsOnOrder(value) ? `${value.name}()` : [])) : [];
+  })[0];
+}
+
 /** The groups of `keys` that have more than one value of `identity`. */
 export function tiedGroups(
   rows: Operator,

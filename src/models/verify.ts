@@ -11,7 +11,7 @@ import type { QuerySite } from '../warehouse/model-site.js';
 import type { NativeColumn } from '../warehouse/stored-object.js';
 import { whyVolatile } from './analysis.js';
 import type { Model } from './model.js';
-import { openChoices, tiedGroups } from './open-choices.js';
+import { hiddenChoice, openChoices, tiedGroups } from './open-choices.js';
 import { dropSorts } from './plan/rules/drop-sorts.js';
 import { pruneColumns } from './plan/rules/prune-columns.js';
 import { surveyModel } from './survey.js';
@@ -60,6 +60,12 @@ export function verifyModel(warehouse: Warehouse, model: Model, examples: number
       untracked: new Map([...survey.untracked].filter(([key]) => key.endsWith('()'))),
     });
     if (caveat && !caveat.startsWith('Rowsmith cannot track')) return { ...whole, caveat };
+    const several = (cause: string): Verification => ({
+      ...whole,
+      caveat: `it has ${cause}, and so may have several right results`,
+    });
+    const hidden = hiddenChoice(bound.operator);
+    if (hidden) return several(hidden);
     const root =
       bound.open || survey.obstacle
         ? undefined
@@ -74,7 +80,7 @@ export function verifyModel(warehouse: Warehouse, model: Model, examples: number
         return hasRows(printQuery(tiedGroups(rows, keys, identity, newId), site.dialect), site);
       }));
     if (!root || !choices) return whole;
-    if (!choices.settled) return { ...whole, caveat: `it has ${choices.cause}, and so several right results` };
+    if (!choices.settled) return several(choices.cause);
     for (const ids of choices.settled) {
       const part = await compare(columns.filter((_, index) => ids.includes(columnsOf(root)[index] ?? 0)));
       if (part.missing.count + part.extra.count > 0) return { ...part, choice: choices.cause };
