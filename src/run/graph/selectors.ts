@@ -32,11 +32,16 @@ export function selectSteps(pipeline: Pipeline, { select = [], exclude = [] }: S
   );
 }
 
+const TERM = /^(?:(\d*)\+)?(tag:)?(.*?)(?:\+(\d*))?$/s;
+
 export function matching(pipeline: Pipeline, selectors: readonly string[]): Set<string> {
-  const unions = selectors.flatMap((selector) => selector.trim().split(/\s+/));
+  // A model is named after its table, and so may have a space, a comma or a star in its name.
+  const split = (text: string, separator: RegExp): string[] =>
+    [text, TERM.exec(text)?.[3] ?? ''].some((name) => pipeline.steps.has(name)) ? [text] : text.trim().split(separator);
+  const unions = selectors.flatMap((selector) => split(selector, /\s+/));
   return new Set(
     unions.flatMap((union) => {
-      const [first = [], ...others] = union.split(',').map((term) => matchingTerm(pipeline, term));
+      const [first = [], ...others] = split(union, /,/).map((term) => matchingTerm(pipeline, term));
       const names = [...first].filter((name) => others.every((other) => other.has(name)));
       if (names.length === 0)
         throw new ConfigError(`the selector "${union}" matches no step`, {
@@ -63,13 +68,16 @@ export function findTarget(pipeline: Pipeline, text: string): InputName {
 }
 
 function matchingTerm(pipeline: Pipeline, term: string): Set<string> {
-  const [, up, tag, pattern = '', down] = /^(?:(\d*)\+)?(tag:)?(.*?)(?:\+(\d*))?$/s.exec(term) ?? [];
+  const [, up, tag, pattern = '', down] = pipeline.steps.has(term)
+    ? [term, undefined, undefined, term]
+    : (TERM.exec(term) ?? []);
   const glob = new RegExp(
     `^${escapeRegExp(pattern.replace(/\*+/g, '*')).replaceAll('\\*', '.*').replaceAll('\\?', '.')}$`,
   );
   const steps = [...pipeline.steps.values()];
   const labels = (step: Step): string[] => (tag ? step.tags : namesOf(step));
-  const names = steps.filter((step) => labels(step).some((label) => glob.test(label))).map((step) => step.name);
+  const isMeant = (label: string): boolean => (pipeline.steps.has(pattern) ? label === pattern : glob.test(label));
+  const names = steps.filter((step) => labels(step).some(isMeant)).map((step) => step.name);
   if (names.length === 0) {
     throw new ConfigError(`the selector "${term}" matches no step`, {
       hint: suggest(pattern, new Set(steps.flatMap(labels))),
