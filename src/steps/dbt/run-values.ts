@@ -79,6 +79,13 @@ export class RunValues {
     return [...this.#reached(this.#read(source).calls)].some((id) => id.endsWith('.is_incremental'));
   }
 
+  /** The text of the project's and its packages' macros that some Jinja may call. */
+  macrosBehind(source: string): string[] {
+    return [...this.#reached(this.#read(source).calls)]
+      .filter((id) => !/^macro\.dbt(?:_postgres|_duckdb)?\./.test(id))
+      .map((id) => this.#artifacts.manifest.macros[id]?.macro_sql ?? '');
+  }
+
   #reached(ids: string[]): Set<string> {
     return reach(ids, (id) => this.#macro(id).calls);
   }

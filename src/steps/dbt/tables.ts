@@ -1,5 +1,5 @@
 import { inOrder } from '../../run/graph/pipeline.js';
-import { tokensOf } from '../../sql/lexer.js';
+import { type Token, tokensOf } from '../../sql/lexer.js';
 import { ConfigError } from '../../support/errors.js';
 import { escapeRegExp, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
@@ -11,6 +11,7 @@ import { BUILD_HINT, builtAt, compiledSql, lastStatement } from './artifacts.js'
 import type { Checks } from './checks.js';
 import { addByKey, addByQuery, addConstraints, addFreshness, withContract } from './checks.js';
 import { firstRunJinja, fullQuery } from './full-query.js';
+import { writtenByHooks } from './hook-writes.js';
 import type { DbtNode } from './manifest.js';
 import { idOfReference, isBlank } from './manifest.js';
 import { RunValues } from './run-values.js';
@@ -115,6 +116,7 @@ class Reader {
     }
     const tables = [...new Set(order.flatMap((id) => this.#byId.get(id) ?? []))];
     for (const table of tables) this.#link(table);
+    for (const node of Object.values(nodes)) this.#noteHookWrites(node);
     this.#refuseOtherCommand();
 
     const strayTests: string[] = [];
@@ -126,6 +128,14 @@ class Reader {
       if (!subject) strayTests.push(test.name);
     }
     return { tables, byId: this.#byId, strayTests };
+  }
+
+  #noteHookWrites(node: DbtNode): void {
+    const hook = node.resource_type === 'operation' ? `the hook ${node.name}` : `a hook of ${node.name}`;
+    for (const id of writtenByHooks(node, this.#artifacts.manifest, this.#values)) {
+      const table = this.#byId.get(id);
+      if (table && table.node !== node) table.impurities.push({ kind: 'statements', reason: `${hook} writes to it` });
+    }
   }
 
   #refuseOtherCommand(): void {
@@ -146,12 +156,7 @@ class Reader {
 
   /** The same SQL, for the database that it will run in, whatever that is called. */
   #local(sql: string): string {
-    const isName = ({ kind, text }: { kind: string; text: string }): boolean =>
-      kind === 'code' || (kind === 'quoted' && text.startsWith('"'));
-    const searchable = tokensOf(sql)
-      .map((token) => (isName(token) ? token.text : ' '.repeat(token.text.length)))
-      .join('');
-    const found = this.#qualifier ? [...searchable.matchAll(this.#qualifier)] : [];
+    const found = this.#qualifier ? [...codeOf(sql).matchAll(this.#qualifier)] : [];
     const ends = [0, ...found.map(({ index, 0: text }) => index + text.length)];
     return ends
       .map((start, place) => sql.slice(start, found[place]?.index))
@@ -197,8 +202,7 @@ class Reader {
       add('incremental', 'it is incremental, and may hold rows that its full query does not give');
     else if (!['table', 'view', 'external'].includes(`${materialized}`))
       add('statements', `it is materialized as ${materialized}`);
-    else if (node.relation_name && compiled?.includes(`from ${node.relation_name}`))
-      add('kept', 'it reads its own table');
+    else if (readsItself(node, compiled ?? '')) add('kept', 'it reads its own table');
     if (!compiled) add('unbuilt', "dbt's last command did not build it");
 
     const values = this.#values.of(node, isIncremental ? firstRunJinja(node.raw_code ?? '') : undefined);
@@ -260,6 +264,21 @@ class Reader {
     if (sql) addByQuery(subject, test, this.#local(sql).replace(/;$/, ''));
     return sql ? undefined : 'dbt has not run';
   }
+}
+
+/** SQL with its strings and comments blanked out. */
+function codeOf(sql: string): string {
+  const isName = ({ kind, text }: Token): boolean => kind === 'code' || (kind === 'quoted' && text.startsWith('"'));
+  return tokensOf(sql)
+    .map((token) => (isName(token) ? token.text : ' '.repeat(token.text.length)))
+    .join('');
+}
+
+/** The SQL of its first build, when there is no table to read yet, does not show it. */
+function readsItself({ relation_name: self, raw_code: raw }: DbtNode, compiled: string): boolean {
+  const jinja = firstRunJinja(raw ?? '');
+  if (/\b(?:from|join)\s+\{\{-?\s*this\s*-?\}\}/i.test(codeOf(jinja)) && !jinja.includes('is_incremental')) return true;
+  return Boolean(self) && new RegExp(`${escapeRegExp(`${self}`)}(?![\\w"])`).test(codeOf(compiled));
 }
 
 /** Whether its rows come from a file or another database, which dbt's connection has and the warehouse's lacks. */

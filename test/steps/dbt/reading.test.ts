@@ -151,3 +151,48 @@ test('an incremental block is taken out only where that is certain', () => {
   );
   expect(fullQuery(raw('{{ newer() }}'), 'select * from t where a > 1', 's.m')).toBeUndefined();
 });
+
+test.each([
+  ['update mart.orders set total = 0', true],
+  ['DELETE\nFROM "db"."mart"."ORDERS" where erased', true],
+  ["insert into {{ ref('orders') }} values (-1)", true],
+  ['truncate table {{ target.schema }}.orders', true],
+  ["{{ scrub(ref('orders')) }}", true],
+  ["{{ scrub('mart.orders') }}", true],
+  ['{{ scrub_orders() }}', true],
+  ['update audit.orders set total = 0', false],
+  ["insert into audit.log select count(*) from {{ ref('orders') }}", false],
+  ["delete from {{ this }} where id in (select id from {{ ref('orders') }})", false],
+  ["grant select, update on {{ ref('orders') }} to web; analyze mart.orders", false],
+])('a model stays with dbt if a hook elsewhere writes to it: %s', (sql, isWritten) => {
+  const macros = {
+    'shop.scrub': '{% macro scrub(table) %}delete from {{ table }} where erased{% endmacro %}',
+    'shop.scrub_orders': `{% macro scrub_orders() %}{% do run_query("delete from " ~ ref('orders')) %}{% endmacro %}`,
+  };
+  const reasonsWith = (node) =>
+    reasonsOf(read(filesOf([model('orders'), node], { macros })).find(({ label }) => label === 'mart.orders'));
+  const operation = (tag) => model('end', { resource_type: 'operation', raw_code: sql, tags: [tag] });
+  expect(reasonsWith(operation('on-run-end'))).toBe(isWritten ? 'the hook end writes to it' : '');
+  expect(reasonsWith(operation('on-run-start'))).toBe('');
+  expect(reasonsWith(model('other', { config: { 'post-hook': [{ sql }] } }))).toBe(
+    isWritten ? 'a hook of other writes to it' : '',
+  );
+});
+
+test.each([
+  [{ compiled_code: 'select * from a left JOIN\n"db"."mart"."m" using (id)' }, true],
+  [{ raw_code: '{% if load_relation(this) %} select * from {{ this }} union {% endif %} select 1' }, true],
+  [{ raw_code: 'select 1 {% if is_incremental() %} except select id from {{ this }} {% endif %}' }, false],
+  [{ raw_code: "select 'from {{ this }}'", compiled_code: `select 'from "db"."mart"."m"'` }, false],
+])('a table that reads itself stays with dbt, from its first build on: %j', (more, isKept) => {
+  expect(reasonsOf(read(filesOf([model('m', more)]))[0])).toBe(isKept ? 'it reads its own table' : '');
+});
+
+test.each(['Cust Totals', 'a,b', 'c++', 'x*'])('a model called %s is selected by that name alone', async (alias) => {
+  const { home, run } = warehouseAt();
+  home.write(filesOf([model('m', { alias, relation_name: `"db"."mart"."${alias}"` }), model('xy')]));
+  for (const selector of [`mart.${alias}`, `+mart.${alias}+`]) {
+    const { steps } = await run({ shop: { dbt: '.' } }, { select: [selector] });
+    expect(Object.keys(steps)).toEqual([`mart.${alias}`]);
+  }
+});
