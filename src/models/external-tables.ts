@@ -1,7 +1,7 @@
 import { ident } from '../sql/quote.js';
 import { ConfigError } from '../support/errors.js';
 import type { TableName, Warehouse } from '../warehouse/interface.js';
-import { tableSql } from '../warehouse/interface.js';
+import { spellingsOf, tableSql } from '../warehouse/interface.js';
 import { missingTable } from '../warehouse/metadata/managed-tables.js';
 import type { QuerySite } from '../warehouse/model-site.js';
 import type { NativeColumn, StoredObject } from '../warehouse/stored-object.js';
@@ -26,8 +26,7 @@ export async function describeExternal(
   written: TableName,
   promised: Model['columns'],
 ): Promise<{ table: TableName; columns: NativeColumn[] }> {
-  const spellings = [written, { schema: written.schema.toLowerCase(), name: written.name.toLowerCase() }];
-  const table = (await site.objects(spellings)).find(Boolean)?.table;
+  const table = (await site.objects(spellingsOf(written))).find(Boolean)?.table;
   if (!table) throw await missingTable(site, written);
   const columns = await site.describe(`select * from ${tableSql(table)}`);
   await checkContract(site, promised, columns, 'table');

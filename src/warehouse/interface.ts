@@ -16,6 +16,12 @@ export type TableRequest = TableName & { need?: TableNeed };
 export const tableSql = ({ schema, name }: TableName): string => ident(schema, name);
 export const tableLabel = ({ schema, name }: TableName): string => `${schema}.${name}`;
 
+/** What a name that a user wrote may stand for, in order: PostgreSQL stores one that was not quoted in lower case. */
+export const spellingsOf = (table: TableName): TableName[] => [
+  table,
+  { schema: table.schema.toLowerCase(), name: table.name.toLowerCase() },
+];
+
 /** The table with every version, given the one with the current versions. */
 export const mainOf = ({ schema, name }: TableName): TableName => ({ schema, name: `${name}__` });
 

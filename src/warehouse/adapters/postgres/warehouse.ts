@@ -3,7 +3,7 @@ import { readQuery } from '../../../connectors/postgres/read.js';
 import { materialize, type Relation, rootedAt, type StoredRelation } from '../../../engine/frame/relation.js';
 import { warn, withScope } from '../../../support/scope.js';
 import type { Reader, TableRequest } from '../../interface.js';
-import { type Console, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
+import { type Console, spellingsOf, type TableName, tableLabel, tableSql, type Warehouse } from '../../interface.js';
 import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../model-site.js';
@@ -195,7 +195,7 @@ async function prepareMigration(postgres: Postgres): Promise<void> {
 
 /** A step's SQL is DuckDB's, in which the case of a name does not matter. */
 async function spelledAsStored(postgres: Postgres, table: TableName): Promise<TableName> {
-  for (const candidate of [table, { schema: table.schema.toLowerCase(), name: table.name.toLowerCase() }]) {
+  for (const candidate of spellingsOf(table)) {
     if (await columnsOf(postgres, candidate)) return candidate;
   }
   throw await missingTable(postgres, table);
