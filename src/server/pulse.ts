@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { relative, sep } from 'node:path';
 import { watch } from 'chokidar';
-import { FOLLOWERS, type FollowerStatus, readFollowers } from '../run/follow/status.js';
+import { askFollowers, FOLLOWERS, type FollowerStatus, readFollowers } from '../run/follow/status.js';
 import type { RunRecord } from '../run/state/run-record.js';
 import type { RunStore } from '../run/state/run-store.js';
 import { explain } from '../support/errors.js';
@@ -53,6 +53,7 @@ export class PulseSource {
 
   constructor(store: RunStore) {
     this.#store = store;
+    askFollowers(store);
     const oldest = store.ids()[MAX_RUNS - 1] ?? '';
     const partsOf = (path: string): string[] => relative(store.directory, path).split(sep);
     const isWatched = (path: string): boolean => {

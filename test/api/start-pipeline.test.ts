@@ -1,6 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { ExactNumber, exporter } from '../../src/index.js';
+import { askFollowers, readFollowers } from '../../src/run/follow/status.js';
+import { RunStore } from '../../src/run/state/run-store.js';
 import { until } from '../support/folder.js';
 import { startOn } from '../support/live.js';
 import { onBothWarehouses } from '../support/warehouses.js';
@@ -52,6 +54,16 @@ onBothWarehouses((open, isPostgres) => {
     expect(await sql('select * from rowsmith.change_reader')).toEqual([]);
     expect(readdirSync(home.path()).filter((name) => !/^(\.tmp|warehouse\.duckdb)$/.test(name))).toEqual([]);
     await expect(live.query('select 1')).rejects.toThrow('has been stopped');
+  });
+
+  test('it tells a page how it is doing, once one has asked', async () => {
+    const { live, sql, home } = await started();
+    const store = new RunStore(home.path());
+    askFollowers(store);
+    await sql("insert into app.sale values (4, 'FR', 2)");
+    await until(() => readFollowers(store)[0]?.steps.revenue.recent[0]?.added === 1);
+    await live.stop();
+    expect(readFollowers(store)).toEqual([]);
   });
 
   test('a watch follows a view and a truncate, ends with its signal, and refuses a key that repeats', async () => {

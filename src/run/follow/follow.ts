@@ -59,7 +59,7 @@ async function follow(written: Pipeline, request: FollowRequest): Promise<RunRec
       hint: '--follow needs a live source, a model or another step that reads a table, or a step with a schedule.',
     });
 
-  const status = new StatusFile(pipeline, duties, store);
+  const status = new StatusFile(pipeline, duties, new RunStore(pipeline.directory), request.store !== undefined);
   const onEvent = (event: RunEvent): void => {
     status.noteRunEvent(event);
     request.onEvent?.(event);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { writeRecordAtomically } from '../../support/atomic-file.js';
 import { isRunning } from '../../support/orphaned-files.js';
 import { withoutSecrets } from '../../support/secrets.js';
@@ -50,6 +50,8 @@ const HEARTBEAT_MILLISECONDS = 20_000;
 export class StatusFile {
   readonly #pipeline: Pipeline;
   readonly #path: string;
+  /** It is written only once a page has made its folder. */
+  readonly #isOnRequest: boolean;
   readonly #status: FollowerStatus;
   readonly #busySince = new Map<string, number>();
   /** By step; the follower's own is under undefined. */
@@ -59,7 +61,7 @@ export class StatusFile {
   readonly #heartbeat = setInterval(() => this.#writeSoon(), HEARTBEAT_MILLISECONDS).unref();
   #pending: NodeJS.Timeout | undefined;
 
-  constructor(pipeline: Pipeline, { live, inWarehouse, readers }: Duties, store: RunStore) {
+  constructor(pipeline: Pipeline, { live, inWarehouse, readers }: Duties, store: RunStore, isOnRequest: boolean) {
     const followed = (lag?: number): FollowedStep => ({
       lag: lag && lag / 1000,
       recent: [],
@@ -69,6 +71,7 @@ export class StatusFile {
     this.#pipeline = pipeline;
     this.#live = live;
     this.#path = join(store.root, FOLLOWERS, `${randomUUID()}.json`);
+    this.#isOnRequest = isOnRequest;
     this.#status = {
       pipeline: pipeline.name,
       warehouse: withoutSecrets(pipeline.warehouse),
@@ -80,7 +83,7 @@ export class StatusFile {
         ...live.map((name) => [name, followed()]),
       ]),
     };
-    removeEndedFollowers(store);
+    if (!isOnRequest) removeEndedFollowers(store);
     this.#writeSoon();
   }
 
@@ -146,6 +149,7 @@ export class StatusFile {
   #writeSoon(): void {
     this.#pending ??= setTimeout(() => {
       this.#pending = undefined;
+      if (this.#isOnRequest && !existsSync(dirname(this.#path))) return;
       this.#passDelaysOn();
       try {
         writeRecordAtomically(this.#path, JSON.stringify({ ...this.#status, writtenAt: Date.now() }));
@@ -171,6 +175,15 @@ function statusFiles({ root }: RunStore): { path: string; status?: FollowerStatu
       return { path };
     }
   });
+}
+
+/** Asks the followers inside services, which otherwise leave the project's folder alone, to tell how they are doing. */
+export function askFollowers(store: RunStore): void {
+  try {
+    store.makeFolder(join(store.root, FOLLOWERS));
+  } catch {
+    // A project that cannot be written to can still be shown.
+  }
 }
 
 export const readFollowers = (store: RunStore): FollowerStatus[] =>

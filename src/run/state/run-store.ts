@@ -197,10 +197,14 @@ export class RunStore {
   create(): RunFolder {
     const time = new Date().toISOString().replace(/\D/g, '');
     const folder = this.folder(`${time.slice(0, 8)}-${time.slice(8)}-${randomBytes(2).toString('hex')}`);
-    // Checkpoints and rejects hold the data itself.
-    mkdirSync(folder.path, { recursive: true, mode: 0o700 });
-    writeFileSync(join(this.root, '.gitignore'), '*\n');
+    this.makeFolder(folder.path);
     return folder;
+  }
+
+  /** Checkpoints, rejects and messages hold the data itself, so a folder in here is private and kept out of git. */
+  makeFolder(path: string): void {
+    mkdirSync(path, { recursive: true, mode: 0o700 });
+    writeFileSync(join(this.root, '.gitignore'), '*\n');
   }
 
   folder(id: string): RunFolder {
