@@ -8,6 +8,7 @@ import type { Pipeline } from '../run/graph/pipeline.js';
 import { asSeparateCall } from '../support/call-state.js';
 import { asRowsmithError, InterruptedError } from '../support/errors.js';
 import { withScope } from '../support/scope.js';
+import { checkOptions } from './check-options.js';
 
 /** What the functions that take a project have in common. */
 
@@ -20,6 +21,17 @@ export interface ProjectOptions extends Overrides, EngineSettings {
   /** Called with each warning that is not part of the result. Unless it is set, they go to `process.emitWarning`. */
   onWarning?(message: string): void;
 }
+
+export const PROJECT_OPTIONS = [
+  'directory',
+  'vars',
+  'warehouse',
+  'env',
+  'memoryLimit',
+  'threads',
+  'signal',
+  'onWarning',
+] as const;
 
 /** Checks the project at a path, or a definition, with an interval's vars if it is given one. */
 export async function pipelineOf(
@@ -36,8 +48,16 @@ export async function pipelineOf(
     : compileProject(draftOf(project, resolve(directory)), kinds, { vars, warehouse, env });
 }
 
-/** Runs `work` with limits, secrets and a scratch database of its own. Its result is what JSON would make of it. */
-export function inOwnCall<T>(options: ProjectOptions, work: () => Promise<T>): Promise<T> {
+/**
+ * Runs `work` with limits, secrets and a scratch database of its own. Its result is what JSON would make of it.
+ * `ownKeys` are the options that the function takes beside those of every project.
+ */
+export async function inOwnCall<Options extends ProjectOptions, T>(
+  options: Options,
+  ownKeys: readonly (keyof Options)[],
+  work: () => Promise<T>,
+): Promise<T> {
+  checkOptions(options, [...PROJECT_OPTIONS, ...ownKeys]);
   const { memoryLimit, threads, signal, onWarning } = options;
   const scope = { ...(signal && { signal }), ...(onWarning && { warn: onWarning }) };
   return asSeparateCall(() =>

@@ -47,7 +47,7 @@ export function diffTables<const Given extends PluginList = []>(
   options: DiffOptions,
 ): Promise<Difference[]> {
   const { before, after, env, key, limit = 5, directory = '.' } = options;
-  return inOwnCall(options, async () => {
+  return inOwnCall(options, ['before', 'after', 'key', 'limit'], async () => {
     const warehouse = openWarehouse(
       typeof project === 'string'
         ? await chooseWarehouse({ warehouse: options.warehouse, project: project === '.' ? undefined : project })

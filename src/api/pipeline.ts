@@ -63,6 +63,9 @@ export interface RunOptions extends RunSettings, ProjectOptions {
   onEvent?(event: RunEvent): void;
 }
 
+/** Those that `startPipeline` takes too. */
+export const RUN_OPTIONS = ['select', 'exclude', 'fullRefresh', 'strict', 'force', 'onEvent'] as const;
+
 /** A run in which a step failed. `run` has each step's outcome, and its id is what `retry` takes. */
 export class RunFailedError extends RowsmithError {
   override readonly code: string = 'RUN_FAILED';
@@ -93,9 +96,9 @@ export async function runPipeline<const Given extends PluginList = []>(
   options: RunOptions = {},
 ): Promise<RunRecord> {
   const { retry, follow, onEvent, select, exclude, fullRefresh, strict, force, storage } = options;
-  if (retry !== undefined) return retryRun(project, { ...options, run: retry });
   const settings = { select, exclude, fullRefresh, strict, force, storage };
-  return inOwnCall(options, async () => {
+  return inOwnCall(options, [...RUN_OPTIONS, 'follow', 'retry', 'takeOver', 'storage'], async () => {
+    if (retry !== undefined) return resume(project, { ...options, run: retry });
     const load = (interval?: Interval): Promise<Pipeline> => pipelineOf(project, options, interval);
     const run = (current: Pipeline, request: RunRequest): Promise<RunRecord> =>
       executePipeline(current, { ...request, takeOver: options.takeOver });
@@ -120,10 +123,14 @@ export function retryRun<const Given extends PluginList = []>(
   project: WithPlugins<Given> | string,
   options: RetryOptions = {},
 ): Promise<RunRecord> {
-  return inOwnCall(options, async () => {
-    const { pipeline, request } = await prepareRetry(project, options);
-    return succeeded(await executePipeline(pipeline, { ...request, onEvent: options.onEvent }));
-  });
+  return inOwnCall(options, ['run', 'takeOver', 'strict', 'force', 'storage', 'onEvent'], () =>
+    resume(project, options),
+  );
+}
+
+async function resume(project: string | object, options: RetryOptions): Promise<RunRecord> {
+  const { pipeline, request } = await prepareRetry(project, options);
+  return succeeded(await executePipeline(pipeline, { ...request, onEvent: options.onEvent }));
 }
 
 function succeeded(run: RunRecord): RunRecord {

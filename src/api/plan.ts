@@ -27,7 +27,7 @@ export function planPipeline<const Given extends PluginList = []>(
   options: PlanOptions = {},
 ): Promise<Plan> {
   const { select, exclude, sql, explain } = options;
-  return inOwnCall(options, async () => {
+  return inOwnCall(options, ['select', 'exclude', 'sql', 'explain'], async () => {
     const plan = await planOf(await pipelineOf(project, options), { select: explain ? [explain] : select, exclude });
     if (explain && !plan.steps.some(({ role }) => role === 'model'))
       throw new ConfigError(`"${explain}" is not a model`);
@@ -56,7 +56,7 @@ export function traceLineage<const Given extends PluginList = []>(
   target: string,
   options: LineageOptions = {},
 ): Promise<LineageNode[]> {
-  return inOwnCall(options, async () => {
+  return inOwnCall(options, ['downstream'], async () => {
     const { steps } = await planOfAll(await pipelineOf(project, options));
     for (const { name, error, note, outputs } of steps) {
       const reason = error?.message ?? (outputs.length === 0 && note);

@@ -24,9 +24,10 @@ import { Activity } from '../warehouse/activity.js';
 import { parseTableName } from '../warehouse/interface.js';
 import { openWarehouse } from '../warehouse/open.js';
 import { openQueries, type QueryValue } from '../warehouse/read-only-queries.js';
-import { pipelineOf } from './call.js';
+import { PROJECT_OPTIONS, pipelineOf } from './call.js';
+import { checkOptions } from './check-options.js';
 import { type Changes, LiveWatch, Watches } from './live-watch.js';
-import { RunFailedError, type RunOptions, type WithPlugins } from './pipeline.js';
+import { RUN_OPTIONS, RunFailedError, type RunOptions, type WithPlugins } from './pipeline.js';
 
 /** A pipeline that is kept current inside a service. */
 
@@ -75,19 +76,22 @@ export function startPipeline<const Given extends readonly (Plugin | string)[] =
   project: WithPlugins<Given> | string,
   options: StartOptions = {},
 ): Promise<LivePipeline> {
-  const { memoryLimit, threads, signal, ...others } = options;
+  const { memoryLimit, threads, signal, onWarning, ...others } = options;
   const stopping = new AbortController();
   const abort = (): void => stopping.abort(new InterruptedError());
-  if (signal?.aborted) abort();
-  signal?.addEventListener('abort', abort, { once: true });
   return new Promise((resolve, reject) => {
+    checkOptions(options, [...PROJECT_OPTIONS, ...RUN_OPTIONS, 'onFollowEvent']);
+    if (signal?.aborted) abort();
+    signal?.addEventListener('abort', abort, { once: true });
     const stop = (): Promise<void> => {
       abort();
       return ended;
     };
     const work = (): Promise<void> => serve(project, others, stop, resolve);
     const ended = asSeparateCall(() =>
-      withOwnEngine({ memoryLimit, threads }, () => withScope({ signal: stopping.signal }, work)),
+      withOwnEngine({ memoryLimit, threads }, () =>
+        withScope({ signal: stopping.signal, ...(onWarning && { warn: onWarning }) }, work),
+      ),
     )
       .then(() => reject(new InterruptedError()), reject)
       .finally(() => signal?.removeEventListener('abort', abort));
@@ -96,7 +100,7 @@ export function startPipeline<const Given extends readonly (Plugin | string)[] =
 
 async function serve(
   project: string | object,
-  options: Omit<StartOptions, keyof EngineSettings | 'signal'>,
+  options: Omit<StartOptions, keyof EngineSettings | 'signal' | 'onWarning'>,
   stop: () => Promise<void>,
   onReady: (live: LivePipeline) => void,
 ): Promise<void> {

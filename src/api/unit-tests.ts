@@ -17,7 +17,7 @@ export function testPipeline<const Given extends PluginList = []>(
   project: WithPlugins<Given> | string,
   options: TestOptions = {},
 ): Promise<UnitTestResult[]> {
-  return inOwnCall(options, () =>
+  return inOwnCall(options, ['select', 'exclude'], () =>
     runUnitTests((vars) => pipelineOf(project, { ...options, vars: { ...options.vars, ...vars } }), options),
   );
 }

@@ -38,7 +38,7 @@ export function verifyModels<const Given extends PluginList = []>(
   options: VerifyOptions = {},
 ): Promise<VerifiedModel[]> {
   const { select, exclude, limit = 10, onResult } = options;
-  return inOwnCall(options, async () => {
+  return inOwnCall(options, ['select', 'exclude', 'limit', 'onResult'], async () => {
     const pipeline = await pipelineOf(project, options);
     const chosen = selectSteps(pipeline, { select, exclude });
     const models = [...pipeline.steps.values()].flatMap(({ name, action }) =>
