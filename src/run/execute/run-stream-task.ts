@@ -96,7 +96,8 @@ async function runBatch(
     await attempt.as(source.step, async () => {
       const { done, value: batch } = await source.batches.next();
       if (done) return;
-      const output = await attempt.checked(source.step, await mapOutput(batch.output, materialize));
+      const stored = await mapOutput(batch.output, async (rows) => (rows.isUnchanged ? rows : materialize(rows)));
+      const output = await attempt.checked(source.step, stored);
       outputs.set(source.step.name, output);
       batches.set(source, batch);
       countInto(attempt, source.step, knownRows(output));
