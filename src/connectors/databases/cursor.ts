@@ -114,7 +114,7 @@ export async function readNewRows(
   const relation: Relation = { sql: fresh, columns, key: [], extent: 'delta' };
   if (last || rank) return { relation, position };
   // Every row is new and in its place, so the rows need no second copy.
-  await engine.run(`alter table ${table} drop column ${EDGE}; alter table ${table} drop column ${REACHED}`);
+  await engine.run(`alter table ${table} drop column ${EDGE}`);
   return { relation: { ...relation, sql: `select * from ${table}`, table, rows }, position };
 }
 
@@ -138,8 +138,8 @@ async function sourceSql(
     ? `case when ${atOrAbove(next.value, holds === 'numbers')} then 1 else 0 end`
     : `case when ${fits} and ${column} < max(case when ${fits} then ${column} end) over () then 0 else 1 end`;
   return `
-    select source.*, ${edge} as ${dialect.ident(EDGE)},
-      case when ${reached} then 1 else 0 end as ${dialect.ident(REACHED)}
+    select source.*, ${edge} as ${dialect.ident(EDGE)}
+      ${last?.value === undefined ? '' : `, case when ${reached} then 1 else 0 end as ${dialect.ident(REACHED)}`}
     from ${source}
     ${readsAll ? '' : `where ${wanted}`}
     ${isSorted ? `order by ${column}` : ''}`;

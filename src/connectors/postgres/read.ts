@@ -1,52 +1,15 @@
-import { createWriteStream, statSync } from 'node:fs';
-import { pipeline } from 'node:stream/promises';
 import { scratchPath } from '../../engine/duckdb/scratch.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { fileLiteral } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { distinctNames } from '../../support/names.js';
 import type { Postgres } from './connection.js';
+import { copyToFile } from './copy-out.js';
 import { asJson, nestedTypes, warnOfSpelled } from './nested.js';
 import { JSON_OID, type PostgresField, typedColumns } from './types.js';
 
 /** The longest row that can be read, as text. */
 const MAX_ROW_BYTES = 32 * 2 ** 20;
-
-const [LF, CR] = [10, 13];
-
-interface Copied {
-  rows: number;
-  /** Whether a value holds a line break. */
-  hasLineBreaks: boolean;
-  mayHoldNaN: boolean;
-  /** No line has more bytes than this. */
-  longest: number;
-}
-
-/** Runs a `COPY … TO STDOUT` with a header into a file. */
-async function copyToFile(postgres: Postgres, statement: string, path: string): Promise<Copied> {
-  const { to } = (await import('pg-copy-streams')).default;
-  const copy = to(statement);
-  let [lineEnds, mayHoldNaN, longest, unended] = [0, false, 0, 0];
-  async function* countLineEnds(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    for await (const chunk of chunks) {
-      for (const end of [LF, CR])
-        for (let at = chunk.indexOf(end); at >= 0; at = chunk.indexOf(end, at + 1)) lineEnds++;
-      longest = Math.max(longest, unended + chunk.length);
-      const lastEnd = chunk.lastIndexOf(LF);
-      unended = lastEnd < 0 ? unended + chunk.length : chunk.length - lastEnd;
-      // The word may be split between chunks.
-      mayHoldNaN ||= chunk.includes('NaN') || /Na?$/.test(chunk.toString('latin1', chunk.length - 2));
-      yield chunk;
-    }
-  }
-  await postgres.guarded(() =>
-    pipeline(postgres.client.query(copy), countLineEnds, createWriteStream(path, { highWaterMark: 2 ** 20 })),
-  );
-  // The count comes after the data, and so would an error.
-  await postgres.run('select 1');
-  return { rows: copy.rowCount, hasLineBreaks: lineEnds > copy.rowCount + 1, mayHoldNaN, longest };
-}
 
 /** A query's columns. It is sent as a single prepared statement, so it cannot hold a second one. */
 async function fieldsOf(postgres: Postgres, sql: string): Promise<PostgresField[]> {
@@ -105,7 +68,7 @@ export async function readQuery(
     `copy (select ${[...items, ...filler].join(', ')} from (\n${sql}\n) as source(${aliases.join(', ')})) to stdout (format csv, header)`,
     path,
   );
-  const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 20, hasLineBreaks ? statSync(path).size : longest));
+  const lineBytes = Math.min(MAX_ROW_BYTES, Math.max(2 ** 20, longest + 2));
   // DuckDB's threads can take a line inside a value for a row, so one thread reads such a file.
   const source = `read_csv(${fileLiteral(path)}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"',
     comment = '', strict_mode = true, allow_quoted_nulls = false, hive_partitioning = false,
