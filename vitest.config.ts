@@ -20,7 +20,7 @@ const SLOW = [
   'test/run/report/**',
   'test/run/execute/backfill.test.ts',
   'test/run/inspect/row-types.test.ts',
-  'test/warehouse/erase.test.ts',
+  'test/warehouse/{column-names,erase}.test.ts',
   'test/models/{aggregates,derive,differential,external,refresh,writers,written-queries}.test.ts',
   'test/engine/inference/{fast-path,parallel-scan}.test.ts',
   'test/connectors/{singer,remote}/**',

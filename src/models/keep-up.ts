@@ -153,7 +153,7 @@ export async function hasNetChanges({ site, inputs }: Build): Promise<boolean> {
     const net = site.dialect.net(
       site.changes.changes(input, columns),
       columns.map((name) => ({ sql: ident(name), isExact: false })),
-      '__sign',
+      'rowsmith_sign',
     );
     if ((await site.rows(`select 1 as found from (${net}) as net limit 1`)).length > 0) return true;
   }

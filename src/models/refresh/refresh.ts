@@ -17,7 +17,7 @@ import { isStored, rowsWith, SIGN, Workbench } from './workbench.js';
 
 export interface RefreshInput {
   rows: number;
-  /** Unset if it has not changed. It gives a query of these columns of the changed rows, and `__sign`. */
+  /** Unset if it has not changed. It gives a query of these columns of the changed rows, and `rowsmith_sign`. */
   changes?(columns: readonly string[]): string;
 }
 
@@ -49,7 +49,7 @@ export async function refresh(
     const changes = inputs.get(scan.source)?.changes?.([...new Set(scan.columns.map(({ name }) => name))]);
     return changes === undefined
       ? undefined
-      : { kind: 'scan', source: `(${changes})`, columns: [...scan.columns, { id: SIGN, name: '__sign' }] };
+      : { kind: 'scan', source: `(${changes})`, columns: [...scan.columns, { id: SIGN, name: 'rowsmith_sign' }] };
   };
   const deltas = new Deltas(bench, {
     of: deltaOf,

@@ -36,7 +36,8 @@ export function readUnsent(
   committed = since,
 ): Promise<Unsent> {
   const sent = tableSql(lockOf(watcher));
-  const forgetDeleted = (serial: number): string => `delete from ${sent} where __serial = ${serial} and __hash is null`;
+  const forgetDeleted = (serial: number): string =>
+    `delete from ${sent} where rowsmith_serial = ${serial} and rowsmith_hash is null`;
   return lookAt(warehouse, watcher, since, async (look) => {
     const { site, object, key } = look;
     const position = { ...look.position };
@@ -53,41 +54,41 @@ export function readUnsent(
         await hold(later, watcher, object, position);
         await later.run(forgetDeleted(position.serial));
       });
-    const undelivered = `select ${idents(namesOf(key))} from ${sent} where __serial > ${delivered}`;
+    const undelivered = `select ${idents(namesOf(key))} from ${sent} where rowsmith_serial > ${delivered}`;
     if (look.isQuiet && !isNew && !(await hasRows(undelivered, site))) return { acknowledge };
 
     const keys =
       look.touched && !isNew ? (await site.temporary(`${look.touched} union all ${undelivered}`)).table : undefined;
     const { table: current } = await site.temporary(`
-      select *, ${hashOf(key)} as __key, ${hashOf(object.columns)} as __hash
+      select *, ${hashOf(key)} as rowsmith_key, ${hashOf(object.columns)} as rowsmith_hash
       from (${keys ? rowsWithKeys(look, keys) : `select * from ${tableSql(object.table)}`}) as watched`);
-    if (await hasRows(`select 1 from ${current} group by __key having count(*) > 1`, site))
+    if (await hasRows(`select 1 from ${current} group by rowsmith_key having count(*) > 1`, site))
       throw repeatedKeyError(watcher);
     const batch = await site.temporary(`
       select * from ${current} as present
       where not exists (
         select 1 from ${sent} as sent
-        where sent.__key = present.__key and sent.__hash = present.__hash and sent.__serial <= ${delivered}
+        where sent.rowsmith_key = present.rowsmith_key and sent.rowsmith_hash = present.rowsmith_hash and sent.rowsmith_serial <= ${delivered}
       )
       union all
-      select ${deletedRow(look)}, __key, null from ${sent} as sent
-      where ${keys ? `__key in (select ${hashOf(key)} from ${keys}) and` : ''} (__hash is not null or __serial > ${delivered})
-        and not exists (select 1 from ${current} as present where present.__key = sent.__key)`);
+      select ${deletedRow(look)}, rowsmith_key, null from ${sent} as sent
+      where ${keys ? `rowsmith_key in (select ${hashOf(key)} from ${keys}) and` : ''} (rowsmith_hash is not null or rowsmith_serial > ${delivered})
+        and not exists (select 1 from ${current} as present where present.rowsmith_key = sent.rowsmith_key)`);
     await site.run(forgetDeleted(delivered));
     if (batch.rows === 0 && since) return { position: position.records && position, acknowledge };
 
     // A batch that was handed out just like this keeps its serial, by which a receiver can tell that it is a repeat.
     const [offered, other] = await site.rows<{ serial: string | null }>(`
-      select distinct sent.__serial as serial from ${batch.table} as batch
-      left join ${sent} as sent on sent.__key = batch.__key and coalesce(sent.__hash, '') = coalesce(batch.__hash, '')
+      select distinct sent.rowsmith_serial as serial from ${batch.table} as batch
+      left join ${sent} as sent on sent.rowsmith_key = batch.rowsmith_key and coalesce(sent.rowsmith_hash, '') = coalesce(batch.rowsmith_hash, '')
       limit 2`);
     if (!other && Number(offered?.serial) > (committed?.serial ?? 0)) position.serial = Number(offered?.serial);
     await site.run(`
-      delete from ${sent} where __key in (select __key from ${batch.table});
-      insert into ${sent} select ${idents(namesOf(key))}, __key, __hash, ${position.serial} from ${batch.table}`);
+      delete from ${sent} where rowsmith_key in (select rowsmith_key from ${batch.table});
+      insert into ${sent} select ${idents(namesOf(key))}, rowsmith_key, rowsmith_hash, ${position.serial} from ${batch.table}`);
     if (!keys && site.dialect.usesIndexes) await site.run(`analyze ${sent}`);
     const rows = await look.fetch(`
-      select ${idents(namesOf(object.columns))}, case when __hash is null then 'delete' else 'upsert' end as ${OPERATION}
+      select ${idents(namesOf(object.columns))}, case when rowsmith_hash is null then 'delete' else 'upsert' end as ${OPERATION}
       from ${batch.table}
       order by ${OPERATION}, ${idents(namesOf(key))}`);
     return { rows: { ...rows, key: namesOf(key) }, position, acknowledge };
@@ -118,15 +119,17 @@ async function prepare({ site, object, key }: Look, table: TableName): Promise<b
   const keys = key.map(({ name, nativeType }) => `cast(${ident(name)} as ${nativeType}) as ${ident(name)}`).join(', ');
   // A key that is spelled anew is deleted, and then sent again.
   const { table: earlier } = await site.temporary(
-    isConvertible ? `select ${keys}, __key, __hash, __serial from ${tableSql(table)}` : noKeys(object, keys),
+    isConvertible
+      ? `select ${keys}, rowsmith_key, rowsmith_hash, rowsmith_serial from ${tableSql(table)}`
+      : noKeys(object, keys),
   );
   if (stored) await site.dropStages(table.name, []);
   await site.createStage(table, `select * from ${earlier}`);
-  for (const column of site.dialect.usesIndexes ? ['__key', '__serial'] : [])
+  for (const column of site.dialect.usesIndexes ? ['rowsmith_key', 'rowsmith_serial'] : [])
     await site.run(`create index on ${tableSql(table)} (${column})`);
   return true;
 }
 
 const noKeys = ({ table }: StoredObject, keys: string): string => `
-  select ${keys}, cast(null as text) as __key, cast(null as text) as __hash, cast(0 as bigint) as __serial
+  select ${keys}, cast(null as text) as rowsmith_key, cast(null as text) as rowsmith_hash, cast(0 as bigint) as rowsmith_serial
   from ${tableSql(table)} where false`;

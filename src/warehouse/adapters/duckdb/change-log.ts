@@ -37,7 +37,7 @@ export type LogRecord = Tracked<{
 export class ChangeLog {
   readonly record: LogRecord;
   readonly id: string;
-  /** It has `__version`, `__sign`, and then the table's own columns. */
+  /** It has `rowsmith_version`, `rowsmith_sign`, and then the table's own columns. */
   readonly log: string;
   readonly #copy: string;
   readonly #connection: Connection;
@@ -60,7 +60,7 @@ export class ChangeLog {
     if (this.record.loggedRows === 0) {
       await this.#connection.run(`
         create or replace table ${this.log} as
-        select cast(0 as bigint) as __version, cast(0 as integer) as __sign, * from ${tableSql(this.record.table)} limit 0`);
+        select cast(0 as bigint) as rowsmith_version, cast(0 as integer) as rowsmith_sign, * from ${tableSql(this.record.table)} limit 0`);
       return true;
     }
     const logged = await this.#connection.rows<{ column_name: string; column_type: string }>(`describe ${this.log}`);
@@ -75,7 +75,7 @@ export class ChangeLog {
 
   /** Adds rows to the next version. `signed` has the sign first. Returns how many, which is one too many if there is no room. */
   async add(signed: string, columns?: readonly string[]): Promise<number> {
-    const listed = columns ? `(${idents(['__version', '__sign', ...columns])})` : '';
+    const listed = columns ? `(${idents(['rowsmith_version', 'rowsmith_sign', ...columns])})` : '';
     const rows = await this.#connection.run(
       `insert into ${this.log} ${listed} select ${this.record.version + 1}, * from (${signed}) limit ${this.room + 1}`,
     );
@@ -121,8 +121,8 @@ export class ChangeLog {
   async account(object: StoredObject, signed: string): Promise<void> {
     const { record } = this;
     const [found] = await this.#connection.rows<{ rows: string; sum: string }>(`
-      select coalesce(sum(__sign), 0) as rows, coalesce(sum(__sign * ${hashOf(object)}), 0) as sum
-      from (${signed}) as signed(${idents(['__sign', ...object.columns.map(({ name }) => name)])})`);
+      select coalesce(sum(rowsmith_sign), 0) as rows, coalesce(sum(rowsmith_sign * ${hashOf(object)}), 0) as sum
+      from (${signed}) as signed(${idents(['rowsmith_sign', ...object.columns.map(({ name }) => name)])})`);
     record.rows += Number(found?.rows);
     if (record.checksum)
       record.checksum = { ...record.checksum, sum: String(BigInt(record.checksum.sum) + BigInt(found?.sum ?? 0)) };
@@ -152,24 +152,26 @@ export class ChangeLog {
   async addDifference(object: StoredObject, earlier: string): Promise<void> {
     const { record } = this;
     const compared = comparedIn(object, record.columns);
-    const signed = `${this.#current} union all select * replace (-__sign as __sign) from (${earlier})`;
+    const signed = `${this.#current} union all select * replace (-rowsmith_sign as rowsmith_sign) from (${earlier})`;
     // Hashes are quick to add up, and leave few rows to compare in full.
     const hashes = `temp.main.${uniqueName('rowsmith_hashes')}`;
     const [differing] = await this.#connection.rows<{ Count: string }>(
-      `create temp table ${hashes} as select ${hashOf(object, record.columns)} as __hash from (${signed}) group by all having sum(__sign) <> 0`,
+      `create temp table ${hashes} as select ${hashOf(object, record.columns)} as rowsmith_hash from (${signed}) group by all having sum(rowsmith_sign) <> 0`,
     );
     const room = this.room;
     if (Number(differing?.Count) > room) return this.reset(GAPS.large);
     if (Number(differing?.Count) > 0) {
       if (!(await this.open(object))) return this.reset(GAPS.retyped);
       const rows = net(
-        `select * from (${signed}) semi join ${hashes} on ${hashOf(object, record.columns)} = __hash`,
+        `select * from (${signed}) semi join ${hashes} on ${hashOf(object, record.columns)} = rowsmith_hash`,
         compared,
-        '__sign',
+        'rowsmith_sign',
       );
       if (
-        (await this.add(`select ${idents(['__sign', ...(record.columns ?? [])])} from (${rows})`, record.columns)) >
-        room
+        (await this.add(
+          `select ${idents(['rowsmith_sign', ...(record.columns ?? [])])} from (${rows})`,
+          record.columns,
+        )) > room
       )
         return this.reset(GAPS.large);
     }
@@ -182,12 +184,12 @@ export class ChangeLog {
     if (version <= record.resetVersion) return;
     if (record.loggedRows > 0 && record.copy && record.copy.version < version) {
       const added = await this.#connection.run(
-        `insert into ${this.#copy} ${this.#loggedAfter(record.copy.version)} and __version <= ${version}`,
+        `insert into ${this.#copy} ${this.#loggedAfter(record.copy.version)} and rowsmith_version <= ${version}`,
       );
       record.copy = { version, addedRows: record.copy.addedRows + added };
     }
     if (record.loggedRows > 0 && version < record.version)
-      record.loggedRows -= await this.#connection.run(`delete from ${this.log} where __version <= ${version}`);
+      record.loggedRows -= await this.#connection.run(`delete from ${this.log} where rowsmith_version <= ${version}`);
     else if (record.loggedRows > 0) {
       await this.#connection.run(`drop table ${this.log}`);
       record.loggedRows = 0;
@@ -196,11 +198,11 @@ export class ChangeLog {
   }
 
   get #current(): string {
-    return `select ${['1 as __sign', ...(this.record.columns ?? []).map((name) => ident(name))].join(', ')} from ${tableSql(this.record.table)}`;
+    return `select ${['1 as rowsmith_sign', ...(this.record.columns ?? []).map((name) => ident(name))].join(', ')} from ${tableSql(this.record.table)}`;
   }
 
   #loggedAfter(version: number): string {
-    return `select ${idents(['__sign', ...(this.record.columns ?? [])])} from ${this.log} where __version > ${version}`;
+    return `select ${idents(['rowsmith_sign', ...(this.record.columns ?? [])])} from ${this.log} where rowsmith_version > ${version}`;
   }
 }
 

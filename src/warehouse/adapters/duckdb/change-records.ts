@@ -176,7 +176,7 @@ export class ChangeRecorder implements ChangeTracking {
       else
         standings.push({
           ...standing,
-          changed: await countRows(`from ${log.log} where __version > ${version}`, this.#connection),
+          changed: await countRows(`from ${log.log} where rowsmith_version > ${version}`, this.#connection),
         });
     }
     return standings;
@@ -212,7 +212,7 @@ export class ChangeRecorder implements ChangeTracking {
 
   changes({ object, since }: TrackingNeed, columns: readonly string[]): string {
     const log = tableSql({ schema: 'rowsmith', name: `changes_${idOf(object.table)}` });
-    return `select ${idents([...columns, '__sign'])} from ${log} where __version > ${Number(since?.at)}`;
+    return `select ${idents([...columns, 'rowsmith_sign'])} from ${log} where rowsmith_version > ${Number(since?.at)}`;
   }
 
   async noteChanged(table: TableName, changes: string): Promise<void> {
@@ -353,6 +353,9 @@ export class ChangeRecorder implements ChangeTracking {
       if (!(await log.measure(now))) await log.addDifference(now, before.rows);
     } else if (!object) await log.reset(reason);
     else
-      await log.account(object, `select * exclude (__version) from ${log.log} where __version = ${++record.version}`);
+      await log.account(
+        object,
+        `select * exclude (rowsmith_version) from ${log.log} where rowsmith_version = ${++record.version}`,
+      );
   }
 }

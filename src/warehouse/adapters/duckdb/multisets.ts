@@ -12,22 +12,24 @@ const identityParts = (values: readonly Compared[]): string[] =>
 
 export const identity = (values: readonly Compared[]): string => `row(${identityParts(values).join(', ') || 'true'})`;
 
+/** Its own columns have names that no table's do. */
 export function net(signed: string, values: readonly Compared[], sign: string, address?: string): string {
+  const [total, places, copy] = ['rowsmith_net', 'rowsmith_places', 'rowsmith_copy'];
   const items = values.map(({ sql, isExact: exact }) => (exact ? sql : `first(${sql}) as ${sql}`));
-  const addresses = address ? `, list(${address}) as addresses` : '';
+  const addresses = address ? `, list(${address}) as ${places}` : '';
   const copies = address
-    ? `unnest(case when net > 0 then list_resize(cast([] as bigint[]), net) else list_sort(addresses, 'asc', 'nulls last')[1:-net] end)`
-    : 'unnest(range(abs(net)))';
-  const kept = [...values.map(({ sql }) => sql), `cast(sign(net) as integer) as ${sign}`];
+    ? `unnest(case when ${total} > 0 then list_resize(cast([] as bigint[]), ${total}) else list_sort(${places}, 'asc', 'nulls last')[1:-${total}] end)`
+    : `unnest(range(abs(${total})))`;
+  const kept = [...values.map(({ sql }) => sql), `cast(sign(${total}) as integer) as ${sign}`];
   return `
-    select * ${address ? '' : 'exclude (copy)'}
+    select * ${address ? '' : `exclude (${copy})`}
     from (
-      select ${kept.join(', ')}, ${copies} as ${address ?? 'copy'}
+      select ${kept.join(', ')}, ${copies} as ${address ?? copy}
       from (
-        select ${[...items, `cast(sum(${sign}) as bigint) as net`].join(', ')}${addresses}
+        select ${[...items, `cast(sum(${sign}) as bigint) as ${total}`].join(', ')}${addresses}
         from (${signed}) as signed
         group by ${identityParts(values.map(({ sql, isExact: exact }) => ({ sql: `signed.${sql}`, isExact: exact }))).join(', ') || '()'}
       )
-      where net <> 0
+      where ${total} <> 0
     )`;
 }

@@ -138,7 +138,7 @@ export class TriggerTracking implements ChangeTracking {
       });
     // The casts must not be tried on other tables' rows, and `offset 0` makes a collation a column's rather than a command.
     return `
-      select ${[...values, 'cast(sign as integer) as __sign'].join(', ')} from rowsmith.change
+      select ${[...values, 'cast(sign as integer) as rowsmith_sign'].join(', ')} from rowsmith.change
       where key = ${literal(key)} and sign <> 0 and ${unseenBy(since as Position)}
       offset 0`;
   }

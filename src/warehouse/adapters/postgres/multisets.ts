@@ -11,15 +11,16 @@ export const isExact = (type: string): boolean => EXACT.test(type);
 export const identity = (values: readonly Compared[]): string =>
   `cast(row(${values.map(({ sql }) => sql).join(', ')}) as text) collate "C"`;
 
+/** Its own columns have names that no table's do. */
 export function net(signed: string, values: readonly Compared[], sign: string, address?: string): string {
   const names = [...values.map(({ sql }) => sql), sign, ...(address ? [address] : [])].join(', ');
   // The nth copy of a row with one sign is left if the other sign has fewer.
   return `
     select ${names}
     from (
-      select *, sum(${sign}) over same as net, row_number() over same as nth, count(*) over same as copies
-      from (select *, ${identity(values)} as identity from (${signed}) as signed) as identified
-      window same as (partition by identity order by ${sign} rows between unbounded preceding and unbounded following)
+      select *, sum(${sign}) over same as rowsmith_net, row_number() over same as rowsmith_nth, count(*) over same as rowsmith_copies
+      from (select *, ${identity(values)} as rowsmith_identity from (${signed}) as signed) as identified
+      window same as (partition by rowsmith_identity order by ${sign} rows between unbounded preceding and unbounded following)
     ) as counted
-    where nth <= -net or nth > copies - net`;
+    where rowsmith_nth <= -rowsmith_net or rowsmith_nth > rowsmith_copies - rowsmith_net`;
 }
