@@ -83,6 +83,9 @@ export async function openChoices(
           if (/^(row_number|ntile)$/.test(value.name)) numbers.set(id, { keys, others });
         }
       }
+      const keys = node.kind === 'aggregate' && !isCorrelated(node) ? node.keys : [];
+      for (const key of keys)
+        if (await tie(node, input, keys, [key], 'keys that are equal but not the same')) open.add(key);
     } else if (node.kind === 'top' && node.limit && node.limit.mode !== 'ties') {
       const keys = node.order.map(({ value }) => value);
       if (reads(keys)) isLost = true;

@@ -24,6 +24,15 @@ onBothWarehouses((open, isPostgres) => {
     expect([wrong.isEqual, wrong.caveat]).toEqual([false, undefined]);
   });
 
+  test('verify accepts either spelling of a key', async () => {
+    const after = await built(`
+      select case id when 1 then interval '30 days' else interval '1 month' end as span, count(*) as n
+      from shop.orders group by 1`);
+    for (const span of ['30 days', '1 month'])
+      expect(await after(`update r.t set span = '${span}'`)).toMatchObject({ isEqual: true });
+    expect(await after('update r.t set n = 2')).toMatchObject({ isEqual: false });
+  });
+
   if (isPostgres) return;
   test('verify says so where a join that is not understood may choose among ties', async () => {
     const after = await built(`${NUMBERED} shop.orders o asof join (select 0 as least) f on o.total >= f.least`);
