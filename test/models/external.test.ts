@@ -116,6 +116,8 @@ test("on DuckDB, another program's write is found although DuckDB hashes both va
     ['hugeint', '1', '18446744073709551616'],
     ['varchar[]', 'null', '[]'],
     ['struct(a integer)', 'null', '{a: null}'],
+    ['double', '0', "'-0.0'"],
+    ['union(a integer, b bigint)', 'union_value(a := 1)', 'union_value(b := 1::bigint)'],
     ['uuid', "'00000000-0000-0001-0000-000000000002'", "'00000000-0000-0002-0000-000000000001'"],
   ];
   const each = (statement) => sql(pairs.map((pair, n) => statement(`t${n}`, ...pair)).join(';'));
@@ -125,7 +127,7 @@ test("on DuckDB, another program's write is found although DuckDB hashes both va
   await each((table, _, __, after) => `delete from ${table}; insert into ${table} values (${after})`);
   await run(Object.fromEntries(models));
   for (const n of pairs.keys())
-    expect(await values(`select v::text from r.t${n}`)).toEqual(await values(`select v::text from t${n}`));
+    expect(await values(`select v::text, v from r.t${n}`)).toEqual(await values(`select v::text, v from t${n}`));
 });
 
 test("on DuckDB, a column's new collation rebuilds its models", async () => {

@@ -1,5 +1,6 @@
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
 import type { Connection } from '../../../engine/duckdb/session.js';
+import { isFloat } from '../../../engine/types/rules.js';
 import { ident, idents } from '../../../sql/quote.js';
 import { GAPS, rowLimitFor } from '../../change-tracking.js';
 import type { Compared } from '../../dialect.js';
@@ -224,7 +225,10 @@ function hashOf({ columns, isCollated }: StoredObject, names = columns.map(({ na
   const parts = names.flatMap((name) => {
     const [value, type] = [ident(name), columns.find((column) => column.name === name)?.type ?? ''];
     if (HASHES_WELL.test(type) || (type === 'VARCHAR' && !isCollated)) return value;
-    return IS_WIDE.test(type) ? [value, `cast(${value} as double)`] : `encode(cast(${value} as varchar))`;
+    if (IS_WIDE.test(type)) return [value, `cast(${value} as double)`];
+    if (isFloat(type)) return [value, `signbit(${value})`];
+    // The text alone does not show which member of a union is set.
+    return [`hash(${value})`, `encode(cast(${value} as varchar))`];
   });
   return `(cast(hash(row(${parts.join(', ') || 'true'})) as hugeint) + 1)`;
 }
