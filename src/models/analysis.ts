@@ -215,14 +215,16 @@ async function upkeepOf(
   };
   let plan: RefreshPlan;
   try {
-    const own = await types.of(root);
+    const isAsDescribed = (found: readonly string[]): boolean =>
+      columns.every(({ nativeType }, index) => nativeType === found[index]);
+    const known = await types.of(root);
+    const own = isAsDescribed(known) ? known : await types.described(root);
     // A type's size may be lost on the way through a subquery, and nothing else may differ.
     const sizeless = (type = ''): string =>
       planning.isPostgres ? type.replace(/\([\d,]+\)/, '').replace('bpchar', 'character') : type;
     if (columns.some(({ nativeType }, index) => sizeless(nativeType) !== sizeless(own[index])))
       return fallback('it has a part whose types depend on the rest of the query');
-    const isAlike = columns.every(({ nativeType }, index) => nativeType === own[index]);
-    const typed = isAlike
+    const typed = isAsDescribed(own)
       ? root
       : project(
           root,

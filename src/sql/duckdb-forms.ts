@@ -20,11 +20,11 @@ export function duckDbQueryForm({ native, body }: Query, tables: readonly TableR
   );
 }
 
-/** Has DuckDB print forms. `ask` runs a query and returns its one column. */
+/** Has DuckDB print forms, which must keep their holes. `ask` runs a query and returns its one column. */
 export async function printDuckDbForms(
   forms: readonly string[],
   ask: (sql: string) => Promise<string[]>,
-): Promise<Template[]> {
+): Promise<(Template | undefined)[]> {
   const statements = forms.map((form) => {
     const { query, from, ...item } = JSON.parse(form) as DuckDbNode;
     const node = query ?? (from ? selectNode(ALL_COLUMNS, from as DuckDbNode) : selectNode(item, { type: 'EMPTY' }));
@@ -38,5 +38,8 @@ export async function printDuckDbForms(
   const printed = await ask(
     `select json_deserialize_sql(unnest([${statements.map(({ text }) => literal(text)).join(', ')}])) as sql`,
   );
-  return printed.map((sql, index) => templateOf(sql.slice(statements[index]?.skipped.length)));
+  const holesIn = (text = ''): number => new Set(templateOf(text).filter((part) => typeof part === 'number')).size;
+  return printed.map((sql, index) =>
+    holesIn(sql) === holesIn(forms[index]) ? templateOf(sql.slice(statements[index]?.skipped.length)) : undefined,
+  );
 }

@@ -1,6 +1,7 @@
 import { folded } from '../support/names.js';
 import type { DuckDbNode } from './duckdb-nodes.js';
 import { ALL_COLUMNS, reference, selectNode, tableNode } from './duckdb-nodes.js';
+import { ident } from './quote.js';
 import type {
   Aliased,
   Constant,
@@ -293,6 +294,9 @@ function callOf(written: DuckDbNode): SyntaxCall {
     oddity: name === 'alias' ? 'alias()' : undefined,
     at: node.query_location,
   };
+  // DuckDB prints a field's name only if it is a constant, which a hole is not.
+  const [, field] = args;
+  if (node.type === 'STRUCT_EXTRACT' && field?.kind === 'constant') call.form = [0, `.${ident(field.value)}`];
   if (isLambda) {
     const left = nodeAt(node, 'lhs');
     const parameters = left.column_names

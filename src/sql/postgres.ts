@@ -34,10 +34,17 @@ async function statementsOf(sql: string): Promise<Fields[]> {
 export async function parsePostgresQuery(sql: string): Promise<ParsedSql> {
   const [first, other] = await statementsOf(sql);
   const select = other ? undefined : first?.SelectStmt;
-  if (!select || /"(intoClause|(Insert|Update|Delete|Merge)Stmt)":/.test(JSON.stringify(select)))
+  const tree = JSON.stringify(select);
+  if (!select || /"(intoClause|(Insert|Update|Delete|Merge)Stmt)":/.test(tree))
     throw new SqlSyntaxError('the SQL must be one SELECT statement');
-  return { text: replaceInCode(sql, /;/g, () => ' ', POSTGRES_LEXIS), syntax: queryOf(select as Fields) };
+  const syntax = queryOf(select as Fields);
+  if (FOREIGN_COMPARISON.test(tree)) syntax.oddity ??= 'a comparison that is named with its schema';
+  return { text: replaceInCode(sql, /;/g, () => ' ', POSTGRES_LEXIS), syntax };
 }
+
+/** Such as `operator(extensions.=)`. A refresh compares by the bare symbol, which may then mean something else. */
+const FOREIGN_COMPARISON =
+  /"(name|operName|useOp)":\[\{"String":\{"sval":"(?!pg_catalog")[^"]*"\}\},\{"String":\{"sval":"(=|<>|[<>]=?)"/;
 
 const ALL_COLUMNS = [{ ResTarget: { val: { ColumnRef: { fields: [{ A_Star: {} }] } } } }];
 const selectNode = (fields: Fields): Fields => ({ ...fields, limitOption: 'LIMIT_OPTION_DEFAULT', op: 'SETOP_NONE' });
@@ -58,7 +65,7 @@ function queryOf(select: Fields): Query {
       select.limitCount || select.limitOffset
         ? { count: optional(select.limitCount), offset: optional(select.limitOffset), mode }
         : undefined,
-    oddity: select.lockingClause ? 'a locking clause' : undefined,
+    oddity: oddityOf(select, ctes),
     native: select,
     at:
       body.kind === 'set'
@@ -66,6 +73,20 @@ function queryOf(select: Fields): Query {
         : Number(fieldsAt(listAt(select, 'targetList')[0] ?? {}, 'ResTarget').location ?? 0),
   };
 }
+
+function oddityOf(select: Fields, ctes: readonly Fields[]): string | undefined {
+  if (select.lockingClause) return 'a locking clause';
+  const addsColumns = ctes
+    .map((node) => fieldsAt(node, 'CommonTableExpr'))
+    .some((cte) => cte.search_clause ?? cte.cycle_clause);
+  if (addsColumns) return 'SEARCH or CYCLE';
+  return Object.keys(select).every((field) => KNOWN_CLAUSE.test(field))
+    ? undefined
+    : 'a clause that Rowsmith does not know';
+}
+
+const KNOWN_CLAUSE =
+  /^((with|distinct|from|where|group|having|window|sort)Clause|targetList|groupDistinct|valuesLists|limit(Count|Offset|Option)|op|all|[lr]arg)$/;
 
 function cteOf(node: Fields, mayRecur = false): Query['ctes'][number] {
   const fields = fieldsAt(node, 'CommonTableExpr');
@@ -191,7 +212,7 @@ function groupingOf(select: Fields, expression: Convert): Select['groupBy'] {
   const sets = listAt(select, 'groupClause')
     .map(setsOf)
     .reduce((all, next) => all.flatMap((set) => next.map((more) => [...set, ...more])), [[]]);
-  return { keys, sets };
+  return { keys, sets, isDistinct: select.groupDistinct === true };
 }
 
 function sourceOf(node: Fields, expression: Convert): Source {

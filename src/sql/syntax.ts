@@ -150,8 +150,8 @@ export interface Select {
   items: Item[];
   from?: Source;
   where?: Syntax;
-  /** Each of `sets` holds indexes of `keys`. */
-  groupBy?: { keys: Syntax[]; sets: number[][] } | 'all';
+  /** Each of `sets` holds indexes of `keys`. With `isDistinct`, sets of the same keys count once. */
+  groupBy?: { keys: Syntax[]; sets: number[][]; isDistinct?: boolean } | 'all';
   having?: Syntax;
   qualify?: Syntax;
   /** The expressions of DISTINCT ON; none for a plain DISTINCT. */

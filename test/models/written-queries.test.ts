@@ -54,6 +54,8 @@ const DUCKDB = {
   trailing_comma: 'select max(total) as n, from shop.orders group by day',
   qualified:
     'select * exclude (doc) from shop.orders qualify row_number() over (partition by day order by id desc) = 1',
+  struct_field: "select [{'a b': total}][1].\"a b\" as n, (doc -> 'tags')[0] as tag from shop.orders",
+  fixed_array: 'select day, cast([total, customer] as bigint[2]) as pair from shop.orders',
   builtin_macro: 'select round(geomean(total), 6) as g from shop.orders',
   macro_window: 'select day, share(sum(total)) as s from shop.orders group by day',
   macro_nested: 'select twice_biggest(total) as n from shop.orders',
@@ -70,6 +72,9 @@ const POSTGRES = {
   split_key: "select regexp_split_to_table(day, '') as letter, max(total) as n from shop.orders group by 1",
   date_branch: `select day, '2024-01-01' as since, max(total) as n from shop.orders group by day
     union all select day, date '2024-01-01' + id::int, total from shop.orders`,
+  distinct_sets: 'select day, zone, count(*) from shop.orders group by distinct rollup (day), rollup (day, zone)',
+  distinct_pairs: 'select day, count(distinct (zone, total)) from shop.orders group by day',
+  rows_as_json: 'select day, jsonb_agg(s order by id) from (select id, day from shop.orders) s group by day',
   function_join: 'select pair_count() as n',
   function_union: 'select * from all_ids() as id',
   whole_row: 'select id, (select to_jsonb(o)) as j from shop.orders o',
@@ -128,6 +133,19 @@ onBothWarehouses((open, isPostgres) => {
     await build();
     expect(await values('select total from r.alone order by 1')).toEqual([[1], [12]]);
     expect(await values(query)).toHaveLength(2);
+  });
+
+  test('a value is kept up as it is, whatever its type', async () => {
+    const [setUp, type, before, after] = isPostgres
+      ? ['create domain shop.size as integer check (value > 0);', 'shop.size', '1', '2']
+      : ['', 'double[]', '[0.0]', '[-0.0]'];
+    const { run, sql, values } = await shop(await open());
+    await sql(`${setUp} create table shop.typed (x ${type}); insert into shop.typed values ('${before}')`);
+    const steps = { typed: { external: 'shop.typed' }, t: { model: 'select x from shop.typed', into: 'r.t' } };
+    await run(steps);
+    await sql(`update shop.typed set x = '${after}'`);
+    expect((await run(steps)).steps.t.refresh.kind).toBe('incremental');
+    expect(await values('select cast(x as text) from r.t')).toEqual([[after]]);
   });
 
   test('a changed row without a partner is refreshed while the other side of its left join changes too', async () => {

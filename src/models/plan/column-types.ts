@@ -33,15 +33,19 @@ export class ColumnTypes {
   async of(node: Operator): Promise<string[]> {
     await this.#prepare(node);
     const ids = columnsOf(node);
-    if (!ids.every((id) => this.known.has(id))) {
-      const sql = printQuery(this.#stubbed(node), {
-        ...this.#dialect,
-        sourceOf: ({ columns }) =>
-          `(select ${columns.map(({ name, type }) => `cast(null as ${type}) as ${ident(name)}`).join(', ') || 1})`,
-      });
-      for (const [index, type] of (await this.#describe(sql)).entries()) this.known.set(ids[index] as ColumnId, type);
-    }
-    return ids.map((id) => this.known.get(id) as string);
+    return ids.every((id) => this.known.has(id)) ? ids.map((id) => this.known.get(id) as string) : this.described(node);
+  }
+
+  /** As `of`, once that has been called, but by asking. The answer has a domain's base type, where a table has the domain. */
+  async described(node: Operator): Promise<string[]> {
+    const sql = printQuery(this.#stubbed(node), {
+      ...this.#dialect,
+      sourceOf: ({ columns }) =>
+        `(select ${columns.map(({ name, type }) => `cast(null as ${type}) as ${ident(name)}`).join(', ') || 1})`,
+    });
+    const types = await this.#describe(sql);
+    for (const [index, id] of columnsOf(node).entries()) this.known.set(id, types[index] as string);
+    return columnsOf(node).map((id) => this.known.get(id) as string);
   }
 
   async #prepare(node: Operator): Promise<void> {

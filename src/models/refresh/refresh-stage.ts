@@ -1,6 +1,6 @@
 import { column, compared, extend, join, only, unionAll } from '../../sql/build.js';
 import type { Aggregate, ColumnId, Operator, Top } from '../../sql/tree.js';
-import { columnsOf, inputsOf } from '../../sql/tree.js';
+import { childrenOf, columnsOf, inputsOf } from '../../sql/tree.js';
 import { keysOf } from '../plan/cut-stages.js';
 import { coreOf, inputOfRowWise, scansOf } from '../plan/plan.js';
 import type { Deltas } from './delta.js';
@@ -47,8 +47,11 @@ async function byKeys(target: Target, ids: readonly ColumnId[], deltas: Deltas):
   const core = coreOf(stage.query);
   const inputs: Operator[] = [];
   for (const input of inputsOf(core)) {
-    const delta = await deltas.net(input);
-    if (delta) inputs.push(only(delta, core.kind === 'set' ? columnsOf(input) : keysOf(core)));
+    // What is computed for the calls need not be stored, and on PostgreSQL a row cannot be.
+    const isComputed = input.kind === 'project' && childrenOf(input).length === 1;
+    const delta = await deltas.net(isComputed ? input.input : input);
+    const rows = delta && isComputed ? { ...input, input: delta } : delta;
+    if (rows) inputs.push(only(rows, core.kind === 'set' ? columnsOf(input) : keysOf(core)));
   }
   if (inputs.length === 0) return undefined;
   const columns = ids.map(() => bench.newId());

@@ -220,9 +220,7 @@ function grouped(
           return key && column(key.id);
         });
 
-  const written = typeof select.groupBy === 'object' ? select.groupBy.sets : [];
-  const sets =
-    written.length > 1 ? written.map((set) => [...new Set(set.map((index) => ids[index] as ColumnId))]) : undefined;
+  const sets = typeof select.groupBy === 'object' ? groupingSets(select.groupBy, ids) : undefined;
   const isKey = (value: Expression): boolean => value.kind === 'column' && ids.includes(value.id);
   // PostgreSQL lets a table's other columns be read once its primary key is grouped by.
   const decided = sets
@@ -241,6 +239,16 @@ function grouped(
     operator: { kind: 'aggregate', input: source, keys: [...new Set([...ids, ...ungrouped])], sets, calls, clause, at },
     afterGrouping,
   };
+}
+
+/** Undefined for a plain GROUP BY. */
+function groupingSets(
+  { sets, isDistinct }: Extract<Select['groupBy'], object>,
+  ids: readonly ColumnId[],
+): ColumnId[][] | undefined {
+  const all = sets.map((set) => [...new Set(set.map((index) => ids[index] as ColumnId))]);
+  const kept = isDistinct ? [...new Map(all.map((set) => [set.toSorted().join(), set])).values()] : all;
+  return kept.length > 1 ? kept : undefined;
 }
 
 /** The number of each row within its partition. */

@@ -91,6 +91,8 @@ async function decomposed(node: Aggregate, planning: Planning): Promise<Operator
       isGrouped: keys.length > 0,
     };
     const isDistinct = call.isDistinct && argument && !/^(min|max|bool_and|bool_or|every)$/.test(call.name);
+    // PostgreSQL cannot store a row that has no type of its own.
+    if (facts.type === 'record') return undefined;
     if (isDistinct && call.name !== 'count' && !types.isExact(facts.type) && !facts.hasFixedScale) return undefined;
     const distinct = isDistinct ? (condition ? sql`case when ${condition} then ${argument} end` : argument) : undefined;
     if (distinct && !values.has(keyOf(distinct))) values.set(keyOf(distinct), { id: newId(), value: distinct });
