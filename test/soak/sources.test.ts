@@ -10,8 +10,8 @@ import { hasPostgres, psql, usePostgres } from '../support/postgres.js';
 import { queryLines } from '../support/query.js';
 
 /**
- * An API, a landing folder and a followed database feed live models and a watcher, while the follower is killed, its disk fills and
- * the databases restart.
+ * An API, a landing folder, a followed database, a mirror and an application's own table feed live models and a watcher,
+ * while the follower is killed, its disk fills and the databases restart.
  */
 
 const SECONDS = Number(process.env.ROWSMITH_SOAK_SECONDS ?? 1200);
@@ -25,6 +25,10 @@ const MODELS = {
   'models/report/newest.sql': `
     select ticket.id, name, rank() over (partition by name order by version desc) as nth
     from shop.ticket join public.account on account.id = ticket.account`,
+  'models/report/visits.sql': `
+    select page.title, count(*) as visits, max(visit.seconds) as longest
+    from app.visit left join site.page on page.id = visit.page
+    group by page.title`,
 };
 
 /** A limit on file size makes a process's writes fail part-way, as a full disk does, and needs no rights. */
@@ -48,9 +52,10 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       if (!fails || below(2) === 0) applyTo(copy, JSON.parse(body).rows);
       response.writeHead(fails ? [400, 500][below(2)] : 200).end();
     });
-    const source = await server.database(
-      'create table account (id integer primary key, name text); insert into account values (0, null)',
-    );
+    const source = await server.database(`
+      create table account (id integer primary key, name text); insert into account values (0, null);
+      create table page (id integer primary key, title text, updated_at timestamptz default now());
+      insert into page values (0, 'home')`);
     const place = folder(MODELS, { NO_PROXY: '127.0.0.1' });
     const warehouse = kind === 'DuckDB' ? place.path('warehouse.duckdb') : await server.database();
     const steps = {
@@ -60,10 +65,14 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       keep_sales: { load: 'shop.sale', from: 'sales', mode: 'append' },
       accounts: { changes: source, tables: ['public.account'] },
       keep_accounts: { load: '*', from: 'accounts' },
+      pages: { extract: { tables: ['page'] }, connection: source, cursor: 'updated_at', schedule: '*/3 * * * * *' },
+      keep_pages: { load: 'site', from: 'pages' },
+      visits: { external: 'app.visit' },
       reports: { models: 'models', defaults: { lag: '1s' } },
       changed: { watch: 'report.newest', key: ['id'] },
       push: { post: receiver.origin, from: 'changed', batch: 20 },
     };
+    await queryLines(warehouse, 'create schema app; create table app.visit (page integer, seconds integer)');
     let round = 0;
     const change = async () => {
       const [id, account] = [below(200), below(50)];
@@ -72,6 +81,13 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
       place.write({ [`landing/${round}.csv`]: `id,account,amount\n${Object.values(sales.get(round))}\n` });
       const upsert = `insert into account values (${account}, 'n${below(9)}') on conflict (id) do update set name = excluded.name`;
       await psql(source, below(5) === 0 ? `delete from account where id = ${account}` : upsert);
+      await psql(
+        source,
+        `insert into page values (${below(20)}, 't${below(6)}') on conflict (id) do update set title = excluded.title, updated_at = now()`,
+      );
+      const visit = `insert into app.visit values (${below(22)}, ${round})`;
+      if (below(3) === 0)
+        await queryLines(warehouse, below(6) === 0 ? `delete from app.visit where page = ${below(22)}` : visit);
     };
     await change();
     place.write(project(steps, { warehouse, keep_runs: KEPT_RUNS }));
@@ -115,6 +131,9 @@ describe.skipIf(!hasPostgres)('under kills and restarts', () => {
     expect(await stored('select id, account, amount from shop.sale')).toEqual([...sales.values()]);
     expect(await stored('select id, name from public.account')).toEqual(
       await psql(source, 'select * from account order by id'),
+    );
+    expect(await stored('select id, title from site.page')).toEqual(
+      await psql(source, 'select id, title from page order by id'),
     );
     expect(byId(copy.values())).toEqual(await stored('select * from report.newest'));
     await place.ok('verify');
