@@ -12,6 +12,8 @@ import { kindOf, type Position, WAYS_ON } from './cursor-position.js';
 /** What the source gave, in a scratch table, with SQL over its rows. */
 export interface Fetched {
   table: string;
+  /** Numbers the rows in the order that they came in. */
+  place: string;
   columns: Column[];
   cursor: Column;
   order?: TextOrder;
@@ -54,10 +56,10 @@ export function unseen(fetched: Fetched, last: Position, { hasKey }: ReadingTerm
     });
   }
   return `
-    rowid not in (
+    ${fetched.place} not in (
       select id
       from (
-        select rowid as id, ${hashSql(fetched, hashed, last.hashesRank)} as hash from ${fetched.table}
+        select ${fetched.place} as id, ${hashSql(fetched, hashed, last.hashesRank)} as hash from ${fetched.table}
         ${last.isMoved ? `where not ${fetched.isOrdered}` : ''}
       )
       join (

@@ -36,6 +36,7 @@ export { positionAt } from './cursor-position.js';
 
 /** The source marks rows itself, since only it knows how its collation orders and equates text. */
 const [EDGE, REACHED] = ['rowsmith_edge', 'rowsmith_reached'];
+const PLACE = 'rowsmith_place';
 
 /** The rows of a query that are new since `stored`, and the position after them. */
 export async function readSince(
@@ -83,9 +84,9 @@ export async function readNewRows(
     return { relation: { sql: empty, columns, key: [], extent: 'delta', rows: 0 }, position: undefined };
   }
 
-  const { table: stored, rows } = await materialize(read);
+  const { rows, ...stored } = await numbered(read);
   const fetched = await ordered(stored, columns, name, last, holds);
-  const { table, order, rank, isOrdered } = fetched;
+  const { table, place, order, rank, isOrdered } = fetched;
   // Format 1 compared text as text, so its position says nothing of where the rows stand in any other order.
   const wasByText = holds === 'text' && last?.value !== undefined && !last.order && !last.isMoved;
   const isReached = wasByText ? 'true' : await reachedSql(fetched, last);
@@ -99,7 +100,7 @@ export async function readNewRows(
   const fresh = `
     select ${idents(namesOf(columns))} from ${table}
     where ${wanted} and ${last ? unseen(fetched, last, terms) : 'true'}
-    ${terms.isSorted ? `order by ${rank ? `${rank}, ` : ''}rowid` : ''}`;
+    ${terms.isSorted ? `order by ${rank ? `${rank}, ` : ''}${place}` : ''}`;
   const from = wasByText ? undefined : last;
   const moved = next ?? advance(from, await highestIn(fetched, isReached, present), holding);
   const isEdge = next ? `${EDGE} = 1` : edgeSql(fetched, moved.value, holding.length > 0);
@@ -112,7 +113,7 @@ export async function readNewRows(
     ? { ...last, ...hashes }
     : { ...(order?.by !== 'nothing' && moved), isNumber: kind === 'numbers', holds: kind, order, ...hashes };
   const relation: Relation = { sql: fresh, columns, key: [], extent: 'delta' };
-  if (last || rank) return { relation, position };
+  if (last || rank || place === PLACE) return { relation, position };
   // Every row is new and in its place, so the rows need no second copy.
   await engine.run(`alter table ${table} drop column ${EDGE}`);
   return { relation: { ...relation, sql: `select * from ${table}`, table, rows }, position };
@@ -145,8 +146,19 @@ async function sourceSql(
     ${isSorted ? `order by ${column}` : ''}`;
 }
 
+/** Stores the rows. A column named rowid hides the table's own, so then they are numbered. */
+async function numbered(read: Relation): Promise<{ table: string; place: string; rows: number }> {
+  const hidesRowid = read.columns.some(({ name }) => name.toLowerCase() === 'rowid');
+  const { table, rows } = await materialize(
+    hidesRowid
+      ? { ...read, sql: `select *, row_number() over () as ${PLACE} from (${read.sql})`, table: undefined }
+      : read,
+  );
+  return { table, place: hidesRowid ? PLACE : 'rowid', rows };
+}
+
 async function ordered(
-  table: string,
+  { table, place }: Pick<Fetched, 'table' | 'place'>,
   columns: Column[],
   name: string,
   last: Position | undefined,
@@ -165,7 +177,7 @@ async function ordered(
   let isOrdered = `${rank ?? text} is not null`;
   if (order?.by === 'collation' && order.width) isOrdered += ` and length(${text}) = ${order.width}`;
   if (order?.by === 'nothing' || (isText && !order)) isOrdered = 'false';
-  return { table, columns, cursor, order, rank, isOrdered: `(${isOrdered})` };
+  return { table, place, columns, cursor, order, rank, isOrdered: `(${isOrdered})` };
 }
 
 /** Whether a row is at or above the position, or has no place in the order. */

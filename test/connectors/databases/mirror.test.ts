@@ -62,6 +62,21 @@ describe.each(available)('a mirror of %s', (kind) => {
     expect((await run()).steps.keep.rows).toBe(2);
   });
 
+  test.each(['7', 'null'])('follows a table whose own rowid is %s in every row', async (rowid) => {
+    const { connection, change } = await SOURCES[kind](`
+      create table t (id int primary key, ROWID int, updated_at int);
+      insert into t values (1, ${rowid}, 1), (2, ${rowid}, 2)`);
+    const { run, values } = mirroring(connection);
+    await run();
+    await change(`update t set updated_at = 3 where id = 1; insert into t values (3, ${rowid}, 2)`);
+    await run();
+    expect(await values('select * exclude (rowid) from app.t order by id')).toEqual([
+      [1, 3],
+      [2, 2],
+      [3, 2],
+    ]);
+  });
+
   test('ends equal to its source, whatever is deleted and however it is read', async () => {
     const ids = Array.from({ length: 40 }, (_, index) => index + 1);
     const row = (id, day) => `('k${id}', ${id}, '2024-01-${day} 10:00:00')`;
