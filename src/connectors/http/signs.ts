@@ -81,6 +81,9 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
       const isOwn = OWN_VALUE.test(name) && (NEXT.test(parent) || TOTAL.test(parent));
       const isAboutList = aside.every((step) => ABOUT_THE_LIST.test(plain(step)));
       note(isOwn ? parent : name, placeOf(path), value, isAboutList);
+    } else if (isObject(value) && NEXT.test(name) && name.endsWith('key')) {
+      // DynamoDB's token is the last record's key.
+      if (Object.keys(value).length > 0) signs.token ??= { place: placeOf(path), value };
     } else if (isObject(value) && (value.rel ?? value.relation) === 'next') {
       note('next', placeOf(path), value.href ?? value.url);
     } else if (
