@@ -65,6 +65,15 @@ describe('a row of totals', () => {
     expect((await readCsv(text, { totalRows: 'keep' })).rows).toHaveLength(body.split('\n').length - 1);
   });
 
+  test.each([
+    'a,33\nb,33\nc,33\nTotal,100\n',
+    'Total,1.00\na,0.33\nb,0.33\nc,0.33\n',
+    'a,1201\nb,806\nc,95\nTotal,2101\n',
+  ])('needs the option if it is the sum only before rounding: %j', async (body) => {
+    await expect(readCsv(`name,n\n${body}`)).rejects.toMatchObject(naming('total_rows'));
+    expect((await readCsv(`name,n\n${body}`, { totalRows: 'skip' })).rows).toHaveLength(3);
+  });
+
   test('is not assumed from one figure of several', async () => {
     await expect(readCsv('name,rank,n\nBP,1,5\nShell,2,6\nTotal,3,9\n')).rejects.toMatchObject(naming('total_rows'));
     expect((await readCsv('name,year,n\nBP,2024,5\nTotal,2024,9\n')).rows).toHaveLength(2);

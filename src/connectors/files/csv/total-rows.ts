@@ -147,6 +147,16 @@ class Sums {
     return summed.length === columns.size ? 'all' : this.rows > 1 ? 'some' : undefined;
   }
 
+  /** A figure that is off by no more than rounding each row may cause, as 100 is from 33 + 33 + 33, leaves a doubt. */
+  nearMatch(figures: Figures): Match {
+    const isNear = figures.some((figure, index) => {
+      const sum = this.#values[index];
+      if (!figure || !sum || this.rows < 2) return false;
+      return Math.abs(sum - figure.value) <= Math.min(((figure.step || 1) * (this.rows + 1)) / 2, Math.abs(sum) / 25);
+    });
+    return isNear ? 'some' : undefined;
+  }
+
   /** Give or take the rounding of what a spreadsheet shows. */
   #isSum(figures: Figures, index: number): boolean {
     const [figure, sum] = [figures[index], this.#values[index]];
@@ -177,7 +187,8 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
     if (row.label !== undefined && hasFigures) {
       if (PLAIN_LABEL.test(row.label)) labelled.push(row);
       // Without a plain label, equalling one other row is no sign.
-      if (all.rows > 1 || PLAIN_LABEL.test(row.label)) row.match = all.match(figures) ?? group.match(figures);
+      if (all.rows > 1 || PLAIN_LABEL.test(row.label))
+        row.match = all.match(figures) ?? group.match(figures) ?? all.nearMatch(figures);
       if (row.match) sums.push(row);
       else if (all.rows === 0) top ??= [row, figures];
       if (row.match || PLAIN_LABEL.test(row.label) || top?.[0] === row) {
@@ -200,7 +211,7 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
   }
   scanner.end();
   if (last) last.isOuter = true;
-  const match = top && all.match(top[1]);
+  const match = top && (all.match(top[1]) ?? all.nearMatch(top[1]));
   if (top && match) sums.unshift({ ...top[0], isOuter: true, match });
   return { labelled, sums: unlabelled ? [...sums, unlabelled] : sums };
 }
