@@ -65,7 +65,7 @@ export function chooseMode({ extent, key, columns }: Relation, options: LoadOpti
     );
   if (deletes && extent !== 'snapshot')
     throw new ConfigError(`missing: delete needs everything that the source has, and ${table} gets only what is new`, {
-      hint: 'Read the source whole, or mark its deleted rows with delete_when.',
+      hint: 'A mirror deletes rows without this option, so leave it out. Read any other source whole, or mark its deleted rows with delete_when.',
     });
   if (mode === 'history' && lacksKey)
     throw new ConfigError(`the history of ${table} needs a key`, { hint: 'Name its columns with key.' });
