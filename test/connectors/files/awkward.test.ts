@@ -115,6 +115,21 @@ test('a line above nothing but text is a title only if it is set apart', async (
     expect((await readCsv(`${title}street,town\n${rows}`)).rows).toHaveLength(3);
 });
 
+test.each([
+  'Report date:,2024-01-31\nAccount:,12345\n\ndate,amount\n2024-01-02,5\n2024-01-03,6\n',
+  'Report date:,2024-01-31,\nAccount:,12345,\n,,\ndate,amount,payee\n2024-01-02,5,Ana\n2024-01-03,6,Bo\n',
+])('notes as wide as the table are not taken for its header: %j', async (text) => {
+  await expect(readCsv(text)).rejects.toMatchObject({
+    ...naming('header_row'),
+    message: expect.stringMatching(/line 4/),
+  });
+  expect((await readCsv(text, { headerRow: 4 })).rows).toMatchObject([{ amount: 5 }, { amount: 6 }]);
+});
+
+test.each(['c,3', 'c,pending', 'name,n'])('a row after an empty line is no second header: %s', async (row) => {
+  expect((await readCsv(`name,n\na,1\nb,2\n\n${row}\nd,4\ne,5\n`)).rows.at(0)).toMatchObject({ name: 'a' });
+});
+
 describe('text that is not UTF-8', () => {
   const file = (name, encoding) => iconv.encode(`id,name\n1,${name}\n`, encoding);
 

@@ -60,6 +60,17 @@ function titleCount(records: readonly Sampled[]): number {
   return readsAsNames && matching > 0 && matching * 2 >= rows.length ? index : 0;
 }
 
+/** The row after the first empty line, if it names the values below it. Above it may be notes as wide as the table. */
+function headerAfterGap(first: Sampled, below: readonly Sampled[]): Sampled | undefined {
+  const index = below.findIndex(({ line }, at) => {
+    const above = below[at - 1] ?? first;
+    return line > above.line + linesIn(above);
+  });
+  const row = below[index];
+  if (index < 1 || !row || filled(row) < filled(first) || row.cells.join() === first.cells.join()) return undefined;
+  return unitsIn(row.cells, cellsOf(below.slice(index + 1))) === 'unclear' ? row : undefined;
+}
+
 /** Returns undefined for a file with no records. `text` is its start, or all of it if `isFinal`. */
 export function findLayout(
   text: string,
@@ -118,6 +129,8 @@ export function findLayout(
     const full = best.records[firstFull(best.records)];
     if (full?.cells.length === best.width && filled(full) - filled(first) >= 2 && filled(first) * 2 <= filled(full))
       throw titleOrHeader(first, full);
+    const lower = headerAfterGap(first, below);
+    if (lower) throw titleOrHeader(first, lower);
     if (readsAsData(first.cells, cellsOf(below)))
       throw new DataError('the first line looks like data, not like a header', {
         place,
