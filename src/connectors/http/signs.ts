@@ -66,8 +66,9 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
         signs.link ??= { place, value };
       else if (value && !/^(null|0|-1)$/.test(String(value))) signs.token ??= { place, value };
     } else if (number === undefined) {
-      // Airtable's token.
-      if (name === 'offset' && isAboutList && value && typeof value === 'string') signs.token ??= { place, value };
+      // Airtable's token, and Square's. Beside no records, a cursor is only where a later run may go on.
+      const isToken = name === 'offset' || (name === 'cursor' && page.count > 0);
+      if (isToken && isAboutList && value && typeof value === 'string') signs.token ??= { place, value };
     } else if (TOTAL.test(name)) signs.total ??= { place, value: number };
     else if (PAGES.test(name)) signs.pages ??= { place, value: number };
     else if (name === 'count' && !isAsked(number)) count ??= { place, value: number };

@@ -163,6 +163,7 @@ describe('without paginate', () => {
     [{ nextPageToken: 'abc' }, {}, '$.nextPageToken'],
     [{ meta: { pagination: { total: 25 } } }, {}, '$.meta.pagination.total is 25'],
     [{ LastEvaluatedKey: { id: { N: '2' } } }, {}, '$.LastEvaluatedKey'],
+    [{ cursor: 'abc' }, {}, '$.cursor'],
     [{ total_pages: 3 }, {}, '$.total_pages is 3'],
     [{ next: 'http://localhost:1/elsewhere' }, {}, '$.next'],
     [{}, { 'x-total-count': '25' }, 'x-total-count is 25'],
@@ -180,6 +181,7 @@ describe('without paginate', () => {
     { others: { nodes: [{ id: 1 }], pageInfo: { hasNextPage: true } } },
     { nextSyncToken: 'abc' },
     { LastEvaluatedKey: {} },
+    { cursor: 'abc', has_more: false },
     { totalRecords: 1000, resultInfo: { totalRecordsEstimated: true } },
   ])('%j is no sign of more', async (envelope) => {
     expect(await idsFrom(() => ({ data: range(0, 3), ...envelope }), { records: '$.data' })).toEqual(range(0, 3));
