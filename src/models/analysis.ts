@@ -61,9 +61,9 @@ const withSteadyCasts = (sql: string, { lexis }: Dialect): string =>
   );
 
 /** The part of a model's definition that the project's own text decides, and which a plan can therefore compare. */
-export const queryHash = ({ query, indexes, afterBuild, macros }: Model, dialect: Dialect): string =>
+export const queryHash = ({ query, written, indexes, afterBuild, macros }: Model, dialect: Dialect): string =>
   digest([
-    withoutLayout(query.text, dialect),
+    withoutLayout(written ?? query.text, dialect),
     indexes,
     afterBuild ?? [],
     macrosUsedBy(query.text, macros, dialect).map(({ statement }) => statement),
@@ -124,6 +124,7 @@ export async function analyse(
     queryHash(model, dialect),
     model.materialize,
     model.searchSchema,
+    ...(model.written ? [withoutLayout(model.query.text, dialect)] : []),
     isView
       ? []
       : objects.map(

@@ -20,7 +20,7 @@ import { neverPays, rebuildCost, wantsTiming } from './costs.js';
 import { refuseLostRows } from './inherited-rows.js';
 import { hasNetChanges, refreshInPlace, settle, TooDear, within } from './keep-up.js';
 import type { Model } from './model.js';
-import { tablesIn } from './model.js';
+import { tablesIn, typedModel } from './model.js';
 import type { Overview } from './model-run.js';
 import { isClaimed, modelRunOn, refuseOrphans } from './model-run.js';
 import { prepareFor } from './prepare.js';
@@ -70,7 +70,7 @@ export async function buildModel(warehouse: Warehouse, model: Model, request: Bu
   return outcome;
 }
 
-const claimedText = (model: Model): string => digest([model.query.text, model.materialize]);
+const claimedText = (model: Model): string => digest([model.written ?? model.query.text, model.materialize]);
 
 /** Whether the project says of a model just what it did at its last build. */
 function needsNothing(
@@ -96,7 +96,8 @@ async function begin(
   terms: Pick<Build, 'site' | 'run' | 'id' | 'model' | 'request'>,
   overview: Overview,
 ): Promise<Build> {
-  const { site, id, model } = terms;
+  const { site, id } = terms;
+  let { model } = terms;
   const known = overview.states.get(id)?.built?.uses.tables ?? [];
   const { dialect } = site;
   const began = performance.now();
@@ -109,6 +110,7 @@ async function begin(
       ...(fresh?.uses.tables ?? known),
     ]);
     await site.searchIn(model.searchSchema);
+    model = await typedModel(site, terms.model);
     const stored = (await readModelStates(site, id)).get(id);
     const isAsBefore = stored?.built && stored.built.settings === settingsHash(model, dialect, stored.built.uses);
     const kept = fresh ?? (isAsBefore ? await readAnalysis<Analysis>(site, id) : undefined);
@@ -172,6 +174,7 @@ async function begin(
       throw new ConfigError(`${tableLabel(model.table)} cannot be refreshed incrementally, since ${obstacle}`);
     return {
       ...terms,
+      model,
       analysis,
       isAnalysisNew: fresh !== undefined,
       queryHash: queryHash(model, dialect),

@@ -1,3 +1,4 @@
+import { withFractionsTyped } from '../engine/frame/typed-fractions.js';
 import { SqlSyntaxError } from '../sql/errors.js';
 import { fractionAt } from '../sql/fraction-vars.js';
 import { codeOnly } from '../sql/lexer.js';
@@ -12,6 +13,7 @@ import type { Dialect } from '../warehouse/dialect.js';
 import type { Grants } from '../warehouse/grant-statements.js';
 import type { TableName } from '../warehouse/interface.js';
 import type { ModelState } from '../warehouse/metadata/model-states.js';
+import type { QuerySite } from '../warehouse/model-site.js';
 import type { Macro } from './macros.js';
 
 /** One SELECT over stored tables, and the table or view that is kept equal to it. */
@@ -19,6 +21,8 @@ export interface Model {
   table: TableName;
   /** With its vars in place. */
   query: ParsedSql;
+  /** Its text as the project alone gives it, if the warehouse's types have since made a var a number. */
+  written?: string;
   /** Where a name without a schema is looked up. */
   searchSchema: string;
   materialize: 'table' | 'view';
@@ -90,6 +94,17 @@ export function withVarsAsLiterals(sql: string, vars: Readonly<Record<string, Sc
     const hint = suggest(name, Object.keys(vars)) ?? `Add it under vars, or pass --var ${name}=VALUE.`;
     throw new SqlSyntaxError(`there is no var "${name}"`, at, hint);
   });
+}
+
+/** PostgreSQL refuses text that it would have to round. */
+export const withVarsTyped = async (site: QuerySite, sql: string, around?: () => string): Promise<string> =>
+  site.dialect.name === 'duckdb' ? withFractionsTyped(sql, around, site) : sql;
+
+/** The model as it is run on these tables. */
+export async function typedModel(site: QuerySite, model: Model, around?: () => string): Promise<Model> {
+  const written = model.query.text;
+  const text = await withVarsTyped(site, written, around);
+  return text === written ? model : { ...model, written, query: await site.dialect.parse(text) };
 }
 
 /** A database's error about a model, at the model's file. */

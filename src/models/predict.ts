@@ -16,7 +16,7 @@ import type { ExplainedStage } from './explain.js';
 import { explain } from './explain.js';
 import { defineMacro, macrosUsedBy } from './macros.js';
 import type { Model } from './model.js';
-import { tableAt, tablesIn } from './model.js';
+import { tableAt, tablesIn, typedModel } from './model.js';
 import type { Lookup } from './survey.js';
 import { surveyModel } from './survey.js';
 
@@ -95,7 +95,8 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
   const survey = await surveyModel(lookup, model);
   const withoutRows = (query: Model['query']): string =>
     replaceTables(query, (path) => emptyLike(tableAt(path, model.searchSchema)));
-  const columns = await describeModel(site, model, withoutRows(model.query));
+  const typed = await typedModel(site, model, () => withoutRows(model.query));
+  const columns = await describeModel(site, model, withoutRows(typed.query));
   const inputs = new Map<string, readonly Column[]>();
   for (const table of tablesIn(model.query, model.searchSchema)) {
     const stored =
@@ -106,7 +107,7 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
   const exists = foresight.stored.present.has(folded(tableLabel(model.table)));
   if (model.materialize === 'view') return { columns, inputs, exists, refresh: 'view' };
 
-  const analysis = await analyse(site, model, survey, columns, async (sql) =>
+  const analysis = await analyse(site, typed, survey, columns, async (sql) =>
     site.tryDescribe(withoutRows(await dialect.parse(sql))),
   );
   const state = exists ? foresight.stored.states.get(tableId(model.table, dialect)) : undefined;
@@ -123,6 +124,6 @@ export async function predictModel(site: QuerySite, model: Model, foresight: For
     exists,
     refresh: reason ? 'full' : 'incremental',
     reason,
-    stages: explain(analysis, model.query.text),
+    stages: explain(analysis, typed.query.text),
   };
 }

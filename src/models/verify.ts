@@ -11,7 +11,7 @@ import type { QuerySite } from '../warehouse/model-site.js';
 import type { NativeColumn } from '../warehouse/stored-object.js';
 import { type ComparedRows, columnAt, unmatchedRows } from '../warehouse/unmatched-rows.js';
 import { whyVolatile } from './analysis.js';
-import type { Model } from './model.js';
+import { type Model, typedModel } from './model.js';
 import { hiddenChoice, openChoices, tiedGroups } from './open-choices.js';
 import { dropSorts } from './plan/rules/drop-sorts.js';
 import { pruneColumns } from './plan/rules/prune-columns.js';
@@ -35,9 +35,10 @@ export interface Verification {
 
 const NONE = { count: 0, examples: [] };
 
-export function verifyModel(warehouse: Warehouse, model: Model, examples: number): Promise<Verification> {
+export function verifyModel(warehouse: Warehouse, declared: Model, examples: number): Promise<Verification> {
   return warehouse.rehearse(async (site) => {
-    await site.searchIn(model.searchSchema);
+    await site.searchIn(declared.searchSchema);
+    const model = await typedModel(site, declared);
     const [stored] = await site.objects([model.table]);
     if (!stored) return { fault: 'it has not been built', missing: NONE, extra: NONE };
     const columns = await site.describe(model.query.text);

@@ -131,6 +131,16 @@ export function replaceInCode(sql: string, pattern: RegExp, replace: (match: str
     .join('');
 }
 
+/** Where the first parenthesis from `start` on has been closed. */
+export function callEnd(sql: string, start: number): number {
+  let depth = 0;
+  for (const { 0: bracket, index } of codeOnly(sql).slice(start).matchAll(/[()]/g)) {
+    depth += bracket === '(' ? 1 : -1;
+    if (depth === 0) return start + index + 1;
+  }
+  return sql.length;
+}
+
 /** A name in some SQL, with those that dots join to it. */
 export interface WrittenName {
   /** A part without quotes is in lower case. */

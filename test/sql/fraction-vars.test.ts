@@ -1,6 +1,7 @@
+import { Frame } from 'rowsmith';
 import { runStep } from 'rowsmith/testing';
 import { expect, test } from 'vitest';
-import { onBothWarehouses } from '../support/warehouses.js';
+import { onBothWarehouses, warehouseAt } from '../support/warehouses.js';
 
 const vars = { v: '1.40' };
 const QUERY = `
@@ -29,10 +30,75 @@ test("a var with a fraction is a number in a step's arithmetic, and text elsewhe
   expect((await runStep({ sql: QUERY }, [], { vars })).rows).toEqual([WANTED]);
 });
 
-test.each(['case when true then $v else 0 end', 'coalesce(nullif(abs(1), 1), $v)', 'greatest($v, 1)'])(
-  'it is refused in %s, where it would be rounded',
-  (value) => expect(runStep({ sql: `select ${value} as n` }, [], { vars })).rejects.toThrow('explicit cast'),
-);
+const BESIDE = `
+  select i = $v as equals_integer, d <> $long as differs_from_decimal, d = $v as equals_decimal, s = $v as equals_text,
+    i in ($v, 7) as is_listed, $v in (select i) as is_found, i * ($v) as product, case i when $v then 1 else 0 end as choice,
+    coalesce(nullif(i, 1), $v) as fallback, (array[i, $v])[2] as item, i = $whole as equals_whole,
+    (select max(x) from unnest(array[0, $v]) as listed(x)) as unnested, $other as other
+  from`;
+const ROW = "select 1 as i, 1.4::decimal(4, 1) as d, '1.4' as s";
+const more = { ...vars, long: '1.44', whole: '1.0', other: "é's" };
+const EXACT = {
+  equals_integer: false,
+  differs_from_decimal: true,
+  equals_decimal: true,
+  equals_text: false,
+  is_listed: false,
+  is_found: false,
+  product: 1.4,
+  choice: 0,
+  fallback: 1.4,
+  item: 1.4,
+  equals_whole: true,
+  unnested: 1.4,
+  other: "é's",
+};
+
+test('it is a number wherever it would be rounded', async () => {
+  expect((await runStep({ sql: `${BESIDE} (${ROW})` }, [], { vars: more })).rows).toEqual([EXACT]);
+});
+
+test('also in an expression over a frame, and in a term that is grouped by', async () => {
+  const frame = Frame.fromRows([{ i: 1, s: '1.4' }]);
+  expect(await frame.filter('i = $v or s = $v', vars).count()).toBe(0);
+  const grouped = frame.sql(
+    `select i = $v as n, max(i = $v) as a, max(i = $v) as b, max(s = $v) as c, max(s = $v) as d
+    from this group by this.i = $v`,
+    vars,
+  );
+  expect(await grouped.toRows()).toEqual([{ n: false, a: false, b: false, c: false, d: false }]);
+});
+
+test('and in a query that reads a file itself', async () => {
+  const { run, file } = warehouseAt();
+  const sql = `from read_csv('${file('i\n1\n', 'csv')}') as own where i = $v`;
+  expect((await run({ q: { sql, expect: { empty: ['from this'] } } }, { vars })).steps.q.rows).toBe(0);
+});
+
+test('a statement whose types cannot be known is refused', () =>
+  expect(
+    warehouseAt().run({ m: { model: ROW, into: 'm.m', afterBuild: ['delete from $this where i = $v'] } }, { vars }),
+  ).rejects.toThrow('whether the var "v" is a number or text'));
+
+test("and in a model and its checks, as the input's types change", async () => {
+  const { run, sql, values } = warehouseAt();
+  await sql(`create schema s; create table s.t as ${ROW}`);
+  const steps = {
+    m: {
+      model: `${BESIDE} s.t`,
+      into: 'm.m',
+      expect: { conditions: ['choice + 1 <> $v'], empty: ['from this where choice + 1 = $v'] },
+    },
+    v: { model: 'select s = $v as is_same from s.t', into: 'm.v', materialize: 'view' },
+  };
+  await run(steps, { vars: more });
+  expect(await sql('from m.m')).toEqual([EXACT]);
+  await sql(`insert into s.t ${ROW}; alter table s.t alter s type integer`);
+  await run(steps, { vars: more });
+  expect(await sql('from m.m')).toEqual([EXACT, EXACT]);
+  expect(await values('from m.v')).toEqual([[false], [false]]);
+  expect((await run(steps, { vars: more })).steps.m.refresh).toEqual({ kind: 'unchanged' });
+});
 
 onBothWarehouses((open) => {
   test('and so it is in a model', async () => {

@@ -30,6 +30,10 @@ function valuesFor(sql: string): Record<string, Scalar> | undefined {
   return names?.length ? Object.fromEntries(names.map((name) => [name, parameters().get(name) ?? null])) : undefined;
 }
 
+/** The statement with a literal for each placeholder, for when it is itself passed as text. */
+export const withValuesInPlace = (sql: string): string =>
+  sql.replace(/\$(rowsmith_parameter_\d+)/g, (_, name: string) => `(${literal(parameters().get(name))})`);
+
 /** Marks a SQL fragment, so that the message of an error in it starts with `label`, whichever query it ends up in. */
 export function attributed(sql: string, label: string): string {
   return `\n/* rowsmith_from ${Buffer.from(label).toString('base64url')} */ ${sql}\n/* rowsmith_from */`;

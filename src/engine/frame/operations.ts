@@ -16,6 +16,7 @@ import {
   type Relation,
   refuseChanges,
 } from './relation.js';
+import { standIn, withFractionsTyped } from './typed-fractions.js';
 import { noteWholeInput } from './whole-input.js';
 
 /** Operations on one relation. Each keeps the order of the rows. */
@@ -91,7 +92,8 @@ export async function bindExpression(
   parameters: Parameters = {},
 ): Promise<{ sql: string; reads: (Column | undefined)[]; mayReorder: boolean }> {
   const parsed = await parseExpression(text);
-  const bound = applyEdits(parsed, parameterEdits(parsed, { ...currentScope().vars, ...parameters }));
+  const written = applyEdits(parsed, parameterEdits(parsed, { ...currentScope().vars, ...parameters }));
+  const bound = await withFractionsTyped(written, () => `${written} from (${standIn(relation.columns)}) as this`);
   noteWholeInput(relation, wholeInputCall(parsed.syntax));
   const nodes = nodesOf(parsed.expression);
   const locals = nodes.flatMap((node) => (node.class === 'LAMBDA' ? nodesOf(node.lhs as typeof node) : []));

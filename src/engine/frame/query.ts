@@ -10,6 +10,7 @@ import { uniqueName } from '../duckdb/scratch.js';
 import { type Parameters, project } from './operations.js';
 import { fileEdits } from './query-files.js';
 import { combinedExtent, describe, type Relation } from './relation.js';
+import { standIn, withFractionsTyped } from './typed-fractions.js';
 import { noteWholeInput } from './whole-input.js';
 
 /** A user's SELECT over relations. */
@@ -41,13 +42,13 @@ export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameter
       { extent },
       wholeInputOperation(parsed.syntax, (path) => lookup(path)?.extent === 'delta'),
     );
-  const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${input.sql})`);
-  const body = `select * from (\n${applyEdits(parsed, edits)}\n)`;
-  const described = traced(
-    await describe(ctes.length > 0 ? `with ${ctes.join(',\n')}\n${body}` : body),
-    parsed,
-    lookup,
-  );
+  const over = (body: string, sqlOf: (input: Relation) => string): string => {
+    const ctes = [...inputs].map(([input, name]) => `${name} as not materialized (${sqlOf(input)})`);
+    return ctes.length > 0 ? `with ${ctes.join(',\n')}\n${body}` : body;
+  };
+  const written = `select * from (\n${applyEdits(parsed, edits)}\n)`;
+  const body = await withFractionsTyped(written, () => over(written, ({ columns }) => standIn(columns)));
+  const described = traced(await describe(over(body, ({ sql }) => sql)), parsed, lookup);
   if (!only || choice?.length !== described.columns.length) return { ...described, extent };
 
   const columns = described.columns.map((column, index) => {

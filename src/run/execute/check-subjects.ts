@@ -7,7 +7,7 @@ import { columnNamed, hidesRowid, refuseChanges } from '../../engine/frame/relat
 import { jsonLinesSql } from '../../engine/json/output.js';
 import type { Unpublished } from '../../models/build-state.js';
 import type { Model } from '../../models/model.js';
-import { tableAt, withVarsAsLiterals } from '../../models/model.js';
+import { tableAt, withVarsAsLiterals, withVarsTyped } from '../../models/model.js';
 import { withoutComments } from '../../sql/lexer.js';
 import { ident } from '../../sql/quote.js';
 import { replaceTables } from '../../sql/replace-tables.js';
@@ -83,10 +83,16 @@ export function rowsInWarehouse(
     unchecked,
     rows,
     lines: (sql) => site.lines(sql),
-    expression: async (sql) => `(${withVars(sql)}\n)`,
+    expression(sql) {
+      const value = `(${withVars(sql)}\n)`;
+      return withVarsTyped(site, value, () => `select ${value} from ${source} as this`);
+    },
     query: async (sql) =>
-      replaceTables(await dialect.parse(withVars(sql)), (path) =>
-        namesOwnRows(path, step) || isOwn(tableAt(path, model.searchSchema)) ? source : undefined,
+      withVarsTyped(
+        site,
+        replaceTables(await dialect.parse(withVars(sql)), (path) =>
+          namesOwnRows(path, step) || isOwn(tableAt(path, model.searchSchema)) ? source : undefined,
+        ),
       ),
     values: async (table, column) =>
       `select ${ident(column)} from ${isOwn(table) ? source : tableSql(table)} as related`,

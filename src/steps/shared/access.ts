@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { untypedFraction } from '../../engine/frame/typed-fractions.js';
 import { withVarsAsLiterals } from '../../models/model.js';
 import { listOf, sqlText, text } from '../../project/option-types.js';
 import type { StepSite } from '../../run/graph/step-kind.js';
+import { OPEN_FRACTION } from '../../sql/fraction-vars.js';
 import { replaceInCode } from '../../sql/lexer.js';
 import type { TableName } from '../../warehouse/interface.js';
 import { tableSql } from '../../warehouse/interface.js';
@@ -21,11 +23,15 @@ export const accessKeys = {
 };
 
 export function statementsFor(table: TableName, written: readonly string[], { vars, dialect }: StepSite): string[] {
-  return written.map((sql) =>
+  const statements = written.map((sql) =>
     withVarsAsLiterals(
       replaceInCode(sql, /(?<![\w$])\$this\b/g, () => tableSql(table), dialect.lexis),
       vars,
       dialect,
     ),
   );
+  // Only a query's types can be asked for.
+  const [open] = dialect.name === 'duckdb' ? statements.join().matchAll(OPEN_FRACTION) : [];
+  if (open) throw untypedFraction(`${open[2]}`);
+  return statements;
 }
