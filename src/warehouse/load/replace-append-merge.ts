@@ -248,7 +248,7 @@ async function applyChildren(
   }
   for (const child of children) {
     const entry = await entryFor(family, child);
-    const relation: Relation = { ...child, key: [], extent: 'snapshot' };
+    const relation: Relation = { ...child, key: namesOf(child.columns.slice(0, key.length)), extent: 'snapshot' };
     const { placements } = await prepare(transaction, family.table(entry), relation, options);
     entry.key = placements.slice(0, key.length).map(({ stored }) => stored.name);
     counts.set(entry, await transaction.insert(family.table(entry), asStored(child, placements)));

@@ -1,4 +1,4 @@
-import type { Column, Relation } from '../../../engine/frame/relation.js';
+import { type Column, namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { folded } from '../../../support/names.js';
 import { warn } from '../../../support/scope.js';
 import type { Field } from '../../../transform/nested/layout.js';
@@ -94,7 +94,8 @@ export async function childParts(
       const entry = await (column === undefined
         ? entryFor(family, child)
         : mappedEntry(transaction, family, child, column));
-      const evolution = await evolveHistory(transaction, family, entry, child);
+      const keyed = { ...child, key: namesOf(child.columns.slice(0, key.length)) };
+      const evolution = await evolveHistory(transaction, family, entry, keyed);
       const names = evolution.placements.map(({ stored }) => stored.name);
       Object.assign(entry, {
         key: names.slice(0, key.length),

@@ -25,7 +25,7 @@ export async function evolveHistory(
   transaction: Transaction,
   family: Family,
   entry: Entry,
-  rows: Pick<Relation, 'sql' | 'columns'>,
+  rows: Pick<Relation, 'sql' | 'columns'> & Partial<Pick<Relation, 'key' | 'source'>>,
 ): Promise<Evolution> {
   const current = family.table(entry);
   let isNew = false;
@@ -35,7 +35,7 @@ export async function evolveHistory(
     return transaction.createMain(current, [...SYSTEM_DEFINITIONS, ...definitions]);
   };
   const isFlat = !entry.parent && !('nested' in rows && rows.nested);
-  const relation: Relation = { ...rows, key: [], extent: 'snapshot' };
+  const relation: Relation = { key: [], ...rows, extent: 'snapshot' };
   const evolution = await evolveTable(transaction, family.storedIn(entry), relation, {
     own: SYSTEM_COLUMNS,
     isFlat,
