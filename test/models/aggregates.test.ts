@@ -57,6 +57,22 @@ onBothWarehouses((open, isPostgres) => {
     const { stdout } = await home.ok('verify');
     expect(stdout.split('\n').filter((line) => line.includes('lacks'))).toEqual([]);
   });
+
+  test('a sum of floats has the sign of zero that its query gives', async () => {
+    const { run, sql, values } = await open();
+    const model = 'select cast(sum(x) as text) as total from s.t';
+    await sql("create schema s; create table s.t (id integer, x float8); insert into s.t values (1, '-0')");
+    for (const change of [
+      "insert into s.t values (2, '-0'), (3, null)",
+      'insert into s.t values (4, 0)',
+      'delete from s.t where id = 4',
+      'select 1',
+    ]) {
+      await run({ t: { external: 's.t' }, m: { model, into: 'm.m', refresh: 'incremental' } });
+      expect(await values('select * from m.m')).toEqual(await values(model));
+      await sql(change);
+    }
+  });
 });
 
 test("an average of exact numbers has DuckDB's own last digit, however it works that out", async () => {

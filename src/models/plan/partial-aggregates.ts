@@ -62,6 +62,11 @@ export function finishing(
       : scaledWhole(value);
   const total = (): Expression =>
     !isFloat ? sum(term) : isPostgres ? cast(sum(term), 'float8') : sql`cast(${sum(term)} as double) / ${FLOAT_UNIT}`;
+  // PostgreSQL starts a sum from its first term, so it keeps the sign of zero, which a numeric has not.
+  if (name === 'sum' && isFloat && isPostgres)
+    return unlessEmpty(
+      sql`case when ${count(sql`nullif(cast(${value} as text), '-0')`)} = 0 then cast('-0' as float8) else ${total()} end`,
+    );
   if (name === 'sum') return unlessEmpty(total());
   // DuckDB's own average divides with more digits than a double has, so it is handed its state to finish.
   if ((name === 'avg' || name === 'mean') && !isPostgres && !isFloat && !isAverageSplit) {
