@@ -175,6 +175,14 @@ async function followRoutines(
   untracked: Map<string, string>,
 ): Promise<Followed> {
   const [names, routines, bodies] = [new Set<string>(), [] as Routine[], new Map<Routine, Query | undefined>()];
+  /** PostgreSQL takes `t.f` and `(t).f` for `f(t)`, unless `t` has such a field. */
+  const dottedIn = (body: Query): string[] =>
+    dialect.name === 'postgres'
+      ? [
+          ...partsOfKind(body, 'name').flatMap(({ path }) => path.slice(1).slice(-1)),
+          ...partsOfKind(body, 'call').flatMap(({ selected = [] }) => selected),
+        ]
+      : [];
   for (let next = first; next.length > 0; ) {
     const asked = [...new Set(next)].filter((name) => !names.has(name));
     for (const name of asked) names.add(name);
@@ -189,7 +197,7 @@ async function followRoutines(
     next = found.flatMap((routine) => [
       ...(routine.uses ?? []),
       ...(routine.calls ?? []),
-      ...(bodies.get(routine) ? namesUsedBy(bodies.get(routine) as Query) : []),
+      ...[bodies.get(routine)].flatMap((body) => (body ? [...namesUsedBy(body), ...dottedIn(body)] : [])),
     ]);
   }
 
@@ -234,6 +242,9 @@ async function followRoutines(
         name === 'age' && args.length === 1 ? STATEMENT : factsOf(name, false),
       ),
       ...inFrom,
+      ...dottedIn(body)
+        .map((name) => factsOf(name, false))
+        .filter(({ isBuiltIn }) => !isBuiltIn),
     ];
     const usesClock = partsOfKind(body, 'name').some(({ path }) => BARE_FUNCTIONS.has(folded(path.join('.'))));
     const inner = partsOfKind(body, 'call')

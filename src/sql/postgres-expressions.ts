@@ -99,6 +99,10 @@ export function postgresExpression(node: Fields, around: Surroundings): Syntax {
       type === 'TypeCast' ? namesAt(fieldsAt(fields, 'typeName'), 'names').at(-1) : namesAt(fields, 'collname').at(-1),
     at,
   };
+  if (type === 'A_Indirection')
+    call.selected = listAt(fields, 'indirection').flatMap((part) =>
+      part.String ? `${fieldsAt(part, 'String').sval}` : [],
+    );
   const isExpanded =
     listAt(fields, 'indirection').some((part) => part.A_Star) ||
     (name === 'row' && args.some(({ kind }) => kind === 'star'));

@@ -43,6 +43,8 @@ export interface SyntaxCall extends CallOf<Syntax> {
   parameters?: string[];
   /** For `a.f(b)`, the call `f(a, b)`, which is what it means if `a` is a column rather than a schema. */
   asMethod?: SyntaxCall;
+  /** In PostgreSQL's `(a).f`, the names after the dots. Each is a field, or else the call `f(a)`. */
+  selected?: string[];
   /** Why its meaning depends on more than its arguments' values. */
   oddity?: string;
 }
@@ -273,8 +275,8 @@ export function tableReferences(query: Query): TableReference[] {
 
 /** The names of the functions, operators, types and collations that a query uses. */
 export function namesUsedBy(root: Part): string[] {
-  const calls = partsOfKind(root, 'call').flatMap(({ name, isFunction, target, innerTargets = [] }) =>
-    target ? [target, ...innerTargets] : isFunction || /^\W+$/.test(name) ? [name] : [],
+  const calls = partsOfKind(root, 'call').flatMap(({ name, isFunction, target, innerTargets = [], selected = [] }) =>
+    target ? [target, ...innerTargets] : isFunction || /^\W+$/.test(name) ? [name] : selected,
   );
   return [...new Set([...calls, ...partsOfKind(root, 'function').flatMap(({ names }) => names)])];
 }

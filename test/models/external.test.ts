@@ -288,6 +288,42 @@ describe.skipIf(!hasPostgres)('as a guest in PostgreSQL', () => {
     ]);
   });
 
+  test('a model follows a function that is called as a field, and the threshold of pg_trgm', async () => {
+    const define = (factor: number) =>
+      `create or replace function scaled(app.sale) returns integer language sql as 'select $1.total * ${factor}'`;
+    const { url, run } = warehouseAt(
+      await server.database(`${APP}; ${define(2)}; create extension pg_trgm; create table app.rate as select 3 as rate;
+        create function rated(app.sale) returns integer language sql as 'select $1.total * rate from app.rate';
+        create function wrapped(s app.sale) returns integer language sql as 'select s.scaled';
+        create function hidden(s app.sale) returns integer language sql as 'select (s).rated'`),
+    );
+    const queries = {
+      scaled: '(s).scaled',
+      rated: '(s).rated',
+      wrapped: 'wrapped(s)',
+      hidden: 'hidden(s)',
+      alike: "'word' % 'words'",
+      field: '(s).total',
+    };
+    const models = Object.entries(queries).map(([name, value]) => [
+      name,
+      { model: `select ${value} as v from app.sale as s where id = 1`, into: `r.${name}` },
+    ]);
+    const steps = { app: { external: 'app.sale' }, ...Object.fromEntries(models) };
+    await run(steps);
+    expect((await run(steps)).steps.alike.refresh.kind).toBe('unchanged');
+    await psql(
+      url,
+      `${define(5)}; update app.rate set rate = 4;
+      alter database ${new URL(url).pathname.slice(1)} set pg_trgm.similarity_threshold = 0.9`,
+    );
+    expect((await run(steps)).steps.field.refresh.kind).toBe('unchanged');
+    const items = Object.keys(queries).map((name) => `(table r.${name}) as ${name}`);
+    expect(await psql(url, `select ${items}`)).toEqual([
+      { scaled: 25, rated: 20, wrapped: 25, hidden: 20, alike: false, field: 5 },
+    ]);
+  });
+
   test('a role that is taken out of grants loses them although the table becomes a view', async () => {
     await psql(server.url(), "create role former login password 'pw'");
     const { url, run } = warehouseAt(await server.database(APP));

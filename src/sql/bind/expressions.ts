@@ -97,12 +97,26 @@ function resolve(path: readonly string[], scope: Scope | undefined, binding: Bin
 function bindCall(written: SyntaxCall, scope: Scope, binding: Binding): Expression {
   const receiver = written.asMethod && (argumentsIn(written.asMethod)[0] as Name | undefined);
   const isMethod = receiver?.kind === 'name' && resolve(receiver.path, scope, binding) !== undefined;
-  const { parameters, asMethod, isAggregate, oddity, ...syntax } = isMethod
-    ? (written.asMethod as SyntaxCall)
-    : written;
+  const {
+    parameters,
+    asMethod,
+    isAggregate,
+    oddity,
+    selected = [],
+    ...syntax
+  } = isMethod ? (written.asMethod as SyntaxCall) : written;
   const facts =
     syntax.isFunction || /^\W+$/.test(syntax.name) ? binding.catalog.function(syntax.name, false) : { isBuiltIn: true };
   if (oddity ?? facts.oddity) doubt(binding, `${oddity ?? facts.oddity}`, syntax.at);
+  for (const name of selected) {
+    const called = binding.catalog.function(name, false);
+    if (!called.isBuiltIn || called.isAggregate || called.isSetReturning)
+      binding.doubts.unshift({
+        reason: `.${name}, which may call ${name}()`,
+        at: placeOf(binding, syntax.at),
+        mayBeCall: called.volatility !== undefined,
+      });
+  }
   const isOverGroup = !syntax.isWindow && (isAggregate || facts.isAggregate || syntax.name === 'grouping');
 
   const inner: Scope = { ...scope, locals: parameters ? [...parameters, ...(scope.locals ?? [])] : scope.locals };

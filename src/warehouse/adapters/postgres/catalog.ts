@@ -180,6 +180,12 @@ const ROUTINES = `
   select name, null, null, null, false, null, null, md5(concat(current_setting('default_text_search_config'),
     array(select map::text from pg_ts_config_map as map order by 1), array(select concat(oid, dictinitoption) from pg_ts_dict order by 1))), null, null, null, null, null
   from unnest($1::name[]) as name where name ~ 'to_ts(vector|query)$|^ts_|^@@$'
+  union all
+  select name, null, null, null, false, null, null, array(
+    select coalesce(nullif(current_setting('pg_trgm.' || kind || 'similarity_threshold', true), ''), usual)
+    from (values ('', '0.3'), ('word_', '0.6'), ('strict_word_', '0.5')) as threshold(kind, usual))::text, null, null, null, null, null
+  from unnest($1::name[]) as name
+  where name ~ '^(<*%>*|show_limit|.*similarity(_commutator)?_op)$' and exists (select from pg_extension where extname = 'pg_trgm')
   order by 1, 8`;
 
 const namesOf = (json: string | null): string[] =>
