@@ -1,13 +1,15 @@
 import { versionMark } from '../../engine/duckdb/file-versions.js';
 import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
 import { concat } from '../../engine/frame/combine.js';
-import { columnNamed, describe, type Relation } from '../../engine/frame/relation.js';
+import { columnNamed, describe, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { readTexts } from '../../engine/frame/rows.js';
 import { DOUBLE_DIGITS } from '../../engine/inference/numbers.js';
 import { jsonLinesSql } from '../../engine/json/output.js';
 import { convert, decimalType, isNumeric, MAX_DIGITS, TEXT } from '../../engine/types/rules.js';
-import { fileLiteral, ident, literal } from '../../sql/quote.js';
+import { fileLiteral, ident, idents, literal } from '../../sql/quote.js';
 import { DataError, messageOf } from '../../support/errors.js';
+import { distinctNames, folded } from '../../support/names.js';
+import { warn } from '../../support/scope.js';
 import { withFileColumn, withFileName } from './file-column.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
@@ -22,12 +24,51 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
       throw new DataError(`not a Parquet file (${messageOf(error)})`, { place: { file: source.label } });
     });
     const exact = await withWideDecimals(await withNanoseconds(found, scan, source.label), path, source.label, request);
-    const relation = await withDeclaredTypes(withNulls(exact, request), source, request);
-    const columns = relation.columns.map((column) => ({ ...column, origins: [] }));
+    const named = await withOwnNames(exact, path, source.label);
+    const relation = await withDeclaredTypes(withNulls(named, request), source, request);
+    const columns = relation.columns.map((column, at) => ({
+      ...column,
+      origins: [],
+      spelling: named.columns[at]?.spelling,
+    }));
     const [sql, rows] = [withFileName(relation.sql, source, request), await countRows(relation.sql)];
     parts.push(withFileColumn({ ...relation, sql, columns, rows }, request));
   }
   return concat(parts);
+}
+
+/** DuckDB numbers the names that differ only in case, by their order. They are named as a CSV file's are instead. */
+async function withOwnNames(relation: Relation, path: string, label: string): Promise<Relation> {
+  const words = new Set(relation.columns.flatMap(({ name, type }) => folded(`${name} ${type} `).split(/[\s(),"]+/)));
+  if (![...words].some((word) => /_\d+$/.test(word) && words.has(word.replace(/_\d+$/, '')))) return relation;
+  const parts = await engine.rows<{ name: string; children: string | null }>(
+    `select name, num_children as children from parquet_schema(${fileLiteral(path)})`,
+  );
+  // The schema lists each group before its members.
+  const membersOf = (isTop: boolean): string[] => {
+    const { name: group, children } = parts.shift() ?? {};
+    const names = Array.from({ length: Number(children) }, () => {
+      const name = parts[0]?.name ?? '';
+      membersOf(false);
+      return name;
+    });
+    const keys = isTop ? names : names.map(folded);
+    const twice = names.find((_, at) => keys.indexOf(keys[at] as string) < at);
+    if (twice === undefined) return names;
+    throw new DataError(
+      isTop ? `two columns are named "${twice}"` : `two fields of "${group}" are named "${twice}", but for letter case`,
+      { place: { file: label }, hint: 'Export it with names that differ.' },
+    );
+  };
+  const spellings = membersOf(true);
+  const names = distinctNames(spellings);
+  const columns = relation.columns.map((column, at) => {
+    const spelling = spellings[at] as string;
+    const name = names.get(spelling) as string;
+    if (name !== spelling) warn(`"${spelling}" is column "${name}", since names must differ`);
+    return { ...column, name, spelling: name === spelling ? undefined : spelling };
+  });
+  return { ...relation, columns, sql: `select * from (${relation.sql}) as named(${idents(namesOf(columns))})` };
 }
 
 /** DuckDB cuts the INT96 timestamps of Hive and Impala to microseconds, unless it is asked for a narrower range of years. */

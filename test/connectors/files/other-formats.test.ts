@@ -258,6 +258,23 @@ describe('writers', () => {
     },
   );
 
+  /** DuckDB writes no names that differ only by case, so one is put in afterwards. */
+  const withTwin = async (sql: string) => ({
+    'in.parquet': Buffer.from((await write(sql, 'in.parquet')).toString('latin1').replaceAll('TWIN', 'CODE'), 'latin1'),
+  });
+
+  test("Parquet columns that differ only by case are named as a CSV file's are, in any order", async () => {
+    const { rows } = await readAll({ 'in.csv': 'code,CODE,code_1\na,b,c\n' });
+    for (const items of ["'a' code, 'b' TWIN, 'c' code_1", "'b' TWIN, 'a' code, 'c' code_1"]) {
+      const read = await readAll(await withTwin(`select ${items}`));
+      expect(read.rows).toEqual(rows);
+      expect(read.warnings).toContain('"CODE" is column "CODE_');
+    }
+    await expect(readAll(await withTwin("select {code: 'a', TWIN: 'b'} as item"))).rejects.toThrow(
+      'two fields of "item" are named "CODE"',
+    );
+  });
+
   test('declared types apply to Parquet', async () => {
     const files = { 'in.parquet': await write(`select unnest(['1', 'x', '3']) n`, 'in.parquet') };
     const rejects = [];
