@@ -1,6 +1,8 @@
+import type { DuckDbNode } from '../../sql/duckdb-nodes.js';
+import { callEnd, codeOnly } from '../../sql/lexer.js';
 import { mergeOrigins } from '../../sql/lineage.js';
 import { WHOLE_ROW_DISTINCT, wholeInputCall } from '../../sql/partial-input.js';
-import { ident, idents, literal } from '../../sql/quote.js';
+import { ident, idents, literal, literals } from '../../sql/quote.js';
 import { applyEdits } from '../../sql/replace-tables.js';
 import { DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
@@ -103,11 +105,29 @@ export async function bindExpression(
     if (name === undefined || locals.some((local) => local.column_names?.[0] === name)) return [];
     return relation.columns.filter((column) => folded(column.name) === folded(name));
   });
-  const mayReorder =
-    nodes.some((node) => node.class === 'WINDOW' || node.class === 'SUBQUERY') &&
-    // A star would take in the column that keeps the order.
-    !nodes.some((node) => node.class === 'STAR' && node.columns);
-  return { sql: `(${bound.replace(/^select /, '')})`, reads, mayReorder };
+  const mayReorder = nodes.some((node) => node.class === 'WINDOW' || node.class === 'SUBQUERY');
+  const sql = mayReorder ? await withStarsListed(bound, nodes, relation) : bound;
+  return { sql: `(${sql.replace(/^select /, '')})`, reads, mayReorder };
+}
+
+/** Lists the names that COLUMNS() stands for, since it would take in the column that keeps the order. */
+async function withStarsListed(sql: string, nodes: readonly DuckDbNode[], relation: Relation): Promise<string> {
+  const stars = nodes.filter((node) => node.class === 'STAR' && node.columns);
+  const inner = nodes.flatMap((node) => (node.class === 'SUBQUERY' ? nodesOf(node.subquery as DuckDbNode) : []));
+  if (stars.every((star) => inner.includes(star))) return sql;
+  // The tree does not say where a star is written.
+  const starts = Array.from(codeOnly(sql).matchAll(/\bcolumns\s*\(/gi), ({ index }) => index);
+  if (starts.length !== stars.length || stars.some((star) => inner.includes(star) || star.replace_list))
+    throw new DataError('with this use of COLUMNS(), the order of the rows would be lost', {
+      hint: 'Name the columns, or write a whole query with an ORDER BY.',
+    });
+  let listed = sql;
+  for (const start of starts.toReversed()) {
+    const end = callEnd(listed, start);
+    const { columns } = await describe(`select ${listed.slice(start, end)} from (${relation.sql})`);
+    listed = `${listed.slice(0, start)}columns([${literals(namesOf(columns))}])${listed.slice(end)}`;
+  }
+  return listed;
 }
 
 /** The relation with another query that gives the same columns. */

@@ -236,6 +236,18 @@ test('bytes in a list pass through a function unchanged', async () => {
   expect(await frame.mapRows((row) => row).toRows()).toEqual([{ l: ['aGk='] }]);
 });
 
+test.each([
+  ['rank() over (order by greatest(*columns(*)) desc)', [2, 3, 1]],
+  ["rank() over (order by least(*columns('.*')) desc)", [2, 3, 1]],
+  ['rank() over (order by abs(columns(* exclude (b))), b)', [2, 3, 1]],
+  ['sum(a) over (order by b) + (select columns(*) from (select 0))', [-5, -3, -6]],
+])('%s keeps the order of the rows', async (expression, wanted) => {
+  const rows = [-2, -3, -1].map((a) => ({ a, b: a }));
+  expect(await Frame.fromRows(rows).withColumn('n', expression).toRows()).toEqual(
+    rows.map((row, at) => ({ ...row, n: wanted[at] })),
+  );
+});
+
 test('a window or a subquery keeps the order of the rows', async () => {
   const ranked = people.withColumn('n', 'rank() over (partition by name order by id desc)');
   expect(await ranked.select('id', 'n').toRows()).toEqual([
