@@ -6,69 +6,10 @@ import { migrateLiveModels } from './change-tables.js';
 import { OWNERSHIP_TABLES } from './ownership-tables.js';
 import { migratePositionFills } from './position-fills.js';
 import { SCHEDULE_TABLE } from './schedules.js';
+import { OWN_TABLES } from './schema.js';
 
-/** Entry N turns format N into format N + 1. A released entry is never edited; a change is a new entry. */
+/** The first turns format 1 into format 2, and so on. A released entry is never edited; a change is a new entry. */
 const MIGRATIONS: readonly (string | ((database: Queryable, dialect: Dialect) => Promise<void>))[] = [
-  `create schema if not exists rowsmith;
-   create table rowsmith.format (version integer not null);
-   insert into rowsmith.format values (0);
-   create table rowsmith.receipt (
-     run_id text not null,
-     task text not null,
-     fingerprint text not null,
-     report text not null,
-     committed_at timestamptz not null
-   );
-   create table rowsmith.position (
-     source text not null,
-     value text not null,
-     committed_at timestamptz not null
-   );
-   create table rowsmith.column_name (
-     schema_name text not null,
-     table_name text not null,
-     source_key text not null,
-     column_name text not null,
-     untyped boolean not null
-   );
-   create table rowsmith.managed_table (
-     schema_name text not null,
-     table_name text not null,
-     root_name text not null,
-     entry text not null
-   );
-   create table rowsmith.data_mapping (
-     schema_name text not null,
-     table_name text not null,
-     column_name text not null,
-     object_path text not null,
-     target_identifier text not null,
-     is_pending boolean not null
-   );
-   create table rowsmith.data_origin (name text not null);
-   create table rowsmith.batch (
-     schema_name text not null,
-     table_name text not null,
-     origin text not null,
-     serial bigint not null,
-     opening text not null,
-     events bigint not null,
-     digest text not null,
-     latest timestamptz not null
-   );
-   create table rowsmith.setting (name text not null, value text not null);
-   create table rowsmith.access (user_name text not null, schema_name text not null, table_name text not null);
-   create table rowsmith.table_update (
-     schema_name text not null,
-     table_name text not null,
-     last_update timestamptz not null,
-     elapsed_real_time real not null
-   );
-   create table rowsmith.log (log_time timestamptz not null, error_severity text not null, message text not null);
-   create schema if not exists metadb;
-   create view metadb.table_update as select * from rowsmith.table_update;
-   create view metadb.log as select * from rowsmith.log;`,
-
   `alter table rowsmith.position add column description text;
   update rowsmith.position as own
   set description = '{"format1Fills":' || fills.value || '}'
@@ -130,7 +71,7 @@ const MIGRATIONS: readonly (string | ((database: Queryable, dialect: Dialect) =>
   },
 ];
 
-export const WAREHOUSE_FORMAT = MIGRATIONS.length;
+export const WAREHOUSE_FORMAT = MIGRATIONS.length + 1;
 /** The first that has the tables of models. */
 export const MODELS_FORMAT = 2;
 
@@ -164,18 +105,11 @@ export async function migrate(
   prepare?: () => Promise<void>,
 ): Promise<void> {
   const format = await checkFormat(database, label);
-  const pending = MIGRATIONS.slice(format);
-  if (pending.length === 0) return;
-  const hadMetadb = await hasRows(
-    "select 1 from information_schema.schemata where catalog_name = current_database() and schema_name = 'metadb'",
-    database,
-  );
-  for (const migration of pending) {
+  if (format === WAREHOUSE_FORMAT) return;
+  for (const migration of format === 0 ? [OWN_TABLES] : MIGRATIONS.slice(format - 1)) {
     await prepare?.();
     await (typeof migration === 'string' ? database.run(migration) : migration(database, dialect));
   }
-  // The first two entries make Metadb's views, which a new warehouse gets only once it uses them.
-  if (format === 0 && !hadMetadb) await database.run('drop schema metadb cascade');
   await database.run(functions);
   await prepare?.();
   await database.run(`update rowsmith.format set version = ${WAREHOUSE_FORMAT}`);

@@ -150,3 +150,27 @@ describe.for(['DuckDB', 'PostgreSQL'])('a new warehouse on %s', (kind) => {
     },
   );
 });
+
+const OWN_COLUMNS = `
+  select table_name, column_name, data_type, is_nullable, exists (
+    select 1 from information_schema.key_column_usage as used
+    where (used.table_schema, used.table_name, used.column_name) = (own.table_schema, own.table_name, own.column_name)
+  ) as is_key
+  from information_schema.columns as own where table_schema = 'rowsmith' and table_name not like 'closed%'
+  order by table_name, ordinal_position`;
+
+test.for(['DuckDB', 'PostgreSQL'])(
+  'the migrations arrive at the tables of a new warehouse, on %s',
+  async (kind, { skip }) => {
+    skip(kind === 'PostgreSQL' && !hasPostgres);
+    const tablesOf = async (place, dump) => {
+      const flags = kind === 'DuckDB' ? [] : ['--warehouse', await server.database(dump)];
+      place.write({ 'one.csv': 'a\n1\n' });
+      await place.ok('load', 'one.csv', '--into', 's.one', ...flags);
+      return place.query(OWN_COLUMNS, ...flags);
+    };
+    const fresh = await tablesOf(folder());
+    expect(fresh).toContainEqual(expect.objectContaining({ table_name: 'owner', column_name: 'kind', is_key: true }));
+    expect(await tablesOf(unpacked(), readFileSync(join(FIXTURES, 'postgres.sql'), 'utf8'))).toEqual(fresh);
+  },
+);

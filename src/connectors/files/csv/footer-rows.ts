@@ -5,7 +5,7 @@ import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
 import { eachRecord, endOf, PROBE_BYTES } from './search.js';
 import { filledOf, isFilled, kindOf } from './top-rows.js';
-import { LOG_ENTRY, NOTE, PAGE_NUMBER, STAMP } from './wording.js';
+import { saysLogEntry, saysNote, saysPageNumber, saysStamp } from './wording.js';
 
 /** Finds the notes below a table, such as `Page 1 of 1`, which a spreadsheet pads to look like rows. */
 
@@ -22,7 +22,7 @@ const isValue = (text: string): boolean => kindOf(text) !== undefined || /^\S*\d
 function mayBeNote(cells: Cells, width: number): boolean {
   const texts = filledOf(cells);
   if (texts.length === 1 && width > 1) return true;
-  return texts.length <= 3 && NOTE.test(texts.join(' '));
+  return texts.length <= 3 && saysNote(texts.join(' '));
 }
 
 /** A footer is worded as one and cannot be a row. With only one of those signs, it is unclear. */
@@ -33,11 +33,11 @@ function judge(cells: Cells, above: readonly Cells[], width: number): Verdict {
   const peers = filledOf(above.map((row) => row[column] ?? null));
   const isAmongValues = peers.length > 0 && peers.every(isValue) && !isValue(first);
   const isEmptiest = above.length > 0 && above.every((row) => filledOf(row).length > texts.length);
-  if (NOTE.test(text) && !peers.some((peer) => NOTE.test(peer))) {
+  if (saysNote(text) && !peers.some((peer) => saysNote(peer))) {
     const isSparse = texts.length === 1 || texts.length * 2 <= width;
-    const isOdd = isAmongValues || (isEmptiest && !LOG_ENTRY.test(text));
-    if (STAMP.test(text) ? isOdd : isSparse && isEmptiest && isAmongValues) return 'footer';
-    if (isEmptiest || isAmongValues || (isSparse && STAMP.test(text))) return 'unclear';
+    const isOdd = isAmongValues || (isEmptiest && !saysLogEntry(text));
+    if (saysStamp(text) ? isOdd : isSparse && isEmptiest && isAmongValues) return 'footer';
+    if (isEmptiest || isAmongValues || (isSparse && saysStamp(text))) return 'unclear';
   }
   if (texts.length > 1 || !isEmptiest) return undefined;
   // A name or a title of a few words has capitals on most of them.
@@ -59,7 +59,7 @@ function judgeAll(last: readonly Cells[], sample: readonly Cells[], width: numbe
   });
 }
 
-const isPageNumber = (cells: Cells): boolean => PAGE_NUMBER.test(filledOf(cells).join(' '));
+const isPageNumber = (cells: Cells): boolean => saysPageNumber(filledOf(cells).join(' '));
 
 /** Where the record starts that ends at `to`. If its quotes do not pair up, it is taken to be one line. */
 function recordStart(text: string, to: number, quote: string): number {

@@ -12,7 +12,7 @@ import { outputsOf } from './columns.js';
 import { defaultEncoding } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
-import { isWorthCutting, partsOf } from './parts.js';
+import { isWorthCutting, Parts } from './parts.js';
 import { type Readable, readablesSql } from './sql.js';
 import { CsvSurvey } from './survey.js';
 import { CsvTables } from './tables.js';
@@ -72,7 +72,8 @@ class CsvFiles {
     if (!file) return;
     const { content, layout, table } = file;
     const survey = new CsvSurvey(file, request);
-    await survey.scan();
+    const parts = isWorthCutting(file.source) ? new Parts(file.source, headerOfCopy(layout)) : undefined;
+    await survey.scan(parts);
     for (const [index, kinds] of source.cellKinds?.(layout.firstDataLine, survey.leftOut).entries() ?? []) {
       const column = table.columns[index];
       if (!column) break;
@@ -99,9 +100,8 @@ class CsvFiles {
       const joined = this.#joinedCopy(readable, layout);
       if (!needsCopy) appendRecords(joined, content, layout.lineEnd);
       else for await (const records of survey.cleanRecords()) joined.append(records);
-    } else if (survey.hasLineBreaks && !needsCopy && isWorthCutting(file.source)) {
-      for (const part of await partsOf(file.source, survey.rows, survey.cuts, headerOfCopy(layout)))
-        this.#append({ ...readable, ...part });
+    } else if (parts && survey.needsParts) {
+      for (const part of await parts.finish(survey.rows)) this.#append({ ...readable, ...part });
     } else {
       const copy = needsCopy ? await spool(cleanCopy(layout, survey), source.label) : undefined;
       this.#append({ ...readable, file: copy ?? file.source });

@@ -10,7 +10,7 @@ import { EmptyRows } from './empty-rows.js';
 import type { CsvFile } from './file.js';
 import { footerLines, refuseLateFooter } from './footer-rows.js';
 import { type CsvRecord, isBlank, linesIn } from './grammar.js';
-import { type Cut, PART_BYTES } from './parts.js';
+import type { Parts } from './parts.js';
 import { CsvScanner, type CsvVisitor } from './scanner.js';
 import { continuesTable } from './top-rows.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
@@ -28,8 +28,6 @@ export class CsvSurvey {
   hasLineBreaks = false;
   /** The lines on which the records start that are left out, in order. */
   readonly leftOut: number[] = [];
-  /** Where the file can be cut into parts. */
-  readonly cuts: Cut[] = [];
   readonly #file: CsvFile;
   readonly #request: ReadRequest;
   readonly #emptyRows: EmptyRows;
@@ -47,7 +45,12 @@ export class CsvSurvey {
     this.needsCopy = !file.layout.hasPlainTop;
   }
 
-  async scan(): Promise<void> {
+  /** Whether the file, as far as it has been surveyed, is to be read in parts if it can be. */
+  get needsParts(): boolean {
+    return this.hasLineBreaks && !this.needsCopy;
+  }
+
+  async scan(parts?: Parts): Promise<void> {
     const { source, content, layout, table } = this.#file;
     const { matcher } = table;
     const totals = await totalLines(this.#file, this.#request);
@@ -64,13 +67,17 @@ export class CsvSurvey {
     const scanner = new CsvScanner(layout, visitor, source.label);
     if (content) scanner.write(content);
     else {
+      const offerCut = (): void => {
+        parts?.offer({ bytes: scanner.passed, rows: this.rows });
+        if (this.needsParts) parts?.copyAhead();
+      };
       const skipRange = (range: Run): boolean => {
-        this.#noteCut(scanner.passed);
+        offerCut();
         return scanner.skipRange(range) && this.#count(range);
       };
       for await (const chunk of source.gzip ? bytesOf(source) : scanInParallel(source.path, { matcher, skipRange })) {
         currentScope().signal.throwIfAborted();
-        this.#noteCut(scanner.passed);
+        offerCut();
         scanner.write(chunk as Buffer);
         if (isEndUnseen) end = [...end.slice(-1), chunk as Buffer];
       }
@@ -116,10 +123,6 @@ export class CsvSurvey {
     }
     scanner.end();
     yield Buffer.from(pending, 'latin1');
-  }
-
-  #noteCut(bytes: number): void {
-    if (bytes >= (this.cuts.at(-1)?.bytes ?? 0) + PART_BYTES) this.cuts.push({ bytes, rows: this.rows });
   }
 
   #count({ records, lines, longest }: Run): true {

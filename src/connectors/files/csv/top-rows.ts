@@ -1,5 +1,5 @@
 import { isPlaceholder } from '../../../engine/inference/stray-values.js';
-import { isCommonName, NOTE, STAMP, TITLE } from './wording.js';
+import { isCommonName, saysNote, saysStamp, saysTitle } from './wording.js';
 
 /** Tells a header from data, and a row of units from both, by comparing a row with those below it. */
 
@@ -108,7 +108,7 @@ function namesBetter(upper: Cells, lower: Cells, below: readonly Cells[]): boole
   const others = Math.max(...[upper, ...below].map(nameShare));
   // Single words may well be a header, as of a table that lists columns.
   if (!title.some((text) => /\s/.test(text) || kindOf(text))) return share > 0.5 && others === 0;
-  return share > others && (share > 0.5 || title.some((text) => TITLE.test(text)));
+  return share > others && (share > 0.5 || title.some((text) => saysTitle(text)));
 }
 
 /** Whether a row is a label and its value, a line such as `Exported by Ana`, or one phrase in every cell. */
@@ -118,8 +118,8 @@ function readsAsNote(cells: Cells): boolean {
   if (nameShare(cells) > 0.5) return false;
   // A header may have a colon after each name, or a column `Created by`.
   if (first.endsWith(':')) return texts.some((text) => !text.endsWith(':'));
-  if (NOTE.test(first) && first.split(' ').length > 2) return nameShare(cells) === 0 || STAMP.test(first);
-  return STAMP.test(texts.join(' ')) || (/\s/.test(first) && texts.length > 1 && new Set(texts).size === 1);
+  if (saysNote(first) && first.split(' ').length > 2) return nameShare(cells) === 0 || saysStamp(first);
+  return saysStamp(texts.join(' ')) || (/\s/.test(first) && texts.length > 1 && new Set(texts).size === 1);
 }
 
 /**

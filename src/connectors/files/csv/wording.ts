@@ -4,27 +4,34 @@ const MADE =
   '(?:(?:report|data|file|list|last) )?(?:exported|generated|printed|created|downloaded|extracted|produced|prepared|retrieved|updated|run|erstellt|exportiert|gedruckt|généré|exporté|imprimé|generado|exportado)';
 const DATE = String.raw`(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]\p{L}{3,9}[- ]\d{4}|\p{L}{3,9} \d\d?,? \d{4})`;
 const ROWS = String.raw`(?:rows?|records?|lines|entries|items|results)(?:\(s\))?`;
-const startsWith = (...choices: string[]): RegExp =>
-  new RegExp(String.raw`^[-=*#(\[\s]*(?:${choices.join('|')})`, 'iu');
+const START = String.raw`^[-=*#(\[\s]*`;
 
-export const PAGE_NUMBER = startsWith(
-  String.raw`(?:page|seite|p[aá]gina) \d+(?: ?(?:of|von|sur|de|di|van|/) ?\d+)\W*$`,
-);
+/** Lowers the text, since a pattern with `\p{L}` that ignores case takes five times as long to compile. */
+function worded(start: string, ...choices: string[]): (text: string) => boolean {
+  const pattern = new RegExp(`${start}(?:${choices.join('|')})`, 'u');
+  return (text) => pattern.test(text.toLowerCase());
+}
 
-/** What a program prints above or below a table, and hardly any value says. */
-export const STAMP = startsWith(
-  PAGE_NUMBER.source,
+const PAGE_NUMBER = String.raw`(?:page|seite|p[aá]gina) \d+(?: ?(?:of|von|sur|de|di|van|/) ?\d+)\W*$`;
+export const saysPageNumber = worded(START, PAGE_NUMBER);
+
+const STAMPS = [
+  PAGE_NUMBER,
   `${MADE}(?::| (?:by|on|at|from|am|von|le|par|el|por):?)? (?:.{0,80} )?${DATE}`,
   String.raw`end of (?:report|file|data|export|list)\W*$`,
   String.raw`\d[\d,.]* ${ROWS}(?:\)| (?:affected|selected|exported|returned|found)\W*)$`,
-);
+];
+
+/** What a program prints above or below a table, and hardly any value says. */
+export const saysStamp = worded(START, ...STAMPS);
 
 /** A stamp that an entry of a log may say as well. */
-export const LOG_ENTRY = startsWith('(?:created|updated|run|prepared|produced|retrieved|erstellt)\\b');
+export const saysLogEntry = worded(START, '(?:created|updated|run|prepared|produced|retrieved|erstellt)\\b');
 
 /** What a note often says, and a value may. */
-export const NOTE = startsWith(
-  STAMP.source,
+export const saysNote = worded(
+  START,
+  ...STAMPS,
   `${MADE}(?::| (?:by|on|at|from|with|am|von|le|par|el|por)\\b)`,
   '(?:(?:data )?sources?|notes?|filters?|legend|disclaimer|quelle|stand|fuente) ?:',
   String.raw`©|copyright\b|confidential\b|page \d+$|[\p{L} ]{2,30}:(?:\s*$| ${DATE})`,
@@ -32,9 +39,11 @@ export const NOTE = startsWith(
 );
 
 /** Such as `Staff list` or `Members as of 2024-01-31`, but also `Mailing list`. */
-export const TITLE = new RegExp(
-  String.raw`\b(?:report|list|export|overview|summary|directory|roster|register|statement|as of)\b|\p{L}.* (?:19|20)\d\d\b|${DATE}`,
-  'iu',
+export const saysTitle = worded(
+  '',
+  String.raw`\b(?:report|list|export|overview|summary|directory|roster|register|statement|as of)\b`,
+  String.raw`\p{L}.* (?:19|20)\d\d\b`,
+  DATE,
 );
 
 const NAME_WORDS = new Set(
