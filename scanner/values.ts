@@ -27,14 +27,23 @@ export function report(records: u32, lines: u32, longest: u32): void {
   store<u32>(found, longest, 8);
 }
 
-/** A rule is the first state of an automaton, plus 1 if long numbers must also survive a double. */
-export function follows(rule: usize, start: usize, end: usize): bool {
-  let state = rule & ~1;
+/** The state that a value leads to, with any transitions that it is the first to take. */
+function learn(first: usize, start: usize, end: usize): usize {
+  let state = first;
   for (let at = start; at < end; at++) {
     const byte = <u32>load<u8>(at);
     const next = load<usize>(state + (byte << 2));
     state = next ? next : nextState(state, byte);
   }
+  return state;
+}
+
+/** A rule is the first state of an automaton, plus 1 if long numbers must also survive a double. */
+export function follows(rule: usize, start: usize, end: usize): bool {
+  let state = rule & ~1;
+  // An unknown transition is 0, and so are all that follow it, since the first kilobyte of memory is never written.
+  for (let at = start; at < end; at++) state = load<usize>(state + (<usize>load<u8>(at) << 2));
+  if (!state) state = learn(rule & ~1, start, end);
   if (!load<u32>(state, ACCEPTS)) return false;
   // Of 16 digits, only those from 9e15 up may be changed by a double.
   const isLong = end - start > 16 || (end - start === 16 && load<u8>(start) === NINE);
