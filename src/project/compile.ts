@@ -70,11 +70,7 @@ async function compile(
     value: unknown,
     schema: Schema,
     path: Path,
-  ): z.output<Schema> | undefined => {
-    const parsed = schema.safeParse(normalizer.normalize(value, schema, path), { reportInput: true });
-    if (parsed.error) problems.addIssues(path, parsed.error.issues);
-    return parsed.data;
-  };
+  ): z.output<Schema> | undefined => problems.parse(schema, normalizer.normalize(value, schema, path), path);
 
   const { steps: written, ...top } = isMap(draft.data) ? draft.data : {};
   const definitions = isMap(written) ? written : {};

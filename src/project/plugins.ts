@@ -22,14 +22,11 @@ export async function withPlugins(
   if (written === undefined) return builtIn;
   const problems = new Problems(draft);
   const schema = projectOptions.shape.plugins;
-  const parsed = schema.safeParse(new Normalizer(problems).normalize(written, schema, ['plugins']), {
-    reportInput: true,
-  });
-  if (parsed.error) problems.addIssues(['plugins'], parsed.error.issues);
+  const parsed = problems.parse(schema, new Normalizer(problems).normalize(written, schema, ['plugins']), ['plugins']);
   problems.throwIfAny();
 
   const kinds = [...builtIn];
-  for (const [index, plugin] of (parsed.data ?? []).entries()) {
+  for (const [index, plugin] of (parsed ?? []).entries()) {
     try {
       const found = typeof plugin === 'string' ? await importKinds(plugin, draft.directory, modules) : [plugin];
       for (const kind of found as (Plugin & StepKind)[]) kinds.push(checked(kind, kinds));

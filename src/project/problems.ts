@@ -22,6 +22,9 @@ export interface Draft {
   locate(path: Path, spot?: Spot): Place | undefined;
 }
 
+/** Compiling a parser would take longer than its one use. */
+export const PARSE_ONCE = { reportInput: true, jitless: true };
+
 /** Gathers a project's mistakes, so that one run reports them all. */
 export class Problems {
   readonly draft: Draft;
@@ -42,6 +45,13 @@ export class Problems {
   /** For a mistake that already names its place, in another file. */
   addPlaced(error: RowsmithError): void {
     this.#found.push(...(error instanceof ProjectError ? error.problems : [error]));
+  }
+
+  /** The value as the schema gives it, or undefined if it has mistakes, which are added. */
+  parse<Schema extends z.ZodType>(schema: Schema, value: unknown, path: Path): z.output<Schema> | undefined {
+    const { data, error } = schema.safeParse(value, PARSE_ONCE);
+    if (error) this.addIssues(path, error.issues);
+    return data;
   }
 
   addIssues(base: Path, issues: readonly z.core.$ZodIssue[]): void {

@@ -39,8 +39,7 @@ export function checkedKeys<Schema extends z.ZodType>(
 ): z.output<Schema> {
   const problems = new Problems(draft);
   const normalizer = Object.assign(new Normalizer(problems, interpolates), { vars, item });
-  const parsed = schema.safeParse(normalizer.normalize(value, schema, path), { reportInput: true });
-  if (parsed.error) problems.addIssues(path, parsed.error.issues);
+  const parsed = problems.parse(schema, normalizer.normalize(value, schema, path), path);
   problems.throwIfAny();
-  return parsed.data as z.output<Schema>;
+  return parsed as z.output<Schema>;
 }

@@ -4,7 +4,7 @@ import { suggest } from '../../support/messages.js';
 import { nearestHint } from '../../transform/field-map/apply.js';
 import type { MappingCheck } from '../../transform/field-map/pack.js';
 import { isMap } from '../interpolate.js';
-import { type Draft, type Path, Problems } from '../problems.js';
+import { type Draft, PARSE_ONCE, type Path, Problems } from '../problems.js';
 
 /** The schema that a path leads to, through optionals and lists. */
 function schemaAt(schema: z.core.$ZodType | undefined, path: Path): z.core.$ZodType | undefined {
@@ -31,7 +31,7 @@ export class Checker implements MappingCheck {
   }
 
   parse<Schema extends z.ZodType>(schema: Schema, value: unknown, path: Path): z.output<Schema> | undefined {
-    const { data, error } = schema.safeParse(value, { reportInput: true });
+    const { data, error } = schema.safeParse(value, PARSE_ONCE);
     for (const issue of error?.issues ?? []) {
       if (issue.code !== 'unrecognized_keys') this.problems.addIssues(path, [issue]);
       else
