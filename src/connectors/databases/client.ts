@@ -1,5 +1,6 @@
 import type { Relation } from '../../engine/frame/relation.js';
-import { type Row, readRows, writeRows } from '../../engine/frame/rows.js';
+import { type Row, readRows } from '../../engine/frame/rows.js';
+import { writeRows } from '../../engine/frame/write-rows.js';
 import { ConfigError } from '../../support/errors.js';
 import { unlessCancelled } from '../../support/scope.js';
 import type { Credentials, DatabaseConfig } from './config.js';

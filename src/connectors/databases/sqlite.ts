@@ -1,7 +1,8 @@
 import { pathToFileURL } from 'node:url';
 import Database from 'libsql';
 import { describe, type Relation } from '../../engine/frame/relation.js';
-import { type Row, writeEachRow } from '../../engine/frame/rows.js';
+import type { Row } from '../../engine/frame/rows.js';
+import { writeEachRow } from '../../engine/frame/write-rows.js';
 import { ident } from '../../sql/quote.js';
 import {
   AccessError,

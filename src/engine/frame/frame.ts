@@ -20,16 +20,8 @@ import {
   type Relation,
   refuseChanges,
 } from './relation.js';
-import {
-  isThenable,
-  type Row,
-  type RowSource,
-  readAllRows,
-  readRows,
-  writeEachRow,
-  writeMappedRows,
-  writeRows,
-} from './rows.js';
+import { type Row, readAllRows, readRows } from './rows.js';
+import { isThenable, type RowSource, writeEachRow, writeMappedRows, writeRows } from './write-rows.js';
 
 /** A frame's columns and key, and whether its rows are a snapshot, a delta or changes. */
 export interface Schema {

@@ -1,6 +1,7 @@
 import type { Column, Relation } from '../../engine/frame/relation.js';
 import { refuseChanges } from '../../engine/frame/relation.js';
-import { readRows, writeRows } from '../../engine/frame/rows.js';
+import { readRows } from '../../engine/frame/rows.js';
+import { writeRows } from '../../engine/frame/write-rows.js';
 import { ExactNumber, stringifyJson } from '../../engine/json/text.js';
 import { TEXT } from '../../engine/types/rules.js';
 import { ident, literal } from '../../sql/quote.js';

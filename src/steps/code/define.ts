@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Frame } from '../../engine/frame/frame.js';
-import type { RowSource } from '../../engine/frame/rows.js';
+import type { RowSource } from '../../engine/frame/write-rows.js';
 import type { Logger, RunContext } from '../../run/graph/run-context.js';
 import { ConfigError } from '../../support/errors.js';
 import { currentScope, type Scalar } from '../../support/scope.js';

@@ -1,5 +1,5 @@
 import type { Relation } from '../../engine/frame/relation.js';
-import type { RowSource } from '../../engine/frame/rows.js';
+import type { RowSource } from '../../engine/frame/write-rows.js';
 import { parseJson, stringifyJson } from '../../engine/json/text.js';
 import type { Batch, BatchRequest } from '../../run/graph/action.js';
 import type { RunContext } from '../../run/graph/run-context.js';
