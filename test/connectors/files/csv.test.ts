@@ -203,7 +203,7 @@ describe('records that cannot be used', () => {
 
   test('bytes that stop being UTF-8 late are refused, not replaced', async () => {
     const late = Buffer.concat([
-      Buffer.from(column(Array(60_000).fill('plain'))),
+      Buffer.from(column(Array(200_000).fill('plain'))),
       Buffer.from('1,caf\xe9\n', 'latin1'),
     ]);
     await expect(readCsv(late)).rejects.toMatchObject({ hint: expect.stringContaining('encoding') });

@@ -18,6 +18,9 @@ export interface CsvFile {
   source: CsvSource;
   /** All of a small file. */
   content?: Buffer;
+  /** Its first bytes, and its last unless it is large and compressed. */
+  start: Buffer;
+  end?: Buffer;
   layout: CsvLayout;
   table: CsvTable;
 }

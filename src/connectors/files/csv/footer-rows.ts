@@ -3,7 +3,7 @@ import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
-import { eachRecord, endOf, PROBE_BYTES } from './search.js';
+import { eachRecord, PROBE_BYTES } from './search.js';
 import { filledOf, isFilled, kindOf } from './top-rows.js';
 import { saysLogEntry, saysNote, saysPageNumber, saysStamp } from './wording.js';
 
@@ -140,8 +140,7 @@ async function search(file: CsvFile, { emptyRows, shortRows }: ReadOptions): Pro
 export async function footerLines(file: CsvFile, options: ReadOptions): Promise<number[]> {
   if (options.footerRows === 'keep') return [];
   const isAsked = options.footerRows === 'skip';
-  const end = await endOf(file);
-  if (end ? !mayEndInFooter(file, end) : !isAsked) return [];
+  if (file.end ? !mayEndInFooter(file, file.end) : !isAsked) return [];
   const found = await search(file, options);
   if (isAsked) return found.map(({ line }) => line);
   const doubt = found.find(({ verdict }) => verdict === 'unclear');

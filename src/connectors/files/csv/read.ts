@@ -7,12 +7,13 @@ import { withPauses } from '../../../support/pause.js';
 import { withFileColumn } from '../file-column.js';
 import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
-import { bytesOf, firstBytes, type SourceFile, spool, textOf } from '../source.js';
+import { bytesOf, type SourceFile, spool, textOf } from '../source.js';
 import { outputsOf } from './columns.js';
 import { defaultEncoding } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { isWorthCutting, Parts } from './parts.js';
+import { lastBytes, PROBE_BYTES } from './search.js';
 import { type Readable, readablesSql } from './sql.js';
 import { CsvSurvey } from './survey.js';
 import { CsvTables } from './tables.js';
@@ -116,15 +117,17 @@ class CsvFiles {
   /** Returns undefined for a file with no records. */
   async #open(original: CsvSource, request: ReadRequest): Promise<CsvFile | undefined> {
     let [source, content] = [original, smallContent(original)];
-    const encoding = request.encoding ?? defaultEncoding(content ?? (await firstBytes(source)), source.label);
+    let start = content ?? (await layoutSample(source));
+    const encoding = request.encoding ?? defaultEncoding(start, source.label);
     if (!isUtf8Name(encoding)) {
       source = { ...source, ...(await spool(textOf(source, encoding), source.label)) };
       content = smallContent(source);
+      start = content ?? (await layoutSample(source));
     }
-    const start = content ?? (await layoutSample(source));
+    const bytes = { source, content, start, end: content?.subarray(-PROBE_BYTES) ?? (await lastBytes(source)) };
     const firstLine = start.toString('latin1', 0, start.indexOf(NEWLINE) + 1);
     const known = this.#known.get(firstLine);
-    if (known) return { source, content, ...known };
+    if (known) return { ...bytes, ...known };
 
     const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
     const { headerRow } = request;
@@ -133,7 +136,7 @@ class CsvFiles {
     if (!layout) return undefined;
     const table = this.tables.tableOf(layout, source.label);
     if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });
-    return { source, content, layout, table };
+    return { ...bytes, layout, table };
   }
 
   /** The copy that the last files went into, if they were of the same table. */
@@ -163,12 +166,14 @@ function asPlainTable(request: ReadRequest): ReadRequest {
 }
 
 async function layoutSample(source: SourceFile): Promise<Buffer> {
-  let sample = Buffer.alloc(0);
-  for await (const chunk of bytesOf(source)) {
-    sample = Buffer.concat([sample, chunk as Buffer]);
-    if (sample.length > LAYOUT_SAMPLE) break;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of bytesOf(source) as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > LAYOUT_SAMPLE) break;
   }
-  return sample;
+  return Buffer.concat(chunks);
 }
 
 /** A copy has a header, so that a first value is never taken for a byte order mark or a gzip signature. */

@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { Matcher } from '../../../engine/inference/matcher.js';
 import { currentScope } from '../../../support/scope.js';
-import { bytesOf } from '../source.js';
+import { bytesOf, type SourceFile } from '../source.js';
 import type { CsvFile } from './file.js';
 import type { CsvRecord } from './grammar.js';
 import { CsvScanner } from './scanner.js';
@@ -10,9 +10,9 @@ import { CsvScanner } from './scanner.js';
 
 export const PROBE_BYTES = 2 ** 14;
 
-/** A file's last bytes, unless it is large and compressed. */
-export async function endOf({ source, content }: CsvFile): Promise<Buffer | undefined> {
-  if (content || source.gzip) return content?.subarray(-PROBE_BYTES);
+/** A file's last bytes, unless it is compressed. */
+export async function lastBytes(source: SourceFile): Promise<Buffer | undefined> {
+  if (source.gzip) return undefined;
   const handle = await open(source.path);
   try {
     const position = Math.max(0, (await handle.stat()).size - PROBE_BYTES);

@@ -55,7 +55,7 @@ export class CsvSurvey {
     const { matcher } = table;
     const totals = await totalLines(this.#file, this.#request);
     this.#notData = [...new Set([...totals, ...(await footerLines(this.#file, this.#request))])].sort((a, b) => b - a);
-    const isEndUnseen = source.gzip && !content;
+    const isEndUnseen = !this.#file.end;
     let end: Buffer[] = [];
     const visitor: CsvVisitor = {
       matcher,

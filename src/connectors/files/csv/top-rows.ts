@@ -5,7 +5,7 @@ import { isCommonName, saysNote, saysStamp, saysTitle } from './wording.js';
 
 type Cells = readonly (string | null)[];
 
-const NUMBER = /^[-−+(]?\p{Sc}? ?-?\d[\d.,'’ \u00a0\u202f]*(e[-+]?\d+)?( ?[\p{Sc}%])?[-)]?$/iu;
+const NUMBER = /^[-−+(]?\p{Sc}? ?-?\d[\d.,'’ \u00a0\u202f]*([eE][-+]?\d+)?( ?[\p{Sc}%])?[-)]?$/u;
 const KINDS = {
   date: /^(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?[- ]\p{L}{3,9}[- ]\d{2,4}|\p{L}{3,9} \d\d?,? \d{4})([T ]\d.*)?$/u,
   time: /^\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?$/i,

@@ -2,10 +2,9 @@ import { DataError } from '../../../support/errors.js';
 import { escapeRegExp, excerpt } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
-import { firstBytes } from '../source.js';
 import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
-import { eachRecord, endOf, PROBE_BYTES } from './search.js';
+import { eachRecord, PROBE_BYTES } from './search.js';
 
 /** Finds the rows that hold the sums of others, and would be counted twice if they were read as data. */
 
@@ -43,16 +42,15 @@ const belowHeader = (bytes: Buffer): string => bytes.toString().replace(/^[^\r\n
 
 /** A search parses every cell, so a large file gets one only if it shows totals near its start or end. */
 async function showsSigns(file: CsvFile): Promise<boolean> {
-  const { source, content } = file;
+  const { content, end } = file;
   const { delimiter } = file.layout.grammar;
   if (content) return mayHoldTotals(belowHeader(content), delimiter) || mayEndInTotals(content, delimiter);
-  const first = (await firstBytes(source)).subarray(0, 4 * PROBE_BYTES);
+  const first = file.start.subarray(0, 4 * PROBE_BYTES);
   const start = first.subarray(0, first.lastIndexOf('\n') + 1);
   if (mayHoldTotals(belowHeader(start), delimiter)) {
     const { labelled, sums } = await search({ ...file, content: start }, false);
     if (sums.length > 0 || labelled[0]?.line === file.layout.firstDataLine) return true;
   }
-  const end = await endOf(file);
   return end !== undefined && mayEndInTotals(end, delimiter);
 }
 
