@@ -27,9 +27,12 @@ export async function respellNumbers(
     select distinct text, ${shortest('text')} as number, length(split_part(text, '.', 2)) as scale
     from (select cast(${ident(incoming.name)} as text) as text from (${sql}))
     where text ~ '${PLAIN_NUMBER}'`;
-  const [{ scale = null } = {}] = await transaction.scratch.rows<{ scale: number | null }>(`
+  const [style] = await transaction.scratch.rows<{ scale: number | null }>(`
     select cast(if(bool_or(text <> number) and min(scale) = max(scale), max(scale), null) as integer) as scale
-    from (${given})`);
+    from (${given}) having count(*) > 0`);
+  // With nothing to go by, the numbers stay as the table showed them.
+  if (!style) return;
+  const { scale } = style;
 
   // A number that the input lacks is padded if all the input's are.
   const value = `stored.${ident(stored.name)}`;

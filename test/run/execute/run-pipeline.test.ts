@@ -48,7 +48,7 @@ describe('loads', () => {
     await place.load([{ n: 1.5, big: 0.5, later: 5 }], { mode: 'append' });
     expect(await place.load([{ n: '007' }], { mode: 'append' })).toContain('widens');
     expect(await place.select('select n, big::varchar big, later from s.t')).toEqual([
-      { n: '7', big: '9007199254740993.0', later: null },
+      { n: '7.0', big: '9007199254740993.0', later: null },
       { n: '1.5', big: '0.5', later: 5 },
       { n: '007', big: null, later: null },
     ]);
