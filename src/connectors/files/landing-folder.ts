@@ -1,5 +1,4 @@
-import { createHash } from 'node:crypto';
-import { createReadStream, existsSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { resolve, sep } from 'node:path';
 import { pause } from '../../support/scope.js';
 import { redact } from '../../support/secrets.js';
@@ -116,10 +115,4 @@ function localFile(path: string): RemoteFile | undefined {
     modified: mtimeMs,
     stamp: `${size} ${Math.floor(ctimeMs * 1000)}`,
   };
-}
-
-export async function contentHash({ path }: SourceFile): Promise<string> {
-  const hash = createHash('sha256');
-  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 19 })) hash.update(chunk as Buffer);
-  return hash.digest('base64url').slice(0, 20);
 }

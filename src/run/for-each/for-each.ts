@@ -17,7 +17,7 @@ import type { RunContext } from '../graph/run-context.js';
 import { OptionError } from '../graph/step-kind.js';
 import { fileStamps, hashOf } from '../state/fingerprint.js';
 import type { FanOut, Item } from './items.js';
-import { ItemIdentities, ItemPositions, itemsOf, labelOf, rowsOf, withFields } from './items.js';
+import { ItemIdentities, ItemPositions, itemsOf, labelOf, rowsOf, shownValues, withFields } from './items.js';
 
 /** `for_each`: one step that does its work once for each item, with the item's fields as vars. */
 
@@ -145,7 +145,7 @@ async function computeEach(fanOut: FanOut, inputs: Output[], context: RunContext
       remember: (value) => (remembered = value),
       // The item's fields are in its rows, so one file gives other rows for another item.
       noteFiles: (files) =>
-        context.noteFiles(files.map((file) => ({ ...file, hash: hashOf([file.hash, labelOf(item)]) }))),
+        context.noteFiles(files.map((file) => ({ ...file, variant: hashOf([file.variant, shownValues(item)]) }))),
     };
     const rows = single(await action.run(shared, itemContext));
     identities.refuseSharedKeys(rows, item);

@@ -54,6 +54,8 @@ const scalarOf = (value: unknown): Scalar =>
 const idOf = (vars: Item['vars'], names = Object.keys(vars)): string =>
   stringifyJson(Object.fromEntries([...names].sort().map((name) => [name, vars[name]])));
 
+export const shownValues = ({ fields, shown }: Item): unknown[] => fields.map(({ name }) => [name, shown[name]]);
+
 export const labelOf = ({ fields, shown }: Item): string =>
   fields.map(({ name }) => `${name}=${shown[name]}`).join(' ') || 'an item';
 

@@ -9,10 +9,19 @@ export interface Logger {
 
 export interface ReadFile {
   label: string;
-  /** Of its content, and of all else about it that shows in its rows. */
+  /** Of its content. */
   hash: string;
+  /** A hash of all else about it that shows in its rows. */
+  variant: string;
+  /** A hash of its name, which compressing it does not change. */
+  name: string;
+  bytes: number;
+  /** Where it is, if it is local and has a row on each line, so that its bytes show when it has grown. */
+  path?: string;
   /** How many rows it gave, with the files that were read together with it. */
   rows?: number;
+  /** The columns of those rows. Only the first of the files has them. */
+  columns?: string[];
 }
 
 /** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */

@@ -1,4 +1,5 @@
-import { contentHash, type LandedFile, LandingFolder } from '../../connectors/files/landing-folder.js';
+import { contentOf, packedContentOf, unpackedName } from '../../connectors/files/content.js';
+import { type LandedFile, LandingFolder } from '../../connectors/files/landing-folder.js';
 import type { ReadOptions } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import { byName, type SourceFile } from '../../connectors/files/source.js';
@@ -123,18 +124,28 @@ async function readBatch(reading: Reading, files: readonly LandedFile[]): Promis
 
 /** `changed` has what the file column holds for each file that was loaded with other content. */
 async function sortOut(
-  { folder, loaded, options: { fileColumn: column }, context }: Reading,
+  { folder, listed, loaded, options, context }: Reading,
   files: readonly LandedFile[],
 ): Promise<{ fresh: Opened[]; changed: Map<string, string>; copies: string[] }> {
   const [fresh, changed, copies] = [[] as Opened[], new Map<string, string>(), [] as string[]];
+  const column = options.fileColumn;
   const hashes = new Set(Array.from(loaded.values(), ({ hash }) => hash));
+  const present = new Set(listed.map(({ name }) => name));
   for (const { file, source } of await folder.open(files)) {
-    const [known, hash] = [loaded.get(file.name), await contentHash(source)];
+    const { hash } = await contentOf(source, options);
+    const [own, unpacked] = [loaded.get(file.name), unpackedName(file.name)];
+    // A file that has been compressed since it was loaded is still that file.
+    const twin = own ? undefined : loaded.get(unpacked);
+    // An earlier release knew a compressed file by its bytes.
+    const isPacked = source.gzip || source.packing;
+    const isSame = own && (own.hash === hash || (isPacked && own.hash === (await packedContentOf(source)).hash));
     checkVersions([source.version]);
-    if (known?.hash === hash) {
-      loaded.set(file.name, { ...known, stamp: file.stamp });
+    if (isSame) {
+      loaded.set(file.name, { ...own, hash, stamp: file.stamp });
       continue;
     }
+    const isChangedTwin = twin && twin.hash !== hash && !present.has(unpacked);
+    const [known, knownAs] = isChangedTwin ? [twin, unpacked] : [own, file.name];
     const before = known?.isCopy ? undefined : known;
     if (before && (!column || before.tag?.column !== column)) throw changedFileError(source, column);
     if (before && file.size === 0 && !context.force)
@@ -142,19 +153,21 @@ async function sortOut(
         hint: 'Nothing was changed. Check the file; if its rows should go, run with --force.',
       });
     // By key, a file that repeats an earlier one doubles nothing, and may undo one that came between.
-    const isCopy = hashes.has(hash) && !column && context.isAppended && !takesCopies(context);
+    const isRepeat = column ? twin?.hash === hash : hashes.has(hash);
+    const isCopy = isRepeat && context.isAppended && !takesCopies(context);
     if (isCopy && context.isKeyed)
       throw new DataError(`${source.label} is a copy of another file, which one load would double and another needs`, {
         hint: 'Nothing was changed. Remove it, or add --force if its rows count too.',
       });
     hashes.add(hash);
+    if (isChangedTwin) loaded.delete(unpacked);
     loaded.set(file.name, {
       stamp: file.stamp,
       hash,
       isCopy,
       tag: column ? { column, prefix: folder.prefix } : undefined,
     });
-    if (before) changed.set(file.name, before.tag?.prefix + file.name);
+    if (before) changed.set(file.name, before.tag?.prefix + knownAs);
     if (isCopy) copies.push(source.label);
     else fresh.push({ file, source });
   }

@@ -1,8 +1,9 @@
-import { contentHash } from '../../connectors/files/landing-folder.js';
-import type { ReadOptions } from '../../connectors/files/options.js';
+import { resolve } from 'node:path';
+import { type Content, contentOf, unpackedName } from '../../connectors/files/content.js';
+import { formatOfPath, type ReadOptions } from '../../connectors/files/options.js';
 import type { SourceFile } from '../../connectors/files/source.js';
-import type { Relation } from '../../engine/frame/relation.js';
-import type { RunContext } from '../../run/graph/run-context.js';
+import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import type { ReadFile, RunContext } from '../../run/graph/run-context.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
 
@@ -13,20 +14,39 @@ export function sayCopiesLeftOut(labels: readonly string[], { log }: RunContext)
     );
 }
 
+const formatOf = ({ label }: SourceFile, { format, fields }: ReadOptions): string | undefined =>
+  format ?? (fields ? 'fixed' : formatOfPath(unpackedName(label)));
+
+/** Every later file would seem to have grown from such a one. */
+function isOnlyHeader({ start, bytes }: Content, format: string | undefined, options: ReadOptions): boolean {
+  if (start.length < bytes) return false;
+  const hasHeader = (format === 'csv' || format === 'tsv') && (options.header ?? true) === true;
+  const most = hasHeader ? (options.headerRow ?? 1) : 0;
+  const lines = start.toString('latin1').split(/\r\n?|\n/, most + 100);
+  return lines.slice(most).every((line) => /^[\s\0]*$/.test(line)) && lines.length < most + 100;
+}
+
 /** Reads files. If their rows are appended, it leaves out copies, and tells the loads which files the rows are from. */
 export async function readingEachOnce(
   sources: readonly SourceFile[],
-  { fileColumn, sheet, members, records }: ReadOptions,
+  options: ReadOptions,
   context: RunContext,
   read: (sources: readonly SourceFile[]) => Promise<Relation>,
 ): Promise<Relation> {
   if (!context.isAppended) return read(sources);
-  const firsts = new Map<string, SourceFile>();
+  const { fileColumn, sheet, members, records } = options;
+  const firsts = new Map<string, ReadFile>();
   const copies = new Set<SourceFile>();
   for (const source of sources) {
-    const name = fileColumn && (source.name ?? source.label);
-    const hash = hashOf([await contentHash(source), name ?? null, { sheet, members, records }]);
-    if (!firsts.has(hash)) firsts.set(hash, source);
+    const [content, format] = [await contentOf(source, options), formatOf(source, options)];
+    if (sources.length > 1 && isOnlyHeader(content, format, options)) continue;
+    const { hash, bytes } = content;
+    const name = hashOf(unpackedName(source.name ?? source.label));
+    const variant = hashOf([fileColumn ? name : null, { sheet, members, records }]);
+    const hasLines = !source.packing && !['json', 'xml', 'xlsx', 'parquet'].includes(format ?? '');
+    const path = hasLines && source.version ? resolve(source.path) : undefined;
+    if (!firsts.has(variant + hash))
+      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, path });
     else if ((!context.force || context.fullRefresh) && !context.isKeyed) copies.add(source);
   }
   const relation = await read(sources.filter((source) => !copies.has(source)));
@@ -35,6 +55,13 @@ export async function readingEachOnce(
     Array.from(copies, ({ label }) => label),
     context,
   );
-  context.noteFiles(Array.from(firsts, ([hash, { label }]) => ({ label, hash, rows: relation.rows })));
+  const { rows, columns } = relation;
+  context.noteFiles(
+    Array.from(firsts.values(), (file, index) => ({
+      ...file,
+      rows,
+      columns: index > 0 ? undefined : namesOf(columns),
+    })),
+  );
   return relation;
 }

@@ -118,10 +118,16 @@ async function comparable(
   };
 }
 
-/** How many of the incoming rows the table has already. */
-export async function countStoredRows(transaction: Transaction, table: TableName, rows: Rows): Promise<number> {
-  const sides = await comparable(transaction, table, rows, namesOf(rows.columns));
-  return sides ? countRows(`${sides.incoming} intersect all ${sides.stored}`, transaction) : 0;
+/** How many of the incoming rows the table has already, by all columns or those `named` in lower case. Undefined if it has none of them. */
+export async function countStoredRows(
+  transaction: Transaction,
+  table: TableName,
+  rows: Rows,
+  named?: readonly string[],
+): Promise<number | undefined> {
+  const names = namesOf(rows.columns).filter((name) => named?.includes(folded(name)) ?? true);
+  const sides = await comparable(transaction, table, rows, names);
+  return sides && countRows(`${sides.incoming} intersect all ${sides.stored}`, transaction);
 }
 
 /** A file may be cut short, but a database's list of its keys is not, so a small table may lose a few rows. */

@@ -36,7 +36,11 @@ export interface StagedLoad {
   /** Whether applying it twice gives the same table as applying it once. */
   isRepeatable: boolean;
   /** Set if it adds its rows to whatever the table has. `countStored` says how many of them the table has already. */
-  append?: { table: TableName; rows: number; countStored(transaction: Transaction): Promise<number> };
+  append?: {
+    table: TableName;
+    rows: number;
+    countStored(transaction: Transaction, columns?: readonly string[]): Promise<number | undefined>;
+  };
   apply(transaction: Transaction): Promise<TableReport[]>;
 }
 
@@ -110,7 +114,8 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
   const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;
   if (interval) await refuseStrayRows(rows, interval);
   const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces, deletes } as const;
-  const countStored = (transaction: Transaction): Promise<number> => countStoredRows(transaction, table, rows);
+  const countStored = (transaction: Transaction, columns?: readonly string[]): Promise<number | undefined> =>
+    countStoredRows(transaction, table, rows, columns);
   return {
     isRepeatable: mode !== 'append',
     append: mode === 'append' ? { table, rows: rows.rows, countStored } : undefined,

@@ -19,50 +19,86 @@ async function rowsOf(transaction: Transaction, table: TableName): Promise<numbe
   return (await transaction.columns(table)) ? countRows(`select 1 from ${tableSql(table)}`, transaction) : 0;
 }
 
-/** Which of some files the running step has appended to a table. Each is known by a hash. */
+/** A file, by hashes. */
+interface FileIdentity {
+  /** Of its content. */
+  hash: string;
+  /** Of all else that shows in its rows. */
+  variant: string;
+  name: string;
+  bytes: number;
+}
+
+export interface AppendedFile extends FileIdentity {
+  /** How many rows were appended when it last was. */
+  rows: number;
+}
+
+type LedgerRow = OwnerRow &
+  Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'load_rows' | 'table_rows', string>;
+
+/** The files that the running step has appended to a table, of the same variants as some that it has now. */
 export class AppendedFiles {
   /** False if the table has fewer rows than it had after those files, so that theirs may be gone. */
   isIntact = true;
+  /** Counted only if there are earlier files. */
+  tableRows = 0;
   readonly #transaction: Transaction;
   readonly #table: TableName;
-  readonly #hashes: readonly string[];
-  readonly #known = new Set<string>();
+  readonly #files: ReadonlyMap<string, FileIdentity>;
+  readonly #known = new Map<string, AppendedFile[]>();
 
-  private constructor(transaction: Transaction, table: TableName, hashes: readonly string[]) {
+  private constructor(transaction: Transaction, table: TableName, files: readonly FileIdentity[]) {
     this.#transaction = transaction;
     this.#table = table;
-    this.#hashes = [...new Set(hashes)];
+    this.#files = new Map(files.map((file) => [file.variant + file.hash, file]));
   }
 
-  static async open(transaction: Transaction, table: TableName, hashes: readonly string[]): Promise<AppendedFiles> {
-    const files = new AppendedFiles(transaction, table, hashes);
-    const found = await transaction.rows<OwnerRow & { file_hash: string; table_rows: string }>(`
-      select * from rowsmith.appended_file where table_name = ${tableLiteral(table)} and file_hash in (${literals(hashes)})`);
+  static async open(
+    transaction: Transaction,
+    table: TableName,
+    given: readonly FileIdentity[],
+  ): Promise<AppendedFiles> {
+    const files = new AppendedFiles(transaction, table, given);
+    const variants = literals([...new Set(given.map(({ variant }) => variant))]);
+    const found = await transaction.rows<LedgerRow>(`
+      select * from rowsmith.appended_file where table_name = ${tableLiteral(table)} and variant in (${variants})
+      order by table_rows`);
     const own = found.map(withHome).filter((row) => currentScope().owner?.isSameStep(row));
     const isEmpty =
       !(await transaction.columns(table)) ||
       (await countRows(`select 1 from ${tableSql(table)} limit 1`, transaction)) === 0;
     if (isEmpty) await forgetAppendedFiles(transaction, table);
     else if (own.length > 0) {
-      const rows = await rowsOf(transaction, table);
-      for (const { file_hash: hash } of own) files.#known.add(hash);
-      files.isIntact = own.every(({ table_rows: then }) => Number(then) <= rows);
+      files.tableRows = await rowsOf(transaction, table);
+      for (const { variant, file_hash: hash, name_hash: name, ...row } of own) {
+        const known = files.#known.get(variant) ?? [];
+        known.push({ variant, hash, name, bytes: Number(row.file_bytes), rows: Number(row.load_rows) });
+        files.#known.set(variant, known);
+        if (files.#files.has(variant + hash) && Number(row.table_rows) > files.tableRows) files.isIntact = false;
+      }
     }
     return files;
   }
 
-  has(hash: string): boolean {
-    return this.#known.has(hash);
+  /** The earlier files of its variant, the latest last. */
+  like({ variant }: FileIdentity): readonly AppendedFile[] {
+    return this.#known.get(variant) ?? [];
   }
 
-  /** Records them all, once their rows are in the table. */
-  async add(): Promise<void> {
+  /** Records them all, once their `rows` are in the table. */
+  async add(rows: number): Promise<void> {
     const { owner } = currentScope();
     if (!owner) return;
-    const rest = `${literals(ownerValues(owner))}, ${await rowsOf(this.#transaction, this.#table)}`;
+    const rest = `${literals(ownerValues(owner))}, ${rows}, ${await rowsOf(this.#transaction, this.#table)}`;
+    const values = Array.from(
+      this.#files.values(),
+      ({ variant, hash, name, bytes }) =>
+        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name])}, ${bytes}, ${rest})`,
+    );
     await this.#transaction.run(`
-      insert into rowsmith.appended_file
-      values ${this.#hashes.map((hash) => `(${tableLiteral(this.#table)}, ${literal(hash)}, ${rest})`).join(', ')}
-      on conflict (table_name, file_hash, project, step) do update set home = excluded.home, table_rows = excluded.table_rows`);
+      insert into rowsmith.appended_file values ${values.join(', ')}
+      on conflict (table_name, variant, file_hash, project, step) do update
+      set name_hash = excluded.name_hash, home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
   }
 }

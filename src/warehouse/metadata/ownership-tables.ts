@@ -16,12 +16,16 @@ export const OWNERSHIP_TABLES = `
 
   create table rowsmith.appended_file (
     table_name text not null,
+    variant text not null,
     file_hash text not null,
+    name_hash text not null,
+    file_bytes bigint not null,
     project text not null,
     step text not null,
     home text not null,
+    load_rows bigint not null,
     table_rows bigint not null,
-    primary key (table_name, file_hash, project, step)
+    primary key (table_name, variant, file_hash, project, step)
   );
   create table rowsmith.erased_key (
     table_name text not null,

@@ -408,11 +408,11 @@ describe('XML names', () => {
 
   test("keep the last run's prefix", async () => {
     const place = workplace();
-    for (const prefix of ['b', 'n']) {
-      place.write({ 'a.xml': bill(`<${prefix}:sum>5</${prefix}:sum>`, `xmlns:${prefix}="urn:basic"`) });
+    for (const [sum, prefix] of ['b', 'n'].entries()) {
+      place.write({ 'a.xml': bill(`<${prefix}:sum>${5 + sum}</${prefix}:sum>`, `xmlns:${prefix}="urn:basic"`) });
       await place.run({ a: { read: 'a.xml', records: 'bill' }, t: { load: 's.t', from: 'a', mode: 'append' } });
     }
-    expect(await place.select('from s.t')).toEqual([{ 'b:sum': 5 }, { 'b:sum': 5 }]);
+    expect(await place.select('from s.t')).toEqual([{ 'b:sum': 5 }, { 'b:sum': 6 }]);
   });
 });
 

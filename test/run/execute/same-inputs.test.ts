@@ -1,4 +1,5 @@
 import { rmSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
 import { exporter, runPipeline } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { intervalsOf } from '../../../src/run/graph/intervals.js';
@@ -73,6 +74,89 @@ onBothWarehouses((open) => {
     };
     for (const _ of [1, 2]) await run(both);
     expect(await column()).toEqual([2, 9]);
+  });
+
+  test.each([
+    ['a.csv', 'id\n1\n2', 'id\n1\n2\n3\n', 'id\n1\n23\n'],
+    ['a.csv', 'id\n1\n2\n', 'id\r\n1\r\n2\r\n3\r\n', 'id\n1\n23\n'],
+    ['a.json', '[{"id":1},{"id":2}]', '[{"id":1},{"id":2},{"id":3}]', '[{"id":1},{"id":23}]'],
+  ])('a file that has grown stops the append, and a new one of its name does not: %j %j %j', async (name, ...texts) => {
+    const { write, run, column } = await opened();
+    const steps = { rows: { read: name }, timed: { sql: 'select *, now() as at from rows' }, keep: append('timed') };
+    write({ [name]: texts[0] });
+    await run(steps);
+    write({ [name]: texts[1] });
+    await expect(run(steps)).rejects.toThrow(/(first part|earlier version) of .*a\.\w+ has been appended/);
+    expect(await column()).toEqual([1, 2]);
+    write({ [name]: texts[2] });
+    await run(steps);
+    expect(await column()).toEqual([1, 1, 2, 23]);
+  });
+
+  test('a growing file may be appended where only its new rows are taken, and a header is no first part', async () => {
+    const { write, run, column } = await opened();
+    const last = { sql: 'select * from rows order by id desc limit 1' };
+    for (const text of ['id\n1\n', 'id\n1\n2\n']) {
+      write({ 'a.csv': text });
+      await run({ rows: { read: 'a.csv' }, last, keep: append('last') });
+    }
+    for (const [east, west] of [
+      ['', '3\n'],
+      ['', '4\n'],
+      ['5\n', '6\n7\n'],
+    ]) {
+      write({ 'in/east.csv': `id\n${east}`, 'in/west.csv': `id\n${west}` });
+      await run({ rows: { read: 'in/*.csv' }, keep: append() });
+    }
+    expect(await column()).toEqual([1, 2, 3, 4, 5, 6, 7]);
+  });
+
+  test.each([
+    {},
+    { fileColumn: 'file' },
+    { onlyNew: true, settle: 0 },
+    { onlyNew: true, settle: 0, fileColumn: 'file' },
+  ])('a file that was compressed since is not appended again: %j', async (options) => {
+    const { home, write, run, column } = await opened();
+    const steps = { rows: { read: 'in/*', ...options }, keep: append() };
+    write({ 'in/a.csv': 'id\n1\n' });
+    await run(steps);
+    rmSync(home.path('in/a.csv'));
+    write({ 'in/a.csv.gz': gzipSync('id\n1\n') });
+    await run(steps);
+    expect(await column()).toEqual([1]);
+  });
+
+  test('a landed file that has grown and was then compressed replaces its rows', async () => {
+    const { home, write, run, column } = await opened();
+    const steps = { rows: { read: 'in/*', onlyNew: true, settle: 0, fileColumn: 'file' }, keep: append() };
+    write({ 'in/a.csv': 'id\n1\n' });
+    await run(steps);
+    rmSync(home.path('in/a.csv'));
+    write({ 'in/a.csv.gz': gzipSync('id\n1\n2\n') });
+    await run(steps);
+    expect(await column()).toEqual([1, 2]);
+  });
+
+  test.each(['rows join kinds', 'kinds join rows'])('in %s, only new rows may meet a changed lookup', async (join) => {
+    const { write, run, column } = await opened();
+    const joined = { sql: `select id, name from ${join} using (kind)` };
+    const steps = { rows: { read: 'a.csv' }, kinds: { read: 'kinds.csv' }, joined, keep: append('joined') };
+    const rows = (...ids) => ({ 'a.csv': `id,kind\n${ids.map((id) => `${id},${1 + (id % 2)}\n`).join('')}` });
+    write({ ...rows(1, 2, 3), 'kinds.csv': 'kind,name\n1,a\n2,b\n' });
+    await run(steps);
+    for (const kinds of ['1,A\n2,b\n', '1,A\n2,B\n', '1,a\n2,b\n3,c\n']) {
+      write({ 'kinds.csv': `kind,name\n${kinds}` });
+      await expect(run(steps)).rejects.toThrow('so its rows would be doubled');
+    }
+    for (const ids of [
+      [4, 5, 6, 7],
+      [8, 9, 10, 11],
+    ]) {
+      write(rows(...ids));
+      await run(steps);
+    }
+    expect(await column()).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]);
   });
 
   test('a second download is left out of a landing folder until it is forced', async () => {
