@@ -2,10 +2,10 @@ import { isUtf8Name } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { firstBytes, type SourceFile, spool, textOf } from '../files/source.js';
 import { charsetOf } from './answer.js';
-import { linkFrom, TransientError, withHttpClient } from './client.js';
+import { TransientError, withHttpClient } from './client.js';
 import { parseHttpUrl, urlLabel } from './location.js';
 import { basicLogin } from './logins.js';
-import { linkHeaderOf } from './signs.js';
+import { signOfMore } from './partial-download.js';
 import { bodyOf } from './transport.js';
 
 /** Fetches a URL to the temporary folder. */
@@ -17,11 +17,13 @@ export async function download(location: string): Promise<SourceFile> {
     client.fetch({ url, method: 'GET' }, async (response) => {
       if (response.statusCode === 206) throw new DataError(`${label}: the server sent only a part of the file`);
       if (response.statusCode === 202) throw new TransientError('the file is not ready yet (status 202)');
-      if (isFirstPage(url, linkHeaderOf(response)))
-        throw new DataError(`${label}: the server sent only the first page, with a link to the next`, {
-          hint: 'Read JSON or XML with an http step, which follows it. If one page is all that you want, name it in the URL.',
+      const spooled = await spool(bodyOf(response), label);
+      const sign = await signOfMore(url, response.headers, spooled);
+      if (sign)
+        throw new DataError(`${label}: the server sent only the first page, as it has ${sign}`, {
+          hint: 'Read JSON or XML with an http step, which gets the rest. If one page is all that you want, name it in the URL, or give that step paginate: none.',
         });
-      return withCharset(await spool(bodyOf(response), label), charsetOf(response.headers));
+      return withCharset(spooled, charsetOf(response.headers));
     }),
   );
   if (!/^\s*<(!doctype html|html|head|body)\b/i.test((await firstBytes(file)).toString('utf8', 0, 1024))) return file;
@@ -29,12 +31,6 @@ export async function download(location: string): Promise<SourceFile> {
     hint: 'It may be a login or error page. Use the link that downloads the file itself.',
   });
 }
-
-/** A URL that names its page, or has every parameter of the link to the next, asks for one page on purpose. */
-const isFirstPage = (url: URL, next: string | undefined): boolean =>
-  next !== undefined &&
-  !url.searchParams.has('page') &&
-  [...linkFrom(url, next).searchParams.keys()].some((name) => !url.searchParams.has(name));
 
 /** Servers often mislabel UTF-8, and hardly any other text is valid as that. So a charset counts only for the rest. */
 async function withCharset(file: SourceFile, charset: string | undefined): Promise<SourceFile> {

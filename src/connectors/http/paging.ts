@@ -43,13 +43,19 @@ const PAST_THE_END = [400, 404, 416, 422];
 /** A failure that reading the list again may not meet. */
 class Unsettled extends DataError {}
 
+/** The API takes its offset for the number of a page. */
+class CountsPages extends Error {}
+
 /** Every page of one request, in order. */
-export async function* pagesOf(pager: Pager, request: ApiRequest): AsyncGenerator<PagingEvent> {
+export async function* pagesOf(given: Pager, request: ApiRequest): AsyncGenerator<PagingEvent> {
+  let pager = given;
   for (let passes = 1; ; passes++) {
     try {
       return yield* new Pass(pager, withLimit(request, pager.paging)).pages();
     } catch (error) {
-      if (!(error instanceof Unsettled) || passes === MAX_PASSES) throw error;
+      const { offset, ...rest } = pager.paging;
+      if (error instanceof CountsPages) pager = { ...pager, paging: { ...rest, page: offset }, base: undefined };
+      else if (!(error instanceof Unsettled) || passes >= MAX_PASSES) throw error;
       yield 'restart';
     }
   }
@@ -223,9 +229,25 @@ class Pass {
     if (!offset) return at(1);
     if (page.count < 2 || fresh === 0 || !this.#overlaps) return at(page.count || tally.largest || 1);
     const overlapping = await at(page.count - 1);
+    if (this.#trail.length === 1 && !afterOverlap(page, overlapping.page) && (await this.#countsPages(request, page)))
+      throw new CountsPages();
     // Some APIs take only whole multiples of the page size.
     this.#overlaps = !overlapping.refusal;
     return this.#overlaps ? overlapping : at(page.count);
+  }
+
+  /** An offset that is a little higher gives some of the same records, unless it counts pages. 0 and 1 may be one page. */
+  async #countsPages(request: ApiRequest, page: Page): Promise<boolean> {
+    const { keyOf } = this.#pager;
+    const identities = (one: Page): string[] => recordsOf(one).map((record) => keyOf?.(record) ?? record);
+    const known = new Set(identities(page));
+    for (const step of [1, 2].filter((one) => one < page.count)) {
+      const near = await this.#ask(withParameter(request, this.#counter as string, this.#countOf(request) + step));
+      if (hasSameRecords(page, near.page, keyOf)) continue;
+      if (near.page.count === 0 || identities(near.page).some((identity) => known.has(identity))) return false;
+      return hasSameRecords(page, (await this.#ask(request, page)).page, keyOf);
+    }
+    return false;
   }
 
   async #nextPointedTo({ request, page, refusal }: Answer, signs: Signs): Promise<Answer | undefined> {
@@ -295,7 +317,7 @@ class Pass {
         `${more} was false before the last page`,
         'A flag that is true on the last page goes under last, not more.',
       );
-    const pointer = signs.link ?? signs.token;
+    const pointer = signs.link ?? signs.token ?? this.#telling(signs.mark, request);
     const isMisspelt = this.#number === 1 && (linkHeader || valueOn(page, token ?? nextUrl ?? '$') === undefined);
     if (pointer && !this.#counter && !signs.flag && (isPaged ? isMisspelt : page.count > 0 || signs.token))
       refuse(`the answer has ${pointer.place}`, 'Check paginate.');
@@ -313,6 +335,14 @@ class Pass {
     const wasShort =
       !isFull(tally.largest) || (statusOf(refusal) === 404 && !isFull(tally.limit) && this.#number === 2);
     if (!wasShort || !this.#counter || (more ?? last)) throw refusal;
+  }
+
+  /** A mark says nothing once links have been followed or a total is met, or if it only repeats the request. */
+  #telling(mark: Signs['mark'], request: ApiRequest): Signs['mark'] {
+    if (!mark || this.#number > 1 || this.#tally.isConfirmed(1)) return undefined;
+    const { url, body } = toHttp(request);
+    const sent = [...url.searchParams.values()].includes(String(mark.value));
+    return sent || String(body).includes(JSON.stringify(String(mark.value))) ? undefined : mark;
   }
 
   /** An API that counts from 1 may take page 0 as an index from the end, or as page 1, which changed in between. */

@@ -14,6 +14,8 @@ export interface Signs {
   link?: Sign<string>;
   /** A token or number for the next page. */
   token?: Sign<unknown>;
+  /** A token that some APIs give on the last page too, so that it counts only where nothing else tells. */
+  mark?: Sign<unknown>;
   /** True if there is more, whichever way round the flag is. */
   flag?: Sign<boolean>;
   total?: Sign<number>;
@@ -23,6 +25,8 @@ export interface Signs {
 /** Names are compared in lower case, without punctuation. */
 const NEXT =
   /^(odata|hydra|x|xms)?(next(page|records|results|batch)?(link|ur[li]|href|path|token|cursor|offset|marker|key|start(index)?|index|id|num(ber)?|no)?|continuation(token)?|resumptiontoken|sforcelocator|lastevaluatedkey)$/;
+const MARK =
+  /^x?((search|start|starting)?after|(page|paging|pagination|scroll|end|after|forward|resume)(token|cursor|key|state)|scroll(id)?|marker|bookmark|continue)$/;
 const MORE =
   /^(x?has(more|next)(pages?|results|items|records|data)?|more(records|results|items)?(available|incollection)?|(is)?truncated|incompleteresults|exceededtransferlimit)$/;
 const LAST = /^((is)?last(page|batch)?|done|endof(stream|list|results))$/;
@@ -60,7 +64,7 @@ export function linkHeaderOf({ headers }: Pick<Page, 'headers'>): string | undef
 export function signsOf(page: Page, records: readonly PathStep[], isAsked: (count: number) => boolean): Signs {
   const signs: Signs = {};
   let count: Sign<number> | undefined;
-  let isEstimate = false;
+  let [isEstimate, hasNoNext] = [false, false];
   const note = (name: string, place: string, value: unknown, isAboutList = true): void => {
     const number = isAboutList && /^\d+$/.test(String(value)) ? Number(value) : undefined;
     const flag = flagOf(value, /^x?has/.test(name));
@@ -74,6 +78,11 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
       if (typeof value === 'string' && ADDRESS.test(value) && !/token|cursor/.test(name))
         signs.link ??= { place, value };
       else if (value && !/^(null|0|-1)$/.test(String(value))) signs.token ??= { place, value };
+      else hasNoNext = true;
+    } else if (MARK.test(name)) {
+      // Facebook's `paging.cursors` are on every page, beside a link if there is a next.
+      const isSign = isAboutList && page.count > 0 && !place.includes('.paging.cursors.');
+      if (isSign && value && !/^(null|0|-1)$/.test(String(value))) signs.mark ??= { place, value };
     } else if (number === undefined) {
       // Airtable's token, and Square's. Beside no records, a cursor is only where a later run may go on.
       const isToken = name === 'offset' || (name === 'cursor' && page.count > 0);
@@ -94,6 +103,8 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
     } else if (isObject(value) && NEXT.test(name) && name.endsWith('key')) {
       // DynamoDB's token is the last record's key.
       if (Object.keys(value).length > 0) signs.token ??= { place: placeOf(path), value };
+    } else if (Array.isArray(value) && MARK.test(name)) {
+      if (!isObject(value[0])) note(name, placeOf(path), value.join(), aside.length === 0);
     } else if (isObject(value) && (value.rel ?? value.relation) === 'next') {
       note('next', placeOf(path), value.href ?? value.url ?? value.uri);
     } else if (
@@ -114,7 +125,7 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
     note(plain(name), 'header:x-pagination', value);
   const [, size] = /^(?!bytes).*\/(\d+)$/.exec(page.headers['content-range'] ?? '') ?? [];
   if (size) signs.total = { place: 'header:content-range', value: Number(size) };
-  return { ...signs, total: isEstimate ? undefined : (signs.total ?? count) };
+  return { ...signs, mark: hasNoNext ? undefined : signs.mark, total: isEstimate ? undefined : (signs.total ?? count) };
 }
 
 /** Another list has paging of its own, and so has an object that holds one. */

@@ -233,6 +233,56 @@ describe('numbered pages', () => {
   });
 });
 
+test.each([{ after: 'k1' }, { after: 17 }, { _scroll_id: 'k1' }, { page_token: 'k1' }, { meta: { end_cursor: 'k1' } }])(
+  'an answer with %j is not taken for the whole list',
+  async (sign) => {
+    await expect(idsFrom(() => ({ data: range(0, 2), ...sign }), { records: '$.data' })).rejects.toThrow('no paginate');
+  },
+);
+
+test.each([
+  { after: null },
+  { after: 'asked' },
+  { after: 'k1', next: null },
+  { _scroll_id: 'k1', total: 2 },
+  { page_token: 'k1', has_more: false },
+  { paging: { cursors: { before: 'k0', after: 'k1' } } },
+])('an answer with %j is the whole list', async (sign) => {
+  const step = { records: '$.data', params: { after: 'asked' } };
+  expect(await idsFrom(() => ({ data: range(0, 2), ...sign }), step)).toEqual(range(0, 2));
+});
+
+test.each([
+  [0, 7],
+  [1, 7],
+  [0, 41],
+  [1, 41],
+])('an offset that counts pages from %d gives all of %d records', async (base, count) => {
+  const answer = ({ query }) => {
+    const start = Math.max(Number(query.offset) - base, 0) * 5;
+    return range(0, count).slice(start, start + 5);
+  };
+  expect(await idsFrom(answer, { paginate: { offset: 'offset' } })).toEqual(range(0, count));
+});
+
+test.each([
+  [{ has_more: true }, '', false],
+  [{ next_page_token: 'k1' }, '', false],
+  [{ links: { next: '/?cursor=k1' } }, '', false],
+  [{ total: 9, limit: 2 }, '', false],
+  [{ has_more: true }, '?page=1', true],
+  [{ has_more: false }, '', true],
+  [{ total: 950 }, '', true],
+])('a read of a URL that answers %j to "%s" is whole: %s', async (sign, query, isWhole) => {
+  const { origin } = await serve(() => ({ data: range(0, 2), ...sign }));
+  const run = workplace().run({
+    rows: { read: `${origin}/${query}`, records: '$.data' },
+    keep: { load: 's.t', from: 'rows' },
+  });
+  if (isWhole) expect((await run).steps.keep.rows).toBe(2);
+  else await expect(run).rejects.toThrow('only the first page');
+});
+
 test('offsets that must be multiples of the page size are read without an overlap', async () => {
   const answer = ({ query }, response) =>
     query.o % 3 > 0 ? refuse(response, 400) : range(0, 9).slice(Number(query.o)).slice(0, 3);
