@@ -109,6 +109,7 @@ async function compile(
     const kind = kindOf(definition, kinds, path, problems);
     normalizer.usedVars.clear();
     normalizer.credentialVars.clear();
+    normalizer.placeVars.clear();
     const fansOut = isMap(definition) && definition[draft.spell('forEach')] !== undefined;
     normalizer.vars = fansOut ? (await import('../run/for-each/for-each.js')).withStandIns(vars) : vars;
     const options = kind && parse(definition, stepSchema(kind), path);
@@ -117,6 +118,7 @@ async function compile(
       problems,
       interpolatedVars: [...normalizer.usedVars],
       credentialVars: [...normalizer.credentialVars],
+      placeVars: [...normalizer.placeVars],
       sqlKind: kinds.find((one) => one.name === 'sql'),
       keysWith(other: StepSite['vars'], item: ItemFields) {
         // Checking the list of items again for each item would take quadratic time.

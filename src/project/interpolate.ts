@@ -8,7 +8,7 @@ import { isSecretName, keepSecret, reveal } from '../support/secrets.js';
 import { formatDate } from './format-date.js';
 import type { Path, Problems } from './problems.js';
 import { snakeCase } from './schema.js';
-import { isCredential, type Slot, slotText, standInText, useOf } from './value-uses.js';
+import { isCredential, namesPlace, type Slot, slotText, standInText, useOf } from './value-uses.js';
 
 /** Turns a draft's values into what the schema reads: camelCase keys, and `${NAME}` filled in. */
 
@@ -82,6 +82,8 @@ export class Normalizer {
   readonly usedVars = new Set<string>();
   /** Those of them that stood where a login does. */
   readonly credentialVars = new Set<string>();
+  /** Those that stood in a file's name or in an address before its query, which messages show. */
+  readonly placeVars = new Set<string>();
   /** Set while the vars are those of an item of `for_each`. */
   item: ItemFields | undefined;
   readonly #problems: Problems;
@@ -156,6 +158,7 @@ export class Normalizer {
       const slot = { path, before: filled, after: value.slice(end) };
       if (isVar) this.usedVars.add(name);
       if (isVar && isCredential(slot)) this.credentialVars.add(name);
+      if (isVar && namesPlace(slot)) this.placeVars.add(name);
       if (found && !isVar) noteOrigin(name, found, useOf(slot, found));
       const isDate = format && found !== undefined && !this.#isStandIn(found);
       const text = isDate ? this.#formatted(name, found, format, path) : found || (fallback ?? found ?? all);

@@ -33,6 +33,8 @@ export interface Preparation {
   interpolatedVars: string[];
   /** Those of them that stand where a login does. */
   credentialVars: string[];
+  /** Those that name a file or an address. */
+  placeVars: string[];
   /** The kind that a condition is worked out by. */
   sqlKind: StepKind | undefined;
   /** The step's checked keys, as they are with other vars. */
@@ -50,7 +52,7 @@ async function prepareKind(
   kind: StepKind,
   options: Record<string, unknown>,
   keys: CommonKeys,
-  { site, keysWith, interpolatedVars, credentialVars }: Preparation,
+  { site, keysWith, interpolatedVars, credentialVars, placeVars }: Preparation,
 ): Promise<Action | Expansion> {
   const { forEach: items, concurrency } = keys;
   if (items === undefined) {
@@ -70,6 +72,7 @@ async function prepareKind(
     concurrency: concurrency ?? DEFAULT_CONCURRENCY,
     interpolatedVars,
     credentialVars,
+    placeVars,
     async prepare(fields) {
       const vars = { ...site.vars, ...fields };
       const own = ownOptions(

@@ -50,6 +50,11 @@ export function isCredential(slot: Slot): boolean {
   );
 }
 
+/** Whether the value is part of a file's name, or of an address before its query. */
+export function namesPlace(slot: Slot): boolean {
+  return PLACES.has(keysOf(slot.path).join()) && !isInLogin(slot) && !/[?;]/.test(slot.before);
+}
+
 export function useOf(slot: Slot, value: string): Use {
   const { before, after } = slot;
   const keys = keysOf(slot.path);

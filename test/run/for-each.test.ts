@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { exporter, loader, runPipeline, source, stepContext } from 'rowsmith';
 import { expect, test } from 'vitest';
 import { serve } from '../support/api.js';
@@ -55,7 +57,7 @@ test('a retry repeats only the items that failed, and no more run at once than a
   });
   const steps = { rows: { code: rows, forEach: [1, 2, 3, 4], concurrency: 2 }, keep: { load: 's.t', from: 'rows' } };
   const first = await failed(run(steps));
-  expect(first.steps.rows.error.message).toMatch(/1 of 4 items failed\n {2}item=2: .*down/);
+  expect(first.steps.rows.error.message).toMatch(/1 of 4 items failed\n {2}item 2: .*down/);
   isBroken = false;
   await run(steps, { retry: first.id });
   expect([calls.sort(), most <= 2]).toEqual([[1, 2, 2, 3, 4], true]);
@@ -213,6 +215,30 @@ test('a credential is no column, and it or an unused field may change', async ()
   }
   expect(counts).toEqual([1, 0, 0]);
   expect(await values('select * from s.t')).toEqual([['east', 'Ana', 1]]);
+});
+
+test("a run's records name an item only by its number and its place, and a pin is stored nowhere", async () => {
+  const { home } = warehouseAt();
+  const { origin } = await serve(({ url, query }, response) => {
+    if (String(url).includes('west')) response.writeHead(403);
+    return String(url).includes('west') ? { refused: query.code } : [{ id: 1 }];
+  });
+  const items = ['east', 'west'].map((site) => ({
+    site,
+    pin: `hush-${site}`,
+    pwd: `hush-too-${site}`,
+    word: `odd-${site}`,
+  }));
+  const tickets = { http: `${origin}/\${vars.site}?w=\${vars.word}`, params: { code: '${vars.pin}' }, for_each: items };
+  home.write(project({ tickets, keep: { load: 's.t', from: 'tickets' } }));
+  const run = await failed(runPipeline(home.path()));
+  expect(run.steps.tickets.error.message).toContain('item 2 (site=west): ');
+  const holding = (text) =>
+    readdirSync(home.path('.rowsmith'), { recursive: true, withFileTypes: true })
+      .filter((file) => file.isFile() && readFileSync(join(file.parentPath, file.name), 'latin1').includes(text))
+      .map(({ name }) => name);
+  expect([holding('hush'), holding('odd-west')]).toEqual([[], []]);
+  expect(holding('site=west')).toContain('run.json');
 });
 
 test('without items a step keeps its columns, and a retry reuses whole groups of items', async () => {

@@ -17,7 +17,7 @@ import type { RunContext } from '../graph/run-context.js';
 import { OptionError } from '../graph/step-kind.js';
 import { fileStamps, hashOf } from '../state/fingerprint.js';
 import type { FanOut, Item } from './items.js';
-import { ItemIdentities, ItemPositions, itemsOf, labelOf, rowsOf, shownValues, withFields } from './items.js';
+import { ItemIdentities, ItemPositions, itemsOf, keepCredentials, rowsOf, shownValues, withFields } from './items.js';
 
 /** `for_each`: one step that does its work once for each item, with the item's fields as vars. */
 
@@ -70,6 +70,7 @@ class ItemRun<Kind extends Action> {
       await withScope({}, async () => {
         for (const item of this.#items.slice(at, at + size))
           await this.#trying(item, async () => {
+            keepCredentials(item);
             const { action, definition } = await this.#fanOut.prepare(item.vars);
             group.push({
               item,
@@ -116,7 +117,7 @@ class ItemRun<Kind extends Action> {
       signal.throwIfAborted();
       return [await adjustScope({ vars: { ...vars, ...item.vars } }, work)];
     } catch (error) {
-      this.failed.push({ error: asRowsmithError(error), label: labelOf(item) });
+      this.failed.push({ error: asRowsmithError(error), label: item.label });
       return [];
     }
   }

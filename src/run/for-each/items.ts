@@ -9,7 +9,7 @@ import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import type { Scalar } from '../../support/scope.js';
-import { isSecretName, redact, withPasswordHidden } from '../../support/secrets.js';
+import { isSecretName, keepSecret, redact, withPasswordHidden } from '../../support/secrets.js';
 import type { Action, Stream } from '../graph/action.js';
 import type { Output } from '../graph/output.js';
 import { single } from '../graph/output.js';
@@ -25,6 +25,8 @@ export interface FanOut {
   interpolatedVars: readonly string[];
   /** Those of them that stand where a login does. */
   credentialVars: readonly string[];
+  /** Those that name a file or an address. */
+  placeVars: readonly string[];
   /** The step as it is with these vars added, and a hash of its options then. */
   prepare(vars: Record<string, Scalar>): Promise<{ action: Action; definition: string }>;
 }
@@ -32,8 +34,10 @@ export interface FanOut {
 export interface Item {
   /** Its fields as JSON, which tells it from the others. */
   id: string;
+  /** What messages call it. */
+  label: string;
   vars: Record<string, Scalar>;
-  /** Its fields that are no credentials, and so may be shown and stored. */
+  /** Its fields that are no credentials, and so become columns. */
   fields: readonly Column[];
   /** The values of those, where one from the environment is that variable's name, and a URL has no password. */
   shown: Record<string, Scalar>;
@@ -56,15 +60,32 @@ const idOf = (vars: Item['vars'], names = Object.keys(vars)): string =>
 
 export const shownValues = ({ fields, shown }: Item): unknown[] => fields.map(({ name }) => [name, shown[name]]);
 
-export const labelOf = ({ fields, shown }: Item): string =>
-  fields.map(({ name }) => `${name}=${shown[name]}`).join(' ') || 'an item';
+/** Messages are kept and passed on, and any field may be a secret. So they have only those that they would show anyway. */
+function labelOf(number: number, places: readonly string[], shown: Item['shown']): string {
+  const fields = places.map(
+    (name) => `${name}=${withPasswordHidden(String(shown[name])).replace(/(:\/\/[^?]*)\?.*/s, '$1')}`,
+  );
+  return `item ${number}${fields.length > 0 ? ` (${fields.join(' ')})` : ''}`;
+}
+
+/** Too short to mean a secret everywhere: `PWD` is a folder to a shell, and a `pin` that is an item's only field names it. */
+const SHORT_LOGIN = /(^|[-_])(pwd|pw|pin|passcode|otp)$/i;
+
+function isCredential(name: string, { credentialVars }: FanOut, { columns }: Relation): boolean {
+  return (
+    isSecretName(name) ||
+    credentialVars.includes(name) ||
+    (columns.length > 1 && SHORT_LOGIN.test(name.replace(/(?<=[a-z])[A-Z]/g, '_$&')))
+  );
+}
 
 export async function itemsOf(fanOut: FanOut, inputs: Output[]): Promise<{ items: Item[]; own: Output[] }> {
-  const { items: given, credentialVars } = fanOut;
+  const { items: given, placeVars } = fanOut;
   const listed = typeof given === 'string' ? undefined : rowsOf(given);
   const relation = listed ? await writeRows([listed]) : single(inputs.at(-1));
   refuseChanges(relation, 'for_each');
-  const fields = relation.columns.filter(({ name }) => !isSecretName(name) && !credentialVars.includes(name));
+  const fields = relation.columns.filter(({ name }) => !isCredential(name, fanOut, relation));
+  const places = fields.map(({ name }) => name).filter((name) => placeVars.includes(name));
   const mask = listed ? redact : withPasswordHidden;
   const items = new Map<string, Item>();
   for await (const rows of relation.columns.length > 0 ? readRows(relation) : []) {
@@ -76,9 +97,9 @@ export async function itemsOf(fanOut: FanOut, inputs: Output[]): Promise<{ items
         typeof value === 'string' && mask(value) !== value ? [[name, mask(value)]] : [],
       );
       const shown = masked.length > 0 ? { ...vars, ...Object.fromEntries(masked) } : vars;
-      const item = { id: idOf(typed), vars, fields, shown };
-      if (items.has(item.id))
-        throw new DataError(`for_each has the item ${labelOf(item)} twice`, { hint: 'Select distinct rows.' });
+      const item = { id: idOf(typed), label: labelOf(items.size + 1, places, shown), vars, fields, shown };
+      const first = items.get(item.id);
+      if (first) throw new DataError(`for_each has ${first.label} twice`, { hint: 'Select distinct rows.' });
       if (items.set(item.id, item).size > MAX_ITEMS)
         throw new DataError(`for_each takes up to ${counted(MAX_ITEMS, 'item')}`);
     }
@@ -87,6 +108,12 @@ export async function itemsOf(fanOut: FanOut, inputs: Output[]): Promise<{ items
 }
 
 const namesOf = ({ fields }: Item): string[] => fields.map(({ name }) => name);
+
+/** Keeps an item's credentials out of messages, such as a server's answer that repeats one. */
+export function keepCredentials({ vars, fields }: Item): void {
+  for (const [name, value] of Object.entries(vars))
+    if (value !== null && !fields.some((field) => field.name === name)) keepSecret(String(value));
+}
 
 /** The item's fields come first, and join the key. A column of the step's own with the same name stands. */
 export function withFields(relation: Relation, item: Item, keyFields = namesOf(item)): Relation {
