@@ -25,6 +25,10 @@ const checkOf = (hash: bigint): number => Number(((hash % PRIMES[0]) * (hash % P
 
 /** Room for about 75 differences, or for 1 in 130 rows up to 48,000. */
 const widthFor = (rows: number): number => Math.ceil(Math.min(Math.max(rows / 300, 36), 20_000));
+/** Few enough keys to a cell that any of them can be told by elimination, for up to about 5 million rows. */
+const wideWidthFor = (rows: number): number => Math.ceil(Math.min(Math.max(rows / 48, 36), 100_000));
+/** A cell has 96 bits. With more suspects than this, some of them would explain it by chance. */
+const MAX_SUSPECTS = 72;
 
 class Cells {
   readonly bytes: Buffer;
@@ -63,17 +67,65 @@ class Cells {
   }
 }
 
-export async function sketchOf(hashes: string, rows: number): Promise<string> {
-  const cells = new Cells(Buffer.alloc(widthFor(rows) * PARTS.length * CELL_BYTES));
+/** `isWide` if its table cannot just be read whole when the sketch fails. */
+export async function sketchOf(hashes: string, rows: number, isWide: boolean): Promise<string> {
+  const cells = new Cells(Buffer.alloc((isWide ? wideWidthFor : widthFor)(rows) * PARTS.length * CELL_BYTES));
   await cells.toggleAll(hashes);
   return cells.bytes.toString('base64');
 }
 
-/** The hashes that only the sketch or only the query has. Undefined if they are too many to tell. */
-export async function differences(sketch: string, hashes: string): Promise<bigint[] | undefined> {
+const bitsOf = (hash: bigint, check = checkOf(hash)): bigint => (hash << 32n) | BigInt(check);
+
+/** Those of the suspects that add up to a cell's bits, by Gaussian elimination. Undefined if none do. */
+function culprits(suspects: readonly bigint[], bits: bigint): bigint[] | undefined {
+  // Above its 96 bits, a row has one for each suspect that it is the sum of.
+  const rows: [pivot: bigint, row: bigint][] = [];
+  const reduced = (given: bigint): bigint => rows.reduce((sum, [pivot, row]) => (sum & pivot ? sum ^ row : sum), given);
+  for (const [index, hash] of suspects.entries()) {
+    const row = reduced(bitsOf(hash) | (1n << BigInt(96 + index)));
+    if (BigInt.asUintN(96, row) === 0n) return undefined;
+    rows.push([row & -row, row]);
+  }
+  const rest = reduced(bits);
+  return BigInt.asUintN(96, rest) === 0n ? suspects.filter((_, index) => (rest >> BigInt(96 + index)) & 1n) : undefined;
+}
+
+/** Takes out of the cells those of the suspects that are in them. */
+function takeOutSuspects(cells: Cells, suspects: readonly bigint[], found: Set<bigint>): void {
+  let open = suspects;
+  // Those that share a cell with an unknown hash, or with too many others, are settled in another part.
+  for (let [turn, idle] = [0, 0]; idle < PARTS.length && open.length > 0; turn++) {
+    const byCell = new Map<number, bigint[]>();
+    for (const hash of open) {
+      const cell = cells.placesOf(hash)[turn % PARTS.length] as number;
+      if (!byCell.get(cell)?.push(hash)) byCell.set(cell, [hash]);
+    }
+    const left = [...byCell].flatMap(([cell, own]) => {
+      const guilty = own.length > MAX_SUSPECTS ? undefined : culprits(own, bitsOf(...cells.at(cell)));
+      for (const hash of guilty ?? []) {
+        found.add(hash);
+        for (const place of cells.placesOf(hash)) cells.toggle(place, hash, checkOf(hash));
+      }
+      return guilty ? [] : own;
+    });
+    [open, idle] = [left, left.length < open.length ? 0 : idle + 1];
+  }
+}
+
+/**
+ * The hashes that only the sketch or only the query has. Undefined if they are too many to tell. Those that the query
+ * `suspects` gives may be any number.
+ */
+export async function differences(sketch: string, hashes: string, suspects?: string): Promise<bigint[] | undefined> {
   const cells = new Cells(Buffer.from(sketch, 'base64'));
   await cells.toggleAll(hashes);
   const found = new Set<bigint>();
+  const listed = suspects ? await engine.rows<{ hash: string }>(`select hash::varchar as hash from (${suspects})`) : [];
+  takeOutSuspects(
+    cells,
+    listed.map(({ hash }) => BigInt(hash)),
+    found,
+  );
   // Taking out a hash that is alone in its cell may leave others alone in theirs.
   const pending = Array.from({ length: cells.width * PARTS.length }, (_, cell) => cell);
   for (const cell of pending) {

@@ -184,7 +184,7 @@ async function readChanged(
   Object.assign(next, { rows, fingerprint });
   const remember = async (all: Relation, names: readonly string[]): Promise<void> => {
     next.keyList = mayRepeat ? undefined : await keyListOf(all, names, rows);
-    next.keys = next.keyList ? undefined : await sketchOf(hashesOf(all, names), rows);
+    next.keys = next.keyList ? undefined : await sketchOf(hashesOf(all, names), rows, !mayRepeat);
   };
   if (rows === fresh.rows) {
     await remember(fresh, key);
@@ -196,7 +196,7 @@ async function readChanged(
   await remember(keys, namesOf(keys.columns));
   const found = before.keyList
     ? await compareByList(before.keyList, keys, hashesOf(fresh, key))
-    : await compareBySketch(before, hashesOf(keys, namesOf(keys.columns)), rows, fresh, key);
+    : await compareBySketch(before, hashesOf(keys, namesOf(keys.columns)), rows, fresh, key, !mayRepeat);
   if (found && !found.late) return [fresh, found.hasGone ? keys : undefined];
   if (!found && !mayRepeat) {
     const doubt = 'too many keys have changed to tell whether a row came in below the cursor';
@@ -221,13 +221,14 @@ interface KeyChanges {
   hasGone: boolean;
 }
 
-/** Undefined if the sketch cannot tell. */
+/** Undefined if the sketch cannot tell. `insists` on telling where it would be quicker to read the table whole. */
 async function compareBySketch(
   before: TablePosition,
   all: string,
   rows: number,
   fresh: StoredRelation,
   key: readonly string[],
+  insists: boolean,
 ): Promise<KeyChanges | undefined> {
   if (before.keys === undefined) return undefined;
   // The better this guess at the inserted rows, the fewer differences are left for the sketch to hold.
@@ -236,7 +237,9 @@ async function compareBySketch(
   const besides = (guess: string): Promise<bigint[] | undefined> =>
     differences(before.keys as string, `from (${all}) where hash not in (${guess})`);
   // New keys that are random, or that came with deletes, are not just the highest.
-  const changed = (await besides(inserted)) ?? (await besides(hashesOf(fresh, key)));
+  let changed = (await besides(inserted)) ?? (await besides(hashesOf(fresh, key)));
+  // Among many updates, only the sketch itself can say which of the fresh rows are new.
+  if (insists) changed ??= await differences(before.keys, all, hashesOf(fresh, key));
   if (!changed?.length) return changed && { hasGone: false };
   const present = await engine.rows<{ hash: string; isFresh: boolean }>(`
     select hash::varchar as hash, hash in (${hashesOf(fresh, key)}) as "isFresh"

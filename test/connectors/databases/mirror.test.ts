@@ -231,6 +231,19 @@ test('a large append takes many rows with random keys, and finds one below the c
   expect(await values('select count(*), count(distinct id) from app.t')).toEqual([[105_001, 105_001]]);
 });
 
+test('a large append takes many updates beside random keys, deletes and a row below the cursor', async () => {
+  const insert = (from, to, at) => `insert into t select md5(range::text), ${at} from range(${from}, ${to})`;
+  const { connection, change } = await SOURCES.duckdb(
+    `create table t (id text primary key, updated_at int); ${insert(0, 100_010, 'range')}`,
+  );
+  const { run, values } = mirroring(connection, {}, { mode: 'append' });
+  await run();
+  await change(`delete from t where updated_at between 80000 and 80099;
+    update t set updated_at = 200000 where updated_at < 70000; ${insert(100_010, 110_000, 200_000)}; ${insert(-1, 0, 5)}`);
+  await run({ strict: true });
+  expect(await values('select count(*), count(distinct id) from app.t')).toEqual([[180_001, 110_001]]);
+});
+
 test('an append does not take every key for new when their type changes', async () => {
   const { connection, change } = await SOURCES.sqlite(`
     create table t (id numeric primary key, updated_at int);
