@@ -93,21 +93,15 @@ async function read(database: Database.Database, sql: string): Promise<Relation>
   const statement = database.prepare(`select ${names.map(transportable).join(', ')} from (\n${sql}\n)`);
   const [encoding] = database.prepare('pragma encoding').raw(true).get() as [string];
   const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
-  const refuse = (index: number, finding: string, hint: string): never => {
-    throw new DataError(`column "${names[index]}" holds ${finding}`, { hint });
-  };
-  const holdsBytes: boolean[] = [];
   const exact = (value: unknown, index: number): unknown => {
     if (value === null) return null;
-    const isBytes = typeof value === 'string' && value.startsWith(BLOB_MARK);
-    holdsBytes[index] ??= isBytes;
-    if (holdsBytes[index] !== isBytes)
-      refuse(index, 'both bytes and other values', 'Cast it to one kind in the query, or select hex() of it.');
-    if (isBytes) return Buffer.from(value.slice(1), 'hex');
+    if (typeof value === 'string' && value.startsWith(BLOB_MARK)) return Buffer.from(value.slice(1), 'hex');
     try {
       return typeof value === 'object' ? decoder.decode(value as ArrayBuffer) : value;
     } catch {
-      return refuse(index, `text that is not ${encoding}`, 'Mend it at the source, or cast it to blob in the query.');
+      throw new DataError(`column "${names[index]}" holds text that is not ${encoding}`, {
+        hint: 'Mend it at the source, or cast it to blob in the query.',
+      });
     }
   };
   function* rows(): Generator<Row> {
