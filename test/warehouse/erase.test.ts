@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { runPipeline } from 'rowsmith';
 import { expect, test } from 'vitest';
+import { serve } from '../support/api.js';
 import { inSqlite } from '../support/database-files.js';
 import { project } from '../support/folder.js';
 import { onBothWarehouses } from '../support/warehouses.js';
@@ -14,7 +15,7 @@ const patrons = (name, phone) =>
     .map((row) => `${JSON.stringify(row)}\n`)
     .join('');
 
-onBothWarehouses((open) => {
+onBothWarehouses((open, isPostgres) => {
   test('a position is forgotten if it is an erased value', async () => {
     const { home, url, values } = await open();
     const connection = inSqlite(
@@ -35,6 +36,79 @@ onBothWarehouses((open) => {
     await runPipeline(home.path());
     expect(await values('select id from s.t order by id')).toEqual([[1], [3]]);
   });
+
+  test.each([{}, { for_each: [{ shop: 'east' }] }])(
+    "an API's and a tap's position lose an erased number: %j",
+    async (each) => {
+      const { home, url, values } = await open();
+      const { origin } = await serve(() => [{ id: 1 }, { id: 2100123 }]);
+      const messages = [
+        { type: 'SCHEMA', stream: 't', key_properties: ['id'], schema: { properties: { id: { type: 'integer' } } } },
+        ...[1, 2100123].map((id) => ({ type: 'RECORD', stream: 't', record: { id } })),
+        { type: 'STATE', value: { bookmarks: { t: { replication_key_value: 2100123 } } } },
+      ];
+      const steps = {
+        api: { http: origin, cursor: { column: 'id', param: 'after' }, key: 'id', ...each },
+        keep: { load: 's.api', from: 'api' },
+        tap: { singer_tap: '-', input: 'tap.jsonl' },
+        tapped: { load: 's', from: 'tap' },
+      };
+      home.write({
+        ...project(steps, { warehouse: url }),
+        'tap.jsonl': messages.map((one) => `${JSON.stringify(one)}\n`).join(''),
+      });
+      await runPipeline(home.path());
+      const holders = async (id) => {
+        for (const table of ['s.api', 's.t']) await home.ok('erase', table, '--where', `id = ${id}`, '--yes');
+        return (await values("select 1 from rowsmith.position where value like '%2100123%'")).length;
+      };
+      expect([await holders(1), await holders(2100123)]).toEqual([2, 0]);
+    },
+  );
+
+  test('a landed file that is named after an erased person is known by a hash, in its place', async () => {
+    const { home, url, values } = await open();
+    const steps = {
+      rows: { read: 'in/*.csv', only_new: true, settle: 0, file_column: 'file' },
+      keep: { load: 's.t', from: 'rows', key: 'id' },
+    };
+    home.write({
+      ...project(steps, { warehouse: url }),
+      'in/ann.csv': 'id,name\n1,Ann\n',
+      'in/ZeldaLee.csv': 'id,name\n2,Zelda Lee\n3,Bo\n',
+    });
+    await runPipeline(home.path());
+    await home.ok('erase', 's.t', '--where', 'id = 2', '--yes');
+    const position = async () => (await values('select value from rowsmith.position')).join();
+    expect(await position()).not.toMatch(/zelda/i);
+    home.write({ 'in/zz.csv': 'id,name\n4,Cy\n' });
+    expect((await runPipeline(home.path())).steps.rows.rows).toBe(1);
+    expect(await position()).not.toMatch(/zelda/i);
+    rmSync(home.path('in/ZeldaLee.csv'));
+    home.write({ 'in/ann.csv': 'id,name\n3,Ann\n' });
+    await expect(runPipeline(home.path())).rejects.toThrow('would undo');
+  });
+
+  if (isPostgres)
+    test('extended statistics lose the values, and stay as they were defined', async () => {
+      const { home, url, sql, values } = await open();
+      const steps = { rows: { read: 'a.csv' }, keep: { load: 's.t', from: 'rows' } };
+      home.write({ ...project(steps, { warehouse: url }), 'a.csv': 'name,town\nZelda,Hyrule\nZelda,Hyrule\n' });
+      await runPipeline(home.path());
+      await sql(`create statistics s.pairs (mcv) on name, town from s.t; alter statistics s.pairs set statistics 50;
+      comment on statistics s.pairs is 'it''s mine'; create index on s.t (lower(name)); analyze s.t`);
+      const held = async () =>
+        (
+          await values(`select most_common_vals::text from pg_stats_ext where schemaname = 's'
+          union all select most_common_vals::text from pg_stats where schemaname = 's'`)
+        ).join();
+      expect(await held()).toContain('{Zelda,Hyrule}');
+      await home.ok('erase', 's.t', '--where', "name = 'Zelda'", '--yes');
+      expect(await held()).not.toMatch(/zelda/i);
+      expect(
+        await values('select stxname::text, stxstattarget::int, obj_description(oid) from pg_statistic_ext'),
+      ).toEqual([['pairs', 50, "it's mine"]]);
+    });
 
   const reading = async (rows, steps) => {
     const { home, url, values } = await open();

@@ -1,5 +1,12 @@
 import { contentOf, packedContentOf, unpackedName } from '../../connectors/files/content.js';
 import { type LandedFile, LandingFolder } from '../../connectors/files/landing-folder.js';
+import {
+  formatLoadedFiles,
+  type LoadedFile,
+  parseLoadedFiles,
+  revealNames,
+  taggedFiles,
+} from '../../connectors/files/loaded-files.js';
 import type { ReadOptions } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import { byName, type SourceFile } from '../../connectors/files/source.js';
@@ -12,7 +19,6 @@ import { counted, someOf } from '../../support/messages.js';
 import { pause } from '../../support/scope.js';
 import type { RejectOptions } from '../shared/rejects.js';
 import { withOwnMemory } from '../shared/schema-drift.js';
-import { formatLoadedFiles, type LoadedFile, parseLoadedFiles, taggedFiles } from './loaded-files.js';
 import { readAsBefore } from './read-as-before.js';
 import { sayCopiesLeftOut } from './repeated-files.js';
 
@@ -58,6 +64,7 @@ export function newFilesStream(
       if (takesCopies(context)) for (const [name, { isCopy }] of loaded) if (isCopy) loaded.delete(name);
       for (;;) {
         const listed = await folder.list();
+        revealNames(loaded, listed);
         const unknown = listed.filter(({ name, stamp }) => !stamp || loaded.get(name)?.stamp !== stamp);
         // An empty file is most often one whose writer has yet to begin.
         const ready = (await folder.settled(unknown, settle)).filter(
@@ -165,6 +172,7 @@ async function sortOut(
       stamp: file.stamp,
       hash,
       isCopy,
+      mask: (own ?? twin)?.mask,
       tag: column ? { column, prefix: folder.prefix } : undefined,
     });
     if (before) changed.set(file.name, before.tag?.prefix + knownAs);

@@ -1,12 +1,16 @@
+import { listsFiles } from '../../connectors/files/loaded-files.js';
 import { hasRows } from '../../engine/duckdb/session.js';
 import { findColumn } from '../../engine/frame/match-columns.js';
 import type { Column } from '../../engine/frame/relation.js';
+import { ExactNumber, parseJson } from '../../engine/json/text.js';
 import { isInteger } from '../../engine/types/rules.js';
 import { ident, literal } from '../../sql/quote.js';
 import { folded } from '../../support/names.js';
-import { type TableName, tableLabel, tableSql } from '../interface.js';
+import { type TableName, tableLabel } from '../interface.js';
 import { deletePosition, type Position, readPositions, tablesFilledBy, writePosition } from '../metadata/positions.js';
 import type { Transaction } from '../transaction.js';
+import { hideFileNames } from './file-names.js';
+import { type Erasure, goingRows, keptRows } from './rows.js';
 
 /** A cursor over text, such as an email address, or over the key leaves a record's value in its source's position. */
 
@@ -14,22 +18,39 @@ import type { Transaction } from '../transaction.js';
 const CURSOR_KEYS = ['value', 'pending', 'since'];
 const TAP_STATE = 'state';
 
-/** Unless it is the key, a number or a time says how far a source was read, and not whose row was there. */
+/** Unless it identifies a record, a number or a time says how far a source was read, and not whose row was there. */
 const COUNTER = /^[-+\d\s:.TZ]*$/;
+const INTEGER = /^-?\d+$/;
 
-function cursorTexts(node: unknown, key = '', isInState = false): string[] {
-  if (typeof node === 'string') return (isInState || CURSOR_KEYS.includes(key)) && !COUNTER.test(node) ? [node] : [];
-  if (typeof node !== 'object' || node === null) return [];
-  if ((node as { order?: { by?: string } }).order?.by === 'number') return [];
-  return Object.entries(node).flatMap(([name, value]) => cursorTexts(value, name, isInState || name === TAP_STATE));
+function cursorTexts(node: unknown, key = 'value', isInState = false): string[] {
+  if (node === null || node === undefined || typeof node === 'boolean') return [];
+  if (typeof node !== 'object' || node instanceof ExactNumber) {
+    const text = node instanceof ExactNumber ? node.text : String(node);
+    return isInState || CURSOR_KEYS.includes(key) ? [text] : [];
+  }
+  const { order, cursor, value } = node as Partial<Cursor> & { order?: { by?: string } };
+  if (order?.by === 'number') return [];
+  const texts = Object.entries(node).flatMap(([name, inner]) =>
+    // Beside a value, `since` is only a step back from it.
+    name === 'since' && value !== undefined && !isInState
+      ? []
+      : cursorTexts(inner, name, isInState || name === TAP_STATE),
+  );
+  // A database's position names its column, and so its numbers need no guessing.
+  return typeof cursor === 'string' && !isInState ? texts.filter((text) => !COUNTER.test(text)) : texts;
 }
 
-function parsed(value: string): unknown {
+/** The positions within one: itself, and under `for_each` that of each item. */
+function parsed(value: string): unknown[] {
   try {
-    return JSON.parse(value);
+    const whole = parseJson(value);
+    const items = Object.entries(whole ?? {}).filter(
+      ([key, own]) => /^[\w-]{8,}:[\w:-]{8,}$/.test(key) && typeof own === 'string',
+    );
+    return items.length > 0 ? items.flatMap(([, own]) => parsed(own as string)) : [whole];
   } catch {
     // A plugin's position may be any text.
-    return { value };
+    return [value];
   }
 }
 
@@ -41,8 +62,6 @@ interface Cursor {
   isNumber?: boolean;
   isMoved?: boolean;
 }
-
-const INTEGER = /^-?\d+$/;
 
 /** One that was moved back tells of the key just below it. */
 function valuesOf({ value, pending, isMoved }: Cursor): string[] {
@@ -57,21 +76,17 @@ function cursorsOver(node: unknown, column: string): Cursor[] {
   return Object.values(node).flatMap((inner) => cursorsOver(inner, column));
 }
 
-/** The rows of `stored` for which `where` is true are to go. */
-type Erasure = [stored: TableName, where: string];
-
-const goingRows = ([stored, where]: Erasure): string => `from ${tableSql(stored)} as stored where ${where}`;
-const keptRows = ([stored, where]: Erasure): string =>
-  `from ${tableSql(stored)} as stored where not coalesce(${where}, false)`;
-
 async function holdsText(
   transaction: Transaction,
   { value }: Position,
   erasure: Erasure,
   columns: readonly Column[],
+  identifying: readonly Column[],
 ): Promise<boolean> {
-  const texts = columns.map(({ name }) => `cast(${ident('stored', name)} as text)`);
-  for (const text of new Set(cursorTexts(parsed(value)))) {
+  for (const text of new Set(parsed(value).flatMap((own) => cursorTexts(own)))) {
+    const holders = INTEGER.test(text) ? identifying : COUNTER.test(text) ? [] : columns;
+    const texts = holders.map(({ name }) => `cast(${ident('stored', name)} as text)`);
+    if (texts.length === 0) continue;
     const isIn = (rows: string): Promise<boolean> =>
       hasRows(`select 1 ${rows} and ${literal(text)} in (${texts.join(', ')})`, transaction);
     if ((await isIn(goingRows(erasure))) && !(await isIn(keptRows(erasure)))) return true;
@@ -104,7 +119,7 @@ async function movedBack(
   erasure: Erasure,
   key: Column,
 ): Promise<Position | undefined> {
-  const last = parsed(position.value) as Partial<Cursor>;
+  const last = JSON.parse(position.value) as Partial<Cursor>;
   const isDirect = tablesFilledBy(position).length === 1 && Object.keys(position.steps).length === 0;
   if (!isDirect || !isInteger(key.type) || !last.isNumber || !INTEGER.test(last.value ?? '')) return undefined;
   const [{ highest = null } = {}] = await transaction.rows<{ highest?: string | null }>(
@@ -116,24 +131,29 @@ async function movedBack(
 }
 
 /**
- * Clears each position that has filled `table` of a value which only the rows that are to go have. `key` names the
- * columns that those are known by. Returns the ids of the positions that had to be forgotten.
+ * Clears each position that has filled `table` of a value which only the rows that are to go have. The root's erasure is
+ * last, and `key` names the columns that identify its records. Returns the ids of the positions that had to be forgotten.
  */
 export async function clearPositions(
   transaction: Transaction,
   table: TableName,
-  erasure: Erasure,
+  erasures: readonly Erasure[],
   key: readonly string[],
 ): Promise<string[]> {
-  const label = folded(tableLabel(table)).replace(/__$/, '');
+  const [label, erasure] = [folded(tableLabel(table)).replace(/__$/, ''), erasures.at(-1) as Erasure];
   const columns = (await transaction.columns(erasure[0])) ?? [];
-  const onlyKey = key.length === 1 ? findColumn(columns, key[0] as string) : undefined;
+  const identifying = [...new Set(key.flatMap((name) => findColumn(columns, name) ?? []))];
   const forgotten: string[] = [];
   for (const position of await readPositions(transaction)) {
     if (!tablesFilledBy(position).map(folded).includes(label)) continue;
-    const isKey = onlyKey && (await holdsKey(transaction, position, erasure, onlyKey));
-    if (!isKey && !(await holdsText(transaction, position, erasure, columns))) continue;
-    const moved = isKey && (await movedBack(transaction, position, erasure, onlyKey));
+    if (listsFiles(position.value)) {
+      await hideFileNames(transaction, position, erasures);
+      continue;
+    }
+    let held: Column | undefined;
+    for (const column of identifying) if (await holdsKey(transaction, position, erasure, column)) held = column;
+    if (!held && !(await holdsText(transaction, position, erasure, columns, identifying))) continue;
+    const moved = held && (await movedBack(transaction, position, erasure, held));
     if (moved) await writePosition(transaction, moved);
     else {
       await deletePosition(transaction, position.id);

@@ -75,19 +75,27 @@ async function conditionsFor(
 
 /**
  * The columns by which an erased record is known when it comes again: the key of the table's loads, or else those that
- * the condition gives values for, or else all.
+ * the condition gives values for.
  */
-async function erasureKey(transaction: Transaction, table: TableName, condition: string): Promise<string[]> {
+async function erasureKey(
+  transaction: Transaction,
+  table: TableName,
+  condition: string,
+): Promise<string[] | undefined> {
   const family = await Family.find(transaction, table);
   if (family?.root.key) return family.root.key;
   const columns = (await transaction.columns(table)) ?? [];
   const loads = (await readOwners(transaction, 'load', tableLabel(table))).filter(({ kind }) => kind === 'load');
   const keys = loads.map(({ definition }) => JSON.parse(definition) as string[]);
   const candidates = [...keys, columnsNamedBy(condition)];
-  const found = candidates
+  return candidates
     .map((names) => names.map((name) => findColumn(columns, name)?.name))
     .find((names): names is string[] => names.length > 0 && !names.includes(undefined));
-  return found ?? namesOf(columns.filter(({ name, type }) => type !== 'JSON' && !name.startsWith('__')));
+}
+
+async function wholeRow(transaction: Transaction, table: TableName): Promise<string[]> {
+  const columns = (await transaction.columns(table)) ?? [];
+  return namesOf(columns.filter(({ name, type }) => type !== 'JSON' && !name.startsWith('__')));
 }
 
 async function rememberKeys(
@@ -119,8 +127,8 @@ export async function eraseRecords(
     if (removes) {
       const root = conditions.at(-1) as [TableName, string];
       const key = await erasureKey(transaction, table, condition);
-      await rememberKeys(transaction, table, key, root);
-      forgotten = await clearPositions(transaction, table, root, key);
+      await rememberKeys(transaction, table, key ?? (await wholeRow(transaction, table)), root);
+      forgotten = await clearPositions(transaction, table, conditions, [...(key ?? []), ...columnsNamedBy(condition)]);
     }
     for (const [target, where] of conditions) {
       const rows = await (removes

@@ -37,10 +37,26 @@ export function renewDerived(warehouse: Warehouse, tables: readonly TableName[])
         continue;
       }
       if (isView) await transaction.run(`refresh materialized view ${name}`);
+      await remakeExtendedStatistics(transaction, name);
       await transaction.run(`analyze ${name}`);
       if (!(await hasRows(`select 1 from ${name}`, transaction))) await dropStatistics(transaction, name);
     }
   });
+}
+
+/** ANALYZE may leave what these hold, as when the table is empty, and only a superuser may delete that. */
+async function remakeExtendedStatistics(transaction: Transaction, table: string): Promise<void> {
+  const found = await transaction.rows<{ name: string; is_own: boolean; remake: string }>(`
+    select name, pg_has_role(stxowner, 'usage') and has_schema_privilege(stxnamespace, 'create')
+        and has_schema_privilege(stxowner, stxnamespace, 'create') as is_own,
+      format('drop statistics %1$s; %2$s; alter statistics %1$s set statistics %3$s; comment on statistics %1$s is %4$L; alter statistics %1$s owner to %5$s',
+        name, pg_get_statisticsobjdef(oid), coalesce(stxstattarget, -1), obj_description(oid, 'pg_statistic_ext'), stxowner::regrole) as remake
+    from pg_statistic_ext, format('%s.%I', stxnamespace::regnamespace, stxname) as name
+    where stxrelid = ${literal(table)}::regclass`);
+  for (const { name, is_own: isOwn, remake } of found) {
+    if (isOwn) await transaction.run(remake);
+    else warn(`the statistics ${name} may keep the values, until their owner drops and creates them again`);
+  }
 }
 
 /** ANALYZE leaves the statistics of an empty table as they were. */
@@ -53,7 +69,9 @@ async function dropStatistics(transaction: Transaction, name: string): Promise<v
     where pg_class.oid = ${table}`;
   if (!(await hasRows(statistics, transaction))) return;
   if (await hasRows("select 1 where has_table_privilege('pg_catalog.pg_statistic', 'delete')", transaction))
-    await transaction.run(`delete from pg_catalog.pg_statistic where starelid = ${table}`);
+    await transaction.run(
+      `delete from pg_catalog.pg_statistic where starelid = ${table} or starelid in (select indexrelid from pg_index where indrelid = ${table})`,
+    );
   else if (!name.startsWith('rowsmith.'))
     warn(`${name} is empty, so PostgreSQL keeps its old statistics; analyze it once it has a row again`);
 }
