@@ -71,7 +71,7 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       : await withScope({ signal, vars, directory, warn }, () =>
           run(attempt, steps, { task: task.name, fingerprint: fingerprint + (stamp ?? '') }),
         );
-    const { reports, memories, rejected, schemas, emptyFiles, cutFiles, readFiles } = attempt;
+    const { reports, memories, rejected, schemas, emptyFiles, readFiles } = attempt;
     const stepFingerprint = stepFingerprints.at(-1) as string;
     const result = {
       id: randomUUID(),
@@ -82,7 +82,6 @@ export async function runTask(job: Job, task: Task): Promise<TaskOutcome> {
       memories,
       schemas,
       emptyFiles,
-      cutFiles,
       readFiles,
       tableStamp: stamp,
       hasAppended: attempt.hasAppended,

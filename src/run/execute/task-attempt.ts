@@ -3,7 +3,7 @@ import { WHOLE_ROW_DISTINCT } from '../../sql/partial-input.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { adjustScope, currentScope } from '../../support/scope.js';
 import { isSecretName, redact } from '../../support/secrets.js';
-import type { FreshStart } from '../../warehouse/load/safety-stops.js';
+import type { EmptyFile, FreshStart } from '../../warehouse/load/safety-stops.js';
 import { runsInWarehouse } from '../graph/action.js';
 import { entriesOf, isSeveral, mapOutput, type Output } from '../graph/output.js';
 import { judgePartialResult } from '../graph/partial-input.js';
@@ -34,8 +34,7 @@ export class Attempt {
   readonly memories: Record<string, unknown> = {};
   /** The schemas of the sources here and upstream, by step. */
   readonly schemas: Record<string, unknown> = {};
-  readonly emptyFiles: string[] = [];
-  readonly cutFiles: string[] = [];
+  readonly emptyFiles: EmptyFile[] = [];
   readonly readFiles: Record<string, ReadFile[]> = {};
   /** The steps whose rows are a result over part of a table, and the operation that made them so. */
   readonly partialResults = new Map<string, string>();
@@ -59,12 +58,12 @@ export class Attempt {
     this.job = job;
     this.#upstream = upstream;
     this.#abort = abort;
-    for (const [name, { schemas, readFiles, emptyFiles = [], cutFiles = [] }] of upstream) {
+    for (const [name, { schemas, readFiles, emptyFiles = [] }] of upstream) {
       if (stepNamed(job.pipeline, name).action.role !== 'compute') continue;
       Object.assign(this.schemas, schemas);
       Object.assign(this.readFiles, readFiles);
-      this.emptyFiles.push(...emptyFiles.filter((label) => !this.emptyFiles.includes(label)));
-      this.cutFiles.push(...cutFiles.filter((label) => !this.cutFiles.includes(label)));
+      for (const file of emptyFiles.map((one) => (typeof one === 'string' ? { label: one } : one)))
+        if (!this.emptyFiles.some(({ label }) => label === file.label)) this.emptyFiles.push(file);
     }
   }
 
@@ -201,9 +200,8 @@ export class Attempt {
       reject: (record) => this.#reject(step, record),
       rejectedUpstream: this.rejected,
       isFirst: (subject) => this.#isFirst('subject', step.name, subject),
-      noteEmptyFile: (label) => void this.emptyFiles.push(label),
+      noteEmptyFile: (file) => void this.emptyFiles.push(file),
       emptyFiles: this.emptyFiles,
-      cutFiles: this.cutFiles,
       isAppended: loads.some((load) => load.appends || (step.action.role === 'stream' && !load.overwrites)),
       isKeyed: loads.some((load) => load.isKeyed),
       takesRepeats: !loads.some((load) => load.appends),

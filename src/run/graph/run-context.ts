@@ -1,5 +1,5 @@
 import type { Warehouse } from '../../warehouse/interface.js';
-import type { FreshStart } from '../../warehouse/load/safety-stops.js';
+import type { EmptyFile, FreshStart } from '../../warehouse/load/safety-stops.js';
 
 export interface Logger {
   info(message: string): void;
@@ -49,11 +49,9 @@ export interface RunContext {
   /** The steps that it follows and that did not succeed. */
   unfinished: readonly string[];
   /** Says that a file had no rows, so that the loads after it can take care. */
-  noteEmptyFile(label: string): void;
+  noteEmptyFile(file: EmptyFile): void;
   /** The files that feed this step and had no rows. */
-  emptyFiles: readonly string[];
-  /** Those beside others that lacked even a header, as a failed export does. A reader adds its own. */
-  cutFiles: string[];
+  emptyFiles: readonly EmptyFile[];
   /** Whether a load may append the step's rows. */
   isAppended?: boolean;
   /** Whether a load takes the step's rows by key, so that the last of each key wins. */

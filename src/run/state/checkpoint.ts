@@ -7,6 +7,7 @@ import { Frame } from '../../engine/frame/frame.js';
 import { checkRowCount, type Relation } from '../../engine/frame/relation.js';
 import { fileLiteral } from '../../sql/quote.js';
 import { asRowsmithError, DataError } from '../../support/errors.js';
+import type { EmptyFile } from '../../warehouse/load/safety-stops.js';
 import { entriesOf, type Output } from '../graph/output.js';
 import type { ReadFile } from '../graph/run-context.js';
 import type { RunData } from './run-files.js';
@@ -39,10 +40,8 @@ export interface TaskResult {
   memories: Record<string, unknown>;
   /** The schemas of the sources behind it, by step, which commit with the loads that they feed. */
   schemas?: Record<string, unknown>;
-  /** The files behind it that had no rows. */
-  emptyFiles?: string[];
-  /** Those beside others that had no bytes. */
-  cutFiles?: string[];
+  /** The files behind it that had no rows. An earlier release stored only their labels. */
+  emptyFiles?: (EmptyFile | string)[];
   /** The files behind it whose rows are appended, by the step that read them. */
   readFiles?: Record<string, ReadFile[]>;
   /** The state of the warehouse tables that it read. */

@@ -103,7 +103,7 @@ export const load = stepKind({
             hint: `Load into the schema ${target.schema}, or name one as step.output.`,
           });
         }
-        const { runId, startedAt, force, emptyFiles, cutFiles, rejectedUpstream: rejects } = context;
+        const { runId, startedAt, force, emptyFiles, rejectedUpstream: rejects } = context;
         const unfit = await withoutColumnFor(given.deleteWhen, outputs, context);
         const loads: StagedLoad[] = [];
         for (const [output, relation] of outputs) {
@@ -113,7 +113,7 @@ export const load = stepKind({
           const isFirstBatch = context.isFirst(tableLabel(table));
           const fullRefresh = context.fullRefresh && isFirstBatch;
           const freshStart = isFirstBatch ? context.freshStart : undefined;
-          const circumstances = { runId, fullRefresh, freshStart, emptyFiles, cutFiles, startedAt, force, rejects };
+          const circumstances = { runId, fullRefresh, freshStart, emptyFiles, startedAt, force, rejects };
           const staged = await stageLoad(relation, table, {
             ...options,
             ...modeFor(relation, given.mode),

@@ -93,7 +93,7 @@ export const http = stepKind({
           const { file } = await keepRecords(fetched, true);
           const extent = combinedExtent(given.map(single), 'an http step');
           const relation = await rowsOf({ ...fetched, file }, extent, context);
-          if (relation.rows === 0 && given.length === 0) context.noteEmptyFile(label);
+          if (relation.rows === 0 && given.length === 0) context.noteEmptyFile({ label });
           return relation;
         },
       };

@@ -137,12 +137,13 @@ export const read = stepKind({
           : await readingEachOnce(sources, options, isPiped ? { ...context, isAppended: false } : context, (chosen) =>
               readAsBefore(context, options, options, (request) => readSources(chosen, request)),
             );
-        if (relation.rows === 0) context.noteEmptyFile(isPiped ? 'standard input' : redact(pattern));
+        if (relation.rows === 0) context.noteEmptyFile({ label: isPiped ? 'standard input' : redact(pattern) });
         // No bytes are a whole file only in JSON lines.
         const cut = sources.filter(
           ({ size, label }) => size === 0 && (options.format ?? formatOfPath(label)) !== 'jsonl',
         );
-        if (relation.rows !== 0) context.cutFiles.push(...cut.map(({ label }) => redact(label)));
+        if (relation.rows !== 0)
+          for (const { label } of cut) context.noteEmptyFile({ label: redact(label), isCut: true });
         return parts ? relation : { ...relation, fileScan: relation.sql };
       },
     };

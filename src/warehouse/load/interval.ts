@@ -69,14 +69,15 @@ export async function refuseEmptyingInterval(
   interval: LoadInterval,
   { emptyFiles = [] }: Circumstances,
 ): Promise<void> {
-  if (rows.rows > 0 || emptyFiles.length === 0) return;
+  const labels = emptyFiles.filter(({ isCut }) => !isCut).map(({ label }) => label);
+  if (rows.rows > 0 || labels.length === 0) return;
   const column = findColumn((await transaction.columns(table)) ?? [], interval.column);
   if (!column || !(await hasRows(`select 1 from ${tableSql(table)}`, transaction))) return;
   const stored = `select 1 from ${tableSql(table)} where ${within(ident(column.name), column, interval)}`;
   const lost = await countRows(stored, transaction);
   if (lost > 0)
     throw new DataError(
-      `${someOf(emptyFiles)} has no rows, and would remove the ${counted(lost, 'row')} that ${tableLabel(table)} has from ${interval.start} to ${interval.end}`,
+      `${someOf(labels)} has no rows, and would remove the ${counted(lost, 'row')} that ${tableLabel(table)} has from ${interval.start} to ${interval.end}`,
       { hint: 'Nothing was changed. Check the file; if the interval should be empty, run with --force.' },
     );
 }

@@ -28,14 +28,18 @@ export interface FreshStart {
   isKnown(position: Position): boolean;
 }
 
+export interface EmptyFile {
+  label: string;
+  /** It lacked even a header, as a failed export does, beside others that gave rows. */
+  isCut?: boolean;
+}
+
 export interface Circumstances {
   runId?: string;
   force?: boolean;
   freshStart?: FreshStart;
   /** The files behind the rows that were empty. */
-  emptyFiles?: readonly string[];
-  /** Those that had no bytes, beside others that gave rows. */
-  cutFiles?: readonly string[];
+  emptyFiles?: readonly EmptyFile[];
 }
 
 /** Whether this load is the one that rebuilds the table in its run. Later loads of that run add to it. */
@@ -52,18 +56,19 @@ export async function refuseEmptying(
   transaction: Transaction,
   table: TableName,
   rows: Rows,
-  { emptyFiles = [], cutFiles = [] }: Circumstances,
+  { emptyFiles = [] }: Circumstances,
 ): Promise<void> {
-  if ((rows.rows > 0 ? cutFiles : emptyFiles).length === 0) return;
+  const labels = emptyFiles.filter(({ isCut = false }) => isCut === rows.rows > 0).map(({ label }) => label);
+  if (labels.length === 0) return;
   const stored = await countRows(`select 1 from ${tableSql(table)}`, transaction);
   if (stored <= rows.rows) return;
   if (rows.rows > 0)
     throw new DataError(
-      `${someOf(cutFiles)} has no bytes, and ${tableLabel(table)} would go from ${counted(stored, 'row')} to ${rows.rows}`,
+      `${someOf(labels)} has no bytes, and ${tableLabel(table)} would go from ${counted(stored, 'row')} to ${rows.rows}`,
       { hint: 'Nothing was changed. Export it again; if it should be empty, remove it or run with --force.' },
     );
   throw new DataError(
-    `${someOf(emptyFiles)} has no rows, and would empty ${tableLabel(table)}, which has ${counted(stored, 'row')}`,
+    `${someOf(labels)} has no rows, and would empty ${tableLabel(table)}, which has ${counted(stored, 'row')}`,
     {
       hint: 'Nothing was changed. Check the file; if the table should be empty, run with --force.',
     },
