@@ -34,7 +34,8 @@ const BESIDE = `
   select i = $v as equals_integer, d <> $long as differs_from_decimal, d = $v as equals_decimal, s = $v as equals_text,
     i in ($v, 7) as is_listed, $v in (select i) as is_found, i * ($v) as product, case i when $v then 1 else 0 end as choice,
     coalesce(nullif(i, 1), $v) as fallback, (array[i, $v])[2] as item, i = $whole as equals_whole,
-    (select max(x) from unnest(array[0, $v]) as listed(x)) as unnested, $other as other
+    (select max(x) from unnest(array[0, $v]) as listed(x)) as unnested, $other as other,
+    i = (select $v) as equals_subquery, (with given as (select $v as v) select i = v from given) as equals_column
   from`;
 const ROW = "select 1 as i, 1.4::decimal(4, 1) as d, '1.4' as s";
 const more = { ...vars, long: '1.44', whole: '1.0', other: "é's" };
@@ -52,6 +53,8 @@ const EXACT = {
   equals_whole: true,
   unnested: 1.4,
   other: "é's",
+  equals_subquery: false,
+  equals_column: false,
 };
 
 test('it is a number wherever it would be rounded', async () => {

@@ -46,7 +46,8 @@ export async function withFractionsTyped(
   if (plan.error) return sql;
 
   const areNumbers: boolean[] = [];
-  for (const place of places) areNumbers.push(await isNumber(place, plan, database));
+  for (const place of places)
+    areNumbers.push((await isNumber(place, plan, database)) || (await isRoundedLater(place, plan, database)));
   return sql.replace(OPEN_FRACTION, (_, value: string) => (areNumbers.shift() ? `(${value})` : `'${value}'`));
 }
 
@@ -70,6 +71,19 @@ async function isNumber(place: RegExpExecArray, plan: PlanNode, database: Querya
   if (partsOf(own).some(isHere)) return isRounded(own, isHere);
   // What the binder evaluates, such as a table function's argument, leaves no trace.
   return (await planOf(`${before}cast('${value}' as text)${after}`, database)).error === true;
+}
+
+/** Whether the var is first selected as text, and rounded where that column is used. As a number, it needs no such cast. */
+async function isRoundedLater(place: RegExpExecArray, plan: PlanNode, database: Queryable): Promise<boolean> {
+  const { 0: written, 1: value = '', index, input } = place;
+  const castsIn = (root: PlanNode): number =>
+    partsOf(root).filter(
+      (node) =>
+        node.type === 'OPERATOR_CAST' && node.children?.[0]?.return_type?.id === 'VARCHAR' && rounds(node, value),
+    ).length;
+  if (castsIn(plan) === 0) return false;
+  const asNumber = await planOf(`${input.slice(0, index)}(${value})${input.slice(index + written.length)}`, database);
+  return !asNumber.error && castsIn(asNumber) < castsIn(plan);
 }
 
 const partsOf = (root: unknown): PlanNode[] => nodesOf(root as DuckDbNode) as PlanNode[];

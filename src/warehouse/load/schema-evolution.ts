@@ -14,7 +14,6 @@ import { ANY_NUMBER, type TableName, tableLabel, tableSql } from '../interface.j
 import { restoreAccess } from '../metadata/grants.js';
 import { recordsOf } from '../metadata/managed-tables.js';
 import type { Transaction } from '../transaction.js';
-import { respellNumbers } from './number-spellings.js';
 
 /** Schema evolution: a table gains columns and widens them, and never narrows or drops one by itself. */
 
@@ -193,10 +192,6 @@ async function widen(
     if (type === TEXT && !untyped)
       warn(`column "${stored.name}" of ${tableLabel(table)} widens from ${typeLabel(stored.type)} to text`);
     await transaction.changeType(table, stored, type, incoming.spelled);
-    const mayPad = stored.type === ANY_NUMBER || (isNumeric(stored.type) && !isInteger(stored.type));
-    // A source database pads its decimals as the warehouse does, and keys are left to `alignKey`.
-    if (type === TEXT && mayPad && !relation.source && !relation.key.includes(incoming.name))
-      await respellNumbers(transaction, table, stored, relation, incoming);
   }
   return { name: stored.name, type };
 }

@@ -201,6 +201,11 @@ describe('records that cannot be used', () => {
     await expect(readCsv(text)).rejects.toThrow(message);
   });
 
+  test('a file of one column loses no row that holds only white space', async () => {
+    const { rows } = await readCsv('note\na\n" "\n"\n"\n \nb\n');
+    expect(rows.map(({ note }) => note)).toEqual(['a', ' ', '\n', null, 'b']);
+  });
+
   test('bytes that stop being UTF-8 late are refused, not replaced', async () => {
     const late = Buffer.concat([
       Buffer.from(column(Array(200_000).fill('plain'))),

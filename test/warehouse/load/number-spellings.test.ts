@@ -21,25 +21,19 @@ onBothWarehouses((open) => {
     },
   );
 
-  test.each([
-    [
-      ['1.9', '1.25', '20'],
-      ['1.2.1', '3'],
-    ],
-    [['1.90', '1.25', '20.00'], ['free']],
-    [
-      ['1.90', '1.25', '20.00'],
-      ['3.50', 'free'],
-    ],
-  ])('stored numbers %j that the input lacks are spelled like %j', async (numbers, later) => {
-    const house = await open();
-    const load = loader(house, { mode: 'append' });
-    await load(numbers);
-    await load(later, 10);
-    expect((await house.values('select v from s.t order by id')).flat()).toEqual([...numbers, ...later]);
-  });
+  test.each([{ mode: 'append' }, { mode: 'history', key: 'id' }])(
+    'with %j, the numbers that the input lacks stay as they were shown',
+    async (step) => {
+      const house = await open();
+      const load = loader(house, step);
+      await load(['1.90', '1.25', '20.00']);
+      await load(['3.500', 'free'], 10);
+      const values = await house.values('select v from s.t order by id');
+      expect(values.flat()).toEqual(['1.90', '1.25', '20.00', '3.500', 'free']);
+    },
+  );
 
-  test('so it is in a child table', async () => {
+  test('numbers in a child table keep their spelling too', async () => {
     const house = await open();
     const step = { mode: 'history', key: 'id', normalize: true };
     const first = '{"id":1,"tags":[{"v":1.9},{"v":1.25}]}\n';

@@ -22,7 +22,7 @@ export class EmptyRows {
   passesOver(record: CsvRecord): boolean {
     if (!isBlank(record)) return false;
     if (this.#rule === 'keep') return record.cells.length !== this.#width;
-    if (this.mayBeNulls && record.text === record.lineEnd) this.#held++;
+    if (this.mayBeNulls && record.text.trim() === '') this.#held++;
     return true;
   }
 

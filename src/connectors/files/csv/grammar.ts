@@ -120,6 +120,6 @@ export function linesIn({ text }: CsvRecord): number {
 export function isBlank({ cells, fault, text, lineEnd }: CsvRecord): boolean {
   // Some older exporters end a file with Ctrl-Z.
   if (text === `\x1a${lineEnd}`) return true;
-  const isQuotedEmptyValue = cells.length === 1 && cells[0] === '';
-  return !fault && !isQuotedEmptyValue && cells.every((cell) => !cell?.trim());
+  const isOneQuotedValue = cells.length === 1 && text.trim() !== '';
+  return !fault && !isOneQuotedValue && cells.every((cell) => !cell?.trim());
 }

@@ -7,8 +7,11 @@ import { warn } from '../../../support/scope.js';
 
 /** What a warehouse's file can hold, and what becomes of a commit when the file cannot grow. */
 
-/** The oldest that has zstd and stores text as fast as the newest. DuckDB's own default is one that no earlier release opens. */
-const DEFAULT_STORAGE = 'v1.3.0';
+/**
+ * DuckDB's own default is one that no earlier release opens. That of 1.2 writes text a tenth slower. In that of 1.3,
+ * DuckDB 1.3 takes a text column with a null for all nulls.
+ */
+const DEFAULT_STORAGE = 'v1.4.0';
 
 /** The ATTACH options for a file that is to be written. An existing file keeps its version, unless a newer is asked for. */
 export function storageOption(isNew: boolean): string {

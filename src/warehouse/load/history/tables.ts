@@ -8,6 +8,7 @@ import { provideMetadb } from '../../metadata/metadb.js';
 import type { Transaction } from '../../transaction.js';
 import { SYSTEM_COLUMNS } from '../prepare-rows.js';
 import { type Evolution, evolveTable } from '../schema-evolution.js';
+import { respellNumbers } from './number-spellings.js';
 
 /** The `__end` of a version that is still open. */
 export const OPEN_END = "timestamptz '9999-12-31 00:00:00+00'";
@@ -41,6 +42,7 @@ export async function evolveHistory(
     isFlat,
     create,
   });
+  await respellNumbers(transaction, family.storedIn(entry), relation, evolution.placements);
   if (evolution.hasChanged) await transaction.showCurrent(current);
   if (isNew) await restoreAccess(transaction, [current]);
   return evolution;

@@ -14,15 +14,15 @@ import { warehouseAt } from '../../../support/warehouses.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
-/** As the file's header has it: 64 for DuckDB 1.0, 66 for 1.3. */
+/** As the file's header has it: 64 for DuckDB 1.0, 67 for 1.4. */
 const storageOf = (path: string) => Number(readFileSync(path).readBigUInt64LE(12));
 const HISTORY = [[{ id: 1, doc: { a: 1 } }], 's.t', { mode: 'history', key: ['id'] }];
 
-test('a new warehouse has the storage of DuckDB 1.3, and keeps it', async () => {
+test('a new warehouse has the storage of DuckDB 1.4, and keeps it', async () => {
   const { url, load } = warehouseAt();
   await load(...HISTORY);
   await load([{ id: 1 }], 's.other');
-  expect(storageOf(url)).toBe(66);
+  expect(storageOf(url)).toBe(67);
 });
 
 test('a file that DuckDB 1.0 can open takes documents, and stays so', async () => {
