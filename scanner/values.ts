@@ -42,7 +42,7 @@ function learn(first: usize, start: usize, end: usize): usize {
 export function follows(rule: usize, start: usize, end: usize): bool {
   let state = rule & ~1;
   // An unknown transition is 0, and so are all that follow it, since the first kilobyte of memory is never written.
-  for (let at = start; at < end; at++) state = load<usize>(state + (<usize>load<u8>(at) << 2));
+  for (let at = start; at < end; at++) state = load<usize>(state + ((<usize>load<u8>(at)) << 2));
   if (!state) state = learn(rule & ~1, start, end);
   if (!load<u32>(state, ACCEPTS)) return false;
   // Of 16 digits, only those from 9e15 up may be changed by a double.

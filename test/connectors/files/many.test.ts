@@ -71,6 +71,14 @@ test('a key named file_index does not disturb the file column', async () => {
   ]);
 });
 
+test('of columns that differ only by case, a later file fills the one that it spells', async () => {
+  const { rows } = await readAll({ 'a.csv': 'id,key,KEY\n1,a,b\n', 'b.csv': 'id,KEY\n2,c\n' });
+  expect(rows.map(Object.values)).toEqual([
+    [1, 'a', 'b'],
+    [2, null, 'c'],
+  ]);
+});
+
 test('a table past the limit of columns is refused', async () => {
   const header = Array.from({ length: 10_001 }, (_, index) => `c${index}`);
   await expect(readCsv(`${header}\n`)).rejects.toThrow('the limit of 10,000 columns');

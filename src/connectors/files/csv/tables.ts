@@ -49,7 +49,8 @@ export class CsvTables {
     const profiles = [...spellings].map((spelling, index) => {
       const name = folded(spelling);
       const isSame = (other: string): boolean => other === spelling || !spellings.has(other);
-      const earlier = this.#byFoldedName.get(name)?.find((column) => isSame(column.spelling) && !columns.has(column));
+      const alike = this.#byFoldedName.get(name)?.filter((column) => isSame(column.spelling) && !columns.has(column));
+      const earlier = alike?.find((column) => column.spelling === spelling) ?? alike?.[0];
       const column = earlier ?? this.#newColumn(spelling, header[index] !== '' || request.header === false);
       const given = declared.find((other) => other.name === name && isSame(other.key))?.type;
       const isText = request.inferTypes === false || textColumns.has(spelling);
