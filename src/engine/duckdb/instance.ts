@@ -156,8 +156,9 @@ export async function openInstance(
     autoload_known_extensions: 'false',
     // DuckDB 2.0.0 can deadlock with its background writers when a COPY fails or is interrupted.
     async_threads: '0',
-    // With this, DuckDB 2.0.0 takes any sum over a left join to no rows for 0, and drops the groups that compare it.
-    disabled_optimizers: 'statistics_propagation',
+    // With the first, DuckDB 2.0.0 takes any sum over a left join to no rows for 0, and drops the groups that compare it.
+    // The second swaps the type of a file's column for that of a later cast, so that the number 7 becomes the text 007.
+    disabled_optimizers: 'statistics_propagation,type_pushdown',
     temp_directory: join(scratchFolder(), uniqueName('spill')),
   });
   await runOn(instance, `set global TimeZone = 'UTC'; ${limitStatements(settings)} ${warmUp}`);

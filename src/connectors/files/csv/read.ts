@@ -20,7 +20,7 @@ import { CsvTables } from './tables.js';
 
 /**
  * The CSV reader. DuckDB's sniffer misreads too much, so every file is surveyed here first: its layout, each record's
- * soundness and each column's type. DuckDB then reads it as text, in place if it can and from a clean copy if not.
+ * soundness and each column's type. DuckDB then reads it, in place if it can and from a clean copy if not.
  */
 
 const LAYOUT_SAMPLE = 2 ** 20;

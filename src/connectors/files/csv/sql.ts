@@ -2,6 +2,7 @@ import { adjacentGroups, fileList, nameOfFile } from '../../../engine/duckdb/fil
 import { bytesIn } from '../../../engine/duckdb/memory.js';
 import { memoryLimit } from '../../../engine/duckdb/row-groups.js';
 import { uniqueName } from '../../../engine/duckdb/scratch.js';
+import { TEXT } from '../../../engine/types/rules.js';
 import { ident, literal } from '../../../sql/quote.js';
 import type { SourceFile } from '../source.js';
 import type { CsvOutput } from './columns.js';
@@ -29,6 +30,9 @@ const MAX_SCANS = 32;
 /** About a vector of values. */
 const SHARE_BYTES_PER_COLUMN = 2 ** 14;
 const MAX_SHARE_BYTES = 2 ** 24;
+
+/** The reader parses these as a cast does, and spares making a string first. */
+const READER_TYPES = /^(BIGINT|BOOLEAN|DATE|DECIMAL\(.*|DOUBLE|TIMESTAMP)$/;
 
 const isAlike = (a: Readable, b: Readable): boolean =>
   a.table === b.table && a.quote === b.quote && a.file.gzip === b.file.gzip;
@@ -78,10 +82,14 @@ function threadShare(columns: number): number | undefined {
 function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: string | undefined): string {
   const [{ table, delimiter, quote, file }] = group;
   const places = new Map(table.columns.map((column, index) => [column, `c${index}`]));
-  // The reader is asked for text. Were it given types, DuckDB would swap one for that of any later cast of the column.
-  const items = outputs.map(({ source, sql, column }) => {
+  const types = new Map([...places.values()].map((place) => [place, TEXT]));
+  const items = outputs.map(({ source, sql, column: { name, type } }) => {
     const place = places.get(source);
-    return `${place ? sql(place, delimiter) : `cast(null as ${column.type})`} as ${ident(column.name)}`;
+    if (!place) return `cast(null as ${type}) as ${ident(name)}`;
+    const value = sql(place, delimiter);
+    if (value !== `cast(${place} as ${type})` || !READER_TYPES.test(type)) return `${value} as ${ident(name)}`;
+    types.set(place, type);
+    return `${place} as ${ident(name)}`;
   });
   if (fileColumn) items.push(`${nameOfFile(group.map(({ name }) => name))} as ${ident(fileColumn)}`);
   const lineBytes = group.reduce((most, { longest }) => Math.max(most, longest + 2), 2 ** 21);
@@ -92,5 +100,5 @@ function selectSql(group: Group, outputs: readonly CsvOutput[], fileColumn: stri
       strict_mode = true, delim = ${literal(delimiter)}, quote = ${literal(quote)}, escape = ${literal(quote)}, comment = '',
       allow_quoted_nulls = false, max_line_size = ${lineBytes}, buffer_size = ${4 * Math.max(lineBytes, share ?? 0)},
       compression = '${file.gzip ? 'gzip' : 'none'}', hive_partitioning = false, parallel = ${share !== undefined},
-      columns = {${[...places.values()].map((place) => `${place}: 'varchar'`).join(', ')}})`;
+      columns = {${Array.from(types, ([place, type]) => `${place}: '${type}'`).join(', ')}})`;
 }
