@@ -239,6 +239,7 @@ test("a run's records name an item only by its number and its place, and a pin i
       .map(({ name }) => name);
   expect([holding('hush'), holding('odd-west')]).toEqual([[], []]);
   expect(holding('site=west')).toContain('run.json');
+  expect(run.steps.tickets.warnings.join()).toContain('"pin" may be a credential');
 });
 
 test('without items a step keeps its columns, and a retry reuses whole groups of items', async () => {

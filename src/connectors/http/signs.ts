@@ -80,9 +80,11 @@ export function signsOf(page: Page, records: readonly PathStep[], isAsked: (coun
       else if (value && !/^(null|0|-1)$/.test(String(value))) signs.token ??= { place, value };
       else hasNoNext = true;
     } else if (MARK.test(name)) {
-      // Facebook's `paging.cursors` are on every page, beside a link if there is a next.
-      const isSign = isAboutList && page.count > 0 && !place.includes('.paging.cursors.');
+      const isSign = isAboutList && page.count > 0;
       if (isSign && value && !/^(null|0|-1)$/.test(String(value))) signs.mark ??= { place, value };
+    } else if (name === 'before') {
+      // Nothing comes before a first page, so the pair is a range, a change, or cursors that every page has.
+      if (value) hasNoNext = true;
     } else if (number === undefined) {
       // Airtable's token, and Square's. Beside no records, a cursor is only where a later run may go on.
       const isToken = name === 'offset' || (name === 'cursor' && page.count > 0);

@@ -44,17 +44,10 @@ export async function applyOnce(
 
   const behind = stepsBehind(pipeline, step.name);
   const vars = await shapingVars(pipeline, behind);
-  const leading = reach([step.name], (name) =>
-    stepNamed(pipeline, name)
-      .from.slice(0, 1)
-      .map((input) => input.step),
+  const reads = readers.map((name) =>
+    (readFiles[name] ?? []).map((file) => ({ ...file, variant: hashOf([file.variant, vars]) })),
   );
-  const reads = readers.map((name) => ({
-    files: (readFiles[name] ?? []).map((file) => ({ ...file, variant: hashOf([file.variant, vars]) })),
-    isLeading: leading.has(name),
-  }));
-  const files = reads.flatMap((read) => read.files);
-  const ledger = await AppendedFiles.open(transaction, append.table, files);
+  const ledger = await AppendedFiles.open(transaction, append.table, reads.flat());
   if (ledger.tableRows > 0 && append.rows > 0 && !force && !fullRefresh) {
     const isMadeOfFiles = behind.every(
       ({ name, action }) => name in readFiles || (action.role === 'compute' && action.lazy && !action.reads?.length),

@@ -9,11 +9,7 @@ import type { ReadFile } from '../graph/run-context.js';
 /** Tells whether an append would double the rows of a file that it has had before. */
 
 /** The files of one `read` step. */
-export interface Read {
-  files: readonly ReadFile[];
-  /** It is the first input of each step on its way, and so is what the others are joined to. */
-  isLeading: boolean;
-}
+type Read = readonly ReadFile[];
 
 export interface Append {
   rows: number;
@@ -30,9 +26,11 @@ export interface Doubling {
   isWhole?: boolean;
 }
 
+const NEARLY_ALL = 0.9;
+
 const labelsOf = (files: readonly ReadFile[]): string => someOf(files.map(({ label }) => label));
-const rowsOf = ({ files }: Read): number => files[0]?.rows ?? 1;
-const columnsOf = ({ files }: Read): string[] => (files[0]?.columns ?? []).map(folded);
+const rowsOf = (files: Read): number => files[0]?.rows ?? 1;
+const columnsOf = (files: Read): string[] => (files[0]?.columns ?? []).map(folded);
 
 async function earlierPartOf(file: ReadFile, ledger: AppendedFiles): Promise<AppendedFile | undefined> {
   if (!file.path || !existsSync(file.path)) return undefined;
@@ -45,7 +43,7 @@ export async function findDoubling(
   append: Append,
   ledger: AppendedFiles,
 ): Promise<Doubling | undefined> {
-  const files = reads.flatMap((read) => read.files);
+  const files = reads.flat();
   /** The earlier append of each file that is the same, or has only grown. */
   const earlier = new Map<ReadFile, AppendedFile>();
   for (const file of files) {
@@ -65,19 +63,19 @@ export async function findDoubling(
     return doubled > 0 ? { subject: labelsOf(files), isWhole: doubled === append.rows } : undefined;
   }
   // A file that gives the rows is looked at before one that is only looked up in, so that the message names it.
-  for (const read of [...reads].sort((a, b) => Number(b.isLeading) - Number(a.isLeading))) {
+  for (const read of reads.toSorted((a, b) => rowsOf(b) - rowsOf(a))) {
     const others = reads.filter((other) => other !== read);
-    const [same, known] = [read.files.filter(isSame), read.files.filter((file) => earlier.has(file))];
+    const [same, known] = [read.filter(isSame), read.filter((file) => earlier.has(file))];
     const grown = known.filter((file) => !isSame(file));
     if (known.length === 0) continue;
     const subject = grown.length > 0 ? `the first part of ${labelsOf(grown)}` : labelsOf(same);
     if (isSure && others.length === 0 && same.length > 0) return { subject: labelsOf(same) };
     // A file that is only looked up in is the same each time, and a few equal rows do not show it to be doubled.
-    if ((await storedWhole()) >= (same.length === read.files.length ? rowsOf(read) : 1)) return { subject };
+    if ((await storedWhole()) > (same.length === read.length ? append.rows / 2 : 0)) return { subject };
 
     // A changed lookup or the time of the run makes the rows differ, though not in the file's own columns.
     const isLargest = append.rows === rowsOf(read) && others.every((other) => rowsOf(other) < append.rows);
-    const givesRows = others.length === 0 || isLargest || (read.isLeading && append.rows <= rowsOf(read));
+    const givesRows = others.length === 0 || isLargest;
     const then = Math.min(...known.map((file) => (earlier.get(file) as AppendedFile).rows));
     // Totals over a file that grows are as many as before, and are new.
     if (!givesRows || then === 0 || (grown.length > 0 && append.rows <= then)) continue;
@@ -87,15 +85,18 @@ export async function findDoubling(
     if (stored === undefined ? isSure : stored >= least) return { subject };
   }
 
-  // The bytes of a workbook or of a file that was saved again do not show that it has only grown, but its rows do.
+  // The bytes of a workbook or of a file that was saved again do not show that it has grown or been corrected, but its rows do.
   for (const file of files.filter((one) => !earlier.has(one))) {
     const then = ledger.like(file).findLast(({ name }) => name === file.name);
-    if (!then || then.rows === 0 || then.rows > append.rows) continue;
+    if (!then || then.rows === 0) continue;
     // A new day's rows may all have come on one day or another, so a text file counts only if it has all of the table.
     if (file.path && then.rows < ledger.tableRows) continue;
-    const own = reads.length === 1 && append.rows > then.rows ? reads.flatMap(columnsOf) : undefined;
-    const stored = own && append.rows === file.rows ? await append.countStored(own) : await storedWhole();
-    if ((stored ?? 0) >= then.rows) return { subject: `an earlier version of ${file.label}` };
+    const subject = `an earlier version of ${file.label}`;
+    const common = Math.max(Math.min(then.rows, append.rows), then.rows / 2);
+    if ((await storedWhole()) >= NEARLY_ALL * common) return { subject };
+    // With the time of the run, a corrected file is a new snapshot, but one that has only grown is not.
+    const mayHaveGrown = reads.length === 1 && append.rows > then.rows && append.rows === file.rows;
+    if (mayHaveGrown && ((await append.countStored(reads.flatMap(columnsOf))) ?? 0) >= then.rows) return { subject };
   }
   return undefined;
 }

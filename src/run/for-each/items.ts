@@ -8,7 +8,7 @@ import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
-import type { Scalar } from '../../support/scope.js';
+import { type Scalar, warn } from '../../support/scope.js';
 import { isSecretName, keepSecret, redact, withPasswordHidden } from '../../support/secrets.js';
 import type { Action, Stream } from '../graph/action.js';
 import type { Output } from '../graph/output.js';
@@ -85,6 +85,11 @@ export async function itemsOf(fanOut: FanOut, inputs: Output[]): Promise<{ items
   const relation = listed ? await writeRows([listed]) : single(inputs.at(-1));
   refuseChanges(relation, 'for_each');
   const fields = relation.columns.filter(({ name }) => !isCredential(name, fanOut, relation));
+  for (const { name } of relation.columns.filter((column) => !fields.includes(column)))
+    if (!isSecretName(name) && !fanOut.credentialVars.includes(name))
+      warn(
+        `the field "${name}" may be a credential, and is no column; rename it, with "secret" in its name if it is one`,
+      );
   const places = fields.map(({ name }) => name).filter((name) => placeVars.includes(name));
   const mask = listed ? redact : withPasswordHidden;
   const items = new Map<string, Item>();

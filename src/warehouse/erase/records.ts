@@ -10,6 +10,7 @@ import { rootFields } from '../../transform/nested/mapped-layout.js';
 import type { TableName, Warehouse } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
 import { childConditions } from '../load/delete-records.js';
+import { discountErased } from '../metadata/appended-files.js';
 import { forgetErased, rememberErased } from '../metadata/erased-keys.js';
 import { Family, missingTable, recordsOf } from '../metadata/managed-tables.js';
 import { provideMetadb } from '../metadata/metadb.js';
@@ -137,6 +138,7 @@ export async function eraseRecords(
       found.unshift({ table: target, rows });
     }
     if (!removes) return found;
+    await discountErased(transaction, table, found[0]?.rows ?? 0);
     await provideMetadb(transaction);
     await noteUpdates(
       transaction,

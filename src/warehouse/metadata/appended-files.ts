@@ -15,6 +15,13 @@ export async function forgetAppendedFiles(transaction: Transaction, table: Table
   await transaction.run(`delete from rowsmith.appended_file where table_name = ${tableLiteral(table)}`);
 }
 
+/** Erased rows are not to come back, so their files still count as whole in the table. */
+export async function discountErased(transaction: Transaction, table: TableName, rows: number): Promise<void> {
+  await transaction.run(
+    `update rowsmith.appended_file set table_rows = table_rows - ${rows} where table_name = ${tableLiteral(table)}`,
+  );
+}
+
 async function rowsOf(transaction: Transaction, table: TableName): Promise<number> {
   return (await transaction.columns(table)) ? countRows(`select 1 from ${tableSql(table)}`, transaction) : 0;
 }

@@ -138,6 +138,44 @@ onBothWarehouses((open) => {
     expect(await column()).toEqual([1, 2]);
   });
 
+  test('a file is still skipped once one of its rows has been erased', async () => {
+    const { home, url, write, run, column } = await opened();
+    const steps = { rows: { read: 'a.csv' }, keep: append() };
+    write({ 'a.csv': 'id,name\n1,a\n2,b\n' });
+    await run(steps);
+    await home.ok('erase', 's.t', '--where', "name = 'b'", '--yes', '--warehouse', url);
+    expect((await run(steps)).steps.keep.tables[0].effect).toBe('already appended');
+    expect(await column()).toEqual([1]);
+  });
+
+  const numbered = (header, count, line) => [header, ...Array.from({ length: count }, (_, id) => line(id))].join('\n');
+
+  test.each(['stores join sales', 'sales join stores'])('%s, row for row, goes by which rows are new', async (join) => {
+    const { write, run, column } = await opened();
+    const joined = { sql: `select day as id, store, name from ${join} using (store)` };
+    const steps = { stores: { read: 'stores.csv' }, sales: { read: 'sales.csv' }, joined, keep: append('joined') };
+    const stores = numbered('store,name', 5, (store) => `${store},n${store}`);
+    for (const day of [1, 2]) {
+      write({ 'stores.csv': stores, 'sales.csv': numbered('day,store', 5, (store) => `${day},${store}`) });
+      await run(steps);
+    }
+    write({ 'stores.csv': stores.replace('n3', 'renamed') });
+    await expect(run(steps)).rejects.toThrow('so its rows would be doubled');
+    expect(await column()).toEqual([1, 1, 1, 1, 1, 2, 2, 2, 2, 2]);
+  });
+
+  test.each([
+    ['lost a row', numbered('id', 19, (id) => id)],
+    ['had a row corrected', numbered('id', 21, (id) => (id === 7 ? 70 : id))],
+  ])('a file that has %s stops the append', async (_, text) => {
+    const { write, run } = await opened();
+    const steps = { rows: { read: 'a.csv' }, keep: append() };
+    write({ 'a.csv': numbered('id', 20, (id) => id) });
+    await run(steps);
+    write({ 'a.csv': text });
+    await expect(run(steps)).rejects.toThrow('an earlier version of');
+  });
+
   test.each(['rows join kinds', 'kinds join rows'])('in %s, only new rows may meet a changed lookup', async (join) => {
     const { write, run, column } = await opened();
     const joined = { sql: `select id, name from ${join} using (kind)` };

@@ -233,17 +233,21 @@ describe('numbered pages', () => {
   });
 });
 
-test.each([{ after: 'k1' }, { after: 17 }, { _scroll_id: 'k1' }, { page_token: 'k1' }, { meta: { end_cursor: 'k1' } }])(
-  'an answer with %j is not taken for the whole list',
-  async (sign) => {
-    await expect(idsFrom(() => ({ data: range(0, 2), ...sign }), { records: '$.data' })).rejects.toThrow('no paginate');
-  },
-);
+test.each([
+  { after: 'k1', before: null },
+  { after: 17 },
+  { _scroll_id: 'k1' },
+  { page_token: 'k1' },
+  { meta: { end_cursor: 'k1' } },
+])('an answer with %j is not taken for the whole list', async (sign) => {
+  await expect(idsFrom(() => ({ data: range(0, 2), ...sign }), { records: '$.data' })).rejects.toThrow('no paginate');
+});
 
 test.each([
   { after: null },
   { after: 'asked' },
   { after: 'k1', next: null },
+  { after: '2024-01-01', before: '2024-02-01' },
   { _scroll_id: 'k1', total: 2 },
   { page_token: 'k1', has_more: false },
   { paging: { cursors: { before: 'k0', after: 'k1' } } },
