@@ -1,4 +1,4 @@
-import { createReadStream, readSync } from 'node:fs';
+import { readSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
@@ -30,17 +30,6 @@ export interface ParallelScan {
 export async function* scanInParallel(path: string, scan: ParallelScan): AsyncGenerator<Buffer> {
   const { size } = await stat(path);
   const shares = Math.min(threadCount() - 1, Math.floor(size / MIN_BYTES_PER_THREAD) - 1, MAX_WORKERS);
-  yield* shares > 0
-    ? scanWithWorkers(path, size, shares, scan)
-    : createReadStream(path, { highWaterMark: CHUNK_BYTES });
-}
-
-async function* scanWithWorkers(
-  path: string,
-  size: number,
-  shares: number,
-  scan: ParallelScan,
-): AsyncGenerator<Buffer> {
   const { matcher, skipRange } = scan;
   const file = await open(path);
   const ranges = new Map<number, MatchedRange>();
@@ -65,7 +54,7 @@ async function* scanWithWorkers(
         continue;
       }
       const stop = range && range.start > position ? range.start : (segment + 1) * SEGMENT_BYTES;
-      // The other cores are busy, so a read in the background would wait for one.
+      // The other cores are busy, with workers or a copy, so a read in the background would wait for one.
       const bytesRead = readSync(file.fd, buffer, 0, Math.min(stop - position, CHUNK_BYTES), position);
       if (bytesRead === 0) return;
       position += bytesRead;
