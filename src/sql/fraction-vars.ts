@@ -13,9 +13,15 @@ const REACH = 2000;
 /** A var that is still text, and its name. */
 export const OPEN_FRACTION = /'([-+.\deE]+)' \/\* \$(\w+) \*\//g;
 
+const isFraction = (value: unknown): boolean => typeof value === 'string' && FRACTION.test(value);
+
+/** What to put in place of a var if only the types around it are to decide. */
+export const openFraction = (name: string, value: unknown): string | undefined =>
+  isFraction(value) ? `'${value}' /* $${name} */` : undefined;
+
 /** What to put in place of the var at `start` in `code`, which is SQL without its strings and comments. */
 export function fractionAt(code: string, start: number, name: string, value: unknown): string | undefined {
-  if (typeof value !== 'string' || !FRACTION.test(value)) return undefined;
+  if (!isFraction(value)) return undefined;
   const before = code.slice(Math.max(0, start - REACH), start).trimEnd();
   const after = code.slice(start + 1 + name.length).trimStart();
   const [left = ''] = /[-+]$|(?:->>?|[*/%^<>=!|]+)$/.exec(before) ?? [];
@@ -23,5 +29,5 @@ export function fractionAt(code: string, start: number, name: string, value: unk
   if (TEXT_OPERATOR.test(after) || TEXT_OPERATOR.test(left)) return undefined;
   const isBound = /\bbetween(?:\s+\S+\s+and)?$/i.test(before) || /^(?:not\s+)?between\b/i.test(after);
   if (isBound || NUMERIC_OPERATOR.test(left) || NUMERIC_OPERATOR.test(right)) return `(${value})`;
-  return `'${value}' /* $${name} */`;
+  return openFraction(name, value);
 }

@@ -3,7 +3,7 @@ import type { Column, Relation, StoredRelation } from '../engine/frame/relation.
 import { NOTHING } from '../engine/frame/relation.js';
 import { defineMacro, macrosUsedBy } from '../models/macros.js';
 import type { Model } from '../models/model.js';
-import { placed, tableAt, tablesIn } from '../models/model.js';
+import { placed, tableAt, tablesIn, withVarsTyped } from '../models/model.js';
 import { inherit } from '../run/execute/inherit.js';
 import type { Output } from '../run/graph/output.js';
 import { entriesOf, mapOutput, single } from '../run/graph/output.js';
@@ -37,6 +37,9 @@ export interface Bench {
   /** The real one, which lends its dialect and its tables' columns. */
   warehouse: Warehouse;
 }
+
+/** A query with others inside it, each of which goes through `finish` by itself, as in its own build. */
+type NestedSql = (finish: (sql: string) => Promise<string>) => Promise<string>;
 
 const labelOf = (table: TableName): string => folded(tableLabel(table));
 
@@ -204,9 +207,9 @@ export class Trial {
   }
 
   /** The model's query, with each table replaced by its given rows or by the query that builds it. */
-  async #sqlOf({ query, searchSchema }: Model): Promise<string> {
+  async #sqlOf({ query, searchSchema }: Model): Promise<NestedSql> {
     const { dialect } = this.#bench.warehouse;
-    const sources = new Map<string, string>();
+    const inputs = new Map<string, string | NestedSql>();
     for (const table of tablesIn(query, searchSchema)) {
       const [given, action] = [await this.#givenTable(table), this.#writerOf(table)?.action];
       const typeOf = (column: Column): string => column.nativeType ?? dialect.loadedType(column);
@@ -214,16 +217,21 @@ export class Trial {
         !given && action?.role === 'model'
           ? await this.#sqlOf(action.model)
           : fixtureSql(given ?? (await this.#table(table)), typeOf);
-      sources.set(labelOf(table), `(\n${sql}\n)`);
+      inputs.set(labelOf(table), sql);
     }
-    return replaceTables(query, (path) => sources.get(labelOf(tableAt(path, searchSchema))));
+    return async (finish) => {
+      const sources = new Map<string, string>();
+      for (const [label, sql] of inputs)
+        sources.set(label, `(\n${typeof sql === 'string' ? sql : await sql(finish)}\n)`);
+      return finish(replaceTables(query, (path) => sources.get(labelOf(tableAt(path, searchSchema)))));
+    };
   }
 
   async #run(model: Model, place: Place | undefined): Promise<Relation> {
     const { warehouse } = this.#bench;
     const atNow = (sql: string): string => sqlAt(this.#test.now, sql, warehouse.dialect.lexis);
-    const sql = await this.#sqlOf(model);
-    const macros = macrosUsedBy(sql, model.macros, warehouse.dialect);
+    const nested = await this.#sqlOf(model);
+    const macros = macrosUsedBy(await nested(async (sql) => sql), model.macros, warehouse.dialect);
     const reader = macros.find(({ reads }) => reads.length > 0);
     if (reader)
       throw new ConfigError(`the macro ${reader.name} reads a stored table, which a test cannot stand in for`);
@@ -231,7 +239,7 @@ export class Trial {
       warehouse.rehearse(async (site) => {
         await site.searchIn(model.searchSchema);
         for (const macro of macros) await defineMacro(site, { ...macro, statement: atNow(macro.statement) });
-        return site.fetch(atNow(sql));
+        return site.fetch(atNow(await nested((sql) => withVarsTyped(site, sql))));
       }),
     ).catch((error: unknown) => Promise.reject(placed(error, place)));
   }

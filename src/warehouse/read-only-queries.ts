@@ -1,6 +1,8 @@
 import { parameter } from '../engine/duckdb/session.js';
 import { type Row, rowsFromLines } from '../engine/frame/rows.js';
+import { withFractionsTyped } from '../engine/frame/typed-fractions.js';
 import { ExactNumber } from '../engine/json/text.js';
+import { openFraction } from '../sql/fraction-vars.js';
 import { codeOnly, replaceInCode, withoutComments } from '../sql/lexer.js';
 import { QueryError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
@@ -61,11 +63,11 @@ function boundValue(name: string, vars: Readonly<Record<string, QueryValue>>): S
 export async function openQueries(location: string, timeZone: string | undefined): Promise<ReadOnlyQueries> {
   const dialect = dialectOf(location);
   const remembered = new Map<string, Numbered>();
-  const bind = (sql: string, vars: Readonly<Record<string, QueryValue>>): [string, Scalar[]] => {
+  const bind = (sql: string, vars: Readonly<Record<string, QueryValue>>): [string, Scalar[], string[]] => {
     if (remembered.size === MAX_REMEMBERED) remembered.clear();
     if (!remembered.has(sql)) remembered.set(sql, numbered(sql, dialect));
     const { text, names } = remembered.get(sql) as Numbered;
-    return [text, names.map((name) => boundValue(name, vars))];
+    return [text, names.map((name) => boundValue(name, vars)), names];
   };
   if (isUrl(location)) {
     const { PostgresQueries } = await import('./adapters/postgres/read-only-queries.js');
@@ -85,10 +87,16 @@ export async function openQueries(location: string, timeZone: string | undefined
   return {
     rows: (sql, vars) =>
       withScope({ timeZone }, async () => {
-        const [text, values] = bind(sql, vars);
-        const bound = replaceInCode(text, /\$\d+/g, (mark) => parameter(values[Number(mark.slice(1)) - 1] ?? null));
+        const [text, values, names] = bind(sql, vars);
+        const bound = replaceInCode(text, /\$\d+/g, (mark) => {
+          const index = Number(mark.slice(1)) - 1;
+          return openFraction(`${names[index]}`, values[index]) ?? parameter(values[index] ?? null);
+        });
         // The file is attached for reading only.
-        return warehouse.rehearse(async (site) => rowsFromLines(await site.lines(bound), await site.describe(bound)));
+        return warehouse.rehearse(async (site) => {
+          const typed = await withFractionsTyped(bound, undefined, site);
+          return rowsFromLines(await site.lines(typed), await site.describe(typed));
+        });
       }),
     close: () => warehouse.release(),
   };

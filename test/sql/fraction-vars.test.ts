@@ -1,6 +1,8 @@
 import { Frame } from 'rowsmith';
 import { runStep } from 'rowsmith/testing';
 import { expect, test } from 'vitest';
+import { openQueries } from '../../src/warehouse/read-only-queries.js';
+import { project } from '../support/folder.js';
 import { onBothWarehouses, warehouseAt } from '../support/warehouses.js';
 
 const vars = { v: '1.40' };
@@ -76,6 +78,45 @@ test('and in a query that reads a file itself', async () => {
   const { run, file } = warehouseAt();
   const sql = `from read_csv('${file('i\n1\n', 'csv')}') as own where i = $v`;
   expect((await run({ q: { sql, expect: { empty: ['from this'] } } }, { vars })).steps.q.rows).toBe(0);
+});
+
+test('and where its alias is used', async () => {
+  const sql = `select $v as v, i = v as is_same from (${ROW})`;
+  expect((await runStep({ sql }, [], { vars })).rows).toEqual([{ v: 1.4, is_same: false }]);
+});
+
+test.each([
+  `select $v as v, i = v as a, s = v as b from (${ROW})`,
+  `with given as (select $v as v) select i = v as a, trim(s) = v as b from given, (${ROW})`,
+])('one that meets both a number and text is refused: %s', (sql) =>
+  expect(runStep({ sql }, [], { vars })).rejects.toThrow('whether the var "v" is a number or text'),
+);
+
+test("it is not rounded in an application's query", async () => {
+  const { url, sql } = warehouseAt();
+  await sql(`create schema s; create table s.t as ${ROW}`);
+  const queries = await openQueries(url, undefined);
+  const rows = await queries
+    .rows('select i = $v as a, i * $v as b, s < $v as c, $v as d, $other as e from s.t', more)
+    .finally(() => queries.close());
+  expect(rows).toEqual([{ a: false, b: expect.toSatisfy((b) => Number(b) === 1.4), c: true, d: '1.40', e: "é's" }]);
+});
+
+test('nor when a model is shown or tested', async () => {
+  const { home } = warehouseAt();
+  const steps = {
+    t: { model: ROW, into: 's.t' },
+    a: { model: 'select i, same(i, $v) as hit, s = $v as is_text from s.t', into: 'm.a' },
+    b: { model: 'select hit, is_text, i = $v as again from m.a', into: 'm.b' },
+  };
+  home.write({
+    ...project(steps, { vars }),
+    'macros/same.sql': 'create macro same(a, b) as a = b;',
+    'tests/b.yaml':
+      "b: { step: b, given: { s.t: [{ i: 1, s: '1.4' }] }, want: [{ hit: false, is_text: false, again: false }] }",
+  });
+  expect((await home.ok('show', 'b', '--format', 'csv')).stdout).toBe('hit,is_text,again\nfalse,false,false\n');
+  expect((await home.ok('test')).stdout).toContain('passed b');
 });
 
 test('a statement whose types cannot be known is refused', () =>

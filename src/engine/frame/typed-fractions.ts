@@ -15,8 +15,10 @@ interface PlanNode {
   error?: boolean;
   error_type?: string;
   type?: string;
+  alias?: string;
+  qname?: unknown;
   query_location?: number;
-  value?: { value?: unknown };
+  value?: { value?: unknown; type?: { id: string } };
   children?: PlanNode[];
   groups?: PlanNode[];
   return_type?: { id: string; type_info?: { scale?: number } };
@@ -48,7 +50,16 @@ export async function withFractionsTyped(
   const areNumbers: boolean[] = [];
   for (const place of places)
     areNumbers.push((await isNumber(place, plan, database)) || (await isRoundedLater(place, plan, database)));
-  return sql.replace(OPEN_FRACTION, (_, value: string) => (areNumbers.shift() ? `(${value})` : `'${value}'`));
+  const typed = (text: string, index = 0): string =>
+    text.replace(OPEN_FRACTION, (_, value: string) => (areNumbers[index++] ? `(${value})` : `'${value}'`));
+  // A var that is selected once may meet both a number and text, which would now be read as a number too.
+  const number = places[areNumbers.indexOf(true)];
+  if (number) {
+    const parsed = parsedTexts(plan);
+    if (parsedTexts(await planOf(typed(query), database)).some((text) => !parsed.includes(text)))
+      throw untypedFraction(`${number[2]}`);
+  }
+  return typed(sql);
 }
 
 export const untypedFraction = (name: string): ConfigError =>
@@ -66,9 +77,12 @@ async function isNumber(place: RegExpExecArray, plan: PlanNode, database: Querya
     partsOf(root).some((node) => node.type === 'OPERATOR_CAST' && isVar(node.children?.[0]) && rounds(node, value));
 
   // A plan has a repeated expression only once, unless it is spelled apart, which a term of GROUP BY cannot be.
-  const own = partsOf(plan).some(isHere) ? plan : await planOf(`${before}'${value} '${after}`, database);
-  if (own.error) return partsOf(plan).some(({ groups = [] }) => isRounded(groups, hasValue));
-  if (partsOf(own).some(isHere)) return isRounded(own, isHere);
+  // The spelling also marks the copy that stands for an alias, which has the alias's place.
+  const apart = await planOf(`${before}'${value} '${after}`, database);
+  const isApart = (node?: PlanNode): boolean => node?.value?.value === `${value} `;
+  if (partsOf(apart).some(isApart)) return isRounded(apart, isApart);
+  if (partsOf(plan).some(isHere)) return isRounded(plan, isHere);
+  if (apart.error) return partsOf(plan).some(({ groups = [] }) => isRounded(groups, hasValue));
   // What the binder evaluates, such as a table function's argument, leaves no trace.
   return (await planOf(`${before}cast('${value}' as text)${after}`, database)).error === true;
 }
@@ -85,6 +99,14 @@ async function isRoundedLater(place: RegExpExecArray, plan: PlanNode, database: 
   const asNumber = await planOf(`${input.slice(0, index)}(${value})${input.slice(index + written.length)}`, database);
   return !asNumber.error && castsIn(asNumber) < castsIn(plan);
 }
+
+/** The columns, calls and constants whose text is cast to another type. */
+const parsedTexts = (plan: PlanNode): string[] =>
+  partsOf(plan).flatMap(({ type, return_type: target, children: [text] = [] }) =>
+    type === 'OPERATOR_CAST' && target?.id !== 'VARCHAR' && (text?.return_type ?? text?.value?.type)?.id === 'VARCHAR'
+      ? [JSON.stringify(text?.value ?? text?.qname ?? text?.alias)]
+      : [],
+  );
 
 const partsOf = (root: unknown): PlanNode[] => nodesOf(root as DuckDbNode) as PlanNode[];
 

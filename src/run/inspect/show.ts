@@ -1,6 +1,6 @@
 import { defineMacro, macrosUsedBy } from '../../models/macros.js';
 import type { Model } from '../../models/model.js';
-import { tableAt } from '../../models/model.js';
+import { tableAt, tablesIn, withVarsTyped } from '../../models/model.js';
 import { replaceTables } from '../../sql/replace-tables.js';
 import { ConfigError } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
@@ -79,15 +79,22 @@ function previewModel(pipeline: Pipeline, warehouse: Warehouse, target: Model, l
     const unbuilt = new Map(
       models.filter(({ table }) => !present.has(labelOf(table))).map((model) => [labelOf(model.table), model]),
     );
-    const inlined = ({ query, searchSchema }: Model): string =>
-      replaceTables(query, (path) => {
-        const model = unbuilt.get(labelOf(tableAt(path, searchSchema)));
-        return model && `(\n${inlined(model)}\n)`;
-      });
-    const sql = inlined(target);
+    const inlined = async (
+      { query, searchSchema }: Model,
+      finish: (sql: string) => Promise<string>,
+    ): Promise<string> => {
+      const sources = new Map<string, string>();
+      for (const label of tablesIn(query, searchSchema).map(labelOf)) {
+        const model = unbuilt.get(label);
+        if (model) sources.set(label, `(\n${await inlined(model, finish)}\n)`);
+      }
+      return finish(replaceTables(query, (path) => sources.get(labelOf(tableAt(path, searchSchema)))));
+    };
     await site.searchIn(target.searchSchema);
-    for (const macro of macrosUsedBy(sql, target.macros, site.dialect)) await defineMacro(site, macro);
-    return site.fetch(`select * from (\n${sql}\n) as shown limit ${limit}`);
+    const written = await inlined(target, async (sql) => sql);
+    for (const macro of macrosUsedBy(written, target.macros, site.dialect)) await defineMacro(site, macro);
+    const typed = await inlined(target, (sql) => withVarsTyped(site, sql));
+    return site.fetch(`select * from (\n${typed}\n) as shown limit ${limit}`);
   });
 }
 
