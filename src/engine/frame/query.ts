@@ -1,6 +1,7 @@
 import type { Names } from '../../sql/bind/scope.js';
 import { traceQuery } from '../../sql/lineage.js';
 import { wholeInputOperation } from '../../sql/partial-input.js';
+import { refuseIgnoredFilters } from '../../sql/pivot-filters.js';
 import { applyEdits, redirect } from '../../sql/replace-tables.js';
 import { type ParsedSql, tableReferences } from '../../sql/syntax.js';
 import { folded } from '../../support/names.js';
@@ -19,6 +20,7 @@ import { noteWholeInput } from './whole-input.js';
 export type TableLookup = (path: readonly string[]) => Relation | undefined;
 
 export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
+  refuseIgnoredFilters(parsed);
   const inputs = new Map<Relation, string>();
   const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
   edits.unshift(...(await fileEdits(parsed, edits)));

@@ -12,6 +12,7 @@ import type { ModelAction } from '../../run/graph/action.js';
 import { NO_INPUTS } from '../../run/graph/action.js';
 import type { Member, StepSite } from '../../run/graph/step-kind.js';
 import { SqlSyntaxError } from '../../sql/errors.js';
+import { refuseIgnoredFilters } from '../../sql/pivot-filters.js';
 import { ConfigError, messageOf, type Place } from '../../support/errors.js';
 import { readSourceText } from '../../support/source-text.js';
 import { parseTableName, tableLabel } from '../../warehouse/interface.js';
@@ -147,7 +148,9 @@ async function parseModel(source: ModelText, site: StepSite, place?: Place): Pro
   let sql = source.sql;
   try {
     sql = withVars(sql, site);
-    return await site.dialect.parse(sql);
+    const parsed = await site.dialect.parse(sql);
+    refuseIgnoredFilters(parsed);
+    return parsed;
   } catch (caught) {
     const error = withJinjaHint(caught, sql);
     if (source.file) throw inFile(error, sql, source.file);
