@@ -36,7 +36,7 @@ describe('kill -9', () => {
     const duration = performance.now() - started;
     let loads = 1;
     for (const share of [0.5, 0.65, 0.8, 0.9]) {
-      place.write({ 'in.csv': `${input.slice(0, -1)} of load ${loads}\n` });
+      place.write({ 'in.csv': input.replaceAll('value', `load ${loads}`) });
       const { child, done } = place.start(...append);
       await sleep(duration * share);
       child.kill('SIGKILL');

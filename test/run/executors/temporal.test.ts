@@ -167,7 +167,8 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
   });
 
   test('a worker that falls silent is replaced, and when it wakes its append is not repeated', async () => {
-    const wait = 'select 1 id, sum(hash(range)) > 0 as busy from range(300000000)';
+    // Long enough for the worker to be stopped before it locks the warehouse.
+    const wait = 'select 1 id, sum(hash(range)) > 0 as busy from range(1500000000)';
     const { place, workers, flags } = await cluster(
       project({ rows: { sql: wait }, keep: { load: 's.t', from: 'rows', mode: 'append' } }),
     );
@@ -175,7 +176,8 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     await until(() => workers.some(({ output }) => output.stderr.includes('keep: started')));
     const first = workers.find(({ output }) => output.stderr.includes('keep: started'));
     first.child.kill('SIGSTOP');
-    expect((await done).code).toBe(0);
+    const { code, stderr } = await done;
+    expect(code, stderr).toBe(0);
     first.child.kill('SIGCONT');
     first.child.kill('SIGTERM');
     await first.done;
