@@ -217,6 +217,18 @@ test('a credential is no column, and it or an unused field may change', async ()
   expect(await values('select * from s.t')).toEqual([['east', 'Ana', 1]]);
 });
 
+test.each(['pin', 'pwd', 'userPin'])(
+  'a field named %s beside others stops the step, and is stored nowhere',
+  async (name) => {
+    const { home } = warehouseAt();
+    const rows = { sql: 'select 1 as id', for_each: [{ city: 'Pune', [name]: '411001' }] };
+    home.write(project({ rows, keep: { load: 's.t', from: 'rows' } }));
+    const run = await failed(runPipeline(home.path()));
+    expect(run.steps.rows.error.message).toContain(`"${name}" of for_each could be a credential, or data`);
+    expect(JSON.stringify(run)).not.toContain('411001');
+  },
+);
+
 test("a run's records name an item only by its number and its place, and a pin is stored nowhere", async () => {
   const { home } = warehouseAt();
   const { origin } = await serve(({ url, query }, response) => {
@@ -225,11 +237,15 @@ test("a run's records name an item only by its number and its place, and a pin i
   });
   const items = ['east', 'west'].map((site) => ({
     site,
-    pin: `hush-${site}`,
-    pwd: `hush-too-${site}`,
+    pin_secret: `hush-${site}`,
+    pwd_secret: `hush-too-${site}`,
     word: `odd-${site}`,
   }));
-  const tickets = { http: `${origin}/\${vars.site}?w=\${vars.word}`, params: { code: '${vars.pin}' }, for_each: items };
+  const tickets = {
+    http: `${origin}/\${vars.site}?w=\${vars.word}`,
+    params: { code: '${vars.pin_secret}' },
+    for_each: items,
+  };
   home.write(project({ tickets, keep: { load: 's.t', from: 'tickets' } }));
   const run = await failed(runPipeline(home.path()));
   expect(run.steps.tickets.error.message).toContain('item 2 (site=west): ');
@@ -239,7 +255,6 @@ test("a run's records name an item only by its number and its place, and a pin i
       .map(({ name }) => name);
   expect([holding('hush'), holding('odd-west')]).toEqual([[], []]);
   expect(holding('site=west')).toContain('run.json');
-  expect(run.steps.tickets.warnings.join()).toContain('"pin" may be a credential');
 });
 
 test('without items a step keeps its columns, and a retry reuses whole groups of items', async () => {

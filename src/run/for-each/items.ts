@@ -8,7 +8,7 @@ import { ident, literal } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
-import { type Scalar, warn } from '../../support/scope.js';
+import type { Scalar } from '../../support/scope.js';
 import { isSecretName, keepSecret, redact, withPasswordHidden } from '../../support/secrets.js';
 import type { Action, Stream } from '../graph/action.js';
 import type { Output } from '../graph/output.js';
@@ -71,25 +71,22 @@ function labelOf(number: number, places: readonly string[], shown: Item['shown']
 /** Too short to mean a secret everywhere: `PWD` is a folder to a shell, and a `pin` that is an item's only field names it. */
 const SHORT_LOGIN = /(^|[-_])(pwd|pw|pin|passcode|otp)$/i;
 
-function isCredential(name: string, { credentialVars }: FanOut, { columns }: Relation): boolean {
-  return (
-    isSecretName(name) ||
-    credentialVars.includes(name) ||
-    (columns.length > 1 && SHORT_LOGIN.test(name.replace(/(?<=[a-z])[A-Z]/g, '_$&')))
-  );
+/** As a column it could show a secret, and without one a postal code would be lost. */
+function refuseDoubtfulLogin(fields: readonly Column[], { columns }: Relation): void {
+  const doubtful = fields.find(({ name }) => SHORT_LOGIN.test(name.replace(/(?<=[a-z])[A-Z]/g, '_$&')));
+  if (doubtful && columns.length > 1)
+    throw new DataError(`the field "${doubtful.name}" of for_each could be a credential, or data`, {
+      hint: `Name it ${doubtful.name}_secret to keep it out of the rows, or ${doubtful.name}_value to make it a column.`,
+    });
 }
 
 export async function itemsOf(fanOut: FanOut, inputs: Output[]): Promise<{ items: Item[]; own: Output[] }> {
-  const { items: given, placeVars } = fanOut;
+  const { items: given, credentialVars, placeVars } = fanOut;
   const listed = typeof given === 'string' ? undefined : rowsOf(given);
   const relation = listed ? await writeRows([listed]) : single(inputs.at(-1));
   refuseChanges(relation, 'for_each');
-  const fields = relation.columns.filter(({ name }) => !isCredential(name, fanOut, relation));
-  for (const { name } of relation.columns.filter((column) => !fields.includes(column)))
-    if (!isSecretName(name) && !fanOut.credentialVars.includes(name))
-      warn(
-        `the field "${name}" may be a credential, and is no column; rename it, with "secret" in its name if it is one`,
-      );
+  const fields = relation.columns.filter(({ name }) => !isSecretName(name) && !credentialVars.includes(name));
+  refuseDoubtfulLogin(fields, relation);
   const places = fields.map(({ name }) => name).filter((name) => placeVars.includes(name));
   const mask = listed ? redact : withPasswordHidden;
   const items = new Map<string, Item>();
