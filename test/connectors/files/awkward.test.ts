@@ -132,6 +132,25 @@ test('a line above nothing but text is a title only if it is set apart', async (
 });
 
 test.each([
+  'tags\na|b\nc|d\ne|f',
+  'tags\nx\na;b\nc;d\ne;f',
+  'tags\na|b\n"c,d|e"\nf|g\nh|i',
+  'Genres\nAction|Drama\nComedy|Drama\nWar|Comedy',
+  'Tags\na|b\nc\nd|e|f\ng|h\ni|j',
+])('one column may hold lists: %j', async (text) => {
+  expect(await readCsv(text)).toMatchObject({ ...(await readCsv(text, { delimiter: ',' })), warnings: '' });
+});
+
+test.each(['Staff\nplayer|squad\nAna|Red\nBo|Blue', 'staff\nname|town\nAna|Ayr\nBo|Bath'])(
+  'but a title above a table looks the same: %j',
+  async (text) => {
+    await expect(readCsv(text)).rejects.toMatchObject(naming('header_row'));
+    expect((await readCsv(text, { headerRow: 1 })).rows).toHaveLength(3);
+    expect((await readCsv(text, { headerRow: 2 })).rows).toHaveLength(2);
+  },
+);
+
+test.each([
   'Report date:,2024-01-31\nAccount:,12345\n\ndate,amount\n2024-01-02,5\n2024-01-03,6\n',
   'Report date:,2024-01-31,\nAccount:,12345,\n,,\ndate,amount,payee\n2024-01-02,5,Ana\n2024-01-03,6,Bo\n',
 ])('notes as wide as the table are not taken for its header: %j', async (text) => {

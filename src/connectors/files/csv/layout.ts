@@ -4,7 +4,7 @@ import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { SourceFile } from '../source.js';
 import { CsvGrammar, type CsvRecord, isBlank, linesIn } from './grammar.js';
-import { isYear, mayBeTitle, nameShare, namesMore, namesValues, readsAsData, unitsIn } from './top-rows.js';
+import { headsLists, isYear, mayBeTitle, nameShare, namesMore, namesValues, readsAsData, unitsIn } from './top-rows.js';
 
 /** Where a file's table is, found from its first records. */
 export interface CsvLayout {
@@ -71,6 +71,13 @@ function firstAfterGap(records: readonly Sampled[]): number {
   });
 }
 
+/** Whether the first record heads one column, whose values hold the delimiter. A comma in them would have been quoted. */
+function isOneColumn(records: readonly Sampled[], titles: number): boolean {
+  const [first = [], ...rows] = [records[0], ...records.slice(titles)].map((record) => record?.cells ?? []);
+  const isValid = records.every(({ cells, text }) => cells.length === 1 || !text.includes(','));
+  return titles > 0 && isValid && firstAfterGap(records.slice(0, titles + 1)) < 0 && headsLists(first, rows);
+}
+
 /** The row after the first empty line, if it names the values below it. Above it may be notes as wide as the table. */
 function headerAfterGap(first: Sampled, below: readonly Sampled[]): Sampled | undefined {
   const index = firstAfterGap([first, ...below]) - 1;
@@ -106,7 +113,8 @@ export function findLayout(
     .map((delimiter) => {
       const grammar = new CsvGrammar(delimiter, dialect);
       const records = sample(text, isFinal, grammar, options.headerRow ?? (announced ? 2 : 1));
-      const titles = hasHeader && !options.headerRow ? titleCount(records) : 0;
+      const above = hasHeader && !options.headerRow ? titleCount(records) : 0;
+      const titles = !given && isOneColumn(records, above) ? 0 : above;
       const width = records[titles]?.cells.length ?? 0;
       const agreeing = width > 1 ? records.filter((record) => record.cells.length === width).length : 0;
       return { grammar, records, titles, width, agreeing };

@@ -138,6 +138,18 @@ export function mayBeTitle(upper: Cells, lower: Cells, below: readonly Cells[], 
   return nameShare(upper) === 0 && (hasOwnStyle || isSetApart);
 }
 
+/** Whether a lone cell names a column of lists such as `a|b`, and is no title above a table whose header is `next`. */
+export function headsLists(first: Cells, [next = [], ...below]: readonly Cells[]): boolean {
+  const mayBeHeader = nameShare(next) > 0 || namesValues(next, below) || next.some((cell) => isYear(cell ?? ''));
+  if (first.length > 1 || mayBeHeader) return false;
+  const recurs = below.some(
+    (cells) => cells.join() !== next.join() && filledOf(cells).some((cell) => next.includes(cell)),
+  );
+  // The last row may be a footer.
+  const isRagged = below.slice(0, -1).filter((cells) => cells.length !== next.length).length > 1;
+  return recurs || isRagged || hasStyle(first, LOWER_CASE);
+}
+
 /** `units` for a row of nothing but units above columns of values, and `unclear` for one of other words. */
 export function unitsIn(first: Cells, below: readonly Cells[]): 'units' | 'unclear' | undefined {
   const filled = [...first.entries()].filter((entry): entry is [number, string] => isFilled(entry[1]));
