@@ -95,3 +95,14 @@ test.each([
   expect(rows.length).toBe(count);
   expect(rows.find(({ id, v, file }, at) => id !== at || v !== wanted[at].v || file !== 'in.csv')).toBeUndefined();
 });
+
+test.each(['\n', '\r\n', '\r'])(
+  'more cells with line breaks than a row group has are cut between rows (%j)',
+  async (lineEnd) => {
+    const cell = (id) => `${id},"say ""${id}""${lineEnd}`.repeat(id % 4);
+    const rows = Array.from({ length: 260_000 }, (_, id) => `${id},"${cell(id).replaceAll('"', '""')}"${lineEnd}`);
+    const { rows: read } = await readCsv(`id,v${lineEnd}${rows.join('')}`);
+    expect(read.length).toBe(rows.length);
+    expect(read.find(({ id, v }, at) => id !== at || v !== cell(at))).toBeUndefined();
+  },
+);

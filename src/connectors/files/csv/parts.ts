@@ -1,14 +1,18 @@
-import { writeFile } from 'node:fs';
+import { appendFile, mkdirSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { threadCount } from '../../../engine/duckdb/instance.js';
+import { ROW_GROUP_ROWS } from '../../../engine/duckdb/row-groups.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
 import { currentScope, defer } from '../../../support/scope.js';
 import type { SourceFile } from '../source.js';
+import type { CsvLayout } from './layout.js';
 
 /**
  * Each of DuckDB's threads guesses where its first record starts, and the scan fails if a line in a cell misleads one.
- * A file with such lines is therefore read by one thread, or copied into parts that each have one.
+ * A file with such lines is therefore read by one thread, or copied into parts that each have one. A part is exactly one
+ * row group, which its thread stores as it is. Other sizes are merged first, the last of them by a single thread.
  */
 
 /** The end of a record: how many bytes and rows come before it. */
@@ -22,44 +26,53 @@ interface Part {
   rows: number;
 }
 
-const PART_BYTES = 2 ** 22;
+/** How much is copied at a time. */
+const PIECE_BYTES = 2 ** 21;
+/** A part of long rows ends early, so that a file of few rows has several parts too. */
+const MAX_PART_BYTES = 2 ** 25;
 /** A larger file would take too much of the temporary folder. */
 const MAX_COPIED_BYTES = 2 ** 30;
 
-export const isWorthCutting = ({ gzip, size = 0 }: SourceFile): boolean =>
-  !gzip && size > 2 * PART_BYTES && size <= MAX_COPIED_BYTES && threadCount() > 1;
+// The promise API would write in small pieces, each of which waits for the survey to yield.
+const append = promisify(appendFile);
 
-/** Copies a file in parts, in the background, while its survey goes on. */
+export const isWorthCutting = ({ gzip, size = 0 }: SourceFile): boolean =>
+  !gzip && size > 4 * PIECE_BYTES && size <= MAX_COPIED_BYTES && threadCount() > 1;
+
+/** Copies a file of strict CSV in parts, in the background, while its survey goes on. */
 export class Parts {
   readonly #source: SourceFile;
+  readonly #layout: CsvLayout;
   readonly #header: Buffer;
+  readonly #folder = scratchPath();
+  /** The first is where the copy has got to. */
   readonly #cuts: Cut[] = [{ bytes: 0, rows: 0 }];
   readonly #parts: Part[] = [];
+  #bytesInPart = 0;
   #copying: Promise<void> = Promise.resolve();
-  /** One serves all parts, since fresh memory costs more than the copy does. */
-  #buffer: Buffer;
+  /** One serves all pieces, since fresh memory costs more than the copy does. */
+  #buffer = Buffer.alloc(0);
 
-  /** The first part has the file's own header, and the others get `header`. */
-  constructor(source: SourceFile, header: Buffer) {
+  /** Each part starts with `header`, in place of the file's own. */
+  constructor(source: SourceFile, layout: CsvLayout, header: Buffer) {
     this.#source = source;
-    this.#header = this.#buffer = header;
+    this.#layout = layout;
+    this.#header = header;
+    // A survey that fails leaves the copy running, and it must end before its files are removed.
+    defer(() => this.#copying.catch(() => {}));
   }
 
   /** Notes a place at which the file can be cut. */
   offer(cut: Cut): void {
-    if (cut.bytes >= (this.#cuts.at(-1) as Cut).bytes + PART_BYTES) this.#cuts.push(cut);
+    if (cut.bytes >= (this.#cuts.at(-1) as Cut).bytes + PIECE_BYTES) this.#cuts.push(cut);
   }
 
-  /** Starts on the parts whose ends are known. */
+  /** Starts on all that has been offered. */
   copyAhead(): void {
-    for (let index = this.#parts.length; index < this.#cuts.length - 1; index++) {
-      const [start, end] = this.#cuts.slice(index) as [Cut, Cut];
-      const file = { path: scratchPath(), label: this.#source.label, gzip: false };
-      this.#parts.push({ file, rows: end.rows - start.rows });
-      this.#copying = this.#copying.then(() => this.#copy(start.bytes, end.bytes, file.path));
-      // A survey that fails leaves the copy running, and it must end before its file is removed.
-      const settled = this.#copying.catch(() => {});
-      defer(() => settled);
+    while (this.#cuts.length > 1) {
+      const [start, end] = [this.#cuts.shift(), this.#cuts[0]] as [Cut, Cut];
+      this.#copying = this.#copying.then(() => this.#copy(start, end));
+      this.#copying.catch(() => {});
     }
   }
 
@@ -71,14 +84,48 @@ export class Parts {
     return this.#parts;
   }
 
-  async #copy(start: number, end: number, to: string): Promise<void> {
+  async #copy(start: Cut, end: Cut): Promise<void> {
     currentScope().signal.throwIfAborted();
-    const at = this.#header.length;
-    if (this.#buffer.length < at + end - start)
-      this.#buffer = Buffer.concat([this.#header], at + end - start + 2 ** 20);
-    const original = await open(this.#source.path);
-    const { bytesRead } = await original.read(this.#buffer, at, end - start, start).finally(() => original.close());
-    // The promise API would write it in small pieces, each of which waits for the survey to yield.
-    await promisify(writeFile)(to, this.#buffer.subarray(start === 0 ? at : 0, at + bytesRead));
+    let piece = await this.#read(start.bytes, end.bytes - start.bytes);
+    if (start.bytes === 0) piece = piece.subarray(lengthOf(1, piece, this.#layout));
+    for (let rows = end.rows - start.rows; rows > 0; ) {
+      const part = await this.#partWithRoom();
+      const taken = Math.min(rows, ROW_GROUP_ROWS - part.rows);
+      const length = taken === rows ? piece.length : lengthOf(taken, piece, this.#layout);
+      await append(part.file.path, piece.subarray(0, length));
+      part.rows += taken;
+      this.#bytesInPart += length;
+      [rows, piece] = [rows - taken, piece.subarray(length)];
+    }
   }
+
+  async #read(position: number, length: number): Promise<Buffer> {
+    if (this.#buffer.length < length) this.#buffer = Buffer.allocUnsafe(length + PIECE_BYTES);
+    const original = await open(this.#source.path);
+    const { bytesRead } = await original.read(this.#buffer, 0, length, position).finally(() => original.close());
+    return this.#buffer.subarray(0, bytesRead);
+  }
+
+  async #partWithRoom(): Promise<Part> {
+    const last = this.#parts.at(-1);
+    if (last && last.rows < ROW_GROUP_ROWS && this.#bytesInPart < MAX_PART_BYTES) return last;
+    mkdirSync(this.#folder, { recursive: true });
+    const file = { path: join(this.#folder, `${this.#parts.length}.csv`), label: this.#source.label, gzip: false };
+    const part = { file, rows: 0 };
+    this.#parts.push(part);
+    this.#bytesInPart = 0;
+    await append(file.path, this.#header);
+    return part;
+  }
+}
+
+/** How many bytes the first records take. In strict CSV, every quote opens or closes a value, or is one of a pair. */
+function lengthOf(records: number, bytes: Buffer, { grammar, lineEnd }: CsvLayout): number {
+  const [quote, last] = [grammar.quote.charCodeAt(0), lineEnd.charCodeAt(lineEnd.length - 1)];
+  let at = 0;
+  for (let [left, isQuoted] = [records, false]; left > 0 && at < bytes.length; at++) {
+    if (bytes[at] === quote) isQuoted = !isQuoted;
+    else if (bytes[at] === last && !isQuoted) left--;
+  }
+  return at;
 }

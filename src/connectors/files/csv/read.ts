@@ -73,7 +73,7 @@ class CsvFiles {
     if (!file) return;
     const { content, layout, table } = file;
     const survey = new CsvSurvey(file, request);
-    const parts = isWorthCutting(file.source) ? new Parts(file.source, headerOfCopy(layout)) : undefined;
+    const parts = isWorthCutting(file.source) ? new Parts(file.source, layout, headerOfCopy(layout)) : undefined;
     await survey.scan(parts);
     for (const [index, kinds] of source.cellKinds?.(layout.firstDataLine, survey.leftOut).entries() ?? []) {
       const column = table.columns[index];
