@@ -2,12 +2,13 @@ import { createHash } from 'node:crypto';
 import { DataError } from '../../support/errors.js';
 import { type HttpClient, statusOf } from './client.js';
 import { type Fetched, findFirstPage, withLimit } from './first-page.js';
+import { type Answer, checkEnd, Unsettled, type Walked } from './list-end.js';
 import { isCounting, type Paging, pagingError, pointedTo, valueOn } from './next-page.js';
 import { NO_RECORDS, type Page, type PageLayout, readPage } from './page.js';
 import { afterOverlap, hasSameRecords, recordsOf, withRecords } from './page-overlap.js';
 import type { MemberReader } from './record-text.js';
 import { type ApiRequest, parameterOf, toHttp, withParameter } from './request.js';
-import { type Signs, saysLast } from './signs.js';
+import type { Signs } from './signs.js';
 import { Tally } from './tally.js';
 
 /**
@@ -40,9 +41,6 @@ const RECENT_PAGES = 20;
 /** What servers answer for a page that is past the end. */
 const PAST_THE_END = [400, 404, 416, 422];
 
-/** A failure that reading the list again may not meet. */
-class Unsettled extends DataError {}
-
 /** The API takes its offset for the number of a page. */
 class CountsPages extends Error {}
 
@@ -60,9 +58,6 @@ export async function* pagesOf(given: Pager, request: ApiRequest): AsyncGenerato
     }
   }
 }
-
-/** A page, or the failure to get one, which may just mean that the list has ended. */
-type Answer = Fetched & { refusal?: DataError };
 
 class Pass {
   readonly #pager: Pager;
@@ -115,7 +110,7 @@ class Pass {
       const next: Answer | undefined = await (this.#counter
         ? this.#nextCounted(answer, signs, fresh.count)
         : this.#nextPointedTo(answer, signs));
-      if (!next) this.#checkEnd(answer, signs, start);
+      if (!next) checkEnd(this.#walked(start), answer, signs);
       answer = next;
     }
   }
@@ -290,68 +285,18 @@ class Pass {
     return this.#ask(request);
   }
 
-  /** Throws if anything says that the list goes on. A misspelt path looks like the last page, too. */
-  #checkEnd({ request, page, refusal }: Answer, signs: Signs, start: Fetched): void {
-    const { more, last, page: pageName, offset, token, nextUrl, linkHeader } = this.#paging;
-    const tally = this.#tally;
-    const isPaged = Boolean(this.#counter ?? token ?? nextUrl ?? linkHeader);
-    const refuse = (sign: string, hint: string, Kind = DataError): never => {
-      const way = isPaged ? `${token ?? nextUrl ?? 'the paging'} leads to no next page` : 'the step has no paginate';
-      const error = pagingError(page.url, `${way}, but ${sign}`);
-      throw new Kind(error.message, {
-        hint: isPaged
-          ? hint
-          : 'Say how to get the next page with paginate. If this answer is all that you want, write paginate: none.',
-      });
+  #walked(start: Fetched): Walked {
+    return {
+      pager: this.#pager,
+      first: this.#first,
+      start,
+      counter: this.#counter,
+      tally: this.#tally,
+      number: this.#number,
+      trail: this.#trail,
+      final: this.#recent.at(-1),
+      distrustsFlag: this.#distrustsFlag,
     };
-    const filled = this.#trail.at(-1);
-    const final = this.#recent.at(-1);
-    if (pageName && this.#countOf(start.request) === 0 && parameterOf(this.#first, pageName) == null)
-      this.#doubtPageZero(start.page, final, refusal);
-    if (signs.flag?.value) {
-      const swapped = more && saysLast(more) ? ' A flag that is true on the last page goes under last, not more.' : '';
-      refuse(`${signs.flag.place} says that there is more`, `Check paginate.${swapped}`);
-    }
-    if (this.#distrustsFlag && more && saysLast(more))
-      refuse(
-        `${more} was false before the last page`,
-        'A flag that is true on the last page goes under last, not more.',
-      );
-    const pointer = signs.link ?? signs.token ?? this.#telling(signs.mark, request);
-    const isMisspelt = this.#number === 1 && (linkHeader || valueOn(page, token ?? nextUrl ?? '$') === undefined);
-    if (pointer && !this.#counter && !signs.flag && (isPaged ? isMisspelt : page.count > 0 || signs.token))
-      refuse(`the answer has ${pointer.place}`, 'Check paginate.');
-    const pages = this.#counter || this.#number === 1 ? Math.max(this.#number - 1, filled?.number ?? 0) : this.#number;
-    const reach = offset ? this.#countOf(request) + tally.largest : (filled?.number ?? 0) * tally.largest;
-    const shortfall = tally.shortfall(pages, reach);
-    if (shortfall) {
-      const hint =
-        'The API may stop at a limit: ask for less at a time. If that figure is only an estimate, set paginate.total to false.';
-      refuse(shortfall, hint, tally.totalMoved ? Unsettled : DataError);
-    }
-    if (page.isPartial && !isPaged && !signs.total) refuse('the answer has status 206, and so is only a part', '');
-    if (!refusal || tally.isConfirmed(pages) || tally.saidLast) return;
-    const isFull = (size = 0): boolean => (final?.count ?? 0) >= size;
-    const wasShort =
-      !isFull(tally.largest) || (statusOf(refusal) === 404 && !isFull(tally.limit) && this.#number === 2);
-    if (!wasShort || !this.#counter || (more ?? last)) throw refusal;
-  }
-
-  /** A mark says nothing once links have been followed or a total is met, or if it only repeats the request. */
-  #telling(mark: Signs['mark'], request: ApiRequest): Signs['mark'] {
-    if (!mark || this.#number > 1 || this.#tally.isConfirmed(1)) return undefined;
-    const { url, body } = toHttp(request);
-    const sent = [...url.searchParams.values()].includes(String(mark.value));
-    return sent || String(body).includes(JSON.stringify(String(mark.value))) ? undefined : mark;
-  }
-
-  /** An API that counts from 1 may take page 0 as an index from the end, or as page 1, which changed in between. */
-  #doubtPageZero(zero: Page, final: Page | undefined, refusal: DataError | undefined): void {
-    const isWrapped = final && this.#trail.length > 1 && recordsOf(zero).at(-1) === recordsOf(final).at(-1);
-    const isRepeated = refusal && statusOf(refusal) === undefined && this.#number === 2;
-    if (!(isWrapped ? afterOverlap(zero, final) : isRepeated)) return;
-    this.#pager.base = 1;
-    throw new Unsettled('page 0 is not the first page');
   }
 
   #endless(reason: string): DataError {
