@@ -34,6 +34,7 @@ const SLOW = [
   'test/support/marked-values.test.ts',
   'test/steps/code/process.test.ts',
   'test/warehouse/adapters/commit.test.ts',
+  'test/warehouse/adapters/postgres/statistics.test.ts',
   'test/warehouse/load/keys.test.ts',
   'test/warehouse/load/history/{history,model,resync}.test.ts',
   'test/warehouse/load/{child-tables,merge-deletes}.test.ts',

@@ -67,15 +67,15 @@ async function eraseDerived(warehouse: Warehouse, tables: TableName[], pipeline:
   const failed = steps.filter((step) => !rebuilt.includes(step));
   const stale = stored.filter((table) => failed.some((step) => builds(step, table)));
   await emptyModels(warehouse, stale);
-  await removeTraces(warehouse, [...tables, ...stored]);
+  const traces = await removeTraces(warehouse, [...tables, ...stored]);
 
   if (foreign.length > 0) warn(`${someOf(foreign.map(tableLabel))} was emptied: run the project that builds each`);
   const unmade = failed.filter((step) => derivesTables(step) || stale.some((table) => builds(step, table)));
-  if (unmade.length === 0) return;
   const outcome = unmade.some(derivesTables) ? 'may still hold the values' : 'was emptied';
-  throw new DataError(`${someOf(unmade.map(({ name }) => name))} could not be rebuilt, and ${outcome}`, {
-    hint: 'Mend what failed, and erase again.',
-  });
+  const faults = traces.map((trace) => `the values may remain in ${trace}, or erase as a superuser`);
+  if (unmade.length > 0)
+    faults.unshift(`${someOf(unmade.map(({ name }) => name))} could not be rebuilt, and ${outcome}`);
+  if (faults.length > 0) throw new DataError(faults.join('\n'), { hint: 'Mend what failed, and erase again.' });
 }
 
 export const command = withEngineFlags(new Command('erase'))
