@@ -16,6 +16,10 @@ export const SHORTEST_SECRET = 5;
  */
 const BEFORE_VALUE = String.raw`[?&][^\s=&]{1,100}=(?!\d+\b)|\b(?:Bearer|Basic|Token) |(?<![\w-])([\w-]{1,100})\\?["']?(?:: ?|=)\\?["']?`;
 const AFTER_VALUE = String.raw`(?=$|[\s&#"'\\),;}]|\.(?:\s|$))`;
+/** An escape, such as `\n` or `%20`, ends in a letter or a digit but parts two words. */
+const TOKEN_START = String.raw`(?:(?<![\p{L}\p{N}])|(?<=\\[nrt]|%[\dA-F]{2}))(?!(?<=\d\.)\d)`;
+const TOKEN_END = String.raw`(?![\p{L}\p{N}]|(?<=\d)\.\d)`;
+const REFERENCE = String.raw`\$\{\w+\}`;
 export const HIDDEN = '***';
 
 interface Mask {
@@ -91,6 +95,19 @@ export function redact(text: string): string {
   return masked.replace(URL_PASSWORD, unlessNamed(`:${HIDDEN}@`)).replace(QUERY_SECRET, unlessNamed(HIDDEN));
 }
 
+/** Of a server's own words, where a short secret may stand anywhere. It is hidden unless it is part of a word or number. */
+export function redactEcho(text: string): string {
+  const short = new Map(
+    [...masks().values()].flatMap(({ shown, spellings }) =>
+      spellings.filter(({ length }) => length < SHORTEST_SECRET).map((one): [string, string] => [one, shown]),
+    ),
+  );
+  if (short.size === 0) return redact(text);
+  const longestFirst = [...short.keys()].sort((a, b) => b.length - a.length);
+  const pattern = new RegExp(`${REFERENCE}|${TOKEN_START}(?:${anyOf(longestFirst)})${TOKEN_END}`, 'gu');
+  return redact(text).replace(pattern, (found) => short.get(found) ?? found);
+}
+
 /** Of a text that is data, only what is surely a secret is hidden. */
 export const withPasswordHidden = (text: string): string =>
   text.replace(/^([a-z][\w+.:-]*:\/\/[^\s:/?#@]*):[^/?#]+@/i, `$1:${HIDDEN}@`);
@@ -110,7 +127,7 @@ const anyOf = (texts: Iterable<string>): string =>
 function replaceLongestFirst(text: string, pairs: [from: string, to: string][]): string {
   const replacements = new Map(pairs.sort(([a], [b]) => b.length - a.length));
   return text.replace(
-    new RegExp(`${anyOf(replacements.keys())}|\\$\\{\\w+\\}`, 'g'),
+    new RegExp(`${anyOf(replacements.keys())}|${REFERENCE}`, 'g'),
     (from) => replacements.get(from) ?? from,
   );
 }

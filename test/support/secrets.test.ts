@@ -1,8 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { loader, runPipeline } from 'rowsmith';
 import { expect, test } from 'vitest';
+import { serve } from './api.js';
 import { folder } from './folder.js';
 import { workplace } from './pipeline.js';
+import { hasPostgres, useSharedPostgres } from './postgres.js';
 
 test('a column that is named like a secret is no secret', async () => {
   const place = workplace();
@@ -61,4 +63,36 @@ test('a short number that is a secret leaves the pages and sizes of a query as t
   });
   const run = runPipeline({ vars: { max_tokens: 100 }, steps: { a: { code } } }, { directory: folder().path() });
   await expect(run).rejects.toThrow('GET /a?limit=100&auth=***');
+});
+
+const failureOf = (vars, rows) =>
+  runPipeline({ vars, steps: { rows, out: { write: 'out.csv', from: 'rows' } } }, { directory: folder().path() }).catch(
+    ({ run }) => run.steps.rows.error.message,
+  );
+
+test.each([
+  ['cat', 'cats, a bobcat'],
+  ['4711', '47110, 1.4711, 4711.5'],
+  ['a+/!', 'aa+/!'],
+])('the short secret %s is masked as a whole word in what a server says', async (token, plain) => {
+  const said = (pin) => `${pin} is wrong: me:${pin}, "\\n${pin}", is%20${pin}, bad_${pin}. ${plain}`;
+  const { origin } = await serve((_, response) => {
+    response.writeHead(400, `No ${token}`);
+    return said(token);
+  });
+  expect(await failureOf({ token }, { http: origin })).toContain(`400 No ***: ${said('***')}`);
+});
+
+test("a short secret leaves Rowsmith's own words, and a status's usual ones", async () => {
+  const { origin } = await serve((_, response) => void response.writeHead(400).end());
+  expect(await failureOf({ token: 'the', password: 'Bad' }, { http: origin })).toContain(
+    'the server answered 400 Bad Request',
+  );
+});
+
+const server = useSharedPostgres();
+
+test.skipIf(!hasPostgres)('a short secret is masked in what a database says', async () => {
+  const rows = { extract: "select cast(concat('c', 'at') as integer) as n", connection: server.url() };
+  expect(await failureOf({ token: 'cat' }, rows)).toContain('invalid input syntax for type integer: "***"');
 });

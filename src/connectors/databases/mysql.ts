@@ -14,7 +14,7 @@ import {
 } from '../../support/errors.js';
 import { suggest } from '../../support/messages.js';
 import { unlessCancelled } from '../../support/scope.js';
-import { keepSecret } from '../../support/secrets.js';
+import { keepSecret, redactEcho } from '../../support/secrets.js';
 import { connectTimeout, namedFile } from '../shared/parameters.js';
 import { parseServerUrl } from '../shared/url.js';
 import { mysqlDialect } from './dialect.js';
@@ -87,7 +87,9 @@ function optionsFor(url: string): ConnectionOptions[] {
 function mysqlError(error: unknown, server: string): unknown {
   const { errno = 0, sqlState, syscall } = error as { errno?: number; sqlState?: string; syscall?: string };
   if (error instanceof RowsmithError || codeOf(error) === 'ENOSPC' || syscall === 'open') return error;
-  const message = messageOf(error) || `${codeOf(error)}`;
+  // A refused login repeats no password, and a gap in its well-known words would give one away.
+  const mayEcho = sqlState && !LOGIN_REFUSED.includes(errno);
+  const message = mayEcho ? redactEcho(messageOf(error)) : messageOf(error) || `${codeOf(error)}`;
   if (LOGIN_REFUSED.includes(errno)) {
     return new AccessError(`${server} refused the login: ${message}`, {
       hint: 'Check the user and password, in the URL or in MYSQL_PWD.',

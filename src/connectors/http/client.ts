@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import {
   AccessError,
   ConfigError,
@@ -11,7 +11,7 @@ import {
 import { counted } from '../../support/messages.js';
 import { withRetries } from '../../support/retry.js';
 import { currentScope, pause } from '../../support/scope.js';
-import { redact } from '../../support/secrets.js';
+import { redactEcho } from '../../support/secrets.js';
 import { urlLabel } from './location.js';
 import { waitAskedBy } from './rate-limits.js';
 import { bodyOf, type HttpRequest, Transport } from './transport.js';
@@ -213,7 +213,9 @@ function lastingError(error: unknown, label: string): unknown {
 function statusError(response: IncomingMessage, body: string, label: string, loginOrigin: string | undefined): Error {
   const { statusCode: status = 0, statusMessage, headers } = response;
   const said = /^\s*</.test(body) ? '' : quoteAnswer(body);
-  const message = `the server answered ${`${status} ${statusMessage}`.trim()}${said && `: ${said}`}`;
+  // A gap in a phrase that everyone knows would give the secret away.
+  const phrase = statusMessage === STATUS_CODES[status] ? statusMessage : quoteAnswer(statusMessage ?? '');
+  const message = `the server answered ${`${status} ${phrase}`.trim()}${said && `: ${said}`}`;
   const wait = waitAskedBy(headers);
   // Some servers answer 403 when a rate limit is passed.
   if (status === 408 || status === 429 || status >= 500 || (status === 403 && wait !== undefined))
@@ -228,7 +230,7 @@ function statusError(response: IncomingMessage, body: string, label: string, log
 
 /** The start of a server's text, for a message. Secrets are hidden first, so that none is cut in half and missed. */
 export function quoteAnswer(text: string): string {
-  return redact(withoutEscapes(redact(text.slice(0, 20_000))))
+  return redactEcho(withoutEscapes(redactEcho(text.slice(0, 20_000))))
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim()
     .slice(0, 200);

@@ -9,7 +9,7 @@ import {
 } from '@platformatic/kafka';
 import { AccessError, ConnectionError, messageOf, RowsmithError } from '../../support/errors.js';
 import { unlessCancelled } from '../../support/scope.js';
-import { keepSecret } from '../../support/secrets.js';
+import { keepSecret, redactEcho } from '../../support/secrets.js';
 import { CheckingConsumer } from './checksums.js';
 import { type KafkaSettings, parseKafkaUrl } from './client.js';
 import { missedMessages, type Partition } from './position.js';
@@ -139,7 +139,7 @@ export function kafkaError(error: unknown, url: string): RowsmithError {
   const own = causes.find((cause) => cause instanceof RowsmithError);
   if (own) return own;
   const reasons = new Set(causes.filter((cause) => !(cause instanceof AggregateError)).map(messageOf));
-  const message = `${url}: ${[...reasons].join(' ') || messageOf(error)}`;
+  const message = `${url}: ${redactEcho([...reasons].join(' ') || messageOf(error))}`;
   if (/SASL|authoriz|authentic|certificate/i.test(message))
     return new AccessError(message, { hint: "Check sasl, tls and the user's right to read the topics." });
   return new ConnectionError(message, { hint: 'Check the brokers, and whether they expect TLS.' });

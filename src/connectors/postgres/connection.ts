@@ -12,6 +12,7 @@ import {
   RowsmithError,
 } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
+import { redactEcho } from '../../support/secrets.js';
 import { checkSession, logIn } from './demands.js';
 import { connectionSettings } from './settings.js';
 
@@ -40,8 +41,9 @@ export function postgresError(error: unknown, server: string): RowsmithError {
   if (error instanceof RowsmithError) return error;
   const { severity, detail, hint } = error as { severity?: string; detail?: string; hint?: string };
   const code = codeOf(error) ?? '';
-  const message = messageOf(error) || code;
-  const details = { cause: error, hint: [detail, hint].filter(Boolean).join(' ') || undefined };
+  // A refused login repeats no password, and a gap in its well-known words would give one away.
+  const message = severity && !code.startsWith('28') ? redactEcho(messageOf(error)) : messageOf(error) || code;
+  const details = { cause: error, hint: redactEcho([detail, hint].filter(Boolean).join(' ')) || undefined };
   if (code.startsWith('28') || /^SASL/.test(message)) {
     const reason = /^SASL/.test(message) ? 'it asks for a password' : message;
     return new AccessError(`${server} refused the login: ${reason}`, {

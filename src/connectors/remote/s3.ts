@@ -11,7 +11,7 @@ import {
   RowsmithError,
 } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
-import { keepSecret } from '../../support/secrets.js';
+import { keepSecret, redactEcho } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
 import type { Remote, RemoteFile } from './interface.js';
 
@@ -31,7 +31,7 @@ function s3Error(error: unknown, bucket: string): RowsmithError {
     syscall?: string;
     $metadata?: { httpStatusCode?: number };
   };
-  const [status = 0, message] = [$metadata?.httpStatusCode, `s3://${bucket}: ${messageOf(error) || name}`];
+  const [status = 0, message] = [$metadata?.httpStatusCode, `s3://${bucket}: ${redactEcho(messageOf(error)) || name}`];
   if (error instanceof RowsmithError || (!$metadata && (syscall === 'write' || syscall === 'open')))
     return asRowsmithError(error);
   if (REFUSED.includes(name) || status === 401 || status === 403) {

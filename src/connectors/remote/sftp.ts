@@ -6,7 +6,7 @@ import { FileChangedError } from '../../engine/duckdb/file-versions.js';
 import { environment } from '../../support/environment.js';
 import { AccessError, ConnectionError, messageOf } from '../../support/errors.js';
 import { currentScope, unlessCancelled } from '../../support/scope.js';
-import { keepSecret } from '../../support/secrets.js';
+import { keepSecret, redactEcho } from '../../support/secrets.js';
 import { withPeers } from '../shared/optional-packages.js';
 import { parseServerUrl } from '../shared/url.js';
 import { fingerprintOf, trustedKeys } from './host-keys.js';
@@ -47,7 +47,7 @@ export async function openSftp(server: string): Promise<Remote> {
           },
         );
       }
-      const message = `${label}${path && `/${path}`}: ${messageOf(error).replace(/^getConnection: /, '')}`;
+      const message = `${label}${path && `/${path}`}: ${redactEcho(messageOf(error).replace(/^getConnection: /, ''))}`;
       if (!/authentication methods failed|permission denied|privateKey/i.test(message))
         throw new ConnectionError(message, { hint: 'Check the host and port, and that the server has room.' });
       throw new AccessError(message, { hint: "Check the user's rights, and SFTP_PASSWORD or SFTP_KEY_FILE." });

@@ -6,7 +6,7 @@ import { stringifyJson } from '../../engine/json/text.js';
 import { environment } from '../../support/environment.js';
 import { CodeError, ConfigError, codeOf } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
-import { redact } from '../../support/secrets.js';
+import { redactEcho } from '../../support/secrets.js';
 
 const KEPT_STDERR_CHARACTERS = 8000;
 const SHOWN_STDERR_LINES = 15;
@@ -83,7 +83,7 @@ export class Program {
   }
 
   failure(what: string): CodeError {
-    const lines = redact(this.#stderr)
+    const lines = redactEcho(this.#stderr)
       .trimEnd()
       .split('\n')
       .slice(-SHOWN_STDERR_LINES)

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { withPeers } from '../../../connectors/shared/optional-packages.js';
 import { AccessError, ConfigError, ConnectionError, messageOf, RowsmithError } from '../../../support/errors.js';
 import { counted } from '../../../support/messages.js';
-import { keepSecret } from '../../../support/secrets.js';
+import { keepSecret, redactEcho } from '../../../support/secrets.js';
 import type { Task } from '../../graph/split-into-tasks.js';
 
 /** Named as in Temporal's own tools, whose `TEMPORAL_*` variables fill in what is unset. */
@@ -84,7 +84,7 @@ export function checkPlanFits(tasks: readonly Task[]): void {
 
 export function outOfReach(error: unknown, { connection }: TemporalTarget): ConnectionError {
   const need = connection.tls ? 'takes TLS with these certificates' : 'does not need TLS';
-  return new ConnectionError(`Temporal at ${connection.address} is out of reach: ${messageOf(error)}`, {
+  return new ConnectionError(`Temporal at ${connection.address} is out of reach: ${redactEcho(messageOf(error))}`, {
     hint: `Check the address, and that the server ${need}.`,
   });
 }
@@ -92,7 +92,7 @@ export function outOfReach(error: unknown, { connection }: TemporalTarget): Conn
 /** The client's errors start with a gRPC code, and the worker's hold a dump of one. */
 export function temporalError(error: unknown, { address }: TemporalSettings): RowsmithError {
   if (error instanceof RowsmithError) return error;
-  const said = messageOf((error as Error).cause ?? error);
+  const said = redactEcho(messageOf((error as Error).cause ?? error));
   const message = `Temporal at ${address}: ${/message: "(.*?)"/.exec(said)?.[1] ?? said.replace(/^\d+ [A-Z_]+: /, '')}`;
   if (/PERMISSION_?DENIED|UNAUTHENTICATED/i.test(said))
     return new AccessError(message, { hint: 'Check the API key or certificate, and --namespace.', cause: error });
@@ -103,5 +103,5 @@ export function temporalError(error: unknown, { address }: TemporalSettings): Ro
         hint: 'A run that began goes on there; rowsmith retry --temporal joins it.',
         cause: error,
       })
-    : new RowsmithError(messageOf(error), { cause: error });
+    : new RowsmithError(redactEcho(messageOf(error)), { cause: error });
 }
