@@ -1,8 +1,9 @@
 import type { Catalog } from '../sql/bind/scope.js';
 import type { FunctionFacts } from '../sql/functions.js';
 import { BARE_FUNCTIONS } from '../sql/functions.js';
+import { refuseIgnoredFilters } from '../sql/pivot-filters.js';
 import type { Part, Query } from '../sql/syntax.js';
-import { namesUsedBy, partsOfKind, tableReferences } from '../sql/syntax.js';
+import { fieldsSelectedBy, namesUsedBy, partsOfKind, tableReferences } from '../sql/syntax.js';
 import { folded } from '../support/names.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';
@@ -58,6 +59,7 @@ export async function surveyModel(lookup: Lookup, model: Model): Promise<Survey>
     const objects = await lookup.objects([...unseen.values()]);
     for (const [index, [id, table]] of [...unseen].entries()) {
       const object = objects[index];
+      refuseIgnoredFilters(object?.definition ?? '', `the view ${tableLabel(table)}`);
       const view =
         object?.definition === undefined
           ? undefined
@@ -175,20 +177,16 @@ async function followRoutines(
   untracked: Map<string, string>,
 ): Promise<Followed> {
   const [names, routines, bodies] = [new Set<string>(), [] as Routine[], new Map<Routine, Query | undefined>()];
-  /** PostgreSQL takes `t.f` and `(t).f` for `f(t)`, unless `t` has such a field. */
+  /** PostgreSQL takes `t.f`, too, for `f(t)`. */
   const dottedIn = (body: Query): string[] =>
-    dialect.name === 'postgres'
-      ? [
-          ...partsOfKind(body, 'name').flatMap(({ path }) => path.slice(1).slice(-1)),
-          ...partsOfKind(body, 'call').flatMap(({ selected = [] }) => selected),
-        ]
-      : [];
+    dialect.name === 'postgres' ? partsOfKind(body, 'name').flatMap(({ path }) => path.slice(1).slice(-1)) : [];
   for (let next = first; next.length > 0; ) {
     const asked = [...new Set(next)].filter((name) => !names.has(name));
     for (const name of asked) names.add(name);
     const found = asked.length > 0 ? await find(asked) : [];
     routines.push(...found);
     for (const routine of found.filter(({ body }) => body !== undefined)) {
+      refuseIgnoredFilters(`${routine.body}`, `${routine.name}()`);
       const parsed = await dialect
         .parse(`${routine.body}`)
         .catch(() => dialect.parse(`select ${routine.body}`).catch(() => undefined));
@@ -242,7 +240,7 @@ async function followRoutines(
         name === 'age' && args.length === 1 ? STATEMENT : factsOf(name, false),
       ),
       ...inFrom,
-      ...dottedIn(body)
+      ...[...dottedIn(body), ...fieldsSelectedBy(body)]
         .map((name) => factsOf(name, false))
         .filter(({ isBuiltIn }) => !isBuiltIn),
     ];

@@ -273,12 +273,18 @@ export function tableReferences(query: Query): TableReference[] {
   return found;
 }
 
+/** The fields that a query selects, as in `(t).f`. PostgreSQL takes that for `f(t)`, unless `t` has such a field. */
+export const fieldsSelectedBy = (root: Part): string[] =>
+  partsOfKind(root, 'call').flatMap(({ selected = [] }) => selected);
+
 /** The names of the functions, operators, types and collations that a query uses. */
 export function namesUsedBy(root: Part): string[] {
-  const calls = partsOfKind(root, 'call').flatMap(({ name, isFunction, target, innerTargets = [], selected = [] }) =>
-    target ? [target, ...innerTargets] : isFunction || /^\W+$/.test(name) ? [name] : selected,
+  const calls = partsOfKind(root, 'call').flatMap(({ name, isFunction, target, innerTargets = [] }) =>
+    target ? [target, ...innerTargets] : isFunction || /^\W+$/.test(name) ? [name] : [],
   );
-  return [...new Set([...calls, ...partsOfKind(root, 'function').flatMap(({ names }) => names)])];
+  return [
+    ...new Set([...calls, ...fieldsSelectedBy(root), ...partsOfKind(root, 'function').flatMap(({ names }) => names)]),
+  ];
 }
 
 export function argumentsIn<Argument>({ args, roles }: CallOf<Argument>, role: Role = 'argument'): Argument[] {

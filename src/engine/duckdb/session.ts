@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import type { DuckDBConnection, DuckDBResult, DuckDBType } from '@duckdb/node-api';
+import { refuseIgnoredFilters } from '../../sql/pivot-filters.js';
 import { literal } from '../../sql/quote.js';
 import { messageOf, QueryError, RowsmithError, SYSTEM_HINTS } from '../../support/errors.js';
 import { currentScope, defer, type Scalar, uninterrupted } from '../../support/scope.js';
@@ -28,6 +29,12 @@ export function parameter(value: Scalar): string {
 function valuesFor(sql: string): Record<string, Scalar> | undefined {
   const names = sql.match(/(?<=\$)rowsmith_parameter_\d+/g)?.filter((name) => parameters().has(name));
   return names?.length ? Object.fromEntries(names.map((name) => [name, parameters().get(name) ?? null])) : undefined;
+}
+
+/** Every statement passes here on its way to DuckDB. */
+function toSend(sql: string): [sql: string, values: Record<string, Scalar> | undefined] {
+  refuseIgnoredFilters(sql);
+  return [sql, valuesFor(sql)];
 }
 
 /** The statement with a literal for each placeholder, for when it is itself passed as text. */
@@ -90,12 +97,12 @@ export class Connection implements Queryable {
   }
 
   run(sql: string): Promise<number> {
-    return this.#cancellable(sql, async () => (await this.#native.run(sql, valuesFor(sql))).rowsChanged);
+    return this.#cancellable(sql, async () => (await this.#native.run(...toSend(sql))).rowsChanged);
   }
 
   rows<Row>(sql: string): Promise<Row[]> {
     return this.#cancellable(sql, async () => {
-      const result = await this.#native.runAndReadAll(sql, valuesFor(sql));
+      const result = await this.#native.runAndReadAll(...toSend(sql));
       return result.getRowObjectsJson() as Row[];
     });
   }
@@ -104,14 +111,14 @@ export class Connection implements Queryable {
   types(sql: string): Promise<{ name: string; type: DuckDBType }[]> {
     const empty = `select * from (${sql}) limit 0`;
     return this.#cancellable(empty, async () => {
-      const result = await this.#native.run(empty, valuesFor(empty));
+      const result = await this.#native.run(...toSend(empty));
       return result.columnNames().map((name, index) => ({ name, type: result.columnType(index) }));
     });
   }
 
   /** Streams a query whose first column is text, a chunk at a time. */
   async *texts(sql: string): AsyncGenerator<string[]> {
-    const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(sql, valuesFor(sql)));
+    const result: DuckDBResult = await this.#cancellable(sql, () => this.#native.stream(...toSend(sql)));
     const files = versionsIn(sql);
     let isRead = false;
     try {

@@ -20,7 +20,7 @@ import { noteWholeInput } from './whole-input.js';
 export type TableLookup = (path: readonly string[]) => Relation | undefined;
 
 export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
-  refuseIgnoredFilters(parsed);
+  refuseIgnoredFilters(parsed.text);
   const inputs = new Map<Relation, string>();
   const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
   edits.unshift(...(await fileEdits(parsed, edits)));

@@ -149,7 +149,7 @@ async function parseModel(source: ModelText, site: StepSite, place?: Place): Pro
   try {
     sql = withVars(sql, site);
     const parsed = await site.dialect.parse(sql);
-    refuseIgnoredFilters(parsed);
+    refuseIgnoredFilters(parsed.text);
     return parsed;
   } catch (caught) {
     const error = withJinjaHint(caught, sql);
