@@ -11,6 +11,7 @@ import { filterRegex } from '../src/packs/catalog/app/filters.js';
 import { compileProject, draftOf } from '../src/project/compile.js';
 import { selectSteps } from '../src/run/graph/selectors.js';
 import { splitStatements } from '../src/sql/split.js';
+import { asSeparateCall } from '../src/support/call-state.js';
 import { RowsmithError } from '../src/support/errors.js';
 import { withScope } from '../src/support/scope.js';
 import { commandFor } from '../src/warehouse/console/registry.js';
@@ -112,7 +113,8 @@ test('URLs', () =>
   survives(
     soup('postgres://', ':', '@', '/', '?', '%', '%zz', '%c3', '[', ']', '5432', 'a', '='),
     3000,
-    parseServerUrl,
+    // Otherwise the passwords would be masked in later tests' messages.
+    (url) => asSeparateCall(() => parseServerUrl(url)),
   ));
 
 test('CSV', () =>

@@ -99,7 +99,9 @@ export function redact(text: string): string {
 export function redactEcho(text: string): string {
   const short = new Map(
     [...masks().values()].flatMap(({ shown, spellings }) =>
-      spellings.filter(({ length }) => length < SHORTEST_SECRET).map((one): [string, string] => [one, shown]),
+      spellings
+        .filter(({ length }) => length > 0 && length < SHORTEST_SECRET)
+        .map((one): [string, string] => [one, shown]),
     ),
   );
   if (short.size === 0) return redact(text);

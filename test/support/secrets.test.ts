@@ -90,6 +90,13 @@ test("a short secret leaves Rowsmith's own words, and a status's usual ones", as
   );
 });
 
+test('a short secret within a long one that a server escapes leaves none of that', async () => {
+  const { origin } = await serve((_, response) => void response.writeHead(400).end('hush\\/a\\/b, then.'));
+  expect(await failureOf({ token: 'a', password: 'hush/a/b', secret: '..' }, { http: origin })).toMatch(
+    /: \*{3}, then\.$/,
+  );
+});
+
 const server = useSharedPostgres();
 
 test.skipIf(!hasPostgres)('a short secret is masked in what a database says', async () => {

@@ -11,7 +11,7 @@ import {
 import { counted } from '../../support/messages.js';
 import { withRetries } from '../../support/retry.js';
 import { currentScope, pause } from '../../support/scope.js';
-import { redactEcho } from '../../support/secrets.js';
+import { redact, redactEcho } from '../../support/secrets.js';
 import { urlLabel } from './location.js';
 import { waitAskedBy } from './rate-limits.js';
 import { bodyOf, type HttpRequest, Transport } from './transport.js';
@@ -230,7 +230,7 @@ function statusError(response: IncomingMessage, body: string, label: string, log
 
 /** The start of a server's text, for a message. Secrets are hidden first, so that none is cut in half and missed. */
 export function quoteAnswer(text: string): string {
-  return redactEcho(withoutEscapes(redactEcho(text.slice(0, 20_000))))
+  return redactEcho(withoutEscapes(redact(text.slice(0, 20_000))))
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim()
     .slice(0, 200);

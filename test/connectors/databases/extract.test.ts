@@ -5,6 +5,7 @@ import { runStep } from 'rowsmith/testing';
 import { describe, expect, test } from 'vitest';
 import { connectionSettings } from '../../../src/connectors/postgres/settings.js';
 import { parseServerUrl } from '../../../src/connectors/shared/url.js';
+import { asSeparateCall } from '../../../src/support/call-state.js';
 import { inDuckdb } from '../../support/database-files.js';
 import { folder } from '../../support/folder.js';
 import { hasMariadb } from '../../support/mariadb.js';
@@ -227,7 +228,8 @@ test('a URL template escapes every field', () => {
     expect(url).toMatchObject({ user: username, password, host: '::1', port: 5, path: database });
     expect(Object.fromEntries(url.parameters)).toEqual({ connect_timeout: '5', sslmode });
   };
-  fc.assert(fc.property(field, field, field, field, check), runs(100));
+  // Otherwise the passwords would be masked in later tests' messages.
+  asSeparateCall(() => fc.assert(fc.property(field, field, field, field, check), runs(100)));
   expect(() => config.url([{ key: 'host', value: 'h' }])).toThrow('lack username, port, database');
 });
 
