@@ -11,6 +11,15 @@ export function cutToBytes(name: string, bytes: number): string {
   return name.slice(0, read);
 }
 
+const SUFFIX_LENGTH = 6;
+const hashOfKey = (key: string): string => createHash('sha256').update(key).digest('hex');
+
+/** The key that `distinctNames` gave this name to, since its own was taken. Any other name is its own key. */
+export function keyOfName(name: string): string {
+  const [key, suffix] = [name.slice(0, -SUFFIX_LENGTH - 1), name.slice(-SUFFIX_LENGTH - 1)];
+  return /^_[\da-f]{6}$/.test(suffix) && hashOfKey(key).startsWith(suffix.slice(1)) ? key : name;
+}
+
 export interface NamingRules {
   /** Turns a key into its preferred name. */
   clean?: (key: string) => string;
@@ -39,8 +48,8 @@ export function distinctNames(keys: Iterable<string>, rules: NamingRules = {}): 
   };
   const losers = requests.sort((a, b) => b.claim - a.claim).filter(({ key, requested }) => !give(key, requested));
   for (const { key, requested } of losers) {
-    const hash = createHash('sha256').update(key).digest('hex');
-    let length = 6;
+    const hash = hashOfKey(key);
+    let length = SUFFIX_LENGTH;
     while (!give(key, `${cutToBytes(requested, maxBytes - length - 1)}_${hash.slice(0, length)}`)) length++;
   }
   return names;

@@ -1,6 +1,5 @@
 import { versionMark } from '../../engine/duckdb/file-versions.js';
 import { countRows, engine, hasRows } from '../../engine/duckdb/session.js';
-import { concat } from '../../engine/frame/combine.js';
 import { columnNamed, describe, namesOf, type Relation } from '../../engine/frame/relation.js';
 import { readTexts } from '../../engine/frame/rows.js';
 import { DOUBLE_DIGITS } from '../../engine/inference/numbers.js';
@@ -10,6 +9,7 @@ import { fileLiteral, ident, idents, literal } from '../../sql/quote.js';
 import { DataError, messageOf } from '../../support/errors.js';
 import { distinctNames, folded } from '../../support/names.js';
 import { warn } from '../../support/scope.js';
+import { concatFiles } from './concat.js';
 import { withFileColumn, withFileName } from './file-column.js';
 import { declaredProfiles, type ReadRequest, setAside } from './options.js';
 import { bytesOf, type SourceFile, spool } from './source.js';
@@ -34,7 +34,7 @@ export async function readParquet(sources: readonly SourceFile[], request: ReadR
     const [sql, rows] = [withFileName(relation.sql, source, request), await countRows(relation.sql)];
     parts.push(withFileColumn({ ...relation, sql, columns, rows }, request));
   }
-  return concat(parts);
+  return concatFiles(parts);
 }
 
 /** DuckDB numbers the names that differ only in case, by their order. They are named as a CSV file's are instead. */

@@ -1,9 +1,9 @@
 import { checkVersions } from '../../engine/duckdb/file-versions.js';
 import { startEngine } from '../../engine/duckdb/instance.js';
 import { noteWidth } from '../../engine/duckdb/row-groups.js';
-import { concat } from '../../engine/frame/combine.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
+import { concatFiles } from './concat.js';
 import { findFiles } from './find.js';
 import { FILE_FORMATS, type FileFormat, formatOfPath, type ReadRequest } from './options.js';
 import { firstBytes, type SourceFile } from './source.js';
@@ -62,7 +62,7 @@ async function readByFormat(files: readonly SourceFile[], request: ReadRequest):
     const encoding = request.encoding ?? run[0]?.charset;
     parts.push(await (await READERS[format]())(run, { ...request, format, delimiter, encoding }));
   }
-  const relation = await concat(parts);
+  const relation = await concatFiles(parts);
   await noteWidth(relation.columns.length);
   return relation;
 }

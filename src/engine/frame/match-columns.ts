@@ -1,3 +1,5 @@
+import { keyOfName } from '../../support/names.js';
+
 /** The one rule for matching a name to a column: by exact spelling, or else ignoring letter case. */
 
 interface Named {
@@ -19,8 +21,8 @@ export function findColumn<C extends Named>(columns: readonly C[], name: string)
 }
 
 /**
- * Pairs each incoming column with its stored column, if it has one: by an earlier pairing, then by exact name, then
- * ignoring case. `chosen` gives the stored name of each source name that has been loaded before.
+ * Pairs each incoming column with its stored column, if it has one: by an earlier pairing, then by the spelling that a
+ * name stands for, by exact name, and ignoring case. `chosen` gives the stored name of each source name that has been loaded before.
  */
 export function matchColumns<Incoming extends Named, Stored extends Named>(
   incoming: readonly Incoming[],
@@ -30,8 +32,15 @@ export function matchColumns<Incoming extends Named, Stored extends Named>(
   const claimed = new Set(chosen.values());
   // Two different source keys may clean to the same name, so equal cleaned names prove nothing.
   const mayShare = (column: Named, other: Named): boolean => column.spelling === undefined || !claimed.has(other.name);
+  const keys = new Map<Named, string>(
+    [...incoming, ...stored].map((one) => [one, one.spelling ?? keyOfName(one.name)]),
+  );
   const rules: ((column: Named, other: Named) => boolean)[] = [
     (column, other) => chosen.get(column.spelling ?? column.name) === other.name,
+    (column, other) =>
+      claimed.has(other.name)
+        ? chosen.get(keys.get(column) as string) === other.name
+        : keys.get(column) === keys.get(other),
     (column, other) => column.name === other.name && mayShare(column, other),
     (column, other) => caseless(column.name) === caseless(other.name) && mayShare(column, other),
   ];

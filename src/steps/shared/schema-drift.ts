@@ -1,4 +1,5 @@
 import { matchColumns } from '../../engine/frame/match-columns.js';
+import { rename } from '../../engine/frame/operations.js';
 import { type Column, commonType, type Relation, selectAs, valuesOf } from '../../engine/frame/relation.js';
 import { TEXT, typeLabel } from '../../engine/types/rules.js';
 import type { Output } from '../../run/graph/output.js';
@@ -7,6 +8,7 @@ import type { RunContext } from '../../run/graph/run-context.js';
 import { withoutRows } from '../../run/inspect/saved-schema.js';
 import { definitionOf, hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
+import { keyOfName } from '../../support/names.js';
 
 /** A source's schema only widens from run to run, so that the steps after it meet the columns that they met before. */
 
@@ -26,12 +28,13 @@ export async function lastSchema(context: RunContext, options: unknown): Promise
  * `needed` are the columns as today's values alone would have them.
  */
 export async function widenToLast(
-  relation: Relation,
+  given: Relation,
   last: readonly Column[],
   context: RunContext,
   options: unknown,
-  needed = relation.columns,
+  needed = given.columns,
 ): Promise<Relation> {
+  const relation = namedAsLast(given, last);
   const columns: Column[] = [];
   const drift: string[] = [];
   const needs = new Map(needed.map((column) => [column.name, column]));
@@ -68,6 +71,14 @@ export async function widenToLast(
   return isUnchanged
     ? { ...relation, columns }
     : { ...relation, sql: selectAs(relation, columns), columns, table: undefined };
+}
+
+/** A column that was renamed for its twin, as `KEY` is beside `key`, keeps that name when the twin is missing. */
+function namedAsLast(relation: Relation, last: readonly Column[]): Relation {
+  const renames = [...matchColumns(relation.columns, last)]
+    .filter(([{ name }, before]) => name !== before.name && name === keyOfName(before.name))
+    .map(([{ name }, before]) => [name, before.name]);
+  return renames.length > 0 ? rename(relation, Object.fromEntries(renames)) : relation;
 }
 
 /** Text sorts and compares unlike what it spells, so that is a warning. A wider number is still the same number. */

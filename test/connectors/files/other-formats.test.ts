@@ -275,6 +275,19 @@ describe('writers', () => {
     );
   });
 
+  test('in several Parquet files, and beside other formats, such columns are matched as in CSV files', async () => {
+    const both = (await withTwin("select 1 id, 'a' code, 'b' TWIN"))['in.parquet'];
+    const one = await write(`select 2 "ID", 'c' "CODE"`, 'in.parquet');
+    const [bothText, oneText] = ['id,code,CODE\n1,a,b\n', 'ID,CODE\n2,c\n'];
+    const { rows } = await readAll({ 'a.csv': bothText, 'b.csv': oneText });
+    expect(Object.values(rows[1])).toEqual([2, null, 'c']);
+    expect((await readAll({ 'a.parquet': both, 'b.parquet': one })).rows).toEqual(rows);
+    expect((await readAll({ 'a.parquet': both, 'b.csv': oneText })).rows).toEqual(rows);
+    expect((await readAll({ 'a.parquet': one, 'b.parquet': both })).rows).toEqual(
+      (await readAll({ 'a.csv': oneText, 'b.csv': bothText })).rows,
+    );
+  });
+
   test('declared types apply to Parquet', async () => {
     const files = { 'in.parquet': await write(`select unnest(['1', 'x', '3']) n`, 'in.parquet') };
     const rejects = [];
