@@ -17,15 +17,21 @@ const DIGEST_LENGTH = 20;
 /** A file's name as it was before it was compressed. */
 export const unpackedName = (name: string): string => name.replace(/\.(gz|zstd?|zip)$/i, '');
 
+const unpacked = async (file: SourceFile, options: ReadOptions): Promise<SourceFile[]> =>
+  file.packing ? (await import('./unpack.js')).unpack(file, options) : [file];
+
+async function* chunksOf(files: readonly SourceFile[]): AsyncGenerator<Buffer> {
+  for (const file of files) yield* bytesOf(file);
+}
+
 async function hashed(files: readonly SourceFile[]): Promise<Content> {
   const hash = createHash('sha256');
   let [bytes, start] = [0, undefined as Buffer | undefined];
-  for (const file of files)
-    for await (const chunk of bytesOf(file) as AsyncIterable<Buffer>) {
-      hash.update(chunk);
-      bytes += chunk.length;
-      start ??= chunk;
-    }
+  for await (const chunk of chunksOf(files)) {
+    hash.update(chunk);
+    bytes += chunk.length;
+    start ??= chunk;
+  }
   return { hash: hash.digest('base64url').slice(0, DIGEST_LENGTH), bytes, start: start ?? Buffer.alloc(0) };
 }
 
@@ -33,8 +39,7 @@ async function hashed(files: readonly SourceFile[]): Promise<Content> {
 export const packedContentOf = (file: SourceFile): Promise<Content> => hashed([{ ...file, gzip: false }]);
 
 export async function contentOf(file: SourceFile, options: ReadOptions): Promise<Content> {
-  const files = file.packing ? await (await import('./unpack.js')).unpack(file, options) : [file];
-  return hashed(files).catch((error: unknown) => {
+  return hashed(await unpacked(file, options)).catch((error: unknown) => {
     // The reader says what is wrong with a damaged file.
     if (codeOf(error)?.startsWith('Z_')) return packedContentOf(file);
     throw error;
@@ -44,6 +49,7 @@ export async function contentOf(file: SourceFile, options: ReadOptions): Promise
 /** The longest of these contents that the file consists of, with more lines after it. */
 export async function grownFrom<Earlier extends Omit<Content, 'start'>>(
   file: SourceFile,
+  { members }: Pick<ReadOptions, 'members'>,
   contents: readonly Earlier[],
 ): Promise<Earlier | undefined> {
   const waiting = [...contents].sort((a, b) => b.bytes - a.bytes);
@@ -51,7 +57,7 @@ export async function grownFrom<Earlier extends Omit<Content, 'start'>>(
   const hash = createHash('sha256');
   let [at, before] = [0, 0];
   let found: Earlier | undefined;
-  for await (const chunk of bytesOf(file) as AsyncIterable<Buffer>) {
+  for await (const chunk of chunksOf(await unpacked(file, { members }))) {
     let done = 0;
     for (let next = waiting.at(-1); next && next.bytes < at + chunk.length; next = waiting.at(-1)) {
       const end = next.bytes - at;

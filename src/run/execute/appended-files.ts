@@ -2,6 +2,7 @@ import { DataError } from '../../support/errors.js';
 import type { TableReport } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
+import type { Comparison } from '../../warehouse/load/stored-rows.js';
 import { AppendedFiles } from '../../warehouse/metadata/appended-files.js';
 import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
@@ -52,9 +53,14 @@ export async function applyOnce(
     const isMadeOfFiles = behind.every(
       ({ name, action }) => name in readFiles || (action.role === 'compute' && action.lazy && !action.reads?.length),
     );
-    const countStored = (columns?: readonly string[]): Promise<number | undefined> =>
-      append.countStored(transaction, columns);
-    const doubling = await findDoubling(reads, { rows: append.rows, isMadeOfFiles, countStored }, ledger);
+    const counts = new Map<string, number | undefined>();
+    const countStored = async (comparison: Comparison = {}): Promise<number | undefined> => {
+      const key = JSON.stringify(comparison);
+      if (!counts.has(key)) counts.set(key, await append.countStored(transaction, comparison));
+      return counts.get(key);
+    };
+    const hasVars = vars.length > 0;
+    const doubling = await findDoubling(reads, { ...append, isMadeOfFiles, hasVars, countStored }, ledger);
     const table = tableLabel(append.table);
     if (doubling?.isWhole) {
       log.info(`${doubling.subject} has been appended to ${table} before, and is left out; --force appends it again`);

@@ -3,6 +3,7 @@ import { grownFrom } from '../../connectors/files/content.js';
 import { sourceFile } from '../../connectors/files/source.js';
 import { someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
+import type { Comparison, Stretch } from '../../warehouse/load/stored-rows.js';
 import type { AppendedFile, AppendedFiles } from '../../warehouse/metadata/appended-files.js';
 import type { ReadFile } from '../graph/run-context.js';
 
@@ -13,10 +14,12 @@ type Read = readonly ReadFile[];
 
 export interface Append {
   rows: number;
+  columns: readonly string[];
   /** The files alone make the rows, which are then there even if they differ, as by the time of the run. */
   isMadeOfFiles: boolean;
-  /** How many of the rows the table has already, going by these columns or else by all. Undefined if it has none of them. */
-  countStored(columns?: readonly string[]): Promise<number | undefined>;
+  hasVars: boolean;
+  /** How many of the rows the table has already. Undefined if it has none of the columns. */
+  countStored(comparison?: Comparison): Promise<number | undefined>;
 }
 
 /** `isWhole` if there is nothing else to append. */
@@ -27,6 +30,9 @@ export interface Doubling {
 }
 
 const NEARLY_ALL = 0.9;
+/** Fewer rows than this may well come again by chance. */
+const TELLING_ROWS = 9;
+const VERSIONS_COMPARED = 30;
 
 const labelsOf = (files: readonly ReadFile[]): string => someOf(files.map(({ label }) => label));
 const rowsOf = (files: Read): number => files[0]?.rows ?? 1;
@@ -35,7 +41,7 @@ const columnsOf = (files: Read): string[] => (files[0]?.columns ?? []).map(folde
 async function earlierPartOf(file: ReadFile, ledger: AppendedFiles): Promise<AppendedFile | undefined> {
   if (!file.path || !existsSync(file.path)) return undefined;
   const shorter = ledger.like(file).filter(({ bytes }) => bytes < file.bytes);
-  return shorter.length > 0 ? grownFrom(await sourceFile(file.path), shorter) : undefined;
+  return shorter.length > 0 ? grownFrom(await sourceFile(file.path), file, shorter) : undefined;
 }
 
 export async function findDoubling(
@@ -51,11 +57,7 @@ export async function findDoubling(
     if (then) earlier.set(file, then);
   }
   const isSame = (file: ReadFile): boolean => earlier.get(file)?.hash === file.hash;
-  let wholeRows: number | undefined;
-  const storedWhole = async (): Promise<number> => {
-    wholeRows ??= (await append.countStored()) ?? 0;
-    return wholeRows;
-  };
+  const storedWhole = async (): Promise<number> => (await append.countStored()) ?? 0;
   const isSure = append.isMadeOfFiles && ledger.isIntact;
 
   if (files.every(isSame)) {
@@ -74,29 +76,77 @@ export async function findDoubling(
     if ((await storedWhole()) > (same.length === read.length ? append.rows / 2 : 0)) return { subject };
 
     // A changed lookup or the time of the run makes the rows differ, though not in the file's own columns.
-    const isLargest = append.rows === rowsOf(read) && others.every((other) => rowsOf(other) < append.rows);
-    const givesRows = others.length === 0 || isLargest;
-    const then = Math.min(...known.map((file) => (earlier.get(file) as AppendedFile).rows));
+    const loads = known.map((file) => earlier.get(file) as AppendedFile);
+    const then = Math.min(...loads.map(({ rows }) => rows));
     // Totals over a file that grows are as many as before, and are new.
-    if (!givesRows || then === 0 || (grown.length > 0 && append.rows <= then)) continue;
+    if (then === 0 || (grown.length > 0 && append.rows <= then)) continue;
+    if (others.some((other) => rowsOf(other) >= rowsOf(read))) continue;
     const shared = others.flatMap(columnsOf);
-    const stored = await append.countStored(columnsOf(read).filter((name) => !shared.includes(name)));
-    const least = grown.length > 0 ? 1 : Math.min(then, append.rows);
-    if (stored === undefined ? isSure : stored >= least) return { subject };
+    const columns = columnsOf(read).filter((name) => !shared.includes(name));
+    if (others.length === 0 || append.rows === rowsOf(read)) {
+      const stored = await append.countStored({ columns });
+      const least = grown.length > 0 ? 1 : Math.min(then, append.rows);
+      if (stored === undefined ? isSure : stored >= least) return { subject };
+    } else if (append.rows === then && then < rowsOf(read)) {
+      // Under a filter it may yet be a large lookup, unless the others are too small to give the rows. A lookup starts with its key.
+      const [lead = ''] = columnsOf(read);
+      const givesRows =
+        others.every((other) => rowsOf(other) < then) ||
+        (columns.includes(lead) && append.columns.map(folded).includes(lead));
+      const among = ledger.isInOrder ? loads.slice(0, 1) : undefined;
+      if (givesRows && (await append.countStored({ columns, among })) === then) return { subject };
+    }
+  }
+  return findByRows(
+    reads,
+    files.filter((file) => !earlier.has(file)),
+    append,
+    ledger,
+  );
+}
+
+/** The bytes of a workbook, of a file that was saved again or of one that is not on record show nothing, but its rows do. */
+async function findByRows(
+  reads: readonly Read[],
+  unknown: readonly ReadFile[],
+  append: Append,
+  ledger: AppendedFiles,
+): Promise<Doubling | undefined> {
+  /** Whether `least` of the rows came in one load. A new day's rows may all have come on one day or another. */
+  const repeats = async (least: number, loads: readonly Stretch[], comparison: Comparison = {}): Promise<boolean> => {
+    if (loads.length === 0 || least === 0 || (!ledger.isInOrder && least < TELLING_ROWS)) return false;
+    const count = async (more: Comparison): Promise<number> =>
+      (await append.countStored({ ...comparison, ...more })) ?? 0;
+    if ((await count({ isProbe: true })) === 0) return false;
+    const among = ledger.isInOrder ? loads.map(({ rows, end }) => ({ rows, end })) : undefined;
+    const stored = await count({ among });
+    // Where rows have few values, any day's are much like another's.
+    return stored >= least && (stored * 2 >= ledger.tableRows || (await count({ isEven: true })) >= least / 2);
+  };
+  // These leave out the time of the run, with which a corrected file is a new snapshot, but one that has only grown is not.
+  const [read = []] = reads;
+  const columns = reads.length === 1 && append.rows === rowsOf(read) ? columnsOf(read) : undefined;
+
+  for (const file of unknown) {
+    const all = ledger.like(file);
+    const versions = all.filter(({ name }) => name === file.name).slice(-VERSIONS_COMPARED);
+    const [then, subject] = [versions.at(-1), `an earlier version of ${file.label}`];
+    if (then && (then.rows > TELLING_ROWS || then.rows >= ledger.tableRows)) {
+      const common = Math.max(Math.min(then.rows, append.rows), then.rows / 2);
+      if (await repeats(NEARLY_ALL * common, [then])) return { subject };
+      if (append.rows > then.rows && (await repeats(then.rows, [then], { columns }))) return { subject };
+    }
+    const alike = versions.filter(({ rows }) => Math.abs(rows - append.rows) <= (1 - NEARLY_ALL) * append.rows);
+    if (await repeats(NEARLY_ALL * append.rows, alike)) return { subject };
+    const last = then ?? all.at(-1);
+    const mayHaveGrown = !file.path && last && append.rows > last.rows && file.bytes > last.bytes;
+    if (mayHaveGrown && (await repeats(last.rows, [last], { columns, first: last.rows })))
+      return { subject: `the first part of ${file.label}` };
   }
 
-  // The bytes of a workbook or of a file that was saved again do not show that it has grown or been corrected, but its rows do.
-  for (const file of files.filter((one) => !earlier.has(one))) {
-    const then = ledger.like(file).findLast(({ name }) => name === file.name);
-    if (!then || then.rows === 0) continue;
-    // A new day's rows may all have come on one day or another, so a text file counts only if it has all of the table.
-    if (file.path && then.rows < ledger.tableRows) continue;
-    const subject = `an earlier version of ${file.label}`;
-    const common = Math.max(Math.min(then.rows, append.rows), then.rows / 2);
-    if ((await storedWhole()) >= NEARLY_ALL * common) return { subject };
-    // With the time of the run, a corrected file is a new snapshot, but one that has only grown is not.
-    const mayHaveGrown = reads.length === 1 && append.rows > then.rows && append.rows === file.rows;
-    if (mayHaveGrown && ((await append.countStored(reads.flatMap(columnsOf))) ?? 0) >= then.rows) return { subject };
-  }
+  const rows = ledger.unrecordedRows;
+  const own = append.isMadeOfFiles && !append.hasVars ? columns : undefined;
+  if (unknown.length > 0 && (await repeats(Math.min(rows, append.rows), [{ rows, end: rows }], { columns: own })))
+    return { subject: `${rows < append.rows ? 'part of ' : ''}${labelsOf(unknown)}` };
   return undefined;
 }

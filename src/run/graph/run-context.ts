@@ -18,6 +18,8 @@ export interface ReadFile {
   bytes: number;
   /** Where it is, if it is local and has a row on each line, so that its bytes show when it has grown. */
   path?: string;
+  /** Which files of a zip archive were read. */
+  members?: string;
   /** How many rows it gave, with the files that were read together with it. */
   rows?: number;
   /** The columns of those rows. Only the first of the files has them. */

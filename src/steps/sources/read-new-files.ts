@@ -1,4 +1,4 @@
-import { contentOf, packedContentOf, unpackedName } from '../../connectors/files/content.js';
+import { type Content, contentOf, grownFrom, packedContentOf, unpackedName } from '../../connectors/files/content.js';
 import { type LandedFile, LandingFolder } from '../../connectors/files/landing-folder.js';
 import {
   formatLoadedFiles,
@@ -20,7 +20,7 @@ import { pause } from '../../support/scope.js';
 import type { RejectOptions } from '../shared/rejects.js';
 import { withOwnMemory } from '../shared/schema-drift.js';
 import { readAsBefore } from './read-as-before.js';
-import { sayCopiesLeftOut } from './repeated-files.js';
+import { isOnlyHeader, sayCopiesLeftOut } from './repeated-files.js';
 
 /** `read` with `only_new`: each file is loaded once, and is known by its name and content. */
 
@@ -138,8 +138,13 @@ async function sortOut(
   const column = options.fileColumn;
   const hashes = new Set(Array.from(loaded.values(), ({ hash }) => hash));
   const present = new Set(listed.map(({ name }) => name));
+  // A log that is rotated leaves the folder, and comes back under another name. A stamp starts with the size.
+  const gone = (context.isAppended && !column && !context.force ? [...loaded] : [])
+    .filter(([name]) => !present.has(name))
+    .map(([, { hash, stamp }]) => ({ hash, bytes: Number.parseInt(stamp, 10) }));
   for (const { file, source } of await folder.open(files)) {
-    const { hash } = await contentOf(source, options);
+    const content = await contentOf(source, options);
+    const { hash } = content;
     const [own, unpacked] = [loaded.get(file.name), unpackedName(file.name)];
     // A file that has been compressed since it was loaded is still that file.
     const twin = own ? undefined : loaded.get(unpacked);
@@ -166,6 +171,7 @@ async function sortOut(
       throw new DataError(`${source.label} is a copy of another file, which one load would double and another needs`, {
         hint: 'Nothing was changed. Remove it, or add --force if its rows count too.',
       });
+    if (!isCopy) await refuseGrown(source, content, gone, options);
     hashes.add(hash);
     if (isChangedTwin) loaded.delete(unpacked);
     loaded.set(file.name, {
@@ -180,6 +186,20 @@ async function sortOut(
     else fresh.push({ file, source });
   }
   return { fresh, changed, copies };
+}
+
+async function refuseGrown(
+  source: SourceFile,
+  content: Content,
+  earlier: readonly Omit<Content, 'start'>[],
+  options: Options,
+): Promise<void> {
+  const shorter = earlier.filter(({ bytes }) => bytes > 0 && bytes < content.bytes);
+  const part = await grownFrom(source, options, shorter);
+  if (part && !isOnlyHeader({ ...part, start: content.start.subarray(0, part.bytes) }, source, options))
+    throw new DataError(`the first part of ${source.label} has been appended before, so its rows would be doubled`, {
+      hint: 'Nothing was changed. Give the new rows a file of their own. If it is meant, add --force.',
+    });
 }
 
 /**

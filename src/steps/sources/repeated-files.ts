@@ -18,7 +18,8 @@ const formatOf = ({ label }: SourceFile, { format, fields }: ReadOptions): strin
   format ?? (fields ? 'fixed' : formatOfPath(unpackedName(label)));
 
 /** Every later file would seem to have grown from such a one. */
-function isOnlyHeader({ start, bytes }: Content, format: string | undefined, options: ReadOptions): boolean {
+export function isOnlyHeader({ start, bytes }: Content, source: SourceFile, options: ReadOptions): boolean {
+  const format = formatOf(source, options);
   if (start.length < bytes) return false;
   const hasHeader = (format === 'csv' || format === 'tsv') && (options.header ?? true) === true;
   const most = hasHeader ? (options.headerRow ?? 1) : 0;
@@ -39,14 +40,14 @@ export async function readingEachOnce(
   const copies = new Set<SourceFile>();
   for (const source of sources) {
     const [content, format] = [await contentOf(source, options), formatOf(source, options)];
-    if (sources.length > 1 && isOnlyHeader(content, format, options)) continue;
+    if (sources.length > 1 && isOnlyHeader(content, source, options)) continue;
     const { hash, bytes } = content;
     const name = hashOf(unpackedName(source.name ?? source.label));
     const variant = hashOf([fileColumn ? name : null, { sheet, members, records }]);
-    const hasLines = !source.packing && !['json', 'xml', 'xlsx', 'parquet'].includes(format ?? '');
+    const hasLines = !['json', 'xml', 'xlsx', 'parquet'].includes(format ?? '');
     const path = hasLines && source.version ? resolve(source.path) : undefined;
     if (!firsts.has(variant + hash))
-      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, path });
+      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, path, members });
     else if ((!context.force || context.fullRefresh) && !context.isKeyed) copies.add(source);
   }
   const relation = await read(sources.filter((source) => !copies.has(source)));

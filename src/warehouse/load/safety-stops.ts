@@ -1,14 +1,12 @@
 import { countRows, hasRows } from '../../engine/duckdb/session.js';
 import { namesOf } from '../../engine/frame/relation.js';
-import { isNumeric } from '../../engine/types/rules.js';
-import { ident } from '../../sql/quote.js';
 import { DataError } from '../../support/errors.js';
 import { counted, someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import { describeOwner } from '../../support/owner.js';
 import { currentScope, warn } from '../../support/scope.js';
 import type { TableName } from '../interface.js';
-import { ANY_NUMBER, tableLabel, tableSql } from '../interface.js';
+import { tableLabel, tableSql } from '../interface.js';
 import { forgetAppendedFiles } from '../metadata/appended-files.js';
 import { readOwners } from '../metadata/owners.js';
 import type { Position } from '../metadata/positions.js';
@@ -17,7 +15,7 @@ import { findReceipt, writeReceipt } from '../metadata/receipts.js';
 import type { Transaction } from '../transaction.js';
 import { MAX_MISSING } from './history/events.js';
 import type { Rows } from './prepare-rows.js';
-import { asStored } from './schema-evolution.js';
+import { comparable } from './stored-rows.js';
 
 /** The checks that keep a load without history from losing or doubling rows. `--force` goes past each. */
 
@@ -94,45 +92,6 @@ export async function claimReplacement(transaction: Transaction, table: TableNam
       await deletePosition(transaction, position.id);
     }
   }
-}
-
-/** The incoming and stored rows as two queries that can be compared, over the `names` that both have. */
-async function comparable(
-  transaction: Transaction,
-  table: TableName,
-  rows: Rows,
-  names: readonly string[],
-): Promise<{ incoming: string; stored: string } | undefined> {
-  const columns = (await transaction.columns(table)) ?? [];
-  const pairs = rows.columns.flatMap((incoming) => {
-    const stored = names.includes(incoming.name) && columns.find(({ name }) => folded(name) === folded(incoming.name));
-    if (!stored) return [];
-    const type = transaction.storedType(incoming);
-    const areNumbers = [type, stored.type].every((one) => one === ANY_NUMBER || isNumeric(one));
-    return [{ incoming, stored, type, isAlike: type === stored.type || areNumbers }];
-  });
-  if (pairs.length === 0) return undefined;
-  const placements = pairs.map(({ incoming, stored, type }) => ({ incoming, stored: { name: stored.name, type } }));
-  const items = pairs.map(({ stored: { name, type }, isAlike }) =>
-    isAlike && type !== 'JSON' ? ident(name) : `cast(${ident(name)} as text)`,
-  );
-  const staged = await transaction.stage(asStored(rows, placements));
-  return {
-    incoming: `select ${items.join(', ')} from ${staged} as incoming`,
-    stored: `select ${items.join(', ')} from ${tableSql(table)}`,
-  };
-}
-
-/** How many of the incoming rows the table has already, by all columns or those `named` in lower case. Undefined if it has none of them. */
-export async function countStoredRows(
-  transaction: Transaction,
-  table: TableName,
-  rows: Rows,
-  named?: readonly string[],
-): Promise<number | undefined> {
-  const names = namesOf(rows.columns).filter((name) => named?.includes(folded(name)) ?? true);
-  const sides = await comparable(transaction, table, rows, names);
-  return sides && countRows(`${sides.incoming} intersect all ${sides.stored}`, transaction);
 }
 
 /** A file may be cut short, but a database's list of its keys is not, so a small table may lose a few rows. */

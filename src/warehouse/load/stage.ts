@@ -18,7 +18,7 @@ import { shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
-import { countStoredRows } from './safety-stops.js';
+import { type Comparison, countStoredRows } from './stored-rows.js';
 
 export interface LoadOptions extends HistoryOptions, Circumstances {
   /** A condition for the rows that stand for a delete. */
@@ -39,7 +39,8 @@ export interface StagedLoad {
   append?: {
     table: TableName;
     rows: number;
-    countStored(transaction: Transaction, columns?: readonly string[]): Promise<number | undefined>;
+    columns: readonly string[];
+    countStored(transaction: Transaction, comparison?: Comparison): Promise<number | undefined>;
   };
   apply(transaction: Transaction): Promise<TableReport[]>;
 }
@@ -114,11 +115,11 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
   const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;
   if (interval) await refuseStrayRows(rows, interval);
   const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces, deletes } as const;
-  const countStored = (transaction: Transaction, columns?: readonly string[]): Promise<number | undefined> =>
-    countStoredRows(transaction, table, rows, columns);
+  const countStored = (transaction: Transaction, comparison?: Comparison): Promise<number | undefined> =>
+    countStoredRows(transaction, table, rows, comparison);
   return {
     isRepeatable: mode !== 'append',
-    append: mode === 'append' ? { table, rows: rows.rows, countStored } : undefined,
+    append: mode === 'append' ? { table, rows: rows.rows, columns: namesOf(rows.columns), countStored } : undefined,
     async apply(transaction) {
       if (mode === 'replace') await forgetAppendedFiles(transaction, table);
       if (interval && !options.force) await refuseEmptyingInterval(transaction, table, rows, interval, options);

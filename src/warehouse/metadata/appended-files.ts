@@ -4,6 +4,7 @@ import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import type { TableName } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
+import type { Stretch } from '../load/stored-rows.js';
 import type { Transaction } from '../transaction.js';
 import type { OwnerRow } from './owners.js';
 import { ownerValues, withHome } from './owners.js';
@@ -36,10 +37,8 @@ interface FileIdentity {
   bytes: number;
 }
 
-export interface AppendedFile extends FileIdentity {
-  /** How many rows were appended when it last was. */
-  rows: number;
-}
+/** With the rows of the load that last appended it. */
+export interface AppendedFile extends FileIdentity, Stretch {}
 
 type LedgerRow = OwnerRow &
   Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'load_rows' | 'table_rows', string>;
@@ -50,6 +49,10 @@ export class AppendedFiles {
   isIntact = true;
   /** Counted only if there are earlier files. */
   tableRows = 0;
+  /** Whether each load's rows are still where it put them, as they are until some are deleted. */
+  isInOrder = true;
+  /** How many rows the table had before files were recorded. */
+  unrecordedRows = 0;
   readonly #transaction: Transaction;
   readonly #table: TableName;
   readonly #files: ReadonlyMap<string, FileIdentity>;
@@ -67,22 +70,30 @@ export class AppendedFiles {
     given: readonly FileIdentity[],
   ): Promise<AppendedFiles> {
     const files = new AppendedFiles(transaction, table, given);
-    const variants = literals([...new Set(given.map(({ variant }) => variant))]);
+    const variants = literals(['', ...new Set(given.map(({ variant }) => variant))]);
     const found = await transaction.rows<LedgerRow>(`
       select * from rowsmith.appended_file where table_name = ${tableLiteral(table)} and variant in (${variants})
       order by table_rows`);
     const own = found.map(withHome).filter((row) => currentScope().owner?.isSameStep(row));
+    const isOlder = found.some(({ variant }) => variant === '');
     const isEmpty =
       !(await transaction.columns(table)) ||
       (await countRows(`select 1 from ${tableSql(table)} limit 1`, transaction)) === 0;
     if (isEmpty) await forgetAppendedFiles(transaction, table);
-    else if (own.length > 0) {
+    else if (own.length > 0 || isOlder) {
       files.tableRows = await rowsOf(transaction, table);
+      const loads = await transaction.rows<{ start: string; stop: string }>(`
+        select distinct table_rows - load_rows as start, table_rows as stop from rowsmith.appended_file
+        where table_name = ${tableLiteral(table)} and load_rows > 0 order by stop`);
+      const bounds = [0, ...loads.flatMap(({ start, stop }) => [Number(start), Number(stop)]), files.tableRows];
+      files.isInOrder = bounds.every((bound, at) => bound >= (bounds[at - 1] ?? 0));
+      if (isOlder) files.unrecordedRows = Math.max(bounds[1] as number, 0);
       for (const { variant, file_hash: hash, name_hash: name, ...row } of own) {
         const known = files.#known.get(variant) ?? [];
-        known.push({ variant, hash, name, bytes: Number(row.file_bytes), rows: Number(row.load_rows) });
+        const [bytes, rows, end] = [Number(row.file_bytes), Number(row.load_rows), Number(row.table_rows)];
+        known.push({ variant, hash, name, bytes, rows, end });
         files.#known.set(variant, known);
-        if (files.#files.has(variant + hash) && Number(row.table_rows) > files.tableRows) files.isIntact = false;
+        if (files.#files.has(variant + hash) && end > files.tableRows) files.isIntact = false;
       }
     }
     return files;

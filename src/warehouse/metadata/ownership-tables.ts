@@ -1,4 +1,7 @@
-/** The part of format 3 that records owners, appended files and erased keys. Format 2 knew only a model's project. */
+/**
+ * The part of format 3 that records owners, appended files and erased keys. Format 2 knew only a model's project, and no
+ * files: each of its tables gets a file of no variant, which stands for them.
+ */
 export const OWNERSHIP_TABLES = `
   create table rowsmith.owner (
     kind text not null,
@@ -27,6 +30,11 @@ export const OWNERSHIP_TABLES = `
     table_rows bigint not null,
     primary key (table_name, variant, file_hash, project, step)
   );
+  insert into rowsmith.appended_file
+  select distinct
+    translate(schema_name || '.' || table_name, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz'),
+    '', '', '', 0, '', '', '', 0, 0
+  from rowsmith.column_name;
   create table rowsmith.erased_key (
     table_name text not null,
     key_columns text not null,

@@ -7,6 +7,7 @@ import { folder, project } from '../../support/folder.js';
 import { workplace } from '../../support/pipeline.js';
 import { cases, randomFrom, SEED } from '../../support/random.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
+import { zip } from '../../support/zip.js';
 
 onBothWarehouses((open) => {
   const opened = async () => {
@@ -195,6 +196,117 @@ onBothWarehouses((open) => {
       await run(steps);
     }
     expect(await column()).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]);
+  });
+
+  const ids = (from, to) => Array.from({ length: to - from }, (_, at) => from + at);
+  const csv = (values) => `id\n${values.join('\n')}\n`;
+  const json = (values) => JSON.stringify(values.map((id) => ({ id })));
+
+  test.each([
+    ['a.csv', 'b.zip', (values) => zip({ 'b.csv': csv(values) }), {}],
+    ['a.csv', 'a.csv.1.gz', (values) => gzipSync(csv(values)), {}],
+    ['a.json', 'b.json.gz', (values) => gzipSync(json(values)), {}],
+    ['a.csv', 'b.zip', (values) => zip({ 'b.csv': csv(values) }), { onlyNew: true, settle: 0 }],
+    ['a.csv', 'b.csv.gz', (values) => gzipSync(csv(values)), { onlyNew: true, settle: 0 }],
+  ])('%s stops the append once it has grown and become %s (%#)', async (first, later, packed, options) => {
+    const { home, write, run, column } = await opened();
+    const steps = { rows: { read: 'in/*', ...options }, keep: append() };
+    write({ [`in/${first}`]: (first.endsWith('json') ? json : csv)([1, 2]) });
+    await run(steps);
+    rmSync(home.path(`in/${first}`));
+    write({ [`in/${later}`]: packed([1, 2, 3]) });
+    await expect(run(steps)).rejects.toThrow(/the first part of .* has been appended/);
+    write({ [`in/${later}`]: packed([3, 2, 1]) });
+    await run(steps);
+    expect(await column()).toEqual([1, 1, 2, 2, 3]);
+  });
+
+  test.each([
+    ['b.csv', 'select 1'],
+    ['a.csv', 'select 1'],
+    ['b.csv', 'delete from s.t where id < 10'],
+  ])('a corrected file stops the append after a later %s and %s', async (later, statement) => {
+    const { write, run, column, sql } = await opened();
+    const load = (name, values) => {
+      write({ [name]: csv(values) });
+      return run({ rows: { read: name }, keep: append() });
+    };
+    await load('first.csv', ids(0, 10));
+    await load('a.csv', ids(10, 30));
+    await load(later, ids(30, 50));
+    await sql(statement);
+    await expect(load('a.csv', [99, ...ids(11, 30).reverse()])).rejects.toThrow('an earlier version of');
+    // These share rows with the earlier ones, and are no version of them.
+    await load('c.csv', [99, ...ids(11, 30)]);
+    await load('a.csv', ids(42, 62));
+    expect(await column('select cast(count(*) as integer) from s.t where id >= 10')).toEqual([80]);
+  });
+
+  test('a day whose rows have all come on one day or another is new', async () => {
+    const { write, run, column } = await opened();
+    for (const values of [ids(0, 20), ids(20, 40), ids(10, 30), [0, 39]]) {
+      write({ 'today.csv': csv(values) });
+      await run({ rows: { read: 'today.csv' }, keep: append() });
+    }
+    expect(await column()).toHaveLength(62);
+  });
+
+  test('days whose rows have few values are new, however alike', async () => {
+    const { write, run, column } = await opened();
+    for (const counts of [
+      [10, 4, 6],
+      [4, 9, 7],
+      [7, 7, 6],
+      [7, 6, 7],
+      [9, 5, 6],
+    ]) {
+      write({ 'today.csv': csv(counts.flatMap((count, id) => Array(count).fill(id))) });
+      await run({ rows: { read: 'today.csv' }, keep: append() });
+    }
+    expect(await column()).toHaveLength(100);
+  });
+
+  test.each([2, 3, 5])('a wholly changed lookup stops the append of %i filtered rows', async (count) => {
+    const { write, run, column } = await opened();
+    const joined = { sql: `select id, name from rows join kinds using (kind) where id % 10 < ${count}` };
+    const steps = { rows: { read: 'a.csv' }, kinds: { read: 'kinds.csv' }, joined, keep: append('joined') };
+    const rows = (first) => numbered('id,kind', 8, (at) => `${first + at},${at % 3}`);
+    write({ 'a.csv': rows(0), 'kinds.csv': 'kind,name\n0,a\n1,b\n2,c\n' });
+    await run(steps);
+    write({ 'kinds.csv': 'kind,name\n0,A\n1,B\n2,C\n' });
+    await expect(run(steps)).rejects.toThrow('so its rows would be doubled');
+    write({ 'a.csv': rows(10) });
+    await run(steps);
+    expect(await column()).toEqual([...ids(0, count), ...ids(10, 10 + count)]);
+  });
+
+  test.each(['select day, name from # where n > 0', 'select name, sum(n * day) as n from # group by name'])(
+    'a large lookup may give the same rows each day: %s',
+    async (query) => {
+      const { write, run, column } = await opened();
+      const joined = { sql: query.replace('#', 'sales join stores using (store)') };
+      const steps = { stores: { read: 'stores.csv' }, sales: { read: 'sales.csv' }, joined, keep: append('joined') };
+      write({ 'stores.csv': numbered('store,name', 20, (store) => `${store},n${store}`) });
+      for (const day of [1, 2]) {
+        write({ 'sales.csv': `day,store,n\n${day},1,1\n${day},1,0\n${day},2,1\n` });
+        await run(steps);
+      }
+      expect(await column('select name from s.t order by 1')).toEqual(['n1', 'n1', 'n2', 'n2']);
+    },
+  );
+
+  test('a column goes to the one that it spells, of two that differ only in case', async () => {
+    const { write, run, values } = await opened();
+    for (const text of ['id,key,KEY\n1,a,b\n', 'id,KEY\n2,c\n', 'id,key\n3,d\n', 'id,KEY,key\n4,e,f\n']) {
+      write({ 'a.csv': text });
+      await run({ rows: { read: 'a.csv' }, all: { sql: 'select * from rows' }, keep: append('all') });
+    }
+    expect(await values('select * from s.t order by 1')).toEqual([
+      [1, 'a', 'b'],
+      [2, null, 'c'],
+      [3, 'd', null],
+      [4, 'f', 'e'],
+    ]);
   });
 
   test('a second download is left out of a landing folder until it is forced', async () => {

@@ -48,6 +48,28 @@ test('a run and a DuckDB warehouse of format 1 open, and go on', async () => {
   await expectToGoOn(place);
 });
 
+test.for(['DuckDB', 'PostgreSQL'])(
+  'a file that an earlier format appended is not appended again, on %s',
+  async (kind, { skip }) => {
+    skip(kind === 'PostgreSQL' && !hasPostgres);
+    const dump = readFileSync(join(FIXTURES, '../format-2/postgres.sql'), 'utf8');
+    const place = folder();
+    execFileSync('tar', ['-xzf', join(FIXTURES, '../format-2/project.tar.gz'), '-C', place.path()]);
+    const flags = kind === 'DuckDB' ? [] : ['--warehouse', await server.database(dump)];
+    place.write({ 'rowsmith.yaml': place.read('rowsmith.yaml').replace('merge, key: [id]', 'append') });
+    const append = async (rows) => {
+      place.write({ 'orders.csv': `id,day,total\n${rows}\n` });
+      return (await place.run('run', '--select', 'keep', ...flags)).stderr.includes('would be doubled');
+    };
+    const old = '2,tue,2\n4,wed,9';
+    expect(await append(old)).toBe(true);
+    expect(await append(`1,mon,5\n3,tue,1\n${old}\n5,thu,1`)).toBe(true);
+    expect(await append('4,wed,9\n5,thu,1')).toBe(false);
+    expect(await append(old)).toBe(true);
+    expect(await place.query('select id from raw.orders', ...flags)).toHaveLength(6);
+  },
+);
+
 /** A cursor and a tap, as format 1 left them in a folder called `shop`. Here the folder has another name. */
 async function expectPositionsToGoOn(...flags) {
   const place = folder();

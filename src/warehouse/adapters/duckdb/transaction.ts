@@ -67,6 +67,7 @@ const CAPABILITIES: Capabilities = {
   indexesKeys: false,
   currentIsView: true,
   storesStagedRows: false,
+  writingOrder: '',
 };
 
 const TYPE_RULES: TypeRules = {
