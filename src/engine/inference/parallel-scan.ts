@@ -19,6 +19,8 @@ const MAX_WORKERS = 7;
 
 export interface ParallelScan {
   matcher: Matcher;
+  /** How many threads it may use, the survey's own included. All unless set. */
+  threads?: number;
   /**
    * Called with a byte range whose rows all fit the types inferred so far, once the bytes before it have been consumed.
    * Return true to skip it.
@@ -29,8 +31,8 @@ export interface ParallelScan {
 /** The bytes of a file, without the ranges that were skipped. A chunk may overwrite the one before. */
 export async function* scanInParallel(path: string, scan: ParallelScan): AsyncGenerator<Buffer> {
   const { size } = await stat(path);
-  const shares = Math.min(threadCount() - 1, Math.floor(size / MIN_BYTES_PER_THREAD) - 1, MAX_WORKERS);
-  const { matcher, skipRange } = scan;
+  const { matcher, skipRange, threads = threadCount() } = scan;
+  const shares = Math.min(threads - 1, Math.floor(size / MIN_BYTES_PER_THREAD) - 1, MAX_WORKERS);
   const file = await open(path);
   const ranges = new Map<number, MatchedRange>();
   const reached = new Int32Array(new SharedArrayBuffer(4));

@@ -1,10 +1,10 @@
-import { appendFile, mkdirSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { closeSync, mkdirSync, openSync, read, writeFile, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { threadCount } from '../../../engine/duckdb/instance.js';
 import { ROW_GROUP_ROWS } from '../../../engine/duckdb/row-groups.js';
 import { scratchPath } from '../../../engine/duckdb/scratch.js';
+import { escapeRegExp } from '../../../support/messages.js';
 import { currentScope, defer } from '../../../support/scope.js';
 import type { SourceFile } from '../source.js';
 import type { CsvLayout } from './layout.js';
@@ -32,9 +32,6 @@ const PIECE_BYTES = 2 ** 21;
 const MAX_PART_BYTES = 2 ** 25;
 /** A larger file would take too much of the temporary folder. */
 const MAX_COPIED_BYTES = 2 ** 30;
-
-// The promise API would write in small pieces, each of which waits for the survey to yield.
-const append = promisify(appendFile);
 
 export const isWorthCutting = ({ gzip, size = 0 }: SourceFile): boolean =>
   !gzip && size > 4 * PIECE_BYTES && size <= MAX_COPIED_BYTES && threadCount() > 1;
@@ -87,12 +84,13 @@ export class Parts {
   async #copy(start: Cut, end: Cut): Promise<void> {
     currentScope().signal.throwIfAborted();
     let piece = await this.#read(start.bytes, end.bytes - start.bytes);
-    if (start.bytes === 0) piece = piece.subarray(lengthOf(1, piece, this.#layout));
+    const { lineEnd } = this.#layout;
+    if (start.bytes === 0) piece = piece.subarray(piece.indexOf(lineEnd) + lineEnd.length);
     for (let rows = end.rows - start.rows; rows > 0; ) {
-      const part = await this.#partWithRoom();
+      const part = this.#partWithRoom();
       const taken = Math.min(rows, ROW_GROUP_ROWS - part.rows);
       const length = taken === rows ? piece.length : lengthOf(taken, piece, this.#layout);
-      await append(part.file.path, piece.subarray(0, length));
+      await closing(openSync(part.file.path, 'a'), (copy) => promisify(writeFile)(copy, piece.subarray(0, length)));
       part.rows += taken;
       this.#bytesInPart += length;
       [rows, piece] = [rows - taken, piece.subarray(length)];
@@ -101,31 +99,35 @@ export class Parts {
 
   async #read(position: number, length: number): Promise<Buffer> {
     if (this.#buffer.length < length) this.#buffer = Buffer.allocUnsafe(length + PIECE_BYTES);
-    const original = await open(this.#source.path);
-    const { bytesRead } = await original.read(this.#buffer, 0, length, position).finally(() => original.close());
+    const { bytesRead } = await closing(openSync(this.#source.path, 'r'), (original) =>
+      promisify(read)(original, this.#buffer, 0, length, position),
+    );
     return this.#buffer.subarray(0, bytesRead);
   }
 
-  async #partWithRoom(): Promise<Part> {
+  #partWithRoom(): Part {
     const last = this.#parts.at(-1);
     if (last && last.rows < ROW_GROUP_ROWS && this.#bytesInPart < MAX_PART_BYTES) return last;
     mkdirSync(this.#folder, { recursive: true });
     const file = { path: join(this.#folder, `${this.#parts.length}.csv`), label: this.#source.label, gzip: false };
     const part = { file, rows: 0 };
+    writeFileSync(file.path, this.#header);
     this.#parts.push(part);
     this.#bytesInPart = 0;
-    await append(file.path, this.#header);
     return part;
   }
 }
 
+/** Each call in the background waits for the survey to yield, so only reading and writing are done there. */
+const closing = <T>(descriptor: number, work: (descriptor: number) => Promise<T>): Promise<T> =>
+  work(descriptor).finally(() => closeSync(descriptor));
+
 /** How many bytes the first records take. In strict CSV, every quote opens or closes a value, or is one of a pair. */
 function lengthOf(records: number, bytes: Buffer, { grammar, lineEnd }: CsvLayout): number {
-  const [quote, last] = [grammar.quote.charCodeAt(0), lineEnd.charCodeAt(lineEnd.length - 1)];
-  let at = 0;
-  for (let [left, isQuoted] = [records, false]; left > 0 && at < bytes.length; at++) {
-    if (bytes[at] === quote) isQuoted = !isQuoted;
-    else if (bytes[at] === last && !isQuoted) left--;
-  }
-  return at;
+  const [quote, last] = [escapeRegExp(grammar.quote), lineEnd.at(-1)];
+  const bare = `[^${last}${quote}]*`;
+  const record = new RegExp(`${bare}(?:${quote}[^${quote}]*${quote}${bare})*${last}`, 'y');
+  const text = bytes.toString('latin1');
+  for (let left = records; left > 0; left--) record.test(text);
+  return record.lastIndex;
 }

@@ -1,3 +1,4 @@
+import { threadCount } from '../../../engine/duckdb/instance.js';
 import { Matcher } from '../../../engine/inference/matcher.js';
 import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
 import type { NearFit, Run } from '../../../engine/inference/plan.js';
@@ -16,6 +17,8 @@ import { continuesTable } from './top-rows.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
 
 const QUOTE_REMEDY = `Set quote to none if the file has no quoting, or to '"' if it has; else mend the line`;
+
+const breaksLines = (cells: CsvRecord['cells']): boolean => cells.some((cell) => cell !== null && /[\r\n]/.test(cell));
 
 /** Checks each record of one file, and adds its values to the profiles of its table. */
 export class CsvSurvey {
@@ -75,7 +78,10 @@ export class CsvSurvey {
         offerCut();
         return scanner.skipRange(range) && this.#count(range);
       };
-      for await (const chunk of source.gzip ? bytesOf(source) : scanInParallel(source.path, { matcher, skipRange })) {
+      // The copy of the parts takes a thread.
+      const threads = threadCount() - Number(parts !== undefined && layout.firstRows.some(breaksLines));
+      const chunks = source.gzip ? bytesOf(source) : scanInParallel(source.path, { matcher, skipRange, threads });
+      for await (const chunk of chunks) {
         currentScope().signal.throwIfAborted();
         offerCut();
         scanner.write(chunk as Buffer);
@@ -154,7 +160,7 @@ export class CsvSurvey {
     const cells = this.#fitCells(record);
     // A character is at most three bytes.
     this.longest = Math.max(this.longest, 3 * record.text.length);
-    this.hasLineBreaks ||= record.cells.some((cell) => cell !== null && /[\r\n]/.test(cell));
+    this.hasLineBreaks ||= breaksLines(record.cells);
     this.needsCopy ||=
       isSkipped ||
       isBlank(record) ||
