@@ -37,6 +37,23 @@ function isFilled(start: usize, end: usize): bool {
   return false;
 }
 
+/** Whether each line of a record has a whole row's delimiters, as when a quote that is not meant as one joins rows. */
+function mayJoinRows(plan: usize, start: usize, end: usize): bool {
+  const delimiter = load<u32>(plan, DELIMITER);
+  let cells: u32 = 1;
+  for (let at = start, line = start; at < end; at++) {
+    at = inline.always(nextMark(at, end, <u8>delimiter, <u8>delimiter));
+    const byte = load<u8>(at);
+    if (byte !== LF && byte !== CR) cells += <u32>startsWith(at, delimiter, load<u32>(plan, DELIMITER_BYTES));
+    else {
+      if (at > line && cells !== load<u32>(plan, WIDTH)) return false;
+      cells = 1;
+      line = at + 1;
+    }
+  }
+  return true;
+}
+
 let breaksInRecord: u32 = 0;
 /** Where the next cell that breaks its rule is noted, as its column, start and end. If 0, such a cell fails its record. */
 let unfit: usize = 0;
@@ -91,7 +108,8 @@ function record(plan: usize, start: usize, end: usize): usize {
   at += lineEndBytes;
   // A CR may be the first half of a CRLF.
   if (load<u8>(at - 1) === CR && (at >= end || load<u8>(at) === LF)) return 0;
-  return at <= end ? at : 0;
+  if (at > end || (breaksInRecord && width > 1 && mayJoinRows(plan, start, at))) return 0;
+  return at;
 }
 
 /** Passes over records that fit the plan and start within `maxLines` lines. Returns where it stopped. */

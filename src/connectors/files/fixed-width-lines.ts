@@ -52,6 +52,8 @@ export class LineLayout {
   readonly #plain = new Evidence();
   readonly #others = { characters: new Evidence(), bytes: new Evidence() };
   #fullLines = 0;
+  /** How many have text after the last field. */
+  #longLines = 0;
   /** Whether the file keeps the blanks at the end of a line. */
   #isPadded = false;
 
@@ -69,6 +71,7 @@ export class LineLayout {
     }
     if (bytes.length < this.#width) return;
     this.#fullLines++;
+    if (textAt(characters, this.#width).trim()) this.#longLines++;
     this.#isPadded ||= text.endsWith(' ');
   }
 
@@ -97,7 +100,9 @@ export class LineLayout {
   #faultOf(places: Places): string | undefined {
     const width = this.#width;
     if (textAt(places, 0, width).includes('\t')) return 'the line has a tab, so the places of its fields are unknown';
-    if (this.#coversLine && textAt(places, width).trim())
+    // Where most lines end with the last field, a digit after its last one belongs to the same number.
+    const overruns = /^\d\d$/.test(textAt(places, width - 1, width + 1)) && 2 * this.#longLines <= this.#fullLines;
+    if (overruns || (this.#coversLine && textAt(places, width).trim()))
       return `the line goes on after the last field, which ends at ${width}`;
     const split = this.#fields.find(({ start }) => places[start] === '');
     return split && `the field "${split.name}" starts inside a letter's bytes`;

@@ -42,6 +42,7 @@ export async function readEntityFile(path: string): Promise<Relation> {
   const options = {
     format: 'csv',
     delimiter: ',',
+    quote: '"',
     encoding: 'utf-8',
     headerRow: 1,
     inferTypes: false,

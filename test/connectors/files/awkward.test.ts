@@ -12,6 +12,12 @@ const naming = (option) => ({ hint: expect.stringContaining(option) });
 const MANY = 40_000;
 
 describe('a first line', () => {
+  test('that shares no name with that of another file may be data', async () => {
+    const files = { '1.csv': 'name,city\nAna,Rome\n', '2.csv': 'Bob,Oslo\nAl,Bern\n' };
+    await expect(readAll(files)).rejects.toThrow('2.csv: its header shares no name');
+    expect((await readAll(files, { headerRow: 1 })).rows).toHaveLength(2);
+  });
+
   test.each([
     '14-03-2024;Bakery;-26,50\n15-03-2024;Grocer;-143,10\n',
     '1,Ana\n2,Bo\n',
@@ -33,6 +39,29 @@ describe('a first line', () => {
 });
 
 describe('a row of totals', () => {
+  test.each([
+    ['a line break', `Total,"checked by\nAna",${MANY}\n`],
+    ['a long note', `Total,${'x'.repeat(2 ** 21)},${MANY}\n`],
+    ['inch marks', `b,5" pipe,0\nTotal,5" pipe,${MANY}\n`],
+    ['empty rows', `Total,,${MANY}\n${',,\n'.repeat(10_000)}`],
+    ['a sheet full of empty rows', `Total,,${MANY}\n${`,,${' '.repeat(100)}\n`.repeat(12_000)}`],
+  ])('is found at the end of a large file, with %s', async (_, end) => {
+    const text = `name,note,n\n${'a,plain,1\n'.repeat(MANY)}${end}`;
+    expect((await readCsv(text)).rows.reduce((sum, { n }) => sum + n, 0)).toBe(MANY);
+    await expect(readCsv(gzipSync(text))).rejects.toMatchObject(naming('total_rows'));
+  });
+
+  test.each([4, MANY])('with a note in place of a label needs the option, below %d rows', async (count) => {
+    const text = `name,note,n\n${'a,plain,1\n'.repeat(count)},"checked by\nAna",${count}\n`;
+    await expect(readCsv(text)).rejects.toMatchObject(naming('total_rows'));
+    expect((await readCsv(text, { totalRows: 'skip' })).rows).toHaveLength(count);
+  });
+
+  test.each([3, MANY])('is found in other quotes, below %d rows', async (count) => {
+    const text = `'name','n'\n${"'Ana','1'\n".repeat(count)}'Total','${count}'\n`;
+    expect((await readCsv(text, { quote: "'" })).rows).toHaveLength(count);
+  });
+
   const rows = 'east;1.010,50\nwest;20,25\n';
 
   test.each([`${rows}Total;1.030,75\n`, `${rows};\n"Grand total:";1.030,76\n;\n`, `Summe;1.030,75\n${rows}`])(
@@ -327,6 +356,21 @@ describe('text that is not UTF-8', () => {
 });
 
 describe('quotes', () => {
+  test.each([
+    [0, ','],
+    [MANY, ';'],
+  ])('that would join rows whose numbers line up need the option, after %d rows among %j', async (count, mark) => {
+    const rows = `${'9,"a\nb",Oslo\n'.repeat(count)}1,"Big pipe,Rome\n2,Bob,Oslo\n3,pipe 5",Rome\n`;
+    const text = `id,name,city\n${rows}`.replaceAll(',', mark);
+    await expect(readCsv(text)).rejects.toThrow(`:${2 * count + 2}: a quote joins 3 lines`);
+    expect((await readCsv(text, { quote: '"' })).rows).toHaveLength(count + 1);
+  });
+
+  test.each([1, MANY])('around an address with a comma on each line are quotes, in %d rows', async (count) => {
+    const { rows } = await readCsv(`id,address,land\n${'1,"12 Main St, Apt 4\nSalem, OR",US\n'.repeat(count)}`);
+    expect(rows).toEqual(Array(count).fill({ id: 1, address: '12 Main St, Apt 4\nSalem, OR', land: 'US' }));
+  });
+
   test.each([0, MANY])('that would join the rows of a TSV file need the option, after %d rows too', async (count) => {
     const text = `id\ttitle\tn\n${'9\tplain\t9\n'.repeat(count)}1\t"Live\t3\n2\tSongs\t4\n3\t12"\t5\n`;
     await expect(readCsv(text)).rejects.toThrow(`:${count + 2}: a quote joins 3 lines`);
@@ -386,6 +430,12 @@ describe('fixed widths', () => {
   test.each(['Lind  1234\nBerg  98', 'Lind  12  \nBe\n'])('do not take a line that is cut short: %j', async (text) => {
     await expect(read(text)).rejects.toThrow(':2: the line is cut short');
     expect((await read(text, { shortRows: 'pad' })).rows).toHaveLength(2);
+  });
+
+  test('given as positions do not cut a number that overruns the last one', async () => {
+    const options = { fields: { id: '1-3', n: '4-6' } };
+    await expect(readAll({ 'a.txt': '001 12\n0021234\n003  7\n' }, options)).rejects.toThrow(':2: the line goes on');
+    expect(valuesOf(await readAll({ 'a.txt': '0011239\n0024569\n' }, options))).toEqual(['001 123', '002 456']);
   });
 
   test('keep the first line under the command', async () => {

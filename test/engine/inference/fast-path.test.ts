@@ -127,7 +127,9 @@ test('a value passes the scanner only if it matches its pattern and leaves the v
         const plan = { format: 'csv', delimiter: ',', quote: '"', lineEnd: '\n', cells: [undefined, rule] };
         const { records } = fittingRun(plan, Buffer.from(`x,"${text.replaceAll('"', '""')}"\n`), 0);
         const matches = !rule || (new RegExp(`^(?:${rule.pattern})$`).test(text) && !text.includes('"'));
-        if (records > 0 || !rule?.checksDouble) expect(records > 0).toBe(matches);
+        const lines = `x,"${text}"`.split(/[\r\n]+/);
+        const mayJoinRows = lines.length > 1 && lines.every((line) => line.split(',').length === 2);
+        if (records > 0 || !rule?.checksDouble) expect(records > 0).toBe(matches && !mayJoinRows);
         profile.add(text);
         if (records > 0) expect(verdict()).toEqual(before);
         passed += records;

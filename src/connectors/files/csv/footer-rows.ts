@@ -3,7 +3,7 @@ import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { CsvFile } from './file.js';
 import { type CsvRecord, isBlank } from './grammar.js';
-import { eachRecord, PROBE_BYTES } from './search.js';
+import { END_BYTES, eachRecord, lastRecords } from './search.js';
 import { filledOf, isFilled, kindOf } from './top-rows.js';
 import { saysLogEntry, saysNote, saysPageNumber, saysStamp } from './wording.js';
 
@@ -61,30 +61,16 @@ function judgeAll(last: readonly Cells[], sample: readonly Cells[], width: numbe
 
 const isPageNumber = (cells: Cells): boolean => saysPageNumber(filledOf(cells).join(' '));
 
-/** Where the record starts that ends at `to`. If its quotes do not pair up, it is taken to be one line. */
-function recordStart(text: string, to: number, quote: string): number {
-  let [isQuoted, lineStart]: [boolean, number?] = [false];
-  for (let at = to - 1; at > 0; at--) {
-    if (text[at] === quote) isQuoted = !isQuoted;
-    if (!'\r\n'.includes(text.charAt(at - 1))) continue;
-    if (!isQuoted) return at;
-    lineStart ??= at;
-  }
-  return lineStart ?? 0;
-}
-
 /** Whether a file's last lines could be a footer. Most often, a look at one line tells. */
 function mayEndInFooter({ layout: { grammar, header, firstRows } }: CsvFile, end: Buffer): boolean {
   const last: Cells[] = [];
-  const text = end.subarray(-PROBE_BYTES).toString();
-  for (let to = text.length; to > 0 && last.length < MAX_FOOTER_ROWS; ) {
-    const from = recordStart(text, to, grammar.quote);
-    const record = grammar.parse(text.slice(from, to), 0, true);
-    to = from;
-    if (!record || record.fault || isBlank(record)) continue;
-    if (!mayBeNote(record.cells, header.length)) break;
-    last.unshift(record.cells);
+  let hasRowAbove = false;
+  for (const cells of lastRecords(end, grammar)) {
+    hasRowAbove = last.length === MAX_FOOTER_ROWS || !mayBeNote(cells, header.length);
+    if (hasRowAbove) break;
+    last.unshift(cells);
   }
+  if (!hasRowAbove && end.length >= END_BYTES) return true;
   if (last.length === 0) return false;
   const sample = firstRows.slice(0, firstRows.findLastIndex((cells) => !mayBeNote(cells, header.length)) + 1);
   return judgeAll(last, sample, header.length).some(Boolean);

@@ -34,7 +34,7 @@ export async function readCells(tables: readonly CellTable[], request: ReadReque
     };
     files.push({ ...(await spool(text(), source.label)), name: source.name, lineOf: (line) => lines[line] ?? line });
   }
-  const layout = { delimiter: ',', encoding: 'utf-8', quote: undefined, header: undefined, headerRow: 1 };
+  const layout = { delimiter: ',', encoding: 'utf-8', quote: '"', header: undefined, headerRow: 1 };
   return readCsv(files, {
     ...request,
     ...layout,

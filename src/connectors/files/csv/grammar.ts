@@ -1,5 +1,6 @@
 import type { CsvPlan } from '../../../engine/inference/plan.js';
 import { escapeRegExp } from '../../../support/messages.js';
+import { shareKinds } from './top-rows.js';
 
 export interface CsvRecord {
   /** An empty cell is null unless it was quoted. */
@@ -22,7 +23,7 @@ const TEXT_FORMULA = /^="([^"]*(?:""[^"]*)*)"$/;
 export interface Dialect {
   /** In a spaced file, as people type one, the spaces after a delimiter are not part of the value. */
   isSpaced?: boolean;
-  /** '' if no cell is quoted. Unless set it is `"`, which a file with tabs or bars may not mean as a quote. */
+  /** '' if no cell is quoted. Unless set it is `"`, which the file may not mean as a quote. */
   quote?: string;
   /** Whether `="007"` stands for the text 007. */
   hasTextFormulas?: boolean;
@@ -33,7 +34,7 @@ export class CsvGrammar {
   readonly delimiter: string;
   readonly isSpaced: boolean;
   readonly quote: string;
-  readonly doubtsQuotes: boolean;
+  readonly #doubtsQuotes: boolean;
   readonly #hasTextFormulas: boolean;
   readonly #cell: RegExp;
   readonly #unclosed: RegExp;
@@ -42,7 +43,7 @@ export class CsvGrammar {
     this.isSpaced = isSpaced;
     this.delimiter = delimiter;
     this.quote = quote ?? '"';
-    this.doubtsQuotes = quote === undefined && '\t|'.includes(delimiter);
+    this.#doubtsQuotes = quote === undefined;
     this.#hasTextFormulas = hasTextFormulas;
     const [mark, q] = [delimiter, this.quote].map((text) => escapeRegExp(text).replace('-', '\\-'));
     const opening = `${delimiter === ' ' ? '' : ' *'}${q || '(?!)'}`;
@@ -88,16 +89,22 @@ export class CsvGrammar {
 
   #checked(record: CsvRecord): CsvRecord {
     const { cells, text } = record;
-    if (this.doubtsQuotes && cells.length > 1) {
-      const lines = text.split(/[\r\n]+/).filter(Boolean);
-      if (lines.length > 1 && lines.every((line) => line.split(this.delimiter).length === cells.length))
-        return { ...record, fault: `a quote joins ${lines.length} lines that each look like a whole row` };
-    }
+    const joined = this.#doubtsQuotes && cells.length > 1 ? this.#rowsJoinedIn(record) : 0;
+    if (joined > 1) return { ...record, fault: `a quote joins ${joined} lines that each look like a whole row` };
     if (!this.#hasTextFormulas || !this.quote || !text.includes('="')) return record;
     const texts = cells.map((cell) => TEXT_FORMULA.exec(cell ?? '')?.[1]?.replaceAll('""', '"'));
     const textCells = texts.flatMap((found, index) => (found ? [index] : []));
     if (texts.every((found) => found === undefined)) return record;
     return { ...record, cells: cells.map((cell, index) => texts[index] ?? cell), isStrict: false, textCells };
+  }
+
+  /** Tabs and bars are rare in a value. Commas are not, so there the lines must also have the same kinds of values. */
+  #rowsJoinedIn({ cells, text }: CsvRecord): number {
+    const lines = text.split(/[\r\n]+/).filter(Boolean);
+    const rows = lines.length > 1 ? lines.map((line) => line.split(this.delimiter)) : [];
+    if (rows.length === 0 || rows.some((row) => row.length !== cells.length)) return 0;
+    const unquoted = rows.map((row) => row.map((cell) => (cell.includes(this.quote) ? null : cell)));
+    return '\t|'.includes(this.delimiter) || shareKinds(unquoted) ? rows.length : 0;
   }
 
   #broken(text: string, start: number, cellStart: number, isFinal: boolean): CsvRecord | undefined {

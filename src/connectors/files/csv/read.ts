@@ -13,7 +13,7 @@ import { defaultEncoding } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { isWorthCutting, Parts } from './parts.js';
-import { lastBytes, PROBE_BYTES } from './search.js';
+import { lastBytes } from './search.js';
 import { type Readable, readablesSql } from './sql.js';
 import { CsvSurvey } from './survey.js';
 import { CsvTables } from './tables.js';
@@ -124,7 +124,7 @@ class CsvFiles {
       content = smallContent(source);
       start = content ?? (await layoutSample(source));
     }
-    const bytes = { source, content, start, end: content?.subarray(-PROBE_BYTES) ?? (await lastBytes(source)) };
+    const bytes = { source, content, start, end: content ?? (await lastBytes(source)) };
     const firstLine = start.toString('latin1', 0, start.indexOf(NEWLINE) + 1);
     const known = this.#known.get(firstLine);
     if (known) return { ...bytes, ...known };

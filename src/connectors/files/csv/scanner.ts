@@ -65,7 +65,7 @@ export class CsvScanner {
 
   /** Passes over lines that look like records. It refuses inside a quoted value, where they are not. */
   skipRange(range: Run): boolean {
-    if (this.#restBytes > 0 || this.#line < this.#layout.firstDataLine || this.#mayJoinRows(range)) return false;
+    if (this.#restBytes > 0 || this.#line < this.#layout.firstDataLine) return false;
     if ((this.#visitor.nextStop?.() ?? Infinity) < this.#line + range.lines) return false;
     this.#line += range.lines;
     this.passed = range.end;
@@ -78,20 +78,18 @@ export class CsvScanner {
     const bytes = all.subarray(0, isFinal ? all.length : wholeCharacters(all));
     if (!isUtf8(bytes)) throw notEncodedAs({ label: this.#file });
     let at = this.#line === 1 && BYTE_ORDER_MARK.equals(bytes.subarray(0, 3)) ? 3 : 0;
-    let doubtedUntil = 0;
     while (at < bytes.length) {
       const isData = this.#line >= this.#layout.firstDataLine;
       const untilStop = (nextStop?.() ?? Infinity) - this.#line;
-      const run = isData && at >= doubtedUntil ? matcher.skip(bytes, at, untilStop) : undefined;
-      if (run && this.#mayJoinRows(run, bytes.subarray(at, run.end))) doubtedUntil = run.end;
-      else if (run) {
+      const run = isData ? matcher.skip(bytes, at, untilStop) : undefined;
+      if (run) {
         onRun(run, bytes.subarray(at, run.end));
         [at, this.#line] = [run.end, this.#line + run.lines];
       }
       if (at === bytes.length) break;
       const mayFit = isData && onNearFit && this.#line !== nextStop?.();
       const near = mayFit ? matcher.nearFit(bytes, at) : undefined;
-      if (near && !this.#mayJoinRows(near) && onNearFit?.(near)) {
+      if (near && onNearFit?.(near)) {
         matcher.inspected(near.cells.reduce((sum, { text }) => sum + text.length + 1, 0));
         [at, this.#line] = [near.end, this.#line + near.lines];
         continue;
@@ -115,14 +113,6 @@ export class CsvScanner {
     if (this.#joined.length < this.#restBytes) this.#joined = Buffer.allocUnsafe(2 * this.#restBytes);
     const end = this.#rest.reduce((at, piece) => at + piece.copy(this.#joined, at), 0);
     return this.#joined.subarray(0, end);
-  }
-
-  /** Whether a quote that is not meant as one may have joined rows: cells hold both line breaks and delimiters. */
-  #mayJoinRows({ records, lines }: Run, bytes?: Buffer): boolean {
-    const { grammar, header } = this.#layout;
-    if (!grammar.doubtsQuotes || lines === records) return false;
-    const mark = grammar.delimiter.charCodeAt(0);
-    return bytes?.reduce((count, byte) => count + Number(byte === mark), 0) !== records * (header.length - 1);
   }
 
   #parse(bytes: Buffer, start: number, isFinal: boolean): CsvRecord | undefined {

@@ -3,23 +3,52 @@ import { Matcher } from '../../../engine/inference/matcher.js';
 import { currentScope } from '../../../support/scope.js';
 import { bytesOf, type SourceFile } from '../source.js';
 import type { CsvFile } from './file.js';
-import type { CsvRecord } from './grammar.js';
+import { type CsvGrammar, type CsvRecord, isBlank } from './grammar.js';
 import { CsvScanner } from './scanner.js';
 
 /** Looks for rows that are no data before a file is surveyed: first at its end, and only then in every record. */
 
-export const PROBE_BYTES = 2 ** 14;
+/** How much of a file's end is looked at. */
+export const END_BYTES = 2 ** 20;
+
+const [LF, CR] = [10, 13];
 
 /** A file's last bytes, unless it is compressed. */
 export async function lastBytes(source: SourceFile): Promise<Buffer | undefined> {
   if (source.gzip) return undefined;
   const handle = await open(source.path);
   try {
-    const position = Math.max(0, (await handle.stat()).size - PROBE_BYTES);
-    const { buffer, bytesRead } = await handle.read({ buffer: Buffer.alloc(PROBE_BYTES), position });
+    const position = Math.max(0, (await handle.stat()).size - END_BYTES);
+    const { buffer, bytesRead } = await handle.read({ buffer: Buffer.allocUnsafe(END_BYTES), position });
     return buffer.subarray(0, bytesRead);
   } finally {
     await handle.close();
+  }
+}
+
+/** Where the record starts that ends at `to`. If its quotes do not pair up, it is taken to be one line. */
+function recordStart(bytes: Buffer, to: number, quote: number): number {
+  let [isQuoted, lineStart]: [boolean, number?] = [false];
+  for (let at = to - 1; at > 0; at--) {
+    if (bytes[at] === quote) isQuoted = !isQuoted;
+    if (bytes[at - 1] !== LF && bytes[at - 1] !== CR) continue;
+    if (!isQuoted) return at;
+    lineStart ??= at;
+  }
+  return lineStart ?? 0;
+}
+
+/** The records in a file's last bytes that have a value, the last first. The first line is the header or is cut. */
+export function* lastRecords(end: Buffer, grammar: CsvGrammar): Generator<CsvRecord['cells']> {
+  for (let [from, to] = [0, end.length]; ; to = from) {
+    from = recordStart(end, to, grammar.quote.charCodeAt(0));
+    if (from === 0) return;
+    const text = end.toString('utf8', from, to);
+    // Quotes that are not meant as such may have paired up across lines.
+    const records: CsvRecord[] = [];
+    for (let at = 0; at < text.length; at += (records.at(-1) as CsvRecord).text.length)
+      records.push(grammar.parse(text, at, true) as CsvRecord);
+    for (const record of records.reverse()) if (!record.fault && !isBlank(record)) yield record.cells;
   }
 }
 

@@ -13,6 +13,7 @@ import { footerLines, refuseLateFooter } from './footer-rows.js';
 import { type CsvRecord, isBlank, linesIn } from './grammar.js';
 import type { Parts } from './parts.js';
 import { CsvScanner, type CsvVisitor } from './scanner.js';
+import { END_BYTES } from './search.js';
 import { continuesTable } from './top-rows.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
 
@@ -59,7 +60,8 @@ export class CsvSurvey {
     const totals = await totalLines(this.#file, this.#request);
     this.#notData = [...new Set([...totals, ...(await footerLines(this.#file, this.#request))])].sort((a, b) => b - a);
     const isEndUnseen = !this.#file.end;
-    let end: Buffer[] = [];
+    const end: Buffer[] = [];
+    let endBytes = 0;
     const visitor: CsvVisitor = {
       matcher,
       nextStop: () => this.#afterGap ?? this.#notData.at(-1),
@@ -85,7 +87,10 @@ export class CsvSurvey {
         currentScope().signal.throwIfAborted();
         offerCut();
         scanner.write(chunk as Buffer);
-        if (isEndUnseen) end = [...end.slice(-1), chunk as Buffer];
+        if (!isEndUnseen) continue;
+        end.push(chunk as Buffer);
+        endBytes += (chunk as Buffer).length;
+        while (endBytes - (end[0] as Buffer).length >= END_BYTES) endBytes -= (end.shift() as Buffer).length;
       }
     }
     scanner.end();

@@ -45,6 +45,7 @@ export class CsvTables {
     const textColumns = new Set(request.textColumns);
     if (header.length > MAX_COLUMNS) throw tooWide(file);
     const spellings = spellingsOf(header, file);
+    this.#refuseOtherNames(header, file);
     const columns = new Set<CsvColumn>();
     const profiles = [...spellings].map((spelling, index) => {
       const name = folded(spelling);
@@ -68,6 +69,17 @@ export class CsvTables {
       ),
     );
     return { columns: [...columns], profiles, matcher };
+  }
+
+  /** Above nothing but text, a file that lacks its header shows only beside one that has it. */
+  #refuseOtherNames(names: readonly string[], file: string): void {
+    const { header = true, headerRow } = this.#request;
+    const isAsWide = [...this.#tables.values()].some(({ columns }) => columns.length === names.length);
+    if (header !== true || headerRow || !isAsWide || names.some((name) => this.#byFoldedName.has(folded(name)))) return;
+    throw new DataError('its header shares no name with those of the files before it, so one of them may be data', {
+      place: { file },
+      hint: 'Give each file its header. If they all have one, set header_row.',
+    });
   }
 
   #newColumn(spelling: string, isNamed: boolean): CsvColumn {

@@ -47,6 +47,15 @@ function kindBelow(rows: readonly Cells[], column: number): string | undefined {
   return kind;
 }
 
+/** Whether these rows have values in some column, and values of one kind or none in each. */
+export function shareKinds(rows: readonly Cells[]): boolean {
+  const columns = (rows[0] ?? []).map((_, column) => filledOf(rows.map((cells) => cells[column] ?? null)).map(kindOf));
+  return (
+    columns.some((kinds) => kinds.length === rows.length && kinds[0]) &&
+    columns.every((kinds) => new Set(kinds).size < 2)
+  );
+}
+
 /** Whether a row holds the same kinds of value as those below it, and no name stands above a column of values. */
 export function readsAsData(first: Cells, below: readonly Cells[]): boolean {
   const filled = [...first.entries()].filter((entry): entry is [number, string] => isFilled(entry[1]));

@@ -3,8 +3,8 @@ import { escapeRegExp, excerpt } from '../../../support/messages.js';
 import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { CsvFile } from './file.js';
-import { type CsvRecord, isBlank } from './grammar.js';
-import { eachRecord, PROBE_BYTES } from './search.js';
+import { type CsvGrammar, type CsvRecord, isBlank } from './grammar.js';
+import { END_BYTES, eachRecord, lastRecords } from './search.js';
 
 /** Finds the rows that hold the sums of others, and would be counted twice if they were read as data. */
 
@@ -15,10 +15,15 @@ const PLAIN_LABEL = new RegExp(`^[\\s*]*${LABEL}[\\s:*]*$`, 'iu');
 /** Such as `East total` and `Total for May`, but also `Total Recall`. */
 const ANY_LABEL = new RegExp(`^[\\s*]*(?:${LABEL}(?:[\\s:(].{0,40})?|.{1,40}\\s${LABEL}[\\s:*]*)$`, 'iu');
 const ANY_WORD = new RegExp(WORD, 'gi');
+const START_BYTES = 2 ** 16;
+/** How many of the last rows with numbers are looked at for a label, and how many rows in all. */
+const [LAST_FIGURE_ROWS, LAST_ROWS] = [5, 30];
+
+const isLabel = (cell: string | null): boolean => cell !== null && cell.length < 80 && ANY_LABEL.test(cell);
 
 /** Whether some text of a file's rows has a cell that could be a label. */
-function mayHoldTotals(text: string, delimiter: string): boolean {
-  const separator = new RegExp(`[\r\n"${escapeRegExp(delimiter).replace('-', '\\-')}]`);
+function mayHoldTotals(text: string, { delimiter, quote }: CsvGrammar): boolean {
+  const separator = new RegExp(`[\r\n${escapeRegExp(quote + delimiter).replace('-', '\\-')}]`);
   for (const { index } of text.matchAll(ANY_WORD)) {
     const before = text.slice(Math.max(0, index - 60), index).split(separator);
     if (ANY_LABEL.test(`${before.at(-1)}${text.slice(index, index + 60).split(separator, 1)}`)) return true;
@@ -27,15 +32,18 @@ function mayHoldTotals(text: string, delimiter: string): boolean {
 }
 
 /** As `mayHoldTotals`, for a file's last rows with numbers. The very last may also lack its label. */
-function mayEndInTotals(end: Buffer, delimiter: string): boolean {
-  const lines = end
-    .subarray(-PROBE_BYTES)
-    .toString()
-    .split(/[\r\n]+/);
-  const rows = lines.filter((line) => /\d/.test(line)).reverse();
-  const lacksLabel = (line = ''): boolean => line.startsWith(delimiter);
-  const isOddOneOut = lacksLabel(rows[0]) && !rows.slice(1, 20).some(lacksLabel);
-  return isOddOneOut || mayHoldTotals(rows.slice(0, 5).join('\n'), delimiter);
+function mayEndInTotals(end: Buffer, grammar: CsvGrammar): boolean {
+  let [rows, figureRows, isOddOneOut] = [0, 0, false];
+  for (const cells of lastRecords(end, grammar)) {
+    if (cells.some((cell) => /\d/.test(cell ?? ''))) {
+      if (figureRows < LAST_FIGURE_ROWS && cells.some(isLabel)) return true;
+      if (!cells[0]?.trim()) isOddOneOut = figureRows === 0;
+      figureRows++;
+    }
+    if (++rows === LAST_ROWS || (figureRows >= LAST_FIGURE_ROWS && !isOddOneOut)) return isOddOneOut;
+  }
+  // Too few rows were in sight, among empty or very long ones.
+  return isOddOneOut || end.length >= END_BYTES;
 }
 
 const belowHeader = (bytes: Buffer): string => bytes.toString().replace(/^[^\r\n]*/, '');
@@ -43,15 +51,15 @@ const belowHeader = (bytes: Buffer): string => bytes.toString().replace(/^[^\r\n
 /** A search parses every cell, so a large file gets one only if it shows totals near its start or end. */
 async function showsSigns(file: CsvFile): Promise<boolean> {
   const { content, end } = file;
-  const { delimiter } = file.layout.grammar;
-  if (content) return mayHoldTotals(belowHeader(content), delimiter) || mayEndInTotals(content, delimiter);
-  const first = file.start.subarray(0, 4 * PROBE_BYTES);
+  const { grammar } = file.layout;
+  if (content) return mayHoldTotals(belowHeader(content), grammar) || mayEndInTotals(content, grammar);
+  const first = file.start.subarray(0, START_BYTES);
   const start = first.subarray(0, first.lastIndexOf('\n') + 1);
-  if (mayHoldTotals(belowHeader(start), delimiter)) {
+  if (mayHoldTotals(belowHeader(start), grammar)) {
     const { labelled, sums } = await search({ ...file, content: start }, false);
     if (sums.length > 0 || labelled[0]?.line === file.layout.firstDataLine) return true;
   }
-  return end !== undefined && mayEndInTotals(end, delimiter);
+  return end !== undefined && mayEndInTotals(end, grammar);
 }
 
 /** The lines on which the rows to leave out start, in order. */
@@ -73,7 +81,7 @@ export async function totalLines(file: CsvFile, { totalRows }: ReadOptions): Pro
 
 /** The end of a compressed file is seen only once it has been surveyed, too late to leave a row out. */
 export async function refuseLateTotals(file: CsvFile, end: Buffer, { totalRows }: ReadOptions): Promise<void> {
-  if (totalRows || !mayEndInTotals(end, file.layout.grammar.delimiter)) return;
+  if (totalRows || !mayEndInTotals(end, file.layout.grammar)) return;
   const [first] = (await search(file, false)).sums;
   if (first) throw unclear(file, first);
 }
@@ -175,7 +183,7 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
   const onRecord = (record: CsvRecord, line: number): void => {
     if (isBlank(record)) return;
     const { cells } = record;
-    const at = cells.findIndex((cell) => cell !== null && cell.length < 80 && ANY_LABEL.test(cell));
+    const at = cells.findIndex(isLabel);
     // A sum stands to the right of its label.
     const figures = figuresOf(cells).fill(undefined, 0, 2 * (at + 1));
     const row: Candidate = { line, label: cells[at] ?? undefined };
@@ -199,8 +207,10 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
       }
     }
     const isUnnamed = !cells[0]?.trim();
-    const isAllFigures = (): boolean => cells.every((cell, column) => !cell?.trim() || figures[2 * column]);
-    if (isUnnamed && !hasUnnamedRows && all.rows > 1 && isAllFigures() && all.match(figures)) unlabelled = row;
+    // A row with words may equal the sum of a few others by chance.
+    const isTelling = (): boolean =>
+      all.rows > (cells.every((cell, column) => !cell?.trim() || figures[2 * column]) ? 1 : 3);
+    if (isUnnamed && !hasUnnamedRows && isTelling() && all.match(figures)) unlabelled = row;
     hasUnnamedRows ||= isUnnamed;
     for (const sum of [all, group]) sum.add(figures);
   };

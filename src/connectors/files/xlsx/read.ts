@@ -24,7 +24,7 @@ export async function readXlsx(sources: readonly SourceFile[], request: ReadRequ
   return readCsv(files, {
     ...request,
     delimiter: ',',
-    quote: undefined,
+    quote: '"',
     encoding: 'utf-8',
   });
 }
