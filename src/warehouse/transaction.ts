@@ -80,6 +80,8 @@ export interface TableChanges {
   wouldChange(table: TableName, column: Column, type: string): Promise<boolean>;
   /** Sees to it that no column has a size that would round or cut `rows`, which have the table's names and types. */
   makeRoom(table: TableName, rows: Relation): Promise<void>;
+  /** Runs `work` with the views on a table out of the way, where they would hinder it. */
+  keepingViews(table: TableName, work: () => Promise<void>): Promise<void>;
   /** Runs `work`, which drops a table and makes it again, and keeps users' views, grants and indexes. */
   rebuilding(table: TableName, work: () => Promise<void>, keepsIndexes?: boolean): Promise<void>;
   /**

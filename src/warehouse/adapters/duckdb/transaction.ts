@@ -129,6 +129,7 @@ function tableChangesOn(connection: Connection, recorder: ChangeRecorder): Table
     // Here a size is part of the type, which schema evolution has seen to.
     makeRoom: async () => {},
     // A view here is bound anew each time that it is read, and there are no grants.
+    keepingViews: (_table, work) => work(),
     rebuilding: (table, work) => recorder.beginReplacing(table).then(work),
 
     async setUp(table, statements, made) {

@@ -98,7 +98,7 @@ const USES = `${altered(`
     from pg_publication_rel as own join pg_publication as publication on publication.oid = prpubid where prrelid = class.oid)`;
 
 const COMMENTS = `array(
-  select format('comment on %s is %L', case objsubid when 0 then concat(case relkind when 'v' then 'view ' else 'table ' end, class.oid::regclass)
+  select format('comment on %s is %L', case objsubid when 0 then concat(case relkind when 'v' then 'view ' when 'm' then 'materialized view ' else 'table ' end, class.oid::regclass)
     else format('column %s.%I', class.oid::regclass, (select attname from pg_attribute where attrelid = class.oid and attnum = objsubid)) end, description)
   from pg_description where classoid = 'pg_class'::regclass and objoid = class.oid
 )`;
@@ -110,6 +110,40 @@ const PARENTS = `array(
 )`;
 
 const OWNER = altered("'owner to ' || nullif(relowner::regrole::text, current_user::text::regrole::text)");
+
+const OF_STATISTICS = `array(
+  select statement from pg_statistic_ext, format('statistics %s.%I', stxnamespace::regnamespace, stxname) as name, unnest(array[
+    'alter ' || name || ' set statistics ' || nullif(stxstattarget, -1),
+    'comment on ' || name || ' is ' || quote_literal(obj_description(oid, 'pg_statistic_ext')),
+    'alter ' || name || ' owner to ' || stxowner::regrole]) as statement
+  where stxrelid = class.oid and statement is not null
+)`;
+
+const OF_INDEXES = `array(
+  select statement from pg_index join pg_class as own on own.oid = indexrelid, unnest(array[
+    'comment on index ' || indexrelid::regclass || ' is ' || quote_literal(obj_description(indexrelid, 'pg_class')),
+    'alter index ' || indexrelid::regclass || ' set tablespace ' || (select quote_ident(spcname) from pg_tablespace where oid = own.reltablespace)
+  ] || array(select 'alter index ' || indexrelid::regclass || ' alter ' || attnum || ' set statistics ' || attstattarget
+    from pg_attribute where attrelid = indexrelid and attstattarget >= 0)) as statement
+  where indrelid = class.oid and statement is not null
+)`;
+
+/** What the relation `class` could lose when a column is given a type, or when it is a view that is made again. */
+export const SETTINGS = [
+  STORAGE,
+  COLUMN_SETTINGS,
+  COMMENTS,
+  indexes(),
+  OF_INDEXES,
+  USES,
+  OF_STATISTICS,
+  GRANTS,
+  OWNER,
+].join(' || ');
+
+/** The statement that undoes one of `GRANTS`. */
+export const revoking = (grant: string): string =>
+  grant.replace(/^grant (.*) to (.*?)( with grant option)?\s*$/s, 'revoke $1 from $2');
 
 /** With no search path, the catalog's functions write every name in full. */
 export async function described<Row>(postgres: Postgres, sql: string, values: unknown[]): Promise<Row[]> {

@@ -1,11 +1,12 @@
 import type { Postgres } from '../../../connectors/postgres/connection.js';
+import { literals } from '../../../sql/quote.js';
 import { codeOf, QueryError } from '../../../support/errors.js';
 import { warn } from '../../../support/scope.js';
 import { type TableName, tableLabel, tableSql } from '../../interface.js';
 import type { Publication } from '../../model-site.js';
 import type { Belonging } from '../carry-over.js';
 import { carryOver, LOST_HINT } from '../carry-over.js';
-import { belongingsOf, described, dropReferences, GRANTS, indexes, RULES, TRIGGERS } from './belongings.js';
+import { belongingsOf, described, dropReferences, GRANTS, indexes, RULES, revoking, TRIGGERS } from './belongings.js';
 import type { Replacements } from './differences.js';
 
 /**
@@ -46,6 +47,20 @@ const VIEWS = `
   join pg_class as class on class.oid = reader,
   lateral (select case relkind when 'm' then 'materialized view' else 'view' end as kind) as kinds
   order by depth, class.oid`;
+
+/** A WITH clause whose `found` has the `id` and `depth` of these tables, their partitions, and the views over them. */
+export const withReaders = (tables: readonly TableName[]): string => `
+  with recursive edges as (
+    select refobjid as source, ev_class as reader
+    from pg_depend join pg_rewrite on classid = 'pg_rewrite'::regclass and pg_rewrite.oid = objid
+    where refclassid = 'pg_class'::regclass and ev_class <> refobjid
+    union
+    select inhparent, inhrelid from pg_inherits
+  ), found as (
+    select to_regclass(name)::oid as id, 0 as depth from unnest(array[${literals(tables.map(tableSql))}]) as name
+    union
+    select reader, depth + 1 from edges join found on source = id where depth < 100
+  )`;
 
 interface View {
   name: string;
@@ -117,8 +132,7 @@ export async function keepingTable(
   // Default privileges must not give back what was revoked from the old table.
   const defaults =
     model && !model.isNew ? (await list()).filter(({ statement }) => statement.startsWith('grant ')) : [];
-  for (const { statement } of defaults)
-    await postgres.run(statement.replace(/^grant (.*) to (.*?)( with grant option)?\s*$/s, 'revoke $1 from $2'));
+  for (const { statement } of defaults) await postgres.run(revoking(statement));
 
   const restore = async ({ statement }: Belonging): Promise<void> => {
     try {

@@ -187,6 +187,7 @@ function tableChangesOn(session: Session): Omit<TableChanges, 'makeRoom'> {
       return keepingViews(session, table, name, () => postgres.run(statement));
     },
     wouldChange: (table, column, type) => wouldChange(postgres, table, column, type),
+    keepingViews: (table, work) => keepingViews(session, table, null, work),
     rebuilding: (table, work, keepsIndexes = true) =>
       keepingTable(session, table, work, { keepsIndexes }).then(() => {}),
   };
