@@ -14,6 +14,9 @@ export function cutToBytes(name: string, bytes: number): string {
 const SUFFIX_LENGTH = 6;
 const hashOfKey = (key: string): string => createHash('sha256').update(key).digest('hex');
 
+/** The name that `distinctNames` gives a key whose own is taken. */
+export const suffixedName = (key: string): string => `${key}_${hashOfKey(key).slice(0, SUFFIX_LENGTH)}`;
+
 /** The key that `distinctNames` gave this name to, since its own was taken. Any other name is its own key. */
 export function keyOfName(name: string): string {
   const [key, suffix] = [name.slice(0, -SUFFIX_LENGTH - 1), name.slice(-SUFFIX_LENGTH - 1)];

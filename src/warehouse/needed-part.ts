@@ -2,7 +2,7 @@ import type { Column, Relation } from '../engine/frame/relation.js';
 import { TEXT } from '../engine/types/rules.js';
 import { ident, idents, literal } from '../sql/quote.js';
 import type { Filter, TableNeed } from '../sql/table-needs.js';
-import { folded } from '../support/names.js';
+import { folded, keyOfName } from '../support/names.js';
 import { ANY_NUMBER } from './interface.js';
 
 /** Reads only the columns and rows of a stored table that its reader needs. */
@@ -40,6 +40,8 @@ export async function readNeededPart(
   need: TableNeed | undefined,
   read: (sql: string) => Promise<Relation>,
 ): Promise<Relation> {
+  // The need is in folded names, which cannot tell `KEY` from `key`.
+  if (columns.some(({ name }) => keyOfName(name) !== name)) return read(`select * from ${source}`);
   const conditions = (need?.filters ?? []).flatMap((filter) => conditionOf(filter, columns));
   const from = `from ${source}${conditions.length > 0 ? ` where ${conditions.join(' and ')}` : ''}`;
   const wanted = columns.filter(({ name }) => need?.columns?.has(folded(name)) ?? true).map(({ name }) => name);

@@ -38,6 +38,11 @@ describe('recorded cases', () => {
 });
 
 describe('expressions', () => {
+  test('of two columns that differ only by case, a name is the one that it spells', async () => {
+    const row = { code: 'a', CODE: 'B' };
+    expect([await outOf('CODE', row), await outOf('code || CODE', row)]).toEqual(['B', 'aB']);
+  });
+
   test.each([
     ["concat('é,(', concat(a, ')'), list_extract([1, 2], 2) /* , */, a || 'z')", 'é,(x)2xz'],
     ['concat(id)', '1'],

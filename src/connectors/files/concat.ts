@@ -1,12 +1,11 @@
 import { concat } from '../../engine/frame/combine.js';
-import { matchColumns } from '../../engine/frame/match-columns.js';
+import { matchColumns, spellingOf } from '../../engine/frame/match-columns.js';
 import { project } from '../../engine/frame/operations.js';
-import type { Column, Relation } from '../../engine/frame/relation.js';
-import { distinctNames, folded, keyOfName } from '../../support/names.js';
+import type { Relation } from '../../engine/frame/relation.js';
+import { distinctNames, folded } from '../../support/names.js';
 
 /** The rows of each file in turn. As in CSV files, a column is the earlier one that it spells, or else one but for letter case. */
 export async function concatFiles(parts: readonly Relation[]): Promise<Relation> {
-  const spellingOf = ({ name, spelling }: Column): string => spelling ?? keyOfName(name);
   const spellings = [...new Set(parts.flatMap(({ columns }) => columns.map(spellingOf)))];
   if (parts.length === 1 || new Set(spellings.map(folded)).size === spellings.length) return concat(parts);
 

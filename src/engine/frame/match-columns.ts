@@ -1,4 +1,4 @@
-import { keyOfName } from '../../support/names.js';
+import { folded, keyOfName, suffixedName } from '../../support/names.js';
 
 /** The one rule for matching a name to a column: by exact spelling, or else ignoring letter case. */
 
@@ -10,9 +10,24 @@ interface Named {
 
 const caseless = (name: string): string => name.toLowerCase();
 
+/** A column's name at its source. A query's result has only its names to tell that by. */
+export const spellingOf = ({ name, spelling }: Named): string => spelling ?? keyOfName(name);
+
+/**
+ * Of columns that differ only by case, the one that a name stands for although it is called otherwise: `KEY` for
+ * `KEY_5ca240` beside `key`, and `KEY_5ca240` for a `KEY` that has not had to be renamed.
+ */
+export function findTwin<C extends Named>(columns: readonly C[], name: string): C | undefined {
+  const called = (wanted: string): C | undefined => columns.find((column) => folded(column.name) === folded(wanted));
+  const alike = called(name);
+  if (alike) return alike.name === name ? undefined : called(suffixedName(name));
+  const plain = called(name.replace(/_[\da-f]{6}$/, ''));
+  return plain && folded(suffixedName(plain.name)) === folded(name) ? plain : undefined;
+}
+
 /** The column that an option names. Letter case is ignored, unless several columns differ only in case. */
 export function findColumn<C extends Named>(columns: readonly C[], name: string): C | undefined {
-  const exact = columns.find((column) => column.name === name);
+  const exact = columns.find((column) => column.name === name) ?? findTwin(columns, name);
   if (exact) return exact;
   const alike = columns.filter((column) =>
     [column.name, column.spelling ?? column.name].some((own) => caseless(own) === caseless(name)),
@@ -32,14 +47,13 @@ export function matchColumns<Incoming extends Named, Stored extends Named>(
   const claimed = new Set(chosen.values());
   // Two different source keys may clean to the same name, so equal cleaned names prove nothing.
   const mayShare = (column: Named, other: Named): boolean => column.spelling === undefined || !claimed.has(other.name);
-  const keys = new Map<Named, string>(
-    [...incoming, ...stored].map((one) => [one, one.spelling ?? keyOfName(one.name)]),
-  );
+  const keys = new Map<Named, string>([...incoming, ...stored].map((one) => [one, spellingOf(one)]));
+  const earlier = pairings(chosen, stored);
   const rules: ((column: Named, other: Named) => boolean)[] = [
-    (column, other) => chosen.get(column.spelling ?? column.name) === other.name,
+    (column, other) => earlier.get(column.spelling ?? column.name) === other.name,
     (column, other) =>
       claimed.has(other.name)
-        ? chosen.get(keys.get(column) as string) === other.name
+        ? earlier.get(keys.get(column) as string) === other.name
         : keys.get(column) === keys.get(other),
     (column, other) => column.name === other.name && mayShare(column, other),
     (column, other) => caseless(column.name) === caseless(other.name) && mayShare(column, other),
@@ -53,4 +67,18 @@ export function matchColumns<Incoming extends Named, Stored extends Named>(
     }
   }
   return matches;
+}
+
+/**
+ * `chosen`, with a renamed column under its spelling too. A spelling that shared a column with another, before the two
+ * came together, has had its own since.
+ */
+function pairings(chosen: ReadonlyMap<string, string>, stored: readonly Named[]): Map<string, string> {
+  const all = new Map([...[...chosen].map(([key, name]) => [keyOfName(key), name] as const), ...chosen]);
+  for (const { name } of stored) {
+    const key = keyOfName(name);
+    if (key !== name && [...chosen].some(([other, to]) => to === all.get(key) && keyOfName(other) !== key))
+      all.set(key, name);
+  }
+  return all;
 }

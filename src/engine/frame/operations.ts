@@ -18,6 +18,7 @@ import {
   type Relation,
   refuseChanges,
 } from './relation.js';
+import { withTwinsNamed } from './twin-names.js';
 import { standIn, withFractionsTyped } from './typed-fractions.js';
 import { noteWholeInput } from './whole-input.js';
 
@@ -93,7 +94,7 @@ export async function bindExpression(
   text: string,
   parameters: Parameters = {},
 ): Promise<{ sql: string; reads: (Column | undefined)[]; mayReorder: boolean }> {
-  const parsed = await parseExpression(text);
+  const parsed = await parseExpression(await withTwinsNamed(text, relation.columns));
   const written = applyEdits(parsed, parameterEdits(parsed, { ...currentScope().vars, ...parameters }));
   const bound = await withFractionsTyped(written, () => `${written} from (${standIn(relation.columns)}) as this`);
   noteWholeInput(relation, wholeInputCall(parsed.syntax));

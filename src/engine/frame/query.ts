@@ -8,9 +8,10 @@ import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import { type ParsedDuckDb, parameterEdits } from '../duckdb/parse.js';
 import { uniqueName } from '../duckdb/scratch.js';
-import { type Parameters, project } from './operations.js';
+import { type Parameters, project, rename } from './operations.js';
 import { fileEdits } from './query-files.js';
 import { combinedExtent, describe, type Relation } from './relation.js';
+import { namesForQuery } from './twin-names.js';
 import { standIn, withFractionsTyped } from './typed-fractions.js';
 import { noteWholeInput } from './whole-input.js';
 
@@ -19,7 +20,8 @@ import { noteWholeInput } from './whole-input.js';
 /** Finds the relation that a dotted name stands for. Names that it does not know are left to DuckDB. */
 export type TableLookup = (path: readonly string[]) => Relation | undefined;
 
-export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameters: Parameters = {}): Promise<Relation> {
+export async function query(parsed: ParsedDuckDb, tables: TableLookup, parameters: Parameters = {}): Promise<Relation> {
+  const lookup = namedFor(parsed, tables);
   refuseIgnoredFilters(parsed.text);
   const inputs = new Map<Relation, string>();
   const edits = parameterEdits(parsed, { ...currentScope().vars, ...parameters });
@@ -64,6 +66,19 @@ export async function query(parsed: ParsedDuckDb, lookup: TableLookup, parameter
     const { type, select_list, from_table, cte_map, aggregate_handling, ...clauses } = tree;
     return Object.keys(clauses).length === 0 && !from_table?.sample && !choice?.includes(undefined);
   }
+}
+
+/** The same tables, with columns that differ only by case named as the query spells them. */
+function namedFor(parsed: ParsedDuckDb, lookup: TableLookup): TableLookup {
+  const known = new Map<Relation, Relation>();
+  return (path) => {
+    const input = lookup(path);
+    if (input && !known.has(input)) {
+      const names = namesForQuery(parsed, input);
+      known.set(input, names.size > 0 ? rename(input, Object.fromEntries(names)) : input);
+    }
+    return input && known.get(input);
+  };
 }
 
 /** The relation, with the origins of its columns as the query gives them. */

@@ -1,6 +1,5 @@
-import { matchColumns } from '../../engine/frame/match-columns.js';
-import { rename } from '../../engine/frame/operations.js';
-import { type Column, commonType, type Relation, selectAs, valuesOf } from '../../engine/frame/relation.js';
+import { matchColumns, spellingOf } from '../../engine/frame/match-columns.js';
+import { type Column, commonType, namesOf, type Relation, selectAs, valuesOf } from '../../engine/frame/relation.js';
 import { TEXT, typeLabel } from '../../engine/types/rules.js';
 import type { Output } from '../../run/graph/output.js';
 import { entriesOf, mapOutput } from '../../run/graph/output.js';
@@ -8,7 +7,7 @@ import type { RunContext } from '../../run/graph/run-context.js';
 import { withoutRows } from '../../run/inspect/saved-schema.js';
 import { definitionOf, hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
-import { keyOfName } from '../../support/names.js';
+import { distinctNames, folded } from '../../support/names.js';
 
 /** A source's schema only widens from run to run, so that the steps after it meet the columns that they met before. */
 
@@ -28,13 +27,12 @@ export async function lastSchema(context: RunContext, options: unknown): Promise
  * `needed` are the columns as today's values alone would have them.
  */
 export async function widenToLast(
-  given: Relation,
+  relation: Relation,
   last: readonly Column[],
   context: RunContext,
   options: unknown,
-  needed = given.columns,
+  needed = relation.columns,
 ): Promise<Relation> {
-  const relation = namedAsLast(given, last);
   const columns: Column[] = [];
   const drift: string[] = [];
   const needs = new Map(needed.map((column) => [column.name, column]));
@@ -57,8 +55,11 @@ export async function widenToLast(
     columns.push({ ...column, type, untyped: column.untyped && (before?.untyped ?? !before) });
   }
   const present = new Set(matches.values());
-  const missing = last.filter((column) => !present.has(column));
-  if (relation.rows !== 0) drift.push(...missing.map(({ name }) => `"${name}" is missing`));
+  const missing = missingBeside(
+    columns,
+    last.filter((column) => !present.has(column)),
+  );
+  if (relation.rows !== 0) drift.push(...missing.map((column) => `"${spellingOf(column)}" is missing`));
   if (drift.length > 0) context.log.warn(`the source has changed since the last run: ${someOf(drift)}`);
   columns.push(...missing.map((column) => ({ ...column, origins: [], absent: true })));
 
@@ -73,12 +74,19 @@ export async function widenToLast(
     : { ...relation, sql: selectAs(relation, columns), columns, table: undefined };
 }
 
-/** A column that was renamed for its twin, as `KEY` is beside `key`, keeps that name when the twin is missing. */
-function namedAsLast(relation: Relation, last: readonly Column[]): Relation {
-  const renames = [...matchColumns(relation.columns, last)]
-    .filter(([{ name }, before]) => name !== before.name && name === keyOfName(before.name))
-    .map(([{ name }, before]) => [name, before.name]);
-  return renames.length > 0 ? rename(relation, Object.fromEntries(renames)) : relation;
+/** The columns that are there keep their names, so a missing `key` is renamed beside `KEY`. None is listed twice. */
+function missingBeside(columns: readonly Column[], unmatched: readonly Column[]): Column[] {
+  if (unmatched.length === 0) return [];
+  const present = new Set(columns.map(spellingOf));
+  const missing = new Map(unmatched.map((column) => [spellingOf(column), column]));
+  const taken = new Set(namesOf(columns).map(folded));
+  const names = distinctNames(missing.keys(), { taken });
+  return [...missing]
+    .filter(([spelling]) => !present.has(spelling))
+    .map(([spelling, column]) => {
+      const name = taken.has(folded(column.name)) ? (names.get(spelling) as string) : column.name;
+      return { ...column, name, ...(name !== spelling && { spelling }) };
+    });
 }
 
 /** Text sorts and compares unlike what it spells, so that is a warning. A wider number is still the same number. */

@@ -1,5 +1,6 @@
 import { countRows } from '../../engine/duckdb/session.js';
 import { Frame } from '../../engine/frame/frame.js';
+import { findTwin } from '../../engine/frame/match-columns.js';
 import { numbered, PLACE, refuseDuplicateNames } from '../../engine/frame/operations.js';
 import { type Column, materialize, namesOf, type Relation, refuseChanges } from '../../engine/frame/relation.js';
 import { readRows } from '../../engine/frame/rows.js';
@@ -40,7 +41,7 @@ function spelledAs({ type }: Column, text: string): string {
 }
 
 function findColumn({ columns }: Relation, name: string): Column | undefined {
-  return columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
+  return findTwin(columns, name) ?? columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
 }
 
 /** Never lists all the names: if a file lacks its header, they are personal data. */
@@ -70,8 +71,7 @@ class Compiler {
   async field(field: string, options: FieldOptions): Promise<Value> {
     if (typeof options.value === 'string') return constant(options.value);
     if (options.format) return this.#formatted(field, options.format);
-    const name = sourceColumn(options);
-    const column = name === undefined ? undefined : this.#column(field, name);
+    const column = sourceColumn(options) === undefined ? undefined : this.#column(field, String(options.column));
     if (!column) return constant(null);
     const { transform, lookup, suffix } = options;
     if (!transform && !lookup && !suffix) return { sql: ident(column.name), reads: [column], copies: column };
@@ -90,8 +90,9 @@ class Compiler {
   #column(field: string, name: string): Column | undefined {
     const column = findColumn(this.#input, name);
     const known = namesOf(this.#input.columns);
+    const lower = name.toLowerCase();
     if (!column && known.length > 0)
-      warn(`${this.#entity}.${field}: there is no column "${name}", so it is blank${nearestHint(name, known)}`);
+      warn(`${this.#entity}.${field}: there is no column "${lower}", so it is blank${nearestHint(lower, known)}`);
     return column;
   }
 

@@ -1,3 +1,4 @@
+import { findTwin, spellingOf } from '../../engine/frame/match-columns.js';
 import { type Column, namesOf } from '../../engine/frame/relation.js';
 import { isInteger, isNumeric } from '../../engine/types/rules.js';
 import { ident, literal } from '../../sql/quote.js';
@@ -108,6 +109,14 @@ class Names {
         const remedy = `declare it as text where it is read, as with --column ${column.name}=text`;
         this.#refusals.set(column.name, `${column.name} was read as numbers, so 1.5 and 1.50 are one name; ${remedy}`);
       }
+    }
+    for (const column of columns) {
+      const spelling = spellingOf(column);
+      if (spelling === column.name || findTwin(columns, spelling) !== column) continue;
+      // Only this exact spelling stands for a column that was renamed for its twin.
+      this.#values.set(spelling, this.#values.get(column.name) as Value);
+      const refusal = this.#refusals.get(column.name);
+      if (refusal) this.#refusals.set(spelling, refusal);
     }
     for (const [name, value] of Object.entries(attributes)) {
       if (name === 'connection_qualified_name' && value === null) {

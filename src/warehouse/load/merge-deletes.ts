@@ -10,6 +10,7 @@ import {
   namesOf,
   type Relation,
 } from '../../engine/frame/relation.js';
+import { withTwinsNamed } from '../../engine/frame/twin-names.js';
 import { ident, idents, literal } from '../../sql/quote.js';
 import { DataError, QueryError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
@@ -76,7 +77,8 @@ export async function lackingColumn(input: Relation, condition: string): Promise
 }
 
 /** Marks the rows for which a condition holds. */
-export async function markDeleted(input: Relation, deletes: Deletes, condition: string): Promise<[Relation, Deletes]> {
+export async function markDeleted(input: Relation, deletes: Deletes, written: string): Promise<[Relation, Deletes]> {
+  const condition = await withTwinsNamed(written, input.columns);
   const [{ type } = { type: '' }] = (await describe(`select (${condition}\n) from (${input.sql})`)).columns;
   if (type !== 'BOOLEAN')
     throw new DataError('delete_when is not a condition', { hint: 'Write one such as: deleted_at is not null' });

@@ -309,6 +309,49 @@ onBothWarehouses((open) => {
     ]);
   });
 
+  const TWINS = ['id,KEY\n1,A\n', 'id,key,KEY\n2,b,B\n', 'id,KEY\n3,C\n', 'id,KEY\n4,D\n'];
+
+  test.each(['"KEY"', 'KEY_5ca240'])('%s is the same column with or without its twin', async (name) => {
+    const { write, run, column } = await opened();
+    for (const text of TWINS) {
+      write({ 'a.csv': text });
+      const sql = `select id, ${name} as k from rows where ${name} < 'a'`;
+      await run({ rows: { read: 'a.csv' }, chosen: { sql }, keep: append('chosen') });
+    }
+    expect(await column('select k from s.t order by id')).toEqual(['A', 'B', 'C', 'D']);
+  });
+
+  test.each(['rows', 'all'])('a merge from %s keeps to its key while a twin comes and goes', async (from) => {
+    const { write, run, values } = await opened();
+    for (const text of ['KEY,v\nA,1\nB,1\nC,1\n', 'key,KEY,v\nC,A,2\nx,B,2\ny,C,2\n', 'KEY,v\nA,3\n']) {
+      write({ 'a.csv': text });
+      await run({
+        rows: { read: 'a.csv' },
+        all: { sql: 'select * from rows where v > 0' },
+        keep: { load: 's.t', from, mode: 'merge', key: 'KEY', deleteWhen: `"KEY" = 'C'` },
+      });
+    }
+    expect(await values('select * from s.t order by 1')).toEqual([
+      ['A', 3, 'C'],
+      ['B', 2, 'x'],
+    ]);
+  });
+
+  test('a column that stood in for its twin gets its own once both have come, in later queries too', async () => {
+    const { write, run, values, column } = await opened();
+    for (const text of ['id,key\n0,z\n', ...TWINS]) {
+      write({ 'a.csv': text });
+      await run({ rows: { read: 'a.csv' }, all: { sql: 'select * from rows where id >= 0' }, keep: append('all') });
+    }
+    expect(await values('select * from s.t where id > 1 order by 1')).toEqual([
+      [2, 'b', 'B'],
+      [3, null, 'C'],
+      [4, null, 'D'],
+    ]);
+    await run({ found: { sql: `select id from s.t where "KEY" = 'B'` }, keep: { load: 's.found', from: 'found' } });
+    expect(await column('select id from s.found')).toEqual([2]);
+  });
+
   test('a second download is left out of a landing folder until it is forced', async () => {
     const { write, run, column } = await opened();
     const steps = { rows: { read: 'in/*.csv', onlyNew: true, settle: 0 }, keep: { load: 's.t', from: 'rows' } };

@@ -71,7 +71,12 @@ export async function withMappedText(
 ): Promise<Batch> {
   const documents: Column[] = [];
   for (const column of batch.columns) {
-    if (column.type !== TEXT || column.untyped || !mappings.some((mapping) => isMappedBy(mapping, column))) continue;
+    if (
+      column.type !== TEXT ||
+      column.untyped ||
+      !mappings.some((mapping) => isMappedBy(mapping, column, batch.columns))
+    )
+      continue;
     const invalid = `from (${batch.sql}) where not json_valid(${ident(column.name)})`;
     if (!(await hasRows(invalid, transaction.scratch))) documents.push(column);
   }

@@ -1,3 +1,4 @@
+import { findTwin } from '../../../engine/frame/match-columns.js';
 import { type Column, namesOf, type Relation } from '../../../engine/frame/relation.js';
 import { folded } from '../../../support/names.js';
 import { warn } from '../../../support/scope.js';
@@ -33,8 +34,11 @@ const NO_ROWS = { sql: 'select cast(null as bigint) as __place, now() as __at wh
 /** The input column that a stored one is, or was flattened from. */
 export const sourceOf = ({ name, spelling }: Column): string => firstKeyOf(spelling ?? name);
 
-export const isMappedBy = (mapping: Mapping, column: Column): boolean =>
-  [column.name, column.spelling].some((name) => name !== undefined && folded(name) === folded(mapping.column));
+export function isMappedBy({ column: wanted }: Mapping, column: Column, all: readonly Column[]): boolean {
+  const spelled = all.find(({ name }) => name === wanted) ?? findTwin(all, wanted);
+  if (spelled) return spelled === column;
+  return [column.name, column.spelling].some((name) => name !== undefined && folded(name) === folded(wanted));
+}
 
 export function partOf(family: Family, entry: Entry, origin: string, rows: Part['rows'], evolution: Evolution): Part {
   const stored = [
@@ -74,7 +78,7 @@ export async function childParts(
     { column: undefined as string | undefined, tables: await normalizedChildren(transaction, rows, key, CARRIED) },
   ];
   for (const column of rows.columns) {
-    const own = mappings.filter((mapping) => isMappedBy(mapping, column));
+    const own = mappings.filter((mapping) => isMappedBy(mapping, column, rows.columns));
     if (!own[0] || column.untyped) continue;
     if (column.type !== 'JSON') {
       warn(
@@ -141,7 +145,7 @@ function provenanceOf(
   const { column, path = [] } = entry.source ?? {};
   if (column === undefined) return { sourceColumn: path[0] };
   const mapping = mappings.find((other) => folded(other.column) === folded(column) && other.path === pathLabel(path));
-  const source = mapping && rows.columns.find((candidate) => isMappedBy(mapping, candidate));
+  const source = mapping && rows.columns.find((candidate) => isMappedBy(mapping, candidate, rows.columns));
   const isRetired =
     !mapping ||
     !entry.name.startsWith(family.requestedNameFor(mapping.id)) ||

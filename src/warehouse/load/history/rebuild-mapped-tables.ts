@@ -18,7 +18,7 @@ export async function refreshMappings(transaction: Transaction, family: Family):
   const columns = (await transaction.columns(family.storedIn(family.root))) ?? [];
   const key = (family.root.key ?? []).map((name) => columns.find((column) => column.name === name) as Column);
   const documents = columns.filter(
-    (column) => !key.includes(column) && mappings.some((mapping) => isMappedBy(mapping, column)),
+    (column) => !key.includes(column) && mappings.some((mapping) => isMappedBy(mapping, column, columns)),
   );
   const origins =
     key.length > 0 ? await transaction.rows<{ __origin: string }>(`select distinct __origin from ${main}`) : [];
