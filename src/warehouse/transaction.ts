@@ -21,8 +21,6 @@ export interface Capabilities {
   currentIsView: boolean;
   /** `stage` stores the rows. If not, their query runs each time that they are read. */
   storesStagedRows: boolean;
-  /** The ORDER BY, if one is needed, that gives a table's rows load by load. */
-  writingOrder: string;
 }
 
 /** How names and types are spelled. */

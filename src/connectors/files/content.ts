@@ -13,6 +13,10 @@ export interface Content {
 }
 
 const DIGEST_LENGTH = 20;
+const TELLING_BYTES = 64;
+
+/** How long another file must be for it to be no chance that this one starts with it. A header tells nothing. */
+export const tellingBytesOf = ({ start }: Content): number => start.indexOf('\n') + 1 + TELLING_BYTES;
 
 /** A file's name as it was before it was compressed. */
 export const unpackedName = (name: string): string => name.replace(/\.(gz|zstd?|zip)$/i, '');

@@ -1,8 +1,10 @@
+import { namesOf } from '../../engine/frame/relation.js';
 import { DataError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
 import type { TableReport } from '../../warehouse/interface.js';
 import { tableLabel } from '../../warehouse/interface.js';
 import type { StagedLoad } from '../../warehouse/load/stage.js';
-import type { Comparison } from '../../warehouse/load/stored-rows.js';
+import { type Comparison, countStoredRows, findStamps, isTime } from '../../warehouse/load/stored-rows.js';
 import { AppendedFiles } from '../../warehouse/metadata/appended-files.js';
 import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
@@ -10,9 +12,17 @@ import { reach, stepNamed, stepsBehind } from '../graph/pipeline.js';
 import type { RunContext } from '../graph/run-context.js';
 import { hashOf, mentionedVars } from '../state/fingerprint.js';
 import { findDoubling } from './doubled-files.js';
+import { sketchOf } from './earlier-files.js';
 import type { Attempt } from './task-attempt.js';
 
 /** A step never appends the same file twice, unless `--force` says that it is meant. */
+
+const ADVICE = {
+  same: 'Move it away. A folder that still has all its files can be read with only_new: true, after one --full-refresh.',
+  grown: 'Load only its new rows, or merge it by a key.',
+  corrected:
+    'If it replaces that version, merge it by a key. To keep each version, put a var such as the day in the rows.',
+};
 
 /** The rows of these come from elsewhere. A file only says what to ask for, which may be the same every day. */
 const isSource = ({ traits, forEach }: Step): boolean =>
@@ -32,7 +42,7 @@ export async function applyOnce(
   step: Step,
   load: StagedLoad,
   transaction: Transaction,
-  { force, fullRefresh, log }: RunContext,
+  { force, fullRefresh, log, startedAt }: RunContext,
 ): Promise<TableReport[]> {
   const { append } = load;
   if (!append) return load.apply(transaction);
@@ -48,30 +58,42 @@ export async function applyOnce(
   const reads = readers.map((name) =>
     (readFiles[name] ?? []).map((file) => ({ ...file, variant: hashOf([file.variant, vars]) })),
   );
-  const ledger = await AppendedFiles.open(transaction, append.table, reads.flat());
-  if (ledger.tableRows > 0 && append.rows > 0 && !force && !fullRefresh) {
+  const { table, rows } = append;
+  const ledger = await AppendedFiles.open(transaction, table, reads.flat());
+  if (ledger.tableRows > 0 && rows.rows > 0 && !force && !fullRefresh) {
     const isMadeOfFiles = behind.every(
       ({ name, action }) => name in readFiles || (action.role === 'compute' && action.lazy && !action.reads?.length),
     );
     const counts = new Map<string, number | undefined>();
-    const countStored = async (comparison: Comparison = {}): Promise<number | undefined> => {
+    const countStored = async (comparison: Comparison): Promise<number | undefined> => {
       const key = JSON.stringify(comparison);
-      if (!counts.has(key)) counts.set(key, await append.countStored(transaction, comparison));
+      if (!counts.has(key)) counts.set(key, await countStoredRows(transaction, table, rows, comparison));
       return counts.get(key);
     };
-    const hasVars = vars.length > 0;
-    const doubling = await findDoubling(reads, { ...append, isMadeOfFiles, hasVars, countStored }, ledger);
-    const table = tableLabel(append.table);
-    if (doubling?.isWhole) {
-      log.info(`${doubling.subject} has been appended to ${table} before, and is left out; --force appends it again`);
-      return [{ table, rows: 0, effect: 'already appended' }];
+    const doubling = await findDoubling(
+      reads,
+      {
+        rows: rows.rows,
+        columns: namesOf(rows.columns).map(folded),
+        timeColumns: namesOf(rows.columns.filter(isTime)).map(folded),
+        isMadeOfFiles,
+        // A date from a table or a var is data, even if it is today's.
+        findStamps: () => findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0),
+        countStored,
+      },
+      ledger,
+    );
+    if (doubling) {
+      const finding = `${doubling.subject} has been appended to ${tableLabel(table)} before`;
+      if (doubling.kind !== 'whole')
+        throw new DataError(`${finding}, so its rows would be doubled`, {
+          hint: `Nothing was changed. ${ADVICE[doubling.kind]} If all its rows are new, add --force.`,
+        });
+      log.warn(`${finding}, and is left out; --force appends it again`);
+      return [{ table: tableLabel(table), rows: 0, effect: 'already appended' }];
     }
-    if (doubling)
-      throw new DataError(`${doubling.subject} has been appended to ${table} before, so its rows would be doubled`, {
-        hint: 'Nothing was changed. Move it away, or read with only_new: true and a file_column, and run once with --full-refresh. If it is meant, add --force.',
-      });
   }
   const reports = await load.apply(transaction);
-  await ledger.add(append.rows);
+  await ledger.add(reads.flat().map((file) => ({ ...file, loadRows: rows.rows, sketch: sketchOf(file) })));
   return reports;
 }

@@ -1,152 +1,141 @@
-import { existsSync } from 'node:fs';
-import { grownFrom } from '../../connectors/files/content.js';
-import { sourceFile } from '../../connectors/files/source.js';
 import { someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
-import type { Comparison, Stretch } from '../../warehouse/load/stored-rows.js';
-import type { AppendedFile, AppendedFiles } from '../../warehouse/metadata/appended-files.js';
+import type { Comparison } from '../../warehouse/load/stored-rows.js';
+import type { AppendedFiles } from '../../warehouse/metadata/appended-files.js';
 import type { ReadFile } from '../graph/run-context.js';
+import { NEARLY_ALL, type Repeat, repeatOf, TELLING_ROWS } from './earlier-files.js';
 
-/** Tells whether an append would double the rows of a file that it has had before. */
-
-/** The files of one `read` step. */
-type Read = readonly ReadFile[];
+/** Tells whether an append would double the rows of a file that repeats, which may also be only looked up in. */
 
 export interface Append {
   rows: number;
+  /** Folded, like all names here. */
   columns: readonly string[];
+  /** Those that are dates or times. */
+  timeColumns: readonly string[];
   /** The files alone make the rows, which are then there even if they differ, as by the time of the run. */
   isMadeOfFiles: boolean;
-  hasVars: boolean;
+  /** The columns that hold the time of the run. */
+  findStamps(): Promise<string[]>;
   /** How many of the rows the table has already. Undefined if it has none of the columns. */
-  countStored(comparison?: Comparison): Promise<number | undefined>;
+  countStored(comparison: Comparison): Promise<number | undefined>;
 }
 
-/** `isWhole` if there is nothing else to append. */
 export interface Doubling {
   /** Names the files, and what has become of them. */
   subject: string;
-  isWhole?: boolean;
+  /** `whole` if there is nothing else to append. */
+  kind: Repeat['kind'] | 'whole';
 }
 
-const NEARLY_ALL = 0.9;
-/** Fewer rows than this may well come again by chance. */
-const TELLING_ROWS = 9;
-const VERSIONS_COMPARED = 30;
+/** What one `read` step gave. */
+interface Read {
+  files: readonly ReadFile[];
+  rows: number;
+  columns: string[];
+  repeats: Map<ReadFile, Repeat>;
+}
 
 const labelsOf = (files: readonly ReadFile[]): string => someOf(files.map(({ label }) => label));
-const rowsOf = (files: Read): number => files[0]?.rows ?? 1;
-const columnsOf = (files: Read): string[] => (files[0]?.columns ?? []).map(folded);
+const isUnchanged = ({ files, repeats }: Read): boolean => files.every((file) => repeats.get(file)?.kind === 'same');
 
-async function earlierPartOf(file: ReadFile, ledger: AppendedFiles): Promise<AppendedFile | undefined> {
-  if (!file.path || !existsSync(file.path)) return undefined;
-  const shorter = ledger.like(file).filter(({ bytes }) => bytes < file.bytes);
-  return shorter.length > 0 ? grownFrom(await sourceFile(file.path), file, shorter) : undefined;
+async function readOf(files: readonly ReadFile[], ledger: AppendedFiles): Promise<Read> {
+  const repeats = new Map<ReadFile, Repeat>();
+  for (const file of files) {
+    const repeat = await repeatOf(file, ledger.like(file));
+    if (repeat) repeats.set(file, repeat);
+  }
+  const rows = files.reduce((sum, { read }) => sum + (read?.rows ?? 0), 0);
+  return { files, rows, columns: (files[0]?.read?.columns ?? []).map(folded), repeats };
 }
+
+function doublingOf({ files, repeats }: Read): Doubling {
+  const kinds = new Set(Array.from(repeats.values(), ({ kind }) => kind));
+  const kind = kinds.has('same') ? 'same' : kinds.has('grown') ? 'grown' : 'corrected';
+  const part = { same: '', grown: 'the first part of ', corrected: 'an earlier version of ' }[kind];
+  return { subject: part + labelsOf(files.filter((file) => repeats.get(file)?.kind === kind)), kind };
+}
+
+/** Files of much the same columns are put together, and not joined. */
+function isSibling(one: Read, other: Read): boolean {
+  const shared = one.columns.filter((name) => other.columns.includes(name)).length;
+  return shared > (Math.max(one.columns.length, other.columns.length) * 2) / 3;
+}
+
+/** A lookup starts with its key. */
+const hasKeyOf = (one: Read, { columns: [key = ''] }: Read): boolean => one.columns.includes(key);
 
 export async function findDoubling(
-  reads: readonly Read[],
+  given: readonly (readonly ReadFile[])[],
   append: Append,
   ledger: AppendedFiles,
 ): Promise<Doubling | undefined> {
-  const files = reads.flat();
-  /** The earlier append of each file that is the same, or has only grown. */
-  const earlier = new Map<ReadFile, AppendedFile>();
-  for (const file of files) {
-    const then = ledger.like(file).find(({ hash }) => hash === file.hash) ?? (await earlierPartOf(file, ledger));
-    if (then) earlier.set(file, then);
-  }
-  const isSame = (file: ReadFile): boolean => earlier.get(file)?.hash === file.hash;
-  const storedWhole = async (): Promise<number> => (await append.countStored()) ?? 0;
+  const reads: Read[] = [];
+  for (const files of given) reads.push(await readOf(files, ledger));
   const isSure = append.isMadeOfFiles && ledger.isIntact;
-
-  if (files.every(isSame)) {
-    const doubled = isSure ? append.rows : await storedWhole();
-    return doubled > 0 ? { subject: labelsOf(files), isWhole: doubled === append.rows } : undefined;
-  }
-  // A file that gives the rows is looked at before one that is only looked up in, so that the message names it.
-  for (const read of reads.toSorted((a, b) => rowsOf(b) - rowsOf(a))) {
-    const others = reads.filter((other) => other !== read);
-    const [same, known] = [read.filter(isSame), read.filter((file) => earlier.has(file))];
-    const grown = known.filter((file) => !isSame(file));
-    if (known.length === 0) continue;
-    const subject = grown.length > 0 ? `the first part of ${labelsOf(grown)}` : labelsOf(same);
-    if (isSure && others.length === 0 && same.length > 0) return { subject: labelsOf(same) };
-    // A file that is only looked up in is the same each time, and a few equal rows do not show it to be doubled.
-    if ((await storedWhole()) > (same.length === read.length ? append.rows / 2 : 0)) return { subject };
-
-    // A changed lookup or the time of the run makes the rows differ, though not in the file's own columns.
-    const loads = known.map((file) => earlier.get(file) as AppendedFile);
-    const then = Math.min(...loads.map(({ rows }) => rows));
-    // Totals over a file that grows are as many as before, and are new.
-    if (then === 0 || (grown.length > 0 && append.rows <= then)) continue;
-    if (others.some((other) => rowsOf(other) >= rowsOf(read))) continue;
-    const shared = others.flatMap(columnsOf);
-    const columns = columnsOf(read).filter((name) => !shared.includes(name));
-    if (others.length === 0 || append.rows === rowsOf(read)) {
-      const stored = await append.countStored({ columns });
-      const least = grown.length > 0 ? 1 : Math.min(then, append.rows);
-      if (stored === undefined ? isSure : stored >= least) return { subject };
-    } else if (append.rows === then && then < rowsOf(read)) {
-      // Under a filter it may yet be a large lookup, unless the others are too small to give the rows. A lookup starts with its key.
-      const [lead = ''] = columnsOf(read);
-      const givesRows =
-        others.every((other) => rowsOf(other) < then) ||
-        (columns.includes(lead) && append.columns.map(folded).includes(lead));
-      const among = ledger.isInOrder ? loads.slice(0, 1) : undefined;
-      if (givesRows && (await append.countStored({ columns, among })) === then) return { subject };
-    }
-  }
-  return findByRows(
-    reads,
-    files.filter((file) => !earlier.has(file)),
-    append,
-    ledger,
-  );
-}
-
-/** The bytes of a workbook, of a file that was saved again or of one that is not on record show nothing, but its rows do. */
-async function findByRows(
-  reads: readonly Read[],
-  unknown: readonly ReadFile[],
-  append: Append,
-  ledger: AppendedFiles,
-): Promise<Doubling | undefined> {
-  /** Whether `least` of the rows came in one load. A new day's rows may all have come on one day or another. */
-  const repeats = async (least: number, loads: readonly Stretch[], comparison: Comparison = {}): Promise<boolean> => {
-    if (loads.length === 0 || least === 0 || (!ledger.isInOrder && least < TELLING_ROWS)) return false;
-    const count = async (more: Comparison): Promise<number> =>
-      (await append.countStored({ ...comparison, ...more })) ?? 0;
-    if ((await count({ isProbe: true })) === 0) return false;
-    const among = ledger.isInOrder ? loads.map(({ rows, end }) => ({ rows, end })) : undefined;
-    const stored = await count({ among });
-    // Where rows have few values, any day's are much like another's.
-    return stored >= least && (stored * 2 >= ledger.tableRows || (await count({ isEven: true })) >= least / 2);
+  /** Counts the stored rows, whenever they were loaded. */
+  const countStored = async (comparison?: Comparison): Promise<number> => {
+    const read = reads.flatMap(({ columns }) => columns);
+    const stamps = (await append.findStamps()).filter((name) => !read.includes(name));
+    const columns = append.columns.filter((name) => !stamps.includes(name));
+    return (await append.countStored({ columns, ...comparison })) ?? 0;
   };
-  // These leave out the time of the run, with which a corrected file is a new snapshot, but one that has only grown is not.
-  const [read = []] = reads;
-  const columns = reads.length === 1 && append.rows === rowsOf(read) ? columnsOf(read) : undefined;
 
-  for (const file of unknown) {
-    const all = ledger.like(file);
-    const versions = all.filter(({ name }) => name === file.name).slice(-VERSIONS_COMPARED);
-    const [then, subject] = [versions.at(-1), `an earlier version of ${file.label}`];
-    if (then && (then.rows > TELLING_ROWS || then.rows >= ledger.tableRows)) {
-      const common = Math.max(Math.min(then.rows, append.rows), then.rows / 2);
-      if (await repeats(NEARLY_ALL * common, [then])) return { subject };
-      if (append.rows > then.rows && (await repeats(then.rows, [then], { columns }))) return { subject };
-    }
-    const alike = versions.filter(({ rows }) => Math.abs(rows - append.rows) <= (1 - NEARLY_ALL) * append.rows);
-    if (await repeats(NEARLY_ALL * append.rows, alike)) return { subject };
-    const last = then ?? all.at(-1);
-    const mayHaveGrown = !file.path && last && append.rows > last.rows && file.bytes > last.bytes;
-    if (mayHaveGrown && (await repeats(last.rows, [last], { columns, first: last.rows })))
-      return { subject: `the first part of ${file.label}` };
+  if (reads.every(isUnchanged)) {
+    const doubled = isSure ? append.rows : await countStored();
+    if (doubled === 0) return undefined;
+    return { subject: labelsOf(given.flat()), kind: doubled === append.rows ? 'whole' : 'same' };
   }
 
-  const rows = ledger.unrecordedRows;
-  const own = append.isMadeOfFiles && !append.hasVars ? columns : undefined;
-  if (unknown.length > 0 && (await repeats(Math.min(rows, append.rows), [{ rows, end: rows }], { columns: own })))
-    return { subject: `${rows < append.rows ? 'part of ' : ''}${labelsOf(unknown)}` };
-  return undefined;
+  const fresh = reads.filter(({ repeats }) => repeats.size === 0);
+  // Like a var, a new file of one row may say which day the rows are of.
+  const isDated = fresh.some(({ rows }) => rows === 1);
+
+  /** Whether rows that only this read can have given are stored. */
+  async function givesStoredRows(read: Read): Promise<boolean> {
+    const hasSame = doublingOf(read).kind === 'same';
+    if (isSure && reads.length === 1 && hasSame) return true;
+    if (fresh.length === 0 || fresh.some((other) => isSibling(read, other))) {
+      const stored = await countStored();
+      if (stored === 0 || (hasSame && (!isUnchanged(read) || fresh.length > 0))) return stored > 0;
+      // Totals as of the run's time are new, though a few are as before.
+      const then = Array.from(read.repeats.values()).reduce(
+        (least, { of }) => Math.min(least, of.loadRows),
+        append.rows,
+      );
+      return stored >= NEARLY_ALL * then || (await countStored({ columns: append.columns })) > 0;
+    }
+    const surplus = fresh.reduce((rest, { rows }) => rest - rows, append.rows);
+    if (surplus <= 0 || fresh.some((other) => hasKeyOf(other, read))) return false;
+    return (await countStored(isDated ? { columns: append.columns } : {})) >= surplus;
+  }
+
+  /** A changed lookup or a generated id makes the rows differ, though not in the file's own columns. */
+  async function differsOnlyBeside(read: Read): Promise<boolean> {
+    const others = reads.filter((other) => other !== read);
+    const isLookup = (other: Read): boolean =>
+      other.rows <= read.rows && !hasKeyOf(other, read) && (other.rows < append.rows || hasKeyOf(read, other));
+    if (isDated || !others.every(isLookup) || !(isUnchanged(read) || append.rows === read.rows)) return false;
+    const theirs = others.flatMap(({ columns }) => columns);
+    const columns = [
+      ...read.columns.filter((name) => !theirs.includes(name)),
+      ...theirs.filter((name) => append.timeColumns.includes(name)),
+    ];
+    const stored = await append.countStored({ columns });
+    return stored === undefined ? isSure : stored >= (isUnchanged(read) ? NEARLY_ALL * append.rows : 1);
+  }
+
+  // The larger file is more likely to give the rows, and is the one that the message names.
+  const repeated = reads.filter(({ repeats }) => repeats.size > 0).sort((a, b) => b.rows - a.rows);
+  for (const read of repeated)
+    if ((await givesStoredRows(read)) || (await differsOnlyBeside(read))) return doublingOf(read);
+
+  if (!ledger.isUnrecorded) return undefined;
+  // Only its rows show which files a table had before they were recorded.
+  const stored = await countStored({ isDistinctive: true });
+  const isCopied = stored === ledger.tableRows && reads.some(({ rows }) => rows === append.rows);
+  if (!isCopied && stored < Math.max(TELLING_ROWS, NEARLY_ALL * Math.min(ledger.tableRows, append.rows)))
+    return undefined;
+  const labels = labelsOf(given.flat());
+  return stored < append.rows ? { subject: `part of ${labels}`, kind: 'grown' } : { subject: labels, kind: 'same' };
 }

@@ -20,10 +20,10 @@ export interface ReadFile {
   path?: string;
   /** Which files of a zip archive were read. */
   members?: string;
-  /** How many rows it gave, with the files that were read together with it. */
-  rows?: number;
-  /** The columns of those rows. Only the first of the files has them. */
-  columns?: string[];
+  /** A shorter file may be its first part by chance. */
+  tellingBytes: number;
+  /** The rows of all the files that were read together, with `hashes` of the first rows. Only the first file has it. */
+  read?: { rows: number; columns: string[]; hashes: string };
 }
 
 /** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */

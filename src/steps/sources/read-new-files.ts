@@ -1,4 +1,11 @@
-import { type Content, contentOf, grownFrom, packedContentOf, unpackedName } from '../../connectors/files/content.js';
+import {
+  type Content,
+  contentOf,
+  grownFrom,
+  packedContentOf,
+  tellingBytesOf,
+  unpackedName,
+} from '../../connectors/files/content.js';
 import { type LandedFile, LandingFolder } from '../../connectors/files/landing-folder.js';
 import {
   formatLoadedFiles,
@@ -194,7 +201,7 @@ async function refuseGrown(
   earlier: readonly Omit<Content, 'start'>[],
   options: Options,
 ): Promise<void> {
-  const shorter = earlier.filter(({ bytes }) => bytes > 0 && bytes < content.bytes);
+  const shorter = earlier.filter(({ bytes }) => bytes >= tellingBytesOf(content) && bytes < content.bytes);
   const part = await grownFrom(source, options, shorter);
   if (part && !isOnlyHeader({ ...part, start: content.start.subarray(0, part.bytes) }, source, options))
     throw new DataError(`the first part of ${source.label} has been appended before, so its rows would be doubled`, {

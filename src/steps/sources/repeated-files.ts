@@ -1,11 +1,13 @@
 import { resolve } from 'node:path';
-import { type Content, contentOf, unpackedName } from '../../connectors/files/content.js';
+import { type Content, contentOf, tellingBytesOf, unpackedName } from '../../connectors/files/content.js';
 import { formatOfPath, type ReadOptions } from '../../connectors/files/options.js';
 import type { SourceFile } from '../../connectors/files/source.js';
+import { countRows } from '../../engine/duckdb/session.js';
 import { namesOf, type Relation } from '../../engine/frame/relation.js';
 import type { ReadFile, RunContext } from '../../run/graph/run-context.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
+import { hashFirstRows } from './row-hashes.js';
 
 export function sayCopiesLeftOut(labels: readonly string[], { log }: RunContext): void {
   if (labels.length > 0)
@@ -41,13 +43,13 @@ export async function readingEachOnce(
   for (const source of sources) {
     const [content, format] = [await contentOf(source, options), formatOf(source, options)];
     if (sources.length > 1 && isOnlyHeader(content, source, options)) continue;
-    const { hash, bytes } = content;
+    const [{ hash, bytes }, tellingBytes] = [content, tellingBytesOf(content)];
     const name = hashOf(unpackedName(source.name ?? source.label));
     const variant = hashOf([fileColumn ? name : null, { sheet, members, records }]);
     const hasLines = !['json', 'xml', 'xlsx', 'parquet'].includes(format ?? '');
     const path = hasLines && source.version ? resolve(source.path) : undefined;
     if (!firsts.has(variant + hash))
-      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, path, members });
+      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, tellingBytes, path, members });
     else if ((!context.force || context.fullRefresh) && !context.isKeyed) copies.add(source);
   }
   const relation = await read(sources.filter((source) => !copies.has(source)));
@@ -56,13 +58,11 @@ export async function readingEachOnce(
     Array.from(copies, ({ label }) => label),
     context,
   );
-  const { rows, columns } = relation;
-  context.noteFiles(
-    Array.from(firsts.values(), (file, index) => ({
-      ...file,
-      rows,
-      columns: index > 0 ? undefined : namesOf(columns),
-    })),
-  );
+  const files = [...firsts.values()];
+  if (files[0]) {
+    const rows = relation.rows ?? (await countRows(relation.sql));
+    files[0].read = { rows, columns: namesOf(relation.columns), hashes: await hashFirstRows(relation, fileColumn) };
+  }
+  context.noteFiles(files);
   return relation;
 }

@@ -105,8 +105,9 @@ export async function refuseLosingRows(
   isMirror: boolean,
 ): Promise<void> {
   const sides = await comparable(transaction, table, rows, rows.key.length > 0 ? rows.key : namesOf(rows.columns));
+  const except = rows.key.length > 0 ? 'except' : 'except all';
   const lost = await countRows(
-    sides ? `${sides.stored} except ${sides.incoming}` : `select 1 from ${tableSql(table)}`,
+    sides ? `${sides.stored} ${except} ${sides.incoming}` : `select 1 from ${tableSql(table)}`,
     transaction,
   );
   if (lost === 0) return;

@@ -14,11 +14,10 @@ import type { HistoryOptions } from './history/load.js';
 import { intervalOf, refuseEmptyingInterval, refuseStrayRows } from './interval.js';
 import { type Deletes, markDeleted, netChanges, withMarksHidden } from './merge-deletes.js';
 import type { LoadMode } from './modes.js';
-import { shapeRows } from './prepare-rows.js';
+import { type Rows, shapeRows } from './prepare-rows.js';
 import { applyPlain } from './replace-append-merge.js';
 import { usableReplacement } from './replace-files.js';
 import type { Circumstances } from './safety-stops.js';
-import { type Comparison, countStoredRows } from './stored-rows.js';
 
 export interface LoadOptions extends HistoryOptions, Circumstances {
   /** A condition for the rows that stand for a delete. */
@@ -35,13 +34,8 @@ export interface LoadOptions extends HistoryOptions, Circumstances {
 export interface StagedLoad {
   /** Whether applying it twice gives the same table as applying it once. */
   isRepeatable: boolean;
-  /** Set if it adds its rows to whatever the table has. `countStored` says how many of them the table has already. */
-  append?: {
-    table: TableName;
-    rows: number;
-    columns: readonly string[];
-    countStored(transaction: Transaction, comparison?: Comparison): Promise<number | undefined>;
-  };
+  /** Set if it adds its rows to whatever the table has. */
+  append?: { table: TableName; rows: Rows };
   apply(transaction: Transaction): Promise<TableReport[]>;
 }
 
@@ -115,11 +109,9 @@ export async function stageLoad(given: Relation, table: TableName, options: Load
   const interval = mode === 'interval' ? intervalOf(options.timeColumn, currentScope().vars) : undefined;
   if (interval) await refuseStrayRows(rows, interval);
   const request = { ...options, mode: mode === 'interval' ? 'append' : mode, interval, replaces, deletes } as const;
-  const countStored = (transaction: Transaction, comparison?: Comparison): Promise<number | undefined> =>
-    countStoredRows(transaction, table, rows, comparison);
   return {
     isRepeatable: mode !== 'append',
-    append: mode === 'append' ? { table, rows: rows.rows, columns: namesOf(rows.columns), countStored } : undefined,
+    append: mode === 'append' ? { table, rows } : undefined,
     async apply(transaction) {
       if (mode === 'replace') await forgetAppendedFiles(transaction, table);
       if (interval && !options.force) await refuseEmptyingInterval(transaction, table, rows, interval, options);

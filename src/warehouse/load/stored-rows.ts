@@ -1,7 +1,7 @@
-import { countRows } from '../../engine/duckdb/session.js';
-import { namesOf } from '../../engine/frame/relation.js';
-import { isNumeric } from '../../engine/types/rules.js';
-import { ident, idents } from '../../sql/quote.js';
+import { engine } from '../../engine/duckdb/session.js';
+import { type Column, namesOf } from '../../engine/frame/relation.js';
+import { isNumeric, TEXT } from '../../engine/types/rules.js';
+import { ident, idents, literal } from '../../sql/quote.js';
 import { folded } from '../../support/names.js';
 import { ANY_NUMBER, type TableName, tableSql } from '../interface.js';
 import type { Transaction } from '../transaction.js';
@@ -10,26 +10,14 @@ import { asStored } from './schema-evolution.js';
 
 /** Compares incoming rows with those that a table has. */
 
-/** The `rows` that came last when the table had `end` of them. */
-export interface Stretch {
-  rows: number;
-  end: number;
-}
-
 export interface Comparison {
   /** In lower case. Unless set, all columns are compared. */
   columns?: readonly string[];
-  /** Takes only so many incoming rows, from the top. */
-  first?: number;
-  /** Takes only a few incoming rows. It is quick, and tells only whether the count is zero. */
-  isProbe?: boolean;
-  /** Counts in whichever of these has the most, and not in the whole table. */
-  among?: readonly Stretch[];
-  /** Counts only rows that are stored equally many times over, as those of a file are. Rows that recur by chance are not. */
-  isEven?: boolean;
+  /** Counts only rows that are given once and stored once. Others may recur by chance. */
+  isDistinctive?: boolean;
 }
 
-const PROBED_ROWS = 500;
+const PROBED_ROWS = 100;
 
 /** The incoming and stored rows as two queries that can be compared, over the `names` that both have. */
 export async function comparable(
@@ -37,7 +25,7 @@ export async function comparable(
   table: TableName,
   rows: Pick<Rows, 'sql' | 'columns'>,
   names: readonly string[],
-): Promise<{ incoming: string; stored: string; numbered: string; names: string } | undefined> {
+): Promise<{ incoming: string; stored: string; names: string } | undefined> {
   const columns = (await transaction.columns(table)) ?? [];
   const pairs = rows.columns.flatMap((incoming) => {
     const stored = names.includes(incoming.name) && columns.find(({ name }) => folded(name) === folded(incoming.name));
@@ -53,11 +41,9 @@ export async function comparable(
       `${isAlike && type !== 'JSON' ? ident(name) : `cast(${ident(name)} as text)`} as c${at}`,
   );
   const staged = await transaction.stage(asStored(rows, placements));
-  const place = `row_number() over (${transaction.capabilities.writingOrder}) as place`;
   return {
     incoming: `select ${items.join(', ')} from ${staged} as incoming`,
     stored: `select ${items.join(', ')} from ${tableSql(table)}`,
-    numbered: `select ${items.join(', ')}, ${place} from ${tableSql(table)}`,
     names: idents(pairs.map((_, at) => `c${at}`)),
   };
 }
@@ -67,28 +53,38 @@ export async function countStoredRows(
   transaction: Transaction,
   table: TableName,
   rows: Rows,
-  { columns, first, isProbe, among, isEven }: Comparison = {},
+  { columns, isDistinctive }: Comparison,
 ): Promise<number | undefined> {
-  const top = first === undefined ? rows.sql : `select * from (${rows.sql}) limit ${first}`;
-  const sample = `(from (${top}) limit ${PROBED_ROWS}) union all (from (${top}) using sample reservoir(${PROBED_ROWS} rows) repeatable (1))`;
   const compared = namesOf(rows.columns).filter((name) => columns?.includes(folded(name)) ?? true);
-  const sides = await comparable(transaction, table, { ...rows, sql: isProbe ? sample : top }, compared);
+  const sides = await comparable(transaction, table, rows, compared);
   if (!sides) return undefined;
-  const { incoming, stored, numbered, names } = sides;
-  if (isProbe) return countRows(`${stored} intersect ${incoming}`, transaction);
-  const stretches = among?.map(({ rows, end }) => `(${end - rows}, ${end})`).join(', ');
-  const parts = stretches
-    ? `select ${names}, upto from (${numbered}) as stored join (values ${stretches}) as part(after, upto) on place > after and place <= upto`
-    : `select *, 0 from (${stored}) as stored`;
-  const [most] = await transaction.rows<{ found: string }>(`
+  const { incoming, stored, names } = sides;
+  const [total] = await transaction.rows<{ found: string | null }>(`
     select sum(least(had, coming)) as found
     from (
-      select part, count(*) as had, max(case when part < 0 then count(*) else 0 end) over (partition by ${names}) as coming
-      from (select *, -1 as part from (${incoming}) as incoming union all ${parts}) as sides
-      group by part, ${names}
+      select sum(side) as had, sum(1 - side) as coming
+      from (select *, 0 as side from (${incoming}) as incoming union all select *, 1 from (${stored}) as stored) as sides
+      group by ${names}
     ) as counts
-    where part >= 0 and coming > 0
-    ${isEven ? 'and had % nullif(coming, 0) = 0 group by part, had / coming' : 'group by part'}
-    order by found desc limit 1`);
-  return Number(most?.found ?? 0);
+    ${isDistinctive ? 'where had = 1 and coming = 1' : ''}`);
+  return Number(total?.found ?? 0);
+}
+
+export const isTime = ({ type }: Column): boolean => /^(DATE|TIMESTAMP)/.test(type);
+
+/** The columns, in lower case, that hold a time since `startedAt`, or with `countsToday` the day's date. */
+export async function findStamps(rows: Rows, startedAt: string, countsToday: boolean): Promise<string[]> {
+  const names = namesOf(rows.columns.filter((column) => isTime(column) || column.type === TEXT));
+  if (names.length === 0) return [];
+  const start = `cast(${literal(startedAt)} as timestamptz)`;
+  const tests = names.map((name, at) => {
+    const time = `try_cast(${ident(name)} as timestamptz)`;
+    const isToday = countsToday ? ` or ${time} in (current_date, cast(${start} as date))` : '';
+    const isNow = `${time} between ${start} - interval 1 minute and now() + interval 1 minute`;
+    return `cast(bool_and(coalesce(${isNow}${isToday}, false)) as varchar) as c${at}`;
+  });
+  const [found] = await engine.rows<Record<string, string>>(
+    `select ${tests.join(', ')} from (from (${rows.sql}) limit ${PROBED_ROWS})`,
+  );
+  return names.filter((_, at) => found?.[`c${at}`] === 'true').map(folded);
 }

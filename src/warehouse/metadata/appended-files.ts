@@ -4,7 +4,6 @@ import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import type { TableName } from '../interface.js';
 import { tableLabel, tableSql } from '../interface.js';
-import type { Stretch } from '../load/stored-rows.js';
 import type { Transaction } from '../transaction.js';
 import type { OwnerRow } from './owners.js';
 import { ownerValues, withHome } from './owners.js';
@@ -27,6 +26,17 @@ async function rowsOf(transaction: Transaction, table: TableName): Promise<numbe
   return (await transaction.columns(table)) ? countRows(`select 1 from ${tableSql(table)}`, transaction) : 0;
 }
 
+/** Enough of some rows to know them again. */
+export interface Sketch {
+  rows: number;
+  /** How many of them, from the top, the rest is about. */
+  hashedRows: number;
+  /** Of those rows, in their order. */
+  digest: string;
+  /** The least hashes of those that occur once. It is empty if they are too few to tell by. */
+  sample: string[];
+}
+
 /** A file, by hashes. */
 interface FileIdentity {
   /** Of its content. */
@@ -37,31 +47,34 @@ interface FileIdentity {
   bytes: number;
 }
 
-/** With the rows of the load that last appended it. */
-export interface AppendedFile extends FileIdentity, Stretch {}
+export interface AppendedFile extends FileIdentity {
+  /** How many rows the load had that last appended it. */
+  loadRows: number;
+  /** Of all the files that were read together. Only the first has it. */
+  sketch?: Sketch;
+}
 
 type LedgerRow = OwnerRow &
-  Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'load_rows' | 'table_rows', string>;
+  Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'table_rows', string>;
+
+/** A row of no step marks a table from before files were recorded. */
+const isOwn = (row: OwnerRow): boolean => row.step !== '' && (currentScope().owner?.isSameStep(withHome(row)) ?? false);
 
 /** The files that the running step has appended to a table, of the same variants as some that it has now. */
 export class AppendedFiles {
   /** False if the table has fewer rows than it had after those files, so that theirs may be gone. */
   isIntact = true;
-  /** Counted only if there are earlier files. */
+  /** Counted only if there may be earlier files. */
   tableRows = 0;
-  /** Whether each load's rows are still where it put them, as they are until some are deleted. */
-  isInOrder = true;
-  /** How many rows the table had before files were recorded. */
-  unrecordedRows = 0;
+  /** The table is from before files were recorded, and the step has recorded none since. */
+  isUnrecorded = false;
   readonly #transaction: Transaction;
   readonly #table: TableName;
-  readonly #files: ReadonlyMap<string, FileIdentity>;
   readonly #known = new Map<string, AppendedFile[]>();
 
-  private constructor(transaction: Transaction, table: TableName, files: readonly FileIdentity[]) {
+  private constructor(transaction: Transaction, table: TableName) {
     this.#transaction = transaction;
     this.#table = table;
-    this.#files = new Map(files.map((file) => [file.variant + file.hash, file]));
   }
 
   static async open(
@@ -69,32 +82,32 @@ export class AppendedFiles {
     table: TableName,
     given: readonly FileIdentity[],
   ): Promise<AppendedFiles> {
-    const files = new AppendedFiles(transaction, table, given);
-    const variants = literals(['', ...new Set(given.map(({ variant }) => variant))]);
-    const found = await transaction.rows<LedgerRow>(`
-      select * from rowsmith.appended_file where table_name = ${tableLiteral(table)} and variant in (${variants})
-      order by table_rows`);
-    const own = found.map(withHome).filter((row) => currentScope().owner?.isSameStep(row));
-    const isOlder = found.some(({ variant }) => variant === '');
+    const files = new AppendedFiles(transaction, table);
     const isEmpty =
       !(await transaction.columns(table)) ||
       (await countRows(`select 1 from ${tableSql(table)} limit 1`, transaction)) === 0;
-    if (isEmpty) await forgetAppendedFiles(transaction, table);
-    else if (own.length > 0 || isOlder) {
-      files.tableRows = await rowsOf(transaction, table);
-      const loads = await transaction.rows<{ start: string; stop: string }>(`
-        select distinct table_rows - load_rows as start, table_rows as stop from rowsmith.appended_file
-        where table_name = ${tableLiteral(table)} and load_rows > 0 order by stop`);
-      const bounds = [0, ...loads.flatMap(({ start, stop }) => [Number(start), Number(stop)]), files.tableRows];
-      files.isInOrder = bounds.every((bound, at) => bound >= (bounds[at - 1] ?? 0));
-      if (isOlder) files.unrecordedRows = Math.max(bounds[1] as number, 0);
-      for (const { variant, file_hash: hash, name_hash: name, ...row } of own) {
-        const known = files.#known.get(variant) ?? [];
-        const [bytes, rows, end] = [Number(row.file_bytes), Number(row.load_rows), Number(row.table_rows)];
-        known.push({ variant, hash, name, bytes, rows, end });
-        files.#known.set(variant, known);
-        if (files.#files.has(variant + hash) && end > files.tableRows) files.isIntact = false;
-      }
+    if (isEmpty) {
+      await forgetAppendedFiles(transaction, table);
+      return files;
+    }
+    const ledger = `rowsmith.appended_file where table_name = ${tableLiteral(table)}`;
+    const variants = literals(['', ...new Set(given.map(({ variant }) => variant))]);
+    const found = await transaction.rows<LedgerRow>(
+      `select * from ${ledger} and variant in (${variants}) order by table_rows`,
+    );
+    const own = found.filter(isOwn);
+    if (own.length === 0 && found.some(({ variant }) => variant === '')) {
+      const steps = await transaction.rows<OwnerRow>(`select distinct project, step, home from ${ledger}`);
+      files.isUnrecorded = !steps.some(isOwn);
+    }
+    if (own.length > 0 || files.isUnrecorded) files.tableRows = await rowsOf(transaction, table);
+    const present = new Set(given.map(({ variant, hash }) => variant + hash));
+    for (const { variant, file_hash: hash, name_hash: name, ...row } of own) {
+      const known = files.#known.get(variant) ?? [];
+      const sketch = row.sketch ? (JSON.parse(row.sketch) as Sketch) : undefined;
+      known.push({ variant, hash, name, bytes: Number(row.file_bytes), loadRows: Number(row.load_rows), sketch });
+      files.#known.set(variant, known);
+      if (present.has(variant + hash) && Number(row.table_rows) > files.tableRows) files.isIntact = false;
     }
     return files;
   }
@@ -104,19 +117,20 @@ export class AppendedFiles {
     return this.#known.get(variant) ?? [];
   }
 
-  /** Records them all, once their `rows` are in the table. */
-  async add(rows: number): Promise<void> {
+  /** Records files, once their rows are in the table. */
+  async add(files: readonly AppendedFile[]): Promise<void> {
     const { owner } = currentScope();
     if (!owner) return;
-    const rest = `${literals(ownerValues(owner))}, ${rows}, ${await rowsOf(this.#transaction, this.#table)}`;
+    const [step, tableRows] = [literals(ownerValues(owner)), await rowsOf(this.#transaction, this.#table)];
     const values = Array.from(
-      this.#files.values(),
-      ({ variant, hash, name, bytes }) =>
-        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name])}, ${bytes}, ${rest})`,
+      new Map(files.map((file) => [file.variant + file.hash, file])).values(),
+      ({ variant, hash, name, bytes, loadRows, sketch }) =>
+        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name, JSON.stringify(sketch) ?? ''])}, ${bytes}, ${step}, ${loadRows}, ${tableRows})`,
     );
     await this.#transaction.run(`
       insert into rowsmith.appended_file values ${values.join(', ')}
       on conflict (table_name, variant, file_hash, project, step) do update
-      set name_hash = excluded.name_hash, home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
+      set name_hash = excluded.name_hash, sketch = excluded.sketch, home = excluded.home,
+        load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
   }
 }

@@ -34,7 +34,9 @@ onBothWarehouses((open) => {
       send: { code: send, from: 'keep' },
     };
     await expect(run(steps)).rejects.toThrow('down');
-    expect((await run(steps, { strict: true })).steps.keep.tables[0].effect).toBe('already appended');
+    const { keep } = (await run(steps)).steps;
+    expect(keep.tables[0].effect).toBe('already appended');
+    expect(keep.warnings.join()).toContain('is left out');
     expect([calls, await column()]).toEqual([2, [1]]);
     await run(steps, { force: true });
     expect(await column()).toEqual([1, 1]);
@@ -211,14 +213,14 @@ onBothWarehouses((open) => {
   ])('%s stops the append once it has grown and become %s (%#)', async (first, later, packed, options) => {
     const { home, write, run, column } = await opened();
     const steps = { rows: { read: 'in/*', ...options }, keep: append() };
-    write({ [`in/${first}`]: (first.endsWith('json') ? json : csv)([1, 2]) });
+    write({ [`in/${first}`]: (first.endsWith('json') ? json : csv)(ids(0, 30)) });
     await run(steps);
     rmSync(home.path(`in/${first}`));
-    write({ [`in/${later}`]: packed([1, 2, 3]) });
+    write({ [`in/${later}`]: packed(ids(0, 31)) });
     await expect(run(steps)).rejects.toThrow(/the first part of .* has been appended/);
-    write({ [`in/${later}`]: packed([3, 2, 1]) });
+    write({ [`in/${later}`]: packed(ids(0, 31).reverse()) });
     await run(steps);
-    expect(await column()).toEqual([1, 1, 2, 2, 3]);
+    expect(await column()).toHaveLength(61);
   });
 
   test.each([
@@ -294,6 +296,97 @@ onBothWarehouses((open) => {
       expect(await column('select name from s.t order by 1')).toEqual(['n1', 'n1', 'n2', 'n2']);
     },
   );
+
+  /** Runs a query over a step for each file, once for each day's files. */
+  const daily = async (sql, days) => {
+    const { write, run, column } = await opened();
+    const reads = Object.keys(days[0]).map((name) => [name, { read: `${name}.csv` }]);
+    const steps = { ...Object.fromEntries(reads), made: { sql }, keep: append('made') };
+    let stop: string | undefined;
+    for (const day of days) {
+      write(Object.fromEntries(Object.entries(day).map(([name, text]) => [`${name}.csv`, text])));
+      stop = await run(steps).then(
+        () => stop,
+        (error) => error.message,
+      );
+    }
+    return { stop, rows: (await column('select 1 from s.t')).length };
+  };
+  const events = (from, to) => numbered('id,store,amount', to - from, (at) => `${from + at},s${at % 2},${at % 7}.5`);
+  const stock = (changed) => numbered('sku,qty', 50, (at) => `S${at},${at === 0 ? changed : at}`);
+  const { below } = randomFrom(SEED);
+  const doors = (count) => numbered('door,state', count, () => `${'ABC'[below(3)]},${['open', 'shut'][below(2)]}`);
+  const readings = (count) => numbered('sensor,temp', count, (at) => `s${at % 5},${below(20) + below(20) + below(20)}`);
+  const threeDays = [0, 20, 40].map((from) => ({ a: events(from, from + 20) }));
+  const withStores = threeDays.map((day) => ({ ...day, b: 'store,name\ns0,east\ns1,west\n' }));
+  const dated = [0, 1, 1].map((changed, day) => ({ a: stock(changed), b: `day,n\n2024-01-0${day + 1},1\n` }));
+
+  test.each([
+    ['select store from a where amount = 0.5', threeDays, 9],
+    ['select store, count(*) as n from a group by store', threeDays, 6],
+    ['select name, amount from a join b using (store)', withStores, 60],
+    ['select name, count(*) as n from a join b using (store) group by name', withStores, 6],
+    ['select door, state from a', [200, 210, 400, 12, 150].map((count) => ({ a: doors(count) })), 972],
+    ['select sensor, temp from a', [2000, 2000, 6000].map((count) => ({ a: readings(count) })), 10_000],
+    ['select day, a.* from a, b', dated, 150],
+    ['select day as as_of, a.* from a, b', dated, 150],
+    ['select store, count(*) as n, now() as at from a group by store', [{ a: events(0, 20) }, { a: events(0, 21) }], 4],
+    ['select item from a', ['tea', 'bun', 'tea\ncoffee'].map((items) => ({ a: `item\n${items}\n` })), 4],
+  ])('a new day is appended, however like the last its rows are: %s', async (sql, days, rows) => {
+    expect(await daily(sql, days)).toEqual({ stop: undefined, rows });
+  });
+
+  const corrected = [events(0, 100), events(0, 100).replace('\n5,s1,5.5', '\n5,s1,5.55')].map((a) => ({ a }));
+  const oneIsNew = [0, 50].map((from) => ({ a: events(from, from + 50), b: events(1000, 1050) }));
+  const otherColumns = oneIsNew.map(({ a }) => ({ a, b: stock(0) }));
+
+  test.each([
+    ['select *, now() as at from a', corrected, 100, 'an earlier version of'],
+    ['select id as n, now() as at from a where id < 50', corrected, 50, 'an earlier version of'],
+    ['select *, uuid() as row_id from a', corrected, 100, 'an earlier version of'],
+    ['from a union all from b', oneIsNew, 100, 'b.csv has been'],
+    ["select *, now() as at from (from a union all from b) where store = 's0'", oneIsNew, 50, 'b.csv has been'],
+    ['select id from a union all select qty + 1000 from b', otherColumns, 100, 'b.csv has been'],
+  ])('a file that repeats stops the append: %s', async (sql, days, rows, stop) => {
+    expect(await daily(sql, days)).toEqual({ stop: expect.stringContaining(stop), rows });
+  });
+
+  test.each([{}, { onlyNew: true, settle: 0 }])('a file may start like a tiny one by chance: %j', async (options) => {
+    const { home, write, run, column } = await opened();
+    const steps = { rows: { read: 'in/*', ...options }, keep: append() };
+    write({ 'in/a.csv': 'item,id\ntea,1\n' });
+    await run(steps);
+    rmSync(home.path('in/a.csv'));
+    write({ 'in/b.csv': 'item,id\ntea,1\ncoffee,2\n' });
+    await run(steps);
+    expect(await column()).toEqual([1, 1, 2]);
+  });
+
+  test('a table from before files were recorded stops only rows that are distinctive', async () => {
+    const { write, run, column, sql } = await opened();
+    const steps = { rows: { read: 'a.csv' }, keep: append() };
+    const upgraded = async (before, after) => {
+      write({ 'a.csv': before });
+      await run(steps);
+      await sql("update rowsmith.appended_file set variant = '', project = '', step = '', home = '', sketch = ''");
+      write({ 'a.csv': after });
+      return run(steps);
+    };
+    await upgraded(doors(200), doors(150));
+    expect(await column('select 1 from s.t')).toHaveLength(350);
+    await sql('drop table s.t');
+    await expect(upgraded(events(0, 20), events(0, 20))).rejects.toThrow('so its rows would be doubled');
+  });
+
+  test('a full refresh stops where it would keep fewer of the same rows', async () => {
+    const { write, run, column } = await opened();
+    const steps = { rows: { read: 'a.csv' }, keep: append() };
+    write({ 'a.csv': csv([1, 1, 1, 2, 2]) });
+    await run(steps);
+    write({ 'a.csv': csv([2, 1]) });
+    await expect(run(steps, { fullRefresh: true })).rejects.toThrow('would drop 3 rows');
+    expect(await column()).toHaveLength(5);
+  });
 
   test('a column goes to the one that it spells, of two that differ only in case', async () => {
     const { write, run, values } = await opened();

@@ -67,7 +67,6 @@ const CAPABILITIES: Capabilities = {
   indexesKeys: false,
   currentIsView: true,
   storesStagedRows: false,
-  writingOrder: '',
 };
 
 const TYPE_RULES: TypeRules = {

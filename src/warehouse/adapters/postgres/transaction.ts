@@ -86,8 +86,6 @@ const CAPABILITIES: Capabilities = {
   indexesKeys: true,
   currentIsView: false,
   storesStagedRows: true,
-  // A short row may fill a gap in an earlier page.
-  writingOrder: 'order by age(xmin) desc, ctid',
   // Leaves room for the system columns within PostgreSQL's 1,600.
   maxColumns: 1550,
 };
