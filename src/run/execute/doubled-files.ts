@@ -133,9 +133,9 @@ export async function findDoubling(
   if (!ledger.isUnrecorded) return undefined;
   // Only its rows show which files a table had before they were recorded.
   const stored = await countStored({ isDistinctive: true });
-  const isCopied = stored === ledger.tableRows && reads.some(({ rows }) => rows === append.rows);
-  if (!isCopied && stored < Math.max(TELLING_ROWS, NEARLY_ALL * Math.min(ledger.tableRows, append.rows)))
-    return undefined;
+  const most = Math.min(ledger.tableRows, append.rows);
+  const isCopied = stored === most && reads.some(({ rows }) => rows === append.rows);
+  if (!isCopied && stored < Math.max(TELLING_ROWS, NEARLY_ALL * most)) return undefined;
   const labels = labelsOf(given.flat());
   return stored < append.rows ? { subject: `part of ${labels}`, kind: 'grown' } : { subject: labels, kind: 'same' };
 }

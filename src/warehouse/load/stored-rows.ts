@@ -13,7 +13,7 @@ import { asStored } from './schema-evolution.js';
 export interface Comparison {
   /** In lower case. Unless set, all columns are compared. */
   columns?: readonly string[];
-  /** Counts only rows that are given once and stored once. Others may recur by chance. */
+  /** Counts only rows that are given once, and none if most stored rows recur. Such rows may come again by chance. */
   isDistinctive?: boolean;
 }
 
@@ -60,13 +60,13 @@ export async function countStoredRows(
   if (!sides) return undefined;
   const { incoming, stored, names } = sides;
   const [total] = await transaction.rows<{ found: string | null }>(`
-    select sum(least(had, coming)) as found
+    select sum(least(had, coming)) ${isDistinctive ? 'filter (where coming = 1)' : ''} as found
     from (
       select sum(side) as had, sum(1 - side) as coming
       from (select *, 0 as side from (${incoming}) as incoming union all select *, 1 from (${stored}) as stored) as sides
       group by ${names}
     ) as counts
-    ${isDistinctive ? 'where had = 1 and coming = 1' : ''}`);
+    ${isDistinctive ? 'having sum(case when had = 1 then 2 else 0 end) >= sum(had)' : ''}`);
   return Number(total?.found ?? 0);
 }
 

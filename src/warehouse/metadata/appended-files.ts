@@ -57,6 +57,9 @@ export interface AppendedFile extends FileIdentity {
 type LedgerRow = OwnerRow &
   Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'table_rows', string>;
 
+/** Looking for unrecorded files takes a scan of the table, so it ends after this many new ones. */
+const WATCHED_FILES = 3;
+
 /** A row of no step marks a table from before files were recorded. */
 const isOwn = (row: OwnerRow): boolean => row.step !== '' && (currentScope().owner?.isSameStep(withHome(row)) ?? false);
 
@@ -66,7 +69,7 @@ export class AppendedFiles {
   isIntact = true;
   /** Counted only if there may be earlier files. */
   tableRows = 0;
-  /** The table is from before files were recorded, and the step has recorded none since. */
+  /** The table is from before files were recorded, and the step has recorded only a few since. */
   isUnrecorded = false;
   readonly #transaction: Transaction;
   readonly #table: TableName;
@@ -96,9 +99,9 @@ export class AppendedFiles {
       `select * from ${ledger} and variant in (${variants}) order by table_rows`,
     );
     const own = found.filter(isOwn);
-    if (own.length === 0 && found.some(({ variant }) => variant === '')) {
-      const steps = await transaction.rows<OwnerRow>(`select distinct project, step, home from ${ledger}`);
-      files.isUnrecorded = !steps.some(isOwn);
+    if (own.length < WATCHED_FILES && found.some(({ variant }) => variant === '')) {
+      const all = await transaction.rows<OwnerRow>(`select project, step, home from ${ledger}`);
+      files.isUnrecorded = all.filter(isOwn).length < WATCHED_FILES;
     }
     if (own.length > 0 || files.isUnrecorded) files.tableRows = await rowsOf(transaction, table);
     const present = new Set(given.map(({ variant, hash }) => variant + hash));
