@@ -70,6 +70,8 @@ export async function applyOnce(
       if (!counts.has(key)) counts.set(key, await countStoredRows(transaction, table, rows, comparison));
       return counts.get(key);
     };
+    // A date from a table or a var is data, even if it is today's.
+    const stamps = (): Promise<string[]> => findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0);
     const doubling = await findDoubling(
       reads,
       {
@@ -77,8 +79,7 @@ export async function applyOnce(
         columns: namesOf(rows.columns).map(folded),
         timeColumns: namesOf(rows.columns.filter(isTime)).map(folded),
         isMadeOfFiles,
-        // A date from a table or a var is data, even if it is today's.
-        findStamps: () => findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0),
+        findStamps: stamps,
         countStored,
       },
       ledger,
@@ -89,7 +90,9 @@ export async function applyOnce(
         throw new DataError(`${finding}, so its rows would be doubled`, {
           hint: `Nothing was changed. ${ADVICE[doubling.kind]} If all its rows are new, add --force.`,
         });
-      log.warn(`${finding}, and is left out; --force appends it again`);
+      // Rows that hold the time of the run may have been meant as a new snapshot.
+      const say = (await stamps()).length > 0 ? log.warn : log.info;
+      say(`${finding}, and is left out; --force appends it again`);
       return [{ table: tableLabel(table), rows: 0, effect: 'already appended' }];
     }
   }

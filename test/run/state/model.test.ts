@@ -133,16 +133,12 @@ onBothWarehouses((open) => {
       const yaml = project(stepsFor(now), { name: undefined, vars: { branch: now.branch } })['rowsmith.yaml'];
       home.write({ [`${now.folder}/rowsmith.yaml`]: yaml, [`${now.folder}/events.txt`]: `${now.events}` });
       if (chance(0.25)) {
-        const { child, done } = home.start('run', at(), '--warehouse', url);
+        const { child, done } = home.start('run', at(), '--warehouse', url, '--strict');
         child.stderr.once('data', () => setTimeout(() => child.kill('SIGKILL'), below(400)));
         await done;
       }
 
-      const run = async (options = {}) => {
-        const { steps } = await runPipeline(at(), { warehouse: url, ...options });
-        for (const warning of Object.values(steps).flatMap((step) => step.warnings))
-          expect(warning).toContain('export.csv has been appended');
-      };
+      const run = (options = {}) => runPipeline(at(), { warehouse: url, strict: true, ...options });
       if (chance(0.4)) {
         rmSync(at('gate.csv'));
         await expect(run()).rejects.toThrow('gate.csv');
