@@ -43,19 +43,23 @@ export function namesForQuery({ tree }: ParsedDuckDb, { columns }: Relation): Ma
       continue;
     }
     const isShared = (other: string): boolean => folded(other) === folded(name) && name === spellingOf(column);
-    if (others.includes(column.name) || others.some((other) => isShared(other) && isSpelled(other)))
-      throw ambiguous(spellingOf(column), columns);
+    if (others.includes(column.name) || others.some(isShared)) throw ambiguous(spellingOf(column), columns);
     renames.set(column.name, name);
   }
   const taken = new Set([...renames.values()].map(folded));
   const displaced = columns.filter(({ name }) => !renames.has(name) && taken.has(folded(name)));
+  // A star would hand the two on under each other's names.
+  const excluded = nodesOf(tree).flatMap((node) =>
+    node.class === 'STAR' ? [(node.exclude_list ?? []) as string[]] : [],
+  );
+  const swapped = displaced.find(({ name }) =>
+    excluded.some((list) => !list.some((one) => folded(one) === folded(name))),
+  );
+  if (swapped)
+    throw ambiguous([...renames.values()].find((name) => folded(name) === folded(swapped.name)) as string, columns);
   const given = distinctNames(displaced.map(spellingOf), { taken });
   for (const column of displaced) renames.set(column.name, given.get(spellingOf(column)) as string);
   return renames;
-
-  function isSpelled(name: string): boolean {
-    return columns.some((column) => spellingOf(column) === name);
-  }
 }
 
 /** An expression over these columns, in which each name finds the column that it spells. */

@@ -25,7 +25,8 @@ test.each([
 
 test('SQL that cannot tell the two apart stops, and says what to write', async () => {
   const hint = 'Write "key_2c70e1" for "key", and "KEY_5ca240" for "KEY".';
-  await expect(twins.sql('select key, "KEY" from this').count()).rejects.toMatchObject({ hint });
+  for (const sql of ['select key, "KEY" from this', 'select Key as a, KEY as b from this', 'from this order by KEY'])
+    await expect(twins.sql(sql).count()).rejects.toMatchObject({ hint });
   await expect(twins.filter(`(select KEY) = 'Y'`).count()).rejects.toMatchObject({ hint });
 });
 
