@@ -366,6 +366,10 @@ describe('quotes', () => {
     expect((await readCsv(text, { quote: '"' })).rows).toHaveLength(count + 1);
   });
 
+  test.each(['Acme Ltd\n12, Rue de Rivoli', 'Order:\n2, apples\n3, pears'])('around %j are quotes', async (note) => {
+    expect((await readCsv(`id,note\n1,"${note}"\n`)).rows).toEqual([{ id: 1, note }]);
+  });
+
   test.each([1, MANY])('around an address with a comma on each line are quotes, in %d rows', async (count) => {
     const { rows } = await readCsv(`id,address,land\n${'1,"12 Main St, Apt 4\nSalem, OR",US\n'.repeat(count)}`);
     expect(rows).toEqual(Array(count).fill({ id: 1, address: '12 Main St, Apt 4\nSalem, OR', land: 'US' }));

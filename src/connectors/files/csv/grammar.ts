@@ -98,13 +98,14 @@ export class CsvGrammar {
     return { ...record, cells: cells.map((cell, index) => texts[index] ?? cell), isStrict: false, textCells };
   }
 
-  /** Tabs and bars are rare in a value. Commas are not, so there the lines must also have the same kinds of values. */
+  /** Tabs and bars are rare in a value. Commas are not, so there the lines must also have the same kinds of values, and no space after one. */
   #rowsJoinedIn({ cells, text }: CsvRecord): number {
     const lines = text.split(/[\r\n]+/).filter(Boolean);
     const rows = lines.length > 1 ? lines.map((line) => line.split(this.delimiter)) : [];
     if (rows.length === 0 || rows.some((row) => row.length !== cells.length)) return 0;
     const unquoted = rows.map((row) => row.map((cell) => (cell.includes(this.quote) ? null : cell)));
-    return '\t|'.includes(this.delimiter) || shareKinds(unquoted) ? rows.length : 0;
+    const isProse = !this.isSpaced && text.includes(`${this.delimiter} `);
+    return '\t|'.includes(this.delimiter) || (!isProse && shareKinds(unquoted)) ? rows.length : 0;
   }
 
   #broken(text: string, start: number, cellStart: number, isFinal: boolean): CsvRecord | undefined {

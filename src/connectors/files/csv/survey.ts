@@ -17,7 +17,7 @@ import { END_BYTES } from './search.js';
 import { continuesTable } from './top-rows.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
 
-const QUOTE_REMEDY = `Set quote to none if the file has no quoting, or to '"' if it has; else mend the line`;
+const QUOTE_REMEDY = `Set quote to '"' if the file has quoting, or to none if it has not; else mend the line`;
 
 const breaksLines = (cells: CsvRecord['cells']): boolean => cells.some((cell) => cell !== null && /[\r\n]/.test(cell));
 
