@@ -30,10 +30,15 @@ export const indexes = (filter = ''): string => `array(
 /** A model makes those with Rowsmith's prefix anew. */
 const USERS_OWN = `and not starts_with((select relname from pg_class where oid = indexrelid), 'rowsmith_')`;
 
+/** SQL for a further statement that gives a trigger or a rule its comment, or for nothing. */
+const commentOn = (kind: string, name: string, catalog: string): string =>
+  `coalesce(format('; comment on ${kind} %I on %s is ', ${name}, class.oid::regclass) || quote_literal(obj_description(oid, '${catalog}')), '')`;
+
 /** Rowsmith makes its own anew. */
 export const TRIGGERS = `array(
   select pg_get_triggerdef(oid) || case tgenabled when 'O' then '' else format('; alter table %s %s trigger %I',
     class.oid::regclass, case tgenabled when 'D' then 'disable' when 'R' then 'enable replica' else 'enable always' end, tgname) end
+    || ${commentOn('trigger', 'tgname', 'pg_trigger')}
   from pg_trigger where tgrelid = class.oid and not tgisinternal and not starts_with(tgname, 'rowsmith_')
 )`;
 
@@ -49,7 +54,10 @@ const POLICIES = `array(
   from pg_policies where quote_ident(schemaname) = class.relnamespace::regnamespace::text and tablename = class.relname
 )`;
 
-export const RULES = `array(select pg_get_ruledef(oid) from pg_rewrite where ev_class = class.oid and rulename <> '_RETURN')`;
+export const RULES = `array(
+  select rtrim(pg_get_ruledef(oid), ';') || ${commentOn('rule', 'rulename', 'pg_rewrite')}
+  from pg_rewrite where ev_class = class.oid and rulename <> '_RETURN'
+)`;
 
 /** Each clause that is not null, after `alter table`. */
 const altered = (clauses: string, from = ''): string => `array(
@@ -140,6 +148,18 @@ export const SETTINGS = [
   GRANTS,
   OWNER,
 ].join(' || ');
+
+/** What `GRANTS` cannot give back: who gave a privilege, if not the owner, and those that the owner has given up. */
+export const LINKED_PRIVILEGES = `array(
+  select format('the grant of %s on %s by %s', privilege_type, class.oid::regclass, grantor::regrole)
+  from (select class.relacl union all select attacl from pg_attribute where attrelid = class.oid) as lists(list), aclexplode(list)
+  where grantor <> class.relowner
+) || array(
+  select format('that the owner of %s lacks %s', class.oid::regclass, privilege_type)
+  from aclexplode(acldefault('r', class.relowner)) as usual
+  where class.relacl is not null and not exists (
+    select from aclexplode(class.relacl) as own where (own.grantee, own.privilege_type) = (class.relowner, usual.privilege_type))
+)`;
 
 /** The statement that undoes one of `GRANTS`. */
 export const revoking = (grant: string): string =>

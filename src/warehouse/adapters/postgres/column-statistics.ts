@@ -3,7 +3,7 @@ import { QueryError } from '../../../support/errors.js';
 import type { TableName } from '../../interface.js';
 import { tableSql } from '../../interface.js';
 import type { Transaction } from '../../transaction.js';
-import { revoking, SETTINGS } from './belongings.js';
+import { LINKED_PRIVILEGES, revoking, SETTINGS } from './belongings.js';
 import { withReaders } from './dependent-views.js';
 
 /** The statistics of columns that ANALYZE skips, since there are no rows or the target is 0, and their removal. */
@@ -93,15 +93,15 @@ const retyping = (holder: Holder, root: TableName): string => `
 
 /** Runs `work`, and restores what it has reset on a table, its partitions and its views. Throws if anything still differs. */
 async function keepingSettings(transaction: Transaction, table: TableName, work: () => Promise<void>): Promise<void> {
-  const list = async (): Promise<string[]> => {
+  const list = async (kind = SETTINGS): Promise<string[]> => {
     const rows = await transaction.rows<{ statement: string }>(`
       ${withReaders([table])}
-      select statement from pg_class as class, unnest(${SETTINGS}) with ordinality as listed(statement, place)
+      select statement from pg_class as class, unnest(${kind}) with ordinality as listed(statement, place)
       where class.oid in (select id from found) order by class.oid, place`);
     return rows.map(({ statement }) => statement);
   };
   const without = (all: string[], others: string[]): string[] => all.filter((one) => !others.includes(one));
-  const before = await list();
+  const [before, linked] = [await list(), await list(LINKED_PRIVILEGES)];
   await work();
   const after = await list();
   // Default privileges apply to a view that is made again.
@@ -109,6 +109,7 @@ async function keepingSettings(transaction: Transaction, table: TableName, work:
     await transaction.run(revoking(grant));
   for (const statement of without(before, await list())) await transaction.run(statement);
   const restored = await list();
-  const [changed] = [...without(before, restored), ...without(restored, before)];
+  const lost = without(linked, await list(LINKED_PRIVILEGES));
+  const [changed] = [...without(before, restored), ...without(restored, before), ...lost];
   if (changed) throw new QueryError(`this would change: ${changed}`);
 }

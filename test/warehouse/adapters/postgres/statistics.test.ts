@@ -146,6 +146,34 @@ describe.skipIf(!hasPostgres)('erase by a user who is no superuser', () => {
     expect([code, await holds()], stderr).toEqual([0, false]);
   });
 
+  test.each([
+    ['revoke delete on s.v from keeper', 'the owner of s.v lacks DELETE'],
+    [
+      `grant usage on schema s to pg_monitor; grant select on s.v to pg_monitor with grant option;
+       set role pg_monitor; grant select on s.v to public`,
+      'the grant of SELECT on s.v by pg_monitor',
+    ],
+  ])('a view is not made again with other privileges: %s', async (grants, change) => {
+    const { admin, erase } = await loaded('', `${KEEPER}; create view s.v as table s.t; ${grants}; reset role`);
+    const privileges = () => psql(admin, "select relacl::text from pg_class where oid = 's.v'::regclass");
+    const before = await privileges();
+    const { code, stderr } = await erase();
+    expect([code, stderr, await privileges()]).toEqual([1, expect.stringContaining(change), before]);
+  });
+
+  test("a view that is made again keeps its triggers' and rules' comments", async () => {
+    const { admin, holds, erase } = await loaded(
+      '',
+      `${KEEPER}; create view s.v as table s.t;
+       create function s.pass() returns trigger language plpgsql as $$ begin return new; end $$;
+       create trigger pass instead of insert on s.v for each row execute function s.pass();
+       create rule kept as on delete to s.v do instead nothing;
+       comment on trigger pass on s.v is 'it''s one'; comment on rule kept on s.v is 'it''s two'; reset role`,
+    );
+    expect([(await erase()).code, await holds()]).toEqual([0, false]);
+    expect(await psql(admin, "select 1 from pg_description where description like 'it''s %'")).toHaveLength(2);
+  });
+
   test('a view that cannot be refreshed keeps nothing else from being cleared', async () => {
     const { admin, erase } = await loaded(
       BEN,
