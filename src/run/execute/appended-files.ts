@@ -10,7 +10,7 @@ import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { reach, stepNamed, stepsBehind } from '../graph/pipeline.js';
 import type { RunContext } from '../graph/run-context.js';
-import { hashOf, mentionedVars } from '../state/fingerprint.js';
+import { definitionOf, fileStamps, hashOf, mentionedVars } from '../state/fingerprint.js';
 import { findDoubling } from './doubled-files.js';
 import { sketchOf } from './earlier-files.js';
 import type { Attempt } from './task-attempt.js';
@@ -20,6 +20,7 @@ import type { Attempt } from './task-attempt.js';
 const ADVICE = {
   same: 'Move it away. A folder that still has all its files can be read with only_new: true, after one --full-refresh.',
   grown: 'Load only its new rows, or merge it by a key.',
+  reshaped: 'The steps have changed, and now make other rows of it. Delete the earlier ones first.',
   corrected:
     'If it replaces that version, merge it by a key. To keep each version, put a var such as the day in the rows.',
 };
@@ -34,6 +35,16 @@ async function shapingVars(pipeline: Pipeline, steps: readonly Step[]): Promise<
   for (const step of steps.filter(({ traits }) => traits?.origin !== 'files'))
     for (const name of [...step.interpolatedVars, ...(await mentionedVars(step, pipeline.vars))]) names.add(name);
   return [...names].sort().map((name) => [name, pipeline.vars[name]]);
+}
+
+/** Of what the steps do with a file, whichever that is. */
+async function hashOfSteps(steps: readonly Step[]): Promise<string> {
+  const definitions: unknown[] = [];
+  for (const { kind, options, action } of steps)
+    definitions.push(
+      kind === 'read' ? { ...(options as object), read: null } : [options, action.code, await fileStamps(action)],
+    );
+  return hashOf(definitionOf(definitions));
 }
 
 /** Applies a load, unless it would append files that this step has appended before. */
@@ -58,6 +69,7 @@ export async function applyOnce(
   const reads = readers.map((name) =>
     (readFiles[name] ?? []).map((file) => ({ ...file, variant: hashOf([file.variant, vars]) })),
   );
+  const stepsHash = await hashOfSteps(behind);
   const { table, rows } = append;
   const ledger = await AppendedFiles.open(transaction, table, reads.flat());
   if (ledger.tableRows > 0 && rows.rows > 0 && !force && !fullRefresh) {
@@ -72,6 +84,7 @@ export async function applyOnce(
     };
     // A date from a table or a var is data, even if it is today's.
     const stamps = (): Promise<string[]> => findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0);
+    const stored = new Set(namesOf((await transaction.columns(table)) ?? []).map(folded));
     const doubling = await findDoubling(
       reads,
       {
@@ -79,6 +92,8 @@ export async function applyOnce(
         columns: namesOf(rows.columns).map(folded),
         timeColumns: namesOf(rows.columns.filter(isTime)).map(folded),
         isMadeOfFiles,
+        stepsHash,
+        addsColumns: rows.columns.some(({ name }) => !stored.has(folded(name))),
         findStamps: stamps,
         countStored,
       },
@@ -90,13 +105,16 @@ export async function applyOnce(
         throw new DataError(`${finding}, so its rows would be doubled`, {
           hint: `Nothing was changed. ${ADVICE[doubling.kind]} If all its rows are new, add --force.`,
         });
-      // Rows that hold the time of the run may have been meant as a new snapshot.
-      const say = (await stamps()).length > 0 ? log.warn : log.info;
+      // Under another name, or with the time of the run, it may have been meant as a new snapshot.
+      const isCopy = reads
+        .flat()
+        .some((file) => ledger.like(file).some(({ hash, name }) => hash === file.hash && name !== file.name));
+      const say = isCopy || (await stamps()).length > 0 ? log.warn : log.info;
       say(`${finding}, and is left out; --force appends it again`);
       return [{ table: tableLabel(table), rows: 0, effect: 'already appended' }];
     }
   }
   const reports = await load.apply(transaction);
-  await ledger.add(reads.flat().map((file) => ({ ...file, loadRows: rows.rows, sketch: sketchOf(file) })));
+  await ledger.add(reads.flat().map((file) => ({ ...file, loadRows: rows.rows, stepsHash, sketch: sketchOf(file) })));
   return reports;
 }

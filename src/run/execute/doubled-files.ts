@@ -15,6 +15,9 @@ export interface Append {
   timeColumns: readonly string[];
   /** The files alone make the rows, which are then there even if they differ, as by the time of the run. */
   isMadeOfFiles: boolean;
+  stepsHash: string;
+  /** Whether the table lacks some of the columns. */
+  addsColumns: boolean;
   /** The columns that hold the time of the run. */
   findStamps(): Promise<string[]>;
   /** How many of the rows the table has already. Undefined if it has none of the columns. */
@@ -24,8 +27,8 @@ export interface Append {
 export interface Doubling {
   /** Names the files, and what has become of them. */
   subject: string;
-  /** `whole` if there is nothing else to append. */
-  kind: Repeat['kind'] | 'whole';
+  /** `whole` if there is nothing else to append, and `reshaped` if changed steps make other rows of the same files. */
+  kind: Repeat['kind'] | 'whole' | 'reshaped';
 }
 
 /** What one `read` step gave. */
@@ -82,9 +85,14 @@ export async function findDoubling(
   };
 
   if (reads.every(isUnchanged)) {
-    const doubled = isSure ? append.rows : await countStored();
-    if (doubled === 0) return undefined;
-    return { subject: labelsOf(given.flat()), kind: doubled === append.rows ? 'whole' : 'same' };
+    const subject = labelsOf(given.flat());
+    const isAsBefore = reads.every(({ repeats }) =>
+      [...repeats.values()].every(({ of }) => of.stepsHash === append.stepsHash),
+    );
+    const doubled = isSure && isAsBefore ? append.rows : await countStored();
+    if (doubled === append.rows) return { subject, kind: 'whole' };
+    if (isSure) return { subject, kind: 'reshaped' };
+    return doubled > 0 ? { subject, kind: 'same' } : undefined;
   }
 
   const fresh = reads.filter(({ repeats }) => repeats.size === 0);
@@ -129,6 +137,17 @@ export async function findDoubling(
   const repeated = reads.filter(({ repeats }) => repeats.size > 0).sort((a, b) => b.rows - a.rows);
   for (const read of repeated)
     if ((await givesStoredRows(read)) || (await differsOnlyBeside(read))) return doublingOf(read);
+
+  // With one more column, none of a file's rows is as it was.
+  const versions = given.flat().flatMap((file) =>
+    ledger
+      .like(file)
+      .filter(({ name }) => name === file.name)
+      .slice(-1),
+  );
+  const mayBeWidened = append.addsColumns && versions.length > 0 && fresh.length === 1 && reads.length === 1;
+  if (mayBeWidened && (await countStored({ isDistinctive: true })) >= Math.max(TELLING_ROWS, NEARLY_ALL * append.rows))
+    return { subject: `an earlier version of ${labelsOf(given.flat())}`, kind: 'corrected' };
 
   if (!ledger.isUnrecorded) return undefined;
   // Only its rows show which files a table had before they were recorded.

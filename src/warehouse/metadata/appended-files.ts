@@ -50,12 +50,17 @@ interface FileIdentity {
 export interface AppendedFile extends FileIdentity {
   /** How many rows the load had that last appended it. */
   loadRows: number;
+  /** Of the definitions of the steps that made those rows. */
+  stepsHash: string;
   /** Of all the files that were read together. Only the first has it. */
   sketch?: Sketch;
 }
 
 type LedgerRow = OwnerRow &
-  Record<'variant' | 'file_hash' | 'name_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'table_rows', string>;
+  Record<
+    'variant' | 'file_hash' | 'name_hash' | 'steps_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'table_rows',
+    string
+  >;
 
 /** Looking for unrecorded files takes a scan of the table, so it ends after this many new ones. */
 const WATCHED_FILES = 3;
@@ -105,10 +110,11 @@ export class AppendedFiles {
     }
     if (own.length > 0 || files.isUnrecorded) files.tableRows = await rowsOf(transaction, table);
     const present = new Set(given.map(({ variant, hash }) => variant + hash));
-    for (const { variant, file_hash: hash, name_hash: name, ...row } of own) {
+    for (const { variant, file_hash: hash, name_hash: name, steps_hash: stepsHash, ...row } of own) {
       const known = files.#known.get(variant) ?? [];
       const sketch = row.sketch ? (JSON.parse(row.sketch) as Sketch) : undefined;
-      known.push({ variant, hash, name, bytes: Number(row.file_bytes), loadRows: Number(row.load_rows), sketch });
+      const [bytes, loadRows] = [Number(row.file_bytes), Number(row.load_rows)];
+      known.push({ variant, hash, name, bytes, loadRows, stepsHash, sketch });
       files.#known.set(variant, known);
       if (present.has(variant + hash) && Number(row.table_rows) > files.tableRows) files.isIntact = false;
     }
@@ -127,13 +133,13 @@ export class AppendedFiles {
     const [step, tableRows] = [literals(ownerValues(owner)), await rowsOf(this.#transaction, this.#table)];
     const values = Array.from(
       new Map(files.map((file) => [file.variant + file.hash, file])).values(),
-      ({ variant, hash, name, bytes, loadRows, sketch }) =>
-        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name, JSON.stringify(sketch) ?? ''])}, ${bytes}, ${step}, ${loadRows}, ${tableRows})`,
+      ({ variant, hash, name, bytes, loadRows, stepsHash, sketch }) =>
+        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name, stepsHash, JSON.stringify(sketch) ?? ''])}, ${bytes}, ${step}, ${loadRows}, ${tableRows})`,
     );
     await this.#transaction.run(`
       insert into rowsmith.appended_file values ${values.join(', ')}
       on conflict (table_name, variant, file_hash, project, step) do update
-      set name_hash = excluded.name_hash, sketch = excluded.sketch, home = excluded.home,
-        load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
+      set name_hash = excluded.name_hash, steps_hash = excluded.steps_hash, sketch = excluded.sketch,
+        home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
   }
 }

@@ -22,6 +22,7 @@ export const OWNERSHIP_TABLES = `
     variant text not null,
     file_hash text not null,
     name_hash text not null,
+    steps_hash text not null,
     sketch text not null,
     file_bytes bigint not null,
     project text not null,
@@ -34,7 +35,7 @@ export const OWNERSHIP_TABLES = `
   insert into rowsmith.appended_file
   select distinct
     translate(schema_name || '.' || table_name, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz'),
-    '', '', '', '', 0, '', '', '', 0, 0
+    '', '', '', '', '', 0, '', '', '', 0, 0
   from rowsmith.column_name;
   create table rowsmith.erased_key (
     table_name text not null,

@@ -29,6 +29,7 @@ export const OWN_TABLES = `
     variant text not null,
     file_hash text not null,
     name_hash text not null,
+    steps_hash text not null,
     sketch text not null,
     file_bytes bigint not null,
     project text not null,

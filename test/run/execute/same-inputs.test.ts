@@ -20,6 +20,32 @@ onBothWarehouses((open) => {
   };
   const append = (from = 'rows') => ({ load: 's.t', from, mode: 'append' });
 
+  test('a file of which changed steps make other rows is not passed over as appended', async () => {
+    const { write, run, column } = await opened();
+    write({ 'a.csv': 'id,side\n1,east\n2,west\n' });
+    const steps = (where) => ({ all: { read: 'a.csv' }, rows: { sql: `from "all" where ${where}` }, keep: append() });
+    await run(steps("side = 'east'"));
+    expect((await run(steps('id = 1'))).steps.keep.tables[0].effect).toBe('already appended');
+    for (const where of ["side = 'west'", 'true'])
+      await expect(run(steps(where))).rejects.toThrow('a.csv has been appended');
+    await run(steps("side = 'west'"), { force: true });
+    expect(await column()).toEqual([1, 2]);
+  });
+
+  test('a file that is exported again with one more column stops the append, and a new one does not', async () => {
+    const { write, run, column } = await opened();
+    const exported = (header, from, more) => {
+      write({
+        'a.csv': `${header}\n${Array.from({ length: 20 }, (_, id) => `${from + id},v${id}${more}\n`).join('')}`,
+      });
+      return run({ rows: { read: 'a.csv' }, keep: append() });
+    };
+    await exported('id,v', 0, '');
+    await expect(exported('id,v,x', 0, ',7')).rejects.toThrow('an earlier version of');
+    await exported('id,v,x', 20, ',7');
+    expect(await column()).toHaveLength(40);
+  });
+
   test('a new run after a failure appends nothing again, even with the time in its rows, and goes on', async () => {
     const { write, run, column } = await opened();
     write({ 'a.csv': 'id\n1\n' });
