@@ -31,7 +31,9 @@ function ambiguous(name: string, columns: readonly Column[]): DataError {
 export function namesForQuery({ tree }: ParsedDuckDb, { columns }: Relation): Map<string, string> {
   const names = columnNames(tree);
   const renames = new Map<string, string>();
-  const aliases = new Set(nodesOf(tree).map(({ alias }) => alias));
+  if (!names.some((name) => findTwin(columns, name))) return renames;
+  const nodes = nodesOf(tree);
+  const aliases = new Set(nodes.map(({ alias }) => alias));
   for (const name of names) {
     const column = findTwin(columns, name);
     if (!column) continue;
@@ -49,9 +51,7 @@ export function namesForQuery({ tree }: ParsedDuckDb, { columns }: Relation): Ma
   const taken = new Set([...renames.values()].map(folded));
   const displaced = columns.filter(({ name }) => !renames.has(name) && taken.has(folded(name)));
   // A star would hand the two on under each other's names.
-  const excluded = nodesOf(tree).flatMap((node) =>
-    node.class === 'STAR' ? [(node.exclude_list ?? []) as string[]] : [],
-  );
+  const excluded = nodes.flatMap((node) => (node.class === 'STAR' ? [(node.exclude_list ?? []) as string[]] : []));
   const swapped = displaced.find(({ name }) =>
     excluded.some((list) => !list.some((one) => folded(one) === folded(name))),
   );

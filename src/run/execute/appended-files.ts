@@ -82,8 +82,12 @@ export async function applyOnce(
       if (!counts.has(key)) counts.set(key, await countStoredRows(transaction, table, rows, comparison));
       return counts.get(key);
     };
-    // A date from a table or a var is data, even if it is today's.
-    const stamps = (): Promise<string[]> => findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0);
+    let found: Promise<string[]> | undefined;
+    const stamps = (): Promise<string[]> => {
+      // A date from a table or a var is data, even if it is today's.
+      found ??= findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0);
+      return found;
+    };
     const stored = new Set(namesOf((await transaction.columns(table)) ?? []).map(folded));
     const doubling = await findDoubling(
       reads,
