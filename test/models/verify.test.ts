@@ -53,7 +53,9 @@ onBothWarehouses((open, isPostgres) => {
   if (isPostgres) return;
   test('verify fails, and names the tie, where a join that is not understood may choose among ties', async () => {
     const after = await built(`${NUMBERED} shop.orders o asof join (select 0 as least) f on o.total >= f.least`);
-    expect(await after(SWAP)).toMatchObject({ isEqual: false, caveat: expect.stringContaining('several right') });
+    // Not a swap of the tied rows: the join gives them in either order, so the table might then equal its query.
+    const wrong = await after('update r.t set nth = 4 - nth');
+    expect(wrong).toMatchObject({ isEqual: false, caveat: expect.stringContaining('several right') });
     const short = await after('delete from r.t where id = 3');
     expect([short.isEqual, short.caveat]).toEqual([false, undefined]);
   });
