@@ -45,6 +45,8 @@ await build({
           name: 'runner',
           test: /dist[\\/](cli[\\/](execute|flags[\\/](common|read))|steps[\\/]\w+[\\/](read|write))\.js$/,
         },
+        { name: 'load', test: /dist[\\/]steps[\\/]sinks[\\/]load\.js$/ },
+        { name: 'csv', test: /dist[\\/]connectors[\\/]files[\\/]csv[\\/]read\.js$/ },
       ],
     },
   },

@@ -80,6 +80,8 @@ export interface Warehouse {
   readonly dialect: Dialect;
   /** Set if its transactions run in the scratch database, where they can read files themselves. */
   readonly sharesEngine?: boolean;
+  /** True if it is plain, without a connection, that it has not been made yet. */
+  readonly isAbsent?: boolean;
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Runs `work` as the only builder of `table`, and commits. Loads and other models need not wait for it. */
   build<T>(table: TableName, work: (site: BuildSite) => Promise<T>): Promise<T>;

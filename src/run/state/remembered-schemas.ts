@@ -45,12 +45,16 @@ export class RememberedSchemas {
     }
   }
 
-  #read(): Promise<{ schemas: SourceSchema[]; dropped: Set<string> }> {
+  async #read(): Promise<{ schemas: SourceSchema[]; dropped: Set<string> }> {
     const loads = [...this.#pipeline.steps.values()].filter(({ action }) => action.role === 'load');
-    return this.#warehouse.read(async (reader) => {
-      const present = await tableNames(reader);
-      const dropped = loads.filter((load) => load.action.writes?.name && !present.has(targetOf(load)));
-      return { schemas: await readSourceSchemas(reader, loads.map(targetOf)), dropped: new Set(dropped.map(targetOf)) };
-    });
+    // The first survey then need not wait for DuckDB to start.
+    const [present, schemas] = this.#warehouse.isAbsent
+      ? [new Set<string>(), []]
+      : await this.#warehouse.read(async (reader) => [
+          await tableNames(reader),
+          await readSourceSchemas(reader, loads.map(targetOf)),
+        ]);
+    const dropped = loads.filter((load) => load.action.writes?.name && !present.has(targetOf(load)));
+    return { schemas, dropped: new Set(dropped.map(targetOf)) };
   }
 }

@@ -41,6 +41,10 @@ export class DuckDbWarehouse implements Warehouse {
     this.#file = new WarehouseFile(path);
   }
 
+  get isAbsent(): boolean {
+    return !existsSync(this.label);
+  }
+
   transaction<T>(work: (transaction: Transaction) => Promise<T>): Promise<T> {
     return this.#writing(false, (connection, _, recorder) => {
       recorder.hasWritten = true;
@@ -61,7 +65,7 @@ export class DuckDbWarehouse implements Warehouse {
     return this.#connected({ readOnly: true, lingers: true }, async (connection, attachment) => {
       const { memo, modifiedAt } = attachment;
       // A warehouse that is not there yet is an empty one in memory, which gets Rowsmith's functions.
-      const isInMemory = modifiedAt === undefined && !existsSync(this.label);
+      const isInMemory = modifiedAt === undefined && this.isAbsent;
       if (!memo.has('format')) memo.set('format', isInMemory ? 0 : await checkFormat(connection, this.label));
       if (isInMemory && !memo.has('functions')) memo.set('functions', await connection.run(JSON_FUNCTIONS));
       return work(querySiteOn(connection, attachment, memo.get('format') as number));
@@ -133,7 +137,7 @@ export class DuckDbWarehouse implements Warehouse {
   console<T>(work: (console: Console) => Promise<T>, { readOnly }: { readOnly: boolean }): Promise<T> {
     return this.#connected({ readOnly }, async (connection) => {
       // A warehouse that is not there yet is read as an empty one in memory, which can be set up too.
-      if (readOnly && existsSync(this.label)) await checkFormat(connection, this.label);
+      if (readOnly && !this.isAbsent) await checkFormat(connection, this.label);
       else {
         await connection.run('begin');
         await migrate(connection, this, JSON_FUNCTIONS);
