@@ -13,8 +13,8 @@ export interface TextOrigin {
   hint?: string;
 }
 
-/** Takes a text's bytes piece by piece, and nothing at their end. */
-export type Decoder = (bytes?: Uint8Array) => string;
+/** Takes a text's bytes piece by piece. The last piece says that it is, or is nothing. */
+export type Decoder = (bytes?: Uint8Array, isLast?: boolean) => string;
 
 const ENCODING_HINT = 'Set the encoding option to what the file was saved as, such as utf-8, windows-1252 or utf-16.';
 const BYTE_ORDER_MARKS = { efbbbf: 'UTF-8', fffe0000: 'UTF-32LE', fffe: 'UTF-16LE', feff: 'UTF-16BE' };
@@ -31,18 +31,16 @@ export function notEncodedAs({ label, encoding = 'UTF-8', hint = ENCODING_HINT }
   return new DataError(`${label} is not valid ${encoding}`, { hint });
 }
 
-export function decodeText(bytes: Uint8Array, origin: TextOrigin): string {
-  const decode = decoderFor(origin);
-  return decode(bytes) + decode();
-}
+/** A whole text. Node decodes UTF-8 several times faster when it has no later piece to wait for. */
+export const decodeText = (bytes: Uint8Array, origin: TextOrigin): string => decoderFor(origin)(bytes, true);
 
 export function decoderFor(origin: TextOrigin): Decoder {
   let [{ encoding = 'UTF-8' }, decode]: [TextOrigin, Decoder?] = [origin];
-  return (bytes) => {
+  return (bytes, isLast = !bytes) => {
     if (!decode && bytes) encoding = markedEncoding(bytes) ?? encoding;
     decode ??= strictDecoder(encoding, origin);
     try {
-      return decode(bytes);
+      return decode(bytes, isLast);
     } catch {
       throw notEncodedAs({ ...origin, encoding });
     }
@@ -64,14 +62,14 @@ function strictDecoder(encoding: string, { label, hint = ENCODING_HINT }: TextOr
   const unicode = isUtf8Name(encoding) ? 'utf-8' : /^utf-16([lb]e)?$/i.exec(encoding)?.[0];
   if (unicode) {
     const decoder = new TextDecoder(unicode, { fatal: true });
-    return (bytes) => decoder.decode(bytes, { stream: bytes !== undefined });
+    return (bytes, isLast) => decoder.decode(bytes, { stream: !isLast });
   }
   // Node lacks the DOS code pages, and its version 20 reads windows-1252 as Latin-1.
   const iconv = codePages();
   if (!iconv.encodingExists(encoding)) throw new DataError(`${label}: "${encoding}" is not an encoding`, { hint });
   const decoder = iconv.getDecoder(encoding);
-  return (bytes) => {
-    const text = (bytes ? decoder.write(Buffer.from(bytes)) : decoder.end()) ?? '';
+  return (bytes, isLast) => {
+    const text = (bytes ? decoder.write(Buffer.from(bytes)) : '') + ((isLast && decoder.end()) || '');
     if (text.includes('\uFFFD')) throw new RangeError('a byte has no letter');
     return text;
   };

@@ -1,5 +1,5 @@
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
-import { decoderFor, isUtf8Name } from '../../../support/decode.js';
+import { decodeText, isUtf8Name } from '../../../support/decode.js';
 import { DataError } from '../../../support/errors.js';
 import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
@@ -13,6 +13,7 @@ import { defaultEncoding } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { isWorthCutting, Parts } from './parts.js';
+import { wholeCharacters } from './scanner.js';
 import { lastBytes } from './search.js';
 import { type Readable, readablesSql } from './sql.js';
 import { CsvSurvey } from './survey.js';
@@ -132,7 +133,8 @@ class CsvFiles {
     const isFinal = content !== undefined || start.length <= LAYOUT_SAMPLE;
     const { headerRow } = request;
     const options = { ...request, headerRow: headerRow && (original.lineOfRow?.(headerRow) ?? headerRow) };
-    const layout = findLayout(decoderFor(source)(start), isFinal, options, source);
+    const text = decodeText(isFinal ? start : start.subarray(0, wholeCharacters(start)), source);
+    const layout = findLayout(text, isFinal, options, source);
     if (!layout) return undefined;
     const table = this.tables.tableOf(layout, source.label);
     if (layout.isSettledByHeader) this.#known.set(firstLine, { layout, table });

@@ -125,7 +125,7 @@ export class CsvScanner {
 }
 
 /** How many bytes come before a last character that may be cut short. */
-function wholeCharacters(bytes: Buffer): number {
+export function wholeCharacters(bytes: Buffer): number {
   for (let at = bytes.length - 1; at >= bytes.length - 3 && (bytes[at] ?? 0) >= 0x80; at--)
     if ((bytes[at] as number) >= 0xc0) return at;
   return bytes.length;
