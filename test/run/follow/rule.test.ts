@@ -179,18 +179,24 @@ onBothWarehouses((open, isPostgres) => {
   test('a new follower goes on from the last interval, and at_start: false waits for its time', async () => {
     const place = await open();
     const intervals = [];
+    let calls = 0;
+    // A run that is stopped is made again, even if it has noted its interval. So each follower's second one only waits.
+    const note = exporter(async (rows) => {
+      if (++calls % 2 === 0) await new Promise(() => {});
+      intervals.push(...(await rows.toRows()));
+    });
     const steps = {
       span: {
         sql: 'select $start as began, $end as ended',
         schedule: { cron: '* * * * * *', timezone: 'UTC' },
         atStart: false,
       },
-      note: { code: exporter(async (rows) => void intervals.push(...(await rows.toRows()))), from: 'span' },
+      note: { code: note, from: 'span' },
     };
     for (const life of [1, 2]) {
       const { live, events } = await startOn(place, steps, { vars: { start: 'first', end: 'first' } });
       await until(() => events.filter(({ step }) => step === 'note').length > 0);
-      await sleep(200);
+      await until(() => calls === life * 2);
       await live.stop();
       if (life === 1) await sleep(2200);
     }
