@@ -134,11 +134,14 @@ onBothWarehouses((open, isPostgres) => {
 
   test('a model waits for a schema that a load is creating', async () => {
     const { build, url, values } = await shop(await open(), { 'r/a': 'select 1 as n', 'r/b': 'select 2 as n' });
+    let release = () => {};
+    const created = new Promise<void>((resolve) => (release = resolve));
     const loading = openWarehouse(url).transaction(async (transaction) => {
       await transaction.run('create schema r');
+      release();
       await pause(isPostgres ? 1500 : 0);
     });
-    await Promise.all([loading, pause(200).then(() => build())]);
+    await Promise.all([loading, created.then(() => build())]);
     expect(await values('select * from r.a, r.b as other(m)')).toEqual([[1, 2]]);
   });
 
