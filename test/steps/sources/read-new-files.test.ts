@@ -118,6 +118,9 @@ test('a changed archive replaces the rows of all its members', async () => {
 });
 
 test('a file that is still being written is left for later', async () => {
+  // The writer shares this thread with the run, so a stall of both would otherwise let the file grow old enough.
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() });
+  onTestFinished(() => void vi.useRealTimers());
   const place = landing(
     { 'in/a.csv': 'id\n1\n', 'in/b.csv': 'id\n2', 'in/c.csv.part': 'id\n3\n', 'in/d.csv': '' },
     { settle: '1s' },
@@ -125,6 +128,7 @@ test('a file that is still being written is left for later', async () => {
   const writer = setInterval(() => appendFileSync(place.path('in/b.csv'), '\n'), 20);
   onTestFinished(() => clearInterval(writer));
   await place.run();
+  vi.useRealTimers();
   expect(await place.ids()).toEqual([1]);
   clearInterval(writer);
   place.write({ 'in/b.csv': 'id\n22\n' });
