@@ -182,7 +182,7 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
     first.child.kill('SIGTERM');
     await first.done;
     expect(await place.query('select id from s.t')).toEqual([{ id: 1 }]);
-  }, 180_000);
+  });
 
   test('a namespace that is not there, and a closed port, are named', async () => {
     const place = folder(project({ rows: { sql: 'select 1' } }));
@@ -244,6 +244,6 @@ describe.skipIf(!hasTemporal || !hasS3)('on Temporal', () => {
       expect(jsonLines(place.read(`.rowsmith/runs/${JSON.parse(stdout).id}/rejects/tap.jsonl`))).toMatchObject([
         { record: 'broken' },
       ]);
-    }, 180_000);
+    });
   });
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { folder } from '../../support/folder.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
-import { dbt, dbtProject, SLOW } from './support.js';
+import { dbt, dbtProject } from './support.js';
 
 const PROJECT = {
   'dbt_project.yml': JSON.stringify({
@@ -65,7 +65,7 @@ const PROJECT = {
 };
 
 onBothWarehouses((open, isPostgres) => {
-  test.skipIf(!dbt)('a project gives the same tables under dbt and once it is imported', SLOW, async () => {
+  test.skipIf(!dbt)('a project gives the same tables under dbt and once it is imported', async () => {
     const [theirs, ours] = [await open(), await open()];
     const underDbt = dbtProject(theirs.home, theirs.url, PROJECT);
     // The second build runs the incremental model's later SQL.

@@ -2,7 +2,7 @@ import { utimesSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { folder, project, until } from '../../support/folder.js';
 import { onBothWarehouses } from '../../support/warehouses.js';
-import { dbt, dbtProject, SLOW } from './support.js';
+import { dbt, dbtProject } from './support.js';
 
 const SOURCES = `
   create schema raw;
@@ -63,7 +63,7 @@ const PROJECT = {
 };
 
 onBothWarehouses((open, isPostgres) => {
-  test.skipIf(!dbt)('a dbt project is kept current between its builds', SLOW, async () => {
+  test.skipIf(!dbt)('a dbt project is kept current between its builds', async () => {
     const { home, url, sql, values } = await open();
     const underDbt = dbtProject(home, url, PROJECT);
     const ours = folder(project({ shop: { dbt: home.path(), take_over: 'copy', lag: '100ms' } }, { warehouse: url }));

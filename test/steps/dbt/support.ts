@@ -5,8 +5,6 @@ import { findProgram } from '../../support/servers.js';
 
 export const dbt = findProgram(PROGRAMS.dbt);
 
-export const SLOW = { timeout: 240_000 };
-
 /** Writes a dbt project whose profile `test` builds in the warehouse's schema `lib`, and returns what runs dbt on it. */
 export function dbtProject(home, warehouse: string, files: Record<string, string>) {
   const url = warehouse.includes('://') && new URL(warehouse);
