@@ -1,4 +1,4 @@
-import { renameSync, writeFileSync } from 'node:fs';
+import { renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { transformer } from 'rowsmith';
 import { describe, expect, test } from 'vitest';
@@ -21,6 +21,8 @@ describe('a file that changes while it is read', () => {
     ['a.jsonl', '{"n":100}\n', '{"n":1.6}\n'],
   ])('%s fails every way of reading it', async (name, before, after) => {
     const place = folder({ [name]: before, [name.replace('a', 'b')]: before });
+    // A coarse clock could give both versions the same time.
+    utimesSync(place.path(name), 1e9, 1e9);
     await withScope({ directory: place.path() }, async () => {
       const relation = await readFiles('*');
       const total = await query(await parseQuery('select sum(n) from t'), () => relation);
