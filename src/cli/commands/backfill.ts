@@ -3,11 +3,12 @@ import { loadProject } from '../../project/load.js';
 import { checkRetryable } from '../../run/execute/retry-checks.js';
 import type { Interval } from '../../run/graph/intervals.js';
 import { intervalsOf } from '../../run/graph/intervals.js';
-import type { Pipeline } from '../../run/graph/pipeline.js';
-import type { Selection } from '../../run/graph/selectors.js';
-import { hashOf } from '../../run/state/fingerprint.js';
+import { type Pipeline, stepNamed } from '../../run/graph/pipeline.js';
+import { type Selection, selectSteps } from '../../run/graph/selectors.js';
+import { definitionOf, hashOf } from '../../run/state/fingerprint.js';
 import type { RunRecord } from '../../run/state/run-record.js';
 import { BACKFILL, RunStore } from '../../run/state/run-store.js';
+import { ConfigError } from '../../support/errors.js';
 import { counted } from '../../support/messages.js';
 import { withScope } from '../../support/scope.js';
 import { withoutSecrets } from '../../support/secrets.js';
@@ -36,6 +37,35 @@ interface Progress {
   runId: string;
 }
 
+/** A path with a format such as `YYYY-MM` is the same for several intervals, each of which would replace the last. */
+async function refuseSharedFiles(
+  first: Pipeline,
+  intervals: readonly Interval[],
+  during: (interval: Interval) => Promise<Pipeline>,
+  selection: Selection,
+): Promise<void> {
+  const writers = [...selectSteps(first, selection)].filter((name) => {
+    const { action, interpolatedVars } = stepNamed(first, name);
+    return action.role === 'sink' && action.replaces && interpolatedVars.some((one) => /^(start|end)$/.test(one));
+  });
+  const starts = new Map<string, string>();
+  for (const interval of writers.length > 0 ? intervals : []) {
+    const pipeline = await withScope({}, () => during(interval));
+    for (const name of writers) {
+      const target = hashOf([name, definitionOf(stepNamed(pipeline, name).options)]);
+      const earlier = starts.get(target);
+      if (earlier)
+        throw new ConfigError(
+          `${name} would write the same file for the intervals from ${earlier} and ${interval.start}`,
+          {
+            hint: 'Nothing was run. Put more of the time in its path, or choose longer intervals. If the later file holds the rows of both, add --force.',
+          },
+        );
+      starts.set(target, interval.start);
+    }
+  }
+}
+
 export const command = withTemporalFlags(withRunFlags(projectCommand('backfill')))
   .description('run a project once for each day, or other interval, of a past period; repeat it to resume')
   .requiredOption('--from <time>', 'where the first interval starts, such as 2024-01-01')
@@ -58,6 +88,7 @@ export const command = withTemporalFlags(withRunFlags(projectCommand('backfill')
     const during = (interval?: Interval): Promise<Pipeline> =>
       loadProject(project, kinds, { vars: { ...flags.var, ...interval }, warehouse });
     const first = await during(intervals[0]);
+    if (!flags.force) await refuseSharedFiles(first, intervals, during, { select, exclude });
     const store = new RunStore(first.directory);
     const memory = `${BACKFILL}${hashOf([from, to, every, timezone, select, exclude, withoutSecrets([flags.var, first.warehouse])])}`;
     const earlier = flags.restart ? undefined : (store.recall(first.name, memory) as Progress | undefined);
