@@ -1,6 +1,9 @@
 import { ConfigError, DataError } from '../../support/errors.js';
+import { folded } from '../../support/names.js';
+import { tableNames } from '../../warehouse/metadata/managed-tables.js';
 import { type Pipeline, stepNamed } from '../graph/pipeline.js';
 import { splitIntoTasks } from '../graph/split-into-tasks.js';
+import type { TaskResult } from '../state/checkpoint.js';
 import { varHashesOf } from '../state/fingerprint.js';
 import { RunData } from '../state/run-files.js';
 import type { RunRecord } from '../state/run-record.js';
@@ -39,20 +42,34 @@ export async function refuseOtherRun(pipeline: Pipeline, store: RunStore, run: R
     throw new ConfigError(`the var ${changed} had another value in run ${run.id}`, {
       hint: `A retry keeps the run's vars. Give it that value with --var ${changed}=VALUE, or start a new run.`,
     });
-  await refuseRepeatedAppends(pipeline, store, run);
+  await refuseChangedLoads(pipeline, store, run);
 }
 
-async function refuseRepeatedAppends(pipeline: Pipeline, store: RunStore, run: RunRecord): Promise<void> {
+const filledTables = ({ reports }: TaskResult): string[] =>
+  Object.values(reports).flatMap(({ tables = [] }) =>
+    tables.flatMap(({ table, parent, rows, effect }) =>
+      !parent && rows > 0 && effect !== 'not created' ? [table] : [],
+    ),
+  );
+
+/** A load that has committed is not done again, so its tables must be there, and what it appended must still be right. */
+async function refuseChangedLoads(pipeline: Pipeline, store: RunStore, run: RunRecord): Promise<void> {
   const { id, settings, startedAt } = run;
   const [folder, tasks] = [store.folder(id), splitIntoTasks(pipeline, settings)];
   const data = new RunData(folder, settings.storage);
   const job = createJob({ pipeline, tasks, settings, startedAt, folder, data, isRetry: true, recall() {}, emit() {} });
+  let present: Set<string> | undefined;
   try {
     for (const task of tasks) {
       const steps = task.steps.map((name) => stepNamed(pipeline, name));
       if (!steps.some(({ action }) => action.role === 'load')) continue;
       const earlier = await job.checkpoints.result(task.name);
-      if (!earlier?.hasAppended) continue;
+      if (!earlier) continue;
+      present ??= await job.warehouse.read(tableNames);
+      const gone = filledTables(earlier).find((table) => !present?.has(folded(table)));
+      if (gone)
+        throw new DataError(`run ${id} has loaded ${gone}, which is no longer there`, { hint: 'Start a new run.' });
+      if (!earlier.hasAppended) continue;
       const isSame =
         earlier.stepFingerprint === (await job.fingerprints.of(task.steps.at(-1) as string)) &&
         earlier.tableStamp === (await tableStamp(job, steps));
