@@ -13,6 +13,11 @@ import { engine } from '../duckdb/session.js';
 
 const FILE_FUNCTION = /^(read_\w+|parquet_\w+|sniff_csv|glob)$/i;
 
+export const fileCalls = ({ tree }: ParsedDuckDb): DuckDbNode[] =>
+  [...nodesOf(tree)].filter(
+    (node) => node.type === 'TABLE_FUNCTION' && FILE_FUNCTION.test(`${(node.function as DuckDbNode).function_name}`),
+  );
+
 /**
  * Edits that resolve relative paths from the scope's folder (DuckDB would try the working folder first), and that add
  * each file's version mark. `bindings` are the edits for the query's parameters.
@@ -20,9 +25,7 @@ const FILE_FUNCTION = /^(read_\w+|parquet_\w+|sniff_csv|glob)$/i;
 export async function fileEdits(parsed: ParsedDuckDb, bindings: readonly Edit[]): Promise<Edit[]> {
   const { directory = process.cwd() } = currentScope();
   const edits: Edit[] = [];
-  for (const node of nodesOf(parsed.tree)) {
-    const call = node.type === 'TABLE_FUNCTION' ? (node.function as DuckDbNode) : undefined;
-    if (!call || !FILE_FUNCTION.test(`${call.function_name}`)) continue;
+  for (const node of fileCalls(parsed)) {
     const span = firstArgument(parsed, node.query_location ?? 0);
     const written = span && (await pathsIn(parsed, span, bindings));
     if (!span || !written?.length) continue;

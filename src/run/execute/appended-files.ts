@@ -10,7 +10,7 @@ import type { Transaction } from '../../warehouse/transaction.js';
 import type { Pipeline, Step } from '../graph/pipeline.js';
 import { reach, stepNamed, stepsBehind } from '../graph/pipeline.js';
 import type { RunContext } from '../graph/run-context.js';
-import { definitionOf, fileStamps, hashOf, mentionedVars } from '../state/fingerprint.js';
+import { definitionOf, fileStamps, hashOf, mentionedVars, textOfStep } from '../state/fingerprint.js';
 import { findDoubling } from './doubled-files.js';
 import { sketchOf } from './earlier-files.js';
 import type { Attempt } from './task-attempt.js';
@@ -20,14 +20,20 @@ import type { Attempt } from './task-attempt.js';
 const ADVICE = {
   same: 'Move it away. A folder that still has all its files can be read with only_new: true, after one --full-refresh.',
   grown: 'Load only its new rows, or merge it by a key.',
-  reshaped: 'The steps have changed, and now make other rows of it. Delete the earlier ones first.',
+  reshaped: "The steps now make other rows of it. Delete the earlier ones first, or choose each day's rows by a var.",
   corrected:
     'If it replaces that version, merge it by a key. To keep each version, put a var such as the day in the rows.',
 };
 
+/** In text that may be JSON, where a line break is `\n`. */
+const CLOCK = /(\b|\\[nt])((now|today|age|transaction_timestamp)\s*\(|(get_)?current_(date|time|local)|localtime)/i;
+
 /** The rows of these come from elsewhere. A file only says what to ask for, which may be the same every day. */
 const isSource = ({ traits, forEach }: Step): boolean =>
   traits?.origin === 'api' || traits?.origin === 'database' || forEach !== undefined;
+
+const takesOnlyInputs = ({ action }: Step): boolean =>
+  action.role === 'compute' && Boolean(action.lazy) && !action.reads?.length && !action.opensFiles;
 
 /** The vars by which the same file may give other rows. One that only chooses a file's name is not among them. */
 async function shapingVars(pipeline: Pipeline, steps: readonly Step[]): Promise<unknown[]> {
@@ -73,9 +79,7 @@ export async function applyOnce(
   const { table, rows } = append;
   const ledger = await AppendedFiles.open(transaction, table, reads.flat());
   if (ledger.tableRows > 0 && rows.rows > 0 && !force && !fullRefresh) {
-    const isMadeOfFiles = behind.every(
-      ({ name, action }) => name in readFiles || (action.role === 'compute' && action.lazy && !action.reads?.length),
-    );
+    const isMadeOfFiles = behind.every((other) => other.name in readFiles || takesOnlyInputs(other));
     const counts = new Map<string, number | undefined>();
     const countStored = async (comparison: Comparison): Promise<number | undefined> => {
       const key = JSON.stringify(comparison);
@@ -88,17 +92,19 @@ export async function applyOnce(
       found ??= findStamps(rows, startedAt, isMadeOfFiles && vars.length === 0);
       return found;
     };
+    const generatedIds = namesOf(rows.columns.filter(({ type }) => isMadeOfFiles && type === 'UUID')).map(folded);
     const stored = new Set(namesOf((await transaction.columns(table)) ?? []).map(folded));
     const doubling = await findDoubling(
       reads,
       {
         rows: rows.rows,
-        columns: namesOf(rows.columns).map(folded),
+        columns: namesOf(rows.columns.filter(({ absent }) => !absent)).map(folded),
         timeColumns: namesOf(rows.columns.filter(isTime)).map(folded),
         isMadeOfFiles,
         stepsHash,
+        readsClock: (await Promise.all(behind.map(textOfStep))).some((text) => CLOCK.test(text)),
         addsColumns: rows.columns.some(({ name }) => !stored.has(folded(name))),
-        findStamps: stamps,
+        findStamps: async () => [...(await stamps()), ...generatedIds],
         countStored,
       },
       ledger,

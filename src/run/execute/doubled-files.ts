@@ -1,11 +1,13 @@
 import { someOf } from '../../support/messages.js';
 import { folded } from '../../support/names.js';
 import type { Comparison } from '../../warehouse/load/stored-rows.js';
-import type { AppendedFiles } from '../../warehouse/metadata/appended-files.js';
+import type { AppendedFiles, EarlierFile } from '../../warehouse/metadata/appended-files.js';
 import type { ReadFile } from '../graph/run-context.js';
-import { NEARLY_ALL, type Repeat, repeatOf, TELLING_ROWS } from './earlier-files.js';
+import { headerOf, type Repeat, repeatOf, tellingRows } from './earlier-files.js';
 
 /** Tells whether an append would double the rows of a file that repeats, which may also be only looked up in. */
+
+const NEARLY_ALL = 0.9;
 
 export interface Append {
   rows: number;
@@ -16,9 +18,11 @@ export interface Append {
   /** The files alone make the rows, which are then there even if they differ, as by the time of the run. */
   isMadeOfFiles: boolean;
   stepsHash: string;
+  /** The steps may choose other rows of the same files at another time. */
+  readsClock: boolean;
   /** Whether the table lacks some of the columns. */
   addsColumns: boolean;
-  /** The columns that hold the time of the run. */
+  /** The columns that each run fills anew, as with its time. */
   findStamps(): Promise<string[]>;
   /** How many of the rows the table has already. Undefined if it has none of the columns. */
   countStored(comparison: Comparison): Promise<number | undefined>;
@@ -27,7 +31,7 @@ export interface Append {
 export interface Doubling {
   /** Names the files, and what has become of them. */
   subject: string;
-  /** `whole` if there is nothing else to append, and `reshaped` if changed steps make other rows of the same files. */
+  /** `whole` if there is nothing else to append, and `reshaped` if the steps now make other rows of the same files. */
   kind: Repeat['kind'] | 'whole' | 'reshaped';
 }
 
@@ -75,86 +79,125 @@ export async function findDoubling(
 ): Promise<Doubling | undefined> {
   const reads: Read[] = [];
   for (const files of given) reads.push(await readOf(files, ledger));
-  const isSure = append.isMadeOfFiles && ledger.isIntact;
-  /** Counts the stored rows, whenever they were loaded. */
-  const countStored = async (comparison?: Comparison): Promise<number> => {
-    const read = reads.flatMap(({ columns }) => columns);
-    const stamps = (await append.findStamps()).filter((name) => !read.includes(name));
-    const columns = append.columns.filter((name) => !stamps.includes(name));
-    return (await append.countStored({ columns, ...comparison })) ?? 0;
-  };
+  const search = new DoublingSearch(reads, append, ledger);
+  if (reads.every(isUnchanged)) return search.inUnchangedFiles();
+  return (await search.inRepeatedFiles()) ?? search.inStoredRows();
+}
 
-  if (reads.every(isUnchanged)) {
-    const subject = labelsOf(given.flat());
-    const isAsBefore = reads.every(({ repeats }) =>
-      [...repeats.values()].every(({ of }) => of.stepsHash === append.stepsHash),
+class DoublingSearch {
+  readonly #reads: readonly Read[];
+  readonly #append: Append;
+  readonly #ledger: AppendedFiles;
+  readonly #files: readonly ReadFile[];
+  /** The reads that have only new files. */
+  readonly #fresh: readonly Read[];
+  /** The earlier loads of the files that are the same as then. */
+  readonly #earlier: readonly EarlierFile[];
+  /** Whether those files' rows are in the table, even if they look different, as after an update. */
+  readonly #isSure: boolean;
+  /** Like a var, a new file of one row may say which day the rows are of. */
+  readonly #isDated: boolean;
+
+  constructor(reads: readonly Read[], append: Append, ledger: AppendedFiles) {
+    [this.#reads, this.#append, this.#ledger] = [reads, append, ledger];
+    this.#files = reads.flatMap(({ files }) => files);
+    this.#fresh = reads.filter(({ repeats }) => repeats.size === 0);
+    this.#earlier = reads.flatMap(({ repeats }) =>
+      [...repeats.values()].flatMap(({ kind, of }) => (kind === 'same' ? [of] : [])),
     );
-    const doubled = isSure && isAsBefore ? append.rows : await countStored();
-    if (doubled === append.rows) return { subject, kind: 'whole' };
-    if (isSure) return { subject, kind: 'reshaped' };
-    return doubled > 0 ? { subject, kind: 'same' } : undefined;
+    this.#isSure = append.isMadeOfFiles && this.#earlier.every(({ lostRows }) => lostRows === 0);
+    this.#isDated = this.#fresh.some(({ rows }) => rows === 1);
   }
 
-  const fresh = reads.filter(({ repeats }) => repeats.size === 0);
-  // Like a var, a new file of one row may say which day the rows are of.
-  const isDated = fresh.some(({ rows }) => rows === 1);
+  /** Every file is as it was. */
+  async inUnchangedFiles(): Promise<Doubling | undefined> {
+    const { rows, stepsHash, readsClock, isMadeOfFiles } = this.#append;
+    const subject = labelsOf(this.#files);
+    const isAsBefore = !readsClock && this.#earlier.every((then) => then.stepsHash === stepsHash);
+    const doubled = this.#isSure && isAsBefore ? rows : await this.#countStored();
+    if (doubled === rows) return { subject, kind: 'whole' };
+    if (this.#isSure) return { subject, kind: 'reshaped' };
+    const hasRowsLeft = isMadeOfFiles && this.#earlier.some(({ lostRows, loadRows }) => lostRows < loadRows);
+    return doubled > 0 || hasRowsLeft ? { subject, kind: 'same' } : undefined;
+  }
+
+  /** Some file is, or starts with, or has most of the rows of an earlier one. */
+  async inRepeatedFiles(): Promise<Doubling | undefined> {
+    // The larger file is more likely to give the rows, and is the one that the message names.
+    const repeated = this.#reads.filter(({ repeats }) => repeats.size > 0).sort((a, b) => b.rows - a.rows);
+    for (const read of repeated)
+      if ((await this.#givesStoredRows(read)) || (await this.#differsOnlyBeside(read))) return doublingOf(read);
+    return undefined;
+  }
+
+  /** No file shows that it repeats. If something else has changed, the table's rows may. */
+  async inStoredRows(): Promise<Doubling | undefined> {
+    const { rows, columns, addsColumns } = this.#append;
+    const { otherRows, tableRows } = this.#ledger;
+    const revaried = this.#fresh.flatMap(({ files }) =>
+      files.flatMap((file) => this.#ledger.withContentOf(file) ?? []),
+    );
+    const reheaded = this.#fresh.flatMap((read) => this.#versionWithOtherColumns(read) ?? []);
+    if (!otherRows && revaried.length + reheaded.length === 0) return undefined;
+
+    const stored = await this.#countStored({ isDistinctive: true });
+    const most = [...revaried, ...reheaded].reduce(
+      (least, { loadRows }) => Math.min(least, loadRows),
+      Math.min(tableRows, rows),
+    );
+    const isCopied = otherRows === 'unrecorded' && stored === most && this.#reads.some((read) => read.rows === rows);
+    if (!isCopied && stored < Math.max(tellingRows(columns), NEARLY_ALL * most)) return undefined;
+    const labels = labelsOf(this.#files);
+    if (reheaded.length > 0) return { subject: `an earlier version of ${labels}`, kind: 'corrected' };
+    if (!this.#files.every((file) => this.#ledger.withContentOf(file)))
+      return stored < rows ? { subject: `part of ${labels}`, kind: 'grown' } : { subject: labels, kind: 'same' };
+    return { subject: labels, kind: stored === rows && !addsColumns ? 'whole' : 'reshaped' };
+  }
+
+  /** With a column more or less, none of a file's rows is as it was. */
+  #versionWithOtherColumns({ files: [first], columns }: Read): EarlierFile | undefined {
+    const last = first && this.#ledger.like(first).findLast(({ name }) => name === first.name);
+    return last?.sketch && last.sketch.header !== headerOf(columns) ? last : undefined;
+  }
+
+  /** Counts the stored rows, whenever they were loaded. */
+  async #countStored(comparison?: Comparison): Promise<number> {
+    const read = this.#reads.flatMap(({ columns }) => columns);
+    const stamps = (await this.#append.findStamps()).filter((name) => !read.includes(name));
+    const columns = this.#append.columns.filter((name) => !stamps.includes(name));
+    return (await this.#append.countStored({ columns, ...comparison })) ?? 0;
+  }
 
   /** Whether rows that only this read can have given are stored. */
-  async function givesStoredRows(read: Read): Promise<boolean> {
+  async #givesStoredRows(read: Read): Promise<boolean> {
+    const [{ rows, columns }, fresh] = [this.#append, this.#fresh];
     const hasSame = doublingOf(read).kind === 'same';
-    if (isSure && reads.length === 1 && hasSame) return true;
+    if (this.#isSure && this.#reads.length === 1 && hasSame) return true;
     if (fresh.length === 0 || fresh.some((other) => isSibling(read, other))) {
-      const stored = await countStored();
+      const stored = await this.#countStored();
       if (stored === 0 || (hasSame && (!isUnchanged(read) || fresh.length > 0))) return stored > 0;
       // Totals as of the run's time are new, though a few are as before.
-      const then = Array.from(read.repeats.values()).reduce(
-        (least, { of }) => Math.min(least, of.loadRows),
-        append.rows,
-      );
-      return stored >= NEARLY_ALL * then || (await countStored({ columns: append.columns })) > 0;
+      const then = [...read.repeats.values()].reduce((least, { of }) => Math.min(least, of.loadRows), rows);
+      return stored >= NEARLY_ALL * then || (await this.#countStored({ columns })) > 0;
     }
-    const surplus = fresh.reduce((rest, { rows }) => rest - rows, append.rows);
+    const surplus = fresh.reduce((rest, other) => rest - other.rows, rows);
     if (surplus <= 0 || fresh.some((other) => hasKeyOf(other, read))) return false;
-    return (await countStored(isDated ? { columns: append.columns } : {})) >= surplus;
+    return (await this.#countStored(this.#isDated ? { columns } : {})) >= surplus;
   }
 
   /** A changed lookup or a generated id makes the rows differ, though not in the file's own columns. */
-  async function differsOnlyBeside(read: Read): Promise<boolean> {
-    const others = reads.filter((other) => other !== read);
+  async #differsOnlyBeside(read: Read): Promise<boolean> {
+    const { rows, timeColumns } = this.#append;
+    const others = this.#reads.filter((other) => other !== read);
     const isLookup = (other: Read): boolean =>
-      other.rows <= read.rows && !hasKeyOf(other, read) && (other.rows < append.rows || hasKeyOf(read, other));
-    if (isDated || !others.every(isLookup) || !(isUnchanged(read) || append.rows === read.rows)) return false;
+      other.rows <= read.rows && !hasKeyOf(other, read) && (other.rows < rows || hasKeyOf(read, other));
+    if (this.#isDated || !others.every(isLookup) || !(isUnchanged(read) || rows === read.rows)) return false;
     const theirs = others.flatMap(({ columns }) => columns);
     const columns = [
       ...read.columns.filter((name) => !theirs.includes(name)),
-      ...theirs.filter((name) => append.timeColumns.includes(name)),
+      ...theirs.filter((name) => timeColumns.includes(name)),
     ];
-    const stored = await append.countStored({ columns });
-    return stored === undefined ? isSure : stored >= (isUnchanged(read) ? NEARLY_ALL * append.rows : 1);
+    const stored = await this.#append.countStored({ columns });
+    return stored === undefined ? this.#isSure : stored >= (isUnchanged(read) ? NEARLY_ALL * rows : 1);
   }
-
-  // The larger file is more likely to give the rows, and is the one that the message names.
-  const repeated = reads.filter(({ repeats }) => repeats.size > 0).sort((a, b) => b.rows - a.rows);
-  for (const read of repeated)
-    if ((await givesStoredRows(read)) || (await differsOnlyBeside(read))) return doublingOf(read);
-
-  // With one more column, none of a file's rows is as it was.
-  const versions = given.flat().flatMap((file) =>
-    ledger
-      .like(file)
-      .filter(({ name }) => name === file.name)
-      .slice(-1),
-  );
-  const mayBeWidened = append.addsColumns && versions.length > 0 && fresh.length === 1 && reads.length === 1;
-  if (mayBeWidened && (await countStored({ isDistinctive: true })) >= Math.max(TELLING_ROWS, NEARLY_ALL * append.rows))
-    return { subject: `an earlier version of ${labelsOf(given.flat())}`, kind: 'corrected' };
-
-  if (!ledger.isUnrecorded) return undefined;
-  // Only its rows show which files a table had before they were recorded.
-  const stored = await countStored({ isDistinctive: true });
-  const most = Math.min(ledger.tableRows, append.rows);
-  const isCopied = stored === most && reads.some(({ rows }) => rows === append.rows);
-  if (!isCopied && stored < Math.max(TELLING_ROWS, NEARLY_ALL * most)) return undefined;
-  const labels = labelsOf(given.flat());
-  return stored < append.rows ? { subject: `part of ${labels}`, kind: 'grown' } : { subject: labels, kind: 'same' };
 }

@@ -45,6 +45,8 @@ interface ActionBase {
 export interface Compute extends ActionBase {
   role: 'compute';
   lazy: boolean;
+  /** Its query reads files by itself. */
+  opensFiles?: boolean;
   /** A plan may run it on inputs without rows, as it does a lazy step: it reads only local files and writes nothing. */
   isSafeToPlan?: boolean;
   /** Steps that it expands into, by name. Each is a task of its own, and `from` can name them. */

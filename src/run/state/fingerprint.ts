@@ -45,16 +45,20 @@ export async function fileStamps({ files }: Action): Promise<unknown[]> {
   return stamps;
 }
 
-/** The vars that a step may use: those that it declares, or that its options, code or SQL name. */
-export async function mentionedVars(
-  { options, expect, action }: Pick<Step, 'options' | 'expect' | 'action'>,
-  vars: Pipeline['vars'],
-): Promise<string[]> {
-  if (Object.keys(vars).length === 0) return [];
+type Definition = Pick<Step, 'options' | 'expect' | 'action'>;
+
+/** All that a step's author wrote: its options, code and SQL. */
+export async function textOfStep({ options, expect, action }: Definition): Promise<string> {
   const sources = ((await action.files?.()) ?? []).filter((path) => /\.([cm]?[jt]s|sql|ya?ml)$/i.test(path));
   const texts = await Promise.all(sources.map((path) => readFile(path, 'utf8').catch(() => '')));
-  const declared = [...(action.vars?.selecting ?? []), ...(action.vars?.computing ?? [])];
-  const text = [JSON.stringify(definitionOf([options, expect])), action.code, ...texts, ...declared].join('\n');
+  return [JSON.stringify(definitionOf([options, expect])), action.code, ...texts].join('\n');
+}
+
+/** The vars that a step may use: those that it declares, or that its text names. */
+export async function mentionedVars(step: Definition, vars: Pipeline['vars']): Promise<string[]> {
+  if (Object.keys(vars).length === 0) return [];
+  const { selecting = [], computing = [] } = step.action.vars ?? {};
+  const text = [await textOfStep(step), ...selecting, ...computing].join('\n');
   return Object.keys(vars).filter((name) => new RegExp(`(?<!\\w)${escapeRegExp(name)}(?!\\w)`).test(text));
 }
 

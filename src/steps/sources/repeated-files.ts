@@ -1,9 +1,10 @@
 import { resolve } from 'node:path';
 import { type Content, contentOf, tellingBytesOf, unpackedName } from '../../connectors/files/content.js';
 import { formatOfPath, type ReadOptions } from '../../connectors/files/options.js';
-import type { SourceFile } from '../../connectors/files/source.js';
+import { type SourceFile, sourceFile } from '../../connectors/files/source.js';
+import { versionsIn } from '../../engine/duckdb/file-versions.js';
 import { countRows } from '../../engine/duckdb/session.js';
-import { namesOf, type Relation } from '../../engine/frame/relation.js';
+import { materialize, namesOf, type Relation } from '../../engine/frame/relation.js';
 import type { ReadFile, RunContext } from '../../run/graph/run-context.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
@@ -37,19 +38,13 @@ export async function readingEachOnce(
   read: (sources: readonly SourceFile[]) => Promise<Relation>,
 ): Promise<Relation> {
   if (!context.isAppended) return read(sources);
-  const { fileColumn, sheet, members, records } = options;
   const firsts = new Map<string, ReadFile>();
   const copies = new Set<SourceFile>();
   for (const source of sources) {
-    const [content, format] = [await contentOf(source, options), formatOf(source, options)];
+    const content = await contentOf(source, options);
     if (sources.length > 1 && isOnlyHeader(content, source, options)) continue;
-    const [{ hash, bytes }, tellingBytes] = [content, tellingBytesOf(content)];
-    const name = hashOf(unpackedName(source.name ?? source.label));
-    const variant = hashOf([fileColumn ? name : null, { sheet, members, records }]);
-    const hasLines = !['json', 'xml', 'xlsx', 'parquet'].includes(format ?? '');
-    const path = hasLines && source.version ? resolve(source.path) : undefined;
-    if (!firsts.has(variant + hash))
-      firsts.set(variant + hash, { label: source.label, hash, variant, name, bytes, tellingBytes, path, members });
+    const file = identityOf(source, content, options);
+    if (!firsts.has(file.variant + file.hash)) firsts.set(file.variant + file.hash, file);
     else if ((!context.force || context.fullRefresh) && !context.isKeyed) copies.add(source);
   }
   const relation = await read(sources.filter((source) => !copies.has(source)));
@@ -58,11 +53,37 @@ export async function readingEachOnce(
     Array.from(copies, ({ label }) => label),
     context,
   );
-  const files = [...firsts.values()];
-  if (files[0]) {
-    const rows = relation.rows ?? (await countRows(relation.sql));
-    files[0].read = { rows, columns: namesOf(relation.columns), hashes: await hashFirstRows(relation, fileColumn) };
-  }
-  context.noteFiles(files);
+  context.noteFiles(await withRows([...firsts.values()], relation, options.fileColumn));
   return relation;
+}
+
+/** Stores the rows of a query that reads files by itself, as with `read_csv`, and tells the loads which those are. */
+export async function notingFiles(query: Relation, context: RunContext): Promise<Relation> {
+  const files: ReadFile[] = [];
+  for (const { path } of versionsIn(query.sql)) {
+    const source = await sourceFile(path);
+    files.push(identityOf(source, await contentOf(source, {}), {}));
+  }
+  const relation = await materialize(query);
+  // A time in its rows may be that of the run.
+  const columns = relation.columns.filter(({ type }) => !type.startsWith('TIMESTAMP'));
+  if (files.length > 0 && relation.rows > 0) context.noteFiles(await withRows(files, { ...relation, columns }));
+  return relation;
+}
+
+function identityOf(source: SourceFile, content: Content, options: ReadOptions): ReadFile {
+  const { fileColumn, sheet, members, records } = options;
+  const [{ hash, bytes }, tellingBytes] = [content, tellingBytesOf(content)];
+  const name = hashOf(unpackedName(source.name ?? source.label));
+  const variant = hashOf([fileColumn ? name : null, { sheet, members, records }]);
+  const hasLines = !['json', 'xml', 'xlsx', 'parquet'].includes(formatOf(source, options) ?? '');
+  const path = hasLines && source.version ? resolve(source.path) : undefined;
+  return { label: source.label, hash, variant, name, bytes, tellingBytes, path, members };
+}
+
+async function withRows([first, ...others]: ReadFile[], relation: Relation, fileColumn?: string): Promise<ReadFile[]> {
+  if (!first) return [];
+  const rows = relation.rows ?? (await countRows(relation.sql));
+  const columns = namesOf(relation.columns.filter(({ absent }) => !absent));
+  return [{ ...first, read: { rows, columns, hashes: await hashFirstRows(relation, fileColumn) } }, ...others];
 }

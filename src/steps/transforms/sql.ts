@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { shownPath } from '../../connectors/files/source.js';
 import { parameterEdits, parseQuery } from '../../engine/duckdb/parse.js';
 import { query } from '../../engine/frame/query.js';
+import { fileCalls } from '../../engine/frame/query-files.js';
 import type { Relation } from '../../engine/frame/relation.js';
 import { sqlText } from '../../project/option-types.js';
 import { type Action, ANY_INPUTS } from '../../run/graph/action.js';
@@ -22,6 +23,7 @@ import { folded } from '../../support/names.js';
 import { readSourceText } from '../../support/source-text.js';
 import { provideJsonFunctions, withOrdinality } from '../../warehouse/adapters/duckdb/postgres-functions.js';
 import type { TableName } from '../../warehouse/interface.js';
+import { notingFiles } from '../sources/repeated-files.js';
 
 export const sql = stepKind({
   name: 'sql',
@@ -80,11 +82,13 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
   const keys = [...steps.keys(), ...tables.keys()];
   const needOf = (input: number): TableNeed =>
     tableNeed(parsed.syntax, (path) => keyOf(path) === keys[input], site.vars);
+  const calls = fileCalls(parsed);
   return {
     role: 'compute',
     text,
     needOf,
     lazy: true,
+    opensFiles: calls.length > 0,
     isZoned: true,
     inputs: ANY_INPUTS,
     from: [...steps.values()],
@@ -92,14 +96,16 @@ async function prepareQuery(text: string, site: StepSite): Promise<Action> {
     vars: varUses(parsed.syntax),
     wholeInputOperation: (isPartial) =>
       wholeInputOperation(parsed.syntax, (path) => isPartial[keys.indexOf(keyOf(path))] ?? false),
-    async run(inputs, { warehouse }) {
+    async run(inputs, context) {
       if (/\bjsonb/i.test(text)) await provideJsonFunctions();
       const over = (stored: Relation[]): Promise<Relation> => {
         const relations = [...inputs.map(single), ...stored];
         return query(parsed, (path) => relations[keys.indexOf(keyOf(path))]);
       };
       const requests = [...tables.values()].map((table, index) => ({ ...table, need: needOf(steps.size + index) }));
-      return tables.size > 0 ? warehouse.query(requests, over) : over([]);
+      const relation = await (tables.size > 0 ? context.warehouse.query(requests, over) : over([]));
+      // Of several sources, it cannot be told which gives the rows.
+      return context.isAppended && calls.length === 1 && keys.length === 0 ? notingFiles(relation, context) : relation;
     },
   };
 }

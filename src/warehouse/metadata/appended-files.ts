@@ -29,6 +29,8 @@ async function rowsOf(transaction: Transaction, table: TableName): Promise<numbe
 /** Enough of some rows to know them again. */
 export interface Sketch {
   rows: number;
+  /** Of the names of their columns. */
+  header: string;
   /** How many of them, from the top, the rest is about. */
   hashedRows: number;
   /** Of those rows, in their order. */
@@ -56,29 +58,38 @@ export interface AppendedFile extends FileIdentity {
   sketch?: Sketch;
 }
 
+export interface EarlierFile extends AppendedFile {
+  /** How many rows have been deleted from the table since, which may or may not be its own. */
+  lostRows: number;
+}
+
 type LedgerRow = OwnerRow &
   Record<
-    'variant' | 'file_hash' | 'name_hash' | 'steps_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'table_rows',
+    'variant' | 'file_hash' | 'name_hash' | 'steps_hash' | 'file_bytes' | 'sketch' | 'load_rows' | 'lost_rows',
     string
   >;
 
-/** Looking for unrecorded files takes a scan of the table, so it ends after this many new ones. */
-const WATCHED_FILES = 3;
+/** What one step has appended: how often, and the rows that the table had before its first load and after its last. */
+type Summary = OwnerRow & Record<'loads' | 'rows_before' | 'rows_after', string>;
+
+/** Looking for a step's rows among those of others takes a scan of the table, so it ends after this many loads. */
+const WATCHED_LOADS = 3;
 
 /** A row of no step marks a table from before files were recorded. */
-const isOwn = (row: OwnerRow): boolean => row.step !== '' && (currentScope().owner?.isSameStep(withHome(row)) ?? false);
+const isMark = ({ step }: OwnerRow): boolean => step === '';
+const isOwn = (row: OwnerRow): boolean => !isMark(row) && (currentScope().owner?.isSameStep(withHome(row)) ?? false);
 
-/** The files that the running step has appended to a table, of the same variants as some that it has now. */
+/** The files that the running step has appended to a table, with the variant or the content of one that it has now. */
 export class AppendedFiles {
-  /** False if the table has fewer rows than it had after those files, so that theirs may be gone. */
-  isIntact = true;
-  /** Counted only if there may be earlier files. */
   tableRows = 0;
-  /** The table is from before files were recorded, and the step has recorded only a few since. */
-  isUnrecorded = false;
+  /** Set while the step is new to a table with other rows. If they are `unrecorded`, they may well be its own. */
+  otherRows: 'foreign' | 'unrecorded' | undefined;
   readonly #transaction: Transaction;
   readonly #table: TableName;
-  readonly #known = new Map<string, AppendedFile[]>();
+  readonly #byVariant = new Map<string, EarlierFile[]>();
+  readonly #byHash = new Map<string, EarlierFile>();
+  /** The rows that have been deleted since the last append. */
+  #newlyLost = 0;
 
   private constructor(transaction: Transaction, table: TableName) {
     this.#transaction = transaction;
@@ -91,55 +102,77 @@ export class AppendedFiles {
     given: readonly FileIdentity[],
   ): Promise<AppendedFiles> {
     const files = new AppendedFiles(transaction, table);
-    const isEmpty =
-      !(await transaction.columns(table)) ||
-      (await countRows(`select 1 from ${tableSql(table)} limit 1`, transaction)) === 0;
-    if (isEmpty) {
-      await forgetAppendedFiles(transaction, table);
-      return files;
-    }
-    const ledger = `rowsmith.appended_file where table_name = ${tableLiteral(table)}`;
-    const variants = literals(['', ...new Set(given.map(({ variant }) => variant))]);
-    const found = await transaction.rows<LedgerRow>(
-      `select * from ${ledger} and variant in (${variants}) order by table_rows`,
-    );
-    const own = found.filter(isOwn);
-    if (own.length < WATCHED_FILES && found.some(({ variant }) => variant === '')) {
-      const all = await transaction.rows<OwnerRow>(`select project, step, home from ${ledger}`);
-      files.isUnrecorded = all.filter(isOwn).length < WATCHED_FILES;
-    }
-    if (own.length > 0 || files.isUnrecorded) files.tableRows = await rowsOf(transaction, table);
-    const present = new Set(given.map(({ variant, hash }) => variant + hash));
-    for (const { variant, file_hash: hash, name_hash: name, steps_hash: stepsHash, ...row } of own) {
-      const known = files.#known.get(variant) ?? [];
-      const sketch = row.sketch ? (JSON.parse(row.sketch) as Sketch) : undefined;
-      const [bytes, loadRows] = [Number(row.file_bytes), Number(row.load_rows)];
-      known.push({ variant, hash, name, bytes, loadRows, stepsHash, sketch });
-      files.#known.set(variant, known);
-      if (present.has(variant + hash) && Number(row.table_rows) > files.tableRows) files.isIntact = false;
+    files.tableRows = await rowsOf(transaction, table);
+    if (files.tableRows === 0) await forgetAppendedFiles(transaction, table);
+    else {
+      await files.#readSummaries();
+      await files.#readFiles(given);
     }
     return files;
   }
 
   /** The earlier files of its variant, the latest last. */
-  like({ variant }: FileIdentity): readonly AppendedFile[] {
-    return this.#known.get(variant) ?? [];
+  like({ variant }: FileIdentity): readonly EarlierFile[] {
+    return this.#byVariant.get(variant) ?? [];
+  }
+
+  /** The latest file with its content, of any variant. */
+  withContentOf({ hash }: FileIdentity): EarlierFile | undefined {
+    return this.#byHash.get(hash);
   }
 
   /** Records files, once their rows are in the table. */
   async add(files: readonly AppendedFile[]): Promise<void> {
     const { owner } = currentScope();
     if (!owner) return;
+    // The new rows would otherwise hide that some were deleted.
+    if (this.#newlyLost > 0)
+      await this.#transaction.run(
+        `update rowsmith.appended_file set lost_rows = lost_rows + ${this.#newlyLost} where ${this.#isOfTable}`,
+      );
     const [step, tableRows] = [literals(ownerValues(owner)), await rowsOf(this.#transaction, this.#table)];
     const values = Array.from(
       new Map(files.map((file) => [file.variant + file.hash, file])).values(),
       ({ variant, hash, name, bytes, loadRows, stepsHash, sketch }) =>
-        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name, stepsHash, JSON.stringify(sketch) ?? ''])}, ${bytes}, ${step}, ${loadRows}, ${tableRows})`,
+        `(${tableLiteral(this.#table)}, ${literals([variant, hash, name, stepsHash, JSON.stringify(sketch) ?? ''])}, ${bytes}, ${step}, ${loadRows}, ${tableRows}, 0)`,
     );
     await this.#transaction.run(`
       insert into rowsmith.appended_file values ${values.join(', ')}
       on conflict (table_name, variant, file_hash, project, step) do update
       set name_hash = excluded.name_hash, steps_hash = excluded.steps_hash, sketch = excluded.sketch,
-        home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows`);
+        home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows, lost_rows = 0`);
+  }
+
+  get #isOfTable(): string {
+    return `table_name = ${tableLiteral(this.#table)}`;
+  }
+
+  async #readSummaries(): Promise<void> {
+    const all = await this.#transaction.rows<Summary>(`
+      select project, step, home, count(distinct table_rows - lost_rows) as loads,
+        min(table_rows - load_rows) as rows_before, max(table_rows - lost_rows) as rows_after
+      from rowsmith.appended_file where ${this.#isOfTable}
+      group by project, step, home`);
+    this.#newlyLost = all.reduce((most, { rows_after }) => Math.max(most, Number(rows_after) - this.tableRows), 0);
+    const own = all.filter(isOwn);
+    const isNew = own.reduce((sum, { loads }) => sum + Number(loads), 0) < WATCHED_LOADS;
+    if (isNew && own.every(({ rows_before }) => Number(rows_before) > 0))
+      this.otherRows = all.some(isMark) ? 'unrecorded' : 'foreign';
+  }
+
+  async #readFiles(given: readonly FileIdentity[]): Promise<void> {
+    const among = (key: 'variant' | 'hash'): string => literals([...new Set(given.map((file) => file[key]))]);
+    const found = await this.#transaction.rows<LedgerRow>(`
+      select * from rowsmith.appended_file
+      where ${this.#isOfTable} and (variant in (${among('variant')}) or file_hash in (${among('hash')}))
+      order by table_rows - lost_rows`);
+    for (const { variant, file_hash: hash, name_hash: name, steps_hash: stepsHash, ...row } of found.filter(isOwn)) {
+      const sketch = row.sketch ? (JSON.parse(row.sketch) as Sketch) : undefined;
+      const [bytes, loadRows] = [Number(row.file_bytes), Number(row.load_rows)];
+      const lostRows = Number(row.lost_rows) + this.#newlyLost;
+      const file = { variant, hash, name, bytes, loadRows, lostRows, stepsHash, sketch };
+      if (!this.#byVariant.get(variant)?.push(file)) this.#byVariant.set(variant, [file]);
+      this.#byHash.set(hash, file);
+    }
   }
 }

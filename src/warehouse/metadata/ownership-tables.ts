@@ -30,12 +30,13 @@ export const OWNERSHIP_TABLES = `
     home text not null,
     load_rows bigint not null,
     table_rows bigint not null,
+    lost_rows bigint not null,
     primary key (table_name, variant, file_hash, project, step)
   );
   insert into rowsmith.appended_file
   select distinct
     translate(schema_name || '.' || table_name, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz'),
-    '', '', '', '', '', 0, '', '', '', 0, 0
+    '', '', '', '', '', 0, '', '', '', 0, 0, 0
   from rowsmith.column_name;
   create table rowsmith.erased_key (
     table_name text not null,

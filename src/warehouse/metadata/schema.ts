@@ -37,6 +37,7 @@ export const OWN_TABLES = `
     home text not null,
     load_rows bigint not null,
     table_rows bigint not null,
+    lost_rows bigint not null,
     primary key (table_name, variant, file_hash, project, step)
   );
   create table rowsmith.schedule (name text primary key, ended_at text not null);

@@ -388,6 +388,107 @@ onBothWarehouses((open) => {
     expect(await column()).toEqual([1, 1, 2]);
   });
 
+  const exported = (count, cells = (row) => row) =>
+    events(0, count)
+      .split('\n')
+      .map((line) => cells(line.split(',')).join())
+      .join('\n');
+
+  test.each([
+    ['gained rows and a column', 200, exported(250, (row) => [...row, 'x'])],
+    ['had a column renamed', 200, events(0, 200).replace('amount', 'total')],
+    ['lost a column', 200, exported(200, ([id, , amount]) => [id, amount])],
+    ['lost a quarter of its rows', 200, events(0, 150)],
+    ['few rows, and had one corrected', 8, events(0, 8).replace('3.5', '3.6')],
+    ['few rows, and gained one at the top', 5, events(0, 5).replace('\n', '\n9,s1,1.5\n')],
+  ])('a file that has %s stops the append', async (_, rows, later) => {
+    const days = [{ a: events(0, rows) }, { a: later }];
+    expect(await daily('from a', days)).toEqual({ stop: expect.stringContaining('an earlier version of'), rows });
+  });
+
+  test('a file is not appended again by way of a var, a file column or another step', async () => {
+    const { write, run, column } = await opened();
+    write({ 'a.csv': events(0, 20) });
+    const steps = (where, options = {}) => ({
+      a: { read: 'a.csv', ...options },
+      rows: { sql: `from a where ${where}` },
+      keep: append(),
+    });
+    await run(steps('id >= 10'));
+    const { keep } = (await run(steps('id >= $least'), { vars: { least: 10 } })).steps;
+    expect(keep.tables[0].effect).toBe('already appended');
+    const doubled = 'so its rows would be doubled';
+    await expect(run(steps('id >= $least'), { vars: { least: 5 } })).rejects.toThrow(doubled);
+    await expect(run(steps('id >= 10', { fileColumn: 'file' }))).rejects.toThrow(doubled);
+    await expect(run({ ...steps('id >= 10'), again: { ...append(), after: 'keep' } })).rejects.toThrow(doubled);
+    await run(steps('id < $most'), { vars: { most: 10 } });
+    expect(await column()).toEqual(ids(0, 20));
+  });
+
+  test('a file that replaced the table is not appended to it, and the next one is', async () => {
+    const { write, run, column } = await opened();
+    const rows = { read: 'a.csv' };
+    write({ 'a.csv': events(0, 20) });
+    await run({ rows, keep: { load: 's.t', from: 'rows' } });
+    await expect(run({ rows, keep: append() })).rejects.toThrow('so its rows would be doubled');
+    write({ 'a.csv': events(20, 40) });
+    await run({ rows, keep: append() });
+    expect(await column()).toEqual(ids(0, 40));
+  });
+
+  test('a file is appended again only if its rows were deleted, whatever came since', async () => {
+    const { write, run, column, sql } = await opened();
+    const load = (from) => {
+      write({ 'a.csv': events(from, from + 20) });
+      return run({ rows: { read: 'a.csv' }, keep: append() });
+    };
+    for (const from of [0, 20]) await load(from);
+    await sql('delete from s.t where id < 20');
+    for (const from of [40, 0, 20]) await load(from);
+    expect(await column()).toEqual(ids(0, 60));
+    await sql('delete from s.t where id = 59');
+    await sql('update s.t set store = upper(store)');
+    await expect(load(0)).rejects.toThrow('so its rows would be doubled');
+  });
+
+  test('other rows that the clock makes of the same file are not passed over', async () => {
+    const { write, run } = await opened();
+    write({ 'a.csv': events(0, 20) });
+    const steps = (sql) => ({ a: { read: 'a.csv' }, rows: { sql }, keep: append() });
+    const stamped = steps('select *, uuid() as row_id, now() as at from a');
+    await run(stamped);
+    expect((await run(stamped)).steps.keep.tables[0].effect).toBe('already appended');
+    const timed = steps('select id,\nepoch_us(now()) as age from a');
+    await run(timed, { fullRefresh: true, force: true });
+    await expect(run(timed)).rejects.toThrow('so its rows would be doubled');
+  });
+
+  test('a file that a query reads by itself is appended once, and each new one is', async () => {
+    const { write, run, column } = await opened();
+    const alone = { rows: { sql: "select *, now() as at from read_csv('a.csv')" }, keep: append() };
+    const joined = {
+      stores: { read: 'stores.csv' },
+      rows: { sql: "select id, store, amount from read_csv('a.csv') join stores using (store)" },
+      keep: append(),
+    };
+    write({ 'stores.csv': 'store,name\ns0,east\ns1,west\n' });
+    for (const [at, steps] of [alone, alone, joined, joined].entries()) {
+      write({ 'a.csv': events(20 * at, 20 * at + 20) });
+      for (const _ of [1, 2]) await run(steps);
+    }
+    expect(await column()).toEqual(ids(0, 80));
+  });
+
+  test('a retry is refused once a table that its run has loaded is gone', async () => {
+    const { write, run, sql } = await opened();
+    write({ 'a.csv': events(0, 2) });
+    const steps = { rows: { read: 'a.csv' }, keep: append(), later: { read: 'b.csv', after: 'keep' } };
+    const failed = await run(steps).catch((error) => error.run);
+    await sql('drop table s.t');
+    write({ 'b.csv': events(0, 2) });
+    await expect(run(steps, { retry: failed.id })).rejects.toThrow('s.t, which is no longer there');
+  });
+
   test('a table from before files were recorded stops only rows that are distinctive', async () => {
     const { write, run, column, sql } = await opened();
     const steps = { rows: { read: 'a.csv' }, keep: append() };
@@ -584,6 +685,24 @@ test('keep_runs spares the run that a stopped backfill goes on from', async () =
   place.write({ '2024-01-01.csv': 'id\n1\n' });
   await place.ok(...backfill);
   expect(await place.query('select day from s.t order by 1')).toEqual([{ day: '2024-01-01' }, { day: 'today' }]);
+});
+
+test('a backfill stops before two intervals write the same file, and a format has no minutes without an hour', async () => {
+  const writing = (format) => {
+    const steps = {
+      day: { sql: 'select $start as day' },
+      out: { write: `out/\${vars.start:${format}}.csv`, from: 'day' },
+    };
+    return folder(project(steps, { vars: { start: '2024-01-01' } }));
+  };
+  const [monthly, period] = [writing('YYYY-MM'), ['backfill', '--from', '2024-01-01', '--to', '2024-03-01']];
+  expect((await monthly.run(...period)).stderr).toContain(
+    'the same file for the intervals from 2024-01-01 and 2024-01-02',
+  );
+  expect(monthly.has('out')).toBe(false);
+  await monthly.ok(...period, '--every', '1mo');
+  expect(monthly.read('out/2024-02.csv')).toBe('day\n2024-02-01\n');
+  expect((await writing('YYYY-mm-DD').run('run')).stderr).toContain('has minutes but no hour');
 });
 
 test('a day without a midnight starts when its clocks do, and 1m is no length for whole days', () => {
