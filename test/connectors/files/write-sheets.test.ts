@@ -91,7 +91,11 @@ test('each input is a sheet, with a name that Excel accepts', async () => {
   const inputs = Object.fromEntries(names.map((name, n) => [name, { sql: `select ${n} as n, [1] as rowid` }]));
   const { steps } = await place.run({ ...inputs, out: { write: 'out.xlsx', from: names } });
   expect(steps.out.rows).toBe(3);
-  for (const [n, sheet] of ['history (2)', long.slice(0, 31), `${long.slice(0, 27)} (2)`].entries())
+  for (const [n, sheet] of [
+    'history (2)',
+    'a_name_of_more_~y_one_letters_1',
+    'a_name_of_more_~y_one_letters_2',
+  ].entries())
     expect((await readBack(place, { sheet })).rows).toEqual([{ n, rowid: '[1]' }]);
 });
 
@@ -102,6 +106,30 @@ test.each([
   const place = workplace({ 'out.xlsx': 'old' });
   await expect(place.run({ rows: { sql }, out: { write: 'out.xlsx', from: 'rows' } })).rejects.toThrow(message);
   expect(place.read('out.xlsx')).toBe('old');
+});
+
+test('sheets that differ only in the middle of long names are refused', async () => {
+  const names = [2023, 2024].map((year) => `monthly_revenue_by_region_and_product_${year}_before_any_returns`);
+  const inputs = Object.fromEntries(names.map((name) => [name, { sql: 'select 1 as n' }]));
+  await expect(workplace().run({ ...inputs, out: { write: 'out.xlsx', from: names } })).rejects.toThrow(
+    'the same name',
+  );
+});
+
+test('a column of times shows fractions of a second if it has any', async () => {
+  const place = await written(`
+    select timestamp '2024-03-31 23:59:59.997' as a, timestamptz '2024-03-31 23:59:59.997+00' as b,
+      time '23:59:59.5' as c, timestamp '2024-03-31 23:59:59' as d`);
+  const formats = [...(await part(place, 'xl/styles.xml')).matchAll(/formatCode="(.*?)"/g)].map(([, code]) => code);
+  expect(formats).toEqual([
+    'yyyy-mm-dd hh:mm:ss.000',
+    'yyyy-mm-dd hh:mm:ss.000 &#34;UTC&#34;',
+    'hh:mm:ss.000',
+    'yyyy-mm-dd hh:mm:ss',
+  ]);
+  expect((await readBack(place)).rows).toEqual([
+    { a: '2024-03-31T23:59:59.997', b: '2024-03-31T23:59:59.997Z', c: '23:59:59.500', d: '2024-03-31T23:59:59' },
+  ]);
 });
 
 const calc = findProgram(PROGRAMS.libreOffice);

@@ -40,7 +40,7 @@ function customFormat(code: string): CellFormat {
     .exec(code.replace(/\[[^\]]*\]|_./g, ''))?.[0]
     .replace(/[^0]/g, '').length;
   if (digits) return { kind: 'code', digits };
-  if (/^yyyy.*ss(\\? )?" ?utc"$/.test(code)) return { kind: 'instant' };
+  if (/^yyyy.*ss(\.0+)?(\\? )?" ?utc"$/.test(code)) return { kind: 'instant' };
   // Without literal text, colours, conditions and locales, what is left says what is shown.
   const [shown = ''] = code
     .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|standard|am\/pm|a\/p/g, '')

@@ -13,6 +13,8 @@ export interface CellWriter {
   text: string;
   /** SQL for the XML of a cell from the end of its attributes on; null for no value. */
   xml: string;
+  /** SQL for whether a time cell has a fraction of a second, which `format` would round away. */
+  hasFraction?: string;
 }
 
 const TEXT_FORMAT = '@';
@@ -59,12 +61,16 @@ export function cellWriter({ name, type }: Column): CellWriter {
   const hasDay = `${value} >= '${FIRST_DAY}' and cast(${value} as date) < date '10000-01-01'`;
   if (type === 'DATE') return typed('yyyy-mm-dd', text, `(${value} - date '${EPOCH}')`, hasDay);
   const inMilliseconds = `not regexp_matches(${text}, '\\.\\d{4}')`;
-  if (type === 'TIME') return typed('hh:mm:ss', text, `(epoch_us(${value}) / ${MICROSECONDS_A_DAY})`, inMilliseconds);
+  const time = (format: string, shown: string, stored: string, fits: string): CellWriter => ({
+    ...typed(format, shown, stored, fits),
+    hasFraction: `if(${fits}, epoch_us(${value}) % 1000000 <> 0, false)`,
+  });
+  if (type === 'TIME') return time('hh:mm:ss', text, `(epoch_us(${value}) / ${MICROSECONDS_A_DAY})`, inMilliseconds);
   if (type.startsWith('TIMESTAMP')) {
     const days = `((epoch_us(${value}) - epoch_us(timestamp '${EPOCH}')) / ${MICROSECONDS_A_DAY})`;
     const isExact = type === 'TIMESTAMP_NS' ? inMilliseconds : `epoch_us(${value}) % 1000 = 0`;
     const format = `yyyy-mm-dd hh:mm:ss${type === INSTANT ? ' "UTC"' : ''}`;
-    return typed(format, isoTimestamp(value), days, `if(${hasDay}, ${isExact}, false)`);
+    return time(format, isoTimestamp(value), days, `if(${hasDay}, ${isExact}, false)`);
   }
   const shown = type === 'BLOB' ? `to_base64(${value})` : text;
   return { format: TEXT_FORMAT, text: shown, xml: textCell(shown) };

@@ -1,3 +1,5 @@
+import { ConfigError } from '../../../support/errors.js';
+
 /** The small parts of a written workbook, which list its sheets and styles. */
 
 const SCHEMAS = 'http://schemas.openxmlformats.org';
@@ -54,10 +56,33 @@ export class Styles {
   }
 }
 
+/** Names that would be the same once they are cut lose their middle instead. */
+function shortened(names: readonly string[]): string[] {
+  const twinOf = (name: string, cut: (name: string) => string): string | undefined =>
+    names.find(
+      (other) => other.toLowerCase() !== name.toLowerCase() && cut(other).toLowerCase() === cut(name).toLowerCase(),
+    );
+  const start = (name: string): string => name.slice(0, MAX_NAME_LENGTH);
+  const half = (MAX_NAME_LENGTH - 1) / 2;
+  const cut = (name: string): string =>
+    name.length > MAX_NAME_LENGTH && twinOf(name, start) ? `${name.slice(0, half)}~${name.slice(-half)}` : start(name);
+  const cuts = new Map(names.map((name) => [name, cut(name)]));
+  return names.map((name) => {
+    const twin = twinOf(name, (one) => cuts.get(one) ?? one);
+    if (twin === undefined) return cut(name);
+    throw new ConfigError(
+      `the sheets "${name}" and "${twin}" would have the same name in ${MAX_NAME_LENGTH} characters`,
+      {
+        hint: 'Shorten their names, or let them differ at the start or the end.',
+      },
+    );
+  });
+}
+
 /** Names that Excel accepts: short, distinct in any letter case, without its reserved marks, and not "History". */
 function sheetNames(wanted: readonly string[]): string[] {
   const taken = new Set(['history']);
-  return wanted.map((original) => {
+  return shortened(wanted).map((original) => {
     for (let number = 1; ; number++) {
       const suffix = number > 1 ? ` (${number})` : '';
       const short = original.slice(0, MAX_NAME_LENGTH - suffix.length) || 'Sheet';

@@ -57,7 +57,7 @@ async function sheetPart([name, given]: Sheet, styles: Styles): Promise<{ rows: 
   checkRowCount(given, rows);
 
   const writers = numbered.map(cellWriter);
-  const { lengths, emptyRows } = await measure(table, writers, hasNoValue(numbered));
+  const { lengths, formats, emptyRows } = await measure(table, writers, hasNoValue(numbered));
   warnOfEmptyRows(`the sheet "${name}"`, emptyRows);
   const widths = columns.map((column, index) => {
     const length = Math.max(lengths[index] ?? 0, column.name.length);
@@ -70,7 +70,7 @@ async function sheetPart([name, given]: Sheet, styles: Styles): Promise<{ rows: 
 
   const header = columns.map((column) => [HEADER_STYLE, textCell(literal(column.name))] as const);
   const [top] = await engine.rows<{ xml: string }>(`select ${rowXml("'1'", header)} as xml`);
-  const cells = writers.map(({ format, xml }) => [styles.of(format), xml] as const);
+  const cells = writers.map(({ format, xml }, index) => [styles.of(formats[index] ?? format), xml] as const);
   const body = scratchPath('.xml');
   await engine.run(`
     copy (select ${rowXml('place', cells)} from (select *, cast(rowid + 2 as varchar) as place from ${table}) as source)
@@ -93,19 +93,27 @@ function rowXml(place: string, cells: readonly (readonly [style: number, xml: st
   return `concat('<row r="', ${place}, '">', ${items.join(', ')}, '</row>')`;
 }
 
-/** The longest text of each column, and the number of rows without a value. */
+/** The longest text and the format of each column, and the number of rows without a value. */
 async function measure(
   table: string,
   writers: readonly CellWriter[],
   isEmpty: string,
-): Promise<{ lengths: number[]; emptyRows: number }> {
+): Promise<{ lengths: number[]; formats: string[]; emptyRows: number }> {
   const longest = writers.map(({ text, format }) => {
-    if (format.includes('hh')) return format.length;
+    if (format.includes('hh')) return 0;
     const pairs = `length(regexp_replace(${text}, '[^\\x{10000}-\\x{10ffff}]', '', 'g'))`;
     return `max(length(${text}) + if(strlen(${text}) > ${MAX_CELL_LENGTH}, ${pairs}, 0))`;
   });
-  const [found] = await engine.rows<{ lengths: (string | null)[]; empty: string }>(
-    `select [${longest.join(', ')}] as lengths, count(*) filter (${isEmpty}) as empty from ${table} as source`,
+  const fractions = writers.map(({ hasFraction }) => (hasFraction ? `bool_or(${hasFraction})` : 'false'));
+  const [found] = await engine.rows<{ lengths: (string | null)[]; fractions: (boolean | null)[]; empty: string }>(`
+    select [${longest.join(', ')}] as lengths, [${fractions.join(', ')}] as fractions,
+      count(*) filter (${isEmpty}) as empty
+    from ${table} as source`);
+  const formats = writers.map(({ format }, index) =>
+    found?.fractions[index] ? format.replace('ss', 'ss.000') : format,
   );
-  return { lengths: found?.lengths.map(Number) ?? [], emptyRows: Number(found?.empty) };
+  const lengths = formats.map((format, index) =>
+    format.includes('hh') ? format.length : Number(found?.lengths[index]),
+  );
+  return { lengths, formats, emptyRows: Number(found?.empty) };
 }
