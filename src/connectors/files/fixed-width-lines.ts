@@ -1,4 +1,5 @@
 import { byteLength } from '../../support/decode.js';
+import { JoinedRecords, type ShapeAt, shapeOf } from './fixed-width-joins.js';
 
 /** Cuts fixed-width lines into cells. All of a file's lines are surveyed first, since one alone does not show its form. */
 
@@ -9,11 +10,14 @@ export interface Field {
   end: number;
 }
 
-type Unit = 'characters' | 'bytes';
+const UNITS = ['characters', 'bytes'] as const;
+type Unit = (typeof UNITS)[number];
 
 export interface CutLine {
   cells: (string | null)[];
   fault?: string;
+  /** How to mend the fault, where no option does. */
+  remedy?: string;
   /** Set if the line seems to have lost its end. */
   shortfall?: string;
 }
@@ -51,6 +55,9 @@ export class LineLayout {
   /** The lines in which both units agree, and the others in each unit. */
   readonly #plain = new Evidence();
   readonly #others = { characters: new Evidence(), bytes: new Evidence() };
+  /** How many lines have each length. */
+  readonly #lengths = { characters: new Map<number, number>(), bytes: new Map<number, number>() };
+  readonly #joined: Partial<Record<Unit, JoinedRecords>> = {};
   #fullLines = 0;
   /** How many have text after the last field. */
   #longLines = 0;
@@ -64,6 +71,10 @@ export class LineLayout {
 
   survey(text: string): void {
     const [characters, bytes] = [this.#places(text, 'characters'), this.#places(text, 'bytes')];
+    for (const unit of UNITS) {
+      const { length } = unit === 'bytes' ? bytes : characters;
+      this.#lengths[unit].set(length, (this.#lengths[unit].get(length) ?? 0) + 1);
+    }
     if (characters.length === bytes.length) this.#plain.add(characters, this.#fields);
     else {
       this.#others.characters.add(characters, this.#fields);
@@ -94,7 +105,26 @@ export class LineLayout {
   cut(text: string, unit: Unit): CutLine {
     const places = this.#places(text, unit);
     const cells = this.#fields.map(({ start, end }) => textAt(places, start, end).trim() || null);
-    return { cells, fault: this.#faultOf(places), shortfall: this.#shortfallOf(places) };
+    const size = places.length > this.#width && !this.#coversLine ? this.#recordLength(text) : undefined;
+    if (!size) return { cells, fault: this.#faultOf(places), shortfall: this.#shortfallOf(places) };
+    return {
+      cells,
+      fault: `the line seems to hold several records, the first of length ${size}`,
+      remedy: `Give each record its own line. If this is one record, add a field that ends at ${places.length}`,
+    };
+  }
+
+  /** In either unit, since lines that are joined do not show which one counts. */
+  #recordLength(text: string): number | undefined {
+    for (const unit of this.#others.bytes.lines > 0 ? UNITS : UNITS.slice(0, 1)) {
+      const places = this.#places(text, unit);
+      const shapeAt: ShapeAt = (offset) =>
+        shapeOf(this.#fields.map(({ start, end }) => textAt(places, offset + start, offset + end)));
+      this.#joined[unit] ??= new JoinedRecords(this.#lengths[unit], this.#width);
+      const size = this.#joined[unit].recordLength(places.length, shapeAt);
+      if (size) return size;
+    }
+    return undefined;
   }
 
   #faultOf(places: Places): string | undefined {

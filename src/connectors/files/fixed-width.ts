@@ -53,12 +53,12 @@ async function* rowsOf(source: SourceFile, fields: readonly Field[], request: Re
   for await (const lines of dataLines(source, encoding, request)) {
     const rows: Cells[] = [];
     for (const { line, text } of lines) {
-      const { cells, fault, shortfall } = layout.cut(text, unit);
+      const { cells, fault, shortfall, remedy = 'Check fields, header_row and short_rows' } = layout.cut(text, unit);
       const isHeader = isFirst && fields.every(({ name }, index) => folded(name) === folded(cells[index] ?? ''));
       isFirst = false;
       if (isHeader) continue;
       const cause = fault ?? (request.shortRows === 'pad' ? undefined : shortfall);
-      if (cause) setAside(request, source, { line, cause, record: text }, 'Check fields, header_row and short_rows');
+      if (cause) setAside(request, source, { line, cause, record: text }, remedy);
       else rows.push({ line, cells });
     }
     yield rows;
@@ -80,12 +80,15 @@ async function* dataLines(
 
 async function* linesOf(source: SourceFile, encoding: string): AsyncGenerator<string[]> {
   let rest = '';
+  let lineEnd: RegExp | undefined;
   for await (const text of textOf(source, encoding)) {
-    const lines = (rest + text).split(/\r\n|\n|\r(?!$)/);
+    // Mainframes end lines with NEL. Among other line ends, it is more likely a misread `…`.
+    lineEnd ??= text.includes('\x85') && !/[\r\n]/.test(text.trimEnd()) ? /\r\n|[\n\x85]/ : /\r\n|\n|\r(?!$)/;
+    const lines = (rest + text).split(lineEnd);
     rest = lines.pop() ?? '';
     if (rest.length > MAX_RECORD_BYTES)
       throw new DataError(`${source.label} has a line longer than the limit of 64 MiB`);
     yield lines;
   }
-  yield [rest.replace(/\r$/, '')];
+  yield [rest.replace(/\r$|(?<=.)\cZ$/, '')];
 }

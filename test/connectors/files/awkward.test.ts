@@ -26,6 +26,15 @@ describe('a first line', () => {
     'Ford,2019\nFiat,2021\n',
     '7\n8\n',
     'Bakery,12.50\n',
+    'Ana,,Sales\nBo,34,Sales\nCy,41,HR\n',
+    'Ana,,Ayr\nBo,34,Bath\nCy,41,Cork\n',
+    'Ana,NULL\nBo,34\n',
+    'N/A,Ana\n2024-01-02,Bo\n',
+    ',Ana,Sales\n7,Bo,Sales\n',
+    'Ana,Sales\nBo,HR\nCy,Sales\n',
+    'Rent,2000\nFood,450\nGym,45\n',
+    'Rent,2000,1950\nFood,450.50,400\n',
+    'Ford,2019\nFiat,\nAudi,2021\n',
   ])('that is data is not taken for the header: %j', async (text) => {
     await expect(readCsv(text)).rejects.toMatchObject(naming('--no-header'));
     expect((await readCsv(text, { header: false })).rows).toHaveLength(text.split('\n').length - 1);
@@ -36,6 +45,26 @@ describe('a first line', () => {
     'of years, dates or numbers may still be the header: %j',
     async (text) => expect(await readCsv(text)).toMatchObject({ rows: [{}], warnings: '' }),
   );
+});
+
+test.each([
+  'Crop,2023,2024\nRye,450,500\n',
+  'Sales region,2024\nNorth,450\n',
+  'Indicator,2024\nBirths,450\n',
+  'crop,2024\nRye,450\n',
+  'Crop,2024\nRye,4.5\n',
+  ',2024\nRye,450\n',
+  ',Crop,Soil\n0,Rye,Clay\n',
+  '#,Crop\n1,Rye\n',
+  'Sample,Na\nRye,4\n',
+  'name,,city\nAna,30,Ayr\n',
+  'name,type\nid,int\nname,text\n',
+  'Crop,Soil\nRye,Clay\nCrop,Soil\nOats,Sand\n',
+  'Crop,Yield\nRye,4\nCrop,Yield\nOats,5\n',
+  'Who,Tea,Coffee\nAna,Tea,\nBo,,Coffee\n',
+])('the first line of %j is the header', async (text) => {
+  const names = text.split('\n')[0].split(',').filter(Boolean);
+  expect(Object.keys((await readCsv(text)).types)).toEqual(expect.arrayContaining(names));
 });
 
 describe('a row of totals', () => {
@@ -118,10 +147,35 @@ describe('a row of totals', () => {
     expect((await readCsv('name,year,n\nBP,2024,5\nTotal,2024,9\n')).rows).toHaveLength(2);
   });
 
-  test.each(['name,n\nBP,5\nShell,6\nTotal,9\n', 'id,name\n1,BP\n2,Shell\n3,Total\n'])(
-    'is data if it holds no sum: %j',
-    async (text) => expect(await readCsv(text)).toMatchObject({ rows: [{}, {}, {}], warnings: '' }),
+  test.each([
+    'id,name\n1,BP\n2,Shell\n3,Total\n',
+    'name,n\nBP,5\nTotal,9\nShell,6\n',
+    'id,name,n\n1,BP,5\n2,Shell,6\n3,Total,9\n',
+    'name,land,n\nBP,UK,5\nShell,UK,6\nTotal,France,9\n',
+    'name,n\nJaws,5\nAlien,6\nTotal Recall,9\n',
+    'name,n\nTide,5\nGain,6\nAll,20\n',
+    'name,maker,n\nTide,PG,5\nGain,PG,6\nAll,Henkel,11\n',
+  ])('is data if it holds no sum, or the rest of the row shows it: %j', async (text) =>
+    expect(await readCsv(text)).toMatchObject({ rows: [{}, {}, {}], warnings: '' }),
   );
+
+  test.each([
+    [2, 'Total,,7'],
+    [2, 'Grand Total,any,150'],
+    [MANY, 'Total,,100'],
+    [2, 'Total,,2\nExported by Ana on 2024-01-31,,'],
+  ])('needs the option below %d rows if it is the last and holds other figures: %j', async (count, end) => {
+    const text = `name,land,n\n${'a,UK,100\n'.repeat(count)}${end}\n`;
+    await expect(readCsv(text)).rejects.toMatchObject(naming('total_rows'));
+    expect((await readCsv(text, { totalRows: 'skip' })).rows).toHaveLength(count);
+  });
+
+  test.each([2, MANY])('may be the margin that pandas calls All, below %d rows', async (count) => {
+    const text = `name,kind,n,All\n${'a,x,1,2\n'.repeat(count)}All,,${count},${2 * count}\n`;
+    const read = await readCsv(text);
+    expect([read.rows.length, read.warnings]).toEqual([count, expect.stringContaining('total_rows')]);
+    expect((await readCsv(text, { totalRows: 'skip' })).rows).toHaveLength(count);
+  });
 });
 
 describe('below the header', () => {
@@ -440,6 +494,40 @@ describe('fixed widths', () => {
     const options = { fields: { id: '1-3', n: '4-6' } };
     await expect(readAll({ 'a.txt': '001 12\n0021234\n003  7\n' }, options)).rejects.toThrow(':2: the line goes on');
     expect(valuesOf(await readAll({ 'a.txt': '0011239\n0024569\n' }, options))).toEqual(['001 123', '002 456']);
+  });
+
+  const positions = { fields: { id: '1-4', n: '5-10', name: '11-18' } };
+  const records = ['0001000150Ana     ', '0002000200Bob     ', '0003000300Cy      ', '0004000400Di      '];
+  const [ana, bob, cy, di] = records;
+
+  test.each([
+    ['no line ends', records.join(''), 1],
+    ['two records and no line end', ana + bob, 1],
+    ['more than the fields name', `${records.map((record) => `${record}Rome 7`).join('')}\x1a`, 1],
+    ['another mark between records', records.join('\x1e'), 1],
+    ['a header record', `HDR 2024-01-31    ${records.join('')}`, 1],
+    ['a last record without its blanks', [...records, ana].join('').trimEnd(), 1],
+    ['letters of two bytes', `0001000150Zoë    ${bob}${cy}`, 1],
+    ['one line end missing', `${ana}\n${bob}${cy}\n${di}\n`, 2],
+    ['one missing above a trailer', `${ana}\n${bob}${cy}\n${di}\n${ana}\n9999000004 records in all\n`, 2],
+    ['one missing among trimmed lines', `${ana}\n${bob}${cy}\n${di}\n`.replaceAll(' ', ''), 2],
+  ])('given as positions lose no record of a file with %s', async (_, text, line) => {
+    await expect(read(text, positions)).rejects.toThrow(`:${line}: the line seems to hold several records`);
+  });
+
+  test.each([
+    [`${ana}Rome        IT  2024-01-31 paid in full`],
+    records.map((record) => `${record}${record}`),
+    [ana, `${bob}call after 6 or so`, cy, `${di}moved`],
+    records.map((record, index) => `${record}${'12 High Street '.repeat(index)}`.trimEnd()),
+  ])('given as positions may name a part of %j', async (...lines) => {
+    const { rows } = await read(lines.join('\n'), positions);
+    expect(rows.map(({ name }) => name)).toEqual(['Ana', 'Bob', 'Cy', 'Di'].slice(0, lines.length));
+  });
+
+  test('may end their lines with NEL, unless they have other line ends', async () => {
+    expect((await read(`${records.join('\x85')}\x85`, positions)).rows).toHaveLength(4);
+    expect(valuesOf(await read('So\x85on 1234\nBerg  9876\n'))).toEqual(['So\x85on 1234', 'Berg 9876']);
   });
 
   test('keep the first line under the command', async () => {

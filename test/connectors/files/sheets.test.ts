@@ -211,3 +211,10 @@ test('messages give the row that a spreadsheet shows, and a row of totals leaves
     warnings: expect.stringContaining(':4: the row "Total"'),
   });
 });
+
+test.each([[['Ana', null, 'Sales']], [['Ana', 'N/A', 'Legal']], [['Ana', 2000, 'Legal']]])(
+  'a first row of %j is not taken for the header',
+  async (first) => {
+    await expect(read([first, ['Bo', 450, 'Sales'], ['Cy', 300, 'HR']])).rejects.toThrow('looks like data');
+  },
+);

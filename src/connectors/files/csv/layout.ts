@@ -4,7 +4,17 @@ import { warn } from '../../../support/scope.js';
 import type { ReadOptions } from '../options.js';
 import type { SourceFile } from '../source.js';
 import { CsvGrammar, type CsvRecord, isBlank, linesIn } from './grammar.js';
-import { headsLists, isYear, mayBeTitle, nameShare, namesMore, namesValues, readsAsData, unitsIn } from './top-rows.js';
+import {
+  headsLists,
+  hintsAtData,
+  isYear,
+  mayBeTitle,
+  nameShare,
+  namesMore,
+  namesValues,
+  readsAsData,
+  unitsIn,
+} from './top-rows.js';
 
 /** Where a file's table is, found from its first records. */
 export interface CsvLayout {
@@ -162,14 +172,16 @@ export function findLayout(
       throw titleOrHeader(first, full);
     const lower = options.emptyRows === 'end' ? undefined : headerAfterGap(first, below);
     if (lower) throw titleOrHeader(first, lower);
-    if (readsAsData(first.cells, cellsOf(below)))
-      throw new DataError('the first line looks like data, not like a header', {
+    const looksLikeData = (): DataError =>
+      new DataError('the first line looks like data, not like a header', {
         place,
         hint: `Name the columns with header (--names), or number them with header: false (--no-header). If it is the header, set header_row to ${place.line}.`,
       });
+    if (readsAsData(first.cells, cellsOf(below))) throw looksLikeData();
     const [next] = below;
     const other = next && namesMore(first.cells, next.cells) ? next : headerBelowTitle(first, below);
     if (other) throw titleOrHeader(first, other);
+    if (hintsAtData(first.cells, cellsOf(below))) throw looksLikeData();
   }
   const units = hasHeader ? unitsRow(below, options, source) : undefined;
   const names =

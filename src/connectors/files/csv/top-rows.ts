@@ -1,5 +1,5 @@
 import { isPlaceholder } from '../../../engine/inference/stray-values.js';
-import { isCommonName, saysNote, saysStamp, saysTitle } from './wording.js';
+import { hasNameWord, isCommonName, saysNote, saysStamp, saysTitle } from './wording.js';
 
 /** Tells a header from data, and a row of units from both, by comparing a row with those below it. */
 
@@ -67,6 +67,43 @@ export function readsAsData(first: Cells, below: readonly Cells[]): boolean {
     return below.length === 0 || kind === kindBelow(below, column);
   });
   return alike.length > 0 && !namesValues(first, below);
+}
+
+const NULL_WORD = /^(NULL|null|#?N\/A|n\/a|NA|NaN|nan|None|\\N|-)$/;
+
+/** Whether a first row with no value to compare, or only what may be a year, shows other signs of being data. */
+export function hintsAtData(first: Cells, rows: readonly Cells[]): boolean {
+  const spelled = (cells: Cells): string => filledOf(cells).join().replaceAll('"', '').toLowerCase();
+  const below = rows.filter((cells) => spelled(cells) !== spelled(first));
+  const columns = first.map((cell, column) => ({
+    name: cell?.trim() ?? '',
+    cells: below.map((cells) => cells[column]?.trim() ?? ''),
+    kind: kindBelow(below, column),
+  }));
+  const words = columns.filter(({ name }) => isFilled(name) && !kindOf(name));
+  const headsValues = words.some(({ cells }) => 2 * cells.filter(kindOf).length > filledOf(cells).length);
+  if (words.length === 0 || headsValues || nameShare(words.map(({ name }) => name)) >= 0.5) return false;
+  // A survey's column for a tick box holds its own name or nothing.
+  const recurs = words.some(
+    ({ name, cells }) =>
+      !isCommonName(name) && cells.includes(name) && !(cells.includes('') && new Set(filledOf(cells)).size === 1),
+  );
+  if (recurs) return true;
+  const isStyledApart = [LOWER_CASE, UPPER_CASE].some((style) =>
+    words.every(({ name, cells }) => style.test(name) && !cells.some((cell) => style.test(cell))),
+  );
+  if (isStyledApart || words.some(({ name }) => hasNameWord(name))) return false;
+  // An index has no name.
+  const lacksValue = columns.some(({ name, kind }, column) => kind && (name ? NULL_WORD.test(name) : column > 0));
+  return lacksValue || yearsMayBeAmounts(columns.filter(({ name, kind }) => isYear(name) && kind === 'number'));
+}
+
+/** Years that head columns form a series, or are of another order than the figures below them. */
+function yearsMayBeAmounts(columns: readonly { name: string; cells: readonly string[] }[]): boolean {
+  const years = [...new Set(columns.map(({ name }) => Number(name)))];
+  if (years.length > 2 || (years.length === 2 && Math.max(...years) - Math.min(...years) <= 10)) return false;
+  const sizeOf = (cell: string): number => Number(cell.replace(/[.,]\d\d?\D*$|\D/g, ''));
+  return columns.some(({ cells }) => cells.map(sizeOf).some((size) => size >= 20 && size < 200_000));
 }
 
 /** Whether a row has a name above a column of values, as only a header does. */

@@ -5,6 +5,7 @@ import type { ReadOptions } from '../options.js';
 import type { CsvFile } from './file.js';
 import { type CsvGrammar, type CsvRecord, isBlank } from './grammar.js';
 import { END_BYTES, eachRecord, lastRecords } from './search.js';
+import { filledOf, isFilled } from './top-rows.js';
 
 /** Finds the rows that hold the sums of others, and would be counted twice if they were read as data. */
 
@@ -14,6 +15,10 @@ const LABEL = `(?:grand |overall |sub[- ]?|sous-)?(?:${WORD})(?: général| gene
 const PLAIN_LABEL = new RegExp(`^[\\s*]*${LABEL}[\\s:*]*$`, 'iu');
 /** Such as `East total` and `Total for May`, but also `Total Recall`. */
 const ANY_LABEL = new RegExp(`^[\\s*]*(?:${LABEL}(?:[\\s:(].{0,40})?|.{1,40}\\s${LABEL}[\\s:*]*)$`, 'iu');
+/** One word, which may also be a name. */
+const BARE_LABEL = new RegExp(`^\\s*(?:${WORD})\\s*$`, 'iu');
+/** What pandas calls a margin. It is too common a value to count anywhere but at the start of the last row. */
+const MARGIN = /^\s*all\s*$/i;
 const ANY_WORD = new RegExp(WORD, 'gi');
 const START_BYTES = 2 ** 16;
 /** How many of the last rows with numbers are looked at for a label, and how many rows in all. */
@@ -37,6 +42,7 @@ function mayEndInTotals(end: Buffer, grammar: CsvGrammar): boolean {
   for (const cells of lastRecords(end, grammar)) {
     if (cells.some((cell) => /\d/.test(cell ?? ''))) {
       if (figureRows < LAST_FIGURE_ROWS && cells.some(isLabel)) return true;
+      if (figureRows === 0 && MARGIN.test(cells[0] ?? '')) return true;
       if (!cells[0]?.trim()) isOddOneOut = figureRows === 0;
       figureRows++;
     }
@@ -70,8 +76,8 @@ export async function totalLines(file: CsvFile, { totalRows }: ReadOptions): Pro
   if (totalRows === 'skip') return [...new Set([...labelled, ...sums].map(({ line }) => line))].sort((a, b) => a - b);
   const [first, second] = sums;
   if (!first) return [];
-  if (second || !first.isOuter || first.match !== 'all' || first.hasOwnValue || !PLAIN_LABEL.test(first.label ?? ''))
-    throw unclear(file, first);
+  const isPlain = [PLAIN_LABEL, MARGIN].some((label) => label.test(first.label ?? ''));
+  if (second || !first.isOuter || first.match !== 'all' || first.hasOwnValue || !isPlain) throw unclear(file, first);
   const line = file.source.lineOf?.(first.line) ?? first.line;
   warn(
     `${file.source.label}:${line}: ${candidateLabel(first)} holds the sum of the others, and is left out; set total_rows to confirm or change that`,
@@ -170,7 +176,15 @@ class Sums {
   }
 }
 
-/** The rows with a label, and those that do hold sums. Unless `wantsAll`, it may stop at two of the latter. */
+/** Whether a row has words, an id or a date beside its label, and lacks none that the row above has. */
+function readsAsRecord(cells: CsvRecord['cells'], label: number, figures: Figures, above: CsvRecord['cells']): boolean {
+  const others = (row: CsvRecord['cells']): CsvRecord['cells'] =>
+    row.filter((_, column) => column !== label && !figures[2 * column]);
+  const words = others(above).filter((cell) => isFilled(cell) && !FIGURE.test(cell));
+  return filledOf(others(cells)).length >= Math.max(1, words.length);
+}
+
+/** The rows with a label, and those that hold sums or end the table as a total does. Unless `wantsAll`, it may stop at two of the latter. */
 async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelled' | 'sums', Candidate[]>> {
   const [labelled, sums]: [Candidate[], Candidate[]] = [[], []];
   const all = new Sums();
@@ -179,7 +193,9 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
   let top: [Candidate, Figures] | undefined;
   let last: Candidate | undefined;
   let above: CsvRecord['cells'] = [];
-  let [hasUnnamedRows, unlabelled]: [boolean, Candidate?] = [false];
+  /** The latest row with figures, if it counts as a total should it be the last. */
+  let closing: Candidate | undefined;
+  let hasUnnamedRows = false;
   const onRecord = (record: CsvRecord, line: number): void => {
     if (isBlank(record)) return;
     const { cells } = record;
@@ -191,9 +207,15 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
       row.hasOwnValue = cells.some(
         (cell, column) => /\d/.test(cell ?? '') && !figures[2 * column] && cell !== above[column],
       );
-    above = cells;
     const hasFigures = figures.some(Boolean);
-    if (hasFigures) [last, unlabelled] = [row, undefined];
+    const isMargin = at < 0 && MARGIN.test(cells[0] ?? '');
+    const isRecord = (at >= 0 || isMargin) && readsAsRecord(cells, Math.max(at, 0), figures, above);
+    above = cells;
+    if (hasFigures) [last, closing] = [row, undefined];
+    if (isMargin && !isRecord && all.rows > 1) {
+      const match = all.match(figures);
+      if (match) closing = { line, label: cells[0] ?? undefined, match, isOuter: true };
+    }
     if (row.label !== undefined && hasFigures) {
       if (PLAIN_LABEL.test(row.label)) labelled.push(row);
       // Without a plain label, equalling one other row is no sign.
@@ -201,6 +223,8 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
         row.match = all.match(figures) ?? group.match(figures) ?? all.nearMatch(figures);
       if (row.match) sums.push(row);
       else if (all.rows === 0) top ??= [row, figures];
+      // It may hold averages or distinct counts, or leave out hidden rows.
+      else if (all.rows > 1 && PLAIN_LABEL.test(row.label) && !(isRecord && BARE_LABEL.test(row.label))) closing = row;
       if (row.match || PLAIN_LABEL.test(row.label) || top?.[0] === row) {
         group = new Sums();
         return;
@@ -210,7 +234,7 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
     // A row with words may equal the sum of a few others by chance.
     const isTelling = (): boolean =>
       all.rows > (cells.every((cell, column) => !cell?.trim() || figures[2 * column]) ? 1 : 3);
-    if (isUnnamed && !hasUnnamedRows && isTelling() && all.match(figures)) unlabelled = row;
+    if (isUnnamed && !hasUnnamedRows && isTelling() && all.match(figures)) closing = row;
     hasUnnamedRows ||= isUnnamed;
     for (const sum of [all, group]) sum.add(figures);
   };
@@ -218,5 +242,5 @@ async function search(file: CsvFile, wantsAll: boolean): Promise<Record<'labelle
   if (last) last.isOuter = true;
   const match = top && (all.match(top[1]) ?? all.nearMatch(top[1]));
   if (top && match) sums.unshift({ ...top[0], isOuter: true, match });
-  return { labelled, sums: unlabelled ? [...sums, unlabelled] : sums };
+  return { labelled, sums: closing ? [...sums, closing] : sums };
 }

@@ -57,6 +57,15 @@ const NAME_WORDS = new Set(
   nom prénom ville pays adresse nombre apellido ciudad país dirección fecha naam plaats`.split(/\s+/),
 );
 
+/** These head a column of labels beside figures, though they are too often values to count as names elsewhere. */
+const LABEL_WORDS = /^(metric|indicator|measure|series|variable|sector|industry|segment|branch|division|area|quarter)$/;
+
+/** Whether a cell ends or starts with such a word, as `Sales region` and `Country or territory` do. */
+export function hasNameWord(cell: string): boolean {
+  const words = cell.toLowerCase().match(/\p{L}+/gu) ?? [];
+  return [words[0], words.at(-1)].some((word = '') => NAME_WORDS.has(word) || LABEL_WORDS.test(word));
+}
+
 /** Whether a cell is made of words that columns are commonly named by, as `First name` and `customerId` are. */
 export function isCommonName(cell: string): boolean {
   const words = cell.replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2').match(/[\p{L}\d]{2,}|\d/gu);
