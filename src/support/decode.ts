@@ -25,6 +25,20 @@ export function markedEncoding(start: Uint8Array): string | undefined {
   return Object.entries(BYTE_ORDER_MARKS).find(([mark]) => hex.startsWith(mark))?.[1];
 }
 
+/** Its zero bytes are valid UTF-8, so decoding such a text need not fail. */
+export function refuseUnmarkedUtf16(start: Buffer, label: string): void {
+  const bytes = start.toString('latin1', 0, 1024);
+  if (!bytes.includes('\0') || bytes.includes('\0\0\0') || markedEncoding(start)) return;
+  const separators = [...bytes.matchAll(/[\t\n ",;|]/g)].map(({ index }) => index);
+  for (const [side, encoding] of ['utf-16le', 'utf-16be'].entries()) {
+    const wide = separators.filter((at) => at % 2 === side && bytes[at ^ 1] === '\0').length;
+    if (wide > 1 && wide > 0.75 * separators.length)
+      throw new DataError(`${label} seems to be UTF-16 without a byte order mark`, {
+        hint: `Set the encoding option to ${encoding}.`,
+      });
+  }
+}
+
 export const isUtf8Name = (encoding: string): boolean => /^utf[-_]?8([-_]sig)?$/i.test(encoding);
 
 export function notEncodedAs({ label, encoding = 'UTF-8', hint = ENCODING_HINT }: TextOrigin): DataError {

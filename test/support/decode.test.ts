@@ -1,7 +1,7 @@
 import iconv from 'iconv-lite';
 import { expect, test } from 'vitest';
 import { decoderFor, decodeText } from '../../src/support/decode.js';
-import { readCsv } from './read.js';
+import { readAll, readCsv } from './read.js';
 
 test.each([
   ['utf-8', 'Zoë 😀 \uFFFD'],
@@ -36,4 +36,13 @@ test.each([
   const bytes = iconv.encode(`city\n${city}\n`, encoding);
   await expect(readCsv(bytes)).rejects.toThrow('not valid UTF-8');
   expect((await readCsv(bytes, { encoding })).rows).toEqual([{ city }]);
+});
+
+test.each([
+  ['a.jsonl', '{"n":1}\n', {}],
+  ['a.txt', '  1\n', { fields: { n: '1-3' } }],
+])('%s in UTF-16 without a byte order mark needs the option', async (name, text, options) => {
+  const files = { [name]: Buffer.from(text, 'utf16le') };
+  await expect(readAll(files, options)).rejects.toThrow('UTF-16 without a byte order mark');
+  expect((await readAll(files, { ...options, encoding: 'utf-16le' })).rows).toEqual([{ n: 1 }]);
 });

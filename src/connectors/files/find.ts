@@ -7,7 +7,7 @@ import { redact } from '../../support/secrets.js';
 import { isHttp, parseHttpUrl, urlLabel } from '../http/location.js';
 import type { RemoteFile } from '../remote/interface.js';
 import { isRemote, remoteUrl, splitRemote, withRemote } from '../remote/remote.js';
-import { globMatcher } from './glob.js';
+import { globMatcher, isLockFile } from './glob.js';
 import { byName, matchingPaths, nameInProject, type SourceFile, sourceFile, spool } from './source.js';
 
 /** Finds and opens the files that a path, a glob or a URL names. */
@@ -33,7 +33,7 @@ export async function listRemote(url: string): Promise<RemoteFile[]> {
     const [base, glob] = [path.slice(0, start), path.slice(start)];
     const matches = isGlob ? await globMatcher(glob) : (rest: string) => rest === glob;
     const files = await remote.list(base.replace(/(.)\/$/, '$1'), /\/|\*\*/.test(glob));
-    return files.filter((file) => matches(file.path.slice(start)));
+    return files.filter((file) => matches(file.path.slice(start)) && !isLockFile(file.path, glob));
   });
 }
 

@@ -1,6 +1,6 @@
 import type { Relation } from '../../engine/frame/relation.js';
 import { MAX_RECORD_BYTES } from '../../engine/json/infer.js';
-import { markedEncoding } from '../../support/decode.js';
+import { markedEncoding, refuseUnmarkedUtf16 } from '../../support/decode.js';
 import { ConfigError, DataError } from '../../support/errors.js';
 import { folded } from '../../support/names.js';
 import { type Cells, readCells } from './csv/from-cells.js';
@@ -38,7 +38,9 @@ export function readFixedWidth(sources: readonly SourceFile[], request: ReadRequ
 }
 
 async function* rowsOf(source: SourceFile, fields: readonly Field[], request: ReadRequest): AsyncGenerator<Cells[]> {
-  const encoding = request.encoding ?? markedEncoding(await firstBytes(source)) ?? 'UTF-8';
+  const start = await firstBytes(source);
+  if (!request.encoding) refuseUnmarkedUtf16(start, source.label);
+  const encoding = request.encoding ?? markedEncoding(start) ?? 'UTF-8';
   // Positions may pick out part of a line, whereas widths describe all of it.
   const coversLine = Object.values(request.fields ?? {}).every((place) => !String(place).includes('-'));
   const layout = new LineLayout(fields, encoding, coversLine);

@@ -14,3 +14,7 @@ export async function globMatcher(glob: string): Promise<(name: string) => boole
   const matches = picomatch(withLiteralBrackets(glob.normalize()), { nocase: true });
   return (name) => asRead(name) === asRead(glob) || matches(name.normalize());
 }
+
+/** Office keeps `~$name.xlsx` beside a file that is open. Only a pattern that spells the mark means it. */
+export const isLockFile = (path: string, pattern: string): boolean =>
+  /(^|\/)~\$[^/]*$/.test(path) && !pattern.includes('~$');

@@ -7,7 +7,7 @@ import { isObject, membersOf } from '../../engine/json/path.js';
 import { RecordSplitter } from '../../engine/json/record-splitter.js';
 import { quoteNonFinite } from '../../engine/json/text.js';
 import { TEXT } from '../../engine/types/rules.js';
-import { markedEncoding } from '../../support/decode.js';
+import { markedEncoding, refuseUnmarkedUtf16 } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { counted, suggest } from '../../support/messages.js';
 import { withPauses } from '../../support/pause.js';
@@ -81,7 +81,7 @@ async function surveySmall(
 ): Promise<Buffer> {
   const start = content.toString('latin1');
   const isEdited = request.records !== undefined || request.nullValues?.length || /\r(?!\n)/.test(start);
-  if (isEdited || encodingOf(content, request))
+  if (isEdited || encodingOf(source, content, request))
     return withLastNewline(await buffer(bytesOf(await surveyJson(source, survey, request))));
 
   const splitter = spansLines(start, request) ? new DocumentSplitter(source.label) : undefined;
@@ -168,7 +168,7 @@ async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadR
   try {
     let file = source;
     const start = await firstBytes(file);
-    const encoding = encodingOf(start, request);
+    const encoding = encodingOf(source, start, request);
     if (encoding) file = await spool(textOf(file, encoding), source.label);
     const head = async (): Promise<string> => (file === source ? start : await firstBytes(file)).toString('latin1');
     if (/\r[^\n]/.test(await head())) file = await spool(withLineFeeds(file), source.label);
@@ -194,7 +194,10 @@ async function surveyJson(source: SourceFile, survey: JsonSurvey, request: ReadR
 }
 
 /** Undefined for plain UTF-8. */
-const encodingOf = (start: Buffer, { encoding }: ReadRequest): string | undefined => markedEncoding(start) ?? encoding;
+function encodingOf({ label }: SourceFile, start: Buffer, { encoding }: ReadRequest): string | undefined {
+  if (!encoding) refuseUnmarkedUtf16(start, label);
+  return markedEncoding(start) ?? encoding;
+}
 
 /** In a file named as JSON lines, a first line that is cut short is a broken record, not the start of a document. */
 function spansLines(start: string, { format }: ReadRequest): boolean {

@@ -22,7 +22,7 @@ export interface LandedFile {
 }
 
 /** The names that programs give a file until they have written it all. */
-const UNFINISHED = /\.(part|partial|filepart|tmp|temp|crdownload)$|(^|\/)~\$[^/]*$|\._COPYING_$/i;
+const UNFINISHED = /\.(part|partial|filepart|tmp|temp|crdownload)$|\._COPYING_$/i;
 /** A longer `settle` is judged by the file's age, and not waited for. */
 const MAX_WAIT = 2000;
 

@@ -10,7 +10,7 @@ import { BLOCK_BYTES } from '../../engine/inference/parallel-scan-protocol.js';
 import { decoderFor } from '../../support/decode.js';
 import { DataError } from '../../support/errors.js';
 import { currentScope } from '../../support/scope.js';
-import { withLiteralBrackets } from './glob.js';
+import { isLockFile, withLiteralBrackets } from './glob.js';
 
 /** One file to read. */
 export interface SourceFile {
@@ -81,7 +81,13 @@ export async function unsortedPaths(pattern: string, cwd: string): Promise<strin
   // macOS stores an accent apart from its letter. A path that is no glob names one file, and never its namesakes.
   const spellings = [...new Set([rest, rest.normalize('NFC'), rest.normalize('NFD')])];
   const caseSensitiveMatch = !/[*?{[]/.test(rest);
-  return glob(spellings, { cwd: folderOf(literal), absolute: true, expandDirectories: false, caseSensitiveMatch });
+  const paths = await glob(spellings, {
+    cwd: folderOf(literal),
+    absolute: true,
+    expandDirectories: false,
+    caseSensitiveMatch,
+  });
+  return paths.filter((one) => !isLockFile(one, rest));
 }
 
 export async function sourceFile(path: string, label = shownPath(path)): Promise<SourceFile> {

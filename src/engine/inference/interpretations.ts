@@ -57,7 +57,7 @@ const ODD_SIGN = /^[−(](.*?)\)?$|^(.*)-$/;
 const PLAIN_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
 
 /** How a spreadsheet saves a number of 12 digits or more that it shows in the general format, as in 4.00012E+15. */
-const ROUNDED = '[1-9](?:[.,]\\d{1,5})?E[+](?:1[1-9]|2\\d)';
+export const ROUNDED = '[1-9](?:[.,]\\d{1,5})?E[+](?:1[1-9]|2\\d)';
 const LONG_INTEGER = '[1-9]\\d{10}\\d*';
 const [IS_ROUNDED, IS_LONG_INTEGER] = [whole(ROUNDED), whole(LONG_INTEGER)];
 
@@ -192,6 +192,11 @@ export class DateInterpretation implements Interpretation {
   get type(): string {
     if (this.#format.includes('%z')) return INSTANT;
     return /%[HI]/.test(this.#format + [...this.#clocks].join()) ? 'TIMESTAMP' : 'DATE';
+  }
+
+  /** Whether the day and the month could stand in each other's place. */
+  get maySwap(): boolean {
+    return /^%[dm].%[dm]/.test(this.#format);
   }
 
   /** The time format that follows the date in this text, which is '' if none does. */

@@ -18,6 +18,7 @@ import {
   TIME,
   UUID,
 } from './interpretations.js';
+import { LongIds } from './long-ids.js';
 import { type NumberRange, sizeOf, survivesDouble } from './numbers.js';
 import type { ValueRule } from './plan.js';
 import { MANY_VALUES, Strays } from './stray-values.js';
@@ -113,6 +114,7 @@ export class TextProfile {
   #rule: ValueRule | undefined;
   readonly #passed = new Set<string>();
   readonly #strays = new Strays();
+  readonly #ids = new LongIds();
 
   constructor(conventions: Conventions, declared?: string) {
     this.declared = declared;
@@ -135,7 +137,33 @@ export class TextProfile {
   get roundedId(): string | undefined {
     const [first] = this.#interpretations;
     const isAmongIds = first instanceof NumberInterpretation && first.hasLongInteger && first.range.scale === 0;
-    return isAmongIds && this.declared !== 'DOUBLE' ? first.rounded : undefined;
+    return isAmongIds && this.declared !== 'DOUBLE' ? first.rounded : this.#ids.rounded;
+  }
+
+  /** The option that the values stand in for, if some of them alone might leave it open. */
+  get inferredSetting(): string | undefined {
+    const [first] = this.#interpretations;
+    const { decimal, dateFormat, delimiter } = this.#conventions;
+    if (this.#typedValues === 0) return undefined;
+    if (first instanceof DateInterpretation) return first.maySwap && !dateFormat ? first.setting : undefined;
+    if (!(first instanceof NumberInterpretation) || decimal) return undefined;
+    const hasDoubtfulPoint = first.hasPoint && (delimiter === ';' || first.setting.includes(','));
+    return first.hasGroups || hasDoubtfulPoint ? first.setting : undefined;
+  }
+
+  /** Whether the values so far can be read in more than one way. */
+  get isAmbiguous(): boolean {
+    const [first] = this.#interpretations;
+    return first !== undefined && this.#typedValues > 0 && this.#isDoubtful(first);
+  }
+
+  /** Whether they have ruled out all ways but one. */
+  get isSettled(): boolean {
+    return this.#interpretations.length === 1 && !this.isAmbiguous;
+  }
+
+  emptyCopy(): TextProfile {
+    return new TextProfile(this.#conventions, this.declared);
   }
 
   /** Why a value cannot go in this column, which only a declared type can cause. */
@@ -154,8 +182,9 @@ export class TextProfile {
       return;
     }
     this.#isEmpty = false;
-    if (this.#interpretations.length === 0) return;
     const value = unpadded(text);
+    if (this.declared === undefined) this.#ids.add(value, this.#interpretations.length === 0);
+    if (this.#interpretations.length === 0) return;
     const interpretations = this.#allowing(text);
     if (interpretations.length === 0) {
       // The interpretations survive a few stray values, to find out whether the column would have a type without them.
@@ -171,7 +200,7 @@ export class TextProfile {
 
   /** The values that need no `add`; undefined once that is all of them. */
   rule(): ValueRule | undefined {
-    if (!this.#isEmpty && this.#interpretations.length === 0) return undefined;
+    if (!this.#isEmpty && this.#interpretations.length === 0) return this.#ids.rule;
     this.#rule ??= this.#newRule();
     return this.#rule;
   }
@@ -221,7 +250,7 @@ export class TextProfile {
     }
     const [first] = this.#interpretations;
     if (!first || first === ANY_TIME) return asText();
-    if (this.#example !== undefined && this.#isDoubtful(first)) {
+    if (this.#example !== undefined && this.isAmbiguous) {
       const settings = this.#interpretations.map((interpretation) => interpretation.setting).join(' or ');
       return asText(`${excerpt(this.#example)} can be read in more than one way; set ${settings}`);
     }

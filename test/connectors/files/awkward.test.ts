@@ -200,6 +200,20 @@ describe('below the header', () => {
       await expect(readCsv(`a,b\n${rows}\n`)).rejects.toMatchObject(naming('units_row'));
   });
 
+  test.each([
+    ['city,name', 'Ayr,Ana', 1, 'utf8'],
+    ['city,name', 'Ayr,Ana', MANY, 'utf8'],
+    ['city,name', 'Ayr,Ana', MANY, 'utf16le'],
+    ['"city","n"', 'Ayr,1', MANY, 'utf8'],
+    ['n', '1', MANY, 'utf8'],
+  ])(
+    'a repeat of %s with a byte order mark is left out among %s, %d times in %s',
+    async (header, row, count, encoding) => {
+      const { lines } = await readCsv(Buffer.from(`\uFEFF${header}\n${`${row}\n`.repeat(count)}`.repeat(3), encoding));
+      expect([lines.length, new Set(lines).size]).toEqual([3 * count, 1]);
+    },
+  );
+
   test('a repeat of it is left out', async () => {
     const part = `id,name\n${'1,a\n'.repeat(MANY)}`;
     const read = await readCsv(part + part);
@@ -391,10 +405,41 @@ describe('after an empty row', () => {
 describe('text that is not UTF-8', () => {
   const file = (name, encoding) => iconv.encode(`id,name\n1,${name}\n`, encoding);
 
-  test.each(['Größe 5 €', 'São João, ações', 'Forlì', 'L’Haÿ – cœur', 'Åsa Sørensen', '20 m³ ¿qué?'])(
-    '%s is read as windows-1252',
-    async (name) => expect((await readCsv(file(`"${name}"`, 'windows-1252'))).rows).toEqual([{ id: 1, name }]),
+  test.each([
+    'Größe 5 €',
+    'São João, ações',
+    'Forlì',
+    'L’Haÿ – cœur',
+    'Åsa Sørensen',
+    '20 m³ ¿qué?',
+    'José’s CAFÉ’S',
+    '„Fuß“',
+  ])('%s is read as windows-1252', async (name) =>
+    expect((await readCsv(file(`"${name}"`, 'windows-1252'))).rows).toEqual([{ id: 1, name }]),
   );
+
+  const long = iconv.encode(`id,name\n1,José\n${`2,${'x'.repeat(50)}\n`.repeat(MANY)}`, 'windows-1252');
+
+  test.each(['Zoë', 'Łukasz', 'it’s', 'Київ', '東', '😀'])('may not hold %s in UTF-8 further down', async (name) => {
+    await expect(readCsv(Buffer.concat([long, Buffer.from(`3,${name}\n`)]))).rejects.toThrow(
+      `:${MANY + 3}: this line seems to be UTF-8`,
+    );
+  });
+
+  test('may hold signs after accents further down', async () => {
+    const name = 'NESTLÉ® «\xa0Été\xa0» Žižek';
+    const { rows } = await readCsv(Buffer.concat([long, iconv.encode(`3,${name}\n`, 'windows-1252')]));
+    expect(rows.at(-1).name).toBe(name);
+  });
+
+  test.each([
+    ['Ana', 'utf-16le'],
+    ['José', 'utf-16be'],
+    ['東京', 'utf-16le'],
+  ])('%s in %s without a byte order mark names that encoding', async (name, encoding) => {
+    await expect(readCsv(file(name, encoding))).rejects.toMatchObject(naming(`encoding option to ${encoding}`));
+    expect((await readCsv(file(name, encoding), { encoding })).rows).toEqual([{ id: 1, name }]);
+  });
 
   test.each([
     ['Wałęsa', 'windows-1250'],
@@ -440,6 +485,23 @@ describe('quotes', () => {
     expect((await readCsv(text, { quote: '"' })).rows).toHaveLength(count + 1);
   });
 
+  test.each([0, MANY])(
+    'around a cell of a TSV file with bare ones need the option, after %d rows too',
+    async (count) => {
+      const text = `id\ttitle\n${'9\tplain\n'.repeat(count)}1\t"Heroes"\n${'9\tplain\n'.repeat(count)}2\t12" single\n`;
+      await expect(readCsv(text)).rejects.toThrow(`:${count + 2}: the quotes around "Heroes" may be part`);
+      expect((await readCsv(text, { quote: 'none' })).rows[count].title).toBe('"Heroes"');
+      expect((await readCsv(text, { quote: '"' })).rows[count].title).toBe('Heroes');
+    },
+  );
+
+  test.each([
+    ['"a\tb"\n2\t12" single', ['1 a\tb', '2 12" single']],
+    ['"Heroes"\n2\t"12"" single"', ['1 Heroes', '2 12" single']],
+  ])('in a TSV file are quotes if they are needed, or none is bare: %j', async (cells, values) => {
+    expect(valuesOf(await readCsv(`id\ttitle\n1\t${cells}\n`))).toEqual(values);
+  });
+
   test('around a line break in a TSV file are quotes', async () => {
     expect((await readCsv(`id\tnote\n${'1\t"a\nb"\n'.repeat(MANY)}`)).rows.at(-1)).toEqual({ id: 1, note: 'a\nb' });
   });
@@ -460,6 +522,12 @@ describe('ids from a spreadsheet', () => {
     const text = `id\n${Array(500).fill('4000123456789012').toSpliced(at, 0, '4.00012E+15').join('\n')}\n`;
     await expect(readCsv(text)).rejects.toThrow('4.00012E+15 among long ids is damaged');
     expect((await readCsv(text, { columns: { id: 'text' } })).rows[at].id).toBe('4.00012E+15');
+  });
+
+  test.each([0, 500])('9.40011E+21 among long ones with letters is damage, in row %d too', async (at) => {
+    const ids = Array.from({ length: 500 }, (_, n) => `1Z999AA10123456${n}`).toSpliced(at, 0, '9.40011E+21');
+    await expect(readCsv(`id\n${ids.join('\n')}\n`)).rejects.toThrow('9.40011E+21 among long ids is damaged');
+    expect((await readCsv(`value\n${ids.join('\n')}\nany text\n`)).rows[at].value).toBe('9.40011E+21');
   });
 
   test('alone it stays text, and among measurements it is a number', async () => {

@@ -106,3 +106,28 @@ test.each(['\n', '\r\n', '\r'])(
     expect(read.find(({ id, v }, at) => id !== at || v !== cell(at))).toBeUndefined();
   },
 );
+
+describe('a file whose values can be read in two ways', () => {
+  const file = (value, last = value) => `k;v\n${`a;${value}\n`.repeat(40_000)}a;${last}\n`;
+
+  test.each([
+    ['02/03/2024', '25/01/2024', '2024-03-02', { dateFormat: '%d/%m/%Y' }, 'date_format: "%d/%m/%Y"'],
+    ['1.250', '1,5', 1250, { decimal: ',' }, 'decimal: ","'],
+  ])('takes the format of %s from another, and says so', async (open, plain, value, option, setting) => {
+    for (const [borrower, lender] of ['ab', 'ba']) {
+      const files = { [`${borrower}.csv`]: file(open), [`${lender}.csv`]: file(open, plain) };
+      const { rows, warnings } = await readAll(files);
+      expect(rows[0].v).toBe(value);
+      expect(warnings).toMatch(new RegExp(`${borrower}.csv can be read .* as in .*${lender}.csv; set ${setting}`));
+      expect((await readAll(files, option)).warnings).toBe('');
+    }
+    const settled = { 'a.csv': file(open, plain), 'b.csv': `k;v\na;${plain}\n`, 'c.csv': 'k;v\na;\n' };
+    expect((await readAll(settled)).warnings).toBe('');
+  });
+});
+
+test('a glob passes over the lock file of an open workbook, unless it names it', async () => {
+  const files = { 'a.csv': 'n\n1\n', '~$a.csv': 'n\n2\n' };
+  expect((await readAll(files, {}, '*.csv')).rows).toEqual([{ n: 1 }]);
+  expect((await readAll(files, {}, '~$*.csv')).rows).toEqual([{ n: 2 }]);
+});

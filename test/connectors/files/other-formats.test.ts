@@ -218,6 +218,16 @@ describe('xlsx', () => {
     await expect(readAll(workbook({ ...parts, 'xl/worksheets/sheet2.xml': narrower }))).rejects.toThrow('may each');
   });
 
+  test('a small table may be the cover of a long single column', async () => {
+    const beside = (count) => {
+      const list = sheet(...Array.from({ length: count }, (_, row) => text(`A${row + 1}`, `u${row}@a.example`)));
+      const cover = sheet(text('A1', 'Report') + text('B1', 'Members'), text('A2', 'Owner') + text('B2', 'Ana'));
+      return readAll(workbook({ ...parts, 'xl/worksheets/sheet1.xml': cover, 'xl/worksheets/sheet2.xml': list }));
+    };
+    await expect(beside(500)).rejects.toThrow('may each hold the table');
+    expect((await beside(15)).rows).toHaveLength(1);
+  });
+
   test('parts are found by their relations', async () => {
     const moved = workbook({
       '[Content_Types].xml': '<Types/>',

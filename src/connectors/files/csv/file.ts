@@ -21,6 +21,8 @@ export interface CsvFile {
   /** Its first bytes, and its last unless it is large and compressed. */
   start: Buffer;
   end?: Buffer;
+  /** Whether the original starts with a byte order mark. */
+  isMarked: boolean;
   layout: CsvLayout;
   table: CsvTable;
 }

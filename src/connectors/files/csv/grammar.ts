@@ -87,6 +87,19 @@ export class CsvGrammar {
     return cells.map((cell) => (cell === null ? '' : `"${cell.replaceAll('"', '""')}"`)).join(this.delimiter);
   }
 
+  /** Whether a record shows that its file may have no quoting: among tabs or bars, a quote inside an unquoted cell. */
+  hasBareQuote({ cells, text, isStrict }: CsvRecord): boolean {
+    if (isStrict || !this.#doubtsQuotes || !'\t|'.includes(this.delimiter)) return false;
+    const written = text.replace(/[\r\n]+$/, '').split(this.delimiter);
+    return cells.some((cell) => cell !== null && /^ *[^ "].*"/.test(cell) && written.includes(cell));
+  }
+
+  /** Finds a cell in quotes that it could do without. */
+  get needlessQuotes(): RegExp {
+    const mark = escapeRegExp(this.delimiter);
+    return new RegExp(`(?<![^${mark}\\r\\n])"[^"${mark}\\r\\n]+"(?![^${mark}\\r\\n])`);
+  }
+
   #checked(record: CsvRecord): CsvRecord {
     const { cells, text } = record;
     const joined = this.#doubtsQuotes && cells.length > 1 ? this.#rowsJoinedIn(record) : 0;

@@ -1,5 +1,5 @@
 import { NOTHING, type Relation } from '../../../engine/frame/relation.js';
-import { decodeText, isUtf8Name } from '../../../support/decode.js';
+import { decodeText, isUtf8Name, markedEncoding } from '../../../support/decode.js';
 import { DataError } from '../../../support/errors.js';
 import { suggest } from '../../../support/messages.js';
 import { folded } from '../../../support/names.js';
@@ -8,8 +8,9 @@ import { withFileColumn } from '../file-column.js';
 import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
 import { bytesOf, type SourceFile, spool, textOf } from '../source.js';
+import { type SurveyedFile, warnOfBorrowedFormats } from './borrowed-formats.js';
 import { outputsOf } from './columns.js';
-import { defaultEncoding } from './encoding.js';
+import { defaultEncoding, refuseLateUtf8 } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
 import { type CsvLayout, findLayout } from './layout.js';
 import { isWorthCutting, Parts } from './parts.js';
@@ -36,7 +37,7 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
       throw placed(error, source);
     }
   }
-  if (files.count === 0) return NOTHING;
+  if (files.surveyed.length === 0) return NOTHING;
   const spellings = files.tables.columns.map(({ spelling }) => spelling);
   const names = new Set(spellings.map(folded));
   const missing = Object.keys(request.columns ?? {}).find((name) => !names.has(folded(name)));
@@ -45,7 +46,8 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
       hint: suggest(missing, spellings),
     });
 
-  const outputs = outputsOf(files.tables.columns, request, files.count);
+  const outputs = outputsOf(files.tables.columns, request, files.surveyed.length);
+  await warnOfBorrowedFormats(files.surveyed, outputs);
   const sql = readablesSql(files.finish(), outputs, request.fileColumn);
   const columns = outputs.map(({ column }) => column);
   return withFileColumn({ sql, columns, key: [], extent: 'snapshot', rows: files.rows }, request);
@@ -54,7 +56,7 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
 /** Surveys files one by one, and collects what DuckDB is to read for them. */
 class CsvFiles {
   readonly tables: CsvTables;
-  count = 0;
+  readonly surveyed: SurveyedFile[] = [];
   rows = 0;
   readonly #request: ReadRequest;
   readonly #mayJoin: boolean;
@@ -82,7 +84,7 @@ class CsvFiles {
       column.hasTextCells ||= kinds?.hasTextCells;
       column.hasValueCells ||= kinds?.hasValueCells;
     }
-    this.count++;
+    this.surveyed.push({ source: file.source, layout, table, leftOut: survey.leftOut });
     this.rows += survey.rows;
 
     const isJoined = content !== undefined && this.#mayJoin;
@@ -120,12 +122,14 @@ class CsvFiles {
     let [source, content] = [original, smallContent(original)];
     let start = content ?? (await layoutSample(source));
     const encoding = request.encoding ?? defaultEncoding(start, source.label);
+    const isMarked = markedEncoding(start) !== undefined;
     if (!isUtf8Name(encoding)) {
+      if (!request.encoding && !isMarked && !content) await refuseLateUtf8(source);
       source = { ...source, ...(await spool(textOf(source, encoding), source.label)) };
       content = smallContent(source);
       start = content ?? (await layoutSample(source));
     }
-    const bytes = { source, content, start, end: content ?? (await lastBytes(source)) };
+    const bytes = { source, content, start, isMarked, end: content ?? (await lastBytes(source)) };
     const firstLine = start.toString('latin1', 0, start.indexOf(NEWLINE) + 1);
     const known = this.#known.get(firstLine);
     if (known) return { ...bytes, ...known };

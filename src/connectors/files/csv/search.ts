@@ -52,13 +52,14 @@ export function* lastRecords(end: Buffer, grammar: CsvGrammar): Generator<CsvRec
   }
 }
 
-/** Parses the records below the header. Returns false if `isDone` ended that early. */
+/** Parses the records below the header, but for those that `matcher` skips. Returns false if `isDone` ended that early. */
 export async function eachRecord(
-  file: CsvFile,
+  file: Pick<CsvFile, 'source' | 'content' | 'layout'>,
   onRecord: (record: CsvRecord, line: number) => void,
   isDone: () => boolean,
+  matcher = new Matcher(() => undefined),
 ): Promise<boolean> {
-  const visitor = { matcher: new Matcher(() => undefined), onRun() {}, onRecord };
+  const visitor = { matcher, onRun() {}, onRecord };
   const scanner = new CsvScanner(file.layout, visitor, file.source.label);
   for await (const chunk of file.content ? [file.content] : bytesOf(file.source)) {
     currentScope().signal.throwIfAborted();
@@ -67,4 +68,53 @@ export async function eachRecord(
   }
   scanner.end();
   return true;
+}
+
+/** The first line, from `firstLine` on, in whose bytes a pattern finds something when they are read as Latin-1. */
+export async function findInBytes(
+  source: SourceFile,
+  pattern: RegExp,
+  firstLine = 1,
+): Promise<{ line: number; text: string } | undefined> {
+  // Counting lines costs more than the search does.
+  if (!(await occursIn(source, pattern))) return undefined;
+  const lineEnds = (text: string): number => text.match(/\r\n|\r|\n/g)?.length ?? 0;
+  let line = 1;
+  for await (const lines of wholeLines(source)) {
+    let at = 0;
+    for (const { index, 0: found } of lines.matchAll(new RegExp(pattern, 'g'))) {
+      [line, at] = [line + lineEnds(lines.slice(at, index)), index];
+      if (line >= firstLine) return { line, text: Buffer.from(found, 'latin1').toString() };
+    }
+    line += lineEnds(lines.slice(at));
+  }
+  return undefined;
+}
+
+async function occursIn(source: SourceFile, pattern: RegExp): Promise<boolean> {
+  for await (const lines of wholeLines(source)) if (pattern.test(lines)) return true;
+  return false;
+}
+
+async function* wholeLines(source: SourceFile): AsyncGenerator<string> {
+  let rest = '';
+  for await (const chunk of bytesOf(source) as AsyncIterable<Buffer>) {
+    currentScope().signal.throwIfAborted();
+    const end = chunk.lastIndexOf(LF) + 1 || chunk.subarray(0, -1).lastIndexOf(CR) + 1;
+    if (end > 0) yield rest + chunk.toString('latin1', 0, end);
+    rest = (end > 0 ? '' : rest) + chunk.toString('latin1', end);
+  }
+  yield rest;
+}
+
+/** Whether a byte order mark stands anywhere but at the start. */
+export async function hasLaterMark(source: SourceFile): Promise<boolean> {
+  let before: Buffer | undefined;
+  for await (const chunk of bytesOf(source) as AsyncIterable<Buffer>) {
+    currentScope().signal.throwIfAborted();
+    if (chunk.includes('\uFEFF', 1)) return true;
+    if (before && Buffer.concat([before, chunk.subarray(0, 3)]).includes('\uFEFF')) return true;
+    before = chunk.subarray(-2);
+  }
+  return false;
 }

@@ -3,7 +3,7 @@ import { Matcher } from '../../../engine/inference/matcher.js';
 import { scanInParallel } from '../../../engine/inference/parallel-scan.js';
 import type { NearFit, Run } from '../../../engine/inference/plan.js';
 import { DataError } from '../../../support/errors.js';
-import { counted } from '../../../support/messages.js';
+import { counted, excerpt } from '../../../support/messages.js';
 import { currentScope } from '../../../support/scope.js';
 import { type ReadRequest, setAside } from '../options.js';
 import { bytesOf } from '../source.js';
@@ -13,11 +13,13 @@ import { footerLines, refuseLateFooter } from './footer-rows.js';
 import { type CsvRecord, isBlank, linesIn } from './grammar.js';
 import type { Parts } from './parts.js';
 import { CsvScanner, type CsvVisitor } from './scanner.js';
-import { END_BYTES } from './search.js';
+import { END_BYTES, eachRecord, findInBytes, hasLaterMark } from './search.js';
 import { continuesTable } from './top-rows.js';
 import { refuseLateTotals, totalLines } from './total-rows.js';
 
 const QUOTE_REMEDY = `Set quote to '"' if the file has quoting, or to none if it has not; else mend the line`;
+
+const MARK = '\uFEFF';
 
 const breaksLines = (cells: CsvRecord['cells']): boolean => cells.some((cell) => cell !== null && /[\r\n]/.test(cell));
 
@@ -41,6 +43,8 @@ export class CsvSurvey {
   #afterGap: number | undefined;
   /** How many rows stood above the last empty one. */
   #rowsAtGap: number | undefined;
+  /** The first line with a quote that is evidently no quoting. */
+  #bareQuoteLine: number | undefined;
 
   constructor(file: CsvFile, request: ReadRequest) {
     this.#file = file;
@@ -94,6 +98,8 @@ export class CsvSurvey {
       }
     }
     scanner.end();
+    await this.#refuseDoubtfulQuotes();
+    await this.#leaveOutMarkedHeaders();
     if (isEndUnseen && totals.length === 0) await refuseLateTotals(this.#file, Buffer.concat(end), this.#request);
     if (isEndUnseen) await refuseLateFooter(this.#file, Buffer.concat(end), this.#request);
     const last = this.#emptyRows.release();
@@ -136,6 +142,36 @@ export class CsvSurvey {
     yield Buffer.from(pending, 'latin1');
   }
 
+  async #refuseDoubtfulQuotes(): Promise<void> {
+    const { source, layout } = this.#file;
+    const found =
+      this.#bareQuoteLine && (await findInBytes(source, layout.grammar.needlessQuotes, layout.firstDataLine));
+    if (!found) return;
+    throw new DataError(
+      `the quotes around ${excerpt(found.text.slice(1, -1))} may be part of the value, as those in line ${this.#bareQuoteLine} are`,
+      {
+        place: { file: source.label, line: found.line },
+        hint: `Set quote to none to keep them, or to '"' to take them off.`,
+      },
+    );
+  }
+
+  /** Among nothing but text, the fast lane passes the headers of joined files. Their byte order marks show them. */
+  async #leaveOutMarkedHeaders(): Promise<void> {
+    const { source, content, isMarked, table } = this.#file;
+    if (!isMarked && !content) return;
+    if (table.profiles.some((profile) => profile.hasType)) return;
+    if (!(content ? content.includes(MARK, 1) : await hasLaterMark(source))) return;
+    const known = new Set(this.leftOut);
+    const onRecord = (record: CsvRecord, line: number): void => {
+      if (known.has(line) || !record.text.startsWith(MARK) || !this.#repeatsHeader(record)) return;
+      this.#leaveOut(line);
+      this.rows--;
+    };
+    await eachRecord(this.#file, onRecord, () => false);
+    this.leftOut.sort((a, b) => a - b);
+  }
+
   #count({ records, lines, longest }: Run): true {
     this.hasLineBreaks ||= lines > records;
     this.rows += records + this.#emptyRows.release();
@@ -146,7 +182,7 @@ export class CsvSurvey {
   #inspectCells(record: NearFit): boolean {
     const { profiles } = this.#file.table;
     const { header } = this.#file.layout;
-    if (record.cells.some(({ column, text }) => text === header[column] || profiles[column]?.misfit(text)))
+    if (record.cells.some(({ column, text }) => text.trim() === header[column] || profiles[column]?.misfit(text)))
       return false;
     for (const { column, text } of record.cells) profiles[column]?.add(text);
     return this.#count(record);
@@ -190,6 +226,7 @@ export class CsvSurvey {
       this.#reject(record, line, { cause, column: columns[index]?.spelling }, 'Mend the value or the declared type');
       return;
     }
+    if (!this.#bareQuoteLine && this.#file.layout.grammar.hasBareQuote(record)) this.#bareQuoteLine = line;
     for (const [index, cell] of cells.entries()) if (cell !== null) profiles[index]?.add(cell);
     for (const index of record.textCells ?? []) Object.assign(columns[index] ?? {}, { hasTextCells: true });
     this.rows++;
@@ -226,18 +263,15 @@ export class CsvSurvey {
   }
 
   /** As in files that were joined end to end, or a report of several pages. */
-  #repeatsHeader({ cells }: CsvRecord): boolean {
-    const { header } = this.#file.layout;
-    // In a table of nothing but text, the fast lane would let such a row pass.
+  #repeatsHeader(record: CsvRecord): boolean {
+    const { header, grammar } = this.#file.layout;
+    const isMarked = record.text.startsWith(MARK);
+    const { cells } = (isMarked && grammar.parse(record.text, 1, true)) || record;
     const isHeader =
       cells.length === header.length && header.every((name, index) => name === (cells[index]?.trim() ?? ''));
-    return (
-      isHeader &&
-      !this.#file.source.isPlainTable &&
-      header.length > 1 &&
-      header.some(Boolean) &&
-      this.#file.table.profiles.some((profile) => profile.hasType)
-    );
+    if (!isHeader || this.#file.source.isPlainTable || !header.some(Boolean)) return false;
+    // In a table of nothing but text, the fast lane would let such a row pass.
+    return isMarked || (header.length > 1 && this.#file.table.profiles.some((profile) => profile.hasType));
   }
 
   /** A record's cells, one for each column, or the reason that it does not fit the table. */

@@ -16,6 +16,16 @@ import { openWorkbook, type Workbook } from './workbook.js';
 
 /** What `null_values` calls a formula that was never calculated. */
 const NO_RESULT = '#NO_RESULT';
+/** Sheets are compared by no more of their cells than this. */
+const COUNTED_CELLS = 1000;
+/** Notes seldom have more lines. */
+const MAX_NOTE_LINES = 20;
+
+interface SheetSize {
+  /** The most cells that one of its first rows fills. */
+  width: number;
+  cells: number;
+}
 
 /** A sheet is read as the CSV file that holds its values, so headers, titles and types follow one set of rules. */
 export async function readXlsx(sources: readonly SourceFile[], request: ReadRequest): Promise<Relation> {
@@ -62,18 +72,20 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
       hint: suggest(String(sheet), names),
     });
   }
-  const filled: { name: string; isHidden: boolean; part?: FileEntry; width: number }[] = [];
+  const filled: (Workbook['sheets'][number] & SheetSize)[] = [];
   for (const one of sheets) {
-    const width = await widthOf(workbook, one.part);
-    if (width > 0) filled.push({ ...one, width });
+    const size = await sizeOf(workbook, one.part);
+    if (size.width > 0) filled.push({ ...one, ...size });
   }
   const [first, ...others] = filled.filter(({ isHidden }) => !isHidden);
   const refuse = (finding: string): never => {
     throw new DataError(finding, { place: { file: label }, hint: 'Name one with sheet, in a step for each.' });
   };
   if (!first) return filled[0] && refuse(`only the hidden sheet "${filled[0].name}" has data`);
-  // A single column beside a wider table is notes, or a list of choices.
-  const rival = others.find(({ width }) => width > 1 || first.width === 1);
+  // A single column beside a wider table is notes, or a list of choices, unless that is so small as to be its cover.
+  const rival = others.find(
+    ({ width, cells }) => width > 1 || first.width === 1 || cells > Math.max(MAX_NOTE_LINES, 3 * first.cells),
+  );
   if (rival) refuse(`the sheets "${first.name}" and "${rival.name}" may each hold the table, or a part of it`);
   if (others.length > 0)
     warn(
@@ -82,11 +94,16 @@ async function chooseSheet(workbook: Workbook, label: string, { sheet }: ReadReq
   return first.part;
 }
 
-/** The most cells that one of a sheet's first rows fills. */
-async function widthOf(workbook: Workbook, part: FileEntry | undefined): Promise<number> {
-  for await (const rows of new SheetReader(workbook).rows(part))
-    return rows.reduce((most, { cells }) => Math.max(most, cells.filter(Boolean).length), 1);
-  return 0;
+async function sizeOf(workbook: Workbook, part: FileEntry | undefined): Promise<SheetSize> {
+  let [width, cells] = [0, 0];
+  for await (const rows of new SheetReader(workbook).rows(part)) {
+    for (const row of rows) {
+      const count = row.cells.filter(Boolean).length;
+      [width, cells] = [Math.max(width, count, 1), Math.min(cells + count, COUNTED_CELLS)];
+    }
+    if (cells === COUNTED_CELLS) break;
+  }
+  return { width, cells };
 }
 
 async function asCsv(
