@@ -25,6 +25,16 @@ function isAlike(a: Shape, b: Shape): boolean {
 const range = (first: number, last: number): number[] =>
   Array.from({ length: Math.max(0, last - first + 1) }, (_, index) => first + index);
 
+const classOf = (place = ' '): number => (place === ' ' ? 0 : place >= '0' && place <= '9' ? 1 : 2);
+
+/** Whether digits and letters hardly ever stand where the record before has the other, in unnamed parts too. */
+function linesUp(places: ArrayLike<string>, offset: number, size: number): boolean {
+  const clashes = range(offset, offset + size - 1).filter(
+    (at) => classOf(places[at]) * classOf(places[at - size]) === 2,
+  );
+  return clashes.length <= size / 10;
+}
+
 export class JoinedRecords {
   readonly #width: number;
   readonly #lines: number;
@@ -55,11 +65,12 @@ export class JoinedRecords {
   }
 
   /** The length of a line's first record, if others seem to follow it. */
-  recordLength(length: number, shapeAt: ShapeAt): number | undefined {
+  recordLength(places: ArrayLike<string>, shapeAt: ShapeAt): number | undefined {
+    const { length } = places;
     const mayBeBlock =
       this.#lines === 1 ||
       (this.#lines <= MAX_LINES_OF_A_BLOCK && length === this.#longest && length > 2 * this.#usual);
-    return this.#amongOthers(length, shapeAt) ?? (mayBeBlock ? this.#inBlock(length, shapeAt) : undefined);
+    return this.#amongOthers(length, shapeAt) ?? (mayBeBlock ? this.#inBlock(places, shapeAt) : undefined);
   }
 
   #amongOthers(length: number, shapeAt: ShapeAt): number | undefined {
@@ -78,12 +89,14 @@ export class JoinedRecords {
   }
 
   /** Records may have a mark between them. If the last is cut short, it takes more of them to tell. */
-  #inBlock(length: number, shapeAt: ShapeAt): number | undefined {
+  #inBlock(places: ArrayLike<string>, shapeAt: ShapeAt): number | undefined {
+    const { length } = places;
     return range(this.#width, Math.min(MAX_RECORD_LENGTH, (length + 1) >> 1)).find((size) => {
       const isWhole = (length + 1) % size <= 1;
       const count = Math.min(Math.floor((length + 1) / size), COMPARED_RECORDS);
       if (!isWhole && count < 4) return false;
-      const repeats = (record: number): boolean => isAlike(shapeAt((record - 1) * size), shapeAt(record * size));
+      const repeats = (record: number): boolean =>
+        isAlike(shapeAt((record - 1) * size), shapeAt(record * size)) && linesUp(places, record * size, size);
       const later = range(1, count - 1);
       return isWhole ? 2 * later.filter(repeats).length >= later.length : later.every(repeats);
     });

@@ -121,7 +121,7 @@ export class LineLayout {
       const shapeAt: ShapeAt = (offset) =>
         shapeOf(this.#fields.map(({ start, end }) => textAt(places, offset + start, offset + end)));
       this.#joined[unit] ??= new JoinedRecords(this.#lengths[unit], this.#width);
-      const size = this.#joined[unit].recordLength(places.length, shapeAt);
+      const size = this.#joined[unit].recordLength(places, shapeAt);
       if (size) return size;
     }
     return undefined;

@@ -11,6 +11,8 @@ import { CsvScanner } from './scanner.js';
 /** How much of a file's end is looked at. */
 export const END_BYTES = 2 ** 20;
 
+/** A search may be done after a small file's first rows. */
+const FIRST_PIECE_BYTES = 512;
 const [LF, CR] = [10, 13];
 
 /** A file's last bytes, unless it is compressed. */
@@ -61,7 +63,9 @@ export async function eachRecord(
 ): Promise<boolean> {
   const visitor = { matcher, onRun() {}, onRecord };
   const scanner = new CsvScanner(file.layout, visitor, file.source.label);
-  for await (const chunk of file.content ? [file.content] : bytesOf(file.source)) {
+  const { content, source } = file;
+  const pieces = content && [content.subarray(0, FIRST_PIECE_BYTES), content.subarray(FIRST_PIECE_BYTES)];
+  for await (const chunk of pieces ?? bytesOf(source)) {
     currentScope().signal.throwIfAborted();
     scanner.write(chunk as Buffer);
     if (isDone()) return false;
