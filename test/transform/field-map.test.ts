@@ -214,6 +214,10 @@ describe('source files', () => {
     [{ 'a.csv': '' }, 'no bytes'],
     [{ 'a.csv': '4711,Zoë\n4712,Al\n' }, 'looks like data'],
     [{ 'a.csv': Buffer.from('id,name\n1,\x81\xe9\n', 'latin1') }, 'not valid windows-1252'],
+    [
+      { 'a.csv': Buffer.from(['id,name', '1,\xe9', '2,Zo\xc3\xab'].join('\n'.repeat(7e5)), 'latin1') },
+      'seems to be UTF-8',
+    ],
     [{ 'a.csv': Buffer.concat([Buffer.from('id,name\n1,éé'), Buffer.of(0xff, 10)]) }, 'not valid UTF-8'],
     [{ 'a.csv': 'id,name\n' }, 'missing or has no rows'],
     [{ 'other.csv': people(1) }, 'missing or has no rows'],

@@ -1,7 +1,7 @@
 import { isAscii } from 'node:buffer';
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { defaultEncoding } from '../../connectors/files/csv/encoding.js';
+import { defaultEncoding, refuseLateUtf8 } from '../../connectors/files/csv/encoding.js';
 import { EVERY_ROW, formatOfPath } from '../../connectors/files/options.js';
 import { readSources } from '../../connectors/files/read.js';
 import { bytesOf, firstBytes, type SourceFile, shownPath, sourceFile } from '../../connectors/files/source.js';
@@ -50,6 +50,7 @@ export async function readSource(
   const read = await readAs(given.encoding).catch(async (error: unknown) => {
     const encoding = isText && !given.encoding && isAscii(start) && (await lateEncoding(original));
     if (!encoding || encoding === 'UTF-8') throw error;
+    await refuseLateUtf8(original).catch(rehinted);
     return readAs(encoding);
   });
   if (read.columns.length === 0) return read;
