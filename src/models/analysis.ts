@@ -1,4 +1,4 @@
-import { bind } from '../sql/bind/query.js';
+import { type BoundQuery, bind } from '../sql/bind/query.js';
 import { cast, column, idsAfter, project } from '../sql/build.js';
 import { replaceInCode, tokensOf, withoutComments } from '../sql/lexer.js';
 import { printQuery, withTemplates } from '../sql/print.js';
@@ -101,7 +101,9 @@ export async function analyse(
   const { uses, objects, routines } = survey;
   const tables = objects.filter((object) => object && object.definition === undefined) as StoredObject[];
   const isView = model.materialize === 'view';
-  const upkeep = isView ? { isVolatile: false } : await upkeepOf(site, model, survey, columns, describe);
+  const bound = bind(model.query.syntax, survey.catalog);
+  if (dialect.name === 'duckdb') bound.twins.refuse(model.query, bound.operator);
+  const upkeep = isView ? { isVolatile: false } : await upkeepOf(site, model, survey, bound, columns, describe);
   const { plan, obstacle, read, isVolatile, at } = upkeep as Upkeep;
   if (obstacle && model.refresh === 'incremental')
     throw new ConfigError(`${tableLabel(model.table)} cannot be refreshed incrementally, since ${obstacle}`, {
@@ -162,13 +164,13 @@ async function upkeepOf(
   site: Describer,
   model: Model,
   survey: Survey,
+  bound: BoundQuery,
   columns: readonly NativeColumn[],
   describe: Describer['tryDescribe'],
 ): Promise<Upkeep> {
   const { dialect } = site;
   const whole = survey.obstacle ?? (await clockText(model, dialect, describe));
   if (whole) return { obstacle: whole, isVolatile: true };
-  const bound = bind(model.query.syntax, survey.catalog);
   const volatile = whyVolatile(bound.operator, survey);
   const isKnown =
     !bound.open &&

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { namesOf } from '../engine/frame/relation.js';
 import { printQuery } from '../sql/print.js';
 import { idents } from '../sql/quote.js';
+import { refuseConfusedWords } from '../sql/twins.js';
 import { ConnectionError, QueryError } from '../support/errors.js';
 import type { TableName } from '../warehouse/interface.js';
 import { tableLabel, tableSql } from '../warehouse/interface.js';
@@ -115,7 +116,10 @@ async function publish(
     throw new ConnectionError(`another run has published ${tableLabel(model.table)} meanwhile`);
   const { afterBuild = [] } = model;
   const finish = async (): Promise<void> => {
-    for (const statement of afterBuild) await site.runOwn(statement);
+    for (const statement of afterBuild) {
+      if (site.dialect.name === 'duckdb') refuseConfusedWords(statement, [build.analysis.columns]);
+      await site.runOwn(statement);
+    }
   };
   const made = await site.publish(model.table, source, {
     made: built?.made ?? [],

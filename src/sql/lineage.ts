@@ -1,6 +1,6 @@
 import { folded } from '../support/names.js';
-import { bind } from './bind/query.js';
-import type { Names } from './bind/scope.js';
+import { type BoundQuery, bind } from './bind/query.js';
+import type { Bound, CatalogTable, Names } from './bind/scope.js';
 import { column } from './build.js';
 import { duckDbCatalog } from './catalog.js';
 import type { Query } from './syntax.js';
@@ -39,19 +39,20 @@ export function mergeOrigins(columns: readonly (Pick<Traced, 'origins'> | undefi
 const UNKNOWN: Traced = {};
 const merged = (parts: readonly Traced[]): Traced => ({ origins: mergeOrigins(parts) });
 
-type Columns = readonly (Traced & { name: string })[];
+type Columns = readonly (Traced & { name: string; formerName?: string })[];
+type ColumnsAt = (path: readonly string[]) => Columns | undefined;
 
-/** Undefined if even the list of its columns is unknown. */
-export function traceQuery(
-  query: Query,
-  columnsAt: (path: readonly string[]) => Columns | undefined,
-  dialect?: Names,
-): Traced[] | undefined {
-  const catalog = duckDbCatalog(
-    (path) => ({ source: JSON.stringify(path), columns: columnsAt(path)?.map(({ name }) => ({ name })) }),
-    dialect,
-  );
-  const { operator, fields, open } = bind(query, catalog);
+/** Binds a query over tables of which only the columns are known. */
+export function bindOver(query: Query, columnsAt: ColumnsAt, dialect?: Names): BoundQuery {
+  const table = (path: readonly string[]): CatalogTable => ({
+    source: JSON.stringify(path),
+    columns: columnsAt(path)?.map(({ name, formerName }) => ({ name, formerName })),
+  });
+  return bind(query, duckDbCatalog(table, dialect));
+}
+
+/** Takes what `bindOver` gave for the same tables. Undefined if even the list of its columns is unknown. */
+export function traceQuery({ operator, fields, open }: Bound, columnsAt: ColumnsAt): Traced[] | undefined {
   const tracer = new Tracer(operator, (source) => columnsAt(JSON.parse(source) as string[]));
   return open ? undefined : fields.map(({ id }) => tracer.trace(column(id)));
 }

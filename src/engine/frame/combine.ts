@@ -92,7 +92,11 @@ export async function join(left: Relation, right: Relation, options: JoinOptions
   for (const column of onlyLeft ? [] : right.columns) {
     if (matches.some(({ b }) => b === column)) continue;
     const name = leftNames.has(folded(column.name)) ? column.name + suffix : column.name;
-    outputs.push({ column: { ...column, name }, sql: ident('r', column.name) });
+    const isTwin = name !== column.name && !namesOf(left.columns).includes(column.name);
+    outputs.push({
+      column: { ...column, name, ...(isTwin && { formerName: column.name }) },
+      sql: ident('r', column.name),
+    });
   }
   const columns = outputs.map((output) => output.column);
   refuseDuplicateNames(namesOf(columns));

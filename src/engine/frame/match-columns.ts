@@ -1,8 +1,9 @@
+import { confusion, type Twin } from '../../sql/twins.js';
 import { folded, keyOfName, suffixedName } from '../../support/names.js';
 
 /** The one rule for matching a name to a column: by exact spelling, or else ignoring letter case. */
 
-interface Named {
+interface Named extends Twin {
   name: string;
   /** The column's name at the source, if it had to be renamed. */
   spelling?: string;
@@ -17,12 +18,20 @@ export const spellingOf = ({ name, spelling }: Named): string => spelling ?? key
  * Of columns that differ only by case, the one that a name stands for although it is called otherwise: `KEY` for
  * `KEY_5ca240` beside `key`, and `KEY_5ca240` for a `KEY` that has not had to be renamed.
  */
-export function findTwin<C extends Named>(columns: readonly C[], name: string): C | undefined {
+export function hashedTwin<C extends Named>(columns: readonly C[], name: string): C | undefined {
   const called = (wanted: string): C | undefined => columns.find((column) => folded(column.name) === folded(wanted));
   const alike = called(name);
   if (alike) return alike.name === name ? undefined : called(suffixedName(name));
   const plain = called(name.replace(/_[\da-f]{6}$/, ''));
   return plain && folded(suffixedName(plain.name)) === folded(name) ? plain : undefined;
+}
+
+/** The same, but it throws if the name may mean a column that a query or a join has renamed, as `KEY_1` beside `key`. */
+export function findTwin<C extends Named>(columns: readonly C[], name: string): C | undefined {
+  const twin = hashedTwin(columns, name);
+  const error = !twin && columns.some(({ formerName }) => formerName) && confusion(columns, name);
+  if (error) throw error;
+  return twin;
 }
 
 /** The column that an option names. Letter case is ignored, unless several columns differ only in case. */

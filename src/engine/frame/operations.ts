@@ -51,7 +51,7 @@ export function project(relation: Relation, chosen: readonly (readonly [string, 
   refuseDuplicateNames(pairs.map(([, name]) => name));
   const columns = pairs.map(([old, name]) => ({
     ...columnNamed(relation, old),
-    ...(old !== name && { name, spelling: undefined }),
+    ...(old !== name && { name, spelling: undefined, formerName: undefined }),
   }));
   const items = pairs.map(([old, name]) => `${ident(old)} as ${ident(name)}`);
   const key = relation.key.flatMap((part) => pairs.find(([old]) => old === part)?.[1] ?? []);

@@ -23,6 +23,8 @@ export interface Column {
   cutFrom?: readonly string[];
   /** The column's name at the source, if that collided with another name and was changed. */
   spelling?: string;
+  /** Its name before a query or a join gave it a suffix, since a column beside it had that name in another case. */
+  formerName?: string;
   /**
    * Other names that code may give the column when it rebuilds rows. Under these it keeps its type and key membership.
    */

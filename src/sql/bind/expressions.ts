@@ -7,7 +7,7 @@ import { argumentsIn } from '../syntax.js';
 import type { Call, Expression } from '../tree.js';
 import { columnsOf, columnsReadBy } from '../walk.js';
 import type { Binding, Calls, Field, Scope } from './scope.js';
-import { doubt, isDuckDb, isNamed, placeOf, unknownValue } from './scope.js';
+import { doubt, fieldCalled, isDuckDb, isNamed, placeOf, unknownValue } from './scope.js';
 
 /** Binds the names in an expression, and hands its aggregates and windows to the SELECT that they belong to. */
 
@@ -69,7 +69,7 @@ function resolve(path: readonly string[], scope: Scope | undefined, binding: Bin
   if (scope.locals?.some((name) => isNamed(binding, name, first))) return { kind: 'local', path: [...path] };
   const { ranges, fields } = scope.from;
   const fieldIn = (list: readonly Field[], name: string): Expression | undefined =>
-    list.find((field) => isNamed(binding, field.name, name))?.value;
+    fieldCalled(binding, list, name)?.value;
   // The table may be written with its schema, and that with its database.
   for (const [at, name] of path.slice(1, 4).entries()) {
     for (const range of ranges.filter(({ alias }) => isNamed(binding, alias, path[at]))) {
@@ -162,6 +162,7 @@ export function expandStar(star: Star, scope: Scope, binding: Binding): Field[] 
       : undefined;
   if (ranges.length === 0 || ranges.some(({ isOpen }) => isOpen) || (pattern && !regex)) return undefined;
   const fields = qualifier === undefined ? from.fields : ranges.flatMap((range) => range.fields);
+  for (const named of [...excluded, ...replaced, ...renamed]) binding.twins.noteLookUp(fields, named.column);
   const isMeant = (field: Field, { table, column: name }: Star['excluded'][number]): boolean =>
     isNamed(binding, field.name, name) &&
     (!table || from.ranges.some((range) => isNamed(binding, range.alias, table) && range.fields.includes(field)));

@@ -8,7 +8,7 @@ import { columnsOf, readsFrom } from '../walk.js';
 import { bindExpression } from './expressions.js';
 import { sketchPivot } from './pivot.js';
 import type { Binding, Bound, CatalogTable, Field, From, Range, Scope } from './scope.js';
-import { doubt, isDuckDb, isNamed, placeOf } from './scope.js';
+import { doubt, fieldCalled, isDuckDb, isNamed, placeOf } from './scope.js';
 
 /** Binds FROM: tables, views, CTEs, functions and joins. */
 
@@ -109,6 +109,7 @@ export function bindTable({ path, at }: TableReference, binding: Binding): Bound
   if (cte) return cte(binding);
   const table = binding.catalog.table(path);
   const { view, columns, source } = table;
+  binding.twins.noteTable(columns ?? []);
   if (view) {
     if (!binding.views.has(view)) {
       const own = { ...binding, ctes: new Map(), loneNames: loneNamesIn(view), viewAt: placeOf(binding, at) };
@@ -165,13 +166,15 @@ function rowOf(fields: readonly Field[], { table }: Partial<CatalogTable> = {}, 
 }
 
 /** DuckDB numbers the later columns of one name. */
-function withoutRepeats(fields: Field[], binding: Binding): Field[] {
-  const seen = new Set<string>();
+export function withoutRepeats<F extends { name?: string }>(fields: F[], binding: Binding): F[] {
+  const seen = new Map<string, string>();
   return fields.map((field) => {
     if (!isDuckDb(binding) || field.name === undefined) return field;
+    const first = seen.get(folded(field.name));
     let name = field.name;
     for (let count = 1; seen.has(folded(name)); count++) name = `${field.name}_${count}`;
-    seen.add(folded(name));
+    seen.set(folded(name), name);
+    if (first !== undefined) binding.twins.noteRepeat(first, field.name, name);
     return { ...field, name };
   });
 }
@@ -250,10 +253,12 @@ function usingOf(
   right: From,
   binding: Binding,
 ): { fields: Field[]; equalities: Expression[] } {
-  const find = ({ fields }: From, name: string | undefined): Field | undefined =>
-    fields.find((field) => isNamed(binding, field.name, name));
-  if (using === 'natural' && [...left.ranges, ...right.ranges].some(({ isOpen }) => isOpen))
-    doubt(binding, 'a natural join of columns that are not known');
+  const find = ({ fields }: From, name: string | undefined): Field | undefined => fieldCalled(binding, fields, name);
+  if (using === 'natural') {
+    const isOpen = [...left.ranges, ...right.ranges].some((range) => range.isOpen);
+    binding.twins.notePairing([left.fields, right.fields], isOpen);
+    if (isOpen) doubt(binding, 'a natural join of columns that are not known');
+  }
   const names = using === 'natural' ? left.fields.flatMap(({ name }) => find(right, name)?.name ?? []) : using;
   const fieldOf = (from: From, name: string): Field => {
     const [range, other] = from.ranges.filter(({ isOpen }) => isOpen);

@@ -7,28 +7,45 @@ import { partsOfKind, tableReferences } from '../syntax.js';
 import type { ColumnId, Expression, Opaque, Operator } from '../tree.js';
 import { idsOf, isCorrelated } from '../walk.js';
 import { bindExpression } from './expressions.js';
-import { bindTable, boundOf, loneNamesIn, NO_FROM, opening, readerOf, renamed, sketched } from './from.js';
+import {
+  bindTable,
+  boundOf,
+  loneNamesIn,
+  NO_FROM,
+  opening,
+  readerOf,
+  renamed,
+  sketched,
+  withoutRepeats,
+} from './from.js';
 import type { Binding, Bound, Catalog, Doubt, Scope } from './scope.js';
 import { doubt, isNamed, placeOf } from './scope.js';
 import type { BoundSelect } from './select.js';
 import { bindSelect, sortKeysOf } from './select.js';
+import { TwinWatch } from './twins.js';
+
+export type BoundQuery = Bound & { lastId: ColumnId; twins: TwinWatch };
 
 /**
  * The binder. It never fails: a query with something in it that the tree cannot stand for becomes opaque, or else the
  * nearest query around it that can be run by itself does.
  */
-export function bind(query: Query, catalog: Catalog): Bound & { lastId: ColumnId } {
-  const newId = idsAfter(0);
-  const bound = bindQuery(query, {
+export function bind(query: Query, catalog: Catalog): BoundQuery {
+  const [newId, twins] = [idsAfter(0), new TwinWatch(query)];
+  const binding: Binding = {
     catalog,
     newId,
     ctes: new Map(),
     views: new Map(),
     doubts: [],
+    twins,
     loneNames: loneNamesIn(query),
     bindQuery,
-  });
-  return { ...bound, lastId: newId() };
+  };
+  const bound = bindQuery(query, binding);
+  // Whatever takes the result numbers its repeated names, as a subquery does.
+  withoutRepeats(bound.fields, binding);
+  return { ...bound, lastId: newId(), twins };
 }
 
 function bindQuery(query: Query, around: Binding, outer?: Scope): Bound {
@@ -177,6 +194,11 @@ function bindSet(
       side.open ||
       (isByName ? side.fields.some(({ name }) => name === undefined) : side.fields.length !== chosen.length),
   );
+  if (isByName)
+    binding.twins.notePairing(
+      sides.map((side) => side.fields),
+      isOpen,
+    );
   if (isOpen) doubt(binding, 'a set operation of columns that are not known', query.at);
   const inputs = sides.map((side) => {
     if (!isByName) return side.operator;

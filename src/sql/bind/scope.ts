@@ -3,6 +3,7 @@ import type { NewId } from '../build.js';
 import type { FunctionFacts } from '../functions.js';
 import type { Query, TableReference } from '../syntax.js';
 import type { Call, ColumnId, Computed, Expression, Operator } from '../tree.js';
+import type { TwinWatch } from './twins.js';
 
 /** What the binder is told, and what it can see at each place in a query. */
 
@@ -11,7 +12,7 @@ export interface CatalogTable {
   source: string;
   table?: TableName;
   /** Unset if they are not known. It then has whichever are asked for. */
-  columns?: readonly { name: string; type?: string }[];
+  columns?: readonly { name: string; type?: string; formerName?: string }[];
   primaryKey?: readonly string[];
   /** For a view, its query. */
   view?: Query;
@@ -97,6 +98,7 @@ export interface Binding {
   ctes: ReadonlyMap<string, (reader: Binding) => Bound>;
   views: Map<Query, Bound>;
   doubts: Doubt[];
+  twins: TwinWatch;
   /** The names that stand alone somewhere in the text, and so may mean a whole row. */
   loneNames: ReadonlySet<string>;
   /** Within a view, the place that names it, since its own offsets are into another text. */
@@ -114,6 +116,15 @@ export function isNamed(
   return (
     name !== undefined && other !== undefined && (name === other || dialect.nameKey(name) === dialect.nameKey(other))
   );
+}
+
+export function fieldCalled<F extends { name?: string }>(
+  binding: Binding,
+  fields: readonly F[],
+  name: string | undefined,
+): F | undefined {
+  binding.twins.noteLookUp(fields, name);
+  return fields.find((field) => isNamed(binding, field.name, name));
 }
 
 export const placeOf = (binding: Binding, at: number | undefined): number | undefined => binding.viewAt ?? at;

@@ -76,7 +76,10 @@ export function bindSelect(query: Query, select: Select, binding: Binding, outer
   };
   const having = conditionsOf(select.having, later);
   const qualify = conditionsOf(select.qualify, later);
-  const sortKey = (value: Syntax): Expression[] => sortKeysOf(value, fields, later, binding);
+  const sortKey = (value: Syntax): Expression[] => {
+    if (isDuckDb(binding)) binding.twins.noteSortKey(select, fields, value);
+    return sortKeysOf(value, fields, later, binding);
+  };
   const order = query.order.flatMap(({ value, direction }) => sortKey(value).map((key) => ({ value: key, direction })));
   const distinctOn = (select.distinct ?? []).flatMap(sortKey);
 
@@ -166,6 +169,8 @@ export function sortKeysOf(syntax: Syntax, fields: readonly Field[], scope: Scop
     syntax.kind === 'name' && syntax.path.length === 1
       ? fields.filter(({ name }) => isNamed(binding, name, syntax.path[0]))
       : [];
+  // A star's column is found by its name, although it may stand beside its twin.
+  if (syntax.kind === 'name' && named.length > 0) binding.twins.noteLookUp(fields, syntax.path[0]);
   if (new Set(named.map(({ value }) => keyOf(value))).size > 1) doubt(binding, `two items named ${named[0]?.name}`);
   return [named[0]?.value ?? itemAt(syntax, fields, binding) ?? bindExpression(syntax, scope, binding)];
 }
