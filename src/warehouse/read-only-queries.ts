@@ -4,10 +4,14 @@ import { withFractionsTyped } from '../engine/frame/typed-fractions.js';
 import { ExactNumber } from '../engine/json/text.js';
 import { openFraction } from '../sql/fraction-vars.js';
 import { codeOnly, replaceInCode, withoutComments } from '../sql/lexer.js';
+import { ident } from '../sql/quote.js';
+import { tableReferences } from '../sql/syntax.js';
+import { refuseConfusedWords, type Twin } from '../sql/twins.js';
 import { QueryError } from '../support/errors.js';
 import { suggest } from '../support/messages.js';
 import { type Scalar, withScope } from '../support/scope.js';
 import type { Dialect } from './dialect.js';
+import type { QuerySite } from './model-site.js';
 import { dialectOf, isUrl, openWarehouse } from './open.js';
 
 /** Queries in the warehouse's own SQL, whose `$name`s are bound and whose rows go straight to JavaScript. */
@@ -27,6 +31,8 @@ const MAX_REMEMBERED = 1000;
 interface Numbered {
   text: string;
   names: string[];
+  /** SQL for the tables that it reads, once it has been parsed. */
+  tables?: Set<string>;
 }
 
 function numbered(sql: string, { lexis }: Dialect): Numbered {
@@ -60,21 +66,35 @@ function boundValue(name: string, vars: Readonly<Record<string, QueryValue>>): S
   });
 }
 
+async function refuseConfusedTwins(site: QuerySite, query: Numbered): Promise<void> {
+  if (!query.tables) {
+    const parsed = await site.dialect.parse(query.text).catch(() => undefined);
+    query.tables = new Set(parsed && tableReferences(parsed.syntax).map(({ path }) => ident(...path)));
+  }
+  for (const table of query.tables) {
+    // Nothing can change a table while the file is attached for reading.
+    const key = `columns of ${table}`;
+    const columns = (site.memo?.get(key) as Twin[] | undefined) ?? (await site.describe(`from ${table}`));
+    site.memo?.set(key, columns);
+    refuseConfusedWords(query.text, [columns]);
+  }
+}
+
 export async function openQueries(location: string, timeZone: string | undefined): Promise<ReadOnlyQueries> {
   const dialect = dialectOf(location);
   const remembered = new Map<string, Numbered>();
-  const bind = (sql: string, vars: Readonly<Record<string, QueryValue>>): [string, Scalar[], string[]] => {
+  const bind = (sql: string, vars: Readonly<Record<string, QueryValue>>): [Numbered, Scalar[]] => {
     if (remembered.size === MAX_REMEMBERED) remembered.clear();
     if (!remembered.has(sql)) remembered.set(sql, numbered(sql, dialect));
-    const { text, names } = remembered.get(sql) as Numbered;
-    return [text, names.map((name) => boundValue(name, vars)), names];
+    const query = remembered.get(sql) as Numbered;
+    return [query, query.names.map((name) => boundValue(name, vars))];
   };
   if (isUrl(location)) {
     const { PostgresQueries } = await import('./adapters/postgres/read-only-queries.js');
     const pool = new PostgresQueries(location, timeZone ?? 'UTC');
     return {
       async rows(sql, vars) {
-        const [text, values] = bind(sql, vars);
+        const [{ text }, values] = bind(sql, vars);
         return pool.rows(
           text,
           values.map((value) => (value === null ? null : String(value))),
@@ -87,13 +107,14 @@ export async function openQueries(location: string, timeZone: string | undefined
   return {
     rows: (sql, vars) =>
       withScope({ timeZone }, async () => {
-        const [text, values, names] = bind(sql, vars);
-        const bound = replaceInCode(text, /\$\d+/g, (mark) => {
+        const [query, values] = bind(sql, vars);
+        const bound = replaceInCode(query.text, /\$\d+/g, (mark) => {
           const index = Number(mark.slice(1)) - 1;
-          return openFraction(`${names[index]}`, values[index]) ?? parameter(values[index] ?? null);
+          return openFraction(`${query.names[index]}`, values[index]) ?? parameter(values[index] ?? null);
         });
         // The file is attached for reading only.
         return warehouse.rehearse(async (site) => {
+          await refuseConfusedTwins(site, query);
           const typed = await withFractionsTyped(bound, undefined, site);
           return rowsFromLines(await site.lines(typed), await site.describe(typed));
         });

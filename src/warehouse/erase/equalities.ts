@@ -1,5 +1,3 @@
-import { folded } from '../../support/names.js';
-
 const VALUE = String.raw`'(?:[^']|'')*'|-?\d+(?:\.\d+)?`;
 const TERM = new RegExp(
   String.raw`\s*("[^"]+"|[\p{L}_][\p{L}\d_]*)\s*(?:=\s*(${VALUE})|in\s*\((\s*(?:${VALUE})(?:\s*,\s*(?:${VALUE}))*)\s*\))\s*(?:and\b|$)`,
@@ -7,7 +5,7 @@ const TERM = new RegExp(
 );
 
 /**
- * The records that a condition such as `shop = 'east' and id in (1, 2)` spells out, each as SQL by column in lower case.
+ * The records that a condition such as `shop = 'east' and id in (1, 2)` spells out, each as SQL by column.
  * Undefined for any other condition.
  */
 export function recordsNamedBy(condition: string): Map<string, string>[] | undefined {
@@ -16,7 +14,7 @@ export function recordsNamedBy(condition: string): Map<string, string>[] | undef
   let records = [new Map<string, string>()];
   for (const [, name = '', one, list] of terms) {
     const values = (one ?? list ?? '').match(new RegExp(VALUE, 'g')) ?? [];
-    const column = folded(name.replaceAll('"', ''));
+    const column = name.replaceAll('"', '');
     records = records.flatMap((record) => values.map((value) => new Map(record).set(column, value)));
   }
   return records;

@@ -17,6 +17,7 @@ import { provideMetadb } from '../metadata/metadb.js';
 import { readOwners } from '../metadata/owners.js';
 import { ERASURE_NOTE, SCRUBBED } from '../metadata/receipts.js';
 import { log, noteUpdates } from '../metadata/update-log.js';
+import { twinGuard } from '../stored-twins.js';
 import type { Transaction } from '../transaction.js';
 import { columnsNamedBy, recordsNamedBy } from './equalities.js';
 import { dropChangeRecords } from './models.js';
@@ -111,6 +112,16 @@ async function rememberKeys(
   await rememberErased(transaction, table, key, await transaction.fetch(rows));
 }
 
+async function refuseConfusedTwins(
+  { dialect }: Warehouse,
+  transaction: Transaction,
+  table: TableName,
+  condition: string,
+): Promise<void> {
+  const guard = await twinGuard(transaction, dialect.lexis);
+  guard(`from ${tableSql(table)} where ${condition}`);
+}
+
 /** A record matches if any of its versions does. Unless `removes`, the rows are only counted. */
 export async function eraseRecords(
   warehouse: Warehouse,
@@ -124,6 +135,7 @@ export async function eraseRecords(
   const counts = await warehouse.transaction(async (transaction) => {
     const began = performance.now();
     const found: ErasedRows[] = [];
+    await refuseConfusedTwins(warehouse, transaction, table, condition);
     const conditions = await conditionsFor(transaction, table, condition);
     if (removes) {
       const root = conditions.at(-1) as [TableName, string];
@@ -173,7 +185,9 @@ export function liftErasure(warehouse: Warehouse, table: TableName, condition: s
       hint: "Write it like id = 7 or id in (7, 8). Without --where, all of the table's are lifted.",
     });
   return warehouse.transaction(async (transaction) => {
-    const count = await forgetErased(transaction, table, chosen);
+    if (condition !== undefined) await refuseConfusedTwins(warehouse, transaction, table, condition);
+    const records = chosen?.map((record) => new Map([...record].map(([name, value]) => [folded(name), value])));
+    const count = await forgetErased(transaction, table, records);
     if (count > 0) await log(transaction, 'INFO', `${ERASURE_NOTE}keys lifted: ${count} of ${tableLabel(table)}`);
     return count;
   });

@@ -19,6 +19,7 @@ import { missingTable } from '../../metadata/managed-tables.js';
 import { checkFormat, migrate, WAREHOUSE_FORMAT } from '../../metadata/migrations.js';
 import type { BuildSite, QuerySite } from '../../model-site.js';
 import { readNeededPart } from '../../needed-part.js';
+import { twinGuard } from '../../stored-twins.js';
 import type { Transaction } from '../../transaction.js';
 import { DUCKDB_DIALECT } from '../dialects.js';
 import { ChangeRecorder } from './change-recorder.js';
@@ -143,12 +144,15 @@ export class DuckDbWarehouse implements Warehouse {
         await migrate(connection, this, JSON_FUNCTIONS);
         await connection.run('commit');
       }
+      const guard = await twinGuard(connection);
       const result = await work({
-        execute: (sql) =>
-          explainingDialect(sql, (text) => execute(connection, text)).catch((error) => {
+        execute: async (sql) => {
+          guard(sql);
+          return explainingDialect(sql, (text) => execute(connection, text)).catch((error) => {
             forgiveCheckpoint(error, this.label);
             return { message: 'done' };
-          }),
+          });
+        },
       });
       const wasOpen = await connection.run('rollback').then(
         () => true,
