@@ -52,6 +52,7 @@ test('nor does a model on DuckDB', async () => {
   await expect(build('select "KEY" from s.p')).rejects.toThrow(CONFUSED);
   await expect(build('select "KEY" from s.p', { materialize: 'view' })).rejects.toThrow(CONFUSED);
   await expect(build('from s.p', { afterBuild: `delete from s.m where "KEY" = 'a'` })).rejects.toThrow(CONFUSED);
+  await expect(build('from s.p', { expect: { conditions: [`"KEY" <> 'c'`] } })).rejects.toThrow(CONFUSED);
   await build(`with up as (select KEY_5ca240 as "KEY" from s.p where key = 'a') select "KEY" from up`);
   expect(await values('from s.m')).toEqual([['b']]);
 });

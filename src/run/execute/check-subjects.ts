@@ -12,6 +12,7 @@ import { withoutComments } from '../../sql/lexer.js';
 import { ident } from '../../sql/quote.js';
 import { replaceTables } from '../../sql/replace-tables.js';
 import { tableReferences } from '../../sql/syntax.js';
+import { refuseConfusedWords } from '../../sql/twins.js';
 import { folded } from '../../support/names.js';
 import { currentScope } from '../../support/scope.js';
 import type { TableName, Warehouse } from '../../warehouse/interface.js';
@@ -76,6 +77,10 @@ export function rowsInWarehouse(
   const { dialect } = site;
   const isOwn = (table: TableName): boolean => tableId(table, dialect) === tableId(model.table, dialect);
   const withVars = (sql: string): string => withVarsAsLiterals(sql, currentScope().vars, dialect);
+  const unconfused = (sql: string): string => {
+    if (dialect.name === 'duckdb') refuseConfusedWords(sql, [columns]);
+    return sql;
+  };
   return {
     database: site,
     columns,
@@ -84,13 +89,13 @@ export function rowsInWarehouse(
     rows,
     lines: (sql) => site.lines(sql),
     expression(sql) {
-      const value = `(${withVars(sql)}\n)`;
+      const value = `(${withVars(unconfused(sql))}\n)`;
       return withVarsTyped(site, value, () => `select ${value} from ${source} as this`);
     },
     query: async (sql) =>
       withVarsTyped(
         site,
-        replaceTables(await dialect.parse(withVars(sql)), (path) =>
+        replaceTables(await dialect.parse(withVars(unconfused(sql))), (path) =>
           namesOwnRows(path, step) || isOwn(tableAt(path, model.searchSchema)) ? source : undefined,
         ),
       ),
