@@ -3,7 +3,7 @@ import { loadProject } from '../../project/load.js';
 import { checkRetryable } from '../../run/execute/retry-checks.js';
 import type { Interval } from '../../run/graph/intervals.js';
 import { intervalsOf } from '../../run/graph/intervals.js';
-import { type Pipeline, stepNamed } from '../../run/graph/pipeline.js';
+import { type Pipeline, stepNamed, stepsBehind } from '../../run/graph/pipeline.js';
 import { type Selection, selectSteps } from '../../run/graph/selectors.js';
 import { definitionOf, hashOf } from '../../run/state/fingerprint.js';
 import type { RunRecord } from '../../run/state/run-record.js';
@@ -45,8 +45,11 @@ async function refuseSharedFiles(
   selection: Selection,
 ): Promise<void> {
   const writers = [...selectSteps(first, selection)].filter((name) => {
-    const { action, interpolatedVars } = stepNamed(first, name);
-    return action.role === 'sink' && action.replaces && interpolatedVars.some((one) => /^(start|end)$/.test(one));
+    const { action, interpolatedVars, when } = stepNamed(first, name);
+    const isDated = interpolatedVars.some((one) => one === 'start' || one === 'end');
+    // A condition may choose one interval of each month.
+    const isConditional = when || stepsBehind(first, name).some((step) => step.when);
+    return action.role === 'sink' && action.replaces && isDated && !isConditional;
   });
   const starts = new Map<string, string>();
   for (const interval of writers.length > 0 ? intervals : []) {

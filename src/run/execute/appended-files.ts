@@ -20,7 +20,8 @@ import type { Attempt } from './task-attempt.js';
 const ADVICE = {
   same: 'Move it away. A folder that still has all its files can be read with only_new: true, after one --full-refresh.',
   grown: 'Load only its new rows, or merge it by a key.',
-  reshaped: "The steps now make other rows of it. Delete the earlier ones first, or choose each day's rows by a var.",
+  reshaped:
+    "The steps, or the vars or time that they use, differ now. Delete the earlier rows first, or choose each day's by a var.",
   corrected:
     'If it replaces that version, merge it by a key. To keep each version, put a var such as the day in the rows.',
 };
@@ -93,7 +94,6 @@ export async function applyOnce(
       return found;
     };
     const generatedIds = namesOf(rows.columns.filter(({ type }) => isMadeOfFiles && type === 'UUID')).map(folded);
-    const stored = new Set(namesOf((await transaction.columns(table)) ?? []).map(folded));
     const doubling = await findDoubling(
       reads,
       {
@@ -103,7 +103,6 @@ export async function applyOnce(
         isMadeOfFiles,
         stepsHash,
         readsClock: (await Promise.all(behind.map(textOfStep))).some((text) => CLOCK.test(text)),
-        addsColumns: rows.columns.some(({ name }) => !stored.has(folded(name))),
         findStamps: async () => [...(await stamps()), ...generatedIds],
         countStored,
       },

@@ -20,8 +20,6 @@ export interface Append {
   stepsHash: string;
   /** The steps may choose other rows of the same files at another time. */
   readsClock: boolean;
-  /** Whether the table lacks some of the columns. */
-  addsColumns: boolean;
   /** The columns that each run fills anew, as with its time. */
   findStamps(): Promise<string[]>;
   /** How many of the rows the table has already. Undefined if it has none of the columns. */
@@ -31,7 +29,7 @@ export interface Append {
 export interface Doubling {
   /** Names the files, and what has become of them. */
   subject: string;
-  /** `whole` if there is nothing else to append, and `reshaped` if the steps now make other rows of the same files. */
+  /** `whole` if there is nothing else to append, and `reshaped` if the same files go through other steps, vars or times. */
   kind: Repeat['kind'] | 'whole' | 'reshaped';
 }
 
@@ -132,11 +130,9 @@ class DoublingSearch {
 
   /** No file shows that it repeats. If something else has changed, the table's rows may. */
   async inStoredRows(): Promise<Doubling | undefined> {
-    const { rows, columns, addsColumns } = this.#append;
+    const { rows, columns } = this.#append;
     const { otherRows, tableRows } = this.#ledger;
-    const revaried = this.#fresh.flatMap(({ files }) =>
-      files.flatMap((file) => this.#ledger.withContentOf(file) ?? []),
-    );
+    const revaried = this.#earlierOfOtherVariant();
     const reheaded = this.#fresh.flatMap((read) => this.#versionWithOtherColumns(read) ?? []);
     if (!otherRows && revaried.length + reheaded.length === 0) return undefined;
 
@@ -151,7 +147,19 @@ class DoublingSearch {
     if (reheaded.length > 0) return { subject: `an earlier version of ${labels}`, kind: 'corrected' };
     if (!this.#files.every((file) => this.#ledger.withContentOf(file)))
       return stored < rows ? { subject: `part of ${labels}`, kind: 'grown' } : { subject: labels, kind: 'same' };
-    return { subject: labels, kind: stored === rows && !addsColumns ? 'whole' : 'reshaped' };
+    return { subject: labels, kind: 'reshaped' };
+  }
+
+  /** The loads of the same content, unless only a var differs, which may choose other rows that give the same totals. */
+  #earlierOfOtherVariant(): EarlierFile[] {
+    const earlier = this.#fresh.flatMap(({ files }) => files.flatMap((file) => this.#ledger.withContentOf(file) ?? []));
+    return this.#keepsWholeRows() ? earlier : earlier.filter((then) => then.stepsHash !== this.#append.stepsHash);
+  }
+
+  /** Whether equal rows must have come from the same rows of the files. */
+  #keepsWholeRows(): boolean {
+    const isKept = (name: string): boolean => this.#append.columns.includes(name);
+    return this.#reads.every(({ files, columns }) => !files[0]?.isQueried && columns.every(isKept));
   }
 
   /** With a column more or less, none of a file's rows is as it was. */

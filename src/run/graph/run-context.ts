@@ -24,6 +24,8 @@ export interface ReadFile {
   tellingBytes: number;
   /** The rows of all the files that were read together, with `hashes` of the first rows. Only the first file has it. */
   read?: { rows: number; columns: string[]; hashes: string };
+  /** A query has read it, so `read` tells of that query's rows. */
+  isQueried?: boolean;
 }
 
 /** What a step can use while it runs. Cancellation, vars and `warn` come from the engine's scope. */

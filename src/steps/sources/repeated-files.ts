@@ -1,4 +1,4 @@
-import { resolve } from 'node:path';
+import { relative, resolve } from 'node:path';
 import { type Content, contentOf, tellingBytesOf, unpackedName } from '../../connectors/files/content.js';
 import { formatOfPath, type ReadOptions } from '../../connectors/files/options.js';
 import { type SourceFile, sourceFile } from '../../connectors/files/source.js';
@@ -8,6 +8,7 @@ import { materialize, namesOf, type Relation } from '../../engine/frame/relation
 import type { ReadFile, RunContext } from '../../run/graph/run-context.js';
 import { hashOf } from '../../run/state/fingerprint.js';
 import { someOf } from '../../support/messages.js';
+import { currentScope } from '../../support/scope.js';
 import { hashFirstRows } from './row-hashes.js';
 
 export function sayCopiesLeftOut(labels: readonly string[], { log }: RunContext): void {
@@ -62,11 +63,17 @@ export async function notingFiles(query: Relation, context: RunContext): Promise
   const files: ReadFile[] = [];
   for (const { path } of versionsIn(query.sql)) {
     const source = await sourceFile(path);
-    files.push(identityOf(source, await contentOf(source, {}), {}));
+    // Its path may show in the rows, as with `filename` or a Hive partition.
+    const variant = hashOf(relative(currentScope().directory ?? '.', path));
+    files.push({
+      ...identityOf(source, await contentOf(source, {}), {}),
+      variant,
+      isQueried: true,
+    });
   }
   const relation = await materialize(query);
-  // A time in its rows may be that of the run.
-  const columns = relation.columns.filter(({ type }) => !type.startsWith('TIMESTAMP'));
+  // The query may have made these itself, anew in each run.
+  const columns = relation.columns.filter(({ type }) => !/^(TIMESTAMP|UUID)/.test(type));
   if (files.length > 0 && relation.rows > 0) context.noteFiles(await withRows(files, { ...relation, columns }));
   return relation;
 }

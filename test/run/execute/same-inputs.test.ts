@@ -415,14 +415,33 @@ onBothWarehouses((open) => {
       keep: append(),
     });
     await run(steps('id >= 10'));
-    const { keep } = (await run(steps('id >= $least'), { vars: { least: 10 } })).steps;
-    expect(keep.tables[0].effect).toBe('already appended');
     const doubled = 'so its rows would be doubled';
-    await expect(run(steps('id >= $least'), { vars: { least: 5 } })).rejects.toThrow(doubled);
+    for (const least of [10, 5]) await expect(run(steps('id >= $least'), { vars: { least } })).rejects.toThrow(doubled);
     await expect(run(steps('id >= 10', { fileColumn: 'file' }))).rejects.toThrow(doubled);
     await expect(run({ ...steps('id >= 10'), again: { ...append(), after: 'keep' } })).rejects.toThrow(doubled);
     await run(steps('id < $most'), { vars: { most: 10 } });
     expect(await column()).toEqual(ids(0, 20));
+  });
+
+  test.each([
+    { a: { read: 'a.csv' }, rows: { sql: 'select id % 10 as shop, 1 as n, 2 as m from a where id // 10 = $day' } },
+    { rows: { sql: "select id % 10 as shop, 1 as n, 2 as m from read_csv('a.csv') where id // 10 = $day" } },
+  ])('another var may choose other rows that look the same (%#)', async (steps) => {
+    const { write, run, column } = await opened();
+    write({ 'a.csv': events(0, 20) });
+    for (const day of [0, 1, 1]) await run({ ...steps, keep: append() }, { vars: { day } });
+    expect(await column('select 1 from s.t')).toHaveLength(20);
+  });
+
+  test('the same content is new to a query that shows its path', async () => {
+    const { home, write, run, column } = await opened();
+    const sql = "select *, uuid() as row_id, now() as at from read_csv('in/*.csv', filename = true)";
+    for (const name of ['in/1.csv', 'in/2.csv', 'in/2.csv']) {
+      write({ [name]: events(0, 10) });
+      await run({ rows: { sql }, keep: append() });
+      rmSync(home.path(name));
+    }
+    expect(await column('select 1 from s.t')).toHaveLength(20);
   });
 
   test('a file that replaced the table is not appended to it, and the next one is', async () => {
@@ -688,10 +707,10 @@ test('keep_runs spares the run that a stopped backfill goes on from', async () =
 });
 
 test('a backfill stops before two intervals write the same file, and a format has no minutes without an hour', async () => {
-  const writing = (format) => {
+  const writing = (format, when) => {
     const steps = {
       day: { sql: 'select $start as day' },
-      out: { write: `out/\${vars.start:${format}}.csv`, from: 'day' },
+      out: { write: `out/\${vars.start:${format}}.csv`, from: 'day', when },
     };
     return folder(project(steps, { vars: { start: '2024-01-01' } }));
   };
@@ -702,6 +721,9 @@ test('a backfill stops before two intervals write the same file, and a format ha
   expect(monthly.has('out')).toBe(false);
   await monthly.ok(...period, '--every', '1mo');
   expect(monthly.read('out/2024-02.csv')).toBe('day\n2024-02-01\n');
+  const atEnd = writing('YYYY-MM', "$start = '2024-01-31'");
+  await atEnd.ok('backfill', '--from', '2024-01-30', '--to', '2024-02-01');
+  expect(atEnd.read('out/2024-01.csv')).toBe('day\n2024-01-31\n');
   expect((await writing('YYYY-mm-DD').run('run')).stderr).toContain('has minutes but no hour');
 });
 
