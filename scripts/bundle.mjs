@@ -28,11 +28,17 @@ const keepModuleUrls = {
   },
 };
 
+/** V8 parses an arrow function twice if it runs, but a function in brackets once. Rolldown wraps CommonJS in the former. */
+const parseOnce = {
+  name: 'parse-once',
+  renderChunk: (code) => code.replace(/(?<=__commonJSMin\(\()(\([^)]*\)) => \{/g, 'function $1 {'),
+};
+
 await build({
   input: ENTRY_POINTS,
   platform: 'node',
   external: (id) => installed.some((name) => id === name || id.startsWith(`${name}/`)),
-  plugins: [keepModuleUrls],
+  plugins: [keepModuleUrls, parseOnce],
   output: {
     dir: 'dist',
     chunkFileNames: 'chunks/[name]-[hash].js',
