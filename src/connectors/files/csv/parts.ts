@@ -46,6 +46,7 @@ export class Parts {
   readonly #cuts: Cut[] = [{ bytes: 0, rows: 0 }];
   readonly #parts: Part[] = [];
   #bytesInPart = 0;
+  #partBytes = MAX_PART_BYTES;
   #copying: Promise<void> = Promise.resolve();
   /** One serves all pieces, since fresh memory costs more than the copy does. */
   #buffer = Buffer.alloc(0);
@@ -87,7 +88,7 @@ export class Parts {
     const { lineEnd } = this.#layout;
     if (start.bytes === 0) piece = piece.subarray(piece.indexOf(lineEnd) + lineEnd.length);
     for (let rows = end.rows - start.rows; rows > 0; ) {
-      const part = this.#partWithRoom();
+      const part = this.#partWithRoom(end.bytes - piece.length);
       const taken = Math.min(rows, ROW_GROUP_ROWS - part.rows);
       const length = taken === rows ? piece.length : lengthOf(taken, piece, this.#layout);
       await closing(openSync(part.file.path, 'a'), (copy) => promisify(writeFile)(copy, piece.subarray(0, length)));
@@ -105,9 +106,12 @@ export class Parts {
     return this.#buffer.subarray(0, bytesRead);
   }
 
-  #partWithRoom(): Part {
+  #partWithRoom(position: number): Part {
     const last = this.#parts.at(-1);
-    if (last && last.rows < ROW_GROUP_ROWS && this.#bytesInPart < MAX_PART_BYTES) return last;
+    if (last && last.rows < ROW_GROUP_ROWS && this.#bytesInPart < this.#partBytes) return last;
+    // What is left after the last whole part is shared out, so that no thread reads on alone.
+    const rest = (this.#source.size ?? 0) - position;
+    if (last?.rows === ROW_GROUP_ROWS && rest < this.#bytesInPart) this.#partBytes = rest / threadCount();
     mkdirSync(this.#folder, { recursive: true });
     const file = { path: join(this.#folder, `${this.#parts.length}.csv`), label: this.#source.label, gzip: false };
     const part = { file, rows: 0 };

@@ -24,7 +24,9 @@ const START_BYTES = 2 ** 16;
 /** How many of the last rows with numbers are looked at for a label, and how many rows in all. */
 const [LAST_FIGURE_ROWS, LAST_ROWS] = [5, 30];
 
-const isLabel = (cell: string | null): boolean => cell !== null && cell.length < 80 && ANY_LABEL.test(cell);
+/** Most files have none of the words, and are spared the milliseconds that the longer pattern takes to compile. */
+const isLabel = (cell: string | null): boolean =>
+  cell !== null && cell.length < 80 && cell.search(ANY_WORD) >= 0 && ANY_LABEL.test(cell);
 
 /** Whether some text of a file's rows has a cell that could be a label. */
 function mayHoldTotals(text: string, { delimiter, quote }: CsvGrammar): boolean {
