@@ -113,17 +113,23 @@ describe('a file whose values can be read in two ways', () => {
   test.each([
     ['02/03/2024', '25/01/2024', '2024-03-02', { dateFormat: '%d/%m/%Y' }, 'date_format: "%d/%m/%Y"'],
     ['1.250', '1,5', 1250, { decimal: ',' }, 'decimal: ","'],
-  ])('takes the format of %s from another, and says so', async (open, plain, value, option, setting) => {
-    for (const [borrower, lender] of ['ab', 'ba']) {
-      const files = { [`${borrower}.csv`]: file(open), [`${lender}.csv`]: file(open, plain) };
-      const { rows, warnings } = await readAll(files);
-      expect(rows[0].v).toBe(value);
-      expect(warnings).toMatch(new RegExp(`${borrower}.csv can be read .* as in .*${lender}.csv; set ${setting}`));
-      expect((await readAll(files, option)).warnings).toBe('');
-    }
-    const settled = { 'a.csv': file(open, plain), 'b.csv': `k;v\na;${plain}\n`, 'c.csv': 'k;v\na;\n' };
-    expect((await readAll(settled)).warnings).toBe('');
-  });
+  ])(
+    'takes the format of %s only from another of its series, and says so',
+    async (open, plain, value, option, setting) => {
+      for (const [borrower, lender] of ['12', '21']) {
+        const files = { [`${borrower}.csv`]: file(open), [`${lender}.csv`]: file(open, plain) };
+        const { rows, warnings } = await readAll(files);
+        expect(rows[0].v).toBe(value);
+        expect(warnings).toMatch(new RegExp(`${borrower}.csv can be read .* as in .*${lender}.csv; set ${setting}`));
+        expect((await readAll(files, option)).warnings).toBe('');
+      }
+      const apart = { 'us.csv': `k;v\na;${open}\n`, 'uk.csv': `k;v\na;${plain}\n` };
+      await expect(readAll(apart)).rejects.toThrow(/us.csv can be read in more than one way/);
+      expect((await readAll(apart, option)).rows[1].v).toBe(value);
+      const settled = { 'a.csv': file(open, plain), 'b.csv': `k;v\na;${plain}\n`, 'c.csv': 'k;v\na;\n' };
+      expect((await readAll(settled)).warnings).toBe('');
+    },
+  );
 });
 
 test('a glob passes over the lock file of an open workbook, unless it names it', async () => {

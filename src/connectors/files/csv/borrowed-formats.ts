@@ -1,25 +1,34 @@
 import { Matcher } from '../../../engine/inference/matcher.js';
 import type { TextProfile } from '../../../engine/inference/text-profile.js';
 import { TEXT } from '../../../engine/types/rules.js';
+import { DataError } from '../../../support/errors.js';
+import { folded } from '../../../support/names.js';
 import { warn } from '../../../support/scope.js';
+import { unpackedName } from '../content.js';
 import { smallContent } from '../small-files.js';
 import type { CsvOutput } from './columns.js';
 import type { CsvFile } from './file.js';
 import type { CsvRecord } from './grammar.js';
 import { eachRecord } from './search.js';
 
-/** Says when a file's dates or numbers could be read in two ways, and another file's values decide. */
+/**
+ * A file's dates or numbers may be read in two ways, and another file's values decide. That holds only within a series,
+ * such as one source's daily files, whose names differ in nothing but digits.
+ */
 
 export type SurveyedFile = Pick<CsvFile, 'source' | 'layout' | 'table'> & { leftOut: readonly number[] };
 
 interface Loan {
   column: string;
   setting: string;
-  borrower?: string;
-  lender?: string;
+  /** The first file of each series that leaves the format open, and that settles it. */
+  borrowers: Map<string, string>;
+  lenders: Map<string, string>;
 }
 
-export async function warnOfBorrowedFormats(
+const seriesOf = (label: string): string => folded(unpackedName(label)).replace(/\d+/g, '0');
+
+export async function judgeBorrowedFormats(
   files: readonly SurveyedFile[],
   outputs: readonly CsvOutput[],
 ): Promise<void> {
@@ -27,26 +36,36 @@ export async function warnOfBorrowedFormats(
   for (const { source, column } of outputs.filter(({ column }) => column.type !== TEXT))
     for (const profile of source.profiles.values()) {
       const setting = profile.inferredSetting;
-      if (setting) loans.set(profile, { column: column.name, setting });
+      if (setting) loans.set(profile, { column: column.name, setting, borrowers: new Map(), lenders: new Map() });
     }
   if (files.length < 2 || loans.size === 0) return;
   for (const file of files) {
+    const { label } = file.source;
+    const series = seriesOf(label);
     const open = file.table.profiles.map((profile) => {
       const loan = loans.get(profile);
-      return loan && !(loan.borrower && loan.lender) ? { loan, own: profile.emptyCopy() } : undefined;
+      return loan && !(loan.borrowers.has(series) && loan.lenders.has(series))
+        ? { loan, own: profile.emptyCopy() }
+        : undefined;
     });
     const profiles = open.map((one) => one?.own);
     if (profiles.some(Boolean)) await profileAlone(file, profiles);
     for (const { loan, own } of open.filter((one) => one !== undefined)) {
-      if (own.isSettled) loan.lender ??= file.source.label;
-      else if (own.isAmbiguous) loan.borrower ??= file.source.label;
+      const firsts = own.isSettled ? loan.lenders : own.isAmbiguous ? loan.borrowers : undefined;
+      if (!firsts?.has(series)) firsts?.set(series, label);
     }
   }
-  for (const { column, setting, borrower, lender = 'the other files' } of loans.values())
-    if (borrower)
+  for (const { column, setting, borrowers, lenders } of loans.values())
+    for (const [series, borrower] of borrowers) {
+      const finding = `column "${column}" of ${borrower} can be read in more than one way`;
+      if (!lenders.has(series))
+        throw new DataError(finding, {
+          hint: `If it is written as the other files are, set ${setting}. Otherwise read the files apart.`,
+        });
       warn(
-        `column "${column}" of ${borrower} can be read in more than one way, and is read as in ${lender}; set ${setting} to confirm that, or read the files apart`,
+        `${finding}, and is read as in ${lenders.get(series)}; set ${setting} to confirm that, or read the files apart`,
       );
+    }
 }
 
 /** Reads only until the values have settled each profile, which the first rows mostly do. */

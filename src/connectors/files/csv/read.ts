@@ -8,7 +8,7 @@ import { withFileColumn } from '../file-column.js';
 import { placed, type ReadRequest } from '../options.js';
 import { JoinedCopy, mayJoin, smallContent } from '../small-files.js';
 import { bytesOf, type SourceFile, spool, textOf } from '../source.js';
-import { type SurveyedFile, warnOfBorrowedFormats } from './borrowed-formats.js';
+import { judgeBorrowedFormats, type SurveyedFile } from './borrowed-formats.js';
 import { outputsOf } from './columns.js';
 import { defaultEncoding, refuseLateUtf8 } from './encoding.js';
 import type { CsvFile, CsvSource } from './file.js';
@@ -47,7 +47,7 @@ export async function readCsv(sources: readonly CsvSource[], request: ReadReques
     });
 
   const outputs = outputsOf(files.tables.columns, request, files.surveyed.length);
-  await warnOfBorrowedFormats(files.surveyed, outputs);
+  await judgeBorrowedFormats(files.surveyed, outputs);
   const sql = readablesSql(files.finish(), outputs, request.fileColumn);
   const columns = outputs.map(({ column }) => column);
   return withFileColumn({ sql, columns, key: [], extent: 'snapshot', rows: files.rows }, request);
