@@ -9,17 +9,16 @@ import type { OwnerRow } from './owners.js';
 import { ownerValues, withHome } from './owners.js';
 
 const tableLiteral = (table: TableName): string => literal(folded(tableLabel(table)));
+const isOf = (table: TableName): string => `table_name = ${tableLiteral(table)}`;
 
 /** For a table that has lost all its rows. */
 export async function forgetAppendedFiles(transaction: Transaction, table: TableName): Promise<void> {
-  await transaction.run(`delete from rowsmith.appended_file where table_name = ${tableLiteral(table)}`);
+  await transaction.run(`delete from rowsmith.appended_file where ${isOf(table)}`);
 }
 
 /** Erased rows are not to come back, so their files still count as whole in the table. */
 export async function discountErased(transaction: Transaction, table: TableName, rows: number): Promise<void> {
-  await transaction.run(
-    `update rowsmith.appended_file set table_rows = table_rows - ${rows} where table_name = ${tableLiteral(table)}`,
-  );
+  await transaction.run(`update rowsmith.appended_file set table_rows = table_rows - ${rows} where ${isOf(table)}`);
 }
 
 async function rowsOf(transaction: Transaction, table: TableName): Promise<number> {
@@ -128,7 +127,7 @@ export class AppendedFiles {
     // The new rows would otherwise hide that some were deleted.
     if (this.#newlyLost > 0)
       await this.#transaction.run(
-        `update rowsmith.appended_file set lost_rows = lost_rows + ${this.#newlyLost} where ${this.#isOfTable}`,
+        `update rowsmith.appended_file set lost_rows = lost_rows + ${this.#newlyLost} where ${isOf(this.#table)}`,
       );
     const [step, tableRows] = [literals(ownerValues(owner)), await rowsOf(this.#transaction, this.#table)];
     const values = Array.from(
@@ -143,15 +142,11 @@ export class AppendedFiles {
         home = excluded.home, load_rows = excluded.load_rows, table_rows = excluded.table_rows, lost_rows = 0`);
   }
 
-  get #isOfTable(): string {
-    return `table_name = ${tableLiteral(this.#table)}`;
-  }
-
   async #readSummaries(): Promise<void> {
     const all = await this.#transaction.rows<Summary>(`
       select project, step, home, count(distinct table_rows - lost_rows) as loads,
         min(table_rows - load_rows) as rows_before, max(table_rows - lost_rows) as rows_after
-      from rowsmith.appended_file where ${this.#isOfTable}
+      from rowsmith.appended_file where ${isOf(this.#table)}
       group by project, step, home`);
     this.#newlyLost = all.reduce((most, { rows_after }) => Math.max(most, Number(rows_after) - this.tableRows), 0);
     const own = all.filter(isOwn);
@@ -164,7 +159,7 @@ export class AppendedFiles {
     const among = (key: 'variant' | 'hash'): string => literals([...new Set(given.map((file) => file[key]))]);
     const found = await this.#transaction.rows<LedgerRow>(`
       select * from rowsmith.appended_file
-      where ${this.#isOfTable} and (variant in (${among('variant')}) or file_hash in (${among('hash')}))
+      where ${isOf(this.#table)} and (variant in (${among('variant')}) or file_hash in (${among('hash')}))
       order by table_rows - lost_rows`);
     for (const { variant, file_hash: hash, name_hash: name, steps_hash: stepsHash, ...row } of found.filter(isOwn)) {
       const sketch = row.sketch ? (JSON.parse(row.sketch) as Sketch) : undefined;
